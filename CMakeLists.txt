@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(edgewise VERSION 0.1.0 LANGUAGES C CXX)
+
+option(EDGEWISE_CLI "Build the edgewise command (needs libjpeg and libpng)" ON)
+option(EDGEWISE_PYTHON "Build the Python module (needs nanobind)" OFF)
+option(EDGEWISE_TESTS "Build the C++ tests, examples and microbenchmarks" OFF)
+option(EDGEWISE_EMULATE_AVX512 "Run the AVX-512 kernels through SIMDe, to test them anywhere" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+include(cmake/Dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+
+add_subdirectory(src)
+if(EDGEWISE_CLI)
+  add_subdirectory(cli)
+endif()
+if(EDGEWISE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(EDGEWISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

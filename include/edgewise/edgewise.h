@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+#include "edgewise/compile.h"
+#include "edgewise/error.h"
+#include "edgewise/session.h"
+
+namespace edgewise {
+
+/// The release, such as "0.1.0".
+std::string_view version();
+
+}  // namespace edgewise

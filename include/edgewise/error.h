@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace edgewise {
+
+/// Bad or unsupported input. The message names the file, node or tensor, and the cure.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace edgewise

@@ -1,0 +1,18 @@
+# One library per folder. The links below are the only dependencies a folder may have.
+function(edgewise_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATELY_USES")
+  add_library(edgewise_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(edgewise_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY_USES})
+endfunction()
+
+# Adds a source that is compiled for a newer x86-64 processor and called only after a check.
+function(edgewise_x86_source target source)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    target_sources(${target} PRIVATE ${source})
+    set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${ARGN})
+  endif()
+endfunction()
+
+foreach(folder base formats)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+
+namespace edgewise {
+
+class Stopwatch {
+ public:
+  double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
+  }
+
+  /// Returns milliseconds() and starts again.
+  double lap() {
+    const Clock::time_point start = start_;
+    start_ = Clock::now();
+    return std::chrono::duration<double, std::milli>(start_ - start).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace edgewise

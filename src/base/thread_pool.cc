@@ -1,0 +1,100 @@
+#include "base/thread_pool.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace edgewise {
+
+int available_cpus() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+void SpinWait::pause() {
+  constexpr int kTurnsBeforeYielding = 2000;
+  if (turns_ == kTurnsBeforeYielding) return std::this_thread::yield();
+  ++turns_;
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+ThreadPool::ThreadPool(int threads) : threads_(threads), owner_process_(getpid()) {
+  try {
+    for (int i = 1; i < threads; ++i) shared_->workers.emplace_back([this, i] { serve(i); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail("cannot start {} threads ({}); ask for fewer", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() {
+  if (getpid() == owner_process_) {
+    stop();
+  } else {
+    // A forked child has none of the workers, and destroying what they wait on would hang.
+    [[maybe_unused]] const Shared* abandoned = shared_.release();
+  }
+}
+
+void ThreadPool::stop() {
+  {
+    const std::lock_guard lock(shared_->mutex);
+    shared_->stopping = true;
+  }
+  shared_->wake.notify_all();
+  for (std::thread& worker : shared_->workers) worker.join();
+}
+
+void ThreadPool::run(const void* context, Function function) {
+  Shared& shared = *shared_;
+  shared.context = context;
+  shared.function = function;
+  ++shared.round;
+  if (shared.sleeping > 0 && getpid() == owner_process_) {
+    const std::lock_guard lock(shared.mutex);
+    shared.wake.notify_all();
+  }
+  function(context, 0);
+  ++shared.round;
+  for (SpinWait spin; shared.working > 0;) spin.pause();
+}
+
+void ThreadPool::serve(int index) {
+  Shared& shared = *shared_;
+  for (uint64_t seen = 0; !shared.stopping; wait_for_round_after(seen)) {
+    seen = shared.round;
+    if (seen % 2 == 0) continue;
+    ++shared.working;
+    // The caller may have finished between the two reads, and then it does not wait for us.
+    if (shared.round == seen) shared.function(shared.context, index);
+    --shared.working;
+  }
+}
+
+void ThreadPool::wait_for_round_after(uint64_t seen) {
+  // Long enough to bridge back-to-back inferences, short enough not to drain a battery.
+  constexpr std::chrono::microseconds kSpinTime(300);
+  Shared& shared = *shared_;
+  const auto ready = [&] { return shared.round != seen || shared.stopping; };
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  for (SpinWait spin; std::chrono::steady_clock::now() < deadline; spin.pause()) {
+    if (ready()) return;
+  }
+  std::unique_lock lock(shared.mutex);
+  ++shared.sleeping;
+  shared.wake.wait(lock, ready);
+  --shared.sleeping;
+}
+
+}  // namespace edgewise
