@@ -13,6 +13,6 @@ function(edgewise_x86_source target source)
   endif()
 endfunction()
 
-foreach(folder base formats)
+foreach(folder base program graph ops formats passes exec plan)
   add_subdirectory(${folder})
 endforeach()

@@ -65,11 +65,14 @@ Tensor Tensor::view(const Shape& shape, const Layout& view) const {
 }
 
 Tensor Tensor::dense() const {
-  const size_t size = size_of(dtype());
-  if (layout_.is_identity() && reinterpret_cast<uintptr_t>(storage()) % size == 0) return *this;
-  Tensor copy(type_);
-  copy_strided(copy.ref().data, copy.layout_, storage(), layout_, size);
-  return copy;
+  const bool aligned = reinterpret_cast<uintptr_t>(storage()) % size_of(dtype()) == 0;
+  return layout_.is_identity() && aligned ? *this : copy();
+}
+
+Tensor Tensor::copy() const {
+  Tensor result(type_);
+  copy_strided(result.ref().data, result.layout_, storage(), layout_, size_of(dtype()));
+  return result;
 }
 
 bool Tensor::operator==(const Tensor& other) const {

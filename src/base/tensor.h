@@ -16,6 +16,7 @@ namespace edgewise {
 struct TensorRef : TensorType {
   void* data = nullptr;
 
+  void* address(int64_t index) const { return static_cast<char*>(data) + index * size_of(dtype); }
   double get(int64_t index) const { return load_float(dtype, data, index); }
   int64_t get_int(int64_t index) const { return load_int(dtype, data, index); }
   void set(int64_t index, double value) const { store_float(dtype, data, index, value); }
@@ -56,6 +57,8 @@ class Tensor {
   Tensor view(const Shape& shape, const Layout& view) const;
   /// Row-major and aligned: this tensor if it is that already, or else a copy.
   Tensor dense() const;
+  /// Row-major, aligned and not yet shared, so the caller may still change it.
+  Tensor copy() const;
   /// Requires a dense tensor.
   TensorRef ref() const { return {type_, const_cast<std::byte*>(storage())}; }
   template <typename T>

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "edgewise/compile.h"
+#include "formats/onnx/model.h"
+#include "graph/graph.h"
+
+namespace edgewise::onnx {
+
+inline constexpr int64_t kOldestOpset = 7;
+
+/// Throws one Error that lists every operator of `model` that cannot be imported.
+void check_supported(const Model& model);
+
+/// The model's inputs, with `shapes` filled in. Throws if `shapes` contradicts the model.
+std::vector<Declaration> inputs_with(const Model& model, const Shapes& shapes);
+
+bool is_fixed(const Declaration& declaration);
+/// An unknown rank shows as one dynamic dimension.
+TensorInfo describe(const Declaration& declaration);
+
+/// Spells the model in primitives, for the given input shapes. Shape arithmetic and whatever else
+/// depends only on constants is folded on the way.
+Graph import_model(const Model& model, const Shapes& shapes = {});
+
+}  // namespace edgewise::onnx

@@ -1,0 +1,140 @@
+// Operators that cut tensors apart, join them or pick from them.
+#include "formats/onnx/lowering.h"
+
+namespace edgewise::onnx {
+namespace {
+
+Outputs lower_concat(const Site& s) { return {s.b.concat(s.all_inputs(), s.axis(0))}; }
+
+/// Slices one axis, with ONNX's rules for negative and excessive bounds.
+ValueId slice_axis(Builder& b, ValueId x, size_t axis, int64_t start, int64_t end, int64_t step) {
+  require(step != 0, "a step is 0");
+  const int64_t size = b.shape(x)[axis];
+  if (size == 0) return x;
+  step = std::clamp(step, -size, size);
+  const int64_t last = step > 0 ? size : size - 1;
+  start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, last);
+  end = std::clamp<int64_t>(end < 0 ? end + size : end, step > 0 ? 0 : -1, last);
+  const int64_t distance = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
+  return b.slice(x, axis, start, ceil_div(distance, std::abs(step)), step);
+}
+
+Outputs lower_slice(const Site& s) {
+  const std::optional<Ints> starts = s.ints("starts", 1), ends = s.ints("ends", 2);
+  require(starts && ends, "'starts' or 'ends' is missing");
+  const size_t count = starts->size();
+  const Dims axes = checked_axes(s.ints("axes", 3).value_or(to_ints(all_axes(count))), s.rank(0));
+  const Ints steps = s.ints("steps", 4).value_or(Ints(count, 1));
+  require(ends->size() == count && axes.size() == count && steps.size() == count,
+          "starts, ends, axes and steps differ in length");
+  ValueId x = s.input(0);
+  for (size_t i = 0; i < count; ++i) {
+    x = slice_axis(s.b, x, axes[i], (*starts)[i], (*ends)[i], steps[i]);
+  }
+  return {x};
+}
+
+Outputs lower_split(const Site& s) {
+  const size_t axis = s.axis(0);
+  const int64_t total = s.shape(0)[axis], count = std::ssize(s.node.outputs);
+  const Ints sizes = s.ints("split", 1).value_or(Ints{});
+  require(sizes.empty() || std::ssize(sizes) == count, "it needs one size for each output");
+  Outputs parts;
+  int64_t start = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t size = sizes.empty() ? std::min(ceil_div(total, count), total - start) : sizes[i];
+    require(size <= total - start, "the sizes add up to more than {}", total);
+    parts.push_back(s.b.slice(s.input(0), axis, start, size));
+    start += size;
+  }
+  require(start == total, "the sizes add up to {}, not {}", start, total);
+  return parts;
+}
+
+/// The slice that `indices` spell, if they are evenly spaced.
+std::optional<ValueId> gather_as_slice(Builder& b, ValueId x, size_t axis, const Tensor& indices) {
+  const int64_t size = b.shape(x)[axis];
+  Ints at = indices.ints();
+  for (int64_t& index : at) {
+    require(index >= -size && index < size, "index {} is out of range for a dimension of size {}",
+            index, size);
+    if (index < 0) index += size;
+  }
+  const int64_t step = at.size() > 1 ? at[1] - at[0] : 1;
+  const auto is_uneven = [&](int64_t first, int64_t second) { return second - first != step; };
+  if (at.empty() || std::ranges::adjacent_find(at, is_uneven) != at.end()) return std::nullopt;
+  Shape shape(b.shape(x).before(axis));
+  shape.append(indices.shape());
+  shape.append(b.shape(x).from(axis + 1));
+  return b.reshape(b.slice(x, axis, at[0], std::ssize(at), step), shape);
+}
+
+Outputs lower_gather(const Site& s) {
+  const size_t axis = s.axis(0);
+  if (const Tensor* indices = s.b.graph().constant(s.input(1))) {
+    if (const auto slice = gather_as_slice(s.b, s.input(0), axis, *indices)) return {*slice};
+  }
+  return {s.b.add("Gather", {s.input(0), s.input(1)}, {{"axis", static_cast<int64_t>(axis)}})};
+}
+
+Outputs lower_scatter_nd(const Site& s) {
+  const std::string_view reduction = s.attributes().text("reduction", "none");
+  require(reduction == "none", "reduction '{}' is not supported", reduction);
+  return {s.b.add("ScatterND", s.all_inputs())};
+}
+
+/// Pads one axis with the tensor's own elements.
+ValueId pad_from_itself(Builder& b, ValueId x, size_t axis, int64_t before, int64_t after,
+                        std::string_view mode) {
+  require(mode == "edge" || mode == "reflect" || mode == "wrap", "mode '{}' is unknown", mode);
+  const int64_t size = b.shape(x)[axis];
+  if (mode == "edge" || size == 1) {
+    return b.concat({b.slice(x, axis, 0, before, 0), x, b.slice(x, axis, size - 1, after, 0)},
+                    axis);
+  }
+  if (mode == "wrap") {
+    return b.concat({b.slice(x, axis, size - before, before), x, b.slice(x, axis, 0, after)}, axis);
+  }
+  return b.concat({b.slice(x, axis, before, before, -1), x, b.slice(x, axis, size - 2, after, -1)},
+                  axis);
+}
+
+Outputs lower_pad(const Site& s) {
+  const size_t rank = s.rank(0);
+  const Ints given = s.ints("pads", 1).value_or(Ints{});
+  const Dims axes = s.has(3) ? checked_axes(s.known(3).ints(), rank) : all_axes(rank);
+  require(given.size() == 2 * axes.size(), "it needs two pads for each axis");
+  const std::string_view mode = s.attributes().text("mode", "constant");
+
+  ValueId x = s.input(0);
+  Ints pads(2 * rank, 0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const size_t axis = axes[i];
+    const int64_t before = given[i], after = given[axes.size() + i];
+    require(std::min(before, after) >= -kMaxElements && std::max(before, after) <= kMaxElements,
+            "a pad is out of range");
+    // Negative pads crop.
+    const int64_t start = std::max<int64_t>(-before, 0);
+    x = s.b.slice(x, axis, start, s.shape(0)[axis] - start + std::min<int64_t>(after, 0));
+    pads[axis] = std::max<int64_t>(before, 0);
+    pads[rank + axis] = std::max<int64_t>(after, 0);
+    if (mode != "constant") x = pad_from_itself(s.b, x, axis, pads[axis], pads[rank + axis], mode);
+  }
+  if (mode != "constant" || pads == Ints(2 * rank, 0)) return {x};
+  const ValueId value = s.has(2) && element_count(s.shape(2)) > 0
+                            ? s.b.reshape(s.input(2), {})
+                            : s.b.filled({s.dtype(0), {}}, s.attributes().real("value", 0));
+  return {s.b.add("Pad", {x, value}, {{"pads", pads}})};
+}
+
+}  // namespace
+
+std::span<const Lowering> index_lowerings() {
+  static const Lowering table[] = {
+      {"Concat", lower_concat},        {"Gather", lower_gather}, {"Pad", lower_pad},
+      {"ScatterND", lower_scatter_nd}, {"Slice", lower_slice},   {"Split", lower_split},
+  };
+  return table;
+}
+
+}  // namespace edgewise::onnx

@@ -1,0 +1,188 @@
+// Reductions, softmax and norms. The primitives work on the rows of a matrix.
+#include "formats/onnx/lowering.h"
+
+namespace edgewise::onnx {
+namespace {
+
+/// A tensor viewed as a matrix whose rows run along the given axes.
+class AsRows {
+ public:
+  AsRows(Builder& b, ValueId x, Dims axes) : b_(b) {
+    std::ranges::sort(axes);
+    for (const int64_t axis : all_axes(b.type(x).rank())) {
+      if (std::ranges::count(axes, axis) == 0) order_.push_back(axis);
+    }
+    const size_t kept = order_.size();
+    order_.append(axes);
+    moved_ = permuted(b.shape(x), order_);
+    matrix = b.reshape(b.transpose(x, order_),
+                       {element_count(moved_.before(kept)), element_count(moved_.from(kept))});
+  }
+
+  /// Views a matrix of the same size as the original tensor.
+  ValueId restore(ValueId rows) const {
+    return b_.transpose(b_.reshape(rows, moved_), inverse_permutation(order_));
+  }
+
+  ValueId matrix;
+
+ private:
+  Builder& b_;
+  Dims order_;
+  Shape moved_;
+};
+
+Dims axes_from(size_t first, size_t rank) {
+  require(first <= rank, "the input needs at least {} dimensions", first);
+  return Dims(all_axes(rank).from(first));
+}
+
+ValueId apply_keepdims(const Site& s, ValueId reduced, const Dims& axes) {
+  if (s.flag("keepdims", true)) return reduced;
+  Shape shape;
+  for (const int64_t axis : all_axes(s.rank(0))) {
+    if (std::ranges::count(axes, axis) == 0) shape.push_back(s.shape(0)[axis]);
+  }
+  return s.b.reshape(reduced, shape);
+}
+
+using Transform = ValueId (*)(Builder&, ValueId);
+ValueId unchanged(Builder&, ValueId x) { return x; }
+ValueId square(Builder& b, ValueId x) { return b.add("Mul", {x, x}); }
+ValueId magnitude(Builder& b, ValueId x) { return b.activate(x, {"Abs"}); }
+ValueId root(Builder& b, ValueId x) { return b.activate(x, {"Sqrt"}); }
+ValueId logarithm(Builder& b, ValueId x) { return b.activate(x, {"Log"}); }
+
+Dims reduced_axes(const Site& s) {
+  const Dims axes = checked_axes(s.ints("axes", 1).value_or(Ints{}), s.rank(0));
+  return axes.empty() && !s.flag("noop_with_empty_axes") ? all_axes(s.rank(0)) : axes;
+}
+
+Lowering reduction(std::string_view op, std::string_view primitive, Transform before = unchanged,
+                   Transform after = unchanged) {
+  return {op, [=](const Site& s) -> Outputs {
+            const Dims axes = reduced_axes(s);
+            const ValueId y = reduce(s.b, primitive, before(s.b, s.input(0)), axes);
+            return {apply_keepdims(s, after(s.b, y), axes)};
+          }};
+}
+
+Lowering global_pool(std::string_view op, std::string_view primitive) {
+  return {op, [=](const Site& s) -> Outputs {
+            return {reduce(s.b, primitive, s.input(0), axes_from(2, s.rank(0)))};
+          }};
+}
+
+Outputs lower_arg(const Site& s) {
+  const Dims axes = {static_cast<int64_t>(s.axis(0))};
+  const Attributes attributes = {{"last", s.attributes().integer("select_last_index", 0)}};
+  return {apply_keepdims(s, reduce(s.b, s.node.op, s.input(0), axes, attributes), axes)};
+}
+
+Outputs lower_softmax(const Site& s) {
+  // Before opset 13, the input is flattened from the axis on.
+  const Dims axes =
+      s.opset < 13 ? axes_from(s.axis(1), s.rank(0)) : Dims{static_cast<int64_t>(s.axis(-1))};
+  const AsRows rows(s.b, s.input(0), axes);
+  return {rows.restore(s.b.add(s.node.op, {rows.matrix}))};
+}
+
+double epsilon(const Site& s) { return s.attributes().real("epsilon", 1e-5); }
+
+/// Gives the input zero mean and unit variance in each of `rows` equal parts.
+ValueId standardize(const Site& s, int64_t rows) {
+  const int64_t length = element_count(s.shape(0)) / std::max<int64_t>(rows, 1);
+  const TensorType row{s.dtype(0), {length}};
+  const ValueId y =
+      s.b.add("LayerNorm",
+              {s.b.reshape(s.input(0), {rows, length}), s.b.filled(row, 1), s.b.filled(row, 0)},
+              {{"epsilon", epsilon(s)}});
+  return s.b.reshape(y, s.shape(0));
+}
+
+ValueId scale_and_shift(const Site& s, ValueId x, ValueId scale, std::optional<ValueId> shift) {
+  const auto operand = [&](ValueId v) {
+    return s.b.broadcast(s.b.cast(v, s.dtype(0)), s.shape(0));
+  };
+  x = s.b.add("Mul", {x, operand(scale)});
+  return shift ? s.b.add("Add", {x, operand(*shift)}) : x;
+}
+
+/// Shapes a vector with one value for each channel, or each group of channels, to broadcast.
+ValueId per_channel(const Site& s, ValueId vector) {
+  Shape shape(axes_from(2, s.rank(0)).size() + 1, 1);
+  shape[0] = s.shape(0)[1];
+  const int64_t count = std::max<int64_t>(s.b.type(vector).count(), 1);
+  return s.b.reshape(s.b.broadcast(s.b.reshape(vector, {count, 1}), {count, shape[0] / count}),
+                     shape);
+}
+
+Outputs lower_layer_norm(const Site& s) {
+  const ValueId y = standardize(s, element_count(s.shape(0).before(s.axis(-1))));
+  return {scale_and_shift(s, y, s.input(1), s.has(2) ? s.inputs[2] : std::nullopt)};
+}
+
+Outputs lower_group_norm(const Site& s) {
+  const ValueId scale = per_channel(s, s.input(1)), shift = per_channel(s, s.input(2));
+  const int64_t channels = s.shape(0)[1], groups = s.attributes().integer("num_groups", channels);
+  require(groups > 0 && channels % groups == 0, "{} groups do not divide {} channels", groups,
+          channels);
+  return {scale_and_shift(s, standardize(s, s.shape(0)[0] * groups), scale, shift)};
+}
+
+Outputs lower_rms_norm(const Site& s) {
+  Builder& b = s.b;
+  const ValueId x = b.cast(s.input(0), size_of(s.dtype(0)) < 4 ? DType::kFloat32 : s.dtype(0));
+  const ValueId power = reduce(b, "ReduceMean", square(b, x), axes_from(s.axis(-1), s.rank(0)));
+  const ValueId y = b.elementwise("Div", {x, root(b, b.with_scalar("Add", power, epsilon(s)))});
+  return {scale_and_shift(s, b.cast(y, s.dtype(0)), s.input(1), std::nullopt)};
+}
+
+Outputs lower_batch_norm(const Site& s) {
+  require(!s.flag("training_mode"), "it is in training mode; export the model for inference");
+  require(s.flag("spatial", true), "spatial=0 is not supported");
+  Builder& b = s.b;
+  const auto parameter = [&](size_t i) { return b.cast(s.input(i), DType::kFloat64); };
+  const ValueId deviation = root(b, b.with_scalar("Add", parameter(4), epsilon(s)));
+  const ValueId scale = b.add("Div", {parameter(1), deviation});
+  const ValueId shift = b.add("Sub", {parameter(2), b.add("Mul", {parameter(3), scale})});
+  return {scale_and_shift(s, s.input(0), per_channel(s, b.cast(scale, s.dtype(0))),
+                          per_channel(s, b.cast(shift, s.dtype(0))))};
+}
+
+}  // namespace
+
+ValueId reduce(Builder& b, std::string_view op, ValueId x, const Dims& axes,
+               Attributes attributes) {
+  Shape shape = b.shape(x);
+  for (const int64_t axis : axes) shape[axis] = 1;
+  return b.reshape(b.add(op, {AsRows(b, x, axes).matrix}, std::move(attributes)), shape);
+}
+
+std::span<const Lowering> reduce_lowerings() {
+  static const Lowering table[] = {
+      global_pool("GlobalAveragePool", "ReduceMean"),
+      global_pool("GlobalMaxPool", "ReduceMax"),
+      reduction("ReduceL1", "ReduceSum", magnitude),
+      reduction("ReduceL2", "ReduceSum", square, root),
+      reduction("ReduceLogSum", "ReduceSum", unchanged, logarithm),
+      reduction("ReduceMax", "ReduceMax"),
+      reduction("ReduceMean", "ReduceMean"),
+      reduction("ReduceMin", "ReduceMin"),
+      reduction("ReduceProd", "ReduceProd"),
+      reduction("ReduceSum", "ReduceSum"),
+      reduction("ReduceSumSquare", "ReduceSum", square),
+      {"ArgMax", lower_arg},
+      {"ArgMin", lower_arg},
+      {"BatchNormalization", lower_batch_norm},
+      {"GroupNormalization", lower_group_norm},
+      {"InstanceNormalization", lower_group_norm},
+      {"LayerNormalization", lower_layer_norm},
+      {"LogSoftmax", lower_softmax},
+      {"RMSNormalization", lower_rms_norm},
+      {"Softmax", lower_softmax},
+  };
+  return table;
+}
+
+}  // namespace edgewise::onnx

@@ -1,0 +1,204 @@
+// Convolution, pooling and resizing.
+#include <cmath>
+
+#include "formats/onnx/lowering.h"
+#include "ops/window.h"
+
+namespace edgewise::onnx {
+namespace {
+
+std::string_view auto_pad(const Site& s) {
+  const std::string_view mode = s.attributes().text("auto_pad", "");
+  require(mode.empty() || mode == "NOTSET" || mode == "VALID" || mode == "SAME_UPPER" ||
+              mode == "SAME_LOWER",
+          "auto_pad '{}' is unknown", mode);
+  return mode;
+}
+
+void share_pads(Slide& slide, int64_t total, bool more_after) {
+  const int64_t half = total >> 1;
+  slide.pad_before = more_after ? half : total - half;
+  slide.pad_after = total - slide.pad_before;
+}
+
+/// The node's window, with auto_pad turned into pads.
+Window resolved_window(const Site& s, std::span<const int64_t> kernel_shape) {
+  require(s.rank(0) == kernel_shape.size() + 2, "the input needs {} dimensions, but has {}",
+          kernel_shape.size() + 2, s.rank(0));
+  Window window = read_window(s.attributes(), kernel_shape);
+  const std::string_view mode = auto_pad(s);
+  for (size_t i = 0; i < window.size(); ++i) {
+    Slide& slide = window[i];
+    const int64_t size = s.shape(0)[i + 2];
+    const int64_t covered = (ceil_div(size, slide.stride) - 1) * slide.stride + slide.reach();
+    if (mode == "VALID") share_pads(slide, 0, true);
+    if (mode.starts_with("SAME")) {
+      share_pads(slide, std::max<int64_t>(covered - size, 0), mode == "SAME_UPPER");
+    }
+  }
+  return window;
+}
+
+/// Adds a windowed primitive. One spatial axis becomes two, so that the 2-D kernels serve it.
+ValueId add_windowed(Builder& b, std::string_view op, std::vector<ValueId> inputs, Window window,
+                     Attributes attributes = {}) {
+  const bool one_axis = window.size() == 1;
+  if (one_axis) {
+    window.insert(0, {});
+    for (ValueId& operand : std::span(inputs).first(std::min<size_t>(inputs.size(), 2))) {
+      Shape shape = b.shape(operand);
+      shape.insert(shape.size() - 1, 1);
+      operand = b.reshape(operand, shape);
+    }
+  }
+  write_window(window, attributes);
+  if (op.ends_with("Pool")) {
+    Ints kernel_shape;
+    for (const Slide& slide : window) kernel_shape.push_back(slide.size);
+    attributes.set("kernel_shape", kernel_shape);
+  }
+  const ValueId y = b.add(op, std::move(inputs), std::move(attributes));
+  Shape shape = b.shape(y);
+  if (one_axis) shape.erase(2);
+  return b.reshape(y, shape);
+}
+
+/// The weights, with their first axis split into groups.
+ValueId grouped_weights(const Site& s) {
+  require(s.rank(1) >= 3, "the weights need at least 3 dimensions");
+  Shape shape = s.shape(1);
+  const int64_t groups = s.attributes().integer("group", 1);
+  require(groups > 0 && shape[0] % groups == 0, "{} groups do not divide {} filters", groups,
+          shape[0]);
+  shape[0] /= groups;
+  shape.insert(0, groups);
+  return s.b.reshape(s.input(1), shape);
+}
+
+std::vector<ValueId> conv_inputs(const Site& s, ValueId weights) {
+  const int64_t channels = element_count(s.b.shape(weights).before(2));
+  return {s.input(0), weights, s.has(2) ? s.input(2) : s.b.filled({s.dtype(0), {channels}}, 0)};
+}
+
+Outputs lower_conv(const Site& s) {
+  const ValueId weights = grouped_weights(s);
+  return {
+      add_windowed(s.b, "Conv", conv_inputs(s, weights), resolved_window(s, s.shape(1).from(2)))};
+}
+
+Outputs lower_conv_transpose(const Site& s) {
+  const ValueId grouped = grouped_weights(s);
+  Dims order = all_axes(s.b.type(grouped).rank());
+  std::swap(order[1], order[2]);
+
+  Window window = resolved_window(s, s.shape(1).from(2));
+  const Dims extra = s.attributes().dims("output_padding", Dims(window.size(), 0));
+  const Dims wanted = s.attributes().dims("output_shape", {});
+  require(extra.size() == window.size() && (wanted.empty() || wanted.size() >= window.size()),
+          "output_padding or output_shape has the wrong length");
+  element_count(extra);
+  element_count(wanted);
+  const std::string_view mode = auto_pad(s);
+  for (size_t i = 0; i < window.size(); ++i) {
+    Slide& slide = window[i];
+    const int64_t size = s.shape(0)[i + 2];
+    if (!wanted.empty() || mode.starts_with("SAME")) {
+      const int64_t full = (size - 1) * slide.stride + slide.reach() + extra[i];
+      const int64_t target = wanted.empty() ? std::min(size * slide.stride, full)
+                                            : wanted[wanted.size() - window.size() + i];
+      share_pads(slide, std::max<int64_t>(full - target, 0), mode == "SAME_UPPER");
+      slide.pad_after -= std::max<int64_t>(target - full, 0);
+    }
+    slide.pad_after -= extra[i];
+  }
+  return {
+      add_windowed(s.b, "ConvTranspose", conv_inputs(s, s.b.transpose(grouped, order)), window)};
+}
+
+Outputs lower_pool(const Site& s) {
+  const Attributes attributes = {
+      {"ceil_mode", s.attributes().integer("ceil_mode", 0)},
+      {"count_include_pad", s.attributes().integer("count_include_pad", 0)}};
+  return {add_windowed(s.b, s.node.op, {s.input(0)},
+                       resolved_window(s, s.attributes().ints("kernel_shape")), attributes)};
+}
+
+/// The output shape of a Resize, and the scale of each axis.
+struct Scaling {
+  Scaling(const Site& s, const Dims& axes) : axes(axes), shape(s.shape(0)), scales(s.rank(0), 1) {}
+
+  void by_factors(const Floats& factors) {
+    require(factors.size() == axes.size(), "it needs one scale for each axis");
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const float size = static_cast<float>(shape[axes[i]]) * static_cast<float>(factors[i]);
+      require(size >= 0 && size <= kMaxElements, "scale {} is out of range", factors[i]);
+      shape[axes[i]] = static_cast<int64_t>(size);
+      scales[axes[i]] = factors[i];
+    }
+  }
+
+  void to_sizes(const Ints& sizes, std::string_view policy) {
+    require(sizes.size() == axes.size(), "it needs one size for each axis");
+    require(element_count(sizes) > 0 && element_count(shape) > 0, "a size is 0");
+    Floats factors;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      factors.push_back(static_cast<double>(sizes[i]) / static_cast<double>(shape[axes[i]]));
+    }
+    if (policy == "not_larger") std::ranges::fill(factors, std::ranges::min(factors));
+    if (policy == "not_smaller") std::ranges::fill(factors, std::ranges::max(factors));
+    for (size_t i = 0; i < axes.size(); ++i) {
+      shape[axes[i]] = std::llround(factors[i] * static_cast<double>(shape[axes[i]]));
+      scales[axes[i]] = factors[i];
+    }
+  }
+
+  Dims axes;
+  Shape shape;
+  Floats scales;
+};
+
+ValueId add_resize(const Site& s, const Scaling& scaling, Attributes attributes) {
+  if (attributes.text("mode", "") == "bilinear") attributes.set("mode", "linear");
+  attributes.set("shape", to_ints(scaling.shape));
+  attributes.set("scales", scaling.scales);
+  return s.b.add("Resize", {s.input(0)}, std::move(attributes));
+}
+
+/// Upsample, and Resize before opset 11.
+Outputs lower_upsample(const Site& s) {
+  Scaling scaling(s, all_axes(s.rank(0)));
+  scaling.by_factors(s.has(1) ? s.known(1).floats() : s.attributes().floats("scales"));
+  const bool shrinks = std::ranges::any_of(scaling.scales, [](double scale) { return scale < 1; });
+  Attributes attributes = s.attributes();
+  attributes.set("coordinate_transformation_mode", "asymmetric");
+  attributes.set("nearest_mode", shrinks ? "ceil" : "floor");
+  return {add_resize(s, scaling, attributes)};
+}
+
+Outputs lower_resize(const Site& s) {
+  if (s.opset < 11) return lower_upsample(s);
+  Scaling scaling(s, checked_axes(s.attributes().dims("axes", all_axes(s.rank(0))), s.rank(0)));
+  if (s.has(3) && s.known(3).count() > 0) {
+    scaling.to_sizes(s.known(3).ints(), s.attributes().text("keep_aspect_ratio_policy", "stretch"));
+  } else {
+    scaling.by_factors(s.known(2).floats());
+  }
+  require(!s.flag("antialias"), "antialias is not supported");
+  return {add_resize(s, scaling, s.attributes())};
+}
+
+}  // namespace
+
+std::span<const Lowering> spatial_lowerings() {
+  static const Lowering table[] = {
+      {"AveragePool", lower_pool},
+      {"Conv", lower_conv},
+      {"ConvTranspose", lower_conv_transpose},
+      {"MaxPool", lower_pool},
+      {"Resize", lower_resize},
+      {"Upsample", lower_upsample},
+  };
+  return table;
+}
+
+}  // namespace edgewise::onnx

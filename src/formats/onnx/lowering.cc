@@ -1,0 +1,52 @@
+#include "formats/onnx/lowering.h"
+
+namespace edgewise::onnx {
+
+ValueId Site::input(size_t i) const {
+  require(has(i), "input {} is missing", i);
+  return *inputs[i];
+}
+
+std::vector<ValueId> Site::all_inputs() const {
+  std::vector<ValueId> values = {input(0)};
+  for (size_t i = 1; i < inputs.size(); ++i) values.push_back(input(i));
+  return values;
+}
+
+const Tensor& Site::known(size_t i) const {
+  constexpr int64_t kMostValues = 1 << 20;
+  const Tensor* tensor = b.graph().constant(input(i));
+  require(tensor != nullptr,
+          "input '{}' must be known at compile time, but depends on the values of the model's "
+          "inputs; export it as a constant",
+          node.inputs[i]);
+  require(tensor->count() <= kMostValues, "input '{}' has too many values", node.inputs[i]);
+  return *tensor;
+}
+
+std::optional<Ints> Site::ints(std::string_view attribute, size_t i) const {
+  if (attributes().has(attribute)) return attributes().ints(attribute);
+  if (has(i)) return known(i).ints();
+  return std::nullopt;
+}
+
+size_t Site::axis(int64_t fallback) const {
+  return checked_axis(attributes().integer("axis", fallback), rank(0));
+}
+
+size_t checked_axis(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  require(axis >= -count && axis < count, "axis {} is out of range for {} dimensions", axis, rank);
+  return axis < 0 ? axis + count : axis;
+}
+
+Dims checked_axes(std::span<const int64_t> axes, size_t rank) {
+  Dims result;
+  for (const int64_t axis : axes) {
+    result.push_back(static_cast<int64_t>(checked_axis(axis, rank)));
+    require(std::ranges::count(result, result.back()) == 1, "axis {} is given twice", axis);
+  }
+  return result;
+}
+
+}  // namespace edgewise::onnx

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "formats/onnx/model.h"
+#include "ops/builder.h"
+
+namespace edgewise::onnx {
+
+/// An ONNX node whose inputs have been imported.
+struct Site {
+  Builder& b;
+  const Node& node;
+  int64_t opset;
+  std::span<const std::optional<ValueId>> inputs;
+
+  const Attributes& attributes() const { return node.attributes; }
+  bool flag(std::string_view name, bool fallback = false) const {
+    return attributes().integer(name, fallback ? 1 : 0) != 0;
+  }
+
+  bool has(size_t i) const { return i < inputs.size() && inputs[i]; }
+  /// Throws if it is missing.
+  ValueId input(size_t i) const;
+  std::vector<ValueId> all_inputs() const;
+  const Shape& shape(size_t i) const { return b.shape(input(i)); }
+  size_t rank(size_t i) const { return shape(i).size(); }
+  DType dtype(size_t i) const { return b.dtype(input(i)); }
+
+  /// An input that decides a shape. Throws unless it is known at compile time.
+  const Tensor& known(size_t i) const;
+  /// Integers that older opsets give as an attribute, and newer ones as input `i`.
+  std::optional<Ints> ints(std::string_view attribute, size_t i) const;
+  /// The attribute "axis" as an axis of input 0.
+  size_t axis(int64_t fallback) const;
+};
+
+/// Counts a negative axis from the end. Throws if it is out of range.
+size_t checked_axis(int64_t axis, size_t rank);
+/// The same for a list, which must not repeat an axis.
+Dims checked_axes(std::span<const int64_t> axes, size_t rank);
+
+using Outputs = std::vector<ValueId>;
+
+/// How one ONNX operator is spelled in primitives.
+struct Lowering {
+  std::string_view op;
+  std::function<Outputs(const Site&)> lower;
+};
+
+// Each family has one file, which ends in its table.
+std::span<const Lowering> elementwise_lowerings();
+std::span<const Lowering> index_lowerings();
+std::span<const Lowering> product_lowerings();
+std::span<const Lowering> reduce_lowerings();
+std::span<const Lowering> shape_lowerings();
+std::span<const Lowering> spatial_lowerings();
+
+/// Applies a reduction primitive along `axes`, which keep size 1.
+ValueId reduce(Builder& b, std::string_view op, ValueId x, const Dims& axes,
+               Attributes attributes = {});
+
+}  // namespace edgewise::onnx

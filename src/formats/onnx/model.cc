@@ -1,0 +1,168 @@
+#include "formats/onnx/model.h"
+
+#include "formats/onnx/tensor_reader.h"
+
+namespace edgewise::onnx {
+namespace {
+
+// Field numbers are those of onnx.proto.
+// clang-format off
+
+std::string own_domain_as_empty(std::string_view domain) {
+  return std::string(domain == "ai.onnx" ? "" : domain);
+}
+
+void read_attribute(Message message, TensorReader& tensors, Node& node) {
+  enum Type : uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7 };
+  std::string name;
+  int64_t type = 0;
+  std::optional<Attributes::Value> value;
+  std::optional<Tensor> tensor;
+  Floats floats;
+  Ints ints;
+  while (message.next()) {
+    switch (message.field()) {
+      case 1:  name = message.bytes(); break;
+      case 2:  value = double{message.real()}; break;
+      case 3:  value = message.integer(); break;
+      case 4:  value = std::string(message.bytes()); break;
+      case 5:  tensor = tensors.read(message.message()).second; break;
+      case 7:  message.append_floats(floats); break;
+      case 8:  message.append_integers(ints); break;
+      case 20: type = message.integer(); break;
+      default: message.skip();
+    }
+  }
+  // Some writers leave out the type, and others leave out a value of zero.
+  if (tensor)                                  node.tensor_attributes[name] = *tensor;
+  else if (type == kFloats || !floats.empty()) node.attributes.set(name, std::move(floats));
+  else if (type == kInts || !ints.empty())     node.attributes.set(name, std::move(ints));
+  else if (type == kFloat)                     node.attributes.set(name, value.value_or(0.0));
+  else if (type == kInt)                       node.attributes.set(name, value.value_or(int64_t{}));
+  else if (value || type == kString)           node.attributes.set(name, value.value_or(""));
+}
+
+Node read_node(Message message, TensorReader& tensors, size_t position) {
+  Node node;
+  while (message.next()) {
+    switch (message.field()) {
+      case 1:  node.inputs.emplace_back(message.bytes()); break;
+      case 2:  node.outputs.emplace_back(message.bytes()); break;
+      case 3:  node.name = message.bytes(); break;
+      case 4:  node.op = message.bytes(); break;
+      case 5:  read_attribute(message.message(), tensors, node); break;
+      case 7:  node.domain = own_domain_as_empty(message.bytes()); break;
+      default: message.skip();
+    }
+  }
+  if (node.name.empty()) node.name = fmt::format("{}_{}", node.op, position);
+  return node;
+}
+
+/// Calls `read` for each occurrence of one field, and skips the rest.
+template <typename Read>
+void for_field(Message message, uint32_t field, const Read& read) {
+  while (message.next()) message.field() == field ? read(message) : message.skip();
+}
+
+Shape read_shape(Message message) {
+  Shape shape;
+  for_field(message, 1, [&](Message& dimension) {
+    // Two open sizes are never assumed equal, whatever their names.
+    int64_t size = kDynamic;
+    for_field(dimension.message(), 1, [&](Message& value) { size = value.integer(); });
+    shape.push_back(std::max(size, kDynamic));
+  });
+  return shape;
+}
+
+void read_tensor_type(Message message, Declaration& declaration) {
+  while (message.next()) {
+    switch (message.field()) {
+      case 1:  declaration.element_type = message.integer(); break;
+      case 2:  declaration.shape = read_shape(message.message()); break;
+      default: message.skip();
+    }
+  }
+}
+
+Declaration read_declaration(Message message) {
+  Declaration declaration;
+  const auto read_type = [&](Message& type) { read_tensor_type(type.message(), declaration); };
+  while (message.next()) {
+    switch (message.field()) {
+      case 1:  declaration.name = message.bytes(); break;
+      case 2:  for_field(message.message(), 1, read_type); break;
+      default: message.skip();
+    }
+  }
+  return declaration;
+}
+
+void read_graph(Message message, TensorReader& tensors, Model& model) {
+  while (message.next()) {
+    switch (message.field()) {
+      case 1:  model.nodes.push_back(read_node(message.message(), tensors, model.nodes.size()));
+               break;
+      case 5:  model.initializers.insert(tensors.read(message.message())); break;
+      case 11: model.inputs.push_back(read_declaration(message.message())); break;
+      case 12: model.outputs.push_back(read_declaration(message.message())); break;
+      case 15: fail("sparse initializers are not supported; export the model with dense weights");
+      default: message.skip();
+    }
+  }
+}
+
+void read_opset(Message message, Model& model) {
+  std::string domain;
+  int64_t version = 0;
+  while (message.next()) {
+    switch (message.field()) {
+      case 1:  domain = own_domain_as_empty(message.bytes()); break;
+      case 2:  version = message.integer(); break;
+      default: message.skip();
+    }
+  }
+  if (domain.empty()) model.opset = version;
+}
+
+void read_fields(Message message, TensorReader& tensors, Model& model) {
+  while (message.next()) {
+    switch (message.field()) {
+      case 7:  read_graph(message.message(), tensors, model); break;
+      case 8:  read_opset(message.message(), model); break;
+      default: message.skip();
+    }
+  }
+}
+
+// clang-format on
+
+}  // namespace
+
+Model read_model(const Bytes& file, const std::filesystem::path& folder, FileLoader load) {
+  constexpr std::string_view kNotOnnx = "it is not an ONNX model or an Edgewise container";
+  constexpr std::string_view kTruncated = "the ONNX model is truncated; copy or export it again";
+  require(file.size > 0, "the file is empty, so {}", kNotOnnx);
+  require(!file.text().starts_with("version https://git-lfs"),
+          "it is a Git LFS pointer, not an ONNX model; run `git lfs pull`");
+  // Writers put ir_version first, which tells a damaged model from some other file.
+  const bool starts_like_onnx = file.text()[0] == '\x08';
+
+  Model model;
+  TensorReader tensors(file, folder, load);
+  try {
+    read_fields(Message(file.text()), tensors, model);
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail("{}", starts_like_onnx ? kTruncated : kNotOnnx);
+  } catch (const protozero::exception&) {
+    fail("{}{}", kNotOnnx, starts_like_onnx ? ", or it is damaged" : "");
+  }
+  require(starts_like_onnx || !model.outputs.empty(), "{}", kNotOnnx);
+  require(!model.outputs.empty(), "the ONNX model has no graph outputs; it may be truncated");
+  std::erase_if(model.inputs,
+                [&](const Declaration& input) { return model.initializers.contains(input.name); });
+  return model;
+}
+
+}  // namespace edgewise::onnx

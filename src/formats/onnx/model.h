@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/attributes.h"
+#include "base/file.h"
+#include "base/tensor.h"
+
+/// An ONNX file, as written.
+namespace edgewise::onnx {
+
+using Tensors = std::map<std::string, Tensor, std::less<>>;
+
+struct Node {
+  std::string name;  ///< Made up from the operator and its position if the file has none.
+  std::string op;
+  std::string domain;  ///< Empty for ONNX's own.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  Attributes attributes;
+  Tensors tensor_attributes;
+};
+
+/// A graph input or output.
+struct Declaration {
+  std::string name;
+  int64_t element_type = 0;
+  /// With kDynamic for open sizes. Absent if not even the rank is given.
+  std::optional<Shape> shape;
+};
+
+struct Model {
+  int64_t opset = 0;
+  std::vector<Node> nodes;
+  Tensors initializers;
+  std::vector<Declaration> inputs;  ///< Less those that have an initializer.
+  std::vector<Declaration> outputs;
+};
+
+/// Gets the bytes of an external data file: map_file or read_file.
+using FileLoader = Bytes (*)(const std::filesystem::path&);
+
+/// Parses `file`. Weights point into it, or into external data files within `folder`.
+Model read_model(const Bytes& file, const std::filesystem::path& folder,
+                 FileLoader load = map_file);
+
+}  // namespace edgewise::onnx

@@ -1,0 +1,131 @@
+#include "formats/onnx/tensor_reader.h"
+
+#include <charconv>
+
+namespace edgewise::onnx {
+namespace {
+
+enum TensorField : uint8_t {
+  kDims = 1,
+  kDataType = 2,
+  kFloatData = 4,
+  kInt32Data = 5,
+  kInt64Data = 7,
+  kName = 8,
+  kRawData = 9,
+  kDoubleData = 10,
+  kUint64Data = 11,
+  kExternalData = 13,
+  kDataLocation = 14,
+};
+
+std::pair<std::string, std::string> read_entry(Message message) {
+  std::pair<std::string, std::string> entry;
+  while (message.next()) (message.field() == 1 ? entry.first : entry.second) = message.bytes();
+  return entry;
+}
+
+}  // namespace
+
+struct TensorReader::Fields {
+  std::string name;
+  Ints dims;
+  int64_t data_type = 0;
+  std::optional<std::string_view> raw;
+  Floats floats;
+  Ints integers;
+  bool is_external = false;
+  std::map<std::string, std::string> external;
+
+  uint64_t external_number(const std::string& key, uint64_t fallback) const {
+    const auto entry = external.find(key);
+    if (entry == external.end()) return fallback;
+    const std::string& text = entry->second;
+    uint64_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    require(error == std::errc() && end == text.data() + text.size(),
+            "the {} of its external data, '{}', is not a number", key, text);
+    return number;
+  }
+};
+
+std::pair<std::string, Tensor> TensorReader::read(Message message) {
+  Fields fields;
+  while (message.next()) {
+    // clang-format off
+    switch (message.field()) {
+      case kDims:         message.append_integers(fields.dims); break;
+      case kDataType:     fields.data_type = message.integer(); break;
+      case kFloatData:    message.append_floats(fields.floats); break;
+      case kDoubleData:   message.append_doubles(fields.floats); break;
+      case kInt32Data:
+      case kInt64Data:
+      case kUint64Data:   message.append_integers(fields.integers); break;
+      case kName:         fields.name = message.bytes(); break;
+      case kRawData:      fields.raw = message.bytes(); break;
+      case kExternalData: fields.external.insert(read_entry(message.message())); break;
+      case kDataLocation: fields.is_external = message.integer() == 1; break;
+      default:            message.skip();
+    }
+    // clang-format on
+  }
+  return {fields.name,
+          in_context("tensor '" + fields.name + "'", [&] { return make_tensor(fields); })};
+}
+
+Tensor TensorReader::make_tensor(const Fields& fields) {
+  const std::optional<DType> dtype = dtype_from_code(fields.data_type);
+  require(dtype.has_value(), "ONNX element type {} is not supported", fields.data_type);
+  const TensorType type{*dtype, Shape(fields.dims)};
+  const int64_t count = type.count();
+  const auto size = static_cast<size_t>(type.bytes());
+  if (count == 0) return Tensor(type);
+
+  if (fields.is_external || fields.raw) {
+    const Bytes data = fields.is_external ? external_data(fields, size)
+                                          : file_.slice(fields.raw->data() - file_.text().data(),
+                                                        fields.raw->size());
+    if (data.size != size) fail("{} needs {} bytes, but has {}", to_string(type), size, data.size);
+    return {type, Layout::identity(count), data.data};
+  }
+
+  const bool listed_as_floats = *dtype == DType::kFloat32 || *dtype == DType::kFloat64;
+  const int64_t listed = listed_as_floats ? std::ssize(fields.floats) : std::ssize(fields.integers);
+  if (listed != count) fail("{} needs {} values, but has {}", to_string(type), count, listed);
+  Tensor tensor(type);
+  TensorRef elements = tensor.ref();
+  // 16-bit floats are listed as their bit patterns.
+  if (is_float(*dtype) && !listed_as_floats) elements.dtype = DType::kUint16;
+  for (int64_t i = 0; i < count; ++i) {
+    listed_as_floats ? elements.set(i, fields.floats[i]) : elements.set_int(i, fields.integers[i]);
+  }
+  return tensor;
+}
+
+Bytes TensorReader::external_data(const Fields& fields, size_t expected_size) {
+  require(fields.external.contains("location"), "its external data has no location");
+  const std::string& location = fields.external.at("location");
+  const Bytes& file = external_file(location);
+  const uint64_t offset = fields.external_number("offset", 0);
+  const uint64_t length = fields.external_number("length", expected_size);
+  require(file.contains(offset, length),
+          "external data file '{}' is truncated: it has {} bytes, but {} are needed from offset {}",
+          location, file.size, length, offset);
+  return file.slice(offset, length);
+}
+
+const Bytes& TensorReader::external_file(const std::string& location) {
+  if (const auto known = external_files_.find(location); known != external_files_.end()) {
+    return known->second;
+  }
+  // Links within the folder are followed, because model caches are made of them.
+  const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
+  require(!relative.empty() && relative.is_relative() && *relative.begin() != "..",
+          "external data path '{}' leaves the model's folder; keep the data beside the model",
+          location);
+  const std::filesystem::path path = folder_ / relative;
+  return external_files_[location] =
+             in_context("external data " + path.string(), [&] { return load_(path); });
+}
+
+}  // namespace edgewise::onnx

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "formats/onnx/model.h"
+#include "formats/onnx/wire.h"
+
+namespace edgewise::onnx {
+
+/// Reads the TensorProto messages of one model, wherever their data is.
+class TensorReader {
+ public:
+  TensorReader(Bytes file, std::filesystem::path folder, FileLoader load)
+      : file_(std::move(file)), folder_(std::move(folder)), load_(load) {}
+
+  /// The tensor and its name.
+  std::pair<std::string, Tensor> read(Message message);
+
+ private:
+  struct Fields;
+
+  Tensor make_tensor(const Fields& fields);
+  Bytes external_data(const Fields& fields, size_t expected_size);
+  const Bytes& external_file(const std::string& location);
+
+  Bytes file_;
+  std::filesystem::path folder_;
+  FileLoader load_;
+  std::map<std::string, Bytes> external_files_;
+};
+
+}  // namespace edgewise::onnx

@@ -1,0 +1,1 @@
+edgewise_library(graph SOURCES graph.cc print.cc verify.cc USES edgewise_base)

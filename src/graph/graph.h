@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/attributes.h"
+#include "base/tensor.h"
+
+namespace edgewise {
+
+using ValueId = int32_t;
+using NodeId = int32_t;
+inline constexpr NodeId kNoNode = -1;
+
+/// real = (stored - zero_point) * scale, with one pair in all or one for each index along `axis`.
+struct Quantization {
+  Floats scales;
+  Ints zero_points;
+  int64_t axis = 0;
+
+  bool operator==(const Quantization&) const = default;
+};
+
+/// A tensor: a graph input, a constant or a node's output. Its shape is fixed. It has no layout,
+/// which is the planner's choice.
+struct Value {
+  TensorType type;
+  NodeId producer = kNoNode;
+  std::optional<Tensor> constant;
+  std::optional<Quantization> quantization;
+};
+
+struct Graph;
+
+struct Node {
+  std::string op;
+  Attributes attributes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  /// The names of the model's nodes that this one stands for.
+  std::vector<std::string> sources;
+  /// Branches or loop bodies. They see only their own inputs.
+  std::vector<std::shared_ptr<const Graph>> subgraphs;
+};
+
+/// A named input or output of a graph.
+struct Port {
+  std::string name;
+  ValueId value = 0;
+};
+
+/// Nodes in an order in which they can run. References stay valid while the graph grows.
+struct Graph {
+  std::deque<Value> values;
+  std::deque<Node> nodes;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+
+  ValueId add_input(std::string name, const TensorType& type);
+  ValueId add_constant(Tensor tensor);
+  /// Appends `node`, with a new value for each of its outputs.
+  const Node& add_node(Node node, std::span<const TensorType> output_types);
+
+  const TensorType& type(ValueId value) const { return values[value].type; }
+  const Shape& shape(ValueId value) const { return type(value).shape; }
+  std::vector<TensorType> types(std::span<const ValueId> ids) const;
+  /// Null unless `value` is a constant.
+  const Tensor* constant(ValueId value) const;
+  /// Null for inputs and constants.
+  const Node* producer(ValueId value) const;
+  /// Null unless an `op` node makes `value`.
+  const Node* producer(ValueId value, std::string_view op) const;
+
+  /// How often each value is read. Being a graph output counts as once.
+  std::vector<int> count_readers() const;
+};
+
+/// A copy with the nodes of `order`, less those that no output needs, and with no unused value.
+Graph without_dead_code(const Graph& graph, std::span<const NodeId> order);
+Graph without_dead_code(const Graph& graph);
+
+/// Throws unless every value is defined once, before it is read.
+void verify_structure(const Graph& graph);
+
+/// One line for each node.
+std::string to_string(const Graph& graph);
+
+}  // namespace edgewise

@@ -1,0 +1,42 @@
+#include "graph/graph.h"
+
+namespace edgewise {
+namespace {
+
+std::string show(const Graph& graph, std::span<const ValueId> values) {
+  std::string text;
+  for (const ValueId value : values) {
+    if (!text.empty()) text += ", ";
+    text += graph.constant(value) != nullptr ? "const " + to_string(graph.type(value))
+                                             : fmt::format("%{}", value);
+  }
+  return text;
+}
+
+void print(const Graph& graph, const std::string& indent, std::string& text) {
+  for (const Port& input : graph.inputs) {
+    text += fmt::format("{}%{} = input '{}' : {}\n", indent, input.value, input.name,
+                        to_string(graph.type(input.value)));
+  }
+  for (const Node& node : graph.nodes) {
+    text += fmt::format("{}{} = {}({}) {{{}}} :", indent, show(graph, node.outputs), node.op,
+                        show(graph, node.inputs), to_string(node.attributes));
+    for (const ValueId output : node.outputs) text += ' ' + to_string(graph.type(output));
+    text += '\n';
+    for (const auto& subgraph : node.subgraphs) print(*subgraph, indent + "  ", text);
+  }
+  for (const Port& output : graph.outputs) {
+    text += fmt::format("{}output '{}' = {}\n", indent, output.name,
+                        show(graph, std::span(&output.value, 1)));
+  }
+}
+
+}  // namespace
+
+std::string to_string(const Graph& graph) {
+  std::string text;
+  print(graph, "", text);
+  return text;
+}
+
+}  // namespace edgewise

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ops/activation.h"
+
+namespace edgewise {
+
+/// NumPy's broadcasting rule. Throws if the shapes do not fit.
+Shape broadcast_shapes(const Shape& a, const Shape& b);
+
+/// Appends nodes to a graph. It checks each against its shape rule and folds constants, so shape
+/// arithmetic and the preparation of weights never become nodes.
+class Builder {
+ public:
+  explicit Builder(Graph& graph) : graph_(graph) {}
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  virtual ~Builder() = default;
+
+  const Graph& graph() const { return graph_; }
+  const TensorType& type(ValueId x) const { return graph_.type(x); }
+  const Shape& shape(ValueId x) const { return graph_.shape(x); }
+  DType dtype(ValueId x) const { return type(x).dtype; }
+
+  /// The source names that new nodes get.
+  void set_sources(std::vector<std::string> sources) { sources_ = std::move(sources); }
+
+  /// Adds a primitive that has one output.
+  ValueId add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes = {});
+  ValueId constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
+  ValueId filled(const TensorType& type, double value);
+
+  virtual ValueId view(ValueId x, const Shape& shape, const Layout& view);
+  ValueId reshape(ValueId x, const Shape& shape);
+  ValueId transpose(ValueId x, const Dims& order);
+  ValueId broadcast(ValueId x, const Shape& shape);
+  ValueId slice(ValueId x, size_t axis, int64_t start, int64_t size, int64_t step = 1);
+
+  ValueId concat(const std::vector<ValueId>& parts, size_t axis);
+  ValueId cast(ValueId x, DType dtype);
+  ValueId activate(ValueId x, const Activation& activation);
+  /// An elementwise primitive, with its operands broadcast to one shape.
+  ValueId elementwise(std::string_view op, std::vector<ValueId> operands);
+  ValueId with_scalar(std::string_view op, ValueId x, double scalar);
+
+ protected:
+  Graph& graph_;
+  std::vector<std::string> sources_;
+};
+
+}  // namespace edgewise

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "ops/window.h"
+
+namespace edgewise {
+
+/// Linear, Conv and ConvTranspose are one contraction, with no, or some, spatial axes:
+///
+///     y = activation(sum(x * weights) + bias + residual)
+///
+///     x         [batch, groups * inputs, spatial...]
+///     weights   [groups, outputs, inputs, taps...]
+///     bias      [groups * outputs]
+///     residual  like y, and optional
+namespace weighted {
+
+inline constexpr size_t kInput = 0;
+inline constexpr size_t kWeights = 1;
+inline constexpr size_t kBias = 2;
+inline constexpr size_t kResidual = 3;
+
+inline bool is(std::string_view op) {
+  return op == "Linear" || op == "Conv" || op == "ConvTranspose";
+}
+
+inline Window window(const Attributes& attributes, const Shape& weights) {
+  return read_window(attributes, weights.from(3));
+}
+
+}  // namespace weighted
+
+/// Attention is softmax(scale * queries * keys^T + mask) * values, for each item of a batch:
+///
+///     queries  [batch, m, depth]
+///     keys     [batch, n, depth]
+///     values   [batch, n, width]
+///     mask     [batch, m, n], and optional
+namespace attention {
+
+inline constexpr size_t kQueries = 0;
+inline constexpr size_t kKeys = 1;
+inline constexpr size_t kValues = 2;
+inline constexpr size_t kMask = 3;
+
+}  // namespace attention
+
+}  // namespace edgewise

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "base/attributes.h"
+
+namespace edgewise {
+
+struct Tap {
+  int64_t index = 0;
+  double weight = 0;
+};
+using Taps = InlineVector<Tap, 4>;
+
+/// The attributes of Resize: ONNX's, plus the output "shape" and the "scales" of all axes.
+class Resize {
+ public:
+  /// Throws if a mode is unknown.
+  explicit Resize(const Attributes& attributes);
+
+  /// The input positions along `axis` whose weighted sum is position `output`.
+  Taps taps(size_t axis, int64_t output, int64_t input_size) const;
+  bool is_nearest() const { return mode_ == "nearest"; }
+
+ private:
+  float coordinate(size_t axis, int64_t output, int64_t input_size) const;
+  int64_t nearest(float coordinate) const;
+  double cubic_weight(double distance) const;
+
+  const Ints& shape_;
+  const Floats& scales_;
+  std::string_view mode_;
+  std::string_view transform_;
+  std::string_view rounding_;
+  double cubic_a_;
+  bool exclude_outside_;
+};
+
+}  // namespace edgewise

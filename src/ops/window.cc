@@ -1,0 +1,68 @@
+#include "ops/window.h"
+
+namespace edgewise {
+
+int64_t Slide::output_size(int64_t input_size, bool ceil_mode) const {
+  require(pad_before >= 0 && pad_after >= 0, "pads must not be negative");
+  const int64_t padded = input_size + pad_before + pad_after;
+  const int64_t room = padded - reach() + (ceil_mode ? stride - 1 : 0);
+  require(room >= 0, "a window of {} does not fit an input of {}; use a larger input", reach(),
+          padded);
+  const int64_t count = room / stride + 1;
+  const bool last_starts_outside = source(count - 1, 0) >= input_size;
+  return ceil_mode && last_starts_outside ? count - 1 : count;
+}
+
+int64_t Slide::transposed_output_size(int64_t input_size) const {
+  const int64_t count = (input_size - 1) * stride + reach() - pad_before - pad_after;
+  require(count > 0, "the pads leave no output");
+  return count;
+}
+
+Window read_window(const Attributes& attributes, std::span<const int64_t> kernel_shape) {
+  constexpr int64_t kLimit = 1 << 24;
+  const size_t rank = kernel_shape.size();
+  const auto read = [&](std::string_view name, size_t per_axis, size_t i, int64_t fallback,
+                        int64_t least) {
+    if (!attributes.has(name)) return fallback;
+    const Ints& values = attributes.ints(name);
+    require(values.size() == per_axis * rank, "'{}' has {} values, but needs {}", name,
+            values.size(), per_axis * rank);
+    require(values[i] >= least && values[i] <= kLimit, "'{}' holds {}, which is out of range", name,
+            values[i]);
+    return values[i];
+  };
+  Window window;
+  for (size_t i = 0; i < rank; ++i) {
+    require(kernel_shape[i] >= 1 && kernel_shape[i] <= kLimit, "kernel size {} is out of range",
+            kernel_shape[i]);
+    window.push_back({kernel_shape[i], read("strides", 1, i, 1, 1), read("dilations", 1, i, 1, 1),
+                      read("pads", 2, i, 0, -kLimit), read("pads", 2, rank + i, 0, -kLimit)});
+  }
+  return window;
+}
+
+void write_window(const Window& window, Attributes& attributes) {
+  Ints strides, dilations, pads;
+  for (const Slide& slide : window) {
+    strides.push_back(slide.stride);
+    dilations.push_back(slide.dilation);
+    pads.push_back(slide.pad_before);
+  }
+  for (const Slide& slide : window) pads.push_back(slide.pad_after);
+  attributes.set("strides", std::move(strides));
+  attributes.set("dilations", std::move(dilations));
+  attributes.set("pads", std::move(pads));
+}
+
+Shape windowed_shape(const Shape& input, int64_t channels, const Window& window, bool ceil_mode) {
+  require(input.size() == window.size() + 2, "the input needs {} dimensions, but has {}",
+          window.size() + 2, input.size());
+  Shape shape = {input[0], channels};
+  for (size_t i = 0; i < window.size(); ++i) {
+    shape.push_back(window[i].output_size(input[i + 2], ceil_mode));
+  }
+  return shape;
+}
+
+}  // namespace edgewise
