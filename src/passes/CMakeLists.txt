@@ -1,0 +1,3 @@
+edgewise_library(passes
+  SOURCES attention.cc expand.cc fuse.cc pipeline.cc recognise.cc rewriter.cc views.cc
+  USES edgewise_ops)

@@ -1,0 +1,47 @@
+#include "passes/pipeline.h"
+
+#include "ops/interpret.h"
+#include "passes/rules.h"
+
+namespace edgewise {
+namespace {
+
+using namespace rules;
+
+/// Every pass merges views, since any rule may leave one on top of another.
+Pass pass(std::string_view name, std::vector<Rule> list) {
+  list.emplace_back(merge_views);
+  return {name, [list](Graph graph) { return rewrite(std::move(graph), list); }};
+}
+
+Graph merge_attention_inputs(Graph graph) {
+  const std::array<Rule, 2> list = {merge_projections(graph), merge_views};
+  return rewrite(std::move(graph), list);
+}
+
+}  // namespace
+
+std::span<const Pass> canonical_passes() {
+  static const Pass passes[] = {
+      pass("fold_pads", {fold_pad}),
+      pass("erase_views", {pointwise_to_linear, upsample_to_view, hoist_elementwise}),
+      pass("recognise", {recognise_activation, recognise_layer_norm, recognise_attention}),
+      pass("erase_views", {hoist_elementwise}),
+      pass("fuse", {fold_affine, fuse_residual, fuse_activation}),
+      {"merge_projections", merge_attention_inputs},
+      pass("batch_heads", {batch_heads}),
+      pass("expand", {pad_to_concat, transposed_to_conv}),
+      pass("erase_views", {pointwise_to_linear}),
+  };
+  return passes;
+}
+
+Graph canonicalize(Graph graph) {
+  for (const Pass& pass : canonical_passes()) {
+    graph = pass.run(std::move(graph));
+    in_context(fmt::format("internal error in pass '{}'", pass.name), [&] { verify(graph); });
+  }
+  return graph;
+}
+
+}  // namespace edgewise

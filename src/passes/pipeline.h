@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace edgewise {
+
+struct Pass {
+  std::string_view name;
+  std::function<Graph(Graph)> run;
+};
+
+/// The passes that erase a model's spelling, in order. A pass may occur more than once.
+std::span<const Pass> canonical_passes();
+
+/// Runs them all, with the verifier after each.
+Graph canonicalize(Graph graph);
+
+}  // namespace edgewise

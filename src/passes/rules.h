@@ -1,0 +1,47 @@
+#pragma once
+
+#include "passes/rewriter.h"
+
+namespace edgewise::rules {
+
+using Result = std::optional<ValueId>;
+
+// views.cc
+/// A view of a view is one view.
+Result merge_views(Rewriter& r, const Node& node);
+/// f(view(x)) becomes view(f(x)), which brings f next to the node that makes x and lets the views
+/// before and after f cancel.
+Result hoist_elementwise(Rewriter& r, const Node& node);
+/// A 1x1 convolution is a Linear between two views.
+Result pointwise_to_linear(Rewriter& r, const Node& node);
+/// Nearest-neighbour enlargement by whole factors is a broadcast.
+Result upsample_to_view(Rewriter& r, const Node& node);
+
+// recognise.cc
+/// SiLU, hard-swish and both GELUs, however their factors are grouped.
+Result recognise_activation(Rewriter& r, const Node& node);
+Result recognise_layer_norm(Rewriter& r, const Node& node);
+
+// attention.cc
+Result recognise_attention(Rewriter& r, const Node& node);
+/// A Concat of branches that each compute one head becomes one batched node.
+Result batch_heads(Rewriter& r, const Node& node);
+/// Linears that read one input and feed attention become one Linear. `graph` is the one that the
+/// rule will be applied to.
+Rule merge_projections(const Graph& graph);
+
+// fuse.cc
+/// Zero padding joins the window of a convolution or an average pool.
+Result fold_pad(Rewriter& r, const Node& node);
+/// A scale or shift for each channel, which is what BatchNorm is, joins weights and bias.
+Result fold_affine(Rewriter& r, const Node& node);
+Result fuse_residual(Rewriter& r, const Node& node);
+Result fuse_activation(Rewriter& r, const Node& node);
+
+// expand.cc
+/// A Pad that nothing absorbed is a Concat, which its producer can write into.
+Result pad_to_concat(Rewriter& r, const Node& node);
+/// A transposed convolution is a convolution that gives all sub-pixel phases, and a shuffle.
+Result transposed_to_conv(Rewriter& r, const Node& node);
+
+}  // namespace edgewise::rules

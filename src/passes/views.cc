@@ -1,0 +1,79 @@
+#include "ops/op.h"
+#include "ops/product.h"
+#include "ops/resize.h"
+#include "passes/rules.h"
+
+namespace edgewise::rules {
+
+Result merge_views(Rewriter& r, const Node& node) {
+  if (node.op != "View") return std::nullopt;
+  return r.view(node.inputs[0], r.shape(node.outputs[0]), view_of(node.attributes));
+}
+
+Result hoist_elementwise(Rewriter& r, const Node& node) {
+  if (find_op(node.op).axes != AxisRule::kElementwise) return std::nullopt;
+
+  // Follow the operand that is computed last, since only that one can absorb this node.
+  std::optional<Viewed> leader;
+  for (const ValueId input : node.inputs) {
+    const Viewed operand = r.viewed(input);
+    const bool whole =
+        operand.view.is_permutation() && operand.view.count() == r.type(operand.root).count();
+    if (r.known(input) != nullptr || !whole) continue;
+    if (!leader || r.position(operand.root) > r.position(leader->root)) leader = operand;
+  }
+  const Shape& shape = r.shape(node.outputs[0]);
+  if (!leader || (leader->view.is_identity() && r.shape(leader->root) == shape)) {
+    return std::nullopt;
+  }
+
+  const Layout back = leader->view.inverse();
+  std::vector<ValueId> inputs;
+  for (const ValueId input : node.inputs) {
+    const Layout view = r.known(input) != nullptr ? r.known(input)->layout() : r.viewed(input).view;
+    if (!view.through(back)) return std::nullopt;
+    inputs.push_back(r.view(input, r.shape(leader->root), back));
+  }
+  return r.view(r.add(node.op, inputs, node.attributes), shape, leader->view);
+}
+
+Result pointwise_to_linear(Rewriter& r, const Node& node) {
+  if (node.op != "Conv" || node.inputs.size() > weighted::kResidual) return std::nullopt;
+  const Shape& w = r.shape(node.inputs[weighted::kWeights]);
+  const Window window = weighted::window(node.attributes, w);
+  const auto is_point = [](const Slide& slide) { return slide.size == 1 && !slide.is_padded(); };
+  if (w[0] != 1 || !std::ranges::all_of(window, is_point)) return std::nullopt;
+
+  const Shape& y = r.shape(node.outputs[0]);
+  ValueId x = node.inputs[weighted::kInput];
+  for (size_t i = 0; i < window.size(); ++i) x = r.slice(x, i + 2, 0, y[i + 2], window[i].stride);
+  const Dims order = channels_last_order(y.size());
+  Attributes attributes;
+  Activation::fused_in(node.attributes).fuse_into(attributes);
+  const ValueId rows = r.add(
+      "Linear",
+      {r.reshape(r.transpose(x, order), {element_count(y) / w[1], w[2]}),
+       r.reshape(node.inputs[weighted::kWeights], {1, w[1], w[2]}), node.inputs[weighted::kBias]},
+      attributes);
+  return r.transpose(r.reshape(rows, permuted(y, order)), inverse_permutation(order));
+}
+
+Result upsample_to_view(Rewriter& r, const Node& node) {
+  if (node.op != "Resize" || !Resize(node.attributes).is_nearest()) return std::nullopt;
+  const Resize resize(node.attributes);
+  const Shape &from = r.shape(node.inputs[0]), &to = r.shape(node.outputs[0]);
+  if (2 * from.size() > kMaxModes) return std::nullopt;
+  const Dims strides = row_major_strides(from);
+  Modes modes;
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (to[axis] % from[axis] != 0) return std::nullopt;
+    const int64_t factor = to[axis] / from[axis];
+    for (int64_t i = 0; i < to[axis]; ++i) {
+      if (resize.taps(axis, i, from[axis])[0].index != i / factor) return std::nullopt;
+    }
+    modes.append(std::array{Mode{from[axis], strides[axis]}, Mode{factor, 0}});
+  }
+  return r.view(node.inputs[0], to, Layout(modes));
+}
+
+}  // namespace edgewise::rules
