@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "program/program.h"
+#include "program/weight.h"
+
+namespace edgewise {
+
+/// The memory that one task works on.
+struct Call {
+  /// The start of each operand's buffer: the step's inputs, then its outputs.
+  std::span<std::byte* const> buffers;
+  /// The thread's own, aligned to kAlignment. Nothing in it survives a task.
+  std::byte* scratch;
+
+  template <typename T = float>
+  T* operand(size_t i) const {
+    return reinterpret_cast<T*>(buffers[i]);
+  }
+  template <typename T = float>
+  T* output() const {
+    return operand<T>(buffers.size() - 1);
+  }
+};
+
+/// A step that is ready to run, as tasks that any threads may take in any order. Results do not
+/// depend on how many tasks there are.
+class Job {
+ public:
+  virtual ~Job() = default;
+
+  virtual int64_t tasks() const = 0;
+  virtual int64_t scratch_bytes() const { return 0; }
+  /// Does not allocate. It throws only for bad data, such as an index that is out of range.
+  virtual void run(const Call& call, int64_t task) const = 0;
+};
+
+/// A node in need of a kernel. Operands are row-major, and constants are in Space::kWeights.
+struct Request {
+  Step step;
+  /// For each input, the dense layouts closest to those in which it may arrive.
+  std::vector<std::vector<Layout>> offers;
+};
+
+/// One way to compute a node. The step's layouts are those that its kernel likes best.
+struct Candidate {
+  Step step;
+  /// Inputs whose memory the output may take over, if their layouts are the same.
+  std::vector<size_t> overwritable;
+  /// Makes the packed form of the input that has a packed shape, if padding and moving do not.
+  WeightTransform transform;
+};
+
+/// A processor and its kernels, as the planner and the executor see them.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Target target() const = 0;
+  /// At least one for any primitive but View and Concat, which the planner turns into Copy steps.
+  virtual std::vector<Candidate> candidates(const Request& request) const = 0;
+  /// A model of the step's time on one thread, in nanoseconds. Empty if its kernel cannot take
+  /// the step as it is, which is how the planner learns what other layouts are acceptable.
+  virtual std::optional<double> estimate(const Step& step) const = 0;
+  /// Throws where estimate() is empty.
+  virtual std::unique_ptr<Job> bind(const Step& step, int threads) const = 0;
+};
+
+}  // namespace edgewise

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "program/step.h"
+
+namespace edgewise {
+
+/// What a program was planned for. Only a backend with the same target can run it.
+struct Target {
+  std::string cpu;
+  /// Changes whenever a kernel's name, packing or accepted layouts change.
+  int64_t kernel_set = 0;
+
+  bool operator==(const Target&) const = default;
+};
+
+/// A model as a flat list of steps over one arena. It serves any number of threads.
+struct Program {
+  Target target;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<Step> steps;
+  int64_t arena_bytes = 0;
+  /// The most that is ever alive at once, which no placement can go below.
+  int64_t peak_live_bytes = 0;
+  /// Packed weights, aligned to kAlignment.
+  std::vector<Bytes> weights;
+};
+
+inline TensorType type_of(const TensorInfo& info) { return {info.dtype, Shape(info.shape)}; }
+
+}  // namespace edgewise
