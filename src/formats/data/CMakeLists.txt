@@ -1,0 +1,10 @@
+edgewise_library(data
+  SOURCES labels.cc npy.cc output_folder.cc raw.cc text_file.cc
+  USES edgewise_base)
+
+if(EDGEWISE_CLI)
+  edgewise_library(image
+    SOURCES exif.cc image.cc jpeg_decoder.cc png_decoder.cc preprocess.cc resize.cc
+    USES edgewise_base
+    PRIVATELY_USES JPEG::JPEG PNG::PNG)
+endif()

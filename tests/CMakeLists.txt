@@ -1,0 +1,16 @@
+# One executable, with a test file for each source file that it mirrors.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(edgewise_tests ${sources})
+target_include_directories(edgewise_tests PRIVATE .)
+target_link_libraries(edgewise_tests PRIVATE
+  edgewise_data edgewise_exec edgewise_onnx edgewise_passes edgewise_plan
+  GTest::gmock GTest::gtest_main)
+
+# Shards keep all cores busy without starting a process, or an emulator, for every test.
+set(shards 4)
+foreach(shard RANGE 1 ${shards})
+  math(EXPR index "${shard} - 1")
+  add_test(NAME shard_${shard} COMMAND edgewise_tests --gtest_brief=1)
+  set_tests_properties(shard_${shard} PROPERTIES
+    ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}")
+endforeach()
