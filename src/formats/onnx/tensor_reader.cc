@@ -21,7 +21,10 @@ enum TensorField : uint8_t {
 
 std::pair<std::string, std::string> read_entry(Message message) {
   std::pair<std::string, std::string> entry;
-  while (message.next()) (message.field() == 1 ? entry.first : entry.second) = message.bytes();
+  while (message.next()) {
+    std::string& part = message.field() == 1 ? entry.first : entry.second;
+    part = message.bytes();
+  }
   return entry;
 }
 
