@@ -34,7 +34,7 @@ bool is_ordinary(std::string_view name) {
 
 std::string simplified(std::string_view name) {
   const auto is_unsafe = [](char c) {
-    return !((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9'));
+    return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9');
   };
   std::string safe(name.substr(0, kMaxNameBytes));
   std::replace_if(safe.begin(), safe.end(), is_unsafe, '_');
