@@ -21,14 +21,21 @@ def cli_path():
 
 @pytest.fixture(scope="session")
 def cli(cli_path):
-    """Runs the command, checks its exit code, and returns the finished process."""
+    """Runs the command, checks that it exits with `code` (or one of them), and returns it."""
 
     def cli(*args, code=0, **options):
         command = [str(part) for part in (cli_path, *args)]
         result = subprocess.run(
             command, capture_output=True, encoding="utf-8", errors="replace", timeout=300, **options
         )
-        assert result.returncode == code, f"{shlex.join(command)}\n{result.stdout}{result.stderr}"
+        codes = code if isinstance(code, tuple) else (code,)
+        assert result.returncode in codes, f"{shlex.join(command)}\n{result.stdout}{result.stderr}"
         return result
 
     return cli
+
+
+@pytest.fixture(scope="session")
+def files_under():
+    """Takes a snapshot of a folder, to show that a failure changed nothing in it."""
+    return lambda folder: {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}

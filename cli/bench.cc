@@ -1,0 +1,95 @@
+#include <sys/resource.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "commands.h"
+#include "console.h"
+#include "inputs.h"
+#include "model.h"
+#include "report/statistics.h"
+
+namespace edgewise::cli {
+namespace {
+
+struct BenchResult {
+  int threads = 0;
+  double load_ms = 0;
+  double first_run_ms = 0;
+  Summary latency_ms;
+  int64_t peak_rss_bytes = 0;
+};
+
+int64_t peak_rss_bytes() {
+  // getrusage() is second best: its peak includes the process that forked this one.
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    constexpr std::string_view kField = "VmHWM:";
+    if (line.starts_with(kField)) return std::stoll(line.substr(kField.size())) * 1024;
+  }
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return int64_t{usage.ru_maxrss} * 1024;
+}
+
+std::vector<double> time_runs(Session& session, const Inputs& inputs, int runs) {
+  std::vector<double> samples(runs);
+  Stopwatch stopwatch;
+  for (double& sample : samples) {
+    session.run(inputs.views());
+    sample = stopwatch.lap();
+  }
+  return samples;
+}
+
+Json result_json(const BenchResult& result) {
+  const Summary& latency = result.latency_ms;
+  return {{"threads", result.threads},
+          {"load_ms", result.load_ms},
+          {"first_run_ms", result.first_run_ms},
+          {"latency_ms",
+           {{"count", latency.count},
+            {"min", latency.min},
+            {"p10", latency.p10},
+            {"p50", latency.p50},
+            {"p90", latency.p90},
+            {"max", latency.max},
+            {"mean", latency.mean}}},
+          {"peak_rss_bytes", result.peak_rss_bytes}};
+}
+
+void print_result(const BenchResult& result, const Inputs& inputs) {
+  const Summary& latency = result.latency_ms;
+  fmt::print("inputs     {}\n", describe(inputs.infos()));
+  fmt::print("threads    {}\n", result.threads);
+  fmt::print("load       {:.3f} ms\n", result.load_ms);
+  fmt::print("first run  {:.3f} ms\n", result.first_run_ms);
+  fmt::print("latency    {:.3f} ms (p50 of {} runs)\n", latency.p50, latency.count);
+  fmt::print("           min {:.3f}, p10 {:.3f}, mean {:.3f}, p90 {:.3f}, max {:.3f}\n",
+             latency.min, latency.p10, latency.mean, latency.p90, latency.max);
+  fmt::print("peak RSS   {:.1f} MB\n", result.peak_rss_bytes / 1e6);
+}
+
+}  // namespace
+
+void execute(const BenchCommand& command) {
+  LoadedModel model = load_model(command.model, command.session);
+  const Inputs inputs(model.session, command.inputs, IfMissing::kRandom);
+  model.prepare(inputs.views());
+
+  BenchResult result{.threads = model.session.threads(), .load_ms = model.load_ms};
+  result.first_run_ms = time_runs(model.session, inputs, 1).front();
+  time_runs(model.session, inputs, command.warmup);
+  result.latency_ms = summarize(time_runs(model.session, inputs, command.runs));
+  result.peak_rss_bytes = peak_rss_bytes();
+
+  if (command.json) {
+    print_json(result_json(result));
+  } else {
+    print_result(result, inputs);
+  }
+}
+
+}  // namespace edgewise::cli

@@ -1,0 +1,35 @@
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "base/error.h"
+#include "command_line.h"
+#include "flag_values.h"
+
+namespace {
+
+enum ExitCode : uint8_t { kDone = 0, kBadInput = 1, kBadUsage = 2 };
+
+int report(ExitCode code, const char* message) {
+  std::fprintf(stderr, "edgewise: error: %s\n", message);
+  if (code == kBadUsage) std::fputs("Add --help for the flags and an example.\n", stderr);
+  return code;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk.
+  try {
+    edgewise::cli::parse_command_line(argc, argv)();
+    edgewise::require(std::fflush(stdout) == 0, "cannot write to standard output");
+    return kDone;
+  } catch (const edgewise::cli::UsageError& error) {
+    return report(kBadUsage, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(kBadInput, "out of memory");
+  } catch (const std::exception& error) {
+    return report(kBadInput, error.what());
+  }
+}

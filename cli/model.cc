@@ -1,0 +1,43 @@
+#include "model.h"
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "console.h"
+
+namespace edgewise::cli {
+
+Shapes named_shapes(const ModelFlags& model) {
+  Shapes shapes = model.shapes;
+  auto unnamed = shapes.extract("");
+  if (unnamed.empty()) return shapes;
+
+  const Session session(model.path, {.threads = 1, .on_notice = [](std::string_view) {}});
+  require(session.inputs().size() == 1 && shapes.empty(),
+          "give one --shape NAME=SIZES for each input to fix; the model takes {}",
+          describe(session.inputs()));
+  return {{session.inputs().front().name, unnamed.mapped()}};
+}
+
+void LoadedModel::prepare(std::span<const TensorView> inputs) {
+  const Stopwatch stopwatch;
+  session.prepare(inputs);
+  load_ms += stopwatch.milliseconds();
+}
+
+LoadedModel load_model(const ModelFlags& model, SessionOptions options) {
+  options.shapes = named_shapes(model);
+  options.on_notice = notice;
+  const Stopwatch stopwatch;
+  return {Session(model.path, options), stopwatch.milliseconds()};
+}
+
+std::string describe(std::span<const TensorInfo> tensors) {
+  std::string text;
+  for (const TensorInfo& tensor : tensors) {
+    if (!text.empty()) text += ", ";
+    text += fmt::format("'{}' {}", printable(tensor.name), to_string(type_of(tensor)));
+  }
+  return text.empty() ? "nothing" : text;
+}
+
+}  // namespace edgewise::cli

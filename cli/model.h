@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "base/shape.h"
+#include "commands.h"
+
+namespace edgewise::cli {
+
+/// The shapes, each under the name of its input. One without a name costs a look at the model.
+Shapes named_shapes(const ModelFlags& model);
+
+/// A session, with the time it took to be ready.
+struct LoadedModel {
+  Session session;
+  double load_ms = 0;
+
+  /// Plans for the shapes of `inputs`, if they were dynamic. That counts as loading.
+  void prepare(std::span<const TensorView> inputs);
+};
+
+LoadedModel load_model(const ModelFlags& model, SessionOptions options);
+
+inline TensorType type_of(const TensorInfo& info) { return {info.dtype, Shape(info.shape)}; }
+
+/// "'x' float32[1,3], 'mask' bool[1]".
+std::string describe(std::span<const TensorInfo> tensors);
+
+}  // namespace edgewise::cli

@@ -1,0 +1,119 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "commands.h"
+#include "console.h"
+#include "inputs.h"
+#include "model.h"
+#include "top_k.h"
+
+namespace edgewise::cli {
+namespace {
+
+constexpr int kDefaultTopK = 5;
+
+struct RunResult {
+  std::span<const TensorView> outputs;
+  std::vector<std::string> files;  // One for each output, or none.
+  std::optional<Ranking> ranking;
+  double load_ms = 0;
+  double latency_ms = 0;
+  int threads = 0;
+};
+
+std::vector<std::string> write_outputs(std::span<const TensorView> outputs,
+                                       const RunCommand& command) {
+  OutputFolder folder(std::filesystem::path(command.output_dir) / "Result_0",
+                      command.output_format);
+  std::vector<std::string> files;
+  for (const TensorView& output : outputs) files.push_back(folder.add(output).string());
+  folder.commit();
+  return files;
+}
+
+Json ranking_json(const Ranking& ranking) {
+  Json classes = Json::array();
+  for (size_t item = 0; item < ranking.items.size(); ++item) {
+    for (const RankedClass& entry : ranking.items[item]) {
+      classes.push_back({{"output", ranking.output},
+                         {"item", item},
+                         {"index", entry.index},
+                         {"label", entry.label},
+                         {"score", entry.score},
+                         {"probability", entry.probability}});
+    }
+  }
+  return classes;
+}
+
+Json result_json(const RunResult& result) {
+  Json json = {{"outputs", Json::array()}};
+  for (size_t i = 0; i < result.outputs.size(); ++i) {
+    const TensorView& output = result.outputs[i];
+    json["outputs"].push_back({{"name", output.name},
+                               {"dtype", name_of(output.dtype)},
+                               {"shape", std::vector(output.shape.begin(), output.shape.end())},
+                               {"file", result.files.empty() ? Json() : Json(result.files[i])}});
+  }
+  if (result.ranking) json["top_k"] = ranking_json(*result.ranking);
+  json["load_ms"] = result.load_ms;
+  json["latency_ms"] = result.latency_ms;
+  json["threads"] = result.threads;
+  return json;
+}
+
+void print_ranking(const Ranking& ranking) {
+  for (size_t item = 0; item < ranking.items.size(); ++item) {
+    fmt::print("\n");
+    if (ranking.items.size() > 1) fmt::print("item {}\n", item);
+    for (const RankedClass& entry : ranking.items[item]) {
+      const std::string value = std::isnan(entry.probability)
+                                    ? fmt::format("{}", entry.score)
+                                    : fmt::format("{:.2f}%", 100 * entry.probability);
+      const std::string name = entry.label.empty() ? "" : printable(entry.label) + "  ";
+      fmt::print("{:>8}  {}(class {})\n", value, name, entry.index);
+    }
+  }
+}
+
+void print_result(const RunResult& result) {
+  for (size_t i = 0; i < result.outputs.size(); ++i) {
+    const TensorView& output = result.outputs[i];
+    fmt::print("{}: {}{}{}\n", printable(output.name), name_of(output.dtype),
+               to_string(output.shape),
+               result.files.empty() ? "" : " -> " + printable(result.files[i]));
+  }
+  if (result.ranking) print_ranking(*result.ranking);
+  fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {} thread{})\n", result.load_ms,
+             result.latency_ms, result.threads, result.threads == 1 ? "" : "s");
+}
+
+}  // namespace
+
+void execute(const RunCommand& command) {
+  LoadedModel model = load_model(command.model, command.session);
+  const Inputs inputs(model.session, command.inputs, IfMissing::kFail);
+  model.prepare(inputs.views());
+
+  RunResult result{.load_ms = model.load_ms, .threads = model.session.threads()};
+  const Stopwatch stopwatch;
+  result.outputs = model.session.run(inputs.views());
+  result.latency_ms = stopwatch.milliseconds();
+
+  // Ranking can fail, so it comes before anything is written.
+  if (command.top_k || !command.labels.empty()) {
+    result.ranking =
+        rank_classes(result.outputs, command.labels, command.top_k.value_or(kDefaultTopK));
+  }
+  if (!command.output_dir.empty()) result.files = write_outputs(result.outputs, command);
+
+  if (command.json) {
+    print_json(result_json(result));
+  } else {
+    print_result(result);
+  }
+}
+
+}  // namespace edgewise::cli

@@ -1,0 +1,149 @@
+"""Bad input gives exit code 1 and a message with the cause, and no file is made or harmed."""
+
+import resource
+
+import numpy as np
+import pytest
+
+from models import Graph
+
+X = np.linspace(-1, 1, 128, dtype=np.float32).reshape(2, 64)
+COMMANDS = ["compile", "run", "bench", "inspect"]
+
+
+@pytest.fixture
+def model(tmp_path):
+    weights = np.random.default_rng(0).standard_normal((64, 256), np.float32)
+    g = Graph(x=X.shape)
+    return g.save(tmp_path / "model.onnx", g("Relu", g("MatMul", "x", weights), name="y"))
+
+
+@pytest.fixture
+def container(cli, tmp_path, model):
+    """A good container, and beside it a good input and the result of running them."""
+    np.save(tmp_path / "x.npy", X)
+    cli("compile", model, "-o", tmp_path / "model.ewm")
+    cli("run", "model.ewm", "--input", "x.npy", "--output-dir", "out", cwd=tmp_path)
+    return tmp_path / "model.ewm"
+
+
+@pytest.fixture
+def refusal(cli, tmp_path, container, files_under):
+    """Runs a command that must fail, aimed at the earlier outputs. Returns its message."""
+
+    def refusal(command, model, *flags, **options):
+        usual = {"compile": ["-o", container], "run": ["--input", "x.npy", "--output-dir", "out"]}
+        before = files_under(tmp_path)
+        flags = flags or usual.get(command, [])
+        result = cli(command, model, *flags, code=1, cwd=tmp_path, **options)
+        assert result.stdout == ""
+        assert files_under(tmp_path) == before
+        return result.stderr
+
+    return refusal
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda file, good: None, "No such file"),
+        (lambda file, good: file.mkdir(), "folder"),
+        (lambda file, good: file.touch(), "empty"),
+        (lambda file, good: file.write_bytes(good[:30]), "truncated"),
+        (lambda file, good: file.write_bytes(good[: len(good) // 2]), "truncated"),
+        (lambda file, good: file.write_text("<html>Not found</html>"), "not an ONNX"),
+    ],
+    ids=["missing", "folder", "empty", "stump", "half", "text"],
+)
+def test_a_file_that_is_no_model(refusal, tmp_path, model, command, write, cause):
+    write(tmp_path / "bad.onnx", model.read_bytes())
+    message = refusal(command, "bad.onnx")
+    assert "bad.onnx" in message
+    assert cause in message
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_all_unsupported_operators_are_listed_with_their_nodes(refusal, tmp_path, command):
+    g = Graph(x=X.shape)
+    y = g("Frobnicate", g("Relu", g("Twiddle", "x", name="early")), name="late")
+    y = g("Relu", y, name="lookalike", domain="com.example")
+    message = refusal(command, g.save(tmp_path / "odd.onnx", y))
+    for word in ("Twiddle", "early", "Frobnicate", "late", "com.example", "lookalike"):
+        assert word in message
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [(X.T, "float32[64,2]"), (X[0], "float32[64]"), (X.astype(np.int64), "int64[2,64]")],
+)
+def test_an_input_of_the_wrong_shape_or_type(refusal, tmp_path, container, array, cause):
+    np.save(tmp_path / "x.npy", array)
+    message = refusal("run", container)
+    for word in ("x.npy", "'x'", cause, "float32[2,64]"):
+        assert word in message
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--shape x=3,64", "[2,64]"),
+        ("--shape x=2,64,1", "[2,64]"),
+        ("--shape nothing=2,64", "nothing"),
+        ("--cpu z80", "z80"),
+    ],
+)
+def test_options_that_do_not_fit_the_model(refusal, model, container, flags, cause):
+    assert cause in refusal("compile", model, "-o", container, *flags.split())
+
+
+def test_a_container_is_not_created_by_a_failure(refusal, tmp_path, model):
+    (tmp_path / "bad.onnx").write_bytes(model.read_bytes()[:-100])
+    assert "bad.onnx" in refusal("compile", "bad.onnx", "-o", "new.ewm")
+    assert "nowhere" in refusal("compile", model, "-o", "nowhere/new.ewm")
+
+
+@pytest.mark.parametrize("command", ["compile", "run"])
+def test_running_out_of_room(refusal, model, command):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    assert "File too large" in refusal(command, model, preexec_fn=limit_file_size)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_truncated_container(refusal, tmp_path, container, command):
+    good = container.read_bytes()
+    for size in (12, 100, len(good) // 2, len(good) - 1):
+        (tmp_path / "bad.ewm").write_bytes(good[:size])
+        message = refusal(command, "bad.ewm")
+        assert "bad.ewm" in message
+        assert "truncated" in message
+
+
+def test_damaged_weights(refusal, tmp_path, container):
+    data = bytearray(container.read_bytes())
+    data[len(data) // 2] ^= 1  # The weights are most of the file.
+    (tmp_path / "bad.ewm").write_bytes(data)
+    message = refusal("run", "bad.ewm")
+    assert "bad.ewm" in message
+    assert "damaged" in message
+
+
+def test_no_damaged_byte_changes_a_result(cli, tmp_path, container):
+    """A change is refused, unless it is in padding or in a part that the run does not read."""
+    good = container.read_bytes()
+    result = tmp_path / "out/Result_0/y.raw"
+    expected = result.read_bytes()
+    ends = [*range(128), *range(128, 2048, 29), *range(len(good) - 2048, len(good), 29)]
+    refused = 0
+    for position in [*ends, *range(2048, len(good), 1021)]:
+        data = bytearray(good)
+        data[position] ^= 0x55
+        (tmp_path / "bad.ewm").write_bytes(data)
+        flags = ["--input", "x.npy", "--output-dir", "out"]
+        run = cli("run", "bad.ewm", *flags, code=(0, 1), cwd=tmp_path)
+        assert result.read_bytes() == expected, f"byte {position}"
+        assert run.returncode == 0 or "bad.ewm" in run.stderr
+        refused += run.returncode
+    assert refused > 64
