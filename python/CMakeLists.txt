@@ -1,0 +1,21 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(edgewise_python NB_SUPPRESS_WARNINGS NOMINSIZE
+  arrays.cc module.cc options.cc shared_session.cc text.cc)
+target_link_libraries(edgewise_python PRIVATE edgewise_api)
+set_target_properties(edgewise_python PROPERTIES OUTPUT_NAME _core
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/edgewise)
+
+if(SKBUILD)
+  install(TARGETS edgewise_python LIBRARY DESTINATION edgewise)
+else()
+  # Completes the package in the build folder, so that PYTHONPATH can point there.
+  file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+       edgewise/*.py edgewise/*.pyi edgewise/py.typed)
+  foreach(file ${package_files})
+    configure_file(${file} ${file} COPYONLY)
+  endforeach()
+endif()

@@ -1,0 +1,15 @@
+"""Compile ONNX models and run them.
+
+>>> import edgewise as ew
+>>> ew.compile("model.onnx", "model.ewm", shapes={"x": (1, 3, 224, 224)})
+>>> outputs = ew.Session("model.ewm").run({"x": array})
+"""
+
+from edgewise import _core
+from edgewise._compile import compile
+from edgewise._core import Error
+from edgewise._session import Session, TensorInfo
+
+__all__ = ["Error", "Session", "TensorInfo", "__version__", "compile"]
+
+__version__: str = _core.version

@@ -1,0 +1,58 @@
+"""Compiling a model into a container."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from edgewise import _core
+from edgewise._types import Shapes, StrPath
+
+
+def compile(
+    model: StrPath,
+    output: StrPath,
+    shapes: Shapes | None = None,
+    *,
+    tune: bool = False,
+    cpus: Sequence[str] | None = None,
+    prefer: Literal["speed", "size"] = "speed",
+    resize: int | tuple[int, int] | None = None,
+    crop: int | tuple[int, int] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    channel_order: Literal["rgb", "bgr"] | None = None,
+) -> None:
+    """Compile an .onnx model, or replan an .ewm. The output appears whole or not at all.
+
+    The arguments from `resize` on are stored for `edgewise run`, which applies them to photos:
+    resize, centre crop, then (pixel / 255 - mean) / std.
+
+    Args:
+        model: The file to read.
+        output: The container to write.
+        shapes: Fixes dynamic input dimensions, by input name.
+        tune: Asks for kernels to be chosen by timing them on this machine.
+        cpus: Instruction sets to store a plan for: "avx512", "avx2", "neon" or "portable". The
+            default is the one that EDGEWISE_CPU names, or else this machine's best.
+        prefer: "size" leaves out algorithms that store a second, larger copy of their weights.
+        resize: The length of the shorter side, or an exact (width, height).
+        crop: The side of a square, or (width, height).
+        mean: One value, or one for each channel in the model's order.
+        std: As `mean`.
+        channel_order: The order that the model expects; "rgb" by default.
+
+    Raises:
+        Error: If the model or an argument is bad or unsupported.
+    """
+    _core.compile(
+        model,
+        output,
+        shapes=shapes,
+        tune=tune,
+        cpus=cpus,
+        prefer=prefer,
+        resize=resize,
+        crop=crop,
+        mean=mean,
+        std=std,
+        channel_order=channel_order,
+    )

@@ -1,0 +1,65 @@
+// edgewise._core. Signatures, defaults and documentation are in the package that wraps it.
+
+#include <nanobind/nanobind.h>
+
+#include <exception>
+
+#include "arrays.h"
+#include "edgewise/edgewise.h"
+#include "gil.h"
+#include "options.h"
+#include "shared_session.h"
+#include "text.h"
+
+namespace edgewise::python {
+namespace {
+
+/// Not nb::exception, which loses a message that quotes a name that is not UTF-8.
+void define_error(nb::module_& module) {
+  PyObject* type = PyErr_NewExceptionWithDoc(
+      "edgewise.Error", "Bad or unsupported input. The message names the cause.",
+      PyExc_RuntimeError, nullptr);
+  if (type == nullptr) nb::raise_python_error();
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& exception, void* python_type) {
+        try {
+          std::rethrow_exception(exception);
+        } catch (const Error& error) {
+          PyErr_SetObject(static_cast<PyObject*>(python_type),
+                          message_to_python(error.what()).ptr());
+        }
+      },
+      type);
+}
+
+void compile_model(nb::handle model, nb::handle output, const nb::kwargs& arguments) {
+  const std::filesystem::path model_path = to_path(model, "model");
+  const std::filesystem::path output_path = to_path(output, "output");
+  const CompileOptions options = to_compile_options(arguments);
+  const ReleasedGil released;
+  compile(model_path, output_path, options);
+}
+
+void define_module(nb::module_& module) {
+  // A session that a daemon thread still holds at exit is no leak worth a warning.
+  nb::set_leak_warnings(false);
+  import_numpy();
+  define_error(module);
+  module.attr("version") = message_to_python(version());
+  // none() lets None through, to be refused with an Error like any other wrong value.
+  module.def("compile", compile_model, nb::arg("model").none(), nb::arg("output").none(),
+             nb::arg("options"));
+  nb::class_<SharedSession>(module, "Session")
+      .def(nb::init<nb::handle, const nb::kwargs&>(), nb::arg("model").none(), nb::arg("options"))
+      .def("run", &SharedSession::run, nb::arg("inputs").none())
+      .def("inputs", &SharedSession::inputs)
+      .def("outputs", &SharedSession::outputs)
+      .def("threads", &SharedSession::threads)
+      .def("plan_json", &SharedSession::plan_json);
+}
+
+}  // namespace
+}  // namespace edgewise::python
+
+NB_MODULE(_core, module) { edgewise::python::define_module(module); }

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <mutex>
+
+#include "edgewise/session.h"
+#include "gil.h"
+
+namespace edgewise::python {
+
+namespace nb = nanobind;
+
+/// A Session that speaks in Python objects, and that Python threads may share.
+class SharedSession {
+ public:
+  SharedSession(nb::handle model, const nb::kwargs& options);
+
+  nb::dict run(nb::handle inputs);
+  /// Lists of (name, dtype, shape), with None for an open dimension.
+  nb::list inputs();
+  nb::list outputs();
+  int threads() const { return session_.threads(); }
+  nb::str plan_json();
+
+ private:
+  /// Calls `body` with the session to itself and without the GIL. No thread may wait for the
+  /// mutex while it has the GIL, because the mutex's holder takes the GIL to print notices.
+  template <typename Body>
+  auto exclusively(const Body& body) {
+    const ReleasedGil released;
+    const std::scoped_lock lock(mutex_);
+    return body();
+  }
+
+  Session session_;
+  std::mutex mutex_;
+};
+
+}  // namespace edgewise::python
