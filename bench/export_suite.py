@@ -14,17 +14,7 @@ from pathlib import Path
 import torch
 import torchvision
 
-SUITE = (
-    "mobilenet_v2",
-    "mobilenet_v3_large",
-    "efficientnet_b0",
-    "mnasnet1_0",
-    "squeezenet1_1",
-    "resnet18",
-    "resnet50",
-    "vit_b_16",
-)
-EXPORTERS = ("torchscript", "dynamo")
+from suite import EXPORTERS, NETWORKS
 
 
 def build_network(name: str) -> torch.nn.Module:
@@ -64,7 +54,7 @@ def export(network: torch.nn.Module, exporter: str, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out_dir", type=Path)
-    parser.add_argument("networks", nargs="*", default=SUITE)
+    parser.add_argument("networks", nargs="*", default=NETWORKS)
     args = parser.parse_args()
     for name in args.networks:
         paths = {exporter: args.out_dir / exporter / f"{name}.onnx" for exporter in EXPORTERS}

@@ -1,0 +1,61 @@
+"""The models that are raced. `suite.py DIR` exits with 0 if DIR holds every exported one."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+#: torchvision's networks, which export_suite.py writes with each of the exporters.
+NETWORKS = (
+    "mobilenet_v2",
+    "mobilenet_v3_large",
+    "efficientnet_b0",
+    "mnasnet1_0",
+    "squeezenet1_1",
+    "resnet18",
+    "resnet50",
+    "vit_b_16",
+)
+EXPORTERS = ("torchscript", "dynamo")
+
+#: Models as their authors published them: the file, and the shapes of its dynamic inputs.
+PUBLISHED: dict[str, tuple[str, dict[str, list[int]]]] = {
+    "ultraface": ("ultraface_rfb320.onnx", {}),
+    "fastestdet": ("fastestdet.onnx", {}),
+    "super_resolution": ("super_resolution_espcn.onnx", {"input": [1, 1, 224, 224]}),
+    "ppocrv3_det": ("ppocrv3_det_en.onnx", {"x": [1, 3, 320, 320]}),
+}
+
+NAMES = (*NETWORKS, *PUBLISHED)
+CNNS = tuple(name for name in NAMES if name != "vit_b_16")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    exporter: str  # Empty for a published model.
+    path: Path
+    shapes: dict[str, list[int]] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.exporter})" if self.exporter else self.name
+
+
+def find_models(
+    names: Sequence[str], exporters: Sequence[str], suite: Path, published: Path | None
+) -> list[Model]:
+    """Where each model should be. With no folder for them, the published ones are left out."""
+    models = []
+    for name in names:
+        if name in NETWORKS:
+            models += [Model(name, each, suite / each / f"{name}.onnx") for each in exporters]
+        elif published:
+            file, shapes = PUBLISHED[name]
+            models.append(Model(name, "", published / file, shapes))
+    return models
+
+
+if __name__ == "__main__":
+    exported = find_models(NETWORKS, EXPORTERS, Path(sys.argv[1]), None)
+    sys.exit(0 if all(model.path.is_file() for model in exported) else 1)
