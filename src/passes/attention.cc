@@ -39,10 +39,33 @@ struct Scores {
   std::vector<ValueId> masks;
 };
 
-std::optional<Scores> find_scores(const Rewriter& r, ValueId x, size_t masks_allowed = 2) {
+std::optional<Scores> find_product(const Rewriter& r, ValueId x) {
   Scores scores;
   scores.product = r.private_producer(strip_scale(r, x, scores.scale), "MatMul");
-  if (scores.product != nullptr) return scores;
+  return scores.product != nullptr ? std::optional(scores) : std::nullopt;
+}
+
+/// Overwriting a score with a number that is low enough to swallow it is adding that number.
+std::optional<Scores> find_filled_scores(Rewriter& r, const Node& where) {
+  constexpr double kSwallowing = -1e20;
+  for (const size_t side : {1, 2}) {
+    const std::optional<double> fill = r.scalar(where.inputs[3 - side]);
+    std::optional<Scores> scores = find_product(r, where.inputs[side]);
+    if (!scores || !(fill.value_or(0) <= kSwallowing)) continue;
+    // Choose before the condition is broadcast over heads and queries.
+    const auto [condition, view] = r.viewed(where.inputs[0]);
+    const TensorType type{DType::kFloat32, r.shape(condition)};
+    const ValueId mask = r.add("Where", {condition, r.filled(type, side == 1 ? 0 : *fill),
+                                         r.filled(type, side == 1 ? *fill : 0)});
+    scores->masks.push_back(r.view(mask, r.shape(where.outputs[0]), view));
+    return scores;
+  }
+  return std::nullopt;
+}
+
+std::optional<Scores> find_scores(Rewriter& r, ValueId x, size_t masks_allowed = 2) {
+  if (std::optional<Scores> scores = find_product(r, x)) return scores;
+  if (const Node* where = r.private_producer(x, "Where")) return find_filled_scores(r, *where);
   const Node* add = r.private_producer(x, "Add");
   if (add == nullptr || masks_allowed == 0 || add->attributes.has("activation"))
     return std::nullopt;

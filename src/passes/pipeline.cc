@@ -19,6 +19,10 @@ Graph merge_attention_inputs(Graph graph) {
   return rewrite(std::move(graph), list);
 }
 
+Graph share_repeated_nodes(Graph graph) {
+  return rewrite(std::move(graph), std::array{share_repeats()});
+}
+
 }  // namespace
 
 std::span<const Pass> canonical_passes() {
@@ -32,6 +36,8 @@ std::span<const Pass> canonical_passes() {
       pass("batch_heads", {batch_heads}),
       pass("expand", {pad_to_concat, transposed_to_conv}),
       pass("erase_views", {pointwise_to_linear}),
+      // Last, because a value with a second reader can no longer be absorbed.
+      {"share_repeats", share_repeated_nodes},
   };
   return passes;
 }

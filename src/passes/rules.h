@@ -38,6 +38,10 @@ Result fold_affine(Rewriter& r, const Node& node);
 Result fuse_residual(Rewriter& r, const Node& node);
 Result fuse_activation(Rewriter& r, const Node& node);
 
+// share.cc
+/// A node that repeats an earlier one is that one. The rule remembers, so it serves one pass.
+Rule share_repeats();
+
 // expand.cc
 /// A Pad that nothing absorbed is a Concat, which its producer can write into.
 Result pad_to_concat(Rewriter& r, const Node& node);

@@ -1,0 +1,110 @@
+#include <limits>
+
+#include "support/graph_test.h"
+
+namespace edgewise::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+// Tokens and depth are equal, so that no mistaken axis is caught by its size.
+constexpr int64_t kBatch = 2, kSize = 4, kHeads = 3;
+
+class Attention : public GraphTest {
+ protected:
+  ValueId swapped(ValueId y) { return b.transpose(y, {0, 2, 1}); }
+  ValueId product(ValueId left, ValueId right) { return b.add("MatMul", {left, right}); }
+  ValueId softmax(ValueId y) {
+    return b.reshape(b.add("Softmax", {b.reshape(y, {b.shape(y)[0] * kSize, kSize})}), b.shape(y));
+  }
+  ValueId scores() { return b.with_scalar("Mul", product(q, swapped(k)), 0.5); }
+  ValueId projection(ValueId tokens, int64_t width) {
+    return b.reshape(linear(b.reshape(tokens, {kBatch * kSize, kSize}), width),
+                     {kBatch, kSize, width});
+  }
+  ValueId head(ValueId queries, ValueId keys, ValueId values) {
+    return product(softmax(product(queries, swapped(keys))), values);
+  }
+
+  const Shape shape = {kBatch, kSize, kSize};
+  const ValueId q = input(shape), k = input(shape), v = input(shape);
+};
+
+TEST_F(Attention, IsFoundWhicheverWayItsProductsAreWritten) {
+  for (const ValueId s : {scores(), swapped(product(k, swapped(q)))}) {
+    EXPECT_EQ(steps({product(softmax(s), v)}), "Attention");
+    EXPECT_EQ(steps({product(swapped(v), swapped(softmax(s)))}), "Attention");
+  }
+}
+
+TEST_F(Attention, GathersTheScalesOfItsOperands) {
+  const ValueId y = head(b.with_scalar("Mul", q, 0.5), b.with_scalar("Div", k, 4), v);
+  ASSERT_EQ(steps({y}), "Attention");
+  EXPECT_EQ(canonical.nodes[0].attributes.real("scale"), 0.125);
+}
+
+TEST_F(Attention, TakesMasksThatAreAdded) {
+  const ValueId once = b.elementwise("Add", {scores(), weights({kSize, kSize})});
+  const ValueId twice = b.elementwise("Add", {weights({kBatch, 1, kSize}), once});
+  EXPECT_EQ(steps({product(softmax(once), v)}), "Attention+addend");
+  EXPECT_EQ(steps({product(softmax(twice), v)}), "Attention+addend");
+  EXPECT_EQ(steps({product(softmax(swapped(twice)), v)}), "Attention+addend");
+}
+
+TEST_F(Attention, TakesMasksThatAreFilledIn) {
+  const ValueId hidden = graph.add_input("hidden", {DType::kBool, {kBatch, kSize, 1}});
+  const auto filled = [&](ValueId condition, double value, bool where_true) {
+    const ValueId fill = b.filled({}, value), s = scores();
+    return product(
+        softmax(b.elementwise("Where", {condition, where_true ? fill : s, where_true ? s : fill})),
+        v);
+  };
+  // The first condition hides whole rows, and the second columns.
+  for (const ValueId condition : {hidden, swapped(hidden)}) {
+    for (const bool where_true : {true, false}) {
+      for (const double value : {-HUGE_VAL, double{std::numeric_limits<float>::lowest()}}) {
+        EXPECT_EQ(steps({filled(condition, value, where_true)}), "Where Attention+addend");
+      }
+      EXPECT_THAT(steps({filled(condition, -1e4, where_true)}), Not(HasSubstr("Attention")));
+    }
+  }
+}
+
+TEST_F(Attention, IsNotASoftmaxOverTheQueries) {
+  EXPECT_THAT(steps({product(swapped(softmax(scores())), v)}), Not(HasSubstr("Attention")));
+}
+
+TEST_F(Attention, LeavesProbabilitiesThatAreReadElsewhere) {
+  const ValueId probabilities = softmax(scores());
+  EXPECT_EQ(steps({product(probabilities, v), probabilities}), "MatMul Mul Softmax MatMul");
+}
+
+TEST_F(Attention, MergesProjectionsOfOneInput) {
+  const auto of = [&](ValueId tokens) { return projection(tokens, kSize); };
+  EXPECT_EQ(steps({head(of(q), of(q), of(q))}), "Linear Attention");
+  EXPECT_EQ(steps({head(of(q), of(k), of(k))}), "Linear Linear Attention");
+}
+
+TEST_F(Attention, BatchesHeadsThatAreSlicedApart) {
+  const auto wide = [&] { return projection(q, kHeads * kSize); };
+  const std::array operands = {wide(), wide(), wide()};
+  const auto sliced = [&](int64_t i) {
+    const auto part = [&](size_t role) { return b.slice(operands[role], 2, i * kSize, kSize); };
+    return head(part(0), part(1), part(2));
+  };
+  EXPECT_EQ(steps({b.concat({sliced(0), sliced(1), sliced(2)}, 2)}), "Linear Attention");
+  EXPECT_EQ(steps({b.concat({sliced(2), sliced(1), sliced(0)}, 0)}), "Linear Attention");
+  EXPECT_EQ(steps({b.concat({sliced(0), sliced(2), sliced(1)}, 2)}),
+            "Linear Attention Attention Attention Concat");
+}
+
+TEST_F(Attention, BatchesHeadsThatHaveTheirOwnProjections) {
+  const auto own = [&] {
+    return head(projection(q, kSize), projection(q, kSize), projection(q, kSize));
+  };
+  EXPECT_EQ(steps({b.concat({own(), own(), own()}, 2)}), "Linear Attention");
+}
+
+}  // namespace
+}  // namespace edgewise::testing
