@@ -13,8 +13,9 @@ namespace {
 const Lowering* find_lowering(const Node& node) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Lowering*> table;
-    for (const auto family : {elementwise_lowerings(), shape_lowerings(), index_lowerings(),
-                              product_lowerings(), spatial_lowerings(), reduce_lowerings()}) {
+    for (const auto family :
+         {elementwise_lowerings(), shape_lowerings(), index_lowerings(), product_lowerings(),
+          spatial_lowerings(), reduce_lowerings(), attention_lowerings()}) {
       for (const Lowering& lowering : family) table.emplace(lowering.op, &lowering);
     }
     return table;

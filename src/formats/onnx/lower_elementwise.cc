@@ -127,6 +127,14 @@ Outputs lower_is_nan(const Site& s) {
   return {negation(s.b, s.b.add("Equal", {s.input(0), s.input(0)}))};
 }
 
+Outputs lower_is_inf(const Site& s) {
+  const auto equals = [&](std::string_view wanted, double infinity) {
+    return s.b.with_scalar("Equal", s.input(0), s.flag(wanted, true) ? infinity : NAN);
+  };
+  return {
+      s.b.add("Max", {equals("detect_negative", -HUGE_VAL), equals("detect_positive", HUGE_VAL)})};
+}
+
 std::vector<Lowering> make_table() {
   std::vector<Lowering> table = {
       activation("HardSigmoid", 0.2, 0.5),
@@ -145,6 +153,7 @@ std::vector<Lowering> make_table() {
       {"Elu", lower_elu},
       {"Gelu", lower_gelu},
       {"Identity", lower_identity},
+      {"IsInf", lower_is_inf},
       {"IsNaN", lower_is_nan},
       {"Mean", lower_mean},
       {"Mod", lower_mod},

@@ -83,6 +83,17 @@ Outputs lower_scatter_nd(const Site& s) {
   return {s.b.add("ScatterND", s.all_inputs())};
 }
 
+Outputs lower_trilu(const Site& s) {
+  require(s.rank(0) >= 2, "the input needs at least 2 dimensions");
+  require(!s.has(1) || s.known(1).count() == 1, "k must be a scalar");
+  const int64_t rows = s.shape(0)[s.rank(0) - 2], columns = s.shape(0).back();
+  const int64_t k = std::clamp(s.has(1) ? s.known(1).get_int(0) : 0, -rows, columns);
+  const bool upper = s.flag("upper", true);
+  const ValueId above = s.b.constant(above_diagonal(rows, columns, upper ? k - 1 : k));
+  const ValueId x = s.input(0), zero = s.b.filled({s.dtype(0), {}}, 0);
+  return {s.b.elementwise("Where", {above, upper ? x : zero, upper ? zero : x})};
+}
+
 /// Pads one axis with the tensor's own elements.
 ValueId pad_from_itself(Builder& b, ValueId x, size_t axis, int64_t before, int64_t after,
                         std::string_view mode) {
@@ -129,10 +140,20 @@ Outputs lower_pad(const Site& s) {
 
 }  // namespace
 
+Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal) {
+  const Shape shape = {rows, columns};
+  if (element_count(shape) == 0) return Tensor({DType::kBool, shape});
+  // One flag for each diagonal, from the bottom left corner to the top right.
+  const Tensor flags({DType::kBool, {rows + columns - 1}});
+  for (int64_t i = 0; i < flags.count(); ++i) flags.data<bool>()[i] = i - (rows - 1) > diagonal;
+  return flags.view(shape, Layout::strided(shape, {-1, 1}, rows - 1)).copy();
+}
+
 std::span<const Lowering> index_lowerings() {
   static const Lowering table[] = {
       {"Concat", lower_concat},        {"Gather", lower_gather}, {"Pad", lower_pad},
       {"ScatterND", lower_scatter_nd}, {"Slice", lower_slice},   {"Split", lower_split},
+      {"Trilu", lower_trilu},
   };
   return table;
 }

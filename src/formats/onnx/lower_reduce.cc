@@ -67,6 +67,18 @@ Lowering reduction(std::string_view op, std::string_view primitive, Transform be
           }};
 }
 
+Outputs lower_log_sum_exp(const Site& s) {
+  // Subtracting the largest value keeps the sum from overflowing, but an infinite one gives NaN.
+  constexpr double kHuge = 1e38;
+  Builder& b = s.b;
+  const Dims axes = reduced_axes(s);
+  const ValueId x = b.cast(s.input(0), size_of(s.dtype(0)) < 4 ? DType::kFloat32 : s.dtype(0));
+  const ValueId shift = b.activate(reduce(b, "ReduceMax", x, axes), {"Clip", -kHuge, kHuge});
+  const ValueId powers = b.activate(b.elementwise("Sub", {x, shift}), {"Exp"});
+  const ValueId y = b.add("Add", {logarithm(b, reduce(b, "ReduceSum", powers, axes)), shift});
+  return {apply_keepdims(s, b.cast(y, s.dtype(0)), axes)};
+}
+
 Lowering global_pool(std::string_view op, std::string_view primitive) {
   return {op, [=](const Site& s) -> Outputs {
             return {reduce(s.b, primitive, s.input(0), axes_from(2, s.rank(0)))};
@@ -118,8 +130,47 @@ ValueId per_channel(const Site& s, ValueId vector) {
 }
 
 Outputs lower_layer_norm(const Site& s) {
-  const ValueId y = standardize(s, element_count(s.shape(0).before(s.axis(-1))));
-  return {scale_and_shift(s, y, s.input(1), s.has(2) ? s.inputs[2] : std::nullopt)};
+  Builder& b = s.b;
+  const ValueId normal = standardize(s, element_count(s.shape(0).before(s.axis(-1))));
+  const ValueId y = scale_and_shift(s, normal, s.input(1), s.has(2) ? s.inputs[2] : std::nullopt);
+  if (s.node.outputs.size() == 1) return {y};
+
+  const Dims axes = axes_from(s.axis(-1), s.rank(0));
+  const ValueId x = b.cast(s.input(0), DType::kFloat32), mean = reduce(b, "ReduceMean", x, axes);
+  const ValueId variance =
+      reduce(b, "ReduceMean", square(b, b.elementwise("Sub", {x, mean})), axes);
+  return {y, mean, b.activate(root(b, b.with_scalar("Add", variance, epsilon(s))), {"Reciprocal"})};
+}
+
+Outputs lower_lp_norm(const Site& s) {
+  Builder& b = s.b;
+  const int64_t p = s.attributes().integer("p", 2);
+  require(p == 1 || p == 2, "p must be 1 or 2");
+  const ValueId x = s.input(0);
+  const ValueId sum = reduce(b, "ReduceSum", p == 1 ? magnitude(b, x) : square(b, x),
+                             {static_cast<int64_t>(s.axis(-1))});
+  // A vector of zeros stays as it is.
+  const ValueId norm = b.add("Where", {b.with_scalar("Equal", sum, 0), b.filled(b.type(sum), 1),
+                                       p == 1 ? sum : root(b, sum)});
+  return {b.elementwise("Div", {x, norm})};
+}
+
+Outputs lower_lrn(const Site& s) {
+  require(s.rank(0) >= 2, "the input needs at least 2 dimensions");
+  Builder& b = s.b;
+  const Attributes& given = s.attributes();
+  const int64_t size = given.integer("size");
+  require(size >= 1, "size {} is out of range", size);
+  // The channels become the rows of an image, which a pool averages.
+  const Shape planes = {s.shape(0)[0], 1, s.shape(0)[1], element_count(s.shape(0).from(2))};
+  const ValueId mean = b.add("AveragePool", {b.reshape(square(b, s.input(0)), planes)},
+                             {{"kernel_shape", Ints{size, 1}},
+                              {"pads", Ints{(size - 1) / 2, 0, size / 2, 0}},
+                              {"count_include_pad", int64_t{1}}});
+  const ValueId base = b.with_scalar("Add", b.with_scalar("Mul", mean, given.real("alpha", 1e-4)),
+                                     given.real("bias", 1));
+  const ValueId divisor = b.with_scalar("Pow", base, given.real("beta", 0.75));
+  return {b.add("Div", {s.input(0), b.reshape(divisor, s.shape(0))})};
 }
 
 Outputs lower_group_norm(const Site& s) {
@@ -177,9 +228,12 @@ std::span<const Lowering> reduce_lowerings() {
       {"BatchNormalization", lower_batch_norm},
       {"GroupNormalization", lower_group_norm},
       {"InstanceNormalization", lower_group_norm},
+      {"LRN", lower_lrn},
       {"LayerNormalization", lower_layer_norm},
       {"LogSoftmax", lower_softmax},
+      {"LpNormalization", lower_lp_norm},
       {"RMSNormalization", lower_rms_norm},
+      {"ReduceLogSumExp", lower_log_sum_exp},
       {"Softmax", lower_softmax},
   };
   return table;

@@ -52,6 +52,7 @@ struct Lowering {
 };
 
 // Each family has one file, which ends in its table.
+std::span<const Lowering> attention_lowerings();
 std::span<const Lowering> elementwise_lowerings();
 std::span<const Lowering> index_lowerings();
 std::span<const Lowering> product_lowerings();
@@ -62,5 +63,8 @@ std::span<const Lowering> spatial_lowerings();
 /// Applies a reduction primitive along `axes`, which keep size 1.
 ValueId reduce(Builder& b, std::string_view op, ValueId x, const Dims& axes,
                Attributes attributes = {});
+
+/// A matrix that is true where column - row > `diagonal`.
+Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal);
 
 }  // namespace edgewise::onnx
