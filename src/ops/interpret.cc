@@ -26,6 +26,7 @@ std::vector<Tensor> evaluate(const Op& op, const Attributes& attributes,
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
   std::vector<std::optional<Tensor>> values;
+  values.reserve(graph.values.size());
   for (const Value& value : graph.values) values.push_back(value.constant);
   for (size_t i = 0; i < graph.inputs.size(); ++i) values[graph.inputs[i].value] = inputs[i];
   for (const Node& node : graph.nodes) {

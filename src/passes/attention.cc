@@ -6,8 +6,6 @@
 namespace edgewise::rules {
 namespace {
 
-const Dims kSwapMatrixAxes = {0, 2, 1};
-
 /// Like Rewriter::viewed, but only if nothing else reads the view.
 std::optional<Viewed> privately_viewed(const Rewriter& r, ValueId x) {
   return r.readers(x) == 1 ? std::optional(r.viewed(x)) : std::nullopt;
@@ -81,8 +79,9 @@ std::optional<Scores> find_scores(Rewriter& r, ValueId x, size_t masks_allowed =
 /// Matches a MatMul whose operand `side` holds the probabilities. Only the roles of the axes
 /// matter: either product may be written transposed, with any views in between.
 Result match_attention(Rewriter& r, const Node& node, size_t side) {
+  const Dims swapped_axes = {0, 2, 1};
   const auto oriented = [&](ValueId x, bool swap) {
-    return swap ? r.transpose(x, kSwapMatrixAxes) : x;
+    return swap ? r.transpose(x, swapped_axes) : x;
   };
   const std::optional<Viewed> operand = privately_viewed(r, node.inputs[side]);
   const Node* softmax = operand ? r.private_producer(operand->root, "Softmax") : nullptr;
@@ -92,8 +91,7 @@ Result match_attention(Rewriter& r, const Node& node, size_t side) {
 
   // The probabilities, as [batch, query, key], must be the softmax's rows...
   const Viewed probabilities = r.viewed(oriented(node.inputs[side], side == 1));
-  const Shape shape =
-      permuted(r.shape(node.inputs[side]), side == 1 ? kSwapMatrixAxes : all_axes(3));
+  const Shape shape = permuted(r.shape(node.inputs[side]), side == 1 ? swapped_axes : all_axes(3));
   const auto split = probabilities.view.rows(shape[2]);
   if (probabilities.root != operand->root || r.shape(operand->root)[1] != shape[2] || !split ||
       !split->within.is_identity() || !probabilities.view.is_permutation()) {
@@ -103,8 +101,8 @@ Result match_attention(Rewriter& r, const Node& node, size_t side) {
   const Shape& product = r.shape(scores->product->outputs[0]);
   const std::optional<Layout> in_product = rows->view.through(probabilities.view);
   const bool swapped = product != shape || in_product != Layout::identity(element_count(product));
-  if (swapped && (permuted(product, kSwapMatrixAxes) != shape ||
-                  in_product != Layout::transpose(product, kSwapMatrixAxes))) {
+  if (swapped && (permuted(product, swapped_axes) != shape ||
+                  in_product != Layout::transpose(product, swapped_axes))) {
     return std::nullopt;
   }
 

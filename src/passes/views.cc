@@ -59,6 +59,7 @@ Result pointwise_to_linear(Rewriter& r, const Node& node) {
 }
 
 Result upsample_to_view(Rewriter& r, const Node& node) {
+  constexpr int64_t kLongestChecked = 1 << 20;
   if (node.op != "Resize" || !Resize(node.attributes).is_nearest()) return std::nullopt;
   const Resize resize(node.attributes);
   const Shape &from = r.shape(node.inputs[0]), &to = r.shape(node.outputs[0]);
@@ -66,7 +67,7 @@ Result upsample_to_view(Rewriter& r, const Node& node) {
   const Dims strides = row_major_strides(from);
   Modes modes;
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (to[axis] % from[axis] != 0) return std::nullopt;
+    if (to[axis] % from[axis] != 0 || to[axis] > kLongestChecked) return std::nullopt;
     const int64_t factor = to[axis] / from[axis];
     for (int64_t i = 0; i < to[axis]; ++i) {
       if (resize.taps(axis, i, from[axis])[0].index != i / factor) return std::nullopt;

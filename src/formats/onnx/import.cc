@@ -170,6 +170,7 @@ std::vector<Declaration> inputs_with(const Model& model, const Shapes& shapes) {
     const auto input = std::ranges::find(inputs, name, &Declaration::name);
     if (input == inputs.end()) {
       std::vector<std::string_view> names;
+      names.reserve(inputs.size());
       for (const Declaration& other : inputs) names.emplace_back(other.name);
       fail("a shape is given for '{}', but the model's inputs are '{}'", name,
            fmt::join(names, "', '"));

@@ -9,7 +9,7 @@ namespace {
 
 enum Input : uint8_t { kQueries, kKeys, kValues, kMask, kPastKeys, kPastValues, kKeyCounts };
 
-const Dims kSwapHeadsAndTokens = {0, 2, 1, 3};
+ValueId swap_heads_and_tokens(Builder& b, ValueId x) { return b.transpose(x, {0, 2, 1, 3}); }
 
 /// An input as [batch, heads, tokens, depth].
 ValueId with_heads(const Site& s, Input input) {
@@ -18,8 +18,8 @@ ValueId with_heads(const Site& s, Input input) {
   const Shape& shape = s.shape(input);
   const int64_t heads = s.attributes().integer(input == kQueries ? "q_num_heads" : "kv_num_heads");
   require(heads > 0 && shape[2] % heads == 0, "{} heads do not divide {}", heads, shape[2]);
-  return s.b.transpose(s.b.reshape(s.input(input), {shape[0], shape[1], heads, shape[2] / heads}),
-                       kSwapHeadsAndTokens);
+  return swap_heads_and_tokens(
+      s.b, s.b.reshape(s.input(input), {shape[0], shape[1], heads, shape[2] / heads}));
 }
 
 ValueId with_past(const Site& s, Input input, Input past) {
@@ -93,7 +93,7 @@ Outputs lower_attention(const Site& s) {
   ValueId y = b.add("MatMul", {b.reshape(weights, b.shape(products)), batched(v)});
   y = b.reshape(y, {batch, heads, queries, width});
   if (s.rank(kQueries) == 3) {
-    y = b.reshape(b.transpose(y, kSwapHeadsAndTokens), {batch, queries, heads * width});
+    y = b.reshape(swap_heads_and_tokens(b, y), {batch, queries, heads * width});
   }
   const std::array stages = {scaled, capped, masked, b.reshape(weights, shape)};
   const int64_t stage = s.attributes().integer("qk_matmul_output_mode", 0);
