@@ -28,10 +28,20 @@ def present(path):
     return path
 
 
+def page(*shape):
+    """Lines of dark strokes on white. In noise, a text detector finds only rounding errors."""
+    image = np.full(shape, 2, np.float32)
+    for top in range(24, shape[2] - 16, 48):
+        image[:, :, top : top + 16, 4:-4] = np.sign(noise(top, 16, shape[3] - 8)) * 2
+    return image
+
+
 def check_image_model(path, shapes, container):
     ew.compile(present(path), container, shapes=shapes)
-    inputs = {info.name: noise(0, *info.shape) for info in ew.Session(container).inputs}
+    (image,) = ew.Session(container).inputs
+    inputs = {image.name: page(*image.shape) + noise(0, *image.shape) / 4}
     expected = reference(path, inputs)
+    assert all(np.abs(output).max() > 0.01 for output in expected.values())
     for threads in (1, 2):
         session = ew.Session(container, threads=threads)
         assert_close(session.run(inputs), expected, TOLERANCE)
@@ -53,10 +63,8 @@ def test_a_text_detector_follows_the_image_size():
     path = present(PUBLISHED / "ppocrv3_det_en.onnx")
     session = ew.Session(path)
     for shape in [(1, 3, 64, 160), (2, 3, 96, 32)]:
-        # Noise holds no text, and every score would round to zero. Dark strokes on white do not.
-        image = np.full(shape, 2, np.float32)
-        image[:, :, 24:40, 4:-4] = np.sign(noise(0, 16, shape[3] - 8)) * 2
-        assert_close(session.run({"x": image}), reference(path, {"x": image}), TOLERANCE)
+        inputs = {"x": page(*shape)}
+        assert_close(session.run(inputs), reference(path, inputs), TOLERANCE)
 
 
 def test_minilm_matches_on_padded_batches():
