@@ -19,17 +19,26 @@ class Executor {
   Executor(Program program, const Backend& backend, ThreadPool& pool);
 
   const Program& program() const { return program_; }
-  /// Working memory of the kernels, for each thread. It is not part of the arena.
+  /// Working memory of kernels and tiles, for each thread. It is not part of the arena.
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
-  /// Takes one buffer for each input and output of the program.
-  void run(std::span<const void* const> inputs, std::span<void* const> outputs);
+  /// Takes one buffer for each input and output of the program. `milliseconds` is empty, or
+  /// receives the time of each step.
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+           std::span<double> milliseconds = {});
 
  private:
-  struct Stage {
+  struct BoundStep {
     std::unique_ptr<Job> job;
     int64_t tasks;
-    std::vector<std::byte*> buffers;
+    InlineVector<std::byte*, kMaxOperands> buffers;
+  };
+
+  /// What lies between two barriers: one step, or several that each tile goes through in turn.
+  struct Stage {
+    size_t first;
+    size_t end;
+    int64_t tiles;
   };
 
   /// An operand that lives in the caller's memory, and so moves from run to run.
@@ -39,14 +48,18 @@ class Executor {
     int64_t index;
   };
 
-  void resolve_buffers(const Step& step, Stage& stage);
-  void work(int thread);
+  void resolve_buffers(const Step& step, BoundStep& bound);
+  void work(int thread, std::span<double> milliseconds);
+  void run_task(size_t step, const Call& call, int64_t task);
+  void run_tile(const Stage& stage, int64_t tile, std::byte* scratch,
+                std::span<double> milliseconds);
 
   Program program_;
   ThreadPool& pool_;
+  std::vector<BoundStep> steps_;
   std::vector<Stage> stages_;
   std::vector<External> externals_;
-  std::shared_ptr<std::byte> memory_;  ///< The arena, then each thread's scratch.
+  std::shared_ptr<std::byte> memory_;  ///< The arena, then each thread's tile and scratch.
   int64_t scratch_bytes_ = 0;
   TaskBoard board_;
 

@@ -1,5 +1,6 @@
 #include "exec/validate.h"
 
+#include "base/pages.h"
 #include "ops/interpret.h"
 
 namespace edgewise {
@@ -12,8 +13,10 @@ int64_t buffer_bytes(const Program& program, const Operand& operand) {
   };
   switch (operand.space) {
     case Space::kArena:
+    case Space::kTile:
       require(operand.location % size_of(operand.type.dtype) == 0, "an operand is misaligned");
-      return program.arena_bytes - operand.location;
+      return (operand.space == Space::kTile ? program.tile_bytes : program.arena_bytes) -
+             operand.location;
     case Space::kWeights:
       return static_cast<int64_t>(pick(program.weights).size);
     case Space::kInput:
@@ -24,23 +27,31 @@ int64_t buffer_bytes(const Program& program, const Operand& operand) {
   fail("an operand is in an unknown space");
 }
 
-void validate_operand(const Program& program, const Operand& operand) {
+void validate_operand(const Program& program, const Operand& operand, int64_t tiles) {
+  require(operand.tile_stride >= 0 && operand.tile_stride <= kMaxElements / tiles &&
+              (operand.space != Space::kTile || tiles > 1),
+          "an operand does not fit its tiles");
   const int64_t count = element_count(operand.stored_shape());
   require(operand.location >= 0 && operand.layout.count() == count &&
               (count == 0 || operand.layout.first_position() >= 0) &&
-              operand.end_bytes() <= buffer_bytes(program, operand),
+              operand.end_bytes(tiles) <= buffer_bytes(program, operand),
           "an operand reaches outside its buffer");
 }
 
 void validate_step(const Program& program, const Step& step) {
-  for (const Operand& input : step.inputs) validate_operand(program, input);
+  require(step.operand_count() <= kMaxOperands, "it has too many operands");
+  require(step.tiles >= 1 && step.tiles <= kMaxElements, "its number of tiles is out of range");
+  require(!step.joins_previous ||
+              (&step != program.steps.data() && step.tiles > 1 && (&step - 1)->tiles == step.tiles),
+          "it has no tiles in common with the step before");
+  for (size_t i = 0; i < step.operand_count(); ++i)
+    validate_operand(program, step.operand(i), step.tiles);
   const std::vector<TensorType> types =
       infer(find_op(step.op), step.attributes, step.input_types());
   require(std::ranges::equal(types, step.outputs, {}, {}, &Operand::type),
           "its outputs do not have the types that its shape rule gives");
   for (const Operand& output : step.outputs) {
-    validate_operand(program, output);
-    require(output.space == Space::kArena || output.space == Space::kOutput,
+    require(output.space != Space::kWeights && output.space != Space::kInput,
             "it writes to read-only memory");
     require(!output.packed_shape && !output.layout.repeats() && output.type.count() > 0,
             "its output has no valid layout");
@@ -50,8 +61,10 @@ void validate_step(const Program& program, const Step& step) {
 }  // namespace
 
 void validate(const Program& program) {
-  require(program.arena_bytes >= 0 && program.arena_bytes <= 8 * kMaxElements,
-          "the arena's size is out of range");
+  for (const int64_t bytes : {program.arena_bytes, program.tile_bytes}) {
+    require(bytes >= 0 && bytes <= 8 * kMaxElements && bytes % kAlignment == 0,
+            "the size of its memory is out of range");
+  }
   for (const Step& step : program.steps) {
     in_context(step.kernel, [&] { validate_step(program, step); });
   }

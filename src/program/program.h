@@ -26,6 +26,8 @@ struct Program {
   int64_t arena_bytes = 0;
   /// The most that is ever alive at once, which no placement can go below.
   int64_t peak_live_bytes = 0;
+  /// The size of Space::kTile.
+  int64_t tile_bytes = 0;
   /// Packed weights, aligned to kAlignment.
   std::vector<Bytes> weights;
 };

@@ -2,9 +2,25 @@
 
 namespace edgewise {
 
-int64_t Operand::end_bytes() const {
-  return layout.count() == 0 ? 0
-                             : layout.end_position() * static_cast<int64_t>(size_of(type.dtype));
+int64_t Operand::end_bytes(int64_t tiles) const {
+  if (layout.count() == 0) return 0;
+  return (layout.end_position() + (tiles - 1) * tile_stride) *
+         static_cast<int64_t>(size_of(type.dtype));
+}
+
+int64_t Operand::stored_bytes() const {
+  auto bytes = static_cast<int64_t>(size_of(type.dtype));
+  for (const Mode& mode : layout.modes()) bytes *= mode.stride == 0 ? 1 : mode.extent;
+  return bytes;
+}
+
+std::string describe_layout(const Operand& operand) {
+  const Layout layout = operand.layout.compacted();
+  if (layout.is_identity()) return "row-major";
+  if (operand.type.rank() > 2 && layout == Layout::channels_last(operand.stored_shape())) {
+    return "channels-last";
+  }
+  return to_string(layout);
 }
 
 std::vector<TensorType> Step::input_types() const {
@@ -16,10 +32,10 @@ std::vector<TensorType> Step::input_types() const {
 
 int64_t Step::bytes_moved() const {
   int64_t bytes = 0;
-  for (const std::vector<Operand>* operands : {&inputs, &outputs}) {
-    for (const Operand& operand : *operands) {
-      bytes += Operand{operand.type, operand.layout.compacted()}.end_bytes();
-    }
+  for (size_t i = 0; i < operand_count(); ++i) {
+    const Operand& each = operand(i);
+    const bool is_shared = each.tile_stride == 0 && each.space != Space::kTile;
+    bytes += each.stored_bytes() * (is_shared ? 1 : tiles);
   }
   return bytes;
 }

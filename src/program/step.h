@@ -10,7 +10,13 @@
 namespace edgewise {
 
 /// Where a tensor lives. Containers store these numbers.
-enum class Space : uint8_t { kArena, kWeights, kInput, kOutput };
+enum class Space : uint8_t {
+  kArena,
+  kWeights,
+  kInput,
+  kOutput,
+  kTile,  ///< The memory of one thread, for what lives and dies within one tile.
+};
 
 /// A tensor as one step sees it.
 struct Operand {
@@ -20,14 +26,33 @@ struct Operand {
   /// For weights that a kernel wants padded or transformed: the shape that `layout` describes.
   std::optional<Shape> packed_shape;
   Space space = Space::kArena;
-  /// The buffer: a byte offset in the arena, or else an index into the program's list.
+  /// The buffer: a byte offset in the arena or the tile, or else an index into the program's list.
   int64_t location = 0;
+  /// In a tiled step, how many elements further on each tile finds its part.
+  int64_t tile_stride = 0;
 
   const Shape& shape() const { return type.shape; }
   const Shape& stored_shape() const { return packed_shape ? *packed_shape : type.shape; }
-  /// The size of the buffer up to the last element used.
-  int64_t end_bytes() const;
+  /// The size of the buffer up to the last element that any tile uses.
+  int64_t end_bytes(int64_t tiles = 1) const;
+  /// The size of the elements used, counting each once.
+  int64_t stored_bytes() const;
 };
+
+/// "row-major", "channels-last", or else the layout's modes.
+std::string describe_layout(const Operand& operand);
+
+/// A way to compute a step that the planner passed over.
+struct RunnerUp {
+  std::string kernel;
+  std::string layout;  ///< Of its output; see describe_layout().
+  double nanoseconds = 0;
+  /// What the layout conversions around it would have cost more than those of the chosen kernel.
+  double conversion_nanoseconds = 0;
+  bool measured = false;
+};
+
+inline constexpr size_t kMaxOperands = 8;
 
 /// One call of one kernel. It computes a primitive of the canonical graph, or a Copy.
 struct Step {
@@ -41,8 +66,21 @@ struct Step {
   std::vector<std::string> sources;
   /// What the planner expects it to take on one thread.
   double nanoseconds = 0;
+  /// Whether that comes from a timing, and not from the backend's model.
+  bool measured = false;
+  std::vector<RunnerUp> runners_up;
+  /// A large batch runs as this many tiles, and the operands are those of the first.
+  int64_t tiles = 1;
+  /// Whether each tile comes here straight from the step before, while it is in cache.
+  bool joins_previous = false;
 
   const Operand& output() const { return outputs[0]; }
+  /// The inputs, then the outputs.
+  size_t operand_count() const { return inputs.size() + outputs.size(); }
+  const Operand& operand(size_t i) const {
+    return i < inputs.size() ? inputs[i] : outputs[i - inputs.size()];
+  }
+  Operand& operand(size_t i) { return i < inputs.size() ? inputs[i] : outputs[i - inputs.size()]; }
   std::vector<TensorType> input_types() const;
   /// Bytes read and written, counting each stored element once.
   int64_t bytes_moved() const;

@@ -23,6 +23,11 @@ struct WeightRecipe {
   WeightTransform transform;
 
   int64_t bytes() const;
+  /// A constant has at most one transform for each packed shape.
+  bool makes_same_as(const WeightRecipe& other) const {
+    return value == other.value && shape == other.shape && layout == other.layout &&
+           (transform == nullptr) == (other.transform == nullptr);
+  }
   /// Writes all of the bytes() bytes at `packed`.
   void pack(std::byte* packed) const;
 };

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backends/cpu/kernel.h"
+
+namespace edgewise::cpu {
+
+/// The CPU kernels of one instruction set. It can plan for a set that this processor lacks.
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const Isa& isa);
+
+  const Kernels& kernels() const { return kernels_; }
+
+  Target target() const override;
+  std::vector<Candidate> candidates(const Request& request) const override;
+  std::optional<double> estimate(const Step& step) const override;
+  std::unique_ptr<Job> bind(const Step& step, int threads) const override;
+
+ private:
+  const Kernel* find(const Step& step) const;
+
+  const Isa& isa_;
+  Kernels kernels_;  ///< The reference is last.
+};
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "backends/cpu/micro/microkernels.h"
+
+namespace edgewise::cpu {
+
+/// An instruction set, and a typical processor that has it. Plans depend on these figures alone
+/// and never on the machine that makes them.
+struct Isa {
+  std::string_view name;
+  int lanes;
+  int registers;
+  double cycles_per_nanosecond;
+  /// The second-level cache of one core.
+  int64_t cache_bytes;
+  /// Null if this build or this processor cannot run it.
+  const Microkernels* micro;
+};
+
+/// Best first.
+std::span<const Isa> all_isas();
+
+/// An empty name means the one in the environment variable EDGEWISE_CPU, or else the best that
+/// runs here. Throws if the name is unknown.
+const Isa& find_isa(std::string_view name);
+
+}  // namespace edgewise::cpu

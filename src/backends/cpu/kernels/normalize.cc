@@ -1,0 +1,79 @@
+// Softmax and LayerNorm.
+#include "backends/cpu/parts/cost.h"
+#include "backends/cpu/parts/offers.h"
+#include "backends/cpu/parts/operands.h"
+
+namespace edgewise::cpu {
+namespace {
+
+template <bool IsSoftmax>
+class NormalizeJob final : public Job {
+ public:
+  struct Problem {
+    Rows input;
+    Rows output;
+    std::optional<Vector> scale;
+    std::optional<Vector> bias;
+  };
+
+  static bool computes(const Step& step) {
+    return step.op == (IsSoftmax ? "Softmax" : "LayerNorm") && is_plain_float(step);
+  }
+
+  static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
+    return in_offered_layouts(request, 1);
+  }
+
+  static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
+    const std::optional<Rows> input = Rows::of(step.inputs[0]), output = Rows::of(step.output());
+    if (!input || !output) return std::nullopt;
+    if (IsSoftmax) return Problem{*input, *output};
+    const Problem problem{*input, *output, Vector::of(step, 1), Vector::of(step, 2)};
+    return problem.scale && problem.bias ? std::optional(problem) : std::nullopt;
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
+    const Shape& shape = step.output().shape();
+    const int64_t columns = shape[1] + 4 * variant.isa.lanes;  // For folding the lanes.
+    return overlapped(row_cycles(variant.isa, shape[0], columns, IsSoftmax ? 20 : 12),
+                      traffic_cycles(variant.isa, step));
+  }
+
+  NormalizeJob(const Variant& variant, const Step& step, const Problem& problem,
+               const Workload& workload)
+      : micro_(*variant.isa.micro),
+        p_(problem),
+        columns_(step.output().shape()[1]),
+        epsilon_(IsSoftmax ? 0 : static_cast<float>(step.attributes.real("epsilon"))),
+        rows_(step.output().shape()[0], workload.tasks()) {}
+
+  int64_t tasks() const override { return rows_.parts(); }
+
+  void run(const Call& call, int64_t task) const override {
+    for_each_block(rows_[task], kMaxRows, 1, [&](const Range& rows) {
+      RowTable<const float> x;
+      RowTable<float> y;
+      p_.input.point(call.operand<const float>(0), rows, x.data());
+      p_.output.point(call.output(), rows, y.data());
+      if (IsSoftmax) return micro_.softmax({rows.count, x.data(), nullptr, y.data(), columns_, 1});
+      micro_.layer_norm({rows.count, x.data(), y.data(), columns_, p_.scale->in(call),
+                         p_.bias->in(call), epsilon_});
+    });
+  }
+
+ private:
+  const Microkernels& micro_;
+  Problem p_;
+  int64_t columns_;
+  float epsilon_;
+  Split rows_;
+};
+
+}  // namespace
+
+void add_normalize(Kernels& kernels, const Isa& isa) {
+  kernels.push_back(make_kernel<NormalizeJob<true>>("softmax", {isa}));
+  kernels.push_back(make_kernel<NormalizeJob<false>>("layer_norm", {isa}));
+}
+
+}  // namespace edgewise::cpu

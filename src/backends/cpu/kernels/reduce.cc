@@ -1,0 +1,95 @@
+// Sums, means and extremes of rows, whether their elements or the rows themselves are adjacent.
+#include "backends/cpu/parts/cost.h"
+#include "backends/cpu/parts/operands.h"
+
+namespace edgewise::cpu {
+namespace {
+
+std::optional<Fold> fold_of(std::string_view op) {
+  if (op == "ReduceSum" || op == "ReduceMean") return Fold::kSum;
+  if (op == "ReduceMax") return Fold::kMax;
+  if (op == "ReduceMin") return Fold::kMin;
+  return std::nullopt;
+}
+
+class ReduceJob final : public Job {
+ public:
+  /// Operand 0 of the loops is the output.
+  struct Problem {
+    LoopNest outer;
+    Loop results;
+    Mode elements;
+  };
+
+  static bool computes(const Step& step) { return fold_of(step.op) && is_plain_float(step); }
+
+  static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
+    std::vector<Candidate> candidates;
+    for (const Layout& offer : request.offers[0]) {
+      const std::optional<Layout::Rows> rows = offer.rows(request.step.inputs[0].shape()[1]);
+      if (!rows) continue;
+      Step& step = candidates.emplace_back(Candidate{request.step}).step;
+      step.inputs[0].layout = offer;
+      step.outputs[0].layout = rows->starts.compacted();
+    }
+    return candidates;
+  }
+
+  static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
+    const Operand& input = step.inputs[0];
+    const std::optional<Layout::Rows> rows = input.layout.rows(input.shape()[1]);
+    if (input.packed_shape || !rows || rows->within.modes().size() > 1) return std::nullopt;
+    const Mode elements = rows->within.modes().empty() ? Mode{1, 1} : rows->within.modes()[0];
+    std::optional<LoopNest> outer = LoopNest::over(std::array{step.output().layout, rows->starts});
+    if (!outer) return std::nullopt;
+    const bool adjacent = !outer->loops.empty() && outer->loops.back().strides[0] == 1;
+    const Loop results = adjacent ? outer->take_innermost() : Loop{1, {1, 1}};
+    if (elements.stride != 1 && results.strides[1] != 1) return std::nullopt;
+    return Problem{*outer, results, elements};
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
+    const Isa& isa = variant.isa;
+    const int64_t results = problem.results.extent, elements = problem.elements.extent;
+    const double each = problem.elements.stride == 1
+                            ? row_cycles(isa, results, elements + 4 * isa.lanes, 4)
+                            : row_cycles(isa, elements, results, 2);
+    return overlapped(static_cast<double>(problem.outer.count()) * (each + 20),
+                      traffic_cycles(isa, step));
+  }
+
+  ReduceJob(const Variant& variant, const Step& step, const Problem& problem,
+            const Workload& workload)
+      : reduce_(variant.isa.micro->reduce[static_cast<int>(*fold_of(step.op))]),
+        p_(problem),
+        scale_(step.op == "ReduceMean" ? 1 / static_cast<float>(p_.elements.extent) : 1),
+        grid_(Grid::by_rows(p_.outer.count(), p_.results.extent, workload.tasks(1),
+                            p_.elements.stride == 1 ? 1 : variant.isa.lanes)) {}
+
+  int64_t tasks() const override { return grid_.tasks(); }
+
+  void run(const Call& call, int64_t task) const override {
+    const Range outer = grid_.rows_of(task), results = grid_.columns_of(task);
+    const int64_t stride = p_.results.strides[1];
+    for (int64_t i = outer.first; i < outer.end(); ++i) {
+      const Positions at = p_.outer.at(i);
+      reduce_({call.operand(0) + at[1] + results.first * stride,
+               call.output() + at[0] + results.first, results.count, stride, p_.elements.extent,
+               p_.elements.stride, scale_});
+    }
+  }
+
+ private:
+  Microkernel<ReduceArgs> reduce_;
+  Problem p_;
+  float scale_;
+  Grid grid_;
+};
+
+}  // namespace
+
+void add_reduce(Kernels& kernels, const Isa& isa) {
+  kernels.push_back(make_kernel<ReduceJob>("reduce", {isa}));
+}
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,125 @@
+#pragma once
+
+#include "backends/cpu/micro/vectors.h"
+
+namespace edgewise::cpu::micro {
+
+/// Rows x Vectors sums, which live in registers.
+template <typename V, int Rows, int Vectors>
+class GemmTile {
+ public:
+  EDGEWISE_INLINE GemmTile(const float* bias, int64_t columns)
+      : last_lanes_(static_cast<int>(columns) - (Vectors - 1) * V::kLanes) {
+    EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Float<V> start = bias == nullptr ? Float<V>{} : load(bias, v);
+      EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) sums_[r][v] = start;
+    }
+  }
+
+  /// Adds the outer product of column `k` of A and one row of B.
+  EDGEWISE_INLINE void multiply(const float* const (&a)[Rows], int64_t k, const float* b) {
+    Float<V> weights[Vectors];
+    EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) weights[v] = V::load(b + v * V::kLanes);
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      const Float<V> x = V::splat(a[r][k]);
+      EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+        sums_[r][v] = V::fma(x, weights[v], sums_[r][v]);
+      }
+    }
+  }
+
+  EDGEWISE_INLINE void add(const float* const* rows, int64_t offset) {
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) sums_[r][v] += load(rows[r] + offset, v);
+    }
+  }
+
+  EDGEWISE_INLINE void limit(float low, float high) {
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+        sums_[r][v] = clamp<V>(sums_[r][v], low, high);
+      }
+    }
+  }
+
+  EDGEWISE_INLINE void store(float* const* rows, int64_t offset) const {
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      float* row = rows[r] + offset;
+      EDGEWISE_UNROLL for (int v = 0; v < Vectors - 1; ++v) {
+        V::store(row + v * V::kLanes, sums_[r][v]);
+      }
+      V::store(row + (Vectors - 1) * V::kLanes, sums_[r][Vectors - 1], last_lanes_);
+    }
+  }
+
+ private:
+  EDGEWISE_INLINE Float<V> load(const float* row, int v) const {
+    const float* p = row + v * V::kLanes;
+    return v == Vectors - 1 ? V::load(p, last_lanes_) : V::load(p);
+  }
+
+  int last_lanes_;
+  Float<V> sums_[Rows][Vectors];
+};
+
+/// Computes rows `row` to `end` in tiles of `height` rows, which is at most `Rows`.
+template <typename V, int Rows, int Vectors>
+[[gnu::noinline]] const char* gemm_tiles(const GemmArgs& args, int height, int64_t row, int64_t end,
+                                         const char* ahead) {
+  if constexpr (Rows > 1) {
+    if (height < Rows) return gemm_tiles<V, Rows - 1, Vectors>(args, height, row, end, ahead);
+  }
+  const int64_t b_stride = args.b_stride;
+  const int64_t prefetch_step = args.prefetch_step;
+  for (; row < end; row += Rows) {
+    GemmTile<V, Rows, Vectors> tile(args.bias, args.columns);
+    const float* a[Rows];
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) a[r] = args.a[row + r] + args.a_offset;
+    const float* b = args.b;
+    const Segment* segment = args.segments;
+    do {
+      int64_t k = segment->offset;
+      const int64_t stop = k + segment->depth;
+      do {
+        __builtin_prefetch(ahead, 0, 2);
+        ahead += prefetch_step;
+        tile.multiply(a, k, b);
+        b += b_stride;
+      } while (++k != stop);
+    } while (++segment != args.segments + args.segment_count);
+    if (args.addend != nullptr) tile.add(args.addend + row, args.c_offset);
+    if (args.clamp.active) tile.limit(args.clamp.low, args.clamp.high);
+    tile.store(args.c + row, args.c_offset);
+  }
+  return ahead;
+}
+
+/// Tiles differ in height by at most one, so that none is too short to keep the processor busy.
+template <typename V, int Vectors>
+void gemm(const GemmArgs& args) {
+  constexpr int kRows = tile_rows(V::kRegisters, Vectors);
+  const auto rows = static_cast<uint32_t>(args.rows);
+  const uint32_t tiles = (rows + kRows - 1) / kRows;
+  const auto height = static_cast<int>(rows / tiles);
+  const int64_t taller = rows % tiles * (height + 1);
+  const auto* ahead = static_cast<const char*>(args.prefetch);
+  if (taller > 0) ahead = gemm_tiles<V, kRows, Vectors>(args, height + 1, 0, taller, ahead);
+  gemm_tiles<V, kRows, Vectors>(args, height, taller, rows, ahead);
+}
+
+template <typename V>
+int64_t multiply_only(int64_t rounds, float& seed) {
+  constexpr int kChains = V::kRegisters - 4;
+  const Float<V> factor = V::splat(0.5F), term = V::splat(seed);
+  Float<V> chains[kChains];
+  EDGEWISE_UNROLL for (int i = 0; i < kChains; ++i) chains[i] = term + static_cast<float>(i);
+  for (int64_t round = 0; round < rounds; ++round) {
+    EDGEWISE_UNROLL for (Float<V>& chain : chains) chain = V::fma(chain, factor, term);
+  }
+  Float<V> total{};
+  EDGEWISE_UNROLL for (const Float<V>& chain : chains) total += chain;
+  seed = fold_lanes<V, Fold::kSum>(total)[0] / (2 * kChains * V::kLanes);
+  return rounds * kChains * V::kLanes;
+}
+
+}  // namespace edgewise::cpu::micro

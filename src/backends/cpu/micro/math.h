@@ -1,0 +1,73 @@
+// Functions of a vector. All keep NaN, and are within 2e-6 of exact, relative to results above 1.
+#pragma once
+
+#include "backends/cpu/micro/vectors.h"
+
+namespace edgewise::cpu::micro {
+
+/// The coefficients start at the constant term.
+template <typename V, typename... Higher>
+EDGEWISE_INLINE Float<V> polynomial(Float<V> x, float constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return V::splat(constant);
+  } else {
+    return V::fma(polynomial<V>(x, higher...), x, V::splat(constant));
+  }
+}
+
+template <typename V>
+EDGEWISE_INLINE Float<V> abs(Float<V> x) {
+  return reinterpret_cast<Float<V>>(reinterpret_cast<Int<V>>(x) & 0x7fffffff);
+}
+
+/// Results below 2e-38 are zero.
+template <typename V>
+EDGEWISE_INLINE Float<V> exp(Float<V> x) {
+  // exp(x) = 2^(n - 1) * 2 exp(r), for n = round(x / ln 2). Adding kRounder leaves the biased
+  // exponent of 2^(n - 1) in the low bits: 0, which means zero, up to 255, which means infinity.
+  constexpr float kRounder = 0x1.8p23F + 126;
+  x = clamp<V>(x, -87.5F, 89.5F);
+  const Float<V> rounded = V::fma(x, V::splat(1.44269504F), V::splat(kRounder));
+  const auto scale = reinterpret_cast<Float<V>>((reinterpret_cast<Int<V>>(rounded) & 255) << 23);
+  const Float<V> n = rounded - kRounder;
+  const Float<V> r = V::fma(n, V::splat(2.12194440e-4F), V::fma(n, V::splat(-0.693359375F), x));
+  return scale * polynomial<V>(r, 2.F, 2.F, 1.F, 1.F / 3, 1.F / 12, 1.F / 60, 1.F / 360);
+}
+
+/// numerator * sigmoid(x).
+template <typename V>
+EDGEWISE_INLINE Float<V> gate(Float<V> numerator, Float<V> x) {
+  return numerator / (1 + exp<V>(-x));
+}
+
+/// For x >= 0. Abramowitz and Stegun, formula 7.1.28.
+template <typename V>
+EDGEWISE_INLINE Float<V> erfc(Float<V> x) {
+  Float<V> p = polynomial<V>(x, 1.F, 0.0705230784F, 0.0422820123F, 0.0092705272F, 0.0001520143F,
+                             0.0002765672F, 0.0000430638F);
+  EDGEWISE_UNROLL for (int i = 0; i < 4; ++i) p *= p;
+  return 1 / p;
+}
+
+// Near zero, these two use their series, which keeps small results accurate.
+template <typename V>
+EDGEWISE_INLINE Float<V> erf(Float<V> x) {
+  const Float<V> series =
+      1.12837917F * x * polynomial<V>(x * x, 1.F, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216);
+  const Float<V> tail = erfc<V>(abs<V>(x));
+  return abs<V>(x) < 0.5F ? series : x < 0 ? tail - 1 : 1 - tail;
+}
+
+template <typename V>
+EDGEWISE_INLINE Float<V> tanh(Float<V> x) {
+  const Float<V> series = x * polynomial<V>(x * x, 1.F, -1.F / 3, 2.F / 15, -17.F / 315);
+  return abs<V>(x) < 0.25F ? series : gate<V>(V::splat(2), 2 * x) - 1;
+}
+
+template <typename V>
+EDGEWISE_INLINE Float<V> gelu(Float<V> x) {
+  const Float<V> tail = erfc<V>(abs<V>(x) * 0.707106781F);
+  return 0.5F * x * (x < 0 ? tail : 2 - tail);
+}
+
+}  // namespace edgewise::cpu::micro

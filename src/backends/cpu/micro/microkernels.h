@@ -1,0 +1,230 @@
+// The inner loops that each instruction set provides, and their arguments.
+//
+// The other headers of this folder define them once, as templates over the vector layer. They are
+// compiled with each instruction set's flags, so they may call no inline function that is not
+// itself such a template: the linker could pick that copy for code that runs on any processor.
+#pragma once
+
+#include <cstdint>
+
+namespace edgewise::cpu {
+
+/// The activation that is cheap enough to apply to sums while they are in registers.
+struct Clamp {
+  bool active;  ///< If not, the bounds are infinite.
+  float low;
+  float high;
+};
+
+inline constexpr int kMaxTileVectors = 4;
+
+/// How many rows of sums fit in the registers beside one row of B and one element of A.
+constexpr int tile_rows(int registers, int vectors) {
+  const int fitting = (registers - vectors - 1) / vectors;
+  return fitting < 8 ? fitting : 8;
+}
+
+/// A run of adjacent elements in each row of A.
+struct Segment {
+  int64_t offset;
+  int64_t depth;
+};
+
+/// C = clamp(A * B + bias + addend), for one panel of columns. Rows are tables of pointers, so
+/// they may be pixels of an image, windows of a convolution or slices of a concatenation.
+struct GemmArgs {
+  int64_t rows;
+  const float* const* a;
+  int64_t a_offset;
+  const Segment* segments;
+  int64_t segment_count;
+  const float* b;  ///< Whole vectors of each row are read.
+  int64_t b_stride;
+  const float* bias;           ///< May be null.
+  const float* const* addend;  ///< May be null, or `c`.
+  float* const* c;
+  int64_t c_offset;  ///< Also applies to the addend.
+  int64_t columns;
+  Clamp clamp;
+  /// Memory that is needed next. Each step along the depth fetches `prefetch_step` bytes more.
+  const void* prefetch;
+  int64_t prefetch_step;
+};
+
+/// Winograd's F(m, 3) for m = 2, 4 and 6 is at index m / 2 - 1.
+inline constexpr int kWinogradSizes = 3;
+
+struct WinogradInputArgs {
+  const float* const* pixels;  ///< (m + 2)^2, row by row.
+  int64_t channels;
+  float* transformed;  ///< Whole vectors are written.
+  int64_t position_stride;
+};
+
+struct WinogradOutputArgs {
+  const float* transformed;
+  int64_t position_stride;
+  const float* bias;
+  const float* const* addend;  ///< May be null.
+  float* const* pixels;        ///< m^2, row by row.
+  int64_t offset;              ///< Applies to the pixels and the addend.
+  int64_t channels;
+  Clamp clamp;
+};
+
+/// A sliding window works on this many output pixels at once.
+inline constexpr int kSlidePixels = 8;
+
+/// Adjacent taps in one row of a window.
+struct TapRun {
+  int64_t input;    ///< Where the first tap of the first output pixel reads.
+  int64_t weights;  ///< The index of the first tap.
+  /// For each group of kSlidePixels outputs, a bit for each input column that is not padding.
+  const uint32_t* masks;
+};
+
+/// One output row of a depthwise convolution or a pool.
+struct SlideArgs {
+  const float* input;
+  int64_t input_offset;
+  int64_t column_stride;
+  const TapRun* runs;
+  int64_t run_count;
+  const float* weights;  ///< [vector of channels][tap][lane]
+  int64_t taps;
+  const float* bias;
+  const float* addend;  ///< May be null.
+  int64_t addend_stride;
+  /// An average is scaled by `row_scale` and by one of these for each pixel.
+  const float* column_scales;
+  float row_scale;
+  float* output;
+  int64_t output_stride;
+  int64_t pixels;
+  int64_t channels;
+  Clamp clamp;
+};
+
+enum class Fold : uint8_t { kWeighted, kSum, kMax, kMin };
+
+/// The taps in a TapRun and the columns between outputs. The last serves any window, tap by tap.
+struct SlideShape {
+  int taps;
+  int stride;
+};
+inline constexpr SlideShape kSlideShapes[] = {{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}, {1, 1}};
+inline constexpr int kSlideShapeCount = sizeof(kSlideShapes) / sizeof(SlideShape);
+
+/// Wide pools are rare, and go tap by tap.
+constexpr bool has_slide(SlideShape shape, Fold fold) {
+  return fold == Fold::kWeighted || shape.taps <= 3;
+}
+
+// clang-format off
+enum class Unary : uint8_t {
+  kAbs, kClip, kErf, kExp, kGelu, kGeluTanh, kHardSigmoid, kHardSwish, kLeakyRelu, kReciprocal,
+  kSigmoid, kSilu, kSqrt, kTanh, kCount
+};
+// clang-format on
+enum class Binary : uint8_t { kAdd, kSub, kMul, kDiv, kMax, kMin, kPRelu, kCount };
+
+/// y = f(x) over `columns` elements from `offset` on, in each row.
+struct UnaryArgs {
+  int64_t rows;
+  const float* const* x;
+  float* const* y;
+  int64_t offset;
+  int64_t columns;
+  float alpha;
+  float beta;
+};
+
+/// y = clamp(f(a, b)). An operand that repeats is one element for each row.
+struct BinaryArgs {
+  int64_t rows;
+  const float* const* a;
+  const float* const* b;
+  float* const* y;
+  int64_t columns;
+  bool a_repeats;
+  bool b_repeats;
+  Clamp clamp;
+};
+
+/// y = softmax(scale * x + mask), in each row.
+struct SoftmaxArgs {
+  int64_t rows;
+  const float* const* x;
+  const float* const* mask;  ///< May be null.
+  float* const* y;
+  int64_t columns;
+  float scale;
+};
+
+struct LayerNormArgs {
+  int64_t rows;
+  const float* const* x;
+  float* const* y;
+  int64_t columns;
+  const float* scale;
+  const float* bias;
+  float epsilon;
+};
+
+/// y[i] = scale * fold over j of x[i * result_stride + j * element_stride]. One stride is 1.
+struct ReduceArgs {
+  const float* x;
+  float* y;
+  int64_t results;
+  int64_t result_stride;
+  int64_t elements;
+  int64_t element_stride;
+  float scale;
+};
+
+/// y = the sum of weights[i] * x[i].
+struct BlendArgs {
+  int64_t count;
+  const float* const* x;
+  const float* weights;
+  float* y;
+  int64_t columns;
+};
+
+/// to[i * to_stride + j] = from[i * from_stride + j], or from[j * from_stride + i] if transposing.
+struct MoveArgs {
+  const float* from;
+  int64_t from_stride;
+  float* to;
+  int64_t to_stride;
+  int64_t rows;
+  int64_t columns;
+};
+
+template <typename Args>
+using Microkernel = void (*)(const Args&);
+
+struct Microkernels {
+  Microkernel<GemmArgs> gemm[kMaxTileVectors];  ///< By vectors in a row of C, less one.
+  Microkernel<WinogradInputArgs> winograd_input[kWinogradSizes];
+  Microkernel<WinogradOutputArgs> winograd_output[kWinogradSizes];
+  Microkernel<SlideArgs> slide[kSlideShapeCount][3];  ///< By shape and Fold, but for kMin.
+  Microkernel<UnaryArgs> unary[static_cast<int>(Unary::kCount)];
+  Microkernel<BinaryArgs> binary[static_cast<int>(Binary::kCount)];
+  Microkernel<ReduceArgs> reduce[4];  ///< By Fold, but for kWeighted.
+  Microkernel<SoftmaxArgs> softmax;
+  Microkernel<LayerNormArgs> layer_norm;
+  Microkernel<BlendArgs> blend;
+  Microkernel<MoveArgs> copy;
+  Microkernel<MoveArgs> transpose;
+  /// Keeps the multipliers busy without touching memory, and returns how many it multiplied.
+  int64_t (*multiply_only)(int64_t rounds, float& seed);
+};
+
+// Each is defined only where the compiler can target it.
+extern const Microkernels kAvx512Microkernels;
+extern const Microkernels kAvx2Microkernels;
+extern const Microkernels kNeonMicrokernels;
+extern const Microkernels kPortableMicrokernels;
+
+}  // namespace edgewise::cpu

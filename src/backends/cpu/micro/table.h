@@ -1,0 +1,47 @@
+#pragma once
+
+#include "backends/cpu/micro/elementwise.h"
+#include "backends/cpu/micro/gemm.h"
+#include "backends/cpu/micro/move.h"
+#include "backends/cpu/micro/rows.h"
+#include "backends/cpu/micro/slide.h"
+#include "backends/cpu/micro/winograd.h"
+
+namespace edgewise::cpu::micro {
+
+/// Calls `body.operator()<I>()` for I from 0 to Count - 1.
+template <auto Count, typename Body>
+constexpr void for_each_index(const Body& body) {
+  [&]<int... I>(std::integer_sequence<int, I...>) { (body.template operator()<I>(), ...); }
+  (std::make_integer_sequence<int, static_cast<int>(Count)>{});
+}
+
+/// Instantiates every microkernel for the vector layer `V`.
+template <typename V>
+constexpr Microkernels make_table() {
+  Microkernels t{};
+  for_each_index<kMaxTileVectors>([&]<int I>() { t.gemm[I] = gemm<V, I + 1>; });
+  for_each_index<kWinogradSizes>([&]<int I>() {
+    t.winograd_input[I] = winograd_input<V, 2 * I + 2>;
+    t.winograd_output[I] = winograd_output<V, 2 * I + 2>;
+  });
+  for_each_index<kSlideShapeCount>([&]<int I>() {
+    for_each_index<3>([&]<int F>() {
+      if constexpr (has_slide(kSlideShapes[I], Fold{F})) {
+        t.slide[I][F] = slide<V, Fold{F}, kSlideShapes[I].taps, kSlideShapes[I].stride>;
+      }
+    });
+  });
+  for_each_index<Unary::kCount>([&]<int I>() { t.unary[I] = unary<V, Unary{I}>; });
+  for_each_index<Binary::kCount>([&]<int I>() { t.binary[I] = binary<V, Binary{I}>; });
+  for_each_index<3>([&]<int I>() { t.reduce[I + 1] = reduce<V, Fold{I + 1}>; });
+  t.softmax = softmax<V>;
+  t.layer_norm = layer_norm<V>;
+  t.blend = blend<V>;
+  t.copy = copy<V>;
+  t.transpose = transpose<V>;
+  t.multiply_only = multiply_only<V>;
+  return t;
+}
+
+}  // namespace edgewise::cpu::micro

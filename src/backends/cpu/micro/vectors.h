@@ -1,0 +1,101 @@
+// What all microkernels build on the vector layer `V`.
+#pragma once
+
+#include <utility>
+
+#include "backends/cpu/micro/microkernels.h"
+
+/// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define EDGEWISE_UNROLL _Pragma("GCC unroll 32")
+#define EDGEWISE_INLINE [[gnu::always_inline]] inline
+
+namespace edgewise::cpu::micro {
+
+template <typename V>
+using Float = typename V::Float;
+template <typename V>
+using Int = typename V::Int;
+
+inline constexpr float kInfinity = __builtin_inff();
+
+/// Access to a whole vector.
+template <typename V>
+struct AllLanes {
+  static constexpr int count = V::kLanes;  // NOLINT(readability-identifier-naming)
+
+  Float<V> load(const float* p) const { return V::load(p); }
+  void store(float* p, Float<V> x) const { V::store(p, x); }
+  Float<V> fill_rest(Float<V> x, float /*value*/) const { return x; }
+};
+
+/// Access to the first `count` lanes.
+template <typename V>
+struct SomeLanes {
+  int count;
+
+  Float<V> load(const float* p) const { return V::load(p, count); }
+  void store(float* p, Float<V> x) const { V::store(p, x, count); }
+  Float<V> fill_rest(Float<V> x, float value) const {
+    static constexpr float kIndices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return V::load(kIndices) < V::splat(count) ? x : V::splat(value);
+  }
+};
+
+/// Calls `body(index, lanes)` for each vector of `count` elements.
+template <typename V, typename Body>
+EDGEWISE_INLINE void for_each_vector(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + V::kLanes <= count; i += V::kLanes) body(i, AllLanes<V>{});
+  if (i < count) body(i, SomeLanes<V>{static_cast<int>(count - i)});
+}
+
+template <typename V>
+EDGEWISE_INLINE Float<V> clamp(Float<V> x, float low, float high) {
+  return V::min(V::splat(high), V::max(V::splat(low), x));
+}
+
+template <typename V>
+EDGEWISE_INLINE Float<V> clamp(Float<V> x, const Clamp& bounds) {
+  return bounds.active ? clamp<V>(x, bounds.low, bounds.high) : x;
+}
+
+/// Lane i of the result is lane Index[i] of `a` followed by `b`.
+template <typename V, int... Index>
+EDGEWISE_INLINE Float<V> shuffle(Float<V> a, Float<V> b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Index...);
+#else
+  return __builtin_shuffle(a, b, Int<V>{Index...});
+#endif
+}
+
+template <typename V>
+using LaneIndices = std::make_integer_sequence<int, V::kLanes>;
+
+/// Combines two partial results. A NaN in either gives NaN.
+template <typename V, Fold F>
+EDGEWISE_INLINE Float<V> fold(Float<V> a, Float<V> b) {
+  if constexpr (F == Fold::kSum) return a + b;
+  const Float<V> best = F == Fold::kMax ? V::max(a, b) : V::min(a, b);
+  return a == a ? best : a;  // NOLINT(misc-redundant-expression)
+}
+
+template <Fold F>
+inline constexpr float kNeutral = F == Fold::kMax   ? -kInfinity
+                                  : F == Fold::kMin ? kInfinity
+                                                    : 0;
+
+/// Folds all lanes, and puts the result in each.
+template <typename V, Fold F, int Distance = V::kLanes / 2, int... Lane>
+EDGEWISE_INLINE Float<V> fold_lanes(Float<V> x, std::integer_sequence<int, Lane...> lanes) {
+  x = fold<V, F>(x, shuffle<V, (Lane ^ Distance)...>(x, x));
+  if constexpr (Distance > 1) x = fold_lanes<V, F, Distance / 2>(x, lanes);
+  return x;
+}
+
+template <typename V, Fold F>
+EDGEWISE_INLINE Float<V> fold_lanes(Float<V> x) {
+  return fold_lanes<V, F>(x, LaneIndices<V>{});
+}
+
+}  // namespace edgewise::cpu::micro

@@ -1,0 +1,23 @@
+// The terms of the cost model, in cycles of one core that starts two vector operations in each.
+#pragma once
+
+#include "backends/cpu/kernel.h"
+
+namespace edgewise::cpu {
+
+/// Reading and writing a step's operands, weights aside, once.
+double traffic_cycles(const Isa& isa, const Step& step);
+
+/// Fetching weights, which no cache holds from one inference to the next.
+double weight_cycles(int64_t bytes);
+
+/// Two costs that the processor overlaps, though never perfectly.
+double overlapped(double a, double b);
+
+/// `operations` on each vector of `rows` rows.
+double row_cycles(const Isa& isa, int64_t rows, int64_t columns, double operations);
+
+/// A product of a rows x depth and a depth x columns matrix, both in cache.
+double product_cycles(const Variant& variant, int64_t rows, int64_t depth, int64_t columns);
+
+}  // namespace edgewise::cpu

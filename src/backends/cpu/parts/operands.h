@@ -1,0 +1,88 @@
+// The forms in which kernels address their operands. Each is empty if a layout does not allow it.
+#pragma once
+
+#include <array>
+
+#include "backends/cpu/parts/split.h"
+#include "base/loop_nest.h"
+#include "program/backend.h"
+
+namespace edgewise::cpu {
+
+/// The most rows that a microkernel is given at once.
+inline constexpr int64_t kMaxRows = 256;
+
+template <typename T>
+using RowTable = std::array<T*, kMaxRows>;
+
+/// Rows of adjacent elements, wherever each starts.
+struct Rows {
+  /// Along the last axis.
+  static std::optional<Rows> of(const Operand& operand);
+  /// One row for each pixel, along axis 1.
+  static std::optional<Rows> of_pixels(const Operand& operand);
+  /// The rows that operand `i` of `outer` visits.
+  static Rows of_loops(const LoopNest& outer, size_t i);
+
+  /// Fills `table` with the addresses of some rows.
+  template <typename T>
+  void point(T* base, const Range& range, T** table) const {
+    const Mode inner = starts.modes().empty() ? Mode{} : starts.modes().back();
+    for (int64_t row = range.first; row < range.end();) {
+      const int64_t run = std::min(range.end() - row, inner.extent - row % inner.extent);
+      T* first = base + starts.at(row);
+      for (int64_t i = 0; i < run; ++i) *table++ = first + i * inner.stride;
+      row += run;
+    }
+  }
+
+  Layout starts;
+};
+
+/// The last two axes of an operand, for each index of its first.
+struct Matrices {
+  static std::optional<Matrices> of(const Operand& operand);
+  Matrices transposed() const { return {starts, column_stride, row_stride}; }
+
+  Layout starts;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+/// An operand with one or two spatial axes. One axis counts as a height.
+struct Image {
+  static std::optional<Image> of(const Operand& operand);
+  /// Also requires adjacent channels.
+  static std::optional<Image> channels_last(const Operand& operand);
+
+  int64_t at(int64_t item, int64_t y, int64_t x) const {
+    return offset + item * item_stride + y * row_stride + x * pixel_stride;
+  }
+
+  int64_t batch, channels, height, width;
+  int64_t offset, item_stride, channel_stride, row_stride, pixel_stride;
+};
+
+/// Whether an operand has the rank of an Image.
+inline bool is_image(const Operand& operand) {
+  return operand.type.rank() == 3 || operand.type.rank() == 4;
+}
+
+/// Whether an operand is stored as it is, in row-major order.
+inline bool is_contiguous(const Operand& operand) {
+  return !operand.packed_shape && operand.layout.is_contiguous();
+}
+
+/// The first element of contiguous input `i`.
+struct Vector {
+  static std::optional<Vector> of(const Step& step, size_t i);
+  const float* in(const Call& call) const { return call.operand(index) + offset; }
+
+  size_t index;
+  int64_t offset;
+};
+
+/// Sets the layout of the output, and of the inputs that have its rank, to channels-last.
+Step with_channels_last(Step step);
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,86 @@
+#include "backends/cpu/parts/panels.h"
+
+#include "backends/cpu/parts/move.h"
+#include "base/pages.h"
+
+namespace edgewise::cpu {
+
+PanelProduct::PanelProduct(const Variant& variant, int64_t columns,
+                           const std::vector<Segment>& segments, const Epilogue& epilogue)
+    : isa_(variant.isa), width_(variant.tile_width()), columns_(columns), epilogue_(epilogue) {
+  const int64_t deepest = isa_.cache_bytes / 4 / (width_ * int64_t{sizeof(float)});
+  for (const Segment& segment : segments) {
+    for_each_block({segment.offset, segment.depth}, deepest, isa_.lanes, [&](const Range& piece) {
+      if (passes_.empty() || passes_.back().depth.count + piece.count > deepest) {
+        passes_.push_back({{std::ssize(segments_), 0}, {depth_, 0}});
+      }
+      Pass& pass = passes_.back();
+      if (pass.segments.count > 0 &&
+          segments_.back().offset + segments_.back().depth == piece.first) {
+        segments_.back().depth += piece.count;
+      } else {
+        segments_.push_back({piece.first, piece.count});
+        ++pass.segments.count;
+      }
+      pass.depth.count += piece.count;
+      depth_ += piece.count;
+    });
+  }
+}
+
+void PanelProduct::run(const Block& block, int64_t panel) const {
+  // 32-bit division is the faster, and these numbers are small.
+  const auto divide_up = [](uint32_t a, uint32_t b) { return (a + b - 1) / b; };
+  const int64_t columns = columns_of(panel).count;
+  const uint32_t vectors = divide_up(columns, isa_.lanes);
+  const uint32_t tiles =
+      divide_up(block.rows, tile_rows(isa_.registers, static_cast<int>(vectors)));
+  const int64_t prefetch_step =
+      std::min<int64_t>(divide_up(width_ * sizeof(float), tiles), kAlignment);
+  for (const Pass& pass : passes_) {
+    const bool first = &pass == &passes_.front(), last = &pass == &passes_.back();
+    isa_.micro->gemm[vectors - 1]({
+        .rows = block.rows,
+        .a = block.a,
+        .a_offset = block.a_offset,
+        .segments = &segments_[pass.segments.first],
+        .segment_count = pass.segments.count,
+        .b = block.b + pass.depth.first * width_,
+        .b_stride = width_,
+        .bias = first ? block.bias : nullptr,
+        .addend = first ? block.addend : block.c,
+        .c = block.c,
+        .c_offset = block.c_offset,
+        .columns = columns,
+        .clamp = last ? epilogue_.clamp() : Clamp{},
+        .prefetch = block.b + pass.depth.end() * width_,
+        .prefetch_step = prefetch_step,
+    });
+  }
+  epilogue_.finish(*isa_.micro, block.c, block.rows, block.c_offset, columns);
+}
+
+void PanelProduct::pack(float* panel_data, int64_t panel, const float* b,
+                        const Matrices& strides) const {
+  const Range columns = columns_of(panel);
+  move_block(isa_, panel_data, b + columns.first * strides.column_stride,
+             {depth_, {width_, strides.row_stride}}, {columns.count, {1, strides.column_stride}});
+}
+
+double pack_cycles(const Variant& variant, int64_t depth, int64_t columns,
+                   const Matrices& strides) {
+  return move_cycles(variant.isa, {depth, {variant.tile_width(), strides.row_stride}},
+                     {columns, {1, strides.column_stride}});
+}
+
+Operand packed_in_panels(const Variant& variant, Operand weights, const Shape& taps) {
+  const Shape& w = weights.shape();
+  const int64_t width = variant.tile_width(), panels = ceil_div(w[1], width);
+  Shape packed{w[0], panels * width, w[2]};
+  packed.append(taps);
+  weights.layout = Layout::ordered({w[0] * panels, width, w[2], element_count(taps)}, {0, 3, 2, 1});
+  weights.packed_shape = packed;
+  return weights;
+}
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/parts/epilogue.h"
+#include "backends/cpu/parts/operands.h"
+
+namespace edgewise::cpu {
+
+/// Multiplies rows of A by a matrix B that is packed as [panel][depth][column of the panel], so
+/// that the microkernel reads it from start to end.
+class PanelProduct {
+ public:
+  /// `segments` says where the depth lies in each row of A.
+  PanelProduct(const Variant& variant, int64_t columns, const std::vector<Segment>& segments,
+               const Epilogue& epilogue = {});
+
+  int64_t panels() const { return ceil_div(columns_, width_); }
+  int64_t panel_floats() const { return depth_ * width_; }
+  int64_t packed_floats() const { return panels() * panel_floats(); }
+  Range columns_of(int64_t panel) const {
+    return {panel * width_, std::min(width_, columns_ - panel * width_)};
+  }
+
+  /// See GemmArgs. `b` is the panel; `bias` and `c_offset` are those of its first column.
+  struct Block {
+    int64_t rows;
+    const float* const* a;
+    int64_t a_offset;
+    const float* b;
+    const float* bias;
+    const float* const* addend;
+    float* const* c;
+    int64_t c_offset;
+  };
+  /// Computes one panel of C, and meanwhile fetches the memory that follows that panel of B.
+  void run(const Block& block, int64_t panel) const;
+
+  /// Packs one panel of a matrix that has the given strides.
+  void pack(float* panel_data, int64_t panel, const float* b, const Matrices& strides) const;
+
+ private:
+  /// Segments that are multiplied in one go. Their part of the panel stays in cache.
+  struct Pass {
+    Range segments;
+    Range depth;
+  };
+
+  const Isa& isa_;
+  int64_t width_;
+  int64_t columns_;
+  int64_t depth_ = 0;
+  Epilogue epilogue_;
+  std::vector<Segment> segments_;
+  std::vector<Pass> passes_;
+};
+
+/// The time to pack a depth x columns matrix.
+double pack_cycles(const Variant& variant, int64_t depth, int64_t columns, const Matrices& strides);
+
+/// Weights [groups, outputs, inputs, taps...] as panels whose depth runs over taps, then inputs.
+/// `taps` replaces the weights' own if they are transformed.
+Operand packed_in_panels(const Variant& variant, Operand weights, const Shape& taps);
+inline Operand packed_in_panels(const Variant& variant, const Operand& weights) {
+  return packed_in_panels(variant, weights, Shape(weights.shape().from(3)));
+}
+
+inline bool same_packing(const Operand& a, const Operand& b) {
+  return a.packed_shape == b.packed_shape && a.layout == b.layout;
+}
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <arm_neon.h>
+
+#include <cstdint>
+
+namespace edgewise::cpu::neon {
+
+/// See portable.h for what each member means.
+struct Simd {
+  static constexpr int kLanes = 4;
+  static constexpr int kRegisters = 32;
+  using Float = float __attribute__((vector_size(16)));
+  using Int = int32_t __attribute__((vector_size(16)));
+
+  static Float splat(float x) { return vdupq_n_f32(x); }
+  static Float load(const float* p) { return vld1q_f32(p); }
+  static void store(float* p, Float x) { vst1q_f32(p, x); }
+  static Float fma(Float a, Float b, Float c) { return vfmaq_f32(c, a, b); }
+  static Float max(Float a, Float b) { return vmaxq_f32(a, b); }
+  static Float min(Float a, Float b) { return vminq_f32(a, b); }
+  static Float sqrt(Float x) { return vsqrtq_f32(x); }
+
+  static Float load(const float* p, int count) {
+    return count == kLanes ? load(p) : Float{p[0], count > 1 ? p[1] : 0, count > 2 ? p[2] : 0, 0};
+  }
+  static void store(float* p, Float x, int count) {
+    if (count == kLanes) return store(p, x);
+    p[0] = x[0];
+    if (count > 1) p[1] = x[1];
+    if (count > 2) p[2] = x[2];
+  }
+};
+
+}  // namespace edgewise::cpu::neon
