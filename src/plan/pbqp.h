@@ -24,6 +24,10 @@ class Pbqp {
   void connect(size_t a, size_t b, const Matrix& costs);
 
   double total(const std::vector<size_t>& choices) const;
+  /// What each option of one variable costs, with its edges, if the others keep their choices.
+  Costs costs_given(size_t variable, const std::vector<size_t>& choices) const {
+    return costs_given(variables_[variable], choices);
+  }
   /// Exact for series-parallel graphs, which chains, residual blocks and branches are.
   Solution solve() const;
 

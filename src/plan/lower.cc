@@ -1,0 +1,194 @@
+#include "plan/lower.h"
+
+#include "plan/constants.h"
+
+namespace edgewise {
+namespace {
+
+void move_to_buffer_of(const Operand& other, Operand& operand) {
+  operand.space = other.space;
+  operand.location = other.location;
+}
+
+class Lowering {
+ public:
+  Lowering(const Units& units, const Access& access, Choices choices)
+      : units_(units),
+        graph_(units.graph),
+        access_(access),
+        choices_(std::move(choices.list)),
+        constants_(graph_),
+        placed_by_(choices_.size()),
+        forms_(graph_.values.size()) {}
+
+  Lowered lower() && {
+    for (size_t i = choices_.size(); i-- > 0;) give_buffer(i);
+    for (size_t i = 0; i < choices_.size(); ++i) {
+      const Unit& unit = units_.list[i];
+      if (unit.value) forms_[*unit.value] = {step_of(i).output()};
+      if (unit.kind == Unit::Kind::kKernel) add_kernel(i);
+      if (unit.kind == Unit::Kind::kCollect) add_collecting_copies(i);
+    }
+    return {std::move(steps_), constants_.take_recipes()};
+  }
+
+ private:
+  Step& step_of(size_t unit) { return choices_[unit].candidate.step; }
+
+  Operand new_buffer(const TensorType& type, const Layout& layout) {
+    return {.type = type, .layout = layout, .location = buffers_++};
+  }
+
+  /// Units come last to first, so a Concat knows its own place before it offers places in it.
+  void give_buffer(size_t index) {
+    const Unit& unit = units_.list[index];
+    Step& step = step_of(index);
+    if (step.output().space == Space::kArena && !placed_by_[index]) {
+      step.outputs[0].location = buffers_++;
+    }
+    for (size_t i = 0; i < unit.inputs.size() && unit.kind == Unit::Kind::kCollect; ++i) {
+      const std::optional<size_t> producer = units_.producers[unit.inputs[i].root];
+      if (!producer || placed_by_[*producer]) continue;
+      Step& producing = step_of(*producer);
+      const auto placed = access_.placement(producing, unit, step, i);
+      if (!placed ||
+          placed->second > access_.read_price(unit, step, i, producing.output().layout)) {
+        continue;
+      }
+      placed_by_[*producer] = {index, i};
+      if (producing.op == "Concat") lay_out_concat(producing, placed->first);
+      producing.outputs[0].layout = placed->first;
+      producing.nanoseconds += placed->second;
+      move_to_buffer_of(step.output(), producing.outputs[0]);
+      add_new(producing.sources, unit.inputs[i].nodes);
+      add_new(producing.sources, step.sources);
+    }
+  }
+
+  void copy(const Operand& from, const Operand& to, const std::vector<std::string>& sources) {
+    std::vector<Step> steps = access_.copies(from.type, from.layout, to.layout);
+    Operand input = from;
+    for (Step& step : steps) {
+      step.inputs[0] = input;
+      input = &step == &steps.back() ? to : new_buffer(from.type, step.output().layout);
+      step.outputs[0] = input;
+      step.sources = sources;
+      steps_.push_back({std::move(step)});
+    }
+  }
+
+  /// Stores `value` in one more layout.
+  Operand add_form(ValueId value, const Layout& layout, const std::vector<std::string>& sources) {
+    const Operand form = new_buffer(graph_.type(value), layout);
+    copy(forms_[value][0], form, sources);
+    return forms_[value].emplace_back(form);
+  }
+
+  /// Input `i` of a unit, in the stored form that is cheapest to read.
+  Operand find_input(size_t index, size_t i, const std::vector<std::string>& sources) {
+    const Unit& unit = units_.list[index];
+    const Source& source = unit.inputs[i];
+    const auto price = [&](const Layout& layout) {
+      return access_.read_price(unit, step_of(index), i, layout);
+    };
+    const std::vector<Operand>& forms = forms_[source.root];
+    Operand form =
+        forms.size() == 1
+            ? forms[0]
+            : std::ranges::min(forms, {}, [&](const Operand& f) { return price(f.layout); });
+    const std::optional<Layout>& shared = choices_[*units_.producers[source.root]].shared_layout;
+    if (shared && price(*shared) < price(form.layout))
+      form = add_form(source.root, *shared, sources);
+    if (!form.layout.through(source.view)) {
+      form = add_form(source.root, Layout::identity(form.type.count()), sources);
+    }
+    form.type = step_of(index).inputs[i].type;
+    form.layout = *form.layout.through(source.view);
+    return form;
+  }
+
+  void add_kernel(size_t index) {
+    const Unit& unit = units_.list[index];
+    Candidate& candidate = choices_[index].candidate;
+    Step& step = candidate.step;
+    std::vector<std::string> sources;
+    for (const Source& source : unit.inputs) add_new(sources, source.nodes);
+    add_new(sources, step.sources);
+    step.sources = std::move(sources);
+
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const ValueId root = unit.inputs[i].root;
+      Operand& operand = step.inputs[i];
+      if (operand.type.count() == 0) {
+        operand = new_buffer(operand.type, operand.layout);
+      } else if (graph_.constant(root) == nullptr) {
+        connect_input(step, i, find_input(index, i, step.sources));
+      } else if (operand.packed_shape) {
+        constants_.place(root, operand, candidate.transform);
+      } else {
+        const std::optional<Layout> compact = constants_.compact_layout(root, operand.layout);
+        if (compact && access_.direct_price(step, i, *compact)) operand.layout = *compact;
+        constants_.place(root, operand);
+      }
+    }
+    steps_.push_back({std::move(step), candidate.overwritable});
+  }
+
+  /// Reads `found` as it is, or converts it first.
+  void connect_input(Step& step, size_t i, const Operand& found) {
+    Operand& operand = step.inputs[i];
+    const std::optional<double> direct = access_.direct_price(step, i, found.layout);
+    if (direct && (*direct <= 0 || step.is_copy() ||
+                   *direct <= access_.copy_price(found.type, found.layout, operand.layout))) {
+      step.nanoseconds += *direct;
+      operand = found;
+    } else {
+      operand = new_buffer(operand.type, operand.layout);
+      copy(found, operand, step.sources);
+    }
+  }
+
+  void add_collecting_copies(size_t index) {
+    const Unit& unit = units_.list[index];
+    const Step& step = step_of(index);
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const Source& source = unit.inputs[i];
+      const std::optional<size_t> producer = units_.producers[source.root];
+      Operand place = step.inputs[i];
+      if (place.type.count() == 0 || (producer && placed_by_[*producer] == std::pair(index, i))) {
+        continue;
+      }
+      move_to_buffer_of(step.output(), place);
+      std::vector<std::string> sources = source.nodes;
+      add_new(sources, step.sources);
+      if (producer) {
+        copy(find_input(index, i, sources), place, sources);
+        continue;
+      }
+      const Layout dense = place.layout.compacted();
+      Operand constant{place.type, constants_.compact_layout(source.root, dense).value_or(dense)};
+      constants_.place(source.root, constant);
+      copy(constant, place, sources);
+    }
+  }
+
+  const Units& units_;
+  const Graph& graph_;
+  const Access& access_;
+  std::vector<Choice> choices_;
+  Constants constants_;
+  /// For each unit that writes into a place of a collecting one: that unit, and which input.
+  std::vector<std::optional<std::pair<size_t, size_t>>> placed_by_;
+  /// For each value, where it is stored, first by its producer.
+  std::vector<std::vector<Operand>> forms_;
+  std::vector<DraftStep> steps_;
+  int64_t buffers_ = 0;
+};
+
+}  // namespace
+
+Lowered lower(const Units& units, const Access& access, Choices choices) {
+  return Lowering(units, access, std::move(choices)).lower();
+}
+
+}  // namespace edgewise
