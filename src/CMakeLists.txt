@@ -13,6 +13,6 @@ function(edgewise_x86_source target source)
   endif()
 endfunction()
 
-foreach(folder base program graph ops formats passes exec plan)
+foreach(folder base program graph ops formats passes exec plan backends/cpu report api)
   add_subdirectory(${folder})
 endforeach()

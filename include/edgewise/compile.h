@@ -33,6 +33,8 @@ struct CompileOptions {
   /// Stored in the container, for `edgewise run` to apply to photos.
   ImageSettings image;
   NoticeHandler on_notice;
+  /// Times the candidate kernels on this machine, and plans from those times.
+  bool tune = false;
 };
 
 /// Compiles an .onnx model, or replans an .ewm, into the container `output`. The file appears

@@ -1,2 +1,3 @@
+add_subdirectory(container)
 add_subdirectory(data)
 add_subdirectory(onnx)

@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+edgewise_library(api
+  SOURCES ${sources}
+  USES edgewise_base
+  PRIVATELY_USES edgewise_container edgewise_cpu edgewise_exec edgewise_onnx edgewise_passes
+                 edgewise_plan deps::json)
+set_property(SOURCE version.cc PROPERTY COMPILE_DEFINITIONS EDGEWISE_VERSION="${PROJECT_VERSION}")
+add_library(edgewise::edgewise ALIAS edgewise_api)

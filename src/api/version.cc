@@ -1,0 +1,7 @@
+#include "edgewise/edgewise.h"
+
+namespace edgewise {
+
+std::string_view version() { return EDGEWISE_VERSION; }
+
+}  // namespace edgewise

@@ -1,0 +1,50 @@
+// The .ewm file: a portable graph with its weights, and plans that are ready to run.
+#pragma once
+
+#include "edgewise/image_settings.h"
+#include "graph/graph.h"
+#include "program/weight.h"
+
+namespace edgewise::container {
+
+namespace fb {
+struct Container;
+}
+
+/// What a container records about its making. A plan that is rebuilt follows it too.
+struct Settings {
+  ImageSettings image;
+  bool as_written = false;
+  bool prefer_size = false;
+  /// Tells graphs of different structure apart.
+  uint64_t fingerprint = 0;
+};
+
+/// Writes the file whole or not at all. A constant that a plan only rearranges is stored once.
+void write(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
+           const Settings& settings);
+
+/// Whether `file` starts as a container does.
+bool has_magic(const Bytes& file);
+
+/// Reads a container in place. Each part is checked when it is asked for; failures throw Error.
+class Reader {
+ public:
+  /// `file` must start on a multiple of 64.
+  explicit Reader(Bytes file);
+
+  Settings settings() const;
+  std::vector<Target> targets() const;
+  /// The plan for targets()[index]. Its weights point into the file.
+  Program program(size_t index) const;
+  /// The caller has yet to verify its nodes.
+  Graph graph() const;
+
+ private:
+  Bytes section(uint32_t index) const;
+
+  Bytes file_;
+  const fb::Container* root_;
+};
+
+}  // namespace edgewise::container

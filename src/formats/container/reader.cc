@@ -1,0 +1,232 @@
+#include <cstring>
+
+#include "base/checksum.h"
+#include "base/pages.h"
+#include "formats/container/container.h"
+#include "formats/container/header.h"
+#include "ops/view.h"
+#include "schema_generated.h"
+
+namespace edgewise::container {
+namespace {
+
+void expect(bool condition, std::string_view fault) {
+  require(condition, "the container is damaged: {}; compile the model again", fault);
+}
+
+template <typename T>
+std::span<const T> span_of(const flatbuffers::Vector<T>* list) {
+  return list == nullptr ? std::span<const T>() : std::span(list->data(), list->size());
+}
+
+template <typename T>
+std::vector<T> vector_of(const flatbuffers::Vector<T>* list) {
+  const std::span<const T> items = span_of(list);
+  return {items.begin(), items.end()};
+}
+
+/// Applies `read` to each table of a list.
+template <typename List, typename Read>
+auto each(const List* list, const Read& read) {
+  std::vector<decltype(read(*list->Get(0)))> items;
+  items.reserve(list->size());
+  for (const auto* item : *list) items.push_back(read(*item));
+  return items;
+}
+
+std::string read_text(const flatbuffers::String& text) { return text.str(); }
+
+template <typename Table>
+TensorType read_type(const Table& table) {
+  const std::optional<DType> dtype = dtype_from_code(table.dtype());
+  expect(dtype.has_value(), "an element type is unknown");
+  TensorType type{*dtype, Shape(span_of(table.shape()))};
+  element_count(type.shape);
+  return type;
+}
+
+Layout read_layout(const fb::Layout& layout, const Shape& shape, int64_t limit = kMaxElements) {
+  return checked_layout(span_of(layout.modes()), layout.offset(), element_count(shape), limit);
+}
+
+Attributes::Value read_value(const fb::Attribute& attribute) {
+  const Ints ints = vector_of(attribute.ints());
+  const Floats floats = vector_of(attribute.floats());
+  if (attribute.kind() == fb::AttributeKind::Ints) return ints;
+  if (attribute.kind() == fb::AttributeKind::Floats) return floats;
+  if (attribute.kind() == fb::AttributeKind::Integer && ints.size() == 1) return ints[0];
+  if (attribute.kind() == fb::AttributeKind::Real && floats.size() == 1) return floats[0];
+  expect(attribute.kind() == fb::AttributeKind::Text && attribute.text() != nullptr,
+         "an attribute has no value");
+  return attribute.text()->str();
+}
+
+template <typename Table>
+Attributes read_attributes(const Table& table) {
+  Attributes attributes;
+  for (const fb::Attribute* each : *table.attributes()) {
+    attributes.set(each->name()->str(), read_value(*each));
+  }
+  return attributes;
+}
+
+Operand read_operand(const fb::Operand& table) {
+  Operand operand{.type = read_type(table),
+                  .space = static_cast<Space>(table.space()),
+                  .location = table.location(),
+                  .tile_stride = table.tile_stride()};
+  if (table.packed_shape() != nullptr) operand.packed_shape = Shape(span_of(table.packed_shape()));
+  operand.layout = read_layout(*table.layout(), operand.stored_shape());
+  return operand;
+}
+
+Step read_step(const fb::Step& table) {
+  Step step{.runtime = table.runtime()->str(),
+            .kernel = table.kernel()->str(),
+            .op = table.op()->str(),
+            .attributes = read_attributes(table),
+            .inputs = each(table.inputs(), read_operand),
+            .outputs = each(table.outputs(), read_operand),
+            .sources = each(table.sources(), read_text),
+            .nanoseconds = table.nanoseconds(),
+            .measured = table.measured(),
+            .tiles = table.tiles(),
+            .joins_previous = table.joins_previous()};
+  step.runners_up = each(table.runners_up(), [](const fb::RunnerUp& other) {
+    return RunnerUp{other.kernel()->str(), other.layout()->str(), other.nanoseconds(),
+                    other.conversion_nanoseconds(), other.measured()};
+  });
+  return step;
+}
+
+using SectionLoader = std::function<Bytes(uint32_t)>;
+
+Value read_graph_value(const fb::Value& table, const SectionLoader& section) {
+  Value value{read_type(table)};
+  if (const fb::Quantization* q = table.quantization()) {
+    value.quantization = {vector_of(q->scales()), vector_of(q->zero_points()), q->axis()};
+  }
+  if (const fb::Constant* constant = table.constant()) {
+    const Shape& shape = value.type.shape;
+    const Shape padded(span_of(constant->shape()));
+    expect(std::ranges::equal(shape, padded, std::less_equal<>()), "a constant is cut short");
+    const Bytes bytes = section(constant->section());
+    const auto limit = static_cast<int64_t>(bytes.size / size_of(value.type.dtype));
+    const Tensor stored({value.type.dtype, padded}, read_layout(*constant->layout(), padded, limit),
+                        bytes.data);
+    value.constant = padded == shape ? stored : stored.view(shape, crop(padded, shape));
+  }
+  return value;
+}
+
+Graph read_graph(const fb::Graph& table, const SectionLoader& section) {
+  Graph graph;
+  for (const fb::Value* value : *table.values()) {
+    graph.values.push_back(read_graph_value(*value, section));
+  }
+  for (const fb::Node* each_node : *table.nodes()) {
+    Node node{each_node->op()->str(), read_attributes(*each_node), vector_of(each_node->inputs()),
+              vector_of(each_node->outputs()), each(each_node->sources(), read_text)};
+    if (each_node->subgraphs() != nullptr) {
+      node.subgraphs = each(each_node->subgraphs(), [&](const fb::Graph& subgraph) {
+        return std::make_shared<const Graph>(read_graph(subgraph, section));
+      });
+    }
+    for (const ValueId output : node.outputs) {
+      expect(output >= 0 && output < std::ssize(graph.values), "a node's output does not exist");
+      graph.values[output].producer = static_cast<NodeId>(graph.nodes.size());
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+  const auto read_port = [](const fb::Port& port) {
+    return Port{port.name()->str(), port.value()};
+  };
+  graph.inputs = each(table.inputs(), read_port);
+  graph.outputs = each(table.outputs(), read_port);
+  return graph;
+}
+
+}  // namespace
+
+bool has_magic(const Bytes& file) {
+  return file.text().starts_with({kMagic.data(), kMagic.size()});
+}
+
+Reader::Reader(Bytes file) : file_(std::move(file)) {
+  constexpr std::string_view kTruncated = "the file is truncated";
+  Header header;
+  expect(file_.size >= sizeof(header), kTruncated);
+  std::memcpy(&header, file_.data.get(), sizeof(header));
+  require(header.version == kVersion,
+          "the container has format version {}, and this release reads version {}; use a newer "
+          "Edgewise or compile the model again",
+          header.version, kVersion);
+  expect(file_.contains(header.metadata_offset, header.metadata_size), kTruncated);
+  const Bytes metadata = file_.slice(header.metadata_offset, header.metadata_size);
+  expect(checksum(metadata.span()) == header.metadata_checksum, "its metadata fails the checksum");
+
+  const auto* start = reinterpret_cast<const uint8_t*>(metadata.data.get());
+  expect(header.metadata_offset % kAlignment == 0 && metadata.size < FLATBUFFERS_MAX_BUFFER_SIZE,
+         "its metadata is misplaced");
+  constexpr uint32_t kMaxDepth = 64;
+  flatbuffers::Verifier verifier(start, metadata.size, kMaxDepth, metadata.size);
+  expect(fb::VerifyContainerBuffer(verifier), "its metadata is malformed");
+  root_ = fb::GetContainer(start);
+}
+
+Bytes Reader::section(uint32_t index) const {
+  expect(index < root_->sections()->size(), "a section is missing");
+  const fb::Section& section = *root_->sections()->Get(index);
+  expect(file_.contains(section.offset(), section.size()) && section.offset() % kAlignment == 0,
+         "a section is misplaced");
+  Bytes bytes = file_.slice(section.offset(), section.size());
+  expect(checksum(bytes.span()) == section.checksum(), "its weights fail the checksum");
+  return bytes;
+}
+
+Settings Reader::settings() const {
+  const fb::ImageSettings& image = *root_->image();
+  const auto size = [](const fb::Size* s) {
+    return s == nullptr ? std::nullopt : std::optional(ImageSize{s->width(), s->height()});
+  };
+  Settings settings{{image.resize_shorter(), size(image.resize()), size(image.crop()),
+                     vector_of(image.mean()), vector_of(image.std())},
+                    root_->as_written(),
+                    root_->prefer_size(),
+                    root_->fingerprint()};
+  if (image.channel_order()) {
+    settings.image.channel_order = static_cast<ChannelOrder>(*image.channel_order());
+  }
+  return settings;
+}
+
+std::vector<Target> Reader::targets() const {
+  return each(root_->plans(), [](const fb::Plan& plan) {
+    return Target{plan.cpu()->str(), plan.kernel_set()};
+  });
+}
+
+Program Reader::program(size_t index) const {
+  const fb::Graph& graph = *root_->graph();
+  const auto read_info = [&](const fb::Port& port) {
+    expect(static_cast<uint32_t>(port.value()) < graph.values()->size(), "a port has no value");
+    const TensorType type = read_type(*graph.values()->Get(port.value()));
+    return TensorInfo{port.name()->str(), type.dtype, to_ints(type.shape)};
+  };
+  const fb::Plan& plan = *root_->plans()->Get(index);
+  Program program{.target = targets()[index],
+                  .inputs = each(graph.inputs(), read_info),
+                  .outputs = each(graph.outputs(), read_info),
+                  .steps = each(plan.steps(), read_step),
+                  .arena_bytes = plan.arena_bytes(),
+                  .peak_live_bytes = plan.peak_live_bytes(),
+                  .tile_bytes = plan.tile_bytes()};
+  for (const uint32_t weights : *plan.weights()) program.weights.push_back(section(weights));
+  return program;
+}
+
+Graph Reader::graph() const {
+  return read_graph(*root_->graph(), [this](uint32_t index) { return section(index); });
+}
+
+}  // namespace edgewise::container

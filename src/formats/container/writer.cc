@@ -1,0 +1,240 @@
+#include <map>
+
+#include "base/checksum.h"
+#include "base/pages.h"
+#include "formats/container/container.h"
+#include "formats/container/header.h"
+#include "ops/view.h"
+#include "schema_generated.h"
+
+namespace edgewise::container {
+namespace {
+
+using flatbuffers::Offset;
+
+/// Packs recipes into the file one at a time, and each only once.
+class SectionWriter {
+ public:
+  explicit SectionWriter(AtomicFile& file) : file_(file) {}
+
+  const std::vector<fb::Section>& sections() const { return sections_; }
+
+  uint32_t add(const WeightRecipe& recipe) {
+    for (auto [it, end] = by_value_.equal_range(recipe.value); it != end; ++it) {
+      if (it->second.recipe.makes_same_as(recipe)) return it->second.section;
+    }
+    by_value_.insert({recipe.value, {recipe, static_cast<uint32_t>(sections_.size())}});
+    return append(recipe);
+  }
+
+  uint32_t append(const WeightRecipe& recipe) {
+    const int64_t size = recipe.bytes(), padded = round_up(size, kAlignment);
+    if (padded > capacity_) {
+      capacity_ = 2 * padded;
+      buffer_ = allocate_pages(capacity_);
+    }
+    recipe.pack(buffer_.get());
+    std::fill(buffer_.get() + size, buffer_.get() + padded, std::byte{});
+    const std::span bytes(buffer_.get(), padded);
+    sections_.emplace_back(file_.size(), size, checksum(bytes.first(size)));
+    file_.write(bytes);
+    return sections_.size() - 1;
+  }
+
+  struct Written {
+    WeightRecipe recipe;
+    uint32_t section;
+  };
+
+  /// A section from which `value` can be read back.
+  std::optional<Written> find_untransformed(ValueId value) const {
+    for (auto [it, end] = by_value_.equal_range(value); it != end; ++it) {
+      if (!it->second.recipe.transform) return it->second;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  AtomicFile& file_;
+  std::vector<fb::Section> sections_;
+  std::multimap<ValueId, Written> by_value_;
+  std::shared_ptr<std::byte> buffer_;
+  int64_t capacity_ = 0;
+};
+
+/// Arguments are gathered in braces, because that fixes their order and so the file's bytes.
+class MetadataWriter {
+ public:
+  explicit MetadataWriter(SectionWriter& sections) : sections_(sections) {}
+
+  std::span<const std::byte> finish(const Graph& graph, std::span<const Plan> plans,
+                                    const Settings& settings);
+
+ private:
+  template <typename Table, typename... Parameters, typename Fields>
+  Offset<Table> create(Offset<Table> (*function)(flatbuffers::FlatBufferBuilder&, Parameters...),
+                       const Fields& fields) {
+    return std::apply([&](const auto&... field) { return function(b_, field...); }, fields);
+  }
+
+  template <typename List>
+  Offset<flatbuffers::Vector<typename List::value_type>> numbers(const List& list) {
+    return b_.CreateVector(list.data(), list.size());
+  }
+
+  Offset<flatbuffers::String> table(const std::string& text) { return b_.CreateSharedString(text); }
+
+  Offset<fb::Layout> table(const Layout& layout) {
+    return fb::CreateLayout(b_, numbers(flatten_modes(layout)), layout.offset());
+  }
+
+  Offset<fb::Attribute> table(const Attributes::Map::value_type& entry) {
+    const auto& [name, value] = entry;
+    Ints ints;
+    Floats floats;
+    std::string text;
+    if (const auto* one = std::get_if<int64_t>(&value)) ints = {*one};
+    if (const auto* one = std::get_if<double>(&value)) floats = {*one};
+    if (const auto* string = std::get_if<std::string>(&value)) text = *string;
+    if (const auto* list = std::get_if<Ints>(&value)) ints = *list;
+    if (const auto* list = std::get_if<Floats>(&value)) floats = *list;
+    return create(fb::CreateAttribute,
+                  std::tuple{table(name), static_cast<fb::AttributeKind>(value.index()),
+                             numbers(ints), numbers(floats), table(text)});
+  }
+
+  Offset<fb::Port> table(const Port& port) {
+    return fb::CreatePort(b_, table(port.name), port.value);
+  }
+
+  Offset<fb::Operand> table(const Operand& operand) {
+    return create(
+        fb::CreateOperand,
+        std::tuple{static_cast<uint8_t>(operand.type.dtype), numbers(operand.shape()),
+                   table(operand.layout), operand.packed_shape ? numbers(*operand.packed_shape) : 0,
+                   static_cast<uint8_t>(operand.space), operand.location, operand.tile_stride});
+  }
+
+  Offset<fb::RunnerUp> table(const RunnerUp& other) {
+    return create(fb::CreateRunnerUp,
+                  std::tuple{table(other.kernel), table(other.layout), other.nanoseconds,
+                             other.conversion_nanoseconds, other.measured});
+  }
+
+  Offset<fb::Step> table(const Step& step);
+  Offset<fb::Plan> table(const Plan& plan);
+  Offset<fb::Node> table(const Node& node);
+  Offset<fb::Graph> table(const Graph& graph, bool is_main);
+  Offset<fb::Graph> table(const std::shared_ptr<const Graph>& graph) {
+    return table(*graph, false);
+  }
+
+  template <typename List>
+  auto each(const List& list) {
+    std::vector<decltype(table(*list.begin()))> tables;
+    tables.reserve(list.size());
+    for (const auto& item : list) tables.push_back(table(item));
+    return b_.CreateVector(tables);
+  }
+
+  Offset<fb::Constant> constant(const Tensor& tensor,
+                                std::optional<SectionWriter::Written> stored) {
+    if (!stored) {
+      const WeightRecipe recipe{tensor, 0, tensor.shape(), tensor.layout().compacted()};
+      stored = {recipe, sections_.append(recipe)};
+    }
+    return create(fb::CreateConstant, std::tuple{stored->section, numbers(stored->recipe.shape),
+                                                 table(stored->recipe.layout)});
+  }
+
+  Offset<fb::Quantization> table(const Quantization& q) {
+    return create(fb::CreateQuantization,
+                  std::tuple{numbers(q.scales), numbers(q.zero_points), q.axis});
+  }
+
+  Offset<fb::ImageSettings> table(const ImageSettings& image) {
+    const auto size = [](const std::optional<ImageSize>& s) {
+      return s ? fb::Size(s->width, s->height) : fb::Size();
+    };
+    const fb::Size resize = size(image.resize), crop = size(image.crop);
+    std::optional<uint8_t> order;
+    if (image.channel_order) order = static_cast<uint8_t>(*image.channel_order);
+    return create(
+        fb::CreateImageSettings,
+        std::tuple{image.resize_shorter, image.resize ? &resize : nullptr,
+                   image.crop ? &crop : nullptr, numbers(image.mean), numbers(image.std), order});
+  }
+
+  SectionWriter& sections_;
+  flatbuffers::FlatBufferBuilder b_;
+};
+
+std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<const Plan> plans,
+                                                  const Settings& settings) {
+  const auto plan_tables = each(plans);
+  const auto graph_table = table(graph, true);
+  b_.Finish(create(fb::CreateContainer,
+                   std::tuple{b_.CreateVectorOfStructs(sections_.sections()), graph_table,
+                              plan_tables, table(settings.image), settings.as_written,
+                              settings.prefer_size, settings.fingerprint}));
+  return std::as_bytes(std::span(b_.GetBufferPointer(), b_.GetSize()));
+}
+
+Offset<fb::Step> MetadataWriter::table(const Step& step) {
+  return create(fb::CreateStep,
+                std::tuple{table(step.runtime), table(step.kernel), table(step.op),
+                           each(step.attributes.entries()), each(step.inputs), each(step.outputs),
+                           each(step.sources), step.nanoseconds, step.measured,
+                           each(step.runners_up), step.tiles, step.joins_previous});
+}
+
+Offset<fb::Plan> MetadataWriter::table(const Plan& plan) {
+  std::vector<uint32_t> weights;
+  weights.reserve(plan.recipes.size());
+  for (const WeightRecipe& recipe : plan.recipes) weights.push_back(sections_.add(recipe));
+  const Program& program = plan.program;
+  return create(fb::CreatePlan,
+                std::tuple{table(program.target.cpu), program.target.kernel_set,
+                           each(program.steps), program.arena_bytes, program.peak_live_bytes,
+                           numbers(weights), program.tile_bytes});
+}
+
+Offset<fb::Node> MetadataWriter::table(const Node& node) {
+  return create(fb::CreateNode,
+                std::tuple{table(node.op), each(node.attributes.entries()), numbers(node.inputs),
+                           numbers(node.outputs), each(node.sources), each(node.subgraphs)});
+}
+
+Offset<fb::Graph> MetadataWriter::table(const Graph& graph, bool is_main) {
+  std::vector<Offset<fb::Value>> values;
+  for (const Value& value : graph.values) {
+    const auto id = static_cast<ValueId>(values.size());
+    const auto stored = is_main ? sections_.find_untransformed(id) : std::nullopt;
+    values.push_back(
+        create(fb::CreateValue,
+               std::tuple{static_cast<uint8_t>(value.type.dtype), numbers(value.type.shape),
+                          value.constant ? constant(*value.constant, stored) : 0,
+                          value.quantization ? table(*value.quantization) : 0}));
+  }
+  return create(fb::CreateGraph, std::tuple{b_.CreateVector(values), each(graph.nodes),
+                                            each(graph.inputs), each(graph.outputs)});
+}
+
+}  // namespace
+
+void write(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
+           const Settings& settings) {
+  AtomicFile file(path);
+  file.write(std::array<std::byte, round_up(sizeof(Header), kAlignment)>{});
+  SectionWriter sections(file);
+  MetadataWriter writer(sections);
+  const std::span<const std::byte> metadata = writer.finish(graph, plans, settings);
+  const Header header{.metadata_offset = static_cast<uint64_t>(file.size()),
+                      .metadata_size = metadata.size(),
+                      .metadata_checksum = checksum(metadata)};
+  file.write(metadata);
+  file.overwrite(0, std::as_bytes(std::span(&header, 1)));
+  file.commit();
+}
+
+}  // namespace edgewise::container
