@@ -103,6 +103,9 @@ std::filesystem::path to_path(nb::handle value, std::string_view name) {
 CompileOptions to_compile_options(const nb::kwargs& arguments) {
   CompileOptions options = {.image = to_image_settings(arguments), .on_notice = print_notice};
   if (const auto value = given(arguments, "shapes")) options.shapes = as_shapes(*value);
+  if (const auto value = given(arguments, "tune")) {
+    options.tune = as<bool>(*value, "tune", "True or False");
+  }
   if (const auto value = given(arguments, "cpus")) {
     options.cpus = as_list<std::string>(*value, "cpus", "a list of instruction sets");
   }

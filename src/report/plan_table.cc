@@ -48,7 +48,7 @@ std::string kernel_of(const Json& step) {
   const std::string runtime = text_of(step, "runtime");
   const std::string precision = text_of(step, "precision");
   if (runtime != "cpu") text = fmt::format("{}:{}", runtime, text);
-  if (precision != "f32" && precision != "float32") text += fmt::format(" ({})", precision);
+  if (precision != "float32") text += fmt::format(" ({})", precision);
   return text;
 }
 

@@ -13,7 +13,7 @@ constexpr std::string_view kPlan = R"({
   "inputs": [{"name": "x\u001b", "dtype": "float32", "shape": [-1, 3]}],
   "outputs": [{"name": "y", "dtype": "int8", "shape": []}],
   "steps": [
-    {"kernel": "gemm", "runtime": "cpu", "precision": "f32", "nodes": ["fc", "bias", "relu"],
+    {"kernel": "gemm", "runtime": "cpu", "precision": "float32", "nodes": ["fc", "add", "relu"],
      "copy": false, "shape": [1, 8], "macs": 12500000, "bytes": 40000, "estimated_ms": 0.25},
     {"kernel": "copy", "runtime": "gpu", "precision": "int8", "nodes": [],
      "copy": true, "shape": [], "macs": 0, "bytes": 10000, "estimated_ms": 0.125}]})";
