@@ -20,7 +20,8 @@ Graph merge_attention_inputs(Graph graph) {
 }
 
 Graph share_repeated_nodes(Graph graph) {
-  return rewrite(std::move(graph), std::array{share_repeats()});
+  graph = rewrite(std::move(graph), std::array{share_repeats()});
+  return rewrite(std::move(graph), std::array{share_concat_prefixes()});
 }
 
 }  // namespace

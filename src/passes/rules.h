@@ -39,8 +39,12 @@ Result fuse_residual(Rewriter& r, const Node& node);
 Result fuse_activation(Rewriter& r, const Node& node);
 
 // share.cc
-/// A node that repeats an earlier one is that one. The rule remembers, so it serves one pass.
+// These rules remember what they have seen, so each serves one pass.
+/// A node that repeats an earlier one is that one.
 Rule share_repeats();
+/// Concat(a, b, c) after Concat(a, b) extends it, so that the parts of a DenseNet block are in one
+/// Concat each, and their producers can write into it.
+Rule share_concat_prefixes();
 
 // expand.cc
 /// A Pad that nothing absorbed is a Concat, which its producer can write into.

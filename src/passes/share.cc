@@ -19,4 +19,17 @@ Rule share_repeats() {
   };
 }
 
+Rule share_concat_prefixes() {
+  using Parts = std::pair<int64_t, std::vector<ValueId>>;
+  return [joined = std::map<Parts, ValueId>()](Rewriter& r, const Node& node) mutable -> Result {
+    if (node.op != "Concat") return std::nullopt;
+    const int64_t axis = node.attributes.integer("axis");
+    const auto prefix = joined.find({axis, {node.inputs.begin(), node.inputs.end() - 1}});
+    Result result;
+    if (prefix != joined.end()) result = r.concat({prefix->second, node.inputs.back()}, axis);
+    joined.emplace(Parts(axis, node.inputs), result.value_or(node.outputs[0]));
+    return result;
+  };
+}
+
 }  // namespace edgewise::rules
