@@ -1,9 +1,9 @@
 // Prints the billions of multiply-accumulates per second that one core reaches.
 #include <fmt/core.h>
 
-#include "backends/cpu/peak.h"
+#include "backends/cpu/machine.h"
 
 int main() {
   using namespace edgewise::cpu;
-  fmt::print("{:.1f}\n", measure_macs_per_nanosecond(find_isa(""), 500));
+  fmt::print("{:.1f}\n", measure_machine(find_isa(""), 300).gmacs_per_second);
 }

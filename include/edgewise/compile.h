@@ -23,6 +23,14 @@ enum class Preference : uint8_t {
   kSize,  ///< Leaves out algorithms that store a second, larger copy of their weights.
 };
 
+enum class TensorLayout : uint8_t {
+  kNchw,  ///< As the model has it.
+  kNhwc,  ///< With the model's axis 1 moved to the end.
+};
+
+/// By the name of an input or an output.
+using TensorLayouts = std::map<std::string, TensorLayout, std::less<>>;
+
 struct CompileOptions {
   /// Fixes dynamic input dimensions.
   Shapes shapes;
@@ -33,8 +41,24 @@ struct CompileOptions {
   /// Stored in the container, for `edgewise run` to apply to photos.
   ImageSettings image;
   NoticeHandler on_notice;
-  /// Times the candidate kernels on this machine, and plans from those times.
+
+  /// Times candidate kernels on this machine, and plans from those times.
   bool tune = false;
+  double tune_seconds = 60;
+  /// The file that keeps timings for the next compile. The default is in the folder "edgewise" of
+  /// the user's cache folder.
+  std::filesystem::path tune_cache;
+  /// Receives the share of the tuning that is done, from 0 to 1. It may throw, to stop the compile.
+  std::function<void(double)> on_progress;
+  /// Plans from a profile, or from the one in a folder of results: for its instruction set, with
+  /// its step times, and for its most used input shapes where `shapes` leaves them open.
+  std::filesystem::path profile;
+
+  /// How the caller stores inputs and outputs. `shapes` stays in the model's own order.
+  TensorLayouts input_layouts;
+  TensorLayouts output_layouts;
+  /// Keeps the model's spelling: nothing is fused or recognised, and each transpose is a copy.
+  bool as_written = false;
 };
 
 /// Compiles an .onnx model, or replans an .ewm, into the container `output`. The file appears

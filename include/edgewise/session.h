@@ -22,6 +22,10 @@ struct SessionOptions {
   /// Fixes dynamic input dimensions of an .onnx model. Those left open follow each run's inputs.
   Shapes shapes;
   NoticeHandler on_notice;
+  /// Times every step of every run, for profile_json().
+  bool profile = false;
+  /// For an .onnx model; see CompileOptions::as_written.
+  bool as_written = false;
 };
 
 /// A model that is ready to run. Use a session from one thread at a time. Failures throw Error.
@@ -55,6 +59,10 @@ class Session {
 
   /// The current plan, as `edgewise inspect --json` prints it.
   std::string plan_json() const;
+
+  /// The times of loading and of the runs so far, as `edgewise report` and CompileOptions::profile
+  /// read them. It measures this machine's limits too, which takes about a tenth of a second.
+  std::string profile_json() const;
 
  private:
   class Impl;

@@ -2,20 +2,35 @@
 
 #include <variant>
 
+#include "api/phases.h"
 #include "edgewise/compile.h"
 #include "formats/container/container.h"
 #include "formats/onnx/model.h"
 
 namespace edgewise {
 
+/// How an ONNX model becomes a graph. A container has settled all of it.
+struct ImportOptions {
+  Shapes shapes;
+  TensorLayouts input_layouts;
+  TensorLayouts output_layouts;
+  bool as_written = false;
+};
+
+struct ModelGraph {
+  Graph graph;
+  /// Of the model's structure and input shapes, whatever the other options are.
+  uint64_t fingerprint = 0;
+};
+
 /// An .onnx or .ewm file, told apart by its contents. Errors leave it to the caller to name it.
 class ModelFile {
  public:
-  ModelFile(const std::filesystem::path& path, Shapes shapes);
+  ModelFile(const std::filesystem::path& path, ImportOptions options);
 
   /// Null for an ONNX model.
   const container::Reader* container() const { return std::get_if<container::Reader>(&contents_); }
-  /// The container's, or else the defaults.
+  /// The container's, or else those of the options.
   container::Settings settings() const;
 
   /// Whether some input dimension is still open. Then the file may change or vanish meanwhile.
@@ -24,9 +39,8 @@ class ModelFile {
   std::vector<TensorInfo> declared_inputs() const;
   std::vector<TensorInfo> declared_outputs() const;
 
-  /// The canonical graph, for the shapes given at first, or for others.
-  Graph graph() const { return graph(shapes_); }
-  Graph graph(const Shapes& shapes) const;
+  /// The graph to plan. `shapes` are those given at first, and perhaps more.
+  ModelGraph graph(const Shapes& shapes, Phases& phases) const;
 
   /// Throws if the shapes given at first contradict the inputs of a container.
   void check_shapes(std::span<const TensorInfo> inputs) const;
@@ -35,7 +49,7 @@ class ModelFile {
   const onnx::Model& onnx() const { return std::get<onnx::Model>(contents_); }
 
   std::variant<onnx::Model, container::Reader> contents_;
-  Shapes shapes_;
+  ImportOptions options_;
 };
 
 }  // namespace edgewise

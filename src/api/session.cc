@@ -5,16 +5,18 @@
 #include "api/arguments.h"
 #include "api/model_file.h"
 #include "api/notice.h"
-#include "api/plan_json.h"
+#include "api/prepared.h"
 #include "backends/cpu/backend.h"
-#include "exec/executor.h"
+#include "backends/cpu/machine.h"
+#include "formats/timings/profile_json.h"
 #include "plan/planner.h"
 
 namespace edgewise {
 namespace {
 
-/// How many plans a model with open dimensions keeps.
+/// How many plans a model with open dimensions keeps, and for how many it keeps times.
 constexpr size_t kMaxPlans = 8;
+constexpr size_t kMaxRecorders = 64;
 
 const cpu::Isa& runnable_isa(std::string_view name) {
   const cpu::Isa& isa = cpu::find_isa(name);
@@ -23,64 +25,32 @@ const cpu::Isa& runnable_isa(std::string_view name) {
   return isa;
 }
 
-/// A program for one set of input shapes, and the outputs that Session::run() gives for it.
-class Prepared {
- public:
-  Prepared(Program program, const Backend& backend, ThreadPool& pool)
-      : executor(std::move(program), backend, pool) {}
-
-  const Program& program() const { return executor.program(); }
-
-  std::span<void* const> own_buffers() {
-    if (memory_ == nullptr) allocate_outputs();
-    return buffers_;
-  }
-  std::span<const TensorView> own_outputs() const { return views_; }
-
-  Executor executor;
-
- private:
-  void allocate_outputs() {
-    const auto padded = [](const TensorInfo& info) {
-      return round_up(type_of(info).bytes(), kAlignment);
-    };
-    int64_t bytes = 0;
-    for (const TensorInfo& info : program().outputs) bytes += padded(info);
-    memory_ = allocate_pages(bytes);
-    std::byte* next = memory_.get();
-    for (const TensorInfo& info : program().outputs) {
-      buffers_.push_back(next);
-      views_.push_back({info.name, info.dtype, info.shape, next});
-      next += padded(info);
-    }
-  }
-
-  std::shared_ptr<std::byte> memory_;
-  std::vector<void*> buffers_;
-  std::vector<TensorView> views_;
-};
-
 }  // namespace
 
 class Session::Impl {
  public:
   Impl(const std::filesystem::path& path, const SessionOptions& options)
-      : name_(path.string()), backend_(runnable_isa(options.cpu)), pool_(thread_count(options)) {
+      : name_(path.string()),
+        profiles_(options.profile),
+        isa_(runnable_isa(options.cpu)),
+        backend_(isa_),
+        pool_(thread_count(options)) {
     check_runtimes(options);
+    phases_.book("start runtime");
     in_context(name_, [&] {
-      ModelFile file(path, options.shapes);
+      ModelFile file(path, {.shapes = options.shapes, .as_written = options.as_written});
       settings_ = file.settings();
+      phases_.book("open file");
       if (file.is_dynamic()) {
         inputs_ = file.declared_inputs();
         declared_outputs_ = file.declared_outputs();
         dynamic_.emplace(std::move(file));
-      } else {
-        inputs_ =
-            plans_.emplace_front(load(file, options.on_notice), backend_, pool_).program().inputs;
+        return;
       }
+      if (!load_plan(file, options.on_notice)) plan(file, options.shapes);
+      inputs_ = plans_.front().program().inputs;
     });
     matched_.resize(inputs_.size());
-    input_buffers_.resize(inputs_.size());
   }
 
   std::span<const TensorInfo> inputs() const { return inputs_; }
@@ -91,13 +61,18 @@ class Session::Impl {
   int threads() const { return pool_.threads(); }
 
   Prepared& prepare(std::span<const TensorView> inputs) {
+    if (profiles_) call_.emplace();
     match_inputs(inputs_, inputs, matched_);
-    const auto plan = std::ranges::find_if(
+    const auto found = std::ranges::find_if(
         plans_, [&](const Prepared& each) { return have_shapes(each.program().inputs, matched_); });
-    if (plan != plans_.end()) {
-      plans_.splice(plans_.begin(), plans_, plan);
+    if (found != plans_.end()) {
+      plans_.splice(plans_.begin(), plans_, found);
     } else if (dynamic_) {
-      in_context(name_, [&] { plan_for_matched_shapes(); });
+      Shapes shapes;
+      for (const TensorView* input : matched_) shapes.emplace(input->name, to_ints(input->shape));
+      phases_.start();
+      in_context(name_, [&] { plan(*dynamic_, shapes); });
+      if (profiles_) call_.emplace();
     } else {
       check_shapes(inputs_, matched_);
     }
@@ -105,72 +80,89 @@ class Session::Impl {
   }
 
   /// Runs on the inputs that were prepared last.
-  void run(std::span<void* const> outputs) {
-    const Program& program = plans_.front().program();
-    require(outputs.size() == program.outputs.size(),
-            "the model has {} outputs, but {} buffers are given", program.outputs.size(),
-            outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) check_buffer(program.outputs[i], outputs[i]);
-    for (size_t i = 0; i < matched_.size(); ++i) {
-      input_buffers_[i] = matched_[i]->data;
-      check_buffer(program.inputs[i], input_buffers_[i]);
-    }
-    plans_.front().executor.run(input_buffers_, outputs);
-  }
+  void run(std::span<void* const> outputs) { plans_.front().run(matched_, outputs, call_); }
 
-  std::string plan_json() const {
+  PlanSummary summary() const {
     require(
         !plans_.empty(),
         "{}: the model has dynamic input dimensions, so it has no plan yet; fix them with --shape "
         "(shapes= in Python), or run it first",
         name_);
-    const Executor& executor = plans_.front().executor;
-    return dump(plan_to_json(executor.program(), executor.scratch_bytes()));
+    return plans_.front().summary();
+  }
+
+  Profile profile() const {
+    require(profiles_, "the session was not opened for profiling; set its option 'profile'");
+    Profile profile{.model = name_, .threads = threads(), .load = phases_.list()};
+    for (const Recorder& recorder : recorders_) {
+      if (recorder.runs() > 0) profile.plans.push_back(recorder.profile());
+    }
+    require(!profile.plans.empty(), "there is no profile yet; run the model first");
+    std::ranges::stable_sort(profile.plans, std::greater<>(), &PlanProfile::runs);
+    constexpr double kMeasureMs = 15;
+    profile.machine = cpu::measure_machine(isa_, kMeasureMs);
+    return profile;
   }
 
  private:
-  Program plan(const Graph& graph) const {
-    return with_packed_weights(
-        make_plan(graph, backend_, {{.transforms = !settings_.prefer_size}}));
-  }
-
-  /// The container's own plan if it has one for this backend, or else a new one.
-  Program load(const ModelFile& file, const NoticeHandler& on_notice) const {
-    if (const container::Reader* container = file.container()) {
-      const std::vector<Target> targets = container->targets();
-      const auto target = std::ranges::find(targets, backend_.target());
-      if (target != targets.end()) {
-        Program program = container->program(target - targets.begin());
-        file.check_shapes(program.inputs);
-        return program;
-      }
-      const std::string cpu = backend_.target().cpu;
-      const bool is_stale = std::ranges::count(targets, cpu, &Target::cpu) > 0;
+  /// Takes a container's own plan, if it has one for this backend.
+  bool load_plan(const ModelFile& file, const NoticeHandler& on_notice) {
+    if (file.container() == nullptr) return false;
+    const std::vector<Target> targets = file.container()->targets();
+    const auto target = std::ranges::find(targets, backend_.target());
+    if (target == targets.end()) {
+      const bool is_stale = std::ranges::count(targets, isa_.name, &Target::cpu) > 0;
       notify(on_notice,
              fmt::format("{} has no plan for {}{}, so one is being made; to load at once, run "
                          "`edgewise compile` on it with `--cpu {}`",
-                         name_, cpu, is_stale ? " from this release" : "", cpu));
+                         name_, isa_.name, is_stale ? " from this release" : "", isa_.name));
+      return false;
     }
-    return plan(file.graph());
+    Program program = file.container()->program(target - targets.begin());
+    file.check_shapes(program.inputs);
+    phases_.book("read plan, verify weights");
+    add(std::move(program), settings_.fingerprint);
+    return true;
   }
 
-  void plan_for_matched_shapes() {
-    Shapes shapes;
-    for (const TensorView* input : matched_) shapes.emplace(input->name, to_ints(input->shape));
-    plans_.emplace_front(plan(dynamic_->graph(shapes)), backend_, pool_);
+  void plan(const ModelFile& file, const Shapes& shapes) {
+    const ModelGraph model = file.graph(shapes, phases_);
+    Plan plan = make_plan(model.graph, backend_, {settings_.as_written, settings_.prefer_size});
+    phases_.book("plan");
+    Program program = with_packed_weights(std::move(plan));
+    phases_.book("pack weights");
+    add(std::move(program), model.fingerprint);
+  }
+
+  void add(Program program, uint64_t fingerprint) {
+    Prepared& prepared = plans_.emplace_front(std::move(program), fingerprint, backend_, pool_);
     if (plans_.size() > kMaxPlans) plans_.pop_back();
+    phases_.book("bind kernels, allocate");
+    if (!profiles_) return;
+    const auto known = std::ranges::find_if(recorders_, [&](const Recorder& each) {
+      return each.plan().inputs == prepared.program().inputs;
+    });
+    if (known != recorders_.end()) {
+      prepared.record_with(*known);
+    } else if (recorders_.size() < kMaxRecorders) {
+      prepared.record_with(recorders_.emplace_back(prepared.summary()));
+    }
   }
 
+  Phases phases_;
   std::string name_;
+  bool profiles_;
+  const cpu::Isa& isa_;
   cpu::CpuBackend backend_;
   ThreadPool pool_;
   container::Settings settings_;
   std::optional<ModelFile> dynamic_;  ///< Kept only while there are shapes left to plan for.
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> declared_outputs_;
+  std::list<Recorder> recorders_;
   std::list<Prepared> plans_;  ///< The latest used first.
   std::vector<const TensorView*> matched_;
-  std::vector<const void*> input_buffers_;
+  std::optional<Stopwatch> call_;
 };
 
 Session::Session(const std::filesystem::path& model, const SessionOptions& options)
@@ -183,7 +175,8 @@ std::span<const TensorInfo> Session::inputs() const { return impl_->inputs(); }
 std::span<const TensorInfo> Session::outputs() const { return impl_->outputs(); }
 const ImageSettings& Session::image_settings() const { return impl_->image_settings(); }
 int Session::threads() const { return impl_->threads(); }
-std::string Session::plan_json() const { return impl_->plan_json(); }
+std::string Session::plan_json() const { return to_json(impl_->summary()); }
+std::string Session::profile_json() const { return to_json(impl_->profile()); }
 
 std::span<const TensorInfo> Session::prepare(std::span<const TensorView> inputs) {
   return impl_->prepare(inputs).program().outputs;

@@ -1,1 +1,1 @@
-edgewise_library(exec SOURCES executor.cc validate.cc USES edgewise_program edgewise_ops)
+edgewise_library(exec SOURCES executor.cc timing.cc validate.cc USES edgewise_program edgewise_ops)

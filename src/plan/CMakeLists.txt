@@ -1,3 +1,4 @@
 edgewise_library(plan
-  SOURCES access.cc arena.cc choose.cc constants.cc lower.cc memory.cc pbqp.cc planner.cc units.cc
-  USES edgewise_program edgewise_ops)
+  SOURCES access.cc arena.cc choose.cc constants.cc lower.cc memory.cc pbqp.cc planner.cc
+          profile_prices.cc tiles.cc tuner.cc units.cc
+  USES edgewise_exec)

@@ -6,7 +6,7 @@
 
 namespace edgewise {
 
-/// A step whose arena operands still name numbered buffers in place of offsets.
+/// A step whose operands in the arena or the tile still name numbered buffers in place of offsets.
 struct DraftStep {
   Step step;
   /// See Candidate::overwritable.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checksum.h"
 #include "ops/view.h"
 
 namespace edgewise {
@@ -11,6 +12,12 @@ namespace {
 constexpr size_t kMaxOffers = 4;
 
 Operand row_major(const TensorType& type) { return {type, Layout::identity(type.count())}; }
+
+std::string describe_task(const Step& step) {
+  std::string text = step.op + to_string(step.attributes);
+  for (const Operand& input : step.inputs) text += to_string(input.type);
+  return text;
+}
 
 /// The axes from the largest stride to the smallest, if each has one stride.
 std::optional<Dims> axis_order(const Layout& layout, const Shape& shape) {
@@ -126,6 +133,8 @@ class UnitFinder {
       std::erase_if(unit.candidates, [](const Candidate& c) { return c.transform != nullptr; });
     }
     require(!unit.candidates.empty(), "no kernel computes {}", node.op);
+    const std::string task = describe_task(request.step);
+    for (Candidate& each : unit.candidates) each.step.key = checksum(task + each.step.kernel);
     add(std::move(unit));
   }
 

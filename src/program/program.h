@@ -17,6 +17,14 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
+/// A part of the arena, and the steps between which it is in use.
+struct ArenaBuffer {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int64_t first_step = 0;
+  int64_t last_step = 0;
+};
+
 /// A model as a flat list of steps over one arena. It serves any number of threads.
 struct Program {
   Target target;
@@ -26,6 +34,8 @@ struct Program {
   int64_t arena_bytes = 0;
   /// The most that is ever alive at once, which no placement can go below.
   int64_t peak_live_bytes = 0;
+  /// How the arena is used. Only reports read this.
+  std::vector<ArenaBuffer> buffers;
   /// The size of Space::kTile.
   int64_t tile_bytes = 0;
   /// Packed weights, aligned to kAlignment.

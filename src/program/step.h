@@ -69,6 +69,9 @@ struct Step {
   /// Whether that comes from a timing, and not from the backend's model.
   bool measured = false;
   std::vector<RunnerUp> runners_up;
+  /// Names what it computes and with which kernel, apart from layouts and tiles. Timings are filed
+  /// under this.
+  uint64_t key = 0;
   /// A large batch runs as this many tiles, and the operands are those of the first.
   int64_t tiles = 1;
   /// Whether each tile comes here straight from the step before, while it is in cache.

@@ -12,6 +12,7 @@ class CpuBackend final : public Backend {
   const Kernels& kernels() const { return kernels_; }
 
   Target target() const override;
+  int64_t cache_bytes() const override { return isa_.cache_bytes; }
   std::vector<Candidate> candidates(const Request& request) const override;
   std::optional<double> estimate(const Step& step) const override;
   std::unique_ptr<Job> bind(const Step& step, int threads) const override;

@@ -90,6 +90,7 @@ Step read_step(const fb::Step& table) {
             .sources = each(table.sources(), read_text),
             .nanoseconds = table.nanoseconds(),
             .measured = table.measured(),
+            .key = table.key(),
             .tiles = table.tiles(),
             .joins_previous = table.joins_previous()};
   step.runners_up = each(table.runners_up(), [](const fb::RunnerUp& other) {
@@ -97,6 +98,10 @@ Step read_step(const fb::Step& table) {
                     other.conversion_nanoseconds(), other.measured()};
   });
   return step;
+}
+
+ArenaBuffer read_buffer(const fb::ArenaBuffer& buffer) {
+  return {buffer.offset(), buffer.bytes(), buffer.first_step(), buffer.last_step()};
 }
 
 using SectionLoader = std::function<Bytes(uint32_t)>;
@@ -220,6 +225,7 @@ Program Reader::program(size_t index) const {
                   .steps = each(plan.steps(), read_step),
                   .arena_bytes = plan.arena_bytes(),
                   .peak_live_bytes = plan.peak_live_bytes(),
+                  .buffers = each(plan.buffers(), read_buffer),
                   .tile_bytes = plan.tile_bytes()};
   for (const uint32_t weights : *plan.weights()) program.weights.push_back(section(weights));
   return program;

@@ -185,7 +185,7 @@ Offset<fb::Step> MetadataWriter::table(const Step& step) {
                 std::tuple{table(step.runtime), table(step.kernel), table(step.op),
                            each(step.attributes.entries()), each(step.inputs), each(step.outputs),
                            each(step.sources), step.nanoseconds, step.measured,
-                           each(step.runners_up), step.tiles, step.joins_previous});
+                           each(step.runners_up), step.tiles, step.joins_previous, step.key});
 }
 
 Offset<fb::Plan> MetadataWriter::table(const Plan& plan) {
@@ -193,10 +193,14 @@ Offset<fb::Plan> MetadataWriter::table(const Plan& plan) {
   weights.reserve(plan.recipes.size());
   for (const WeightRecipe& recipe : plan.recipes) weights.push_back(sections_.add(recipe));
   const Program& program = plan.program;
-  return create(fb::CreatePlan,
-                std::tuple{table(program.target.cpu), program.target.kernel_set,
-                           each(program.steps), program.arena_bytes, program.peak_live_bytes,
-                           numbers(weights), program.tile_bytes});
+  std::vector<fb::ArenaBuffer> buffers;
+  buffers.reserve(program.buffers.size());
+  for (const auto& [offset, bytes, first, last] : program.buffers)
+    buffers.emplace_back(offset, bytes, first, last);
+  return create(fb::CreatePlan, std::tuple{table(program.target.cpu), program.target.kernel_set,
+                                           each(program.steps), program.arena_bytes,
+                                           program.peak_live_bytes, numbers(weights),
+                                           program.tile_bytes, b_.CreateVectorOfStructs(buffers)});
 }
 
 Offset<fb::Node> MetadataWriter::table(const Node& node) {

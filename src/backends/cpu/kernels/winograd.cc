@@ -86,10 +86,8 @@ class WinogradJob final : public Job {
                              row_cycles(isa, tiles * positions, outputs, per_position) +
                              row_cycles(isa, tiles * side * side, outputs,
                                         Epilogue::fused_in(step.attributes)->operations());
-    // Blocks after the first find the weights in some cache.
     const int64_t bytes = step.inputs[kWeights].stored_bytes();
-    const int64_t again = bytes > isa.cache_bytes / 2 ? (blocks.parts() - 1) * bytes / 2 : 0;
-    return overlapped(multiply, weight_cycles(bytes + again)) +
+    return overlapped(multiply, weight_cycles(isa, step, bytes, blocks.parts())) +
            overlapped(transform, traffic_cycles(isa, step));
   }
 

@@ -5,7 +5,14 @@ namespace {
 
 constexpr double kNearBytesPerCycle = 40;
 constexpr double kFarBytesPerCycle = 16;
-constexpr double kWeightBytesPerCycle = 7;
+constexpr double kMemoryBytesPerCycle = 7;
+/// The share of the last-level cache that one model can count on.
+constexpr int64_t kFarCacheBytes = 16 << 20;
+
+double bytes_per_cycle(const Isa& isa, int64_t working_set) {
+  if (working_set < isa.cache_bytes) return kNearBytesPerCycle;
+  return working_set < kFarCacheBytes ? kFarBytesPerCycle : kMemoryBytesPerCycle;
+}
 
 double panel_cycles(const Isa& isa, int vectors, int64_t rows, int64_t depth) {
   // A step along the depth is bound by its multiplies, its loads, or the latency of one multiply.
@@ -20,15 +27,23 @@ double panel_cycles(const Isa& isa, int vectors, int64_t rows, int64_t depth) {
 }  // namespace
 
 double traffic_cycles(const Isa& isa, const Step& step) {
-  int64_t bytes = step.output().type.bytes();
-  for (const Operand& input : step.inputs) {
-    if (input.space != Space::kWeights) bytes += input.stored_bytes();
+  // What a tile passes on stays as close as its size allows. The rest is part of a whole batch.
+  int64_t passed_on = 0, stored = 0;
+  for (size_t i = 0; i < step.operand_count(); ++i) {
+    const Operand& operand = step.operand(i);
+    if (operand.space == Space::kWeights) continue;
+    (operand.space == Space::kTile ? passed_on : stored) += operand.stored_bytes();
   }
-  return static_cast<double>(bytes) /
-         (bytes < isa.cache_bytes ? kNearBytesPerCycle : kFarBytesPerCycle);
+  return static_cast<double>(passed_on) / bytes_per_cycle(isa, passed_on + stored) +
+         static_cast<double>(stored) / bytes_per_cycle(isa, (passed_on + stored) * step.tiles);
 }
 
-double weight_cycles(int64_t bytes) { return static_cast<double>(bytes) / kWeightBytesPerCycle; }
+double weight_cycles(const Isa& isa, const Step& step, int64_t bytes, int64_t passes) {
+  const auto tiles = static_cast<double>(step.tiles);
+  const double again = bytes <= isa.cache_bytes / 2 ? 0 : static_cast<double>(passes) * tiles - 1;
+  return static_cast<double>(bytes) * (1 / kMemoryBytesPerCycle + again / kFarBytesPerCycle) /
+         tiles;
+}
 
 double overlapped(double a, double b) { return std::max(a, b) + 0.3 * std::min(a, b); }
 

@@ -8,8 +8,9 @@ namespace edgewise::cpu {
 /// Reading and writing a step's operands, weights aside, once.
 double traffic_cycles(const Isa& isa, const Step& step);
 
-/// Fetching weights, which no cache holds from one inference to the next.
-double weight_cycles(int64_t bytes);
+/// Fetching weights, which no cache holds from one inference to the next, but which later
+/// passes over them, and later tiles, find in some cache.
+double weight_cycles(const Isa& isa, const Step& step, int64_t bytes, int64_t passes = 1);
 
 /// Two costs that the processor overlaps, though never perfectly.
 double overlapped(double a, double b);

@@ -53,8 +53,8 @@ double WeightedProduct::cycles(const Variant& variant, const Step& step) {
       static_cast<double>(w[0]) * product_cycles(variant, rows, element_count(w.from(2)), w[1]);
   const double activate =
       row_cycles(variant.isa, rows, w[0] * w[1], Epilogue::fused_in(step.attributes)->operations());
-  return overlapped(multiply + activate,
-                    weight_cycles(weights.stored_bytes()) + traffic_cycles(variant.isa, step));
+  return overlapped(multiply + activate, weight_cycles(variant.isa, step, weights.stored_bytes()) +
+                                             traffic_cycles(variant.isa, step));
 }
 
 void WeightedProduct::run(const Call& call, const float* const* inputs, const Range& rows,

@@ -1,0 +1,107 @@
+#include "api/recorder.h"
+
+#include <cmath>
+
+#include "base/checksum.h"
+#include "ops/op.h"
+
+namespace edgewise {
+namespace {
+
+constexpr int64_t kKeptRuns = 1000;
+constexpr int64_t kOutputSamples = 256;
+
+double to_ms(double nanoseconds) { return nanoseconds / 1e6; }
+
+/// Digits beyond a nanosecond would only make files longer.
+double rounded(double ms) { return to_ms(std::round(ms * 1e6)); }
+
+StepSummary summarize_step(const Step& step, const Backend& backend) {
+  const Op& op = find_op(step.op);
+  StepSummary summary{
+      .kernel = step.kernel,
+      .op = step.op,
+      .runtime = step.runtime,
+      .precision = std::string(name_of(step.output().type.dtype)),
+      .nodes = step.sources,
+      .copy = step.is_copy(),
+      .shape = to_ints(step.output().shape()),
+      .layout = describe_layout(step.output()),
+      .tiles = step.tiles,
+      .joins_previous = step.joins_previous,
+      .macs = op.macs ? step.tiles * op.macs({step.attributes, step.input_types()}) : 0,
+      .bytes = step.bytes_moved(),
+      .key = to_hex(step.key),
+      .estimated_ms = rounded(to_ms(step.nanoseconds)),
+      .modelled_ms =
+          rounded(to_ms(backend.estimate(step).value_or(0) * static_cast<double>(step.tiles))),
+      .measured = step.measured};
+  for (const RunnerUp& other : step.runners_up) {
+    summary.runners_up.push_back({other.kernel, other.layout, rounded(to_ms(other.nanoseconds)),
+                                  rounded(to_ms(other.conversion_nanoseconds)), other.measured});
+  }
+  return summary;
+}
+
+}  // namespace
+
+PlanSummary summarize_plan(const Executor& executor, const Backend& backend, uint64_t fingerprint) {
+  const Program& program = executor.program();
+  PlanSummary plan{.fingerprint = to_hex(fingerprint),
+                   .cpu = program.target.cpu,
+                   .kernel_set = program.target.kernel_set,
+                   .arena_bytes = program.arena_bytes,
+                   .peak_live_bytes = program.peak_live_bytes,
+                   .scratch_bytes = executor.scratch_bytes(),
+                   .inputs = program.inputs,
+                   .outputs = program.outputs,
+                   .buffers = program.buffers};
+  for (const Bytes& weights : program.weights)
+    plan.weight_bytes += static_cast<int64_t>(weights.size);
+  for (const Step& step : program.steps) {
+    plan.macs += plan.steps.emplace_back(summarize_step(step, backend)).macs;
+  }
+  return plan;
+}
+
+Recorder::Recorder(PlanSummary plan)
+    : profile_{std::move(plan)}, current_(profile_.plan.steps.size()) {
+  ring_.reserve(kKeptRuns * (current_.size() + 1));
+}
+
+void Recorder::record(double total_ms, std::span<const void* const> inputs,
+                      std::span<void* const> outputs) {
+  if (profile_.runs == 0) sample(inputs, outputs);
+  const size_t width = current_.size() + 1;
+  if (profile_.runs < kKeptRuns) ring_.resize(ring_.size() + width);
+  double* row = &ring_[profile_.runs++ % kKeptRuns * width];
+  *std::ranges::copy(current_, row).out = total_ms;
+}
+
+void Recorder::sample(std::span<const void* const> inputs, std::span<void* const> outputs) {
+  std::string checksums;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto* bytes = static_cast<const std::byte*>(inputs[i]);
+    checksums += to_hex(checksum(std::span(bytes, type_of(plan().inputs[i]).bytes())));
+  }
+  profile_.input_checksum = to_hex(checksum(checksums));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorRef output{type_of(plan().outputs[i]), outputs[i]};
+    const int64_t count = std::min(output.count(), kOutputSamples);
+    std::vector<double>& samples = profile_.output_samples.emplace_back();
+    for (int64_t j = 0; j < count; ++j) samples.push_back(output.get(j * output.count() / count));
+  }
+}
+
+PlanProfile Recorder::profile() const {
+  PlanProfile profile = profile_;
+  profile.step_ms.resize(current_.size());
+  for (int64_t run = std::max<int64_t>(runs() - kKeptRuns, 0); run < runs(); ++run) {
+    const double* row = &ring_[run % kKeptRuns * (current_.size() + 1)];
+    for (std::vector<double>& times : profile.step_ms) times.push_back(rounded(*row++));
+    profile.total_ms.push_back(rounded(*row));
+  }
+  return profile;
+}
+
+}  // namespace edgewise

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "exec/executor.h"
+#include "program/profile.h"
+
+namespace edgewise {
+
+PlanSummary summarize_plan(const Executor& executor, const Backend& backend, uint64_t fingerprint);
+
+/// Collects the times of one plan's runs.
+class Recorder {
+ public:
+  explicit Recorder(PlanSummary plan);
+
+  const PlanSummary& plan() const { return profile_.plan; }
+  int64_t runs() const { return profile_.runs; }
+
+  /// Where the executor is to put the times of the next run.
+  std::span<double> step_times() { return current_; }
+  /// Keeps those, and the time of the whole call.
+  void record(double total_ms, std::span<const void* const> inputs, std::span<void* const> outputs);
+
+  PlanProfile profile() const;
+
+ private:
+  void sample(std::span<const void* const> inputs, std::span<void* const> outputs);
+
+  PlanProfile profile_;  ///< Without its times.
+  std::vector<double> current_;
+  /// A ring of the latest runs. Each is its steps' times, then its total.
+  std::vector<double> ring_;
+};
+
+}  // namespace edgewise

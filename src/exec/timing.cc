@@ -1,0 +1,108 @@
+#include "exec/timing.h"
+
+#include "base/median.h"
+#include "base/stopwatch.h"
+
+namespace edgewise {
+namespace {
+
+/// No cache is larger, so cycling through more weights would change nothing.
+constexpr int64_t kMostWeightBytes = 128 << 20;
+constexpr size_t kMostRounds = 25;
+
+/// Small and never subnormal, so that no product is slow.
+void fill_with_floats(std::byte* data, int64_t bytes) {
+  auto* floats = reinterpret_cast<float*>(data);
+  for (int64_t i = 0; i < bytes / int64_t{sizeof(float)}; ++i) {
+    floats[i] = (static_cast<float>(i * 37 % 64) - 31.5F) / 1024;
+  }
+}
+
+int64_t padded_bytes(const Operand& operand) { return round_up(operand.end_bytes(), kAlignment); }
+
+}  // namespace
+
+void StepTimer::Memory::reserve(int64_t size) {
+  if (size <= bytes) return;
+  data = allocate_pages(bytes = size);
+  fill_with_floats(data.get(), bytes);
+}
+
+double StepTimer::time_once(const Step& step, const Job& job) {
+  InlineVector<std::byte*, kMaxOperands> buffers;
+  std::byte* next = operands_.data.get();
+  for (size_t i = 0; i < step.operand_count(); ++i) {
+    const int64_t bytes = padded_bytes(step.operand(i));
+    if (step.operand(i).space == Space::kWeights) {
+      if (next_weights_ + bytes > weights_.bytes) next_weights_ = 0;
+      buffers.push_back(weights_.data.get() + next_weights_);
+      next_weights_ += bytes;
+    } else {
+      if (i < step.inputs.size()) fill_with_floats(next, bytes);
+      buffers.push_back(next);
+      next += bytes;
+    }
+  }
+  const Stopwatch stopwatch;
+  for (int64_t task = 0, tasks = job.tasks(); task < tasks; ++task) job.run({buffers, next}, task);
+  return std::max(stopwatch.milliseconds() * 1e6, 1.0);
+}
+
+std::vector<double> StepTimer::time(std::span<const Step* const> steps, double milliseconds) {
+  const Stopwatch stopwatch;
+  std::vector<std::unique_ptr<Job>> jobs;
+  for (const Step* step : steps) {
+    int64_t operand_bytes = jobs.emplace_back(backend_.bind(*step, 1))->scratch_bytes();
+    int64_t weight_bytes = 0;
+    for (size_t i = 0; i < step->operand_count(); ++i) {
+      const Operand& operand = step->operand(i);
+      (operand.space == Space::kWeights ? weight_bytes : operand_bytes) += padded_bytes(operand);
+    }
+    operands_.reserve(operand_bytes);
+    weights_.reserve(std::max(weight_bytes, std::min(model_bytes_, kMostWeightBytes)));
+  }
+  std::vector<std::vector<double>> samples(steps.size());
+  do {
+    for (size_t i = 0; i < steps.size(); ++i) samples[i].push_back(time_once(*steps[i], *jobs[i]));
+  } while (stopwatch.milliseconds() < milliseconds && samples[0].size() < kMostRounds);
+  std::vector<double> medians(steps.size());
+  std::ranges::transform(samples, medians.begin(), median);
+  return medians;
+}
+
+std::optional<double> time_ratio(const Program& a, const Program& b, const Backend& backend,
+                                 int threads, double milliseconds) {
+  const Stopwatch total;
+  std::vector<Tensor> tensors;
+  std::vector<const void*> inputs;
+  std::vector<void*> outputs;
+  for (const TensorInfo& info : a.inputs) {
+    const TensorRef input = tensors.emplace_back(type_of(info)).ref();
+    if (input.dtype == DType::kFloat32)
+      fill_with_floats(static_cast<std::byte*>(input.data), input.bytes());
+    inputs.push_back(input.data);
+  }
+  for (const TensorInfo& info : a.outputs)
+    outputs.push_back(tensors.emplace_back(type_of(info)).ref().data);
+
+  ThreadPool pool(threads);
+  Executor first(a, backend, pool), second(b, backend, pool);
+  const auto time = [&](Executor& executor) {
+    executor.run(inputs, outputs);  // The other program has just emptied the caches.
+    const Stopwatch stopwatch;
+    executor.run(inputs, outputs);
+    return std::max(stopwatch.milliseconds(), 1e-6);
+  };
+  std::vector<double> ratios;
+  try {
+    do {
+      const double base = time(first);
+      ratios.push_back(time(second) / base);
+    } while (total.milliseconds() < milliseconds && ratios.size() < 4 * kMostRounds);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return median(ratios);
+}
+
+}  // namespace edgewise

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "plan/planner.h"
+#include "program/profile.h"
+
+namespace edgewise {
+
+/// Prices candidates from a profile of the same graph. Those that ran get their own times. The
+/// others get the model's, corrected by how far it was off for their kernel and for their node.
+Repricing prices_from(const PlanProfile& profile);
+
+}  // namespace edgewise
