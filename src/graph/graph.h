@@ -22,6 +22,7 @@ struct Quantization {
   Floats scales;
   Ints zero_points;
   int64_t axis = 0;
+  int bits = 8;
 
   bool operator==(const Quantization&) const = default;
 };

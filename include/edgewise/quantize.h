@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "edgewise/compile.h"
+#include "edgewise/tensor.h"
+
+namespace edgewise {
+
+/// The inputs of one inference.
+struct Sample {
+  /// Names the sample in errors, such as "list.txt, line 3". It defaults to "sample N".
+  std::string label;
+  /// Matched by name. They stay valid until the stream is next used.
+  std::vector<TensorView> inputs;
+};
+
+/// Calibration data. Only one sample is needed at a time.
+class SampleStream {
+ public:
+  virtual ~SampleStream() = default;
+
+  /// Called once, first, with the model's inputs, where open dimensions are kDynamic and follow the
+  /// first sample, and with the image settings that are given or stored.
+  virtual void open(std::span<const TensorInfo> /*inputs*/, const ImageSettings& /*image*/) {}
+  /// Empty at the end.
+  virtual std::optional<Sample> next() = 0;
+};
+
+/// How the range of an activation is chosen from its histogram.
+enum class RangeMethod : uint8_t {
+  kMinMax,      ///< Clips nothing.
+  kPercentile,  ///< Clips a fixed share of the values.
+  kEntropy,     ///< Loses the least information about the distribution.
+  kEnhanced,    ///< Has the least rounding plus clipping error.
+};
+
+/// From "minmax", "percentile", "entropy" or "enhanced". Throws Error for another name.
+RangeMethod range_method(std::string_view name);
+
+/// As a number of bits: not quantized.
+inline constexpr int kFloatBits = 32;
+
+struct QuantizeOptions {
+  /// Fixes dynamic input dimensions. Those left open follow the first sample.
+  Shapes shapes;
+  RangeMethod method = RangeMethod::kEnhanced;
+  /// The share of values that kPercentile keeps, in percent.
+  double percentile = 99.99;
+
+  /// Evens out the ranges of the channels between convolutions.
+  bool equalize = true;
+  /// Moves outlier channels from a normalization's output into the weights that read it.
+  bool smooth = true;
+  /// Makes up for each weight's rounding error in the weights that are rounded after it.
+  bool compensate_rounding = true;
+  /// Takes the mean error of each output channel out of its bias.
+  bool correct_bias = true;
+
+  int activation_bits = 8;  ///< 8 or 16.
+  int weight_bits = 8;      ///< 8 or 4.
+  /// The most error that the outputs may have: its RMS as a share of theirs, so 0.1 is an SQNR of
+  /// 20 dB. The cheapest set of layers that meets it gets more bits. Without a budget, fragile
+  /// layers get more bits only while nine tenths of the MACs keep the bits asked for.
+  std::optional<double> error_budget;
+  /// A JSON file that sets the bits of layers; see docs/quantization.md.
+  std::filesystem::path overrides;
+  /// An AIMET or QAIRT encodings file whose scales replace the calibrated ones.
+  std::filesystem::path encodings_in;
+  /// Where to write the scales, in that format.
+  std::filesystem::path encodings_out;
+
+  /// Passed to the samples, and stored in an .ewm output. They default to those of an .ewm model.
+  ImageSettings image;
+  /// For an .ewm output.
+  Preference prefer = Preference::kSpeed;
+  /// Receives the name of a stage and the share of it that is done, from 0 to 1. It may throw, to
+  /// stop.
+  std::function<void(std::string_view stage, double share)> on_progress;
+  NoticeHandler on_notice;
+};
+
+/// A convolution or a fully connected layer, as it was quantized.
+struct LayerReport {
+  /// The name by which an overrides file knows it.
+  std::string name;
+  /// The model's nodes that it stands for.
+  std::vector<std::string> nodes;
+  std::string op;
+  int activation_bits = 8;  ///< Of its input: 8, 16 or kFloatBits.
+  int weight_bits = 8;      ///< 4, 8 or kFloatBits.
+  /// "a8w8", "a16w8", "a8w4", "float" and so on.
+  std::string precision;
+  /// Of its output against the float model's, with the errors of the layers before it. SQNRs are
+  /// finite: no error at all is 200 dB.
+  double sqnr_db = 0;
+  /// The share of its input values that lie outside the chosen range.
+  double clipped_share = 0;
+  int64_t macs = 0;
+};
+
+struct QuantizeReport {
+  std::vector<LayerReport> layers;
+  int64_t samples = 0;
+  /// Of the model's outputs against the float model's, on calibration samples; the worst of them.
+  double output_sqnr_db = 0;
+  /// Of the whole model, attention included.
+  int64_t macs = 0;
+  /// The share of `macs` whose input has 8 bits and whose weights have 8 or fewer.
+  double int8_mac_share = 0;
+};
+
+/// Quantizes a float .onnx or .ewm model into `output`: a container if its name ends in .ewm, and
+/// otherwise a QDQ ONNX model. The file appears whole or not at all. The samples are read once,
+/// before the long work, and kept in a temporary file. Throws Error.
+QuantizeReport quantize(const std::filesystem::path& model, const std::filesystem::path& output,
+                        SampleStream& samples, const QuantizeOptions& options = {});
+
+}  // namespace edgewise
