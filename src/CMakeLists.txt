@@ -13,6 +13,11 @@ function(edgewise_x86_source target source)
   endif()
 endfunction()
 
+# Keeps the compiler from fusing multiplies and adds, so that every processor gets the same bits.
+function(edgewise_exact_floats)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+endfunction()
+
 foreach(folder base program graph ops formats passes exec plan backends/cpu report api)
   add_subdirectory(${folder})
 endforeach()

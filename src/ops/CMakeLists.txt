@@ -1,4 +1,5 @@
 edgewise_library(ops
   SOURCES activation.cc builder.cc elementwise.cc interpret.cc movement.cc op.cc pool.cc product.cc
-          resize.cc rows.cc view.cc window.cc
+          quantized.cc resize.cc rows.cc view.cc window.cc
   USES edgewise_graph)
+edgewise_exact_floats(quantized.cc)

@@ -56,6 +56,7 @@ const Op& find_op(std::string_view name);
 std::span<const Op> elementwise_ops();
 std::span<const Op> movement_ops();
 std::span<const Op> product_ops();
+std::span<const Op> quantized_ops();
 std::span<const Op> resize_ops();
 std::span<const Op> row_ops();
 std::span<const Op> pool_ops();

@@ -38,23 +38,6 @@ std::vector<TensorType> infer_linear(const Signature& s) {
   return types;
 }
 
-/// The pixel of x that `tap` reads for output position `at`, or -1 if there is none.
-template <bool Transposed>
-int64_t source_pixel(const Window& window, const Shape& x, const Dims& at, const Dims& tap) {
-  int64_t pixel = 0;
-  for (size_t i = 0; i < window.size(); ++i) {
-    const Slide& slide = window[i];
-    int64_t source = slide.source(at[i + 2], tap[i]);
-    if (Transposed) {
-      const int64_t scaled = at[i + 2] - slide.source(0, tap[i]);
-      source = scaled % slide.stride == 0 ? scaled / slide.stride : -1;
-    }
-    if (source < 0 || source >= x[i + 2]) return -1;
-    pixel = pixel * x[i + 2] + source;
-  }
-  return pixel;
-}
-
 template <bool Transposed>
 void evaluate_weighted(const Evaluation& e) {
   const TensorRef &x = e.inputs[kInput], &w = e.inputs[kWeights], &y = e.outputs[0];
@@ -72,7 +55,7 @@ void evaluate_weighted(const Evaluation& e) {
     const int64_t first_plane = at[0] * x.shape[1] + channel / w.shape[1] * depth;
     double sum = e.inputs[kBias].get(channel);
     for (int64_t t = 0; t < taps; ++t, advance(tap, kernel)) {
-      const int64_t pixel = source_pixel<Transposed>(slides, x.shape, at, tap);
+      const int64_t pixel = source_pixel(slides, x.shape, at, tap, Transposed);
       for (int64_t c = 0; c < depth && pixel >= 0; ++c) {
         sum += x.get((first_plane + c) * pixels + pixel) * w.get((channel * depth + c) * taps + t);
       }
@@ -178,6 +161,22 @@ int64_t attention_macs(const Signature& s) {
 }
 
 }  // namespace
+
+int64_t weighted::source_pixel(const Window& window, const Shape& x, const Dims& at,
+                               const Dims& tap, bool transposed) {
+  int64_t pixel = 0;
+  for (size_t i = 0; i < window.size(); ++i) {
+    const Slide& slide = window[i];
+    int64_t source = slide.source(at[i + 2], tap[i]);
+    if (transposed) {
+      const int64_t scaled = at[i + 2] - slide.source(0, tap[i]);
+      source = scaled % slide.stride == 0 ? scaled / slide.stride : -1;
+    }
+    if (source < 0 || source >= x[i + 2]) return -1;
+    pixel = pixel * x[i + 2] + source;
+  }
+  return pixel;
+}
 
 std::span<const Op> product_ops() {
   constexpr AxisRule kOther = AxisRule::kOther;

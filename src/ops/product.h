@@ -30,6 +30,10 @@ inline Window window(const Attributes& attributes, const Shape& weights) {
   return read_window(attributes, weights.from(3));
 }
 
+/// The pixel of x that `tap` reads for output position `at`, or -1 if there is none.
+int64_t source_pixel(const Window& window, const Shape& x, const Dims& at, const Dims& tap,
+                     bool transposed = false);
+
 }  // namespace weighted
 
 /// Attention is softmax(scale * queries * keys^T + mask) * values, for each item of a batch:
