@@ -1,6 +1,6 @@
 edgewise_library(onnx
   SOURCES einsum.cc import.cc lower_attention.cc lower_elementwise.cc lower_index.cc
-          lower_product.cc lower_reduce.cc lower_shape.cc lower_spatial.cc lowering.cc model.cc
-          tensor_reader.cc
+          lower_integer.cc lower_product.cc lower_quantized.cc lower_reduce.cc lower_shape.cc
+          lower_spatial.cc lowering.cc model.cc quantized.cc tensor_reader.cc
   USES edgewise_ops
   PRIVATELY_USES deps::protozero)

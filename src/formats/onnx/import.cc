@@ -10,18 +10,8 @@
 namespace edgewise::onnx {
 namespace {
 
-const Lowering* find_lowering(const Node& node) {
-  static const auto by_name = [] {
-    std::unordered_map<std::string_view, const Lowering*> table;
-    for (const auto family :
-         {elementwise_lowerings(), shape_lowerings(), index_lowerings(), product_lowerings(),
-          spatial_lowerings(), reduce_lowerings(), attention_lowerings()}) {
-      for (const Lowering& lowering : family) table.emplace(lowering.op, &lowering);
-    }
-    return table;
-  }();
-  const auto found = by_name.find(node.op);
-  return node.domain.empty() && found != by_name.end() ? found->second : nullptr;
+std::string full_op(const Node& node) {
+  return node.domain.empty() ? node.op : node.domain + '.' + node.op;
 }
 
 /// The nodes that the outputs need, each after its inputs, and otherwise in the file's order.
@@ -117,7 +107,8 @@ class Importer {
       inputs.push_back(name.empty() ? std::nullopt : std::optional(find(name)));
     }
     builder_.set_sources({node.name});
-    const Outputs outputs = find_lowering(node)->lower({builder_, node, model_.opset, inputs});
+    const Outputs outputs =
+        find_lowering(full_op(node))->lower({builder_, node, model_.opset, inputs});
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (i < outputs.size()) {
         values_[node.outputs[i]] = outputs[i];
@@ -139,8 +130,8 @@ class Importer {
 void check_supported(const Model& model) {
   std::map<std::string, std::vector<std::string>> unsupported;
   for (const Node* node : needed_nodes(model)) {
-    if (find_lowering(*node) != nullptr) continue;
-    const std::string op = node->domain.empty() ? node->op : node->domain + '.' + node->op;
+    const std::string op = full_op(*node);
+    if (find_lowering(op) != nullptr) continue;
     unsupported[op].push_back('\'' + node->name + '\'');
   }
   if (!unsupported.empty()) {

@@ -21,60 +21,6 @@ void share_pads(Slide& slide, int64_t total, bool more_after) {
   slide.pad_after = total - slide.pad_before;
 }
 
-/// The node's window, with auto_pad turned into pads.
-Window resolved_window(const Site& s, std::span<const int64_t> kernel_shape) {
-  require(s.rank(0) == kernel_shape.size() + 2, "the input needs {} dimensions, but has {}",
-          kernel_shape.size() + 2, s.rank(0));
-  Window window = read_window(s.attributes(), kernel_shape);
-  const std::string_view mode = auto_pad(s);
-  for (size_t i = 0; i < window.size(); ++i) {
-    Slide& slide = window[i];
-    const int64_t size = s.shape(0)[i + 2];
-    const int64_t covered = (ceil_div(size, slide.stride) - 1) * slide.stride + slide.reach();
-    if (mode == "VALID") share_pads(slide, 0, true);
-    if (mode.starts_with("SAME")) {
-      share_pads(slide, std::max<int64_t>(covered - size, 0), mode == "SAME_UPPER");
-    }
-  }
-  return window;
-}
-
-/// Adds a windowed primitive. One spatial axis becomes two, so that the 2-D kernels serve it.
-ValueId add_windowed(Builder& b, std::string_view op, std::vector<ValueId> inputs, Window window,
-                     Attributes attributes = {}) {
-  const bool one_axis = window.size() == 1;
-  if (one_axis) {
-    window.insert(0, {});
-    for (ValueId& operand : std::span(inputs).first(std::min<size_t>(inputs.size(), 2))) {
-      Shape shape = b.shape(operand);
-      shape.insert(shape.size() - 1, 1);
-      operand = b.reshape(operand, shape);
-    }
-  }
-  write_window(window, attributes);
-  if (op.ends_with("Pool")) {
-    Ints kernel_shape;
-    for (const Slide& slide : window) kernel_shape.push_back(slide.size);
-    attributes.set("kernel_shape", kernel_shape);
-  }
-  const ValueId y = b.add(op, std::move(inputs), std::move(attributes));
-  Shape shape = b.shape(y);
-  if (one_axis) shape.erase(2);
-  return b.reshape(y, shape);
-}
-
-/// The weights, with their first axis split into groups.
-ValueId grouped_weights(const Site& s) {
-  require(s.rank(1) >= 3, "the weights need at least 3 dimensions");
-  Shape shape = s.shape(1);
-  const int64_t groups = s.attributes().integer("group", 1);
-  require(groups > 0 && shape[0] % groups == 0, "{} groups do not divide {} filters", groups,
-          shape[0]);
-  shape[0] /= groups;
-  shape.insert(0, groups);
-  return s.b.reshape(s.input(1), shape);
-}
-
 std::vector<ValueId> conv_inputs(const Site& s, ValueId weights) {
   const int64_t channels = element_count(s.b.shape(weights).before(2));
   return {s.input(0), weights, s.has(2) ? s.input(2) : s.b.filled({s.dtype(0), {channels}}, 0)};
@@ -188,6 +134,57 @@ Outputs lower_resize(const Site& s) {
 }
 
 }  // namespace
+
+Window resolved_window(const Site& s, std::span<const int64_t> kernel_shape) {
+  require(s.rank(0) == kernel_shape.size() + 2, "the input needs {} dimensions, but has {}",
+          kernel_shape.size() + 2, s.rank(0));
+  Window window = read_window(s.attributes(), kernel_shape);
+  const std::string_view mode = auto_pad(s);
+  for (size_t i = 0; i < window.size(); ++i) {
+    Slide& slide = window[i];
+    const int64_t size = s.shape(0)[i + 2];
+    const int64_t covered = (ceil_div(size, slide.stride) - 1) * slide.stride + slide.reach();
+    if (mode == "VALID") share_pads(slide, 0, true);
+    if (mode.starts_with("SAME")) {
+      share_pads(slide, std::max<int64_t>(covered - size, 0), mode == "SAME_UPPER");
+    }
+  }
+  return window;
+}
+
+ValueId add_windowed(Builder& b, std::string_view op, std::vector<ValueId> inputs, Window window,
+                     Attributes attributes) {
+  const bool one_axis = window.size() == 1;
+  if (one_axis) {
+    window.insert(0, {});
+    for (ValueId& operand : std::span(inputs).first(std::min<size_t>(inputs.size(), 2))) {
+      Shape shape = b.shape(operand);
+      shape.insert(shape.size() - 1, 1);
+      operand = b.reshape(operand, shape);
+    }
+  }
+  write_window(window, attributes);
+  if (op.ends_with("Pool")) {
+    Ints kernel_shape;
+    for (const Slide& slide : window) kernel_shape.push_back(slide.size);
+    attributes.set("kernel_shape", kernel_shape);
+  }
+  const ValueId y = b.add(op, std::move(inputs), std::move(attributes));
+  Shape shape = b.shape(y);
+  if (one_axis) shape.erase(2);
+  return b.reshape(y, shape);
+}
+
+ValueId grouped_weights(const Site& s) {
+  require(s.rank(1) >= 3, "the weights need at least 3 dimensions");
+  Shape shape = s.shape(1);
+  const int64_t groups = s.attributes().integer("group", 1);
+  require(groups > 0 && shape[0] % groups == 0, "{} groups do not divide {} filters", groups,
+          shape[0]);
+  shape[0] /= groups;
+  shape.insert(0, groups);
+  return s.b.reshape(s.input(1), shape);
+}
 
 std::span<const Lowering> spatial_lowerings() {
   static const Lowering table[] = {

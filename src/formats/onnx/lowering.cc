@@ -1,6 +1,22 @@
 #include "formats/onnx/lowering.h"
 
+#include <unordered_map>
+
 namespace edgewise::onnx {
+
+const Lowering* find_lowering(std::string_view op) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Lowering*> table;
+    for (const auto family : {elementwise_lowerings(), shape_lowerings(), index_lowerings(),
+                              product_lowerings(), spatial_lowerings(), reduce_lowerings(),
+                              attention_lowerings(), quantized_lowerings(), integer_lowerings()}) {
+      for (const Lowering& lowering : family) table.emplace(lowering.op, &lowering);
+    }
+    return table;
+  }();
+  const auto found = by_name.find(op);
+  return found != by_name.end() ? found->second : nullptr;
+}
 
 ValueId Site::input(size_t i) const {
   require(has(i), "input {} is missing", i);
@@ -32,6 +48,13 @@ std::optional<Ints> Site::ints(std::string_view attribute, size_t i) const {
 
 size_t Site::axis(int64_t fallback) const {
   return checked_axis(attributes().integer("axis", fallback), rank(0));
+}
+
+ValueId Site::lower_as(std::string_view op, const std::vector<ValueId>& operands) const {
+  Node other = node;
+  other.op = op;
+  const std::vector<std::optional<ValueId>> given(operands.begin(), operands.end());
+  return find_lowering(op)->lower({b, other, opset, given})[0];
 }
 
 size_t checked_axis(int64_t axis, size_t rank) {

@@ -7,6 +7,7 @@
 
 #include "formats/onnx/model.h"
 #include "ops/builder.h"
+#include "ops/window.h"
 
 namespace edgewise::onnx {
 
@@ -36,6 +37,9 @@ struct Site {
   std::optional<Ints> ints(std::string_view attribute, size_t i) const;
   /// The attribute "axis" as an axis of input 0.
   size_t axis(int64_t fallback) const;
+
+  /// The result of the ONNX operator `op` on `operands`, with this node's attributes.
+  ValueId lower_as(std::string_view op, const std::vector<ValueId>& operands) const;
 };
 
 /// Counts a negative axis from the end. Throws if it is out of range.
@@ -51,11 +55,16 @@ struct Lowering {
   std::function<Outputs(const Site&)> lower;
 };
 
+/// Null if there is none. An operator of another domain is named as in "com.microsoft.QGemm".
+const Lowering* find_lowering(std::string_view op);
+
 // Each family has one file, which ends in its table.
 std::span<const Lowering> attention_lowerings();
 std::span<const Lowering> elementwise_lowerings();
 std::span<const Lowering> index_lowerings();
+std::span<const Lowering> integer_lowerings();
 std::span<const Lowering> product_lowerings();
+std::span<const Lowering> quantized_lowerings();
 std::span<const Lowering> reduce_lowerings();
 std::span<const Lowering> shape_lowerings();
 std::span<const Lowering> spatial_lowerings();
@@ -63,6 +72,14 @@ std::span<const Lowering> spatial_lowerings();
 /// Applies a reduction primitive along `axes`, which keep size 1.
 ValueId reduce(Builder& b, std::string_view op, ValueId x, const Dims& axes,
                Attributes attributes = {});
+
+/// The node's window, with auto_pad turned into pads.
+Window resolved_window(const Site& s, std::span<const int64_t> kernel_shape);
+/// Adds a windowed primitive. One spatial axis becomes two, so that the 2-D kernels serve it.
+ValueId add_windowed(Builder& b, std::string_view op, std::vector<ValueId> inputs, Window window,
+                     Attributes attributes = {});
+/// A convolution's weights, with their first axis split into groups.
+ValueId grouped_weights(const Site& s);
 
 /// A matrix that is true where column - row > `diagonal`.
 Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal);

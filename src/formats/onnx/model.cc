@@ -17,7 +17,7 @@ void read_attribute(Message message, TensorReader& tensors, Node& node) {
   std::string name;
   int64_t type = 0;
   std::optional<Attributes::Value> value;
-  std::optional<Tensor> tensor;
+  std::optional<TensorReader::Result> tensor;
   Floats floats;
   Ints ints;
   while (message.next()) {
@@ -26,15 +26,16 @@ void read_attribute(Message message, TensorReader& tensors, Node& node) {
       case 2:  value = double{message.real()}; break;
       case 3:  value = message.integer(); break;
       case 4:  value = std::string(message.bytes()); break;
-      case 5:  tensor = tensors.read(message.message()).second; break;
+      case 5:  tensor = tensors.read(message.message()); break;
       case 7:  message.append_floats(floats); break;
       case 8:  message.append_integers(ints); break;
       case 20: type = message.integer(); break;
       default: message.skip();
     }
   }
+  if (tensor && is_4_bit(tensor->element_type)) node.attributes.set("packed", tensor->element_type);
   // Some writers leave out the type, and others leave out a value of zero.
-  if (tensor)                                  node.tensor_attributes[name] = *tensor;
+  if (tensor)                                  node.tensor_attributes[name] = tensor->tensor;
   else if (type == kFloats || !floats.empty()) node.attributes.set(name, std::move(floats));
   else if (type == kInts || !ints.empty())     node.attributes.set(name, std::move(ints));
   else if (type == kFloat)                     node.attributes.set(name, value.value_or(0.0));
@@ -99,12 +100,17 @@ Declaration read_declaration(Message message) {
   return declaration;
 }
 
+void add_initializer(const TensorReader::Result& read, Model& model) {
+  model.initializers.emplace(read.name, read.tensor);
+  if (is_4_bit(read.element_type)) model.packed.emplace(read.name, read.element_type);
+}
+
 void read_graph(Message message, TensorReader& tensors, Model& model) {
   while (message.next()) {
     switch (message.field()) {
       case 1:  model.nodes.push_back(read_node(message.message(), tensors, model.nodes.size()));
                break;
-      case 5:  model.initializers.insert(tensors.read(message.message())); break;
+      case 5:  add_initializer(tensors.read(message.message()), model); break;
       case 11: model.inputs.push_back(read_declaration(message.message())); break;
       case 12: model.outputs.push_back(read_declaration(message.message())); break;
       case 15: fail("sparse initializers are not supported; export the model with dense weights");
@@ -138,6 +144,19 @@ void read_fields(Message message, TensorReader& tensors, Model& model) {
 
 // clang-format on
 
+/// QuantizeLinear saturates to the type of its zero point, which widening would hide.
+void state_4_bit_results(Model& model) {
+  for (const Node& node : model.nodes) {
+    if (node.op != "Constant" || node.outputs.empty() || !node.attributes.has("packed")) continue;
+    model.packed.emplace(node.outputs[0], node.attributes.integer("packed"));
+  }
+  for (Node& node : model.nodes) {
+    if (node.op != "QuantizeLinear" || node.inputs.size() < 3) continue;
+    const auto packed = model.packed.find(node.inputs[2]);
+    if (packed != model.packed.end()) node.attributes.set("output_dtype", packed->second);
+  }
+}
+
 }  // namespace
 
 Model read_model(const Bytes& file, const std::filesystem::path& folder, FileLoader load) {
@@ -162,6 +181,7 @@ Model read_model(const Bytes& file, const std::filesystem::path& folder, FileLoa
   require(!model.outputs.empty(), "the ONNX model has no graph outputs; it may be truncated");
   std::erase_if(model.inputs,
                 [&](const Declaration& input) { return model.initializers.contains(input.name); });
+  state_4_bit_results(model);
   return model;
 }
 

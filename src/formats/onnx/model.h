@@ -15,6 +15,13 @@ namespace edgewise::onnx {
 
 using Tensors = std::map<std::string, Tensor, std::less<>>;
 
+/// The element types that are packed two to a byte in a file, and held as uint8 and int8 here.
+inline constexpr int64_t kUint4 = 21;
+inline constexpr int64_t kInt4 = 22;
+inline bool is_4_bit(int64_t element_type) {
+  return element_type == kUint4 || element_type == kInt4;
+}
+
 struct Node {
   std::string name;  ///< Made up from the operator and its position if the file has none.
   std::string op;
@@ -37,6 +44,8 @@ struct Model {
   int64_t opset = 0;
   std::vector<Node> nodes;
   Tensors initializers;
+  /// The constants that have a 4-bit element type in the file, with that type.
+  std::map<std::string, int64_t, std::less<>> packed;
   std::vector<Declaration> inputs;  ///< Less those that have an initializer.
   std::vector<Declaration> outputs;
 };

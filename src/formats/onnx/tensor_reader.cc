@@ -52,7 +52,7 @@ struct TensorReader::Fields {
   }
 };
 
-std::pair<std::string, Tensor> TensorReader::read(Message message) {
+TensorReader::Result TensorReader::read(Message message) {
   Fields fields;
   while (message.next()) {
     // clang-format off
@@ -73,10 +73,12 @@ std::pair<std::string, Tensor> TensorReader::read(Message message) {
     // clang-format on
   }
   return {fields.name,
-          in_context("tensor '" + fields.name + "'", [&] { return make_tensor(fields); })};
+          in_context("tensor '" + fields.name + "'", [&] { return make_tensor(fields); }),
+          fields.data_type};
 }
 
 Tensor TensorReader::make_tensor(const Fields& fields) {
+  if (is_4_bit(fields.data_type)) return unpack(fields);
   const std::optional<DType> dtype = dtype_from_code(fields.data_type);
   require(dtype.has_value(), "ONNX element type {} is not supported", fields.data_type);
   const TensorType type{*dtype, Shape(fields.dims)};
@@ -101,6 +103,25 @@ Tensor TensorReader::make_tensor(const Fields& fields) {
   if (is_float(*dtype) && !listed_as_floats) elements.dtype = DType::kUint16;
   for (int64_t i = 0; i < count; ++i) {
     listed_as_floats ? elements.set(i, fields.floats[i]) : elements.set_int(i, fields.integers[i]);
+  }
+  return tensor;
+}
+
+Tensor TensorReader::unpack(const Fields& fields) {
+  const bool is_signed = fields.data_type == kInt4;
+  const TensorType type{is_signed ? DType::kInt8 : DType::kUint8, Shape(fields.dims)};
+  const int64_t count = type.count();
+  Fields bytes = fields;
+  bytes.data_type = static_cast<int64_t>(DType::kUint8);
+  bytes.dims = {ceil_div(count, 2)};
+  const Tensor pairs = make_tensor(bytes).dense();
+  Tensor tensor(type);
+  const uint8_t* from = pairs.data<uint8_t>();
+  auto* to = tensor.data<int8_t>();
+  const int sign = is_signed ? 8 : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int nibble = from[i / 2] >> (i % 2 * 4) & 15;
+    to[i] = static_cast<int8_t>((nibble ^ sign) - sign);
   }
   return tensor;
 }

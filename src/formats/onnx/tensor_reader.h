@@ -14,13 +14,18 @@ class TensorReader {
   TensorReader(Bytes file, std::filesystem::path folder, FileLoader load)
       : file_(std::move(file)), folder_(std::move(folder)), load_(load) {}
 
-  /// The tensor and its name.
-  std::pair<std::string, Tensor> read(Message message);
+  struct Result {
+    std::string name;
+    Tensor tensor;
+    int64_t element_type;  ///< As the file has it.
+  };
+  Result read(Message message);
 
  private:
   struct Fields;
 
   Tensor make_tensor(const Fields& fields);
+  Tensor unpack(const Fields& fields);
   Bytes external_data(const Fields& fields, size_t expected_size);
   const Bytes& external_file(const std::string& location);
 
