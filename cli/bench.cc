@@ -9,6 +9,7 @@
 #include "console.h"
 #include "inputs.h"
 #include "model.h"
+#include "profile_file.h"
 #include "report/statistics.h"
 
 namespace edgewise::cli {
@@ -75,7 +76,10 @@ void print_result(const BenchResult& result, const Inputs& inputs) {
 }  // namespace
 
 void execute(const BenchCommand& command) {
-  LoadedModel model = load_model(command.model, command.session);
+  refuse_to_replace(command.model.path, command.profile);
+  SessionOptions options = command.session;
+  options.profile = !command.profile.empty();
+  LoadedModel model = load_model(command.model, options);
   const Inputs inputs(model.session, command.inputs, IfMissing::kRandom);
   model.prepare(inputs.views());
 
@@ -84,11 +88,13 @@ void execute(const BenchCommand& command) {
   time_runs(model.session, inputs, command.warmup);
   result.latency_ms = summarize(time_runs(model.session, inputs, command.runs));
   result.peak_rss_bytes = peak_rss_bytes();
+  const std::string summary = options.profile ? save_profile(model.session, command.profile) : "";
 
   if (command.json) {
     print_json(result_json(result));
   } else {
     print_result(result, inputs);
+    fmt::print("{}", summary);
   }
 }
 

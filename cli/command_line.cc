@@ -15,6 +15,7 @@ namespace edgewise::cli {
 namespace {
 
 constexpr int kMaxCount = 10'000'000;
+constexpr double kMaxSeconds = 86'400;
 
 /// Adds a flag that calls `read` with its value each time it appears.
 CLI::Option* add_value(CLI::App& app, const std::string& flag, const std::string& form,
@@ -52,6 +53,13 @@ void add_count(CLI::App& app, const std::string& flag, const std::string& help, 
   });
 }
 
+CLI::Option* add_seconds(CLI::App& app, const std::string& flag, const std::string& help,
+                         double& seconds) {
+  return add_value(
+      app, flag, "S", fmt::format("{} (default: {:g})", help, seconds),
+      [&seconds](const std::string& value) { seconds = parse_real(value, 0.001, kMaxSeconds); });
+}
+
 /// Adds a flag that takes one of `names`, which are in the order of Enum's values.
 template <typename Enum, typename Target>
 void add_choice(CLI::App& app, const std::string& flag, const std::string& names,
@@ -61,15 +69,24 @@ void add_choice(CLI::App& app, const std::string& flag, const std::string& names
   });
 }
 
+void add_shape_flag(CLI::App& app, Shapes& shapes) {
+  add_value(app, "--shape", "[NAME=]1,3,224,224", "Fix the dynamic dimensions of an input",
+            [&](const std::string& value) { parse_shape(value, shapes); })
+      ->take_all();
+}
+
 void add_model_flags(CLI::App& app, ModelFlags& model) {
   add_text(app, "MODEL", "FILE", "An .onnx model or an .ewm container", model.path)->required();
-  add_value(app, "--shape", "[NAME=]1,3,224,224", "Fix the dynamic dimensions of an input",
-            [&](const std::string& value) { parse_shape(value, model.shapes); })
-      ->take_all();
+  add_shape_flag(app, model.shapes);
 }
 
 void add_cpu_flag(CLI::App& app, SessionOptions& session) {
   add_text(app, "--cpu", "ISA", "Force avx512, avx2, neon or portable", session.cpu);
+}
+
+void add_as_written_flag(CLI::App& app, bool& as_written) {
+  app.add_flag("--as-written", as_written,
+               "Keep the model's spelling: fuse nothing, copy to transpose");
 }
 
 void add_session_flags(CLI::App& app, SessionOptions& session) {
@@ -78,6 +95,7 @@ void add_session_flags(CLI::App& app, SessionOptions& session) {
   add_count(app, "--threads", "Threads (default: one for each available CPU)", session.threads, 0,
             kMaxThreads);
   add_cpu_flag(app, session);
+  add_as_written_flag(app, session.as_written);
 }
 
 void add_image_flags(CLI::App& app, ImageSettings& image) {
@@ -105,6 +123,25 @@ void add_input_flags(CLI::App& app, InputFlags& inputs) {
   add_image_flags(app, inputs.image);
 }
 
+void add_layout_flag(CLI::App& app, const std::string& flag, const std::string& help,
+                     TensorLayouts& layouts) {
+  add_value(app, flag, "[NAME=]nhwc", help, [&layouts](const std::string& value) {
+    parse_layout(value, layouts);
+  })->take_all();
+}
+
+void add_timing_flags(CLI::App& app, CompileOptions& options) {
+  CLI::Option* tune = app.add_flag("--tune", options.tune, "Choose kernels by timing them here");
+  add_seconds(app, "--tune-seconds", "The most time to tune for", options.tune_seconds)
+      ->needs(tune);
+  add_value(app, "--tune-cache", "FILE", "Keep the timings here (default: in ~/.cache/edgewise)",
+            [&](const std::string& value) { options.tune_cache = value; })
+      ->needs(tune);
+  add_value(app, "--profile", "RESULTS", "Plan from a profile's step times and input shapes",
+            [&](const std::string& value) { options.profile = value; })
+      ->excludes(tune);
+}
+
 void define(CLI::App& app, CompileCommand& command) {
   app.description("Compile a model into a container that loads in milliseconds");
   app.footer(R"(Example:
@@ -116,6 +153,12 @@ void define(CLI::App& app, CompileCommand& command) {
            command.options.cpus);
   add_choice<Preference>(app, "--prefer", "speed|size", "With size, store no weight twice",
                          command.options.prefer);
+  add_layout_flag(app, "--input-layout", "Take this input with its channels last",
+                  command.options.input_layouts);
+  add_layout_flag(app, "--output-layout", "Give this output with its channels last",
+                  command.options.output_layouts);
+  add_as_written_flag(app, command.options.as_written);
+  add_timing_flags(app, command.options);
   add_image_flags(app, command.options.image);
 }
 
@@ -132,6 +175,10 @@ void define(CLI::App& app, RunCommand& command) {
   app.get_option("--output-format")->needs("--output-dir");
   add_text(app, "--labels", "FILE", "Name the best classes; one label a line", command.labels);
   add_count(app, "--top-k", "How many classes to print (default: 5)", command.top_k, 1);
+  app.add_flag("--profile", command.session.profile, "Time each step; write DIR/profile.json")
+      ->needs("--output-dir");
+  add_count(app, "--runs", "Runs to profile (default: 10 to 100, in about 2 s)", command.runs, 1);
+  app.get_option("--runs")->needs("--profile");
   add_session_flags(app, command.session);
 }
 
@@ -144,6 +191,7 @@ void define(CLI::App& app, BenchCommand& command) {
   add_count(app, "--warmup",
             fmt::format("Untimed runs after the first (default: {})", command.warmup),
             command.warmup, 0);
+  add_text(app, "--profile", "FILE", "Time each step too, and write the profile", command.profile);
   add_session_flags(app, command.session);
 }
 
@@ -152,6 +200,48 @@ void define(CLI::App& app, InspectCommand& command) {
   app.footer("Example:\n  edgewise inspect resnet18.onnx --shape 1,3,224,224 --cpu avx2");
   add_model_flags(app, command.model);
   add_cpu_flag(app, command.session);
+  add_as_written_flag(app, command.session.as_written);
+  app.add_flag("--explain", command.explain, "Show each step's runners-up and their costs");
+}
+
+void define(CLI::App& app, ReportCommand& command) {
+  app.description("Show where the time of a profile went");
+  app.footer(R"(Example:
+  edgewise run model.ewm --input x.npy --output-dir out --profile
+  edgewise report out --html report.html)");
+  add_text(app, "RESULTS", "PATH", "A profile, or the folder that holds it", command.results)
+      ->required();
+  add_text(app, "--csv", "FILE", "Also write a row for each step", command.csv);
+  add_text(app, "--trace", "FILE", "Also write a trace for Perfetto or Chrome", command.trace);
+  add_text(app, "--html", "FILE", "Also write a page with a timeline, roofline and memory map",
+           command.html);
+}
+
+void define(CLI::App& app, CompareCommand& command) {
+  app.description("Check that two models or profiles agree, and tell which is faster and why");
+  app.footer(R"(Examples:
+  edgewise compare linear.onnx conv.onnx
+  edgewise compare conv.onnx conv.onnx --as-written-side b
+  edgewise compare before/ after/)");
+  add_text(app, "A", "PATH", "A model (.onnx or .ewm), or a profile", command.paths[0])->required();
+  add_text(app, "B", "PATH", "Another of the same kind", command.paths[1])->required();
+  add_value(app, "--tolerance", "X",
+            fmt::format("How far outputs may differ, over their largest value (default: {})",
+                        command.tolerance),
+            [&](const std::string& value) { command.tolerance = parse_real(value, 0, 2); });
+
+  const size_t for_profiles_too = app.get_options().size();
+  add_seconds(app, "--seconds", "About how long to time models for", command.seconds);
+  add_shape_flag(app, command.shapes);
+  add_input_flags(app, command.inputs);
+  add_session_flags(app, command.session);
+  add_choice<size_t>(app, "--as-written-side", "a|b", "As --as-written, but for one model",
+                     command.as_written_side);
+  app.get_option("--as-written-side")->excludes("--as-written");
+  const std::vector<CLI::Option*> options = app.get_options();
+  for (CLI::Option* option : std::span(options).subspan(for_profiles_too)) {
+    option->each([&](const std::string& /*value*/) { command.runs_models = true; });
+  }
 }
 
 /// If the user picks this command, `chosen` becomes a call that executes it.
@@ -177,11 +267,14 @@ std::function<void()> parse_command_line(int argc, const char* const* argv) {
   add_command<RunCommand>(app, "run", chosen);
   add_command<BenchCommand>(app, "bench", chosen);
   add_command<InspectCommand>(app, "inspect", chosen);
+  add_command<ReportCommand>(app, "report", chosen);
+  add_command<CompareCommand>(app, "compare", chosen);
   app.footer(R"(Examples:
   edgewise compile model.onnx -o model.ewm
   edgewise run model.ewm --input x.npy --output-dir out
   edgewise bench model.ewm
   edgewise inspect model.ewm
+  edgewise compare model.ewm rewritten.ewm
   edgewise run --help)");
 
   try {

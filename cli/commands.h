@@ -2,6 +2,7 @@
 
 // Each command is a struct of options, which command_line.cc fills, and a function in its own file.
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,6 +40,8 @@ struct RunCommand {
   TensorFormat output_format = TensorFormat::kRaw;
   std::string labels;
   std::optional<int> top_k;
+  /// With session.profile. The default depends on how long a run takes.
+  std::optional<int> runs;
   bool json = false;
 };
 
@@ -48,18 +51,46 @@ struct BenchCommand {
   InputFlags inputs;
   int runs = 50;
   int warmup = 5;
+  std::string profile;
   bool json = false;
 };
 
 struct InspectCommand {
   ModelFlags model;
   SessionOptions session;
+  bool explain = false;
   bool json = false;
+};
+
+struct ReportCommand {
+  std::string results;
+  std::string csv;
+  std::string trace;
+  std::string html;
+  bool json = false;
+};
+
+struct CompareCommand {
+  std::array<std::string, 2> paths;
+  Shapes shapes;
+  SessionOptions session;
+  InputFlags inputs;
+  /// 0 for A and 1 for B. session.as_written stands for both.
+  std::optional<size_t> as_written_side;
+  double seconds = 4;
+  double tolerance = 1e-3;
+  /// Whether a flag was given that means nothing for profiles.
+  bool runs_models = false;
+  bool json = false;
+
+  bool is_as_written(size_t side) const { return session.as_written || as_written_side == side; }
 };
 
 void execute(const CompileCommand& command);
 void execute(const RunCommand& command);
 void execute(const BenchCommand& command);
 void execute(const InspectCommand& command);
+void execute(const ReportCommand& command);
+void execute(const CompareCommand& command);
 
 }  // namespace edgewise::cli

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "report/table.h"
+#include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
@@ -15,12 +15,12 @@ std::string dump(const Json& json) {
 
 }  // namespace
 
-void notice(std::string_view text) { fmt::print(stderr, "edgewise: notice: {}\n", text); }
+void notice(std::string_view text) {
+  fmt::print(stderr, "edgewise: notice: {}\n", without_controls(text));
+}
 
 void print_json(const Json& json) { fmt::print("{}\n", dump(json)); }
 
-std::string printable(std::string_view name) {
-  return without_controls(Json::parse(dump(name)));  // The round trip repairs the encoding.
-}
+std::string printable(std::string_view name) { return without_controls(name); }
 
 }  // namespace edgewise::cli

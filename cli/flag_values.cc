@@ -1,6 +1,7 @@
 #include "flag_values.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 
@@ -42,6 +43,13 @@ int64_t parse_integer(std::string_view text, int64_t least, int64_t most) {
   return value;
 }
 
+double parse_real(std::string_view text, double least, double most) {
+  double value = 0;
+  expect(parse_number(text, value) && value >= least && value <= most,
+         fmt::format("a number from {} to {}, not '{}'", least, most, text));
+  return value;
+}
+
 size_t parse_choice(std::string_view text, std::string_view choices) {
   const std::vector<std::string> names = split(choices, '|');
   const auto choice = std::find(names.begin(), names.end(), text);
@@ -59,6 +67,16 @@ void parse_shape(std::string_view text, Shapes& shapes) {
   }
   expect(shapes.emplace(text.substr(0, named ? equals : 0), dims).second,
          "one shape for each input");
+}
+
+void parse_layout(std::string_view text, TensorLayouts& layouts) {
+  const size_t equals = text.rfind('=');
+  const bool named = equals != std::string_view::npos;
+  std::string word(text.substr(named ? equals + 1 : 0));
+  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const auto layout = static_cast<TensorLayout>(parse_choice(word, "nchw|nhwc"));
+  expect(layouts.emplace(text.substr(0, named ? equals : 0), layout).second,
+         "one layout for each name");
 }
 
 ImageSize parse_size(std::string_view text) {

@@ -24,11 +24,16 @@ std::vector<std::string> split(std::string_view list, char separator);
 
 int64_t parse_integer(std::string_view text, int64_t least, int64_t most);
 
+double parse_real(std::string_view text, double least, double most);
+
 /// The position of `text` in `choices`, which look like "raw|npy".
 size_t parse_choice(std::string_view text, std::string_view choices);
 
 /// Adds "NAME=1,3,224,224" to `shapes`. Without "NAME=", the name is empty.
 void parse_shape(std::string_view text, Shapes& shapes);
+
+/// Adds "NAME=nhwc" or "NAME=nchw" to `layouts`. Without "NAME=", the name is empty.
+void parse_layout(std::string_view text, TensorLayouts& layouts);
 
 /// "WxH", or "N" for a square.
 ImageSize parse_size(std::string_view text);

@@ -2,17 +2,24 @@
 #include <cstdio>
 #include <exception>
 #include <new>
+#include <sstream>
 
 #include "base/error.h"
 #include "command_line.h"
 #include "flag_values.h"
+#include "report/text.h"
 
 namespace {
 
 enum ExitCode : uint8_t { kDone = 0, kBadInput = 1, kBadUsage = 2 };
 
 int report(ExitCode code, const char* message) {
-  std::fprintf(stderr, "edgewise: error: %s\n", message);
+  // Messages quote names from files, which must not steer the terminal. Some take several lines.
+  std::fputs("edgewise: error: ", stderr);
+  std::istringstream lines(message);
+  for (std::string line; std::getline(lines, line);) {
+    fmt::print(stderr, "{}\n", edgewise::without_controls(line));
+  }
   if (code == kBadUsage) std::fputs("Add --help for the flags and an example.\n", stderr);
   return code;
 }

@@ -5,8 +5,10 @@
 #include "base/stopwatch.h"
 #include "commands.h"
 #include "console.h"
+#include "formats/timings/profile_json.h"
 #include "inputs.h"
 #include "model.h"
+#include "profile_file.h"
 #include "top_k.h"
 
 namespace edgewise::cli {
@@ -21,7 +23,20 @@ struct RunResult {
   double load_ms = 0;
   double latency_ms = 0;
   int threads = 0;
+  std::string profile;  // The file, if there is one.
+  std::string profile_summary;
 };
+
+/// Runs again and again after the first run, since percentiles need samples.
+void repeat(Session& session, const Inputs& inputs, std::optional<int> runs) {
+  constexpr int kFewestRuns = 10, kMostRuns = 100;
+  constexpr double kPatienceMs = 2000;
+  const Stopwatch stopwatch;
+  for (int done = 1; done < runs.value_or(kMostRuns); ++done) {
+    if (!runs && done >= kFewestRuns && stopwatch.milliseconds() > kPatienceMs) return;
+    session.run(inputs.views());
+  }
+}
 
 std::vector<std::string> write_outputs(std::span<const TensorView> outputs,
                                        const RunCommand& command) {
@@ -61,6 +76,7 @@ Json result_json(const RunResult& result) {
   json["load_ms"] = result.load_ms;
   json["latency_ms"] = result.latency_ms;
   json["threads"] = result.threads;
+  if (!result.profile.empty()) json["profile"] = result.profile;
   return json;
 }
 
@@ -88,6 +104,7 @@ void print_result(const RunResult& result) {
   if (result.ranking) print_ranking(*result.ranking);
   fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {} thread{})\n", result.load_ms,
              result.latency_ms, result.threads, result.threads == 1 ? "" : "s");
+  fmt::print("{}", result.profile_summary);
 }
 
 }  // namespace
@@ -107,7 +124,12 @@ void execute(const RunCommand& command) {
     result.ranking =
         rank_classes(result.outputs, command.labels, command.top_k.value_or(kDefaultTopK));
   }
+  if (command.session.profile) repeat(model.session, inputs, command.runs);
   if (!command.output_dir.empty()) result.files = write_outputs(result.outputs, command);
+  if (command.session.profile) {
+    result.profile = (std::filesystem::path(command.output_dir) / kProfileFileName).string();
+    result.profile_summary = save_profile(model.session, result.profile);
+  }
 
   if (command.json) {
     print_json(result_json(result));

@@ -1,58 +1,20 @@
 #include "report/plan_table.h"
 
-#include <nlohmann/json.hpp>
+#include <fmt/core.h>
 
-#include "base/error.h"
-#include "base/shape.h"
+#include "report/step_text.h"
 #include "report/table.h"
 
 namespace edgewise {
 namespace {
 
-using Json = nlohmann::json;
-
-std::string text_of(const Json& object, const char* key) { return object.at(key); }
-
-std::string shape_of(const Json& object) {
-  std::vector<int64_t> shape;
-  for (const Json& size : object.at("shape")) {
-    shape.push_back(size.is_null() ? kDynamic : size.get<int64_t>());
-  }
-  return to_string(shape);
+double estimated_ms(const PlanSummary& plan) {
+  double ms = 0;
+  for (const StepSummary& step : plan.steps) ms += step.estimated_ms;
+  return ms;
 }
 
-std::string millions(const Json& object, const char* key) {
-  return fmt::format("{:.2f}", object.at(key).get<double>() / 1e6);
-}
-
-std::string interface_lines(const Json& tensors, std::string_view role) {
-  std::string text;
-  for (const Json& tensor : tensors) {
-    text += fmt::format("{:<8} '{}' {}{}\n", role, without_controls(text_of(tensor, "name")),
-                        text_of(tensor, "dtype"), shape_of(tensor));
-  }
-  return text;
-}
-
-/// The first source node, and how many more were merged with it.
-std::string sources_of(const Json& step) {
-  const Json& nodes = step.at("nodes");
-  if (nodes.empty()) return "";
-  const std::string first = nodes.front();
-  return nodes.size() == 1 ? first : fmt::format("{} +{}", first, nodes.size() - 1);
-}
-
-/// The kernel. Its runtime and precision are mentioned only where they are not the usual ones.
-std::string kernel_of(const Json& step) {
-  std::string text = text_of(step, "kernel");
-  const std::string runtime = text_of(step, "runtime");
-  const std::string precision = text_of(step, "precision");
-  if (runtime != "cpu") text = fmt::format("{}:{}", runtime, text);
-  if (precision != "float32") text += fmt::format(" ({})", precision);
-  return text;
-}
-
-std::string step_table(const Json& steps) {
+std::string step_table(const PlanSummary& plan) {
   Table table({{"#", Align::kRight},
                {"kernel"},
                {"output"},
@@ -61,41 +23,59 @@ std::string step_table(const Json& steps) {
                {"est. ms", Align::kRight},
                {"source nodes"}});
   size_t index = 0;
-  for (const Json& step : steps) {
-    table.add_row({std::to_string(index++), kernel_of(step), shape_of(step), millions(step, "macs"),
-                   millions(step, "bytes"),
-                   fmt::format("{:.3f}", step.at("estimated_ms").get<double>()), sources_of(step)});
+  for (const StepSummary& step : plan.steps) {
+    table.add_row({std::to_string(index++), kernel_of(step), output_of(step), millions(step.macs),
+                   millions(step.bytes), fmt::format("{:.3f}", step.estimated_ms),
+                   sources_of(step)});
   }
   return table.text();
 }
 
-std::string total_lines(const Json& plan) {
-  size_t copies = 0;
-  double estimated_ms = 0;
-  for (const Json& step : plan.at("steps")) {
-    copies += step.at("copy").get<bool>() ? 1 : 0;
-    estimated_ms += step.at("estimated_ms").get<double>();
+std::string choice_table(const PlanSummary& plan) {
+  Table table({{"#", Align::kRight},
+               {"choice, and runners-up"},
+               {"layout"},
+               {"ms", Align::kRight},
+               {"conversions", Align::kRight},
+               {"cost is"},
+               {"source nodes"}});
+  const double scale = estimated_ms(plan) / 10;
+  const auto origin = [](bool measured) { return measured ? "measured" : "modelled"; };
+  size_t index = 0;
+  for (const StepSummary& step : plan.steps) {
+    table.add_row({std::to_string(index++), kernel_of(step), step.layout,
+                   format_ms(step.estimated_ms, scale), "", origin(step.measured),
+                   sources_of(step)});
+    for (const RunnerUpSummary& other : step.runners_up) {
+      const std::string conversions =
+          (other.conversion_ms < 0 ? "" : "+") + format_ms(other.conversion_ms, scale);
+      table.add_row({"", "  " + other.kernel, other.layout, format_ms(other.estimated_ms, scale),
+                     conversions, origin(other.measured)});
+    }
   }
+  return table.text() +
+         "\nTimes are for one thread. 'conversions' is what a runner-up would add in layout "
+         "copies.\n";
+}
+
+std::string around(const PlanSummary& plan, const std::string& steps) {
+  std::string text;
+  for (const TensorInfo& input : plan.inputs) text += labelled("input", to_text(input));
+  for (const TensorInfo& output : plan.outputs) text += labelled("output", to_text(output));
   return fmt::format(
+      "{}\n{}\n"
       "steps    {}, of which {} only copy\n"
       "work     {} MMAC, an estimated {:.3f} ms on one thread with {} kernels\n"
       "memory   arena {} MB (peak live {} MB), scratch {} MB, weights {} MB\n",
-      plan.at("steps").size(), copies, millions(plan, "macs"), estimated_ms, text_of(plan, "cpu"),
-      millions(plan, "arena_bytes"), millions(plan, "peak_live_bytes"),
-      millions(plan, "scratch_bytes"), millions(plan, "weight_bytes"));
+      text, steps, plan.steps.size(), std::ranges::count(plan.steps, true, &StepSummary::copy),
+      millions(plan.macs), estimated_ms(plan), plan.cpu, millions(plan.arena_bytes),
+      millions(plan.peak_live_bytes), millions(plan.scratch_bytes), millions(plan.weight_bytes));
 }
 
 }  // namespace
 
-std::string plan_table(std::string_view plan_json) {
-  try {
-    const Json plan = Json::parse(plan_json);
-    return fmt::format("{}{}\n{}\n{}", interface_lines(plan.at("inputs"), "input"),
-                       interface_lines(plan.at("outputs"), "output"), step_table(plan.at("steps")),
-                       total_lines(plan));
-  } catch (const Json::exception& error) {
-    fail("not a plan: {}", error.what());
-  }
-}
+std::string plan_table(const PlanSummary& plan) { return around(plan, step_table(plan)); }
+
+std::string plan_explanation(const PlanSummary& plan) { return around(plan, choice_table(plan)); }
 
 }  // namespace edgewise

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <string>
-#include <string_view>
+#include "program/profile.h"
 
 namespace edgewise {
 
-/// What Session::plan_json() returns, for people: the inputs and outputs, a row for each step, and
-/// the totals. Throws Error if the text is not such a plan.
-std::string plan_table(std::string_view plan_json);
+/// The inputs and outputs, a row for each step, and the totals.
+std::string plan_table(const PlanSummary& plan);
+
+/// As plan_table(), but each step comes with the choices that the planner passed over.
+std::string plan_explanation(const PlanSummary& plan);
 
 }  // namespace edgewise

@@ -9,41 +9,9 @@ namespace edgewise {
 namespace {
 
 constexpr std::string_view kGap = "  ";
-constexpr std::string_view kEllipsis = "..";
 constexpr size_t kNarrowest = 8;
 
-bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
-
-size_t length_of(std::string_view text) {
-  return std::count_if(text.begin(), text.end(), starts_character);
-}
-
-size_t offset_of_character(std::string_view text, size_t index) {
-  for (size_t offset = 0; offset < text.size(); ++offset) {
-    if (starts_character(text[offset]) && index-- == 0) return offset;
-  }
-  return text.size();
-}
-
-/// Keeps more of the end than of the start: exporters' names differ in their last parts.
-std::string shortened(const std::string& text, size_t width) {
-  const size_t length = length_of(text);
-  if (length <= width) return text;
-  const size_t kept = width - kEllipsis.size();
-  const size_t head = kept / 3;
-  return text.substr(0, offset_of_character(text, head))
-      .append(kEllipsis)
-      .append(text, offset_of_character(text, length - (kept - head)));
-}
-
 }  // namespace
-
-std::string without_controls(std::string text) {
-  for (char& byte : text) {
-    if (static_cast<unsigned char>(byte) < ' ' || byte == '\x7F') byte = ' ';
-  }
-  return text;
-}
 
 Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), rows_(1) {
   for (const Column& column : columns_) rows_.front().push_back(column.title);
@@ -51,14 +19,14 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), rows_(
 
 void Table::add_row(std::vector<std::string> cells) {
   cells.resize(columns_.size());
-  for (std::string& cell : cells) cell = without_controls(std::move(cell));
+  for (std::string& cell : cells) cell = without_controls(cell);
   rows_.push_back(std::move(cells));
 }
 
 std::vector<size_t> Table::column_widths(size_t width) const {
   std::vector<size_t> widths(columns_.size());
   for (const auto& row : rows_) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], length_of(row[i]));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], display_width(row[i]));
   }
   const size_t gaps = kGap.size() * (widths.size() - 1);
   for (size_t total = std::accumulate(widths.begin(), widths.end(), gaps); total > width; --total) {
@@ -79,7 +47,7 @@ std::string Table::text(size_t width) const {
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string cell = shortened(row[i], widths[i]);
-      const std::string padding(widths[i] - length_of(cell), ' ');
+      const std::string padding(widths[i] - display_width(cell), ' ');
       text += columns_[i].align == Align::kLeft ? cell + padding : padding + cell;
       text += kGap;
     }

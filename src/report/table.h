@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "report/text.h"
+
 namespace edgewise {
 
 enum class Align : uint8_t { kLeft, kRight };
@@ -17,8 +19,6 @@ struct Column {
 /// Text in aligned columns, for a terminal.
 class Table {
  public:
-  static constexpr size_t kWidth = 100;
-
   explicit Table(std::vector<Column> columns);
 
   /// One UTF-8 cell for each column. Control characters become spaces.
@@ -26,7 +26,7 @@ class Table {
 
   /// The titles, then a line for each row. To fit `width`, the widest left-aligned columns lose
   /// the middle of their longest cells. Right-aligned ones hold numbers, and are never cut.
-  std::string text(size_t width = kWidth) const;
+  std::string text(size_t width = kTerminalWidth) const;
 
  private:
   std::vector<size_t> column_widths(size_t width) const;
@@ -34,8 +34,5 @@ class Table {
   std::vector<Column> columns_;
   std::vector<std::vector<std::string>> rows_;
 };
-
-/// `text` with a space for each control character, which could garble a terminal.
-std::string without_controls(std::string text);
 
 }  // namespace edgewise

@@ -1,25 +1,39 @@
 #include "report/plan_table.h"
 
-#include <gtest/gtest.h>
-
-#include "edgewise/error.h"
+#include <gmock/gmock.h>
 
 namespace edgewise {
 namespace {
 
-constexpr std::string_view kPlan = R"({
-  "cpu": "avx2", "arena_bytes": 2100000, "peak_live_bytes": 2000000, "scratch_bytes": 0,
-  "weight_bytes": 30000, "macs": 12500000,
-  "inputs": [{"name": "x\u001b", "dtype": "float32", "shape": [-1, 3]}],
-  "outputs": [{"name": "y", "dtype": "int8", "shape": []}],
-  "steps": [
-    {"kernel": "gemm", "runtime": "cpu", "precision": "float32", "nodes": ["fc", "add", "relu"],
-     "copy": false, "shape": [1, 8], "macs": 12500000, "bytes": 40000, "estimated_ms": 0.25},
-    {"kernel": "copy", "runtime": "gpu", "precision": "int8", "nodes": [],
-     "copy": true, "shape": [], "macs": 0, "bytes": 10000, "estimated_ms": 0.125}]})";
+PlanSummary two_steps() {
+  return {.cpu = "avx2",
+          .arena_bytes = 2'100'000,
+          .peak_live_bytes = 2'000'000,
+          .weight_bytes = 30'000,
+          .macs = 12'500'000,
+          .inputs = {{"x\x1B", DType::kFloat32, {kDynamic, 3}}},
+          .outputs = {{"y", DType::kInt8, {}}},
+          .steps = {{.kernel = "gemm",
+                     .runtime = "cpu",
+                     .precision = "float32",
+                     .nodes = {"fc", "add", "relu"},
+                     .shape = {1, 8},
+                     .layout = "row-major",
+                     .macs = 12'500'000,
+                     .bytes = 40'000,
+                     .estimated_ms = 0.25,
+                     .measured = true,
+                     .runners_up = {{"direct", "blocked", 0.2, 0.1, false}}},
+                    {.kernel = "copy",
+                     .runtime = "gpu",
+                     .precision = "int8",
+                     .copy = true,
+                     .bytes = 10'000,
+                     .estimated_ms = 0.125}}};
+}
 
 TEST(PlanTable, ShowsTheInterfaceTheStepsAndTheTotals) {
-  EXPECT_EQ(plan_table(kPlan), R"(input    'x ' float32[?,3]
+  EXPECT_EQ(plan_table(two_steps()), R"(input    'x ' float32[?,3]
 output   'y' int8[]
 
 #  kernel           output   MMAC    MB  est. ms  source nodes
@@ -32,9 +46,12 @@ memory   arena 2.10 MB (peak live 2.00 MB), scratch 0.00 MB, weights 0.03 MB
 )");
 }
 
-TEST(PlanTable, RefusesOtherText) {
-  EXPECT_THROW(plan_table("{"), Error);
-  EXPECT_THROW(plan_table(R"({"steps": []})"), Error);
+TEST(PlanTable, ExplainsEachChoice) {
+  EXPECT_THAT(plan_explanation(two_steps()), testing::HasSubstr(R"(
+#  choice, and runners-up  layout         ms  conversions  cost is   source nodes
+0  gemm                    row-major  0.2500               measured  fc +2
+     direct                blocked    0.2000      +0.1000  modelled
+)"));
 }
 
 }  // namespace

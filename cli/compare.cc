@@ -1,0 +1,168 @@
+#include <cmath>
+#include <fstream>
+
+#include "base/error.h"
+#include "base/median.h"
+#include "base/stopwatch.h"
+#include "commands.h"
+#include "console.h"
+#include "contender.h"
+#include "flag_values.h"
+#include "formats/timings/profile_json.h"
+#include "model.h"
+#include "progress_bar.h"
+#include "report/comparison.h"
+
+namespace edgewise::cli {
+namespace {
+
+/// Two copies of one container differ by about this much, as their pages happen to lie.
+constexpr double kModelFloor = 0.02;
+/// A profile is one session, at one time.
+constexpr double kProfileFloor = 0.05;
+constexpr size_t kFewestBlocks = 10;
+/// The share of the time for finding out which steps differ.
+constexpr double kProfilingShare = 0.15;
+
+bool is_profile(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored) || path.extension() == ".json") return true;
+  return std::filesystem::is_regular_file(path, ignored) && std::ifstream(path).peek() == '{';
+}
+
+Comparison compare_profiles(const CompareCommand& command) {
+  const Profile a = read_profile(command.paths[0]), b = read_profile(command.paths[1]);
+  if (a.machine.name != b.machine.name) notice("the profiles are from different processors");
+  const auto same_shapes = [&](const PlanProfile& runs) {
+    return std::ranges::equal(runs.plan.inputs, a.plans[0].plan.inputs, {}, &TensorInfo::shape,
+                              &TensorInfo::shape);
+  };
+  const auto match = std::ranges::find_if(b.plans, same_shapes);
+  const PlanProfile &runs_a = a.plans[0], &runs_b = match == b.plans.end() ? b.plans[0] : *match;
+  return {.a = {command.paths[0], a.threads, median(runs_a.total_ms), runs_a},
+          .b = {command.paths[1], b.threads, median(runs_b.total_ms), runs_b},
+          .agreement = check_samples(runs_a, runs_b, command.tolerance),
+          .ratio = ratio_of_series(runs_a.total_ms, runs_b.total_ms),
+          .floor = kProfileFloor};
+}
+
+/// A fresh session of each model. Where a session's memory lies changes its speed for as long as
+/// it lives, so only a whole block is an independent sample.
+class Block {
+ public:
+  Block(const Contender& a, const Contender& b, size_t first, bool profile)
+      : contenders_{&a, &b}, first_(first) {
+    for (const size_t i : {first, 1 - first}) sessions_[i] = contenders_[i]->open(profile);
+  }
+
+  /// In the order A B B A, so that a steady drift favours neither.
+  void alternate(double milliseconds) {
+    const Stopwatch stopwatch;
+    do {
+      for (const size_t i : {first_, 1 - first_, 1 - first_, first_}) {
+        turns_[i].push_back(contenders_[i]->take_turn(*sessions_[i]));
+      }
+    } while (stopwatch.milliseconds() < milliseconds);
+  }
+
+  /// The geometric mean of the two sides' times.
+  double level_ms() const { return std::sqrt(median(turns_[0]) * median(turns_[1])); }
+
+  /// From turns that were neighbours.
+  double ratio() const {
+    std::vector<double> ratios(turns_[0].size());
+    std::ranges::transform(turns_[1], turns_[0], ratios.begin(), std::divides<>());
+    return median(ratios);
+  }
+
+  Side side(size_t i, std::string name, double latency_ms) const {
+    Profile profile = parse_profile(sessions_[i]->profile_json());
+    return {std::move(name), profile.threads, latency_ms, std::move(profile.plans[0])};
+  }
+
+ private:
+  std::array<const Contender*, 2> contenders_;
+  size_t first_;
+  std::array<std::optional<Session>, 2> sessions_;
+  std::array<std::vector<double>, 2> turns_;
+};
+
+Comparison race(const Contender& a, const Contender& b, const CompareCommand& command) {
+  constexpr double kBlocksToAimFor = 40;
+  const double all_ms = 1000 * command.seconds, timing_ms = (1 - kProfilingShare) * all_ms;
+  ProgressBar progress("comparing");
+  std::vector<double> ratios, levels;
+  const Stopwatch stopwatch;
+  for (double done = 0; done < 1;) {
+    progress.update((1 - kProfilingShare) * done);
+    const Stopwatch opening;
+    Block block(a, b, ratios.size() % 2, /*profile=*/false);
+    // Models that are slow to open get longer blocks, so that most of the time goes to runs.
+    block.alternate(std::min(std::max(timing_ms / kBlocksToAimFor, opening.milliseconds()),
+                             timing_ms / kFewestBlocks));
+    ratios.push_back(block.ratio());
+    levels.push_back(block.level_ms());
+    done = std::min(stopwatch.milliseconds() / timing_ms, 1.0 * ratios.size() / kFewestBlocks);
+  }
+  Block profiled(a, b, 0, /*profile=*/true);
+  profiled.alternate(kProfilingShare * all_ms);
+
+  const Ratio ratio = ratio_of_blocks(ratios);
+  const double a_ms = median(levels) / std::sqrt(ratio.estimate);
+  const auto name = [&](size_t i) {
+    return command.paths[i] + (command.is_as_written(i) ? " (as written)" : "");
+  };
+  return {.a = profiled.side(0, name(0), a_ms),
+          .b = profiled.side(1, name(1), a_ms * ratio.estimate),
+          .ratio = ratio,
+          .floor = kModelFloor,
+          .blocks = ratios.size()};
+}
+
+Comparison compare_models(const CompareCommand& command) {
+  const auto contender = [&](size_t i, const Shapes& shapes) {
+    SessionOptions options = command.session;
+    options.as_written = command.is_as_written(i);
+    return Contender({command.paths[i], shapes}, options);
+  };
+  Contender a = contender(0, command.shapes);
+  a.read_inputs(command.inputs);
+  Contender b = contender(1, {});  // It may name its inputs otherwise; A's settle their shapes.
+  const bool same_inputs = b.share_inputs(a);
+  if (!same_inputs) {
+    b = contender(1, command.shapes);
+    b.read_inputs(command.inputs);
+  }
+  const Outputs from_a = a.first_outputs(), from_b = b.first_outputs();
+  Comparison comparison = race(a, b, command);
+  if (same_inputs) {
+    comparison.agreement = check_outputs(from_a, from_b, command.tolerance);
+  } else {
+    comparison.agreement.detail = fmt::format("A takes {} and B takes {}",
+                                              describe(a.input_infos()), describe(b.input_infos()));
+  }
+  return comparison;
+}
+
+}  // namespace
+
+void execute(const CompareCommand& command) {
+  for (const std::string& path : command.paths) {
+    std::error_code error;
+    require(std::filesystem::exists(path, error), "{}: there is no such file or folder", path);
+  }
+  const bool profiles = is_profile(command.paths[0]);
+  require(profiles == is_profile(command.paths[1]),
+          "{} is a profile and {} is not; give two models or two profiles",
+          command.paths[profiles ? 0 : 1], command.paths[profiles ? 1 : 0]);
+  if (profiles && command.runs_models) {
+    throw UsageError("profiles are not run again, so only --tolerance and --json apply to them");
+  }
+  const Comparison comparison = profiles ? compare_profiles(command) : compare_models(command);
+  fmt::print("{}", command.json ? comparison_json(comparison) : comparison_table(comparison));
+  std::fflush(stdout);
+  require(comparison.agreement.status != Agreement::Status::kDisagree, "the outputs disagree: {}",
+          printable(comparison.agreement.detail));
+}
+
+}  // namespace edgewise::cli
