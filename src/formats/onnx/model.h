@@ -57,4 +57,8 @@ using FileLoader = Bytes (*)(const std::filesystem::path&);
 Model read_model(const Bytes& file, const std::filesystem::path& folder,
                  FileLoader load = map_file);
 
+/// The bytes of a file, for a model of fixed shapes whose nodes are ONNX's own and have no tensor
+/// attributes.
+std::string write_model(const Model& model);
+
 }  // namespace edgewise::onnx

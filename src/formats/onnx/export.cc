@@ -1,0 +1,147 @@
+#include "formats/onnx/export.h"
+
+#include "formats/onnx/exporter.h"
+#include "ops/op.h"
+#include "ops/pool.h"
+#include "ops/view.h"
+
+namespace edgewise::onnx {
+namespace {
+
+using Primitive = edgewise::Node;
+
+/// A shape for the matrix `x`, and the first of the axes that its rows run along. It is the shape
+/// that holds `x`, if that saves a Reshape.
+std::pair<Shape, size_t> shape_of_rows(const Exporter& e, ValueId x, bool along_one_axis) {
+  const Shape& matrix = e.graph().shape(x);
+  const Frame* frame = e.frame(x);
+  if (frame == nullptr || !frame->is_whole() || !frame->layout.is_identity()) return {matrix, 1};
+  for (size_t first = frame->shape.size(); first-- > 0;) {
+    if (element_count(frame->shape.from(first)) == matrix[1]) return {frame->shape, first};
+    if (along_one_axis) break;
+  }
+  return {matrix, 1};
+}
+
+void write_rowwise(Exporter& e, const Primitive& node) {
+  ModelBuilder& m = e.model();
+  const bool reduces = node.op.starts_with("Reduce");
+  auto [shape, first] = shape_of_rows(e, node.inputs[0], !reduces);
+  std::vector<Name> inputs = {e.read(node.inputs[0], shape)};
+  std::string_view op = node.op;
+  Attributes attributes;
+  if (op == "ReduceMean" && first == 2 && shape.size() == 4) {
+    op = "GlobalAveragePool";
+  } else if (reduces) {
+    inputs.push_back(m.list(all_axes(shape.size()).from(first), "axes"));
+  } else if (op == "LayerNorm") {
+    op = "LayerNormalization";
+    inputs.push_back(e.read_per_channel(node.inputs[1], {shape.back()}, "weight"));
+    inputs.push_back(e.read_per_channel(node.inputs[2], {shape.back()}, "bias"));
+    attributes.set("epsilon", node.attributes.real("epsilon"));
+  } else if (op.starts_with("Arg")) {
+    attributes = {{"axis", int64_t{-1}}, {"select_last_index", node.attributes.integer("last", 0)}};
+  }
+  if (reduces || op.starts_with("Arg")) std::fill(shape.begin() + first, shape.end(), 1);
+  e.define(node.outputs[0], m.add_main(op, inputs, attributes), Frame::of(shape));
+}
+
+Name write_pool(ModelBuilder& m, const Primitive& node, Name x) {
+  Pool pool(node.attributes);
+  Attributes attributes = {{"kernel_shape", node.attributes.ints("kernel_shape")},
+                           {"ceil_mode", int64_t{pool.ceil_mode}}};
+  const bool averages = node.op == "AveragePool";
+  if (averages) attributes.set("count_include_pad", int64_t{pool.counts_pads});
+
+  // ONNX Runtime refuses pads as wide as the window, which a folded Pad may have left.
+  const auto is_wide = [](const Slide& s) { return std::max(s.pad_before, s.pad_after) >= s.size; };
+  if (averages && pool.counts_pads && std::ranges::any_of(pool.window, is_wide)) {
+    const size_t rank = pool.window.size() + 2;
+    Ints pads(2 * rank, 0);
+    for (size_t axis = 2; axis < rank; ++axis) {
+      pads[axis] = std::exchange(pool.window[axis - 2].pad_before, 0);
+      pads[rank + axis] = std::exchange(pool.window[axis - 2].pad_after, 0);
+    }
+    x = m.add("Pad", {x, m.list(pads, "pads")});
+  }
+
+  Attributes window;
+  write_window(pool.window, window);
+  attributes.set("strides", window.ints("strides"));
+  attributes.set("pads", window.ints("pads"));
+  if (std::ranges::any_of(pool.window, [](const Slide& slide) { return slide.dilation != 1; })) {
+    attributes.set("dilations", window.ints("dilations"));
+    if (averages) m.need_opset(19);
+  }
+  return m.add_main(node.op, {x}, attributes);
+}
+
+Name write_resize(ModelBuilder& m, const Primitive& node, const Name& x, const Shape& from) {
+  Attributes attributes;
+  for (const char* name : {"mode", "coordinate_transformation_mode", "nearest_mode",
+                           "cubic_coeff_a", "exclude_outside"}) {
+    if (node.attributes.has(name)) attributes.set(name, node.attributes.entries().at(name));
+  }
+  if (attributes.text("coordinate_transformation_mode", "") == "half_pixel_symmetric") {
+    m.need_opset(19);
+  }
+
+  const Ints& to = node.attributes.ints("shape");
+  const Floats& given = node.attributes.floats("scales");
+  const std::vector<float> scales(given.begin(), given.end());
+  bool sizes_fit = true, scales_fit = true;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    const auto size = static_cast<float>(from[axis]);
+    sizes_fit = sizes_fit && scales[axis] == static_cast<float>(to[axis]) / size;
+    scales_fit = scales_fit && static_cast<int64_t>(size * scales[axis]) == to[axis];
+  }
+  if (sizes_fit) return m.add_main("Resize", {x, "", "", m.list(to, "sizes")}, attributes);
+  require(scales_fit, "a keep_aspect_ratio_policy that rounds the size up cannot be exported");
+  const Name factors = m.constant(Tensor::of_floats({std::ssize(scales)}, scales), "scales");
+  return m.add_main("Resize", {x, "", factors}, attributes);
+}
+
+/// For the primitives that read and write tensors in their own shapes.
+Name write_plain(Exporter& e, const Primitive& node) {
+  ModelBuilder& m = e.model();
+  std::vector<Name> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) inputs.push_back(e.read(input));
+  if (node.op.ends_with("Pool")) return write_pool(m, node, inputs[0]);
+  if (node.op == "Resize") return write_resize(m, node, inputs[0], e.graph().shape(node.inputs[0]));
+  if (node.op == "Pad") {
+    return m.add_main("Pad", {inputs[0], m.list(node.attributes.ints("pads"), "pads"), inputs[1]});
+  }
+  if (node.op == "Concat" || node.op == "Gather") {
+    return m.add_main(node.op, inputs, {{"axis", node.attributes.integer("axis")}});
+  }
+  require(node.op == "ScatterND", "it has no spelling in ONNX");
+  return m.add_main(node.op, inputs);
+}
+
+void write_node(Exporter& e, const Primitive& node) {
+  require(!is_integer_op(node.op), "it is an integer step already; start from the float model");
+  const ValueId x = node.inputs[0], y = node.outputs[0];
+  const Frame plain = Frame::of(e.graph().shape(y));
+  if (node.op == "View") return e.define_view(y, x, view_of(node.attributes));
+  if (node.op == "Copy") return e.define_view(y, x, plain.layout);
+  if (node.op == "Dequantize") return e.define_dequantized(y, x, Affine::of(node.attributes));
+  if (export_product(e, node) || export_elementwise(e, node)) return;
+  if (find_op(node.op).axes == AxisRule::kRowwise) return write_rowwise(e, node);
+  e.define(y, write_plain(e, node), plain);
+}
+
+}  // namespace
+
+std::string export_model(const Graph& graph) {
+  Exporter exporter(graph);
+  for (const Primitive& node : graph.nodes) {
+    const std::string& name = node.sources.empty() ? node.op : node.sources[0];
+    exporter.model().set_stem(name);
+    in_context(fmt::format("cannot export node '{}' ({})", name, node.op),
+               [&] { write_node(exporter, node); });
+  }
+  return write_model(std::move(exporter).finish());
+}
+
+}  // namespace edgewise::onnx
