@@ -35,7 +35,8 @@ Outputs lower_range(const Site& s) {
   const Tensor &start = s.known(0), &limit = s.known(1), &delta = s.known(2);
   require(start.count() == 1 && limit.count() == 1 && delta.count() == 1, "it needs three scalars");
   const double count = std::max(std::ceil((limit.get(0) - start.get(0)) / delta.get(0)), 0.0);
-  require(count <= kMaxElements, "the range is endless or too long");
+  constexpr int64_t kLongest = 1 << 26;  // It is stored as a constant.
+  require(count <= kLongest, "the range is endless or has more than {} elements", kLongest);
   const Tensor range({start.dtype(), {static_cast<int64_t>(count)}});
   const TensorRef elements = range.ref();
   for (int64_t i = 0; i < range.count(); ++i) {

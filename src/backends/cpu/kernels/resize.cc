@@ -7,6 +7,9 @@
 namespace edgewise::cpu {
 namespace {
 
+/// Longer axes go to the reference, which needs no table of taps.
+constexpr int64_t kLongestAxis = 1 << 22;
+
 class ResizeJob final : public Job {
  public:
   struct Problem {
@@ -20,7 +23,7 @@ class ResizeJob final : public Job {
     const auto kept = [&](size_t axis) {
       return scales[axis] == 1 && step.inputs[0].shape()[axis] == step.output().shape()[axis];
     };
-    return kept(0) && kept(1);
+    return kept(0) && kept(1) && std::ranges::max(step.output().shape().from(2)) <= kLongestAxis;
   }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
