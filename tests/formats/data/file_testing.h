@@ -18,14 +18,14 @@ inline Bytes bytes_of(std::string_view text) {
 
 /// Succeeds if `body` throws an Error that mentions `cause`.
 template <typename Body>
-testing::AssertionResult is_refused(std::string_view cause, const Body& body) {
+::testing::AssertionResult is_refused(std::string_view cause, const Body& body) {
   try {
     body();
   } catch (const Error& error) {
     const std::string_view message = error.what();
-    return testing::AssertionResult(message.find(cause) != std::string_view::npos) << message;
+    return ::testing::AssertionResult(message.find(cause) != std::string_view::npos) << message;
   }
-  return testing::AssertionFailure() << "nothing was thrown";
+  return ::testing::AssertionFailure() << "nothing was thrown";
 }
 
 }  // namespace edgewise

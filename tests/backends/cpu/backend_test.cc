@@ -1,0 +1,106 @@
+#include "backends/cpu/backend.h"
+
+#include <set>
+
+#include "backends/cpu/kernel_check.h"
+#include "formats/data/file_testing.h"
+#include "support/programs.h"
+
+namespace edgewise::testing {
+
+// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
+void PrintTo(const Family& family, std::ostream* out) { *out << family.name; }
+
+namespace {
+
+Cases cases_of(const Family& family) {
+  Dice dice(1);
+  return family.make(dice);
+}
+
+class Kernels : public ::testing::TestWithParam<Family> {};
+
+TEST_P(Kernels, MatchTheReference) {
+  constexpr int kMostFailures = 3;
+  const Cases cases = cases_of(GetParam());
+  ASSERT_FALSE(cases.empty());
+  int failures = 0;
+  for (size_t i = 0; i < cases.size() && failures < kMostFailures; ++i) {
+    const ::testing::AssertionResult result = kernels_match_reference(cases[i], i);
+    EXPECT_TRUE(result) << "case " << i;
+    if (!result) ++failures;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Shapes, Kernels, ::testing::ValuesIn(shape_families()),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Values, Kernels, ::testing::ValuesIn(value_families()),
+                         ::testing::PrintToStringParamName());
+
+TEST(CpuBackend, HasATestCaseThatSplitsTheWorkOfEveryKernel) {
+  std::vector<Request> requests;
+  for (const Family& family : shape_families()) {
+    for (const Case& node : cases_of(family)) requests.push_back(request_for(node));
+  }
+  for (const cpu::CpuBackend& backend : runnable_backends()) {
+    std::set<std::string> untested;
+    for (const cpu::Kernel& kernel : backend.kernels()) {
+      EXPECT_TRUE(untested.insert(kernel.name).second) << "two kernels are named " << kernel.name;
+    }
+    for (const Request& request : requests) {
+      for (const Candidate& candidate : backend.candidates(request)) {
+        const Step& step = candidate.step;
+        if (untested.contains(step.kernel) && backend.bind(step, 3)->tasks() > 1) {
+          untested.erase(step.kernel);
+        }
+      }
+    }
+    EXPECT_EQ(untested, std::set<std::string>()) << backend.target().cpu;
+  }
+}
+
+TEST(CpuBackend, PlansForEveryInstructionSetAndBindsOnlyThoseThatRunHere) {
+  Dice dice(1);
+  const Request request = request_for(weighted_case(dice, 4, {1, 8, 8}));
+  for (const cpu::Isa& isa : cpu::all_isas()) {
+    const cpu::CpuBackend backend(isa);
+    const Step step = backend.candidates(request).at(0).step;
+    EXPECT_GT(step.nanoseconds, 0);
+    EXPECT_EQ(backend.estimate(step), step.nanoseconds);
+    EXPECT_EQ(is_refused("cannot run", [&] { backend.bind(step, 1); }), isa.micro == nullptr);
+  }
+  EXPECT_TRUE(is_refused("unknown instruction set 'mmx'", [] { cpu::find_isa("mmx"); }));
+}
+
+TEST(CpuBackend, RefusesAStepThatItsKernelCannotTake) {
+  Dice dice(1);
+  const Backend& backend = portable_backend();
+  const Request request = request_for(weighted_case(dice, 4, {1, 7, 8}));
+  Step step = backend.candidates(request).at(0).step;
+  step.inputs[1] = request.step.inputs[1];
+  EXPECT_EQ(backend.estimate(step), std::nullopt);
+  EXPECT_TRUE(is_refused("cannot take its operands", [&] { backend.bind(step, 1); }));
+  step.kernel = "magic";
+  EXPECT_EQ(backend.estimate(step), std::nullopt);
+  EXPECT_TRUE(is_refused("no kernel 'magic'", [&] { backend.bind(step, 1); }));
+}
+
+TEST(CpuBackend, BuildsNoTablesAlongAnEnormousAxis) {
+  constexpr int64_t kLong = int64_t{1} << 33;
+  const auto zeros = [](const Shape& shape) { return Tensor::filled({DType::kFloat32, shape}, 0); };
+  const Attributes window = {{"kernel_shape", Ints{2, 2}}};
+  const Cases cases = {{"MaxPool", {zeros({1, 1, 4, kLong})}, window},
+                       {"AveragePool", {zeros({1, 1, 4, kLong})}, window},
+                       {"AveragePool", {zeros({1, 1, kLong, 4})}, window},
+                       {"Resize",
+                        {zeros({1, 1, 4, 4})},
+                        {{"shape", Ints{1, 1, 4, kLong}}, {"scales", Floats{1, 1, 1, 0x1p31}}}}};
+  for (const Case& node : cases) {
+    for (const Candidate& candidate : portable_backend().candidates(request_for(node))) {
+      EXPECT_EQ(candidate.step.kernel, "reference") << node.op;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace edgewise::testing

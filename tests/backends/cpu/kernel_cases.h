@@ -1,0 +1,48 @@
+// The nodes on which kernels are tested. A new kernel needs cases that it can compute.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/attributes.h"
+#include "base/tensor.h"
+#include "ops/activation.h"
+#include "ops/window.h"
+#include "support/dice.h"
+
+namespace edgewise::testing {
+
+struct Case {
+  std::string op;
+  /// One that is a broadcast is also read as such, by kernels that can.
+  std::vector<Tensor> inputs;
+  Attributes attributes;
+  /// For each element, relative to its own magnitude or to `floor`, whichever is larger.
+  double tolerance = 1e-5;
+  double floor = 1;
+  /// Item, row and column of an input that Winograd cannot keep from spreading over its tile.
+  std::optional<std::array<int64_t, 3>> extreme_pixel;
+};
+using Cases = std::vector<Case>;
+
+struct Family {
+  std::string_view name;
+  Cases (*make)(Dice&);
+};
+
+/// Ordinary values, in shapes that reach every tail and every way to split the work.
+std::vector<Family> shape_families();
+/// Values at the limits of float32, and sweeps over the domains of functions.
+std::vector<Family> value_families();
+
+Tensor floats(Dice& dice, const Shape& shape, double scale = 1, double offset = 0);
+/// With parameters that are in common use.
+std::vector<Activation> all_activations();
+/// A Linear or a Conv, with results near 1. `filters` is [groups, outputs, inputs].
+Case weighted_case(Dice& dice, int64_t batch, const Shape& filters, const Shape& image = {},
+                   const Window& window = {});
+Case pool_case(Dice& dice, std::string op, const Shape& shape, const Window& window);
+
+}  // namespace edgewise::testing

@@ -1,0 +1,248 @@
+#include "backends/cpu/kernel_check.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "base/pages.h"
+#include "ops/interpret.h"
+#include "ops/product.h"
+#include "support/allocations.h"
+#include "support/programs.h"
+#include "support/random_layout.h"
+
+namespace edgewise::testing {
+namespace {
+
+constexpr std::byte kNan{0xff};
+/// Not NaN, because a stray store of a NaN that was read would go unseen.
+constexpr std::byte kUntouched{0x7b};
+constexpr int64_t kGuardBytes = 256;
+
+/// Aligned and exactly as long as asked for, so that the sanitizer sees a read past its end.
+class Memory {
+ public:
+  Memory(int64_t bytes, std::byte fill)
+      : data_(static_cast<std::byte*>(operator new(bytes, kBoundary))), bytes_(bytes) {
+    std::memset(data(), static_cast<int>(fill), bytes);
+  }
+  std::byte* data() const { return data_.get(); }
+  bool is_untouched() const {
+    return data()[0] == kUntouched && std::memcmp(data(), data() + 1, bytes_ - 1) == 0;
+  }
+
+ private:
+  static constexpr std::align_val_t kBoundary{kAlignment};
+  struct Free {
+    void operator()(std::byte* data) const { operator delete(data, kBoundary); }
+  };
+
+  std::unique_ptr<std::byte, Free> data_;
+  int64_t bytes_;
+};
+
+void scatter(const Tensor& tensor, const Layout& layout, std::byte* to) {
+  const Tensor dense = tensor.dense();
+  const size_t size = size_of(tensor.dtype());
+  const std::byte* from = dense.storage();
+  for (const int64_t position : positions(layout)) {
+    std::memcpy(to + position * size, from, size);
+    from += size;
+  }
+}
+
+/// A slice of a larger tensor. Its axes are mostly in the order that `operand` has now.
+Layout scattered_layout(Dice& dice, const Operand& operand) {
+  Shape shape = operand.shape();
+  std::optional<Dims> present = operand.layout.strides(shape);
+  if (!present || shape.empty()) return operand.layout.shifted(dice.between(1, 5));
+  if (dice.one_in(3)) {
+    const size_t axis = dice.index(shape.size());
+    const int64_t outer = dice.divisor(shape[axis]);
+    shape[axis] /= outer;
+    present->insert(axis, (*present)[axis] * shape[axis]);
+    shape.insert(axis, outer);
+  }
+  Dims order = dice.permutation(shape.size());
+  if (!dice.one_in(4)) std::ranges::sort(order, {}, [&](int64_t axis) { return (*present)[axis]; });
+
+  Dims strides(shape.size(), 0);
+  int64_t stride = dice.one_in(8) ? 2 : 1, offset = dice.between(0, 5);
+  for (const int64_t axis : order) {
+    const bool reversed = dice.one_in(8);
+    strides[axis] = reversed ? -stride : stride;
+    if (reversed) offset += (shape[axis] - 1) * stride;
+    stride = stride * shape[axis] + (dice.one_in(2) ? dice.between(1, 5) : 0);
+  }
+  return Layout::strided(shape, strides, offset);
+}
+
+/// Changes the layouts of `step`, one operand at a time, as far as its kernel accepts that.
+Step with_other_layouts(Step step, const Case& node, const Backend& backend, Dice& dice) {
+  for (size_t i = 0; i < step.operand_count(); ++i) {
+    Operand& operand = step.operand(i);
+    if (operand.packed_shape) continue;
+    const Layout own = operand.layout;
+    const bool repeats = i < node.inputs.size() && node.inputs[i].layout().repeats();
+    for (int attempt = 0; attempt < 4; ++attempt) {
+      operand.layout =
+          repeats && attempt == 0 ? node.inputs[i].layout() : scattered_layout(dice, operand);
+      if (backend.estimate(step)) break;
+      operand.layout = own;
+    }
+  }
+  return step;
+}
+
+/// One step with its operands in memory. Failures throw.
+class Trial {
+ public:
+  /// The output takes the place of input `overwritten`, if one is given.
+  Trial(const Case& node, const Candidate& candidate, std::optional<size_t> overwritten)
+      : node_(node),
+        step_(candidate.step),
+        overwritten_(overwritten),
+        places_(positions(step_.output().layout)) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Operand& operand = step_.inputs[i];
+      std::byte* data = inputs_.emplace_back(operand.end_bytes(), kNan).data();
+      if (operand.packed_shape) {
+        WeightRecipe{node.inputs[i], 0, *operand.packed_shape, operand.layout, candidate.transform}
+            .pack(data);
+      } else {
+        scatter(node.inputs[i], operand.layout, data);
+      }
+    }
+  }
+
+  Tensor run(const Job& job) const {
+    const Operand& y = step_.output();
+    const Memory output(y.end_bytes() + 2 * kGuardBytes, kUntouched);
+    const Memory scratch(job.scratch_bytes() + 2 * kGuardBytes, kUntouched);
+    std::vector<std::byte*> buffers(inputs_.size() + 1, output.data() + kGuardBytes);
+    std::ranges::transform(inputs_, buffers.begin(), &Memory::data);
+    if (overwritten_) {
+      buffers[*overwritten_] = buffers.back();
+      scatter(node_.inputs[*overwritten_], y.layout, buffers.back());
+    }
+
+    const Call call{buffers, scratch.data() + kGuardBytes};
+    const int64_t before = allocations();
+    for (int64_t task = job.tasks(); task-- > 0;) {
+      std::memset(call.scratch, static_cast<int>(kNan), job.scratch_bytes());
+      job.run(call, task);
+    }
+    require(allocations() == before, "it allocates");
+    std::memset(call.scratch, static_cast<int>(kUntouched), job.scratch_bytes());
+    require(scratch.is_untouched(), "it writes outside its scratch");
+
+    Tensor result(y.type);
+    const size_t size = size_of(y.type.dtype);
+    for (size_t i = 0; i < places_.size(); ++i) {
+      std::byte* element = buffers.back() + places_[i] * size;
+      std::memcpy(result.data<std::byte>() + i * size, element, size);
+      std::memset(element, static_cast<int>(kUntouched), size);
+    }
+    require(output.is_untouched(), "it writes outside its output");
+    return result;
+  }
+
+ private:
+  const Case& node_;
+  const Step& step_;
+  std::optional<size_t> overwritten_;
+  std::vector<int64_t> places_;
+  std::vector<Memory> inputs_;
+};
+
+/// Whether element `i` of an image may share a Winograd tile with the extreme input pixel.
+bool is_near_extreme(const Case& node, const Shape& shape, int64_t i) {
+  constexpr int64_t kReach = 7;
+  if (!node.extreme_pixel) return false;
+  const auto [item, y, x] = *node.extreme_pixel;
+  return i / element_count(shape.from(1)) == item &&
+         std::abs(i / shape[3] % shape[2] - y) <= kReach && std::abs(i % shape[3] - x) <= kReach;
+}
+
+void compare(const Case& node, const Step& step, const Tensor& actual,
+             const std::vector<double>& expected) {
+  const bool winograd = step.kernel.starts_with("winograd");
+  const double tolerance = winograd ? 2e-4 : node.tolerance;
+  const TensorRef result = actual.ref();
+  for (int64_t i = 0; i < std::ssize(expected); ++i) {
+    const double got = result.get(i), wanted = expected[i];
+    const bool matches =
+        std::isfinite(wanted)
+            ? std::abs(got - wanted) <= tolerance * std::max(node.floor, std::abs(wanted))
+            : got == wanted || (std::isnan(got) && std::isnan(wanted));
+    if (matches || (winograd && is_near_extreme(node, actual.shape(), i))) continue;
+    fail("element {} is {}, not {}", i, got, wanted);
+  }
+}
+
+void check(const Case& node, const Backend& backend, const Candidate& candidate,
+           const std::vector<double>& expected, std::optional<size_t> overwritten = {}) {
+  try {
+    const Trial trial(node, candidate, overwritten);
+    const Tensor alone = trial.run(*backend.bind(candidate.step, 1));
+    compare(node, candidate.step, alone, expected);
+    for (const int threads : {2, 3, 7}) {
+      const std::unique_ptr<Job> job = backend.bind(candidate.step, threads);
+      if (job->tasks() == 1) continue;
+      const Tensor shared = trial.run(*job);
+      require(std::memcmp(shared.storage(), alone.storage(), alone.type().bytes()) == 0,
+              "its results change with {} threads", threads);
+    }
+  } catch (const Error& error) {
+    fail("{}{}: {}\n{}", backend.target().cpu, overwritten ? ", in place" : "", error.what(),
+         listing({.steps = {candidate.step}}));
+  }
+}
+
+}  // namespace
+
+Request request_for(const Case& node) {
+  Request request{{.op = node.op, .attributes = node.attributes}};
+  for (const Tensor& input : node.inputs) {
+    const size_t i = request.offers.size();
+    const Layout plain = Layout::identity(input.count());
+    const bool known = weighted::is(node.op) && (i == weighted::kWeights || i == weighted::kBias);
+    request.step.inputs.push_back(
+        {.type = input.type(), .layout = plain, .space = known ? Space::kWeights : Space::kArena});
+    std::vector<Layout>& offers = request.offers.emplace_back(1, plain);
+    const size_t rank = input.type().rank();
+    if (rank == 2) offers.push_back(Layout::ordered(input.shape(), {1, 0}));
+    if (rank == 3) offers.push_back(Layout::ordered(input.shape(), {1, 0, 2}));
+    if (rank == 4) offers.push_back(Layout::channels_last(input.shape()));
+  }
+  const TensorType y = infer(find_op(node.op), node.attributes, request.step.input_types())[0];
+  request.step.outputs = {{y, Layout::identity(y.count())}};
+  return request;
+}
+
+::testing::AssertionResult kernels_match_reference(const Case& node, uint64_t seed) {
+  Dice dice(seed);
+  const std::vector<double> expected =
+      evaluate(find_op(node.op), node.attributes, node.inputs)[0].floats();
+  const Request request = request_for(node);
+  try {
+    for (const Backend& backend : runnable_backends()) {
+      std::vector<Candidate> candidates = backend.candidates(request);
+      require(!candidates.empty(), "no kernel computes {}", node.op);
+      for (Candidate& candidate : candidates) {
+        Step& step = candidate.step;
+        check(node, backend, candidate, expected);
+        for (const size_t i : candidate.overwritable) {
+          if (step.inputs[i].type != step.output().type) continue;
+          check(node, backend, candidate, expected, i);
+        }
+        step = with_other_layouts(step, node, backend, dice);
+        check(node, backend, candidate, expected);
+      }
+    }
+  } catch (const Error& error) {
+    return ::testing::AssertionFailure() << error.what();
+  }
+  return ::testing::AssertionSuccess();
+}
+
+}  // namespace edgewise::testing

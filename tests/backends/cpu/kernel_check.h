@@ -1,0 +1,19 @@
+// Runs kernels on their own, outside any plan.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "backends/cpu/kernel_cases.h"
+#include "program/backend.h"
+
+namespace edgewise::testing {
+
+/// What the planner would ask for `node`, with its inputs on offer in several layouts.
+Request request_for(const Case& node);
+
+/// Runs every candidate for `node`, on every instruction set that runs here: in its own layouts, in
+/// random others that it accepts, and in place. Each must match the reference, write nowhere else,
+/// and give the same bits however its work is split.
+::testing::AssertionResult kernels_match_reference(const Case& node, uint64_t seed);
+
+}  // namespace edgewise::testing

@@ -1,0 +1,176 @@
+#include <cfloat>
+#include <cmath>
+
+#include "backends/cpu/kernel_cases.h"
+
+namespace edgewise::testing {
+namespace {
+
+constexpr std::array kExtremes = {INFINITY, -INFINITY, NAN,   FLT_MAX,      -FLT_MAX,
+                                  FLT_MIN,  -FLT_MIN,  -0.0F, FLT_TRUE_MIN, 0.0F};
+/// What micro/math.h promises.
+constexpr double kFunctionTolerance = 2e-6;
+
+Tensor list_of(const std::vector<float>& values) {
+  return Tensor::of_floats({std::ssize(values)}, values);
+}
+
+Case planted(Case node, size_t input, int64_t index, float value) {
+  node.inputs[input] = node.inputs[input].copy();
+  node.inputs[input].data<float>()[index] = value;
+  return node;
+}
+
+Cases functions(Dice& /*dice*/) {
+  std::vector<float> points(kExtremes.begin(), kExtremes.end());
+  for (int i = -2000; i <= 2000; ++i) {
+    points.push_back(static_cast<float>(i) / 333);
+    points.push_back(static_cast<float>(i) / 19);
+  }
+  for (int exponent = -126; exponent < 128; ++exponent) {
+    for (const float mantissa : {1.0F, -1.0F, 1.7F, -1.7F}) {
+      points.push_back(std::ldexp(mantissa, exponent));
+    }
+  }
+  Cases cases;
+  for (const Activation& f : all_activations()) {
+    cases.push_back({std::string(f.op), {list_of(points)}, f.attributes(), kFunctionTolerance});
+  }
+  // These pass through zero, and small results must keep their digits.
+  for (const char* op : {"Tanh", "Erf"}) cases.push_back({op, {list_of(points)}, {}, 1e-5, 1e-37});
+  return cases;
+}
+
+Cases arithmetic(Dice& /*dice*/) {
+  std::vector<float> values(kExtremes.begin(), kExtremes.end()), left, right;
+  values.insert(values.end(), {1.5F, -3});
+  for (const float a : values) {
+    left.insert(left.end(), values.size(), a);
+    right.insert(right.end(), values.begin(), values.end());
+  }
+  Cases cases;
+  for (const char* op : {"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"}) {
+    Case node{.op = op, .inputs = {list_of(left), list_of(right)}, .tolerance = 0};
+    cases.push_back(node);
+    Activation{"Clip", 0, HUGE_VAL}.fuse_into(node.attributes);
+    cases.push_back(node);
+  }
+  cases.push_back({.op = "Copy", .inputs = {list_of(left)}, .tolerance = 0});
+  return cases;
+}
+
+/// One extreme input must reach the outputs that read it, and no others.
+Cases images(Dice& dice) {
+  constexpr int64_t kChannels = 3, kHeight = 5, kWidth = 20;
+  const Window same(2, {3, 1, 1, 1, 1}), strided(2, {3, 2, 1, 1, 1});
+  const Shape image = {kHeight, kWidth}, shape = {2, kChannels, kHeight, kWidth};
+  const auto resize = [&](const char* mode) {
+    return Case{"Resize",
+                {floats(dice, shape)},
+                {{"shape", Ints{2, kChannels, kHeight, 2 * kWidth}},
+                 {"scales", Floats{1, 1, 1, 2}},
+                 {"mode", mode}}};
+  };
+  Case rectified = weighted_case(dice, 2, {1, 5, kChannels}, image, same);
+  Activation{"Clip", 0, HUGE_VAL}.fuse_into(rectified.attributes);
+  Cases cases;
+  for (const Case& node :
+       {rectified, weighted_case(dice, 2, {1, 5, kChannels}, image, strided),
+        weighted_case(dice, 2, {kChannels, 2, 1}, image, same),
+        weighted_case(dice, 2, {kChannels, 1, 1}, image, same),
+        pool_case(dice, "MaxPool", shape, strided), pool_case(dice, "AveragePool", shape, same),
+        resize("nearest"), resize("linear")}) {
+    for (const float value : kExtremes) {
+      const int64_t item = dice.between(0, 1), channel = dice.between(0, kChannels - 1);
+      const int64_t y = dice.between(0, kHeight - 1), x = dice.pick<int64_t>({0, 7, kWidth - 1});
+      cases.push_back(
+          planted(node, 0, ((item * kChannels + channel) * kHeight + y) * kWidth + x, value));
+      if (!(std::abs(value) < 1)) cases.back().extreme_pixel = {item, y, x};
+    }
+  }
+  cases.push_back(pool_case(dice, "MaxPool", shape, same));
+  cases.back().inputs[0] = Tensor::filled({DType::kFloat32, shape}, -HUGE_VAL);
+  return cases;
+}
+
+Cases matrices(Dice& dice) {
+  const Tensor x = floats(dice, {5, 19});
+  Cases nodes = {weighted_case(dice, 5, {1, 19, 7}),
+                 {"MatMul", {floats(dice, {2, 5, 7}), floats(dice, {2, 7, 19})}}};
+  for (const char* op : {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "Softmax"}) {
+    nodes.push_back({op, {x}});
+  }
+  Cases cases;
+  for (const Case& node : nodes) {
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      for (const float value : kExtremes) {
+        for (const int64_t index : {int64_t{0}, node.inputs[input].count() - 1}) {
+          cases.push_back(planted(node, input, index, value));
+        }
+      }
+    }
+  }
+  return cases;
+}
+
+Cases softmax(Dice& dice) {
+  Cases cases;
+  for (const double scale : {100.0, 1e6, 1e38}) {
+    cases.push_back({"Softmax", {floats(dice, {4, 37}, scale)}});
+    cases.push_back({"Softmax", {floats(dice, {4, 37}, 3, -scale)}});
+  }
+  for (const float hidden : {-1e4F, -1e9F, -FLT_MAX, -INFINITY}) {
+    // Row i hides all but i keys, so the first hides them all.
+    constexpr int64_t kKeys = 19;
+    const Tensor mask({DType::kFloat32, {1, kKeys, kKeys}});
+    for (int64_t i = 0; i < mask.count(); ++i) {
+      mask.data<float>()[i] = i % kKeys < i / kKeys ? 0 : hidden;
+    }
+    cases.push_back({"Softmax", {mask.view({kKeys, kKeys}, mask.layout())}});
+    const Shape shape = {1, kKeys, 8};
+    // A score beside 1e4 keeps only three decimals.
+    cases.push_back({"Attention",
+                     {floats(dice, shape), floats(dice, shape), floats(dice, shape), mask},
+                     {{"scale", 0.35}},
+                     hidden == -1e4F ? 1e-3 : 1e-5});
+  }
+  for (const double scale : {1e6, -1e6, 1e30, 0.0}) {
+    const Shape shape = {2, 7, 4};
+    cases.push_back({"Attention",
+                     {floats(dice, shape), floats(dice, shape), floats(dice, shape)},
+                     {{"scale", scale}}});
+  }
+  return cases;
+}
+
+Cases layer_norm(Dice& dice) {
+  Cases cases;
+  for (const int64_t width : {1, 19, 768}) {
+    const auto on = [&](const Tensor& x) {
+      return Case{
+          "LayerNorm", {x, floats(dice, {width}), floats(dice, {width})}, {{"epsilon", 1e-12}}};
+    };
+    const Shape shape = {3, width};
+    for (const double offset : {1e3, -1e6}) cases.push_back(on(floats(dice, shape, 1, offset)));
+    for (const double scale : {0.0, 1e-30, 1e15}) cases.push_back(on(floats(dice, shape, scale)));
+    cases.push_back(on(floats(dice, shape, 0, 1234.567)));
+    for (const float value : {INFINITY, NAN, 1e4F}) {
+      for (const int64_t index : {int64_t{0}, width - 1}) {
+        cases.push_back(planted(on(floats(dice, shape)), 0, index, value));
+      }
+    }
+  }
+  return cases;
+}
+
+Cases long_sums(Dice& dice) { return {{"ReduceMean", {floats(dice, {2, 1 << 18}, 0.01, 1.1)}}}; }
+
+}  // namespace
+
+std::vector<Family> value_families() {
+  return {{"Functions", functions}, {"Arithmetic", arithmetic}, {"Images", images},
+          {"Matrices", matrices},   {"Softmax", softmax},       {"LayerNorm", layer_norm},
+          {"LongSums", long_sums}};
+}
+
+}  // namespace edgewise::testing
