@@ -1,5 +1,5 @@
 edgewise_library(data
-  SOURCES labels.cc npy.cc output_folder.cc raw.cc text_file.cc
+  SOURCES input_list.cc labels.cc npy.cc output_folder.cc raw.cc text_file.cc
   USES edgewise_base)
 
 if(EDGEWISE_CLI)

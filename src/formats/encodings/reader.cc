@@ -1,0 +1,235 @@
+// Versions are told apart by their keys, since files that people write often name none.
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "formats/data/text_file.h"
+#include "formats/encodings/encodings.h"
+
+namespace edgewise {
+namespace {
+
+using Json = nlohmann::json;
+using Table = decltype(Encodings::activations);
+
+const Json* find(const Json& entry, const char* key) {
+  const auto found = entry.find(key);
+  return found == entry.end() || found->is_null() ? nullptr : &*found;
+}
+
+const Json& member(const Json& entry, const char* key) {
+  const Json* value = find(entry, key);
+  require(value != nullptr, "\"{}\" is missing", key);
+  return *value;
+}
+
+/// A number, or a flat list of them.
+std::vector<double> numbers(const Json& entry, const char* key) {
+  std::vector<double> values;
+  const Json& given = member(entry, key);
+  for (const Json& value : given) {  // A lone value iterates over itself.
+    require(value.is_number() && !given.is_object(), "\"{}\" must be a number or a list of numbers",
+            key);
+    values.push_back(value.get<double>());
+  }
+  require(!values.empty(), "\"{}\" is empty", key);
+  return values;
+}
+
+std::optional<double> number(const Json& entry, const char* key) {
+  const Json* value = find(entry, key);
+  if (value == nullptr) return std::nullopt;
+  require(value->is_number(), "\"{}\" must be a number", key);
+  return value->get<double>();
+}
+
+/// A string or a Boolean, in lower case.
+std::string word(const Json& entry, const char* key, const char* fallback) {
+  const Json* value = find(entry, key);
+  if (value == nullptr) return fallback;
+  require(value->is_string() || value->is_boolean(), "\"{}\" must be a string", key);
+  std::string text = value->is_string() ? value->get<std::string>() : value->dump();
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+bool choice(const Json& entry, const char* key, const char* fallback, const char* other) {
+  const std::string text = word(entry, key, fallback);
+  require(text == fallback || text == other, "\"{}\" must be {} or {}, not '{}'", key, fallback,
+          other, text);
+  return text == other;
+}
+
+int checked_bits(double bits) {
+  require(bits >= 2 && bits <= 32 && bits == std::floor(bits), "it cannot have {} bits", bits);
+  return static_cast<int>(bits);
+}
+
+double levels(const Encoding& encoding) { return std::ldexp(1, encoding.bits); }
+
+void add_channel(Encoding& encoding, double scale, double zero_point) {
+  require(std::isnormal(static_cast<float>(scale)) && scale > 0, "scale {} is out of range", scale);
+  require(zero_point >= 0 && zero_point < levels(encoding) && zero_point == std::floor(zero_point),
+          "its range does not hold zero exactly: the zero point is {}, in {} bits", zero_point,
+          encoding.bits);
+  encoding.scales.push_back(scale);
+  encoding.zero_points.push_back(static_cast<int64_t>(zero_point));
+}
+
+void add_channels(Encoding& encoding, const std::vector<double>& scales,
+                  const std::vector<double>& zero_points) {
+  require(zero_points.size() == scales.size() || zero_points.size() == 1,
+          "it has {} scales, but {} zero points", scales.size(), zero_points.size());
+  for (size_t i = 0; i < scales.size(); ++i) {
+    add_channel(encoding, scales[i], zero_points[i % zero_points.size()]);
+  }
+}
+
+/// The kind of encoding that an entry of a version before 2.0 states.
+Encoding stated_kind(const Json& entry, const char* bits_key, const char* symmetric_key) {
+  require(entry.is_object(), "an encoding must be an object");
+  member(entry, bits_key);
+  return {checked_bits(*number(entry, bits_key)), choice(entry, "dtype", "int", "float"),
+          choice(entry, symmetric_key, "false", "true")};
+}
+
+/// An offset is minus the zero point, but some tools drop the sign, or count from the middle.
+double zero_point_for(double offset, const Encoding& kind, std::optional<double> from_range) {
+  const double middle = levels(kind) / 2;
+  if (!from_range) return kind.is_symmetric && offset == 0 ? middle : std::abs(offset);
+  for (const double candidate : {-offset, offset, middle - offset}) {
+    const double slack = 1.5 + 1e-4 * std::abs(candidate);  // Ranges are often printed short.
+    if (candidate >= 0 && std::abs(candidate - *from_range) <= slack) return candidate;
+  }
+  fail("offset {} does not agree with \"min\" and \"scale\", which give {}", offset,
+       -std::round(*from_range));
+}
+
+void add_version_0_channel(Encoding& encoding, const Json& entry) {
+  const std::optional<double> low = number(entry, "min"), high = number(entry, "max");
+  const std::optional<double> scale = number(entry, "scale"), offset = number(entry, "offset");
+  const double middle = levels(encoding) / 2;
+  if (scale && offset) {
+    require(*scale > 0, "scale {} is out of range", *scale);
+    const auto from_range = low ? std::optional(-*low / *scale) : std::nullopt;
+    return add_channel(encoding, *scale, zero_point_for(*offset, encoding, from_range));
+  }
+  require(low && high, R"(it needs "min" and "max", or "scale" and "offset")");
+  require(*low <= *high, "its min, {}, is above its max, {}", *low, *high);
+  const double below = std::max(-*low, 0.0), above = std::max(*high, 0.0);
+  const double step =
+      scale.value_or(below + above == 0      ? 1
+                     : encoding.is_symmetric ? std::max(below / middle, above / (middle - 1))
+                                             : (below + above) / (levels(encoding) - 1));
+  add_channel(encoding, step, encoding.is_symmetric ? middle : std::round(below / step));
+}
+
+/// Up to 0.6.1: an entry for each channel.
+Encoding read_version_0(const Json& given) {
+  const std::span<const Json> channels =
+      given.is_array() ? std::span(given.get_ref<const Json::array_t&>()) : std::span(&given, 1);
+  require(!channels.empty(), "it has no encoding");
+  const Encoding kind = stated_kind(channels[0], "bitwidth", "is_symmetric");
+  Encoding encoding = kind;
+  for (const Json& channel : channels) {
+    require(stated_kind(channel, "bitwidth", "is_symmetric") == kind,
+            "its channels differ in type");
+    if (!kind.is_float) add_version_0_channel(encoding, channel);
+  }
+  return encoding;
+}
+
+Encoding read_version_1(const Json& entry) {
+  Encoding encoding = stated_kind(entry, "bw", "is_sym");
+  if (encoding.is_float) return encoding;
+  std::vector<double> zero_points = numbers(entry, "offset");
+  for (double& value : zero_points) value = std::abs(value);
+  add_channels(encoding, numbers(entry, "scale"), zero_points);
+  return encoding;
+}
+
+/// From 2.0.0 on: the operands of a QuantizeLinear.
+Encoding read_version_2(const Json& entry) {
+  const std::string type = word(entry, "output_dtype", "");
+  if (type == "float16" || type == "bfloat16") return {16, true};
+  if (type == "float32") return {32, true};
+  const bool is_signed = type.starts_with("int");
+  require(is_signed || type.starts_with("uint"), "type '{}' is not supported", type);
+  Encoding encoding{checked_bits(std::strtod(type.c_str() + (is_signed ? 3 : 4), nullptr))};
+  const double middle = levels(encoding) / 2;
+  std::vector<double> zero_points = {0};
+  if (find(entry, "y_zero_point") != nullptr) zero_points = numbers(entry, "y_zero_point");
+  for (double& value : zero_points) value += is_signed ? middle : 0;
+  encoding.is_symmetric = std::ranges::all_of(zero_points, [&](double z) { return z == middle; });
+  add_channels(encoding, numbers(entry, "y_scale"), zero_points);
+  return encoding;
+}
+
+Encoding read_named(const Json& entry) {
+  require(number(entry, "block_size").value_or(0) == 0,
+          "it has a scale for each block; export it with one for each channel");
+  if (find(entry, "zero_point_shift") != nullptr) {
+    require(std::ranges::all_of(numbers(entry, "zero_point_shift"), std::logical_not<>()),
+            "a shifted zero point is not supported");
+  }
+  return entry.contains("output_dtype") ? read_version_2(entry) : read_version_1(entry);
+}
+
+Table read_table(const Json& document, const char* key) {
+  Table table;
+  const Json* entries = find(document, key);
+  if (entries == nullptr) return table;
+  require(entries->is_structured(), "\"{}\" must be an object or a list", key);
+  for (auto entry = entries->begin(); entry != entries->end(); ++entry) {
+    const bool is_keyed = entries->is_object();
+    require(is_keyed || (entry->contains("name") && entry->at("name").is_string()),
+            R"(an entry of "{}" has no "name")", key);
+    const std::string name = is_keyed ? entry.key() : entry->at("name").get<std::string>();
+    in_context(fmt::format("tensor '{}'", name), [&] {
+      const Encoding encoding = is_keyed ? read_version_0(*entry) : read_named(*entry);
+      require(table.emplace(name, encoding).first->second == encoding, "it has two encodings");
+    });
+  }
+  return table;
+}
+
+Json parse(const Bytes& file) {
+  constexpr int kMaxDepth = 16;
+  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    require(depth <= kMaxDepth, "it is nested too deeply");
+    return true;
+  };
+  std::string text;
+  for (const std::string& line : decode_lines(file.text())) text += line + '\n';
+  try {
+    return Json::parse(text, limit_depth, true, /*ignore_comments=*/true);
+  } catch (const Json::parse_error& error) {
+    const auto end = text.begin() + std::min(error.byte - 1, text.size());
+    fail("it is not valid JSON at line {}", 1 + std::count(text.begin(), end, '\n'));
+  } catch (const Json::out_of_range&) {
+    fail("it holds a number that is out of range");
+  }
+}
+
+}  // namespace
+
+Encodings read_encodings(const std::filesystem::path& path) {
+  return in_context(path.string(), [&] {
+    const Json document = parse(read_file(path));
+    require(document.contains("activation_encodings") || document.contains("param_encodings") ||
+                document.contains("encodings"),
+            R"(it has no "activation_encodings", "param_encodings" or "encodings")");
+    Encodings encodings{read_table(document, "activation_encodings"),
+                        read_table(document, "param_encodings")};
+    // One list for all tensors does not say which are parameters.
+    for (const auto& [name, encoding] : read_table(document, "encodings")) {
+      encodings.parameters.emplace(name, encoding);
+      if (encoding.scales.size() <= 1) encodings.activations.emplace(name, encoding);
+    }
+    return encodings;
+  });
+}
+
+}  // namespace edgewise
