@@ -1,5 +1,7 @@
 #include "plan/lower.h"
 
+#include <set>
+
 #include "plan/constants.h"
 
 namespace edgewise {
@@ -22,6 +24,10 @@ class Lowering {
         forms_(graph_.values.size()) {}
 
   Lowered lower() && {
+    for (size_t i = 0; i < choices_.size(); ++i) {
+      if (units_.list[i].kind != Unit::Kind::kKernel) continue;
+      computed_.insert(step_of(i).sources.begin(), step_of(i).sources.end());
+    }
     for (size_t i = choices_.size(); i-- > 0;) give_buffer(i);
     for (size_t i = 0; i < choices_.size(); ++i) {
       const Unit& unit = units_.list[i];
@@ -113,6 +119,8 @@ class Lowering {
     Step& step = candidate.step;
     std::vector<std::string> sources;
     for (const Source& source : unit.inputs) add_new(sources, source.nodes);
+    // A node that became a kernel and views is named by that kernel, not by the views' readers.
+    std::erase_if(sources, [&](const std::string& name) { return computed_.contains(name); });
     add_new(sources, step.sources);
     step.sources = std::move(sources);
 
@@ -177,6 +185,8 @@ class Lowering {
   const Access& access_;
   std::vector<Choice> choices_;
   Constants constants_;
+  /// The source nodes of all kernels.
+  std::set<std::string> computed_;
   /// For each unit that writes into a place of a collecting one: that unit, and which input.
   std::vector<std::optional<std::pair<size_t, size_t>>> placed_by_;
   /// For each value, where it is stored, first by its producer.
