@@ -56,7 +56,9 @@ void define_module(nb::module_& module) {
       .def("inputs", &SharedSession::inputs)
       .def("outputs", &SharedSession::outputs)
       .def("threads", &SharedSession::threads)
-      .def("plan_json", &SharedSession::plan_json);
+      .def("plan_json", &SharedSession::plan_json)
+      .def("profile_json", &SharedSession::profile_json)
+      .def("save_profile", &SharedSession::save_profile, nb::arg("path").none());
 }
 
 }  // namespace

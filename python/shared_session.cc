@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "arrays.h"
+#include "base/file.h"
+#include "formats/timings/profile_json.h"
 #include "options.h"
 #include "text.h"
 
@@ -74,6 +76,21 @@ nb::list SharedSession::outputs() {
 
 nb::str SharedSession::plan_json() {
   return name_to_python(exclusively([&] { return session_.plan_json(); }));
+}
+
+nb::str SharedSession::profile_json() {
+  return name_to_python(exclusively([&] { return session_.profile_json(); }));
+}
+
+void SharedSession::save_profile(nb::handle path) {
+  const std::filesystem::path target = to_path(path, "path");
+  exclusively([&] {
+    std::error_code ignored;
+    AtomicFile file(std::filesystem::is_directory(target, ignored) ? target / kProfileFileName
+                                                                   : target);
+    file.write(session_.profile_json());
+    file.commit();
+  });
 }
 
 }  // namespace edgewise::python

@@ -22,6 +22,9 @@ class SharedSession {
   nb::list outputs();
   int threads() const { return session_.threads(); }
   nb::str plan_json();
+  nb::str profile_json();
+  /// Writes the file `path`, or the profile of a folder of results.
+  void save_profile(nb::handle path);
 
  private:
   /// Calls `body` with the session to itself and without the GIL. No thread may wait for the

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from edgewise import _core
-from edgewise._types import Shapes, StrPath
+from edgewise._types import Layouts, Shapes, StrPath
 
 
 def compile(
@@ -13,6 +13,12 @@ def compile(
     shapes: Shapes | None = None,
     *,
     tune: bool = False,
+    tune_seconds: float = 60,
+    tune_cache: StrPath | None = None,
+    profile: StrPath | None = None,
+    input_layouts: Layouts | None = None,
+    output_layouts: Layouts | None = None,
+    as_written: bool = False,
     cpus: Sequence[str] | None = None,
     prefer: Literal["speed", "size"] = "speed",
     resize: int | tuple[int, int] | None = None,
@@ -30,7 +36,16 @@ def compile(
         model: The file to read.
         output: The container to write.
         shapes: Fixes dynamic input dimensions, by input name.
-        tune: Asks for kernels to be chosen by timing them on this machine.
+        tune: Chooses kernels by timing them on this machine. Ctrl-C stops it.
+        tune_seconds: The most time to tune for.
+        tune_cache: The file that keeps timings for the next compile. The default is in the folder
+            "edgewise" of the user's cache folder.
+        profile: A profile, or a folder of results. Plans from its step times, and for its most
+            used input shapes where `shapes` leaves them open.
+        input_layouts: "nhwc" takes the named input with the model's axis 1 moved to the end.
+            `shapes` stays in the model's own order.
+        output_layouts: The same for outputs.
+        as_written: Keeps the model's spelling: nothing is fused, and each transpose is a copy.
         cpus: Instruction sets to store a plan for: "avx512", "avx2", "neon" or "portable". The
             default is the one that EDGEWISE_CPU names, or else this machine's best.
         prefer: "size" leaves out algorithms that store a second, larger copy of their weights.
@@ -48,6 +63,12 @@ def compile(
         output,
         shapes=shapes,
         tune=tune,
+        tune_seconds=tune_seconds,
+        tune_cache=tune_cache,
+        profile=profile,
+        input_layouts=input_layouts,
+        output_layouts=output_layouts,
+        as_written=as_written,
         cpus=cpus,
         prefer=prefer,
         resize=resize,

@@ -28,6 +28,8 @@ class Session:
         threads: None or 0 means one for each CPU that the process may run on.
         shapes: Fixes dynamic input dimensions. Those left open follow each run's inputs.
         cpu: Forces an instruction set: "avx512", "avx2", "neon" or "portable".
+        profile: Times every step of every run, for `profile` and `save_profile`.
+        as_written: Keeps an .onnx model's spelling: nothing is fused, and each transpose is a copy.
 
     Raises:
         Error: If the model or an argument is bad or unsupported.
@@ -40,9 +42,18 @@ class Session:
         threads: int | None = None,
         shapes: Shapes | None = None,
         cpu: str | None = None,
+        *,
+        profile: bool = False,
+        as_written: bool = False,
     ) -> None:
         self._session = _core.Session(
-            model, runtimes=runtimes, threads=threads, shapes=shapes, cpu=cpu
+            model,
+            runtimes=runtimes,
+            threads=threads,
+            shapes=shapes,
+            cpu=cpu,
+            profile=profile,
+            as_written=as_written,
         )
 
     def run(self, inputs: Mapping[str, NDArray[Any] | np.generic]) -> dict[str, NDArray[Any]]:
@@ -59,6 +70,25 @@ class Session:
         """The current plan, as `edgewise inspect --json` prints it."""
         plan: dict[str, Any] = json.loads(self._session.plan_json())
         return plan
+
+    def profile(self) -> dict[str, Any]:
+        """The times of loading and of the latest 1000 runs of each plan, as in a profile file.
+
+        It measures this machine's limits too, which takes about a tenth of a second.
+
+        Raises:
+            Error: If the session was not opened with `profile=True`, or has not run yet.
+        """
+        profile: dict[str, Any] = json.loads(self._session.profile_json())
+        return profile
+
+    def save_profile(self, path: StrPath) -> None:
+        """Write `profile()` for `edgewise report`, `edgewise compare` and `compile(profile=)`.
+
+        Args:
+            path: The file to write, or an existing folder to write "profile.json" in.
+        """
+        self._session.save_profile(path)
 
     @property
     def inputs(self) -> list[TensorInfo]:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 StrPath = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
+Layouts = Mapping[str, Literal["nchw", "nhwc"]]
