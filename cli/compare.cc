@@ -65,15 +65,8 @@ class Block {
     } while (stopwatch.milliseconds() < milliseconds);
   }
 
-  /// The geometric mean of the two sides' times.
-  double level_ms() const { return std::sqrt(median(turns_[0]) * median(turns_[1])); }
-
-  /// From turns that were neighbours.
-  double ratio() const {
-    std::vector<double> ratios(turns_[0].size());
-    std::ranges::transform(turns_[1], turns_[0], ratios.begin(), std::divides<>());
-    return median(ratios);
-  }
+  /// Other work on the machine only ever adds time, so the faster turns say the most.
+  double undisturbed_ms(size_t i) const { return summarize(turns_[i]).p10; }
 
   Side side(size_t i, std::string name, double latency_ms) const {
     Profile profile = parse_profile(sessions_[i]->profile_json());
@@ -91,7 +84,7 @@ Comparison race(const Contender& a, const Contender& b, const CompareCommand& co
   constexpr double kBlocksToAimFor = 40;
   const double all_ms = 1000 * command.seconds, timing_ms = (1 - kProfilingShare) * all_ms;
   ProgressBar progress("comparing");
-  std::vector<double> ratios, levels;
+  std::vector<double> ratios, levels;  // A level is the geometric mean of the two times.
   const Stopwatch stopwatch;
   for (double done = 0; done < 1;) {
     progress.update((1 - kProfilingShare) * done);
@@ -100,8 +93,9 @@ Comparison race(const Contender& a, const Contender& b, const CompareCommand& co
     // Models that are slow to open get longer blocks, so that most of the time goes to runs.
     block.alternate(std::min(std::max(timing_ms / kBlocksToAimFor, opening.milliseconds()),
                              timing_ms / kFewestBlocks));
-    ratios.push_back(block.ratio());
-    levels.push_back(block.level_ms());
+    const double a_ms = block.undisturbed_ms(0), b_ms = block.undisturbed_ms(1);
+    ratios.push_back(b_ms / a_ms);
+    levels.push_back(std::sqrt(a_ms * b_ms));
     done = std::min(stopwatch.milliseconds() / timing_ms, 1.0 * ratios.size() / kFewestBlocks);
   }
   Block profiled(a, b, 0, /*profile=*/true);

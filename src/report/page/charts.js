@@ -72,7 +72,8 @@ function drawTimeline(plan) {
   withTip(box("overhead", [now, total], [0, top]), `per-call overhead: ${ms(total - now)} ms`);
 }
 
-function drawRoofline({ machine, threads }, plan) {
+function drawRoofline(plan) {
+  const { machine, threads } = report;
   const peak = machine.gmacs_per_second * threads;
   const slopes = [
     { name: "cache", rate: machine.cache_gb_per_second * threads, style: "roof" },
@@ -80,7 +81,11 @@ function drawRoofline({ machine, threads }, plan) {
   ];
   const points = plan.steps
     .filter((step) => step.macs > 0 && step.bytes > 0 && step.ms.p50 > 0)
-    .map((step) => ({ step, intensity: step.macs / step.bytes, rate: step.macs / step.ms.p50 / 1e6 }))
+    .map((step) => ({
+      step,
+      intensity: step.macs / step.bytes,
+      rate: step.macs / step.ms.p50 / 1e6,
+    }))
     .sort((a, b) => b.step.share - a.step.share);
   const knees = slopes.map(({ rate }) => peak / rate);
   const intensities = [...knees.flatMap((k) => [k / 2, 4 * k]), ...points.map((p) => p.intensity)];
@@ -113,7 +118,8 @@ function drawMemory(plan) {
   const { box } = chart("memory", 320, across, linearAxis(unit, plan.arena_bytes / scale));
   for (const { offset, bytes, first_step: first, last_step: last } of plan.buffers) {
     const writer = plan.steps[first];
-    const shape = box(colourOf(writer), [first, last + 1], [offset / scale, (offset + bytes) / scale]);
+    const place = [offset / scale, (offset + bytes) / scale];
+    const shape = box(colourOf(writer), [first, last + 1], place);
     standsFor(shape, writer, `${size(bytes)}, in use until step ${last}\nwritten by `);
   }
 }

@@ -1,4 +1,4 @@
-// Elements and formats. Names from the model only ever become text nodes, never markup.
+// The data, elements and formats. Names from the model only ever become text nodes.
 
 const byId = (id) => document.getElementById(id);
 
@@ -13,7 +13,11 @@ const html = (tag, attributes, ...children) =>
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const ms = (value) => value.toFixed(value >= 100 ? 1 : value >= 0.1 ? 3 : 4);
+const report = JSON.parse(byId("report").textContent);
+
+// All times of runs get the same decimals, so that columns line up.
+const decimalsFor = (scale) => (scale < 0.01 ? 5 : scale < 0.5 ? 4 : scale < 100 ? 3 : 2);
+const ms = (value) => value.toFixed(decimalsFor(report.plans[0].total_ms.p50));
 const percent = (share, decimals = 1) => `${(100 * share).toFixed(decimals)}%`;
 const millions = (count) => (count / 1e6).toFixed(2);
 const short = (value) => String(Number(value.toPrecision(3)));
@@ -35,7 +39,8 @@ function withTip(element, text) {
   element.addEventListener("pointermove", ({ clientX, clientY }) => {
     tip.textContent = text;
     tip.hidden = false;
-    const fit = (at, extent, room) => Math.max(at + extent + 20 < room ? at + 14 : at - extent - 14, 0);
+    const fit = (at, extent, room) =>
+      Math.max(at + extent + 20 < room ? at + 14 : at - extent - 14, 0);
     tip.style.left = `${fit(clientX, tip.offsetWidth, innerWidth)}px`;
     tip.style.top = `${fit(clientY, tip.offsetHeight, innerHeight)}px`;
   });

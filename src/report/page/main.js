@@ -1,12 +1,12 @@
 // Fills the page from what `edgewise report --json` prints.
 
-const report = JSON.parse(byId("report").textContent);
 const currentPlan = () => report.plans[byId("plans").selectedIndex];
 const inputsOf = (plan) => plan.inputs.map((i) => `${i.name} ${i.dtype}[${i.shape}]`).join(", ");
 
 /** The first column is text, and the last row the total. */
 function fillTable(id, titles, rows) {
-  const cells = (tag, row) => row.map((cell, i) => html(tag, i === 0 ? { class: "text" } : {}, cell));
+  const cells = (tag, row) =>
+    row.map((cell, i) => html(tag, i === 0 ? { class: "text" } : {}, cell));
   const body = rows.map((row) => html("tr", {}, cells("td", row)));
   body.at(-1).className = "total";
   byId(id).replaceChildren(html("tr", {}, cells("th", titles)), ...body);
@@ -17,43 +17,47 @@ function drawFigures({ total_ms: total, cost_model: costs, ...plan }) {
   const peak = report.machine.gmacs_per_second * report.threads;
   const figures = [
     ["Latency, p50", `${ms(total.p50)} ms`, `p90 ${ms(total.p90)}, of ${total.count} runs`],
-    ["Loading", `${ms(report.load_ms)} ms`, `${size(plan.weight_bytes)} of weights`],
+    ["Loading", `${short(report.load_ms)} ms`, `${size(plan.weight_bytes)} of weights`],
     ["Throughput", `${short(rate)} GMAC/s`, `${percent(rate / peak, 0)} of the peak`],
     ["Arena", size(plan.arena_bytes), `peak live ${size(plan.peak_live_bytes)}`],
     ["Cost model's error", percent(costs.step_error, 0), `it expected ${ms(costs.modelled_ms)} ms`],
   ];
   const note = (text) => html("span", { class: "note" }, text);
   byId("figures").replaceChildren(
-    ...figures.map(([title, value, detail]) => html("div", {}, note(title), html("b", {}, value), note(detail))),
+    ...figures.map(([title, value, detail]) =>
+      html("div", {}, note(title), html("b", {}, value), note(detail))),
   );
 }
 
 function drawLines(plan) {
   const row = (name, steps, times, share) =>
     [name, steps, ms(times.p50), ms(times.p90), ms(times.mean), percent(share)];
-  const lines = plan.lines.map(({ name, steps, ms: times, share }) =>
-    row([swatch(LINE_COLOURS[name]), name], LINE_COLOURS[name] === "overhead" ? "" : steps, times, share));
+  const lines = plan.lines.map(({ name, steps, ms: times, share }) => {
+    const colour = LINE_COLOURS[name];
+    return row([swatch(colour), name], colour === "overhead" ? "" : steps, times, share);
+  });
   const total = row("total", plan.steps.length, plan.total_ms, 1);
   fillTable("lines", ["ms", "steps", "p50", "p90", "mean", "share"], [...lines, total]);
 }
 
 function drawLoading() {
-  const bar = (time) =>
-    html("span", { class: "bar compute", style: `width: ${(200 * time) / (report.load_ms || 1)}px` });
-  const phases = report.load.map((phase) => [phase.name, bar(phase.ms), ms(phase.ms)]);
-  fillTable("load", ["phase", "", "ms"], [...phases, ["total", "", ms(report.load_ms)]]);
+  const width = (time) => (200 * time) / (report.load_ms || 1);
+  const bar = (time) => html("span", { class: "bar compute", style: `width: ${width(time)}px` });
+  const phases = report.load.map((phase) => [phase.name, bar(phase.ms), phase.ms.toFixed(2)]);
+  fillTable("load", ["phase", "", "ms"], [...phases, ["total", "", report.load_ms.toFixed(2)]]);
 }
 
 function drawCharts() {
   drawTimeline(currentPlan());
-  drawRoofline(report, currentPlan());
+  drawRoofline(currentPlan());
   drawMemory(currentPlan());
 }
 
 function drawPlan() {
   const plan = currentPlan();
   const threads = `${report.threads} thread${report.threads === 1 ? "" : "s"}`;
-  byId("setting").textContent = [inputsOf(plan), report.machine.name, plan.cpu, threads].join(" · ");
+  const facts = [inputsOf(plan), report.machine.name, plan.cpu, threads];
+  byId("setting").textContent = facts.join(" · ");
   drawFigures(plan);
   drawLines(plan);
   drawSteps(plan);
@@ -63,7 +67,8 @@ function drawPlan() {
 function switchTheme() {
   const { style } = document.documentElement;
   const prefersDark = matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = (style.colorScheme ? style.colorScheme === "dark" : prefersDark) ? "light" : "dark";
+  const isDark = style.colorScheme ? style.colorScheme === "dark" : prefersDark;
+  style.colorScheme = isDark ? "light" : "dark";
 }
 
 const LEGEND = {
@@ -77,8 +82,12 @@ const LEGEND = {
 byId("model").textContent = report.model.split("/").at(-1);
 byId("model").title = report.model;
 document.title = `${byId("model").textContent} · Edgewise profile`;
-byId("legend").append(...Object.entries(LEGEND).map(([c, text]) => html("span", {}, swatch(c), text)));
-byId("plans").append(...report.plans.map((p) => html("option", {}, `${inputsOf(p)}: ${p.runs} runs`)));
+for (const [colour, text] of Object.entries(LEGEND)) {
+  byId("legend").append(html("span", {}, swatch(colour), text));
+}
+for (const plan of report.plans) {
+  byId("plans").append(html("option", {}, `${inputsOf(plan)}: ${plan.runs} runs`));
+}
 byId("plans").hidden = report.plans.length === 1;
 byId("plans").addEventListener("change", drawPlan);
 byId("filter").addEventListener("input", drawStepRows);

@@ -23,6 +23,9 @@ function stepCell(step, { value, format = String, isText, hasSwatch }) {
   return html("td", attributes, hasSwatch ? swatch(colourOf(step)) : [], text);
 }
 
+const stepRow = (step) =>
+  html("tr", { id: `step-${step.index}` }, STEP_COLUMNS.map((column) => stepCell(step, column)));
+
 function drawStepRows() {
   const { steps, column, sign } = stepView;
   const wanted = byId("filter").value.toLowerCase();
@@ -30,7 +33,7 @@ function drawStepRows() {
   const rows = steps
     .filter((step) => [step.kernel, ...step.nodes].join("\n").toLowerCase().includes(wanted))
     .sort((a, b) => sign * order(column.value(a), column.value(b)))
-    .map((step) => html("tr", { id: `step-${step.index}` }, STEP_COLUMNS.map((c) => stepCell(step, c))));
+    .map(stepRow);
   byId("steps").tBodies[0].replaceWith(html("tbody", {}, rows));
   byId("steps").querySelectorAll("th").forEach((th, i) => {
     th.ariaSort = STEP_COLUMNS[i] !== column ? null : sign > 0 ? "ascending" : "descending";
@@ -41,7 +44,8 @@ function stepTitle(column) {
   const button = html("button", { type: "button" }, column.title);
   button.addEventListener("click", () => {
     const natural = column.isText || column.rises ? 1 : -1;
-    Object.assign(stepView, { column, sign: stepView.column === column ? -stepView.sign : natural });
+    stepView.sign = stepView.column === column ? -stepView.sign : natural;
+    stepView.column = column;
     drawStepRows();
   });
   return html("th", column.isText ? { class: "text" } : {}, button);
