@@ -3,6 +3,6 @@ edgewise_library(api
   SOURCES ${sources}
   USES edgewise_base
   PRIVATELY_USES edgewise_container edgewise_cpu edgewise_exec edgewise_onnx edgewise_passes
-                 edgewise_plan edgewise_timings)
+                 edgewise_plan edgewise_quantize edgewise_timings)
 set_property(SOURCE version.cc PROPERTY COMPILE_DEFINITIONS EDGEWISE_VERSION="${PROJECT_VERSION}")
 add_library(edgewise::edgewise ALIAS edgewise_api)

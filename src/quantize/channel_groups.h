@@ -1,0 +1,27 @@
+#pragma once
+
+#include "quantize/channels.h"
+#include "quantize/sites.h"
+
+namespace edgewise::quant {
+
+/// Sites whose channels can be scaled by one set of factors, with the inverse going into the
+/// weights of the layers that read them. A factor passes through pools, gates and residual sums,
+/// so those tie their operand to their result.
+struct ChannelGroup {
+  struct Member {
+    size_t site;
+    Channels channels;
+    /// Its operands bring the factors. Otherwise they must be applied here.
+    bool inherits;
+  };
+  std::vector<Member> members;
+};
+
+/// Leaves out the groups that have a reader which could not undo the factors.
+std::vector<ChannelGroup> find_channel_groups(const Graph& graph, const Sites& sites);
+
+/// Whether the node's activation has f(s * x) = s * f(x) for positive s.
+bool has_homogeneous_activation(const Node& node);
+
+}  // namespace edgewise::quant

@@ -1,0 +1,155 @@
+#include "quantize/ranges.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace edgewise::quant {
+namespace {
+
+using Bins = std::span<const Histogram::Bin>;
+
+double steps_of(int bits) { return std::exp2(bits) - 1; }
+
+Range percentile_range(Bins bins, Range extent, double percentile) {
+  double all = 0;
+  for (const Histogram::Bin& bin : bins) all += bin.count;
+  const int tails = extent.low < 0 && extent.high > 0 ? 2 : 1;
+  const double spare = all * (1 - percentile / 100) / tails;
+  const auto first_kept = [&](auto bin, auto end, double extreme) {
+    const auto start = bin;
+    for (double dropped = bin->count; dropped <= spare && bin + 1 != end;)
+      dropped += (++bin)->count;
+    return bin == start ? extreme : bin->value;
+  };
+  return {std::min(0.0, first_kept(bins.begin(), bins.end(), extent.low)),
+          std::max(0.0, first_kept(bins.rbegin(), bins.rend(), extent.high))};
+}
+
+double squared_error(Bins bins, Range range, int bits) {
+  const double step = (range.high - range.low) / steps_of(bits);
+  const double rounding = step * step / 12;
+  double sum = 0;
+  for (const auto& [value, width, count] : bins) {
+    const double clipped = value - std::clamp(value, range.low, range.high);
+    // What lies within half a step of 0 rounds to it, which matters for a sparse tensor.
+    const bool vanishes = std::abs(value) < step / 2;
+    sum += count * (clipped * clipped + (vanishes ? value * value : rounding));
+  }
+  return sum;
+}
+
+/// Moves one end at a time, in steps of 3%, down to a 256th of the extreme.
+Range least_error_range(Bins bins, Range extent, int bits) {
+  Range best = extent;
+  double least = squared_error(bins, best, bits);
+  for (const auto end : {&Range::high, &Range::low, &Range::high}) {
+    Range trial = best;
+    for (double share = 1; share > 1.0 / 256 && extent.*end != 0; share *= 0.97) {
+      trial.*end = extent.*end * share;
+      const double error = squared_error(bins, trial, bits);
+      if (error < least) best = trial;
+      least = std::min(least, error);
+    }
+  }
+  return best;
+}
+
+/// The counts of the magnitudes other than 0, in equal cells from 0 to `largest`.
+std::vector<double> magnitudes(Bins bins, double largest, int64_t cells) {
+  std::vector<double> counts(cells);
+  const auto cell_of = [&](double x) {
+    return std::clamp(static_cast<int64_t>(x / largest * cells), int64_t{0}, cells - 1);
+  };
+  for (const auto& [value, width, count] : bins) {
+    if (value == 0) continue;
+    const int64_t first = cell_of(std::abs(value) - width / 2);
+    const int64_t last = cell_of(std::abs(value) + width / 2);
+    for (int64_t cell = first; cell <= last; ++cell) counts[cell] += count / (last - first + 1);
+  }
+  return counts;
+}
+
+/// The Kullback-Leibler divergence between the counts, saturated at cell `kept`, and the first
+/// `kept` of them at a resolution of `levels`.
+double divergence(std::span<const double> counts, int64_t kept, int64_t levels) {
+  const double inside = std::accumulate(counts.begin(), counts.begin() + kept, 0.0);
+  const double outside = std::accumulate(counts.begin() + kept, counts.end(), 0.0);
+  constexpr double kNearlyNever = 1e-12;
+  double sum = 0;
+  for (int64_t level = 0; level < levels; ++level) {
+    const int64_t first = level * kept / levels, end = (level + 1) * kept / levels;
+    double mass = 0, occupied = 0;
+    for (int64_t cell = first; cell < end; ++cell) {
+      mass += counts[cell];
+      occupied += counts[cell] > 0 ? 1 : 0;
+    }
+    for (int64_t cell = first; cell < end; ++cell) {
+      const double p = (counts[cell] + (cell == kept - 1 ? outside : 0)) / (inside + outside);
+      const double q = counts[cell] > 0 ? mass / occupied / inside : kNearlyNever;
+      if (p > 0) sum += p * std::log(p / q);
+    }
+  }
+  return sum;
+}
+
+Range entropy_range(Bins bins, Range extent, int bits) {
+  constexpr int64_t kCells = 2048;
+  const int64_t levels = int64_t{1} << (extent.low < 0 && extent.high > 0 ? bits - 1 : bits);
+  const double largest = std::max(-extent.low, extent.high);
+  const std::vector<double> counts = magnitudes(bins, largest, kCells);
+  const double all = std::accumulate(counts.begin(), counts.end(), 0.0);
+  int64_t best = kCells;
+  double least = HUGE_VAL;
+  for (int64_t kept = kCells; kept >= levels; kept -= 8) {
+    // A lone spike diverges from nothing, however much was saturated into it.
+    if (std::accumulate(counts.begin() + kept, counts.end(), 0.0) > all / 100) break;
+    const double loss = divergence(counts, kept, levels);
+    if (loss < least) best = kept;
+    least = std::min(least, loss);
+  }
+  const double limit = largest * static_cast<double>(best) / kCells;
+  return {std::max(extent.low, -limit), std::min(extent.high, limit)};
+}
+
+}  // namespace
+
+Range choose_range(const Histogram& histogram, int bits, RangeMethod method, double percentile) {
+  const Range extent = histogram.extent();
+  if (method == RangeMethod::kMinMax || extent.low == extent.high) return extent;
+  const std::vector<Histogram::Bin> bins = histogram.bins();
+  if (method == RangeMethod::kEntropy) return entropy_range(bins, extent, bits);
+  if (method == RangeMethod::kEnhanced) return least_error_range(bins, extent, bits);
+  const Range range = percentile_range(bins, extent, percentile);
+  return range.low == range.high ? extent : range;
+}
+
+Affine affine_for(Range range, int bits) {
+  // Products of two scales must stay well within what a float can hold.
+  constexpr double kLeastWidth = 1e-12;
+  if (range.high - range.low < kLeastWidth) range = {0, 1};
+  const double steps = steps_of(bits);
+  double zero_point = std::round(-range.low / (range.high - range.low) * steps);
+  if (range.low < 0) zero_point = std::max(zero_point, 1.0);
+  if (range.high > 0) zero_point = std::min(zero_point, steps - 1);
+  return {static_cast<float>((range.high - range.low) / steps), static_cast<int32_t>(zero_point)};
+}
+
+Range range_of(const Affine& affine, int bits) {
+  return {(-0.5 - affine.zero_point) * affine.scale,
+          (steps_of(bits) + 0.5 - affine.zero_point) * affine.scale};
+}
+
+}  // namespace edgewise::quant
+
+namespace edgewise {
+
+RangeMethod range_method(std::string_view name) {
+  if (name == "minmax") return RangeMethod::kMinMax;
+  if (name == "percentile") return RangeMethod::kPercentile;
+  if (name == "entropy") return RangeMethod::kEntropy;
+  require(name == "enhanced", "unknown method '{}'; use minmax, percentile, entropy or enhanced",
+          name);
+  return RangeMethod::kEnhanced;
+}
+
+}  // namespace edgewise

@@ -1,0 +1,145 @@
+#include "quantize/rounding.h"
+
+#include <cmath>
+
+namespace edgewise::quant {
+namespace {
+
+/// With fewer patches, moments say more about the samples than about the layer.
+constexpr int64_t kLeastPatches = 16;
+
+struct Grid {
+  float scale;
+  float lowest;
+  float highest;
+
+  float round(float x) const { return std::rint(std::clamp(x / scale, lowest, highest)) * scale; }
+};
+
+/// Eight bits are enough to keep the largest weight. With fewer it pays to clip.
+float filter_scale(std::span<const float> filter, int bits, float highest) {
+  float largest = 0;
+  for (const float weight : filter) largest = std::max(largest, std::abs(weight));
+  float best = largest / highest;
+  double least = HUGE_VAL;
+  for (int percent = 100; percent >= 50 && bits < 8 && largest > 0; percent -= 5) {
+    const Grid grid{largest / highest * static_cast<float>(percent) / 100, -highest, highest};
+    double error = 0;
+    for (const float weight : filter) error += std::pow(weight - grid.round(weight), 2);
+    if (error < least) best = grid.scale;
+    least = std::min(least, error);
+  }
+  return best;
+}
+
+std::vector<Grid> choose_grids(const Tensor& weights, const Tensor& bias,
+                               const RoundingOptions& options) {
+  // Integer runtimes hold the bias as an int32 multiple of input scale times weight scale. This
+  // many steps leave room for a 16-bit input and for the sum.
+  constexpr double kMostBiasSteps = 1 << 22;
+  constexpr float kLeastScale = 1e-20F;
+
+  const Filters filters(weights.shape());
+  const float highest = std::exp2(options.bits - 1) - 1;
+  std::vector<Grid> grids;
+  for (int64_t i = 0; i < filters.count; ++i) {
+    if (!options.scales.empty()) {
+      grids.push_back({static_cast<float>(options.scales[i]), -highest - 1, highest});
+      continue;
+    }
+    const float for_bias = std::abs(bias.get(i)) / (options.input_scale * kMostBiasSteps);
+    const float for_weights = filter_scale(filters.row(weights, i), options.bits, highest);
+    grids.push_back({std::max({for_weights, for_bias, kLeastScale}), -highest, highest});
+  }
+  return grids;
+}
+
+/// The strictly upper triangular U of H = (U + I) D (U + I)^T, where H is the block's damped
+/// second moment. Row k says how much of weight k's error each later weight takes over.
+std::vector<float> error_feedback(const PatchMoments& moments, const PatchMoments::Block& block,
+                                  bool with_means) {
+  const int64_t n = block.size;
+  std::vector<double> h(n * n), means(n);
+  for (int64_t i = 0; i < n && with_means; ++i)
+    means[i] = moments.mean(block.group, block.first + i);
+  double trace = 0;
+  for (int64_t i = 0; i < n; ++i) {
+    for (int64_t j = 0; j <= i; ++j)
+      h[i * n + j] = moments.covariance(block, i, j) + means[i] * means[j];
+    trace += h[i * n + i];
+  }
+  // The fewer the patches, the less their correlations are trusted.
+  const double doubt = static_cast<double>(n) / static_cast<double>(moments.patches());
+  for (int64_t i = 0; i < n; ++i) h[i * n + i] += h[i * n + i] * doubt + 0.01 * trace / n;
+
+  std::vector<float> feedback(n * n);
+  for (int64_t k = n; k-- > 0;) {
+    const double* pivot_row = &h[k * n];
+    if (!std::isnormal(pivot_row[k]) || pivot_row[k] < 0) return std::vector<float>(n * n);
+    for (int64_t i = 0; i < k; ++i) {
+      const double share = pivot_row[i] / pivot_row[k];
+      feedback[i * n + k] = static_cast<float>(share);
+      for (int64_t j = 0; j <= i; ++j) h[i * n + j] -= share * pivot_row[j];
+    }
+  }
+  return feedback;
+}
+
+void round_with_feedback(std::span<float> weights, const Grid& grid,
+                         std::span<const float> feedback, std::vector<float>& targets) {
+  const size_t n = weights.size();
+  targets.assign(weights.begin(), weights.end());
+  for (size_t k = 0; k < n; ++k) {
+    const float rounded = grid.round(targets[k]), error = weights[k] - rounded;
+    weights[k] = rounded;
+    for (size_t j = k + 1; j < n; ++j) targets[j] += error * feedback[k * n + j];
+  }
+}
+
+void add_mean_errors(const Tensor& exact, const PatchMoments& moments, RoundedLayer& layer) {
+  const Filters filters(exact.shape());
+  std::vector<double> means(filters.length());
+  for (int64_t i = 0; i < filters.count; ++i) {
+    if (i == 0 || filters.group_of(i) != filters.group_of(i - 1)) {
+      for (int64_t k = 0; k < filters.length(); ++k)
+        means[k] = moments.mean(filters.group_of(i), k);
+    }
+    const std::span<const float> before = filters.row(exact, i),
+                                 after = filters.row(layer.weights, i);
+    double error = 0;
+    for (size_t k = 0; k < means.size(); ++k) error += (before[k] - after[k]) * means[k];
+    layer.bias.data<float>()[i] += static_cast<float>(error);
+  }
+}
+
+}  // namespace
+
+RoundedLayer round_layer(const Tensor& weights, const Tensor& bias, const PatchMoments& moments,
+                         const RoundingOptions& options) {
+  const Tensor exact = weights.dense();
+  const Filters filters(exact.shape());
+  const std::vector<Grid> grids = choose_grids(exact, bias, options);
+  RoundedLayer layer{exact.copy(), {}, bias.copy()};
+  for (const Grid& grid : grids) layer.scales.push_back(grid.scale);
+
+  const bool has_moments = moments.patches() >= kLeastPatches;
+  if (has_moments && !moments.blocks().empty()) {
+    const int64_t per_group = filters.count / filters.groups;
+    std::vector<float> targets;
+    for (const PatchMoments::Block& block : moments.blocks()) {
+      const std::vector<float> feedback = error_feedback(moments, block, !options.correct_bias);
+      for (int64_t i = block.group * per_group, end = i + per_group; i < end; ++i) {
+        round_with_feedback(filters.row(layer.weights, i).subspan(block.first, block.size),
+                            grids[i], feedback, targets);
+      }
+    }
+  } else {
+    for (int64_t i = 0; i < filters.count; ++i) {
+      for (float& weight : filters.row(layer.weights, i)) weight = grids[i].round(weight);
+    }
+  }
+  if (has_moments && options.correct_bias) add_mean_errors(exact, moments, layer);
+  return layer;
+}
+
+}  // namespace edgewise::quant
