@@ -84,9 +84,10 @@ double Contender::take_turn(Session& session) const {
   const auto run_for = [&](double least_ms) {
     std::vector<double> times;
     Stopwatch stopwatch;
-    for (double spent = 0; spent < least_ms; spent += times.back()) {
+    double spent = 0;
+    while (spent < least_ms) {
       session.run(views_);
-      times.push_back(stopwatch.lap());
+      spent += times.emplace_back(stopwatch.lap());
     }
     return median(times);
   };
