@@ -34,7 +34,8 @@ using TensorLayouts = std::map<std::string, TensorLayout, std::less<>>;
 struct CompileOptions {
   /// Fixes dynamic input dimensions.
   Shapes shapes;
-  /// Instruction sets to store a plan for: "avx512", "avx2", "neon" or "portable". The default is
+  /// Instruction sets to store a plan for: "avx512", "avx2", "neon" or "portable", or with their
+  /// integer extensions "avx512-vnni", "avx-vnni", "neon-dotprod" or "neon-i8mm". The default is
   /// the one named by the environment variable EDGEWISE_CPU, or else this machine's best.
   std::vector<std::string> cpus;
   Preference prefer = Preference::kSpeed;

@@ -29,7 +29,9 @@ class Compilation {
     settings_.fingerprint = model_.fingerprint;
     settings_.prefer_size = options_.prefer == Preference::kSize;
     if (options_.image != ImageSettings{}) settings_.image = options_.image;
+    for (const cpu::Isa* isa : std::exchange(isas_, {})) add_new(isas_, {&model_.least_isa(*isa)});
     for (const cpu::Isa* isa : isas_) plans_.push_back(plan_for(*isa));
+    if (!settings_.as_written) tell_of_float_products(model_.graph, options_.on_notice);
   }
 
   void write(const std::filesystem::path& output) const {

@@ -3,6 +3,7 @@
 #include "base/checksum.h"
 #include "formats/onnx/import.h"
 #include "ops/interpret.h"
+#include "ops/quantized.h"
 #include "passes/pipeline.h"
 #include "passes/port_layouts.h"
 #include "plan/planner.h"
@@ -18,6 +19,10 @@ std::vector<TensorInfo> describe_all(const std::vector<onnx::Declaration>& decla
 }
 
 }  // namespace
+
+const cpu::Isa& ModelGraph::least_isa(const cpu::Isa& isa) const {
+  return std::ranges::any_of(graph.nodes, qweighted::is, &Node::op) ? isa : cpu::find_isa(isa.base);
+}
 
 ModelFile::ModelFile(const std::filesystem::path& path, ImportOptions options)
     : options_(std::move(options)) {

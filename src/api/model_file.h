@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "api/phases.h"
+#include "backends/cpu/isa.h"
 #include "edgewise/compile.h"
 #include "formats/container/container.h"
 #include "formats/onnx/model.h"
@@ -18,6 +19,10 @@ struct ImportOptions {
 };
 
 struct ModelGraph {
+  /// `isa`, or its base if the graph has no use for the extension. Then more processors run the
+  /// plan.
+  const cpu::Isa& least_isa(const cpu::Isa& isa) const;
+
   Graph graph;
   /// Of the model's structure and input shapes, whatever the other options are.
   uint64_t fingerprint = 0;

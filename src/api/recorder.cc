@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "ops/op.h"
+#include "ops/quantized.h"
 
 namespace edgewise {
 namespace {
@@ -16,13 +17,20 @@ double to_ms(double nanoseconds) { return nanoseconds / 1e6; }
 /// Digits beyond a nanosecond would only make files longer.
 double rounded(double ms) { return to_ms(std::round(ms * 1e6)); }
 
+/// Quantized values count by their width, whether they are signed or not.
+std::string_view precision_of(const Step& step) {
+  const DType dtype = (step.op == "Dequantize" ? step.inputs[0] : step.output()).type.dtype;
+  if (is_integer_op(step.op) || dtype == DType::kUint8) return "int8";
+  return name_of(dtype == DType::kUint16 ? DType::kInt16 : dtype);
+}
+
 StepSummary summarize_step(const Step& step, const Backend& backend) {
   const Op& op = find_op(step.op);
   StepSummary summary{
       .kernel = step.kernel,
       .op = step.op,
       .runtime = step.runtime,
-      .precision = std::string(name_of(step.output().type.dtype)),
+      .precision = std::string(precision_of(step)),
       .nodes = step.sources,
       .copy = step.is_copy(),
       .shape = to_ints(step.output().shape()),

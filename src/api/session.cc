@@ -9,6 +9,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/cpu/machine.h"
 #include "formats/timings/profile_json.h"
+#include "ops/quantized.h"
 #include "plan/planner.h"
 
 namespace edgewise {
@@ -31,6 +32,7 @@ class Session::Impl {
  public:
   Impl(const std::filesystem::path& path, const SessionOptions& options)
       : name_(path.string()),
+        on_notice_(options.on_notice),
         profiles_(options.profile),
         isa_(runnable_isa(options.cpu)),
         backend_(isa_),
@@ -47,7 +49,7 @@ class Session::Impl {
         dynamic_.emplace(std::move(file));
         return;
       }
-      if (!load_plan(file, options.on_notice)) plan(file, options.shapes);
+      if (!load_plan(file)) plan(file, options.shapes);
       inputs_ = plans_.front().program().inputs;
     });
     matched_.resize(inputs_.size());
@@ -106,28 +108,34 @@ class Session::Impl {
 
  private:
   /// Takes a container's own plan, if it has one for this backend.
-  bool load_plan(const ModelFile& file, const NoticeHandler& on_notice) {
+  bool load_plan(const ModelFile& file) {
     if (file.container() == nullptr) return false;
     const std::vector<Target> targets = file.container()->targets();
-    const auto target = std::ranges::find(targets, backend_.target());
-    if (target == targets.end()) {
-      const bool is_stale = std::ranges::count(targets, isa_.name, &Target::cpu) > 0;
-      notify(on_notice,
-             fmt::format("{} has no plan for {}{}, so one is being made; to load at once, run "
-                         "`edgewise compile` on it with `--cpu {}`",
-                         name_, isa_.name, is_stale ? " from this release" : "", isa_.name));
-      return false;
+    for (const std::string_view cpu : {isa_.name, isa_.base}) {
+      const auto target =
+          std::ranges::find(targets, Target{std::string(cpu), backend_.target().kernel_set});
+      if (target == targets.end()) continue;
+      Program program = file.container()->program(target - targets.begin());
+      if (cpu != isa_.name && std::ranges::any_of(program.steps, qweighted::is, &Step::op)) break;
+      file.check_shapes(program.inputs);
+      phases_.book("read plan, verify weights");
+      add(std::move(program), settings_.fingerprint);
+      return true;
     }
-    Program program = file.container()->program(target - targets.begin());
-    file.check_shapes(program.inputs);
-    phases_.book("read plan, verify weights");
-    add(std::move(program), settings_.fingerprint);
-    return true;
+    const bool is_stale =
+        std::ranges::count(targets, backend_.target().kernel_set, &Target::kernel_set) == 0;
+    notify(on_notice_,
+           fmt::format("{} has no plan for {}{}, so one is being made; to load at once, run "
+                       "`edgewise compile` on it with `--cpu {}`",
+                       name_, isa_.name, is_stale ? " from this release" : "", isa_.name));
+    return false;
   }
 
   void plan(const ModelFile& file, const Shapes& shapes) {
     const ModelGraph model = file.graph(shapes, phases_);
+    if (!settings_.as_written && plans_.empty()) tell_of_float_products(model.graph, on_notice_);
     Plan plan = make_plan(model.graph, backend_, {settings_.as_written, settings_.prefer_size});
+    plan.program.target.cpu = model.least_isa(isa_).name;
     phases_.book("plan");
     Program program = with_packed_weights(std::move(plan));
     phases_.book("pack weights");
@@ -151,6 +159,7 @@ class Session::Impl {
 
   Phases phases_;
   std::string name_;
+  NoticeHandler on_notice_;
   bool profiles_;
   const cpu::Isa& isa_;
   cpu::CpuBackend backend_;

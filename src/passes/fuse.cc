@@ -12,28 +12,6 @@ using namespace weighted;
 
 bool is_plain(const Node* node) { return node != nullptr && !node->attributes.has("activation"); }
 
-/// One value for each index along axis 1, if a constant holds no more than that and all are finite.
-std::optional<Tensor> per_channel(const Tensor* constant) {
-  if (constant == nullptr || constant->dtype() != DType::kFloat32 || constant->shape().size() < 2) {
-    return std::nullopt;
-  }
-  const Shape& shape = constant->shape();
-  const std::optional<Layout::Rows> planes = constant->layout().rows(element_count(shape.from(2)));
-  const std::optional<Layout::Rows> channels =
-      planes ? planes->starts.rows(shape[1]) : std::nullopt;
-  const auto is_one_place = [](const Layout& l) {
-    return l.end_position() == l.first_position() + 1;
-  };
-  if (!channels || !is_one_place(planes->within) || !is_one_place(channels->starts)) {
-    return std::nullopt;
-  }
-  const Tensor values =
-      constant->view({shape[1]}, Layout({Mode{shape[1], element_count(shape.from(2))}}));
-  const bool finite =
-      std::ranges::all_of(values.floats(), [](double v) { return std::isfinite(v); });
-  return finite ? std::optional(values) : std::nullopt;
-}
-
 /// Multiplies each filter by its factor. Weights are too large for the reference to do this.
 Tensor scale_filters(const Tensor& weights, const Tensor& factors) {
   Tensor result = weights.copy();
@@ -66,6 +44,27 @@ Result fold_into(Rewriter& r, const Node& producer, std::string_view op, const T
 }
 
 }  // namespace
+
+std::optional<Tensor> per_channel(const Tensor* constant) {
+  if (constant == nullptr || constant->dtype() != DType::kFloat32 || constant->shape().size() < 2) {
+    return std::nullopt;
+  }
+  const Shape& shape = constant->shape();
+  const std::optional<Layout::Rows> planes = constant->layout().rows(element_count(shape.from(2)));
+  const std::optional<Layout::Rows> channels =
+      planes ? planes->starts.rows(shape[1]) : std::nullopt;
+  const auto is_one_place = [](const Layout& l) {
+    return l.end_position() == l.first_position() + 1;
+  };
+  if (!channels || !is_one_place(planes->within) || !is_one_place(channels->starts)) {
+    return std::nullopt;
+  }
+  const Tensor values =
+      constant->view({shape[1]}, Layout({Mode{shape[1], element_count(shape.from(2))}}));
+  const bool finite =
+      std::ranges::all_of(values.floats(), [](double v) { return std::isfinite(v); });
+  return finite ? std::optional(values) : std::nullopt;
+}
 
 Result fold_pad(Rewriter& r, const Node& node) {
   if (node.op != "Conv" && node.op != "AveragePool") return std::nullopt;

@@ -19,6 +19,13 @@ Graph merge_attention_inputs(Graph graph) {
   return rewrite(std::move(graph), list);
 }
 
+Graph share_quantizes(Graph graph) {
+  const Rule rule = [share = share_repeats()](Rewriter& r, const Node& node) {
+    return node.op == "Quantize" || node.op == "Dequantize" ? share(r, node) : std::nullopt;
+  };
+  return rewrite(std::move(graph), std::array{rule});
+}
+
 Graph share_repeated_nodes(Graph graph) {
   graph = rewrite(std::move(graph), std::array{share_repeats()});
   return rewrite(std::move(graph), std::array{share_concat_prefixes()});
@@ -37,6 +44,10 @@ std::span<const Pass> canonical_passes() {
       pass("batch_heads", {batch_heads}),
       pass("expand", {pad_to_concat, transposed_to_conv}),
       pass("erase_views", {pointwise_to_linear}),
+      // Two readers that quantize a value alike would keep its producer from doing that for them.
+      {"share_quantizes", share_quantizes},
+      pass("unsign_bytes", {unsign_bytes}),
+      pass("integers", {compute_in_integers}),
       // Last, because a value with a second reader can no longer be absorbed.
       {"share_repeats", share_repeated_nodes},
   };

@@ -31,12 +31,22 @@ Result batch_heads(Rewriter& r, const Node& node);
 Rule merge_projections(const Graph& graph);
 
 // fuse.cc
+/// One value for each index along axis 1, if a constant holds no more than that and all are finite.
+std::optional<Tensor> per_channel(const Tensor* constant);
 /// Zero padding joins the window of a convolution or an average pool.
 Result fold_pad(Rewriter& r, const Node& node);
 /// A scale or shift for each channel, which is what BatchNorm is, joins weights and bias.
 Result fold_affine(Rewriter& r, const Node& node);
 Result fuse_residual(Rewriter& r, const Node& node);
 Result fuse_activation(Rewriter& r, const Node& node);
+
+// bytes.cc
+/// int8 activations become uint8 ones that are 128 more, so that kernels need know only those.
+Result unsign_bytes(Rewriter& r, const Node& node);
+
+// integer.cc
+/// What reads dequantized values reads the bytes instead, and takes in the Quantize that follows.
+Result compute_in_integers(Rewriter& r, const Node& node);
 
 // share.cc
 // These rules remember what they have seen, so each serves one pass.

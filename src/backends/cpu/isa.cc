@@ -2,61 +2,92 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <vector>
 
 #include "base/error.h"
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 namespace edgewise::cpu {
 namespace {
 
-const Microkernels* avx2() {
+/// Calls `enable(name, microkernels, integer microkernels)` for each set that runs here.
+template <typename Enable>
+void detect(const Enable& enable) {
+  enable("portable", kPortableMicrokernels, kPortableIntegers);
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &kAvx2Microkernels;
-#endif
-  return nullptr;
-}
-
-const Microkernels* avx512() {
-#if defined(EDGEWISE_EMULATE_AVX512)
-  if (avx2() != nullptr) return &kAvx512Microkernels;
-#elif defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-    return &kAvx512Microkernels;
-  }
-#endif
-  return nullptr;
-}
-
-const Microkernels* neon() {
-#ifdef __aarch64__
-  return &kNeonMicrokernels;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
+  enable("avx2", kAvx2Microkernels, kAvx2Integers);
+  if (__builtin_cpu_supports("avxvnni")) enable("avx-vnni", kAvx2Microkernels, kAvxVnniIntegers);
+#ifdef EDGEWISE_EMULATE_AVX512
+  const bool has_vnni = true;
 #else
-  return nullptr;
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
+      !__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw")) {
+    return;
+  }
+  const bool has_vnni = __builtin_cpu_supports("avx512vnni");
 #endif
+  enable("avx512", kAvx512Microkernels, kAvx512Integers);
+  if (has_vnni) enable("avx512-vnni", kAvx512Microkernels, kAvx512VnniIntegers);
+#elif defined(__aarch64__)
+  enable("neon", kNeonMicrokernels, kNeonIntegers);
+#ifdef __linux__
+  constexpr uint64_t kDotprodBit = 1 << 20, kI8mmBit = 1 << 13;
+  if ((getauxval(AT_HWCAP) & kDotprodBit) != 0)
+    enable("neon-dotprod", kNeonMicrokernels, kNeonDotprodIntegers);
+  if ((getauxval(AT_HWCAP2) & kI8mmBit) != 0)
+    enable("neon-i8mm", kNeonMicrokernels, kNeonI8mmIntegers);
+#endif
+#endif
+}
+
+std::vector<Isa> list_isas() {
+  constexpr Isa kAvx512{"avx512", 16, 32, 3.5, 1 << 20, nullptr, "avx512", kWidenedPairs};
+  constexpr Isa kAvx2{"avx2", 8, 16, 3.2, 512 << 10, nullptr, "avx2", kWidenedPairs};
+  constexpr Isa kNeon{"neon", 4, 32, 2.5, 512 << 10, nullptr, "neon", kWidenedPairs};
+  constexpr Isa kPortable{"portable", 4, 16, 1.5, 256 << 10, nullptr, "portable", kWidenedPairs};
+  const auto extended = [](Isa isa, std::string_view name, DotForm form) {
+    isa.name = name;
+    isa.dot_form = form;
+    return isa;
+  };
+  std::vector<Isa> isas = {extended(kAvx512, "avx512-vnni", kByteQuads),
+                           kAvx512,
+                           extended(kAvx2, "avx-vnni", kByteQuads),
+                           kAvx2,
+                           extended(kNeon, "neon-i8mm", kByteOctets),
+                           extended(kNeon, "neon-dotprod", kSignedByteQuads),
+                           kNeon,
+                           kPortable};
+  detect(
+      [&](std::string_view name, const Microkernels& micro, const IntegerMicrokernels& integers) {
+        Isa& isa = *std::ranges::find(isas, name, &Isa::name);
+        isa.micro = &micro;
+        isa.integers = &integers;
+      });
+  return isas;
 }
 
 }  // namespace
 
 std::span<const Isa> all_isas() {
-  static const Isa isas[] = {
-      {"avx512", 16, 32, 3.5, 1 << 20, avx512()},
-      {"avx2", 8, 16, 3.2, 512 << 10, avx2()},
-      {"neon", 4, 32, 2.5, 512 << 10, neon()},
-      {"portable", 4, 16, 1.5, 256 << 10, &kPortableMicrokernels},
-  };
+  static const std::vector<Isa> isas = list_isas();
   return isas;
 }
 
 const Isa& find_isa(std::string_view name) {
   const char* forced = name.empty() ? std::getenv("EDGEWISE_CPU") : nullptr;
   if (forced != nullptr) name = forced;
-  const std::span<const Isa> isas = all_isas();
-  const auto isa = std::ranges::find_if(isas, [&](const Isa& each) {
-    return name.empty() ? each.micro != nullptr : each.name == name;
-  });
-  require(isa != isas.end(), "unknown instruction set '{}'{}; use avx512, avx2, neon or portable",
-          name, forced != nullptr ? " in EDGEWISE_CPU" : "");
-  return *isa;
+  std::string names;
+  for (const Isa& isa : all_isas()) {
+    if (name.empty() ? isa.micro != nullptr : isa.name == name) return isa;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", isa.name);
+  }
+  fail("unknown instruction set '{}'{}; use one of {}", name,
+       forced != nullptr ? " in EDGEWISE_CPU" : "", names);
 }
 
 }  // namespace edgewise::cpu

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "backends/cpu/micro/microkernels.h"
+#include "backends/cpu/integer/microkernels.h"
 
 namespace edgewise::cpu {
 
@@ -18,6 +18,11 @@ struct Isa {
   int64_t cache_bytes;
   /// Null if this build or this processor cannot run it.
   const Microkernels* micro;
+  /// The set that this one extends by integer products, or else its own name. Plans without
+  /// integer steps are the same for both, and go by that name.
+  std::string_view base;
+  DotForm dot_form;
+  const IntegerMicrokernels* integers;
 };
 
 /// Best first.

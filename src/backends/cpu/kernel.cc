@@ -2,11 +2,17 @@
 
 namespace edgewise::cpu {
 
+bool has_elements(const Step& step) {
+  const auto filled = [](const Operand& operand) { return operand.type.count() > 0; };
+  return std::ranges::all_of(step.inputs, filled) && std::ranges::all_of(step.outputs, filled);
+}
+
 bool is_plain_float(const Step& step) {
-  const auto plain = [](const Operand& operand) {
-    return operand.type.dtype == DType::kFloat32 && operand.type.count() > 0;
+  const auto is_float32 = [](const Operand& operand) {
+    return operand.type.dtype == DType::kFloat32;
   };
-  return std::ranges::all_of(step.inputs, plain) && std::ranges::all_of(step.outputs, plain);
+  return has_elements(step) && std::ranges::all_of(step.inputs, is_float32) &&
+         std::ranges::all_of(step.outputs, is_float32);
 }
 
 int64_t Workload::tasks(int per_thread) const {

@@ -15,9 +15,10 @@ struct Variant {
   int vectors = 1;
   /// The side of Winograd's output tile.
   int side = 0;
+  int spare_registers = 0;
 
   int64_t tile_width() const { return vectors * isa.lanes; }
-  int64_t tile_height() const { return tile_rows(isa.registers, vectors); }
+  int64_t tile_height() const { return tile_rows(isa.registers - spare_registers, vectors); }
 };
 
 /// One row of the kernel table. The functions are those of Backend, for this kernel alone.
@@ -29,7 +30,9 @@ struct Kernel {
 };
 using Kernels = std::vector<Kernel>;
 
-/// Whether every operand is float32 and has elements, as all but the reference and Copy need.
+/// Whether no operand is empty, as all but the reference need.
+bool has_elements(const Step& step);
+/// And all are float32.
 bool is_plain_float(const Step& step);
 
 /// Makes a kernel of a job class, which provides:
@@ -77,9 +80,8 @@ Kernel make_kernel(std::string name, const Variant& variant) {
 
 /// Adds a kernel for each register tile, named like "linear_6x16".
 template <typename JobClass>
-void add_tiled_kernels(Kernels& kernels, std::string_view name, const Isa& isa, int side = 0) {
-  for (int vectors = 1; vectors <= kMaxTileVectors; ++vectors) {
-    const Variant variant{isa, vectors, side};
+void add_tiled_kernels(Kernels& kernels, std::string_view name, Variant variant) {
+  for (variant.vectors = 1; variant.vectors <= kMaxTileVectors; ++variant.vectors) {
     if (variant.tile_height() < 4) continue;
     kernels.push_back(make_kernel<JobClass>(
         fmt::format("{}_{}x{}", name, variant.tile_height(), variant.tile_width()), variant));
@@ -88,6 +90,8 @@ void add_tiled_kernels(Kernels& kernels, std::string_view name, const Isa& isa, 
 
 // Each file in kernels/ ends in one of these.
 void add_attention(Kernels& kernels, const Isa& isa);
+void add_byte_elementwise(Kernels& kernels, const Isa& isa);
+void add_byte_windows(Kernels& kernels, const Isa& isa);
 void add_conv(Kernels& kernels, const Isa& isa);
 void add_copy(Kernels& kernels, const Isa& isa);
 void add_elementwise(Kernels& kernels, const Isa& isa);

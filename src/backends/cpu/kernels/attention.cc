@@ -150,7 +150,7 @@ class AttentionJob final : public Job {
 }  // namespace
 
 void add_attention(Kernels& kernels, const Isa& isa) {
-  add_tiled_kernels<AttentionJob>(kernels, "attention", isa);
+  add_tiled_kernels<AttentionJob>(kernels, "attention", {isa});
 }
 
 }  // namespace edgewise::cpu

@@ -1,50 +1,67 @@
 // Linear, which includes every 1x1 convolution.
-#include "backends/cpu/parts/weighted.h"
+#include "backends/cpu/parts/float_product.h"
+#include "backends/cpu/parts/integer_product.h"
 
 namespace edgewise::cpu {
 namespace {
 
 using namespace weighted;
 
+template <typename Product>
 class LinearJob final : public Job {
+  using Element = typename Product::Element;
+
  public:
   struct Problem {
     Rows input;
-    Results results;
+    typename Product::Results results;
   };
 
-  static bool computes(const Step& step) { return is_weighted(step, "Linear"); }
+  static bool computes(const Step& step) { return Product::computes(step, true); }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
-    const Step& step = request.step;
-    return {weighted_candidate(step, packed_in_panels(variant, step.inputs[kWeights]))};
+    return {Product::propose(variant, request.step)};
   }
 
   static std::optional<Problem> read(const Variant& variant, const Step& step) {
     const std::optional<Rows> input = Rows::of(step.inputs[kInput]);
-    const std::optional<Results> results = Results::of(variant, step);
+    const auto results = Product::read(variant, step);
     if (!input || !results) return std::nullopt;
     return Problem{*input, *results};
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
-    return WeightedProduct::cycles(variant, step);
+    return Product::cycles(variant, step);
   }
 
   LinearJob(const Variant& variant, const Step& step, const Problem& problem,
             const Workload& workload)
       : input_(problem.input),
-        product_(variant, step, problem.results, {{0, step.inputs[kInput].shape()[1]}}),
+        product_(variant, step, problem.results, {0}),
         tile_height_(variant.tile_height()),
+        staged_pitch_(product_.reads_in_place() ? 0 : Product::pixel_pitch(variant, step)),
         grid_(share_out(workload)) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
 
+  int64_t scratch_bytes() const override {
+    const int64_t rows = std::min(product_.block_rows(), grid_.rows.largest());
+    return product_.scratch_bytes() + rows * staged_pitch_ * int64_t{sizeof(Element)};
+  }
+
   void run(const Call& call, int64_t task) const override {
     const Range panels = grid_.columns_of(task);
+    const Image adjacent{.channels = product_.group_inputs(),
+                         .channel_stride = 1,
+                         .pixel_stride = product_.group_inputs()};
+    auto* staged = reinterpret_cast<Element*>(call.scratch + product_.scratch_bytes());
     for_each_block(grid_.rows_of(task), product_.block_rows(), tile_height_, [&](Range rows) {
-      RowTable<const float> inputs;
-      input_.point(call.operand<const float>(kInput), rows, inputs.data());
+      RowTable<const Element> inputs;
+      input_.point(call.operand<const Element>(kInput), rows, inputs.data());
+      for (int64_t i = 0; i < rows.count && staged_pitch_ > 0; ++i) {
+        product_.stage(staged + i * staged_pitch_, inputs[i], 1, adjacent);
+        inputs[i] = staged + i * staged_pitch_;
+      }
       product_.run(call, inputs.data(), rows, panels);
     });
   }
@@ -63,15 +80,18 @@ class LinearJob final : public Job {
   }
 
   Rows input_;
-  WeightedProduct product_;
+  Product product_;
   int64_t tile_height_;
+  int64_t staged_pitch_;  ///< 0 if rows are read in place.
   Grid grid_;
 };
 
 }  // namespace
 
 void add_linear(Kernels& kernels, const Isa& isa) {
-  add_tiled_kernels<LinearJob>(kernels, "linear", isa);
+  add_tiled_kernels<LinearJob<FloatProduct>>(kernels, "linear", {isa});
+  add_tiled_kernels<LinearJob<IntegerProduct>>(
+      kernels, "int8_linear", {.isa = isa, .spare_registers = kSpareIntegerRegisters});
 }
 
 }  // namespace edgewise::cpu

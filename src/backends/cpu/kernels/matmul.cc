@@ -77,7 +77,7 @@ class MatMulJob final : public Job {
 }  // namespace
 
 void add_matmul(Kernels& kernels, const Isa& isa) {
-  add_tiled_kernels<MatMulJob>(kernels, "matmul", isa);
+  add_tiled_kernels<MatMulJob>(kernels, "matmul", {isa});
 }
 
 }  // namespace edgewise::cpu

@@ -1,6 +1,7 @@
 // Sums, means and extremes of rows, whether their elements or the rows themselves are adjacent.
 #include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/operands.h"
+#include "backends/cpu/parts/reduction.h"
+#include "backends/cpu/parts/split.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -14,38 +15,16 @@ std::optional<Fold> fold_of(std::string_view op) {
 
 class ReduceJob final : public Job {
  public:
-  /// Operand 0 of the loops is the output.
-  struct Problem {
-    LoopNest outer;
-    Loop results;
-    Mode elements;
-  };
+  using Problem = Reduction;
 
   static bool computes(const Step& step) { return fold_of(step.op) && is_plain_float(step); }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
-    std::vector<Candidate> candidates;
-    for (const Layout& offer : request.offers[0]) {
-      const std::optional<Layout::Rows> rows = offer.rows(request.step.inputs[0].shape()[1]);
-      if (!rows) continue;
-      Step& step = candidates.emplace_back(Candidate{request.step}).step;
-      step.inputs[0].layout = offer;
-      step.outputs[0].layout = rows->starts.compacted();
-    }
-    return candidates;
+    return Reduction::propose(request);
   }
 
   static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
-    const Operand& input = step.inputs[0];
-    const std::optional<Layout::Rows> rows = input.layout.rows(input.shape()[1]);
-    if (input.packed_shape || !rows || rows->within.modes().size() > 1) return std::nullopt;
-    const Mode elements = rows->within.modes().empty() ? Mode{1, 1} : rows->within.modes()[0];
-    std::optional<LoopNest> outer = LoopNest::over(std::array{step.output().layout, rows->starts});
-    if (!outer) return std::nullopt;
-    const bool adjacent = !outer->loops.empty() && outer->loops.back().strides[0] == 1;
-    const Loop results = adjacent ? outer->take_innermost() : Loop{1, {1, 1}};
-    if (elements.stride != 1 && results.strides[1] != 1) return std::nullopt;
-    return Problem{*outer, results, elements};
+    return Reduction::of(step);
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {

@@ -223,7 +223,8 @@ class WinogradJob final : public Job {
 
 void add_winograd(Kernels& kernels, const Isa& isa) {
   for (int side = 2; side <= kMaxSide; side += 2) {
-    add_tiled_kernels<WinogradJob>(kernels, fmt::format("winograd_f{}", side), isa, side);
+    add_tiled_kernels<WinogradJob>(kernels, fmt::format("winograd_f{}", side),
+                                   {.isa = isa, .side = side});
   }
 }
 

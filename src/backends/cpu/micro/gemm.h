@@ -94,17 +94,13 @@ template <typename V, int Rows, int Vectors>
   return ahead;
 }
 
-/// Tiles differ in height by at most one, so that none is too short to keep the processor busy.
 template <typename V, int Vectors>
 void gemm(const GemmArgs& args) {
   constexpr int kRows = tile_rows(V::kRegisters, Vectors);
-  const auto rows = static_cast<uint32_t>(args.rows);
-  const uint32_t tiles = (rows + kRows - 1) / kRows;
-  const auto height = static_cast<int>(rows / tiles);
-  const int64_t taller = rows % tiles * (height + 1);
   const auto* ahead = static_cast<const char*>(args.prefetch);
-  if (taller > 0) ahead = gemm_tiles<V, kRows, Vectors>(args, height + 1, 0, taller, ahead);
-  gemm_tiles<V, kRows, Vectors>(args, height, taller, rows, ahead);
+  for_even_tiles<V, kRows>(args.rows, [&](int height, int64_t first, int64_t end) {
+    ahead = gemm_tiles<V, kRows, Vectors>(args, height, first, end, ahead);
+  });
 }
 
 template <typename V>

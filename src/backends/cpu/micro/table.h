@@ -9,13 +9,6 @@
 
 namespace edgewise::cpu::micro {
 
-/// Calls `body.operator()<I>()` for I from 0 to Count - 1.
-template <auto Count, typename Body>
-constexpr void for_each_index(const Body& body) {
-  [&]<int... I>(std::integer_sequence<int, I...>) { (body.template operator()<I>(), ...); }
-  (std::make_integer_sequence<int, static_cast<int>(Count)>{});
-}
-
 /// Instantiates every microkernel for the vector layer `V`.
 template <typename V>
 constexpr Microkernels make_table() {

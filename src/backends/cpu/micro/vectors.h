@@ -18,6 +18,13 @@ using Int = typename V::Int;
 
 inline constexpr float kInfinity = __builtin_inff();
 
+/// Calls `body.operator()<I>()` for I from 0 to Count - 1.
+template <auto Count, typename Body>
+constexpr void for_each_index(const Body& body) {
+  [&]<int... I>(std::integer_sequence<int, I...>) { (body.template operator()<I>(), ...); }
+  (std::make_integer_sequence<int, static_cast<int>(Count)>{});
+}
+
 /// Access to a whole vector.
 template <typename V>
 struct AllLanes {
@@ -47,6 +54,17 @@ EDGEWISE_INLINE void for_each_vector(int64_t count, const Body& body) {
   int64_t i = 0;
   for (; i + V::kLanes <= count; i += V::kLanes) body(i, AllLanes<V>{});
   if (i < count) body(i, SomeLanes<V>{static_cast<int>(count - i)});
+}
+
+/// Calls `body(height, first row, end)` for tiles of at most `Rows` rows. They differ in height by
+/// at most one, so that none is too short to keep the processor busy.
+template <typename V, int Rows, typename Body>
+EDGEWISE_INLINE void for_even_tiles(uint32_t rows, const Body& body) {
+  const uint32_t tiles = (rows + Rows - 1) / Rows;
+  const auto height = static_cast<int>(rows / tiles);
+  const int64_t taller = rows % tiles * (height + 1);
+  if (taller > 0) body(height + 1, 0, taller);
+  body(height, taller, rows);
 }
 
 template <typename V>

@@ -29,8 +29,9 @@ class Epilogue {
               int64_t columns) const {
     if (has_pass()) apply(micro, rows, rows, count, offset, columns);
   }
-  /// Does all of it. Requires an activation.
-  void apply(const Microkernels& micro, const float* const* x, float* const* y, int64_t count,
+  /// Does all of it, with the float or the integer microkernels. Requires an activation.
+  template <typename Table>
+  void apply(const Table& micro, const float* const* x, float* const* y, int64_t count,
              int64_t offset, int64_t columns) const {
     micro.unary[static_cast<int>(*unary_)]({count, x, y, offset, columns, alpha_, beta_});
   }

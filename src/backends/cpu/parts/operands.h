@@ -24,16 +24,22 @@ struct Rows {
   /// The rows that operand `i` of `outer` visits.
   static Rows of_loops(const LoopNest& outer, size_t i);
 
-  /// Fills `table` with the addresses of some rows.
+  /// Fills `table` with the addresses of some rows, whose elements have `size` bytes.
   template <typename T>
-  void point(T* base, const Range& range, T** table) const {
+  void point_at(std::byte* base, int64_t size, const Range& range, T** table) const {
     const Mode inner = starts.modes().empty() ? Mode{} : starts.modes().back();
     for (int64_t row = range.first; row < range.end();) {
       const int64_t run = std::min(range.end() - row, inner.extent - row % inner.extent);
-      T* first = base + starts.at(row);
-      for (int64_t i = 0; i < run; ++i) *table++ = first + i * inner.stride;
+      std::byte* first = base + starts.at(row) * size;
+      for (int64_t i = 0; i < run; ++i)
+        *table++ = reinterpret_cast<T*>(first + i * inner.stride * size);
       row += run;
     }
+  }
+  template <typename T>
+  void point(T* base, const Range& range, T** table) const {
+    point_at(reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(base)), sizeof(T),
+             range, table);
   }
 
   Layout starts;
@@ -76,7 +82,10 @@ inline bool is_contiguous(const Operand& operand) {
 /// The first element of contiguous input `i`.
 struct Vector {
   static std::optional<Vector> of(const Step& step, size_t i);
-  const float* in(const Call& call) const { return call.operand(index) + offset; }
+  template <typename T = float>
+  const T* in(const Call& call) const {
+    return call.operand<T>(index) + offset;
+  }
 
   size_t index;
   int64_t offset;

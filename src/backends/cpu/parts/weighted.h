@@ -1,4 +1,4 @@
-// What the kernels for Linear and Conv have in common.
+// What the kernels for Linear and Conv, in float and in integers, have in common.
 #pragma once
 
 #include "backends/cpu/parts/panels.h"
@@ -9,8 +9,13 @@ namespace edgewise::cpu {
 /// Whether `step` is a float `op` with constant weights and an activation that has a microkernel.
 bool is_weighted(const Step& step, std::string_view op);
 
-/// The step on channels-last operands and the given packed weights.
-Candidate weighted_candidate(const Step& step, const Operand& weights);
+/// The step on channels-last operands and the given packed weights. `residual` is that input's
+/// index.
+Candidate weighted_candidate(const Step& step, const Operand& weights,
+                             size_t residual = weighted::kResidual);
+
+/// For a product whose microkernel takes `depth` steps, and that spends `finishing` on its results.
+double weighted_cycles(const Variant& variant, const Step& step, int64_t depth, double finishing);
 
 /// A window as its slides along the height and the width of an Image.
 struct Slides {
@@ -23,40 +28,37 @@ struct Slides {
   Slide x;
 };
 
-/// Where the sums of a Linear or Conv go, and what is added to them.
-struct Results {
-  /// Empty unless the weights are packed in the variant's panels and the rest is channels-last.
-  static std::optional<Results> of(const Variant& variant, const Step& step);
-
-  Rows output;
-  std::optional<Rows> residual;
-  Vector bias;
-};
-
-/// The product of rows of inputs and the weights of a step, with its bias, residual and activation.
-class WeightedProduct {
+/// How the weights of a step fall into groups and panels.
+class ProductShape {
  public:
-  WeightedProduct(const Variant& variant, const Step& step, const Results& results,
-                  const std::vector<Segment>& segments);
+  ProductShape(const Variant& variant, const Step& step);
 
-  static double cycles(const Variant& variant, const Step& step);
-
+  int64_t groups() const { return groups_; }
+  int64_t group_inputs() const { return group_inputs_; }
   /// Of all groups.
-  int64_t panels() const { return groups_ * product_.panels(); }
+  int64_t panels() const { return groups_ * group_panels_; }
   /// How many rows to multiply at once: few, unless the weights come from beyond the cache.
   int64_t block_rows() const { return block_rows_; }
   /// Whether threads should share out the weights, because those are larger than the inputs.
   bool splits_columns() const { return splits_columns_; }
 
-  void run(const Call& call, const float* const* inputs, const Range& rows,
-           const Range& panels) const;
+  struct Panel {
+    int64_t group;
+    int64_t index;  ///< Within the group.
+    Range channels;
+  };
+  Panel panel_at(int64_t i) const {
+    const int64_t group = i / group_panels_, index = i % group_panels_, first = index * width_;
+    return {
+        group, index, {group * group_outputs_ + first, std::min(width_, group_outputs_ - first)}};
+  }
 
  private:
-  Results results_;
+  int64_t width_;
   int64_t groups_;
   int64_t group_outputs_;
   int64_t group_inputs_;
-  PanelProduct product_;
+  int64_t group_panels_;
   int64_t block_rows_;
   bool splits_columns_;
 };

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 namespace edgewise::cpu::avx2 {
+namespace {  // Each file that includes this has its own compiler flags.
 
 /// See portable.h for what each member means.
 struct Simd {
@@ -45,4 +46,5 @@ struct Simd {
   }
 };
 
+}  // namespace
 }  // namespace edgewise::cpu::avx2

@@ -10,6 +10,7 @@
 #endif
 
 namespace edgewise::cpu::avx512 {
+namespace {  // Each file that includes this has its own compiler flags.
 
 /// See portable.h for what each member means.
 struct Simd {
@@ -41,8 +42,9 @@ struct Simd {
   static void store(float* p, Float x, int count) { _mm512_mask_storeu_ps(p, first(count), x); }
 #endif
 
- private:
+ protected:
   static uint16_t first(int count) { return (1U << count) - 1; }
 };
 
+}  // namespace
 }  // namespace edgewise::cpu::avx512

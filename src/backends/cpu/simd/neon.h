@@ -5,6 +5,7 @@
 #include <cstdint>
 
 namespace edgewise::cpu::neon {
+namespace {  // Each file that includes this has its own compiler flags.
 
 /// See portable.h for what each member means.
 struct Simd {
@@ -32,4 +33,5 @@ struct Simd {
   }
 };
 
+}  // namespace
 }  // namespace edgewise::cpu::neon

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "backends/cpu/integer/microkernels.h"
+#include "backends/cpu/micro/vectors.h"
+
+namespace edgewise::cpu::micro {
+
+/// A vector of `Bytes` bytes.
+template <typename T, int Bytes>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using)
+};
+
+/// The integer vector layer, in plain C++ over the float layer `V`. An instruction set derives from
+/// it as `Self` and hides what it can do better.
+template <typename V, typename Self>
+struct PlainIntegers : V {
+  using typename V::Float;
+  using typename V::Int;
+
+  static constexpr DotForm kForm = kWidenedPairs;
+
+  /// Rounds twice, as every processor can.
+  static Float fma(Float a, Float b, Float c) { return a * b + c; }
+
+  /// Gives `low` for NaN.
+  static Float at_least(Float x, Float low) { return x > low ? x : low; }
+
+  /// The first `count` elements, 1 to kLanes, each in a lane.
+  template <typename T>
+  static Int widen(const T* p, int count) {
+    Int x{};
+    for (int i = 0; i < count; ++i) x[i] = p[i];  // NOLINT(bugprone-signed-char-misuse)
+    return x;
+  }
+  /// Stores the low bits of each lane.
+  template <typename T>
+  static void narrow(T* p, Int x, int count) {
+    for (int i = 0; i < count; ++i) p[i] = static_cast<T>(x[i]);
+  }
+
+  /// sums + x * w, where x came from uint8 and w from int8.
+  static Int multiply_add(Int sums, Int x, Int w) { return Self::add(sums, x * w); }
+
+  /// One group of weights for each lane.
+  static Int load_weights(const int8_t* p) {
+    Int w{};
+    for (int i = 0; i < V::kLanes; ++i) w[i] = (p[2 * i] & 0xffff) | p[2 * i + 1] * 0x10000;
+    return w;
+  }
+  /// Adds the products of the group in each lane of `x` and that of `w`.
+  static Int dot(Int sums, Int x, Int w) {
+    return Self::add(sums,
+                     (x & 0xffff) * (((w & 0xffff) ^ 0x8000) - 0x8000) + (x >> 16) * (w >> 16));
+  }
+
+  static void lookup(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; ++i) y[i] = table[x[i]];
+  }
+
+  /// Wraps.
+  static Int add(Int a, Int b) {
+    using Unsigned = typename VectorOf<uint32_t, sizeof(Int)>::Type;
+    return reinterpret_cast<Int>(reinterpret_cast<Unsigned>(a) + reinterpret_cast<Unsigned>(b));
+  }
+};
+
+template <typename V, typename Lanes>
+EDGEWISE_INLINE Int<V> load_ints(const int32_t* p, Lanes lanes) {
+  return reinterpret_cast<Int<V>>(lanes.load(reinterpret_cast<const float*>(p)));
+}
+
+template <typename V>
+EDGEWISE_INLINE void store_ints(int32_t* p, Int<V> x) {
+  __builtin_memcpy(p, &x, sizeof(x));
+}
+
+template <typename V>
+EDGEWISE_INLINE Float<V> to_floats(Int<V> x) {
+  return __builtin_convertvector(x, Float<V>);
+}
+
+}  // namespace edgewise::cpu::micro

@@ -1,0 +1,151 @@
+// The inner loops on 8-bit integers. The rules of micro/microkernels.h hold here too, and results
+// must be the same to the bit in every instruction set: see ops/quantized.h.
+#pragma once
+
+#include "backends/cpu/micro/microkernels.h"
+
+namespace edgewise::cpu {
+
+/// How an instruction set wants the operands of a product.
+struct DotForm {
+  /// How many elements along the depth one instruction multiplies and sums for each result.
+  int group;
+  /// 2 if inputs are widened first. That is the exact way where bytes would be summed in 16 bits.
+  int input_bytes;
+  /// What inputs are XORed with first, where only signed bytes can be multiplied.
+  uint8_t flip;
+};
+
+inline constexpr DotForm kWidenedPairs = {2, 2, 0};
+inline constexpr DotForm kByteQuads = {4, 1, 0};
+inline constexpr DotForm kSignedByteQuads = {4, 1, 0x80};
+inline constexpr DotForm kByteOctets = {8, 1, 0};
+
+/// Integer tiles leave one register for a product that is yet to be added.
+inline constexpr int kSpareIntegerRegisters = 1;
+
+/// sums = offsets + A * B, for one panel. A segment's offset is in bytes and its depth in groups.
+struct DotArgs {
+  int64_t rows;
+  const uint8_t* const* a;
+  int64_t a_offset;
+  const Segment* segments;
+  int64_t segment_count;
+  const int8_t* b;  ///< [group along the depth][column][element of the group]
+  int64_t b_stride;
+  const int32_t* offsets;
+  int64_t columns;
+  int32_t* sums;  ///< Whole vectors are written.
+  int64_t sums_stride;
+  const void* prefetch;
+  int64_t prefetch_step;
+};
+
+/// One output row of a depthwise convolution; see SlideArgs.
+struct ByteSlideArgs {
+  const uint8_t* input;
+  int64_t input_offset;
+  int64_t column_stride;
+  const TapRun* runs;
+  int64_t run_count;
+  /// The runs outside this range lie in the padding.
+  int64_t first_inside;
+  int64_t end_inside;
+  int32_t padding;
+  const int8_t* weights;
+  int64_t taps;
+  const int32_t* offsets;
+  int32_t* sums;  ///< Whole vectors, and whole groups of pixels, are written.
+  int64_t sums_stride;
+  int64_t pixels;
+  int64_t channels;
+};
+
+/// Rows of float32, or of integers with their scale and zero point.
+struct ScaledRows {
+  const void* const* rows;
+  int64_t offset;
+  bool is_float;
+  bool repeats;
+  float scale;
+  int32_t zero_point;
+};
+
+enum class Addend : uint8_t { kNone, kBytes, kFloats, kCount };
+/// Bytes come with a multiplier for each column, or have it folded into the other factors.
+enum class Result : uint8_t { kFloats, kBytes, kMultipliedBytes, kCount };
+
+/// y = clamp(sums * scales + biases + addend), and then as its Result says.
+struct RescaleArgs {
+  int64_t rows;
+  int64_t columns;
+  const int32_t* sums;
+  int64_t sums_stride;
+  const float* scales;
+  const float* biases;
+  const float* multipliers;
+  ScaledRows addend;
+  Clamp clamp;
+  void* const* y;
+  int64_t y_offset;
+  int32_t zero_point;
+};
+
+/// y = clamp(a + b) or clamp(a * b), as floats or, times `multiplier`, as bytes.
+struct ScaledBinaryArgs {
+  int64_t rows;
+  int64_t columns;
+  ScaledRows a;
+  ScaledRows b;
+  Clamp clamp;
+  void* const* y;
+  bool gives_floats;
+  float multiplier;
+  int32_t zero_point;
+};
+
+/// For Quantize and Dequantize.
+struct ConvertArgs {
+  int64_t rows;
+  int64_t columns;
+  const void* const* x;
+  void* const* y;
+  float scale;
+  int32_t zero_point;
+};
+enum class Stored : uint8_t { kUint8, kUint16, kInt16, kCount };
+
+struct IntegerMicrokernels {
+  Microkernel<DotArgs> dot[kMaxTileVectors];  ///< By vectors in a row of sums, less one.
+  Microkernel<ByteSlideArgs> slide[kSlideShapeCount];
+  Microkernel<RescaleArgs> rescale[static_cast<int>(Addend::kCount)]
+                                  [static_cast<int>(Result::kCount)];
+  /// Takes `sums` for floats that only lack their multipliers and their rounding.
+  Microkernel<RescaleArgs> round_floats;
+  /// As the float ones, but the same to the bit everywhere.
+  Microkernel<UnaryArgs> unary[static_cast<int>(Unary::kCount)];
+  Microkernel<ScaledBinaryArgs> add;
+  Microkernel<ScaledBinaryArgs> multiply;
+  Microkernel<ConvertArgs> quantize[static_cast<int>(Stored::kCount)];
+  Microkernel<ConvertArgs> dequantize[static_cast<int>(Stored::kCount)];
+  /// Copies inputs into the DotForm.
+  void (*stage)(uint8_t* to, const uint8_t* from, int64_t count);
+  void (*lookup)(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table);
+  /// y[i] = the largest of rows[j][i].
+  void (*max_of_rows)(uint8_t* y, const uint8_t* const* rows, int64_t count, int64_t columns);
+  /// sums[i] = the sum of x[j * stride + i]. Whole vectors are written.
+  void (*sum_of_rows)(int32_t* sums, const uint8_t* x, int64_t stride, int64_t count,
+                      int64_t columns);
+};
+
+// Each is defined only where the compiler can target it.
+extern const IntegerMicrokernels kAvx512VnniIntegers;
+extern const IntegerMicrokernels kAvx512Integers;
+extern const IntegerMicrokernels kAvxVnniIntegers;
+extern const IntegerMicrokernels kAvx2Integers;
+extern const IntegerMicrokernels kNeonI8mmIntegers;
+extern const IntegerMicrokernels kNeonDotprodIntegers;
+extern const IntegerMicrokernels kNeonIntegers;
+extern const IntegerMicrokernels kPortableIntegers;
+
+}  // namespace edgewise::cpu

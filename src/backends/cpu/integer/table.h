@@ -1,0 +1,34 @@
+#pragma once
+
+#include "backends/cpu/integer/dot.h"
+#include "backends/cpu/integer/scaling.h"
+#include "backends/cpu/integer/windows.h"
+#include "backends/cpu/micro/elementwise.h"
+
+namespace edgewise::cpu::micro {
+
+/// Instantiates every integer microkernel for the layer `V`.
+template <typename V>
+constexpr IntegerMicrokernels make_integer_table() {
+  IntegerMicrokernels t{
+      .round_floats = round_floats<V>,
+      .add = scaled_binary<V, false>,
+      .multiply = scaled_binary<V, true>,
+      .quantize = {quantize<V, uint8_t>, quantize<V, uint16_t>, quantize<V, int16_t>},
+      .dequantize = {dequantize<V, uint8_t>, dequantize<V, uint16_t>, dequantize<V, int16_t>},
+      .stage = stage<V>,
+      .lookup = V::lookup,
+      .max_of_rows = max_of_rows<V>,
+      .sum_of_rows = sum_of_rows<V>};
+  for_each_index<kMaxTileVectors>([&]<int I>() { t.dot[I] = dot<V, I + 1>; });
+  for_each_index<kSlideShapeCount>(
+      [&]<int I>() { t.slide[I] = byte_slide<V, kSlideShapes[I].taps, kSlideShapes[I].stride>; });
+  for_each_index<Addend::kCount>([&]<int A>() {
+    for_each_index<Result::kCount>(
+        [&]<int R>() { t.rescale[A][R] = rescale<V, Addend{A}, Result{R}>; });
+  });
+  for_each_index<Unary::kCount>([&]<int I>() { t.unary[I] = unary<V, Unary{I}>; });
+  return t;
+}
+
+}  // namespace edgewise::cpu::micro

@@ -1,0 +1,77 @@
+// Depthwise convolution and pooling on bytes.
+#pragma once
+
+#include "backends/cpu/integer/layer.h"
+
+namespace edgewise::cpu::micro {
+
+template <typename V, int Taps, int Stride>
+void byte_slide(const ByteSlideArgs& arguments) {
+  const ByteSlideArgs args = arguments;
+  const Int<V> padding = Int<V>{} + args.padding;
+  for (int64_t first = 0, group = 0; first < args.pixels; first += kSlidePixels, ++group) {
+    const int64_t origin = args.input_offset + first * Stride * args.column_stride;
+    for_each_vector<V>(args.channels, [&](int64_t c, auto lanes) {
+      Int<V> sums[kSlidePixels];
+      const Int<V> start = load_ints<V>(args.offsets + c, lanes);
+      EDGEWISE_UNROLL for (Int<V>& sum : sums) sum = start;
+      for (int64_t i = 0; i < args.run_count; ++i) {
+        const TapRun& run = args.runs[i];
+        const uint32_t mask = i >= args.first_inside && i < args.end_inside ? run.masks[group] : 0;
+        const int8_t* weights = args.weights + c * args.taps + run.weights * V::kLanes;
+        Int<V> w[Taps];
+        EDGEWISE_UNROLL for (int t = 0; t < Taps; ++t) w[t] =
+            V::widen(weights + t * V::kLanes, V::kLanes);
+        const uint8_t* column = args.input + (origin + run.input + c);
+        EDGEWISE_UNROLL for (int j = 0; j < (kSlidePixels - 1) * Stride + Taps; ++j) {
+          Int<V> x = padding;
+          if ((mask >> j & 1U) != 0) [[likely]]
+            x = V::widen(column, lanes.count);
+          column += args.column_stride;
+          EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p) {
+            const int t = j - p * Stride;
+            if (t >= 0 && t < Taps) sums[p] = V::multiply_add(sums[p], x, w[t]);
+          }
+        }
+      }
+      EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p) {
+        store_ints<V>(args.sums + (first + p) * args.sums_stride + c, sums[p]);
+      }
+    });
+  }
+}
+
+/// The last vector overlaps the one before. Rows that are shorter than one take narrower vectors.
+template <typename V, int Width = sizeof(Int<V>)>
+void max_of_rows(uint8_t* y, const uint8_t* const* rows, int64_t count, int64_t columns) {
+  if constexpr (Width > 1) {
+    if (columns < Width) return max_of_rows<V, Width / 2>(y, rows, count, columns);
+  }
+  using Bytes = typename VectorOf<uint8_t, Width>::Type;
+  for (int64_t next = 0; next < columns; next += Width) {
+    const int64_t i = next + Width <= columns ? next : columns - Width;
+    Bytes largest{};
+    for (int64_t row = 0; row < count; ++row) {
+      Bytes x;
+      __builtin_memcpy(&x, rows[row] + i, Width);
+      largest = x > largest ? x : largest;
+    }
+    __builtin_memcpy(y + i, &largest, Width);
+  }
+}
+
+template <typename V>
+void sum_of_rows(int32_t* sums, const uint8_t* x, int64_t stride, int64_t count, int64_t columns) {
+  constexpr int64_t kBlock = 64;  // Rows that stay in cache from one vector to the next.
+  for (int64_t first = 0; first < count; first += kBlock) {
+    const int64_t end = first + kBlock < count ? first + kBlock : count;
+    for_each_vector<V>(columns, [&](int64_t i, auto lanes) {
+      Int<V> total = first == 0 ? Int<V>{} : load_ints<V>(sums + i, AllLanes<V>{});
+      for (int64_t row = first; row < end; ++row)
+        total += V::widen(x + row * stride + i, lanes.count);
+      store_ints<V>(sums + i, total);
+    });
+  }
+}
+
+}  // namespace edgewise::cpu::micro

@@ -1,0 +1,263 @@
+// Depthwise convolution, pooling and means on bytes.
+#include <numeric>
+
+#include "backends/cpu/parts/cost.h"
+#include "backends/cpu/parts/reduction.h"
+#include "backends/cpu/parts/rescaler.h"
+#include "backends/cpu/parts/sliding.h"
+
+namespace edgewise::cpu {
+namespace {
+
+using namespace qweighted;
+
+class DepthwiseJob final : public Job {
+ public:
+  struct Problem {
+    Image input;
+    Rescaler::Results results;
+  };
+
+  static bool computes(const Step& step) {
+    return is_integer_weighted(step, "QConv") && Sliding::is_depthwise(step) &&
+           Sliding::suits(step);
+  }
+
+  static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
+    return {weighted_candidate(request.step, Sliding::packed_weights(variant.isa, request.step),
+                               kResidual)};
+  }
+
+  static std::optional<Problem> read(const Variant& variant, const Step& step) {
+    const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
+    const std::optional<Rescaler::Results> results = Rescaler::Results::of(step);
+    if (!input || !results ||
+        !same_packing(step.inputs[kWeights], Sliding::packed_weights(variant.isa, step))) {
+      return std::nullopt;
+    }
+    return Problem{*input, *results};
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
+    return Sliding::cycles(variant.isa, step, Fold::kWeighted, 0) +
+           Rescaler::cycles(variant.isa, step);
+  }
+
+  DepthwiseJob(const Variant& variant, const Step& step, const Problem& problem,
+               const Workload& workload)
+      : isa_(variant.isa),
+        sliding_(step, problem.input, Fold::kWeighted),
+        rescaler_(isa_, step, problem.results),
+        padding_(static_cast<uint8_t>(step.attributes.integer("padding", 0))),
+        height_(step.output().shape()[2]),
+        width_(element_count(step.output().shape().from(3))),
+        block_channels_(
+            std::max<int64_t>(kBlockSums / round_up(width_, kSlidePixels) / isa_.lanes, 1) *
+            isa_.lanes),
+        grid_(Grid::by_rows(problem.input.batch * height_, problem.input.channels, workload.tasks(),
+                            isa_.lanes)) {}
+
+  int64_t tasks() const override { return grid_.tasks(); }
+  int64_t scratch_bytes() const override {
+    return round_up(width_, kSlidePixels) * block_channels_ * int64_t{sizeof(int32_t)};
+  }
+
+  void run(const Call& call, int64_t task) const override {
+    const Range lines = grid_.rows_of(task);
+    for (int64_t line = lines.first; line < lines.end(); ++line) {
+      for_each_block(grid_.columns_of(task), block_channels_, isa_.lanes,
+                     [&](const Range& channels) { run_line(call, line, channels); });
+    }
+  }
+
+ private:
+  /// This many sums stay in the first-level cache.
+  static constexpr int64_t kBlockSums = 4096;
+
+  void run_line(const Call& call, int64_t line, const Range& channels) const {
+    const Sliding::Row row = sliding_.row(line / height_, line % height_);
+    auto* sums = reinterpret_cast<int32_t*>(call.scratch);
+    const int64_t stride = round_up(channels.count, isa_.lanes);
+    isa_.integers->slide[sliding_.shape()]({
+        .input = call.operand<uint8_t>(kInput),
+        .input_offset = row.input_offset + channels.first,
+        .column_stride = sliding_.column_stride(),
+        .runs = sliding_.runs().data(),
+        .run_count = std::ssize(sliding_.runs()),
+        .first_inside = row.runs_inside.first,
+        .end_inside = row.runs_inside.end(),
+        .padding = padding_,
+        .weights = call.operand<int8_t>(kWeights) + channels.first * sliding_.taps(),
+        .taps = sliding_.taps(),
+        .offsets = rescaler_.offsets(call) + channels.first,
+        .sums = sums,
+        .sums_stride = stride,
+        .pixels = width_,
+        .channels = channels.count,
+    });
+    for_each_block({0, width_}, kMaxRows, 1, [&](const Range& part) {
+      Rescaler::Pixels pixels;
+      rescaler_.find(call, {line * width_ + part.first, part.count}, pixels);
+      rescaler_.finish(call, pixels, {0, part.count}, channels, sums + part.first * stride, stride);
+    });
+  }
+
+  const Isa& isa_;
+  Sliding sliding_;
+  Rescaler rescaler_;
+  uint8_t padding_;
+  int64_t height_;
+  int64_t width_;
+  int64_t block_channels_;
+  Grid grid_;
+};
+
+class MaxPoolJob final : public Job {
+ public:
+  struct Problem {
+    Image input;
+    Image output;
+  };
+
+  static bool computes(const Step& step) {
+    if (step.op != "MaxPool" || step.output().type.dtype != DType::kUint8 || !has_elements(step) ||
+        !Sliding::suits(step)) {
+      return false;
+    }
+    const Slides slides = Sliding::slides_of(step);
+    return slides.y.size * slides.x.size <= kMaxRows;
+  }
+
+  static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
+    return {{with_channels_last(request.step)}};
+  }
+
+  static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
+    const std::optional<Image> input = Image::channels_last(step.inputs[0]),
+                               output = Image::channels_last(step.output());
+    if (!input || !output) return std::nullopt;
+    return Problem{*input, *output};
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
+    return Sliding::cycles(variant.isa, step, Fold::kMax, 0) / 2;
+  }
+
+  MaxPoolJob(const Variant& variant, const Step& step, const Problem& problem,
+             const Workload& workload)
+      : micro_(*variant.isa.integers),
+        p_(problem),
+        slides_(Sliding::slides_of(step)),
+        lines_(p_.output.batch * p_.output.height, workload.tasks()) {}
+
+  int64_t tasks() const override { return lines_.parts(); }
+
+  void run(const Call& call, int64_t task) const override {
+    const Range lines = lines_[task];
+    const Image &in = p_.input, &out = p_.output;
+    RowTable<const uint8_t> rows, pixels;
+    for (int64_t line = lines.first; line < lines.end(); ++line) {
+      const int64_t item = line / out.height, y = line % out.height;
+      int64_t height = 0;
+      for (int64_t tap = 0; tap < slides_.y.size; ++tap) {
+        const int64_t row = slides_.y.source(y, tap);
+        if (row >= 0 && row < in.height)
+          rows[height++] = call.operand<uint8_t>(0) + in.at(item, row, 0);
+      }
+      for (int64_t x = 0; x < out.width; ++x) {
+        int64_t count = 0;
+        for (int64_t tap = 0; tap < slides_.x.size; ++tap) {
+          const int64_t column = slides_.x.source(x, tap);
+          if (column < 0 || column >= in.width) continue;
+          for (int64_t i = 0; i < height; ++i) pixels[count++] = rows[i] + column * in.pixel_stride;
+        }
+        micro_.max_of_rows(call.output<uint8_t>() + out.at(item, y, x), pixels.data(), count,
+                           out.channels);
+      }
+    }
+  }
+
+ private:
+  const IntegerMicrokernels& micro_;
+  Problem p_;
+  Slides slides_;
+  Split lines_;
+};
+
+class MeanJob final : public Job {
+ public:
+  using Problem = Reduction;
+
+  static bool computes(const Step& step) {
+    return step.op == "QReduceMean" && has_elements(step) &&
+           step.inputs[0].shape()[1] <= INT32_MAX / UINT8_MAX;
+  }
+  static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
+    return Reduction::propose(request);
+  }
+  static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
+    return Reduction::of(step);
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
+    const auto count = static_cast<double>(step.inputs[0].type.count());
+    return 10 * static_cast<double>(step.output().type.count()) +
+           count / (problem.results.strides[1] == 1 ? variant.isa.lanes : 1);
+  }
+
+  MeanJob(const Variant& variant, const Step& step, const Problem& problem,
+          const Workload& workload)
+      : micro_(*variant.isa.integers),
+        p_(problem),
+        affine_(Affine::of(step.attributes)),
+        ending_(Ending::of(step.attributes)),
+        grid_(Grid::by_rows(p_.outer.count(), p_.results.extent, workload.tasks(1), kLine)) {}
+
+  int64_t tasks() const override { return grid_.tasks(); }
+
+  void run(const Call& call, int64_t task) const override {
+    const Range outer = grid_.rows_of(task);
+    for (int64_t i = outer.first; i < outer.end(); ++i) {
+      const Positions at = p_.outer.at(i);
+      for_each_block(grid_.columns_of(task), kBlock, kLine,
+                     [&](const Range& results) { run_block(call, at, results); });
+    }
+  }
+
+ private:
+  static constexpr int64_t kLine = 64;
+  static constexpr int64_t kBlock = 512;
+
+  void run_block(const Call& call, const Positions& at, const Range& results) const {
+    const int64_t stride = p_.results.strides[1], length = p_.elements.extent;
+    const uint8_t* x = call.operand<uint8_t>(0) + at[1] + results.first * stride;
+    std::array<int32_t, kBlock> sums;
+    if (stride == 1) micro_.sum_of_rows(sums.data(), x, p_.elements.stride, length, results.count);
+    const float scale = affine_.scale / static_cast<float>(length);
+    for (int64_t i = 0; i < results.count; ++i) {
+      if (stride != 1) sums[i] = std::accumulate(x + i * stride, x + i * stride + length, 0);
+      const float mean = static_cast<float>(sums[i] - length * affine_.zero_point) * scale;
+      if (ending_.to == DType::kUint8) {
+        call.output<uint8_t>()[at[0] + results.first + i] = ending_.to_byte(mean);
+      } else {
+        call.output()[at[0] + results.first + i] = mean;
+      }
+    }
+  }
+
+  const IntegerMicrokernels& micro_;
+  Problem p_;
+  Affine affine_;
+  Ending ending_;
+  Grid grid_;
+};
+
+}  // namespace
+
+void add_byte_windows(Kernels& kernels, const Isa& isa) {
+  kernels.push_back(make_kernel<DepthwiseJob>("int8_depthwise", {isa}));
+  kernels.push_back(make_kernel<MaxPoolJob>("int8_max_pool", {isa}));
+  kernels.push_back(make_kernel<MeanJob>("int8_mean", {isa}));
+}
+
+}  // namespace edgewise::cpu

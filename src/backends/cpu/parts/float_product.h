@@ -1,0 +1,53 @@
+#pragma once
+
+#include "backends/cpu/parts/weighted.h"
+
+namespace edgewise::cpu {
+
+/// The product of rows of inputs and the weights of a step, with its bias, residual and activation.
+/// The kernels for Linear and Conv find those rows, and are templates over this class.
+class FloatProduct : public ProductShape {
+ public:
+  /// What inputs are addressed in.
+  using Element = float;
+
+  /// Where the sums go, and what is added to them.
+  struct Results {
+    Rows output;
+    std::optional<Rows> residual;
+    Vector bias;
+  };
+
+  static bool computes(const Step& step, bool is_linear) {
+    return is_weighted(step, is_linear ? "Linear" : "Conv");
+  }
+  static Candidate propose(const Variant& variant, const Step& step);
+  /// Empty unless the weights are packed in the variant's panels and the rest is channels-last.
+  static std::optional<Results> read(const Variant& variant, const Step& step);
+  static double cycles(const Variant& variant, const Step& step);
+  /// The Elements that a pixel takes once it is staged, which is to say copied into scratch.
+  static int64_t pixel_pitch(const Variant& variant, const Step& step);
+  static double stage_cycles(const Variant& variant, const Image& input, int64_t pixels);
+
+  /// `taps` says how far from the start of a row of inputs each tap's pixel is.
+  FloatProduct(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
+
+  /// What run() uses at the start of the scratch.
+  static int64_t scratch_bytes() { return 0; }
+  /// Whether adjacent channels can be read without staging.
+  static bool reads_in_place() { return true; }
+  void stage(float* to, const float* from, int64_t pixels, const Image& strides) const;
+  /// Stages pixels of padding.
+  void pad(float* to, int64_t pixels) const {
+    std::fill_n(to, pixels * groups() * group_inputs(), 0.0F);
+  }
+  void run(const Call& call, const float* const* inputs, const Range& rows,
+           const Range& panels) const;
+
+ private:
+  const Isa& isa_;
+  Results results_;
+  PanelProduct product_;
+};
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "backends/cpu/parts/rescaler.h"
+#include "backends/cpu/parts/weighted.h"
+
+namespace edgewise::cpu {
+
+/// FloatProduct's counterpart for QLinear and QConv. Staged inputs are in the instruction set's
+/// DotForm, with each group's channels padded to whole groups of that form.
+class IntegerProduct : public ProductShape {
+ public:
+  using Element = uint8_t;
+  using Results = Rescaler::Results;
+
+  static bool computes(const Step& step, bool is_linear) {
+    return is_integer_weighted(step, is_linear ? "QLinear" : "QConv");
+  }
+  static Candidate propose(const Variant& variant, const Step& step);
+  static std::optional<Results> read(const Variant& variant, const Step& step);
+  static double cycles(const Variant& variant, const Step& step);
+  static int64_t pixel_pitch(const Variant& variant, const Step& step);
+  static double stage_cycles(const Variant& variant, const Image& input, int64_t pixels);
+
+  IntegerProduct(const Variant& variant, const Step& step, const Results& results,
+                 const Ints& taps);
+
+  int64_t scratch_bytes() const { return kRowsAtOnce * width_ * int64_t{sizeof(int32_t)}; }
+  bool reads_in_place() const {
+    return form_.input_bytes == 1 && form_.flip == 0 && group_pitch_ == group_inputs();
+  }
+  void stage(uint8_t* to, const uint8_t* from, int64_t pixels, const Image& strides) const;
+  void pad(uint8_t* to, int64_t pixels) const;
+  void run(const Call& call, const uint8_t* const* inputs, const Range& rows,
+           const Range& panels) const;
+
+ private:
+  /// Their sums stay in the first-level cache.
+  static constexpr int64_t kRowsAtOnce = 64;
+
+  const Isa& isa_;
+  DotForm form_;
+  int64_t width_;
+  int64_t height_;
+  int64_t group_pitch_;
+  int64_t panel_bytes_;
+  uint8_t padding_;
+  std::vector<Segment> segments_;
+  Rescaler rescaler_;
+};
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,100 @@
+#include "backends/cpu/parts/rescaler.h"
+
+#include "backends/cpu/parts/cost.h"
+
+namespace edgewise::cpu {
+
+using namespace qweighted;
+
+bool is_integer_weighted(const Step& step, std::string_view op) {
+  return step.op == op && has_elements(step) && step.inputs[kWeights].space == Space::kWeights &&
+         Epilogue::fused_in(step.attributes);
+}
+
+std::optional<Rescaler::Results> Rescaler::Results::of(const Step& step) {
+  const bool adds = step.inputs.size() > kResidual;
+  const std::optional<Rows> output = Rows::of_pixels(step.output());
+  const std::optional<Rows> residual =
+      adds ? Rows::of_pixels(step.inputs[kResidual]) : std::nullopt;
+  const std::optional<Vector> offsets = Vector::of(step, kOffsets),
+                              factors = Vector::of(step, kFactors);
+  if (!output || !offsets || !factors || adds != residual.has_value()) return std::nullopt;
+  return Results{*output, residual, *offsets, *factors};
+}
+
+Rescaler::Rescaler(const Isa& isa, const Step& step, const Results& results)
+    : micro_(*isa.integers),
+      results_(results),
+      channels_(step.output().shape()[1]),
+      epilogue_(*Epilogue::fused_in(step.attributes)),
+      ending_(Ending::of(step.attributes)),
+      has_multipliers_(step.inputs[kFactors].shape()[0] == 3),
+      residual_(Affine::of(step.attributes, Affine::kSecond)) {
+  if (!results.residual) return;
+  addend_ = step.inputs[kResidual].type.dtype == DType::kUint8 ? Addend::kBytes : Addend::kFloats;
+}
+
+double Rescaler::cycles(const Isa& isa, const Step& step) {
+  const double operations = 7 + Epilogue::fused_in(step.attributes)->operations();
+  return row_cycles(isa, 1, step.output().type.count(), operations);
+}
+
+void Rescaler::find(const Call& call, const Range& range, Pixels& pixels) const {
+  pixels.count = range.count;
+  results_.output.point_at(call.buffers.back(), size_of(ending_.to), range, pixels.outputs.data());
+  if (!results_.residual) return;
+  results_.residual->point_at(call.buffers[kResidual],
+                              addend_ == Addend::kBytes ? 1 : sizeof(float), range,
+                              pixels.residuals.data());
+}
+
+void Rescaler::finish(const Call& call, const Pixels& pixels, const Range& rows,
+                      const Range& channels, int32_t* sums, int64_t sums_stride) const {
+  void* const* outputs = &pixels.outputs[rows.first];
+  if (ending_.to == DType::kInt32) {
+    for (int64_t row = 0; row < rows.count; ++row) {
+      std::copy_n(sums + row * sums_stride, channels.count,
+                  static_cast<int32_t*>(outputs[row]) + channels.first);
+    }
+    return;
+  }
+  const float* factors = results_.factors.in(call) + channels.first;
+  const RescaleArgs args{.rows = rows.count,
+                         .columns = channels.count,
+                         .sums = sums,
+                         .sums_stride = sums_stride,
+                         .scales = factors,
+                         .biases = factors + channels_,
+                         .multipliers = has_multipliers_ ? factors + 2 * channels_ : nullptr,
+                         .addend = {.rows = &pixels.residuals[rows.first],
+                                    .offset = channels.first,
+                                    .scale = residual_.scale,
+                                    .zero_point = residual_.zero_point},
+                         .clamp = epilogue_.clamp(),
+                         .y = outputs,
+                         .y_offset = channels.first,
+                         .zero_point = ending_.zero_point};
+  const auto& rescale = micro_.rescale[static_cast<int>(addend_)];
+  if (!epilogue_.has_pass()) {
+    const Result bytes = has_multipliers_ ? Result::kMultipliedBytes : Result::kBytes;
+    return rescale[static_cast<int>(ending_.to == DType::kUint8 ? bytes : Result::kFloats)](args);
+  }
+
+  // The activation works on floats that take the place of the sums.
+  RowTable<void> in_place;
+  for (int64_t row = 0; row < rows.count; ++row) in_place[row] = sums + row * sums_stride;
+  RescaleArgs to_floats = args;
+  to_floats.y = in_place.data();
+  to_floats.y_offset = 0;
+  rescale[static_cast<int>(Result::kFloats)](to_floats);
+  RowTable<float> floats, results;
+  for (int64_t row = 0; row < rows.count; ++row) {
+    floats[row] = static_cast<float*>(in_place[row]);
+    results[row] = ending_.to == DType::kUint8 ? floats[row]
+                                               : static_cast<float*>(outputs[row]) + channels.first;
+  }
+  epilogue_.apply(micro_, floats.data(), results.data(), rows.count, 0, channels.count);
+  if (ending_.to == DType::kUint8) micro_.round_floats(args);
+}
+
+}  // namespace edgewise::cpu

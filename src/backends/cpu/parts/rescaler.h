@@ -1,0 +1,55 @@
+#pragma once
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/parts/epilogue.h"
+#include "backends/cpu/parts/operands.h"
+#include "ops/quantized.h"
+
+namespace edgewise::cpu {
+
+/// Turns the sums of a QLinear or QConv into its results.
+class Rescaler {
+ public:
+  struct Results {
+    /// Empty unless the output and the residual are channels-last.
+    static std::optional<Results> of(const Step& step);
+
+    Rows output;
+    std::optional<Rows> residual;
+    Vector offsets;
+    Vector factors;
+  };
+
+  /// The addresses of some output pixels, and of their residuals.
+  struct Pixels {
+    int64_t count;
+    RowTable<void> outputs;
+    RowTable<const void> residuals;
+  };
+
+  Rescaler(const Isa& isa, const Step& step, const Results& results);
+
+  static double cycles(const Isa& isa, const Step& step);
+
+  const int32_t* offsets(const Call& call) const { return results_.offsets.in<int32_t>(call); }
+  void find(const Call& call, const Range& range, Pixels& pixels) const;
+  /// Finishes `rows` of `pixels`, and may overwrite `sums`, which start at the first of them.
+  void finish(const Call& call, const Pixels& pixels, const Range& rows, const Range& channels,
+              int32_t* sums, int64_t sums_stride) const;
+
+ private:
+  const IntegerMicrokernels& micro_;
+  Results results_;
+  int64_t channels_;
+  Epilogue epilogue_;
+  Ending ending_;
+  bool has_multipliers_;
+  Addend addend_ = Addend::kNone;
+  Affine residual_;
+};
+
+/// Whether `step` is an integer `op` with constant weights and an activation that has a
+/// microkernel.
+bool is_integer_weighted(const Step& step, std::string_view op);
+
+}  // namespace edgewise::cpu

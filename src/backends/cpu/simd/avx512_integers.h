@@ -1,0 +1,88 @@
+// Compiled once for each extension. The unnamed namespace keeps those copies apart.
+#pragma once
+
+#include "backends/cpu/integer/layer.h"
+#include "backends/cpu/simd/avx512.h"
+
+namespace edgewise::cpu::avx512 {
+namespace {
+
+/// See integer/layer.h for what each member means.
+struct Integers : micro::PlainIntegers<Simd, Integers> {
+  static Float at_least(Float x, Float low) { return max(x, low); }
+
+#ifdef EDGEWISE_VNNI
+  static constexpr DotForm kForm = kByteQuads;
+  static Int load_weights(const int8_t* p) { return ints(_mm512_loadu_si512(p)); }
+  static Int dot(Int sums, Int x, Int w) {
+    return ints(_mm512_dpbusd_epi32(raw(sums), raw(x), raw(w)));
+  }
+  static Int multiply_add(Int sums, Int x, Int w) {
+    return ints(_mm512_dpwssd_epi32(raw(sums), raw(x), raw(w)));
+  }
+#else
+  static Int load_weights(const int8_t* p) {
+    return ints(_mm512_cvtepi8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p))));
+  }
+  static Int dot(Int sums, Int x, Int w) {
+    return add(sums, ints(_mm512_madd_epi16(raw(x), raw(w))));
+  }
+  static Int multiply_add(Int sums, Int x, Int w) { return dot(sums, x, w); }
+#endif
+
+#ifndef EDGEWISE_EMULATE_AVX512  // SIMDe has no masked loads and stores.
+  template <typename T>
+  static Int widen(const T* p, int count) {
+    constexpr bool kSigned = T(-1) < 0;
+    constexpr __mmask16 kAll = 0xffff;
+    if constexpr (sizeof(T) == 1) {
+      const __m128i x = count == kLanes ? _mm_loadu_epi8(p) : _mm_maskz_loadu_epi8(first(count), p);
+      return ints(kSigned ? _mm512_maskz_cvtepi8_epi32(kAll, x)
+                          : _mm512_maskz_cvtepu8_epi32(kAll, x));
+    } else {
+      const __m256i x = _mm256_maskz_loadu_epi16(first(count), p);
+      return ints(kSigned ? _mm512_maskz_cvtepi16_epi32(kAll, x)
+                          : _mm512_maskz_cvtepu16_epi32(kAll, x));
+    }
+  }
+
+  template <typename T>
+  static void narrow(T* p, Int x, int count) {
+    if constexpr (sizeof(T) == 1) {
+      const __m128i bytes = _mm512_maskz_cvtepi32_epi8(first(kLanes), raw(x));
+      count == kLanes ? _mm_storeu_epi8(p, bytes) : _mm_mask_storeu_epi8(p, first(count), bytes);
+    } else {
+      _mm512_mask_cvtepi32_storeu_epi16(p, first(count), raw(x));
+    }
+  }
+
+  /// The table is four registers of pairs. A byte's upper bits find the pair, its lowest the half.
+  static void lookup(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table) {
+    __m512i pairs[4];
+    for (int i = 0; i < 4; ++i) pairs[i] = _mm512_loadu_si512(table + 64 * i);
+    const auto find = [&](__m512i index, __mmask32 upper) {
+      return _mm512_mask_mov_epi16(_mm512_permutex2var_epi16(pairs[0], index, pairs[1]), upper,
+                                   _mm512_permutex2var_epi16(pairs[2], index, pairs[3]));
+    };
+    for (int64_t i = 0; i < count; i += 64) {
+      const __mmask64 lanes = count - i >= 64 ? ~__mmask64{0} : (__mmask64{1} << (count - i)) - 1;
+      const __m512i bytes = _mm512_maskz_loadu_epi8(lanes, x + i);
+      const auto has = [&](int16_t bit) {
+        return _mm512_test_epi16_mask(bytes, _mm512_set1_epi16(bit));
+      };
+      __m512i even = find(_mm512_srli_epi16(bytes, 1), has(0x80));
+      __m512i odd = find(_mm512_srli_epi16(bytes, 9), has(INT16_MIN));
+      even = _mm512_mask_srli_epi16(even, has(1), even, 8);
+      odd = _mm512_mask_slli_epi16(odd, ~has(0x100), odd, 8);
+      _mm512_mask_storeu_epi8(y + i, lanes, _mm512_mask_mov_epi8(even, 0xaaaaaaaaaaaaaaaa, odd));
+    }
+  }
+#endif
+
+ private:
+  static __m512i raw(Int x) { return reinterpret_cast<__m512i>(x); }
+  static Int ints(__m512i x) { return reinterpret_cast<Int>(x); }
+};
+
+}  // namespace
+}  // namespace edgewise::cpu::avx512

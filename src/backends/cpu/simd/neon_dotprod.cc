@@ -1,0 +1,11 @@
+#define EDGEWISE_DOTPROD
+#include "backends/cpu/simd/neon_integers.h"
+
+#include "backends/cpu/integer/table.h"
+
+namespace edgewise::cpu {
+
+constinit const IntegerMicrokernels kNeonDotprodIntegers =
+    micro::make_integer_table<neon::Integers>();
+
+}  // namespace edgewise::cpu
