@@ -60,13 +60,17 @@ class Block {
     const Stopwatch stopwatch;
     do {
       for (const size_t i : {first_, 1 - first_, 1 - first_, first_}) {
-        turns_[i].push_back(contenders_[i]->take_turn(*sessions_[i]));
+        contenders_[i]->take_turn(*sessions_[i], times_[i]);
       }
     } while (stopwatch.milliseconds() < milliseconds);
   }
 
-  /// Other work on the machine only ever adds time, so the faster turns say the most.
-  double undisturbed_ms(size_t i) const { return summarize(turns_[i]).p10; }
+  /// Cold caches and other work on the machine only add time, so the faster runs say the most.
+  double undisturbed_ms(size_t i) {
+    const auto tenth = times_[i].begin() + times_[i].size() / 10;
+    std::ranges::nth_element(times_[i], tenth);
+    return *tenth;
+  }
 
   Side side(size_t i, std::string name, double latency_ms) const {
     Profile profile = parse_profile(sessions_[i]->profile_json());
@@ -77,7 +81,7 @@ class Block {
   std::array<const Contender*, 2> contenders_;
   size_t first_;
   std::array<std::optional<Session>, 2> sessions_;
-  std::array<std::vector<double>, 2> turns_;
+  std::array<std::vector<double>, 2> times_;
 };
 
 Comparison race(const Contender& a, const Contender& b, const CompareCommand& command) {

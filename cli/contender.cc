@@ -1,6 +1,5 @@
 #include "contender.h"
 
-#include "base/median.h"
 #include "base/stopwatch.h"
 #include "console.h"
 #include "inputs.h"
@@ -9,11 +8,10 @@
 namespace edgewise::cli {
 namespace {
 
-/// Long enough for the other session's idle workers to stop spinning.
-constexpr double kWarmUpMs = 1;
-/// A run this long does not notice what was in the caches, or who was spinning.
-constexpr double kLongRunMs = 100;
+/// Ten times as long as the other session's idle workers go on spinning.
 constexpr double kTurnMs = 3;
+/// A run this long does not notice what was in the caches, so it needs no second one.
+constexpr double kLongRunMs = 100;
 
 Tensor copy_of(const TensorView& view) {
   Tensor tensor({view.dtype, Shape(view.shape)});
@@ -80,19 +78,13 @@ Session Contender::open(bool profile) const {
   return session;
 }
 
-double Contender::take_turn(Session& session) const {
-  const auto run_for = [&](double least_ms) {
-    std::vector<double> times;
-    Stopwatch stopwatch;
-    double spent = 0;
-    while (spent < least_ms) {
-      session.run(views_);
-      spent += times.emplace_back(stopwatch.lap());
-    }
-    return median(times);
-  };
-  const double warm_up_ms = run_for(kWarmUpMs);
-  return warm_up_ms > kLongRunMs ? warm_up_ms : run_for(kTurnMs);
+void Contender::take_turn(Session& session, std::vector<double>& times) const {
+  Stopwatch stopwatch;
+  double spent = 0;
+  for (int runs = 0; spent < (runs < 2 ? kLongRunMs : kTurnMs); ++runs) {
+    session.run(views_);
+    spent += times.emplace_back(stopwatch.lap());
+  }
 }
 
 }  // namespace edgewise::cli

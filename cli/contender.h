@@ -22,8 +22,8 @@ class Contender {
 
   /// A new session, in memory of its own, that has planned for the inputs.
   Session open(bool profile) const;
-  /// Runs `session` for a few milliseconds or more, and returns the time of one run.
-  double take_turn(Session& session) const;
+  /// Runs `session` until it is warm, and adds the time of each run to `times`.
+  void take_turn(Session& session, std::vector<double>& times) const;
 
  private:
   void keep(std::vector<Tensor> tensors);
