@@ -46,8 +46,15 @@ void write_rowwise(Exporter& e, const Primitive& node) {
   e.define(node.outputs[0], m.add_main(op, inputs, attributes), Frame::of(shape));
 }
 
-Name write_pool(ModelBuilder& m, const Primitive& node, Name x) {
+Name write_pool(ModelBuilder& m, const Primitive& node, Name x, const Shape& from) {
   Pool pool(node.attributes);
+  const Shape to = windowed_shape(from, from[1], pool.window, pool.ceil_mode);
+  for (size_t axis = 2; axis < from.size() && pool.ceil_mode; ++axis) {
+    // Older shape rules count a last window that starts beyond the input.
+    const Slide& slide = pool.window[axis - 2];
+    const int64_t room = from[axis] + slide.pad_before + slide.pad_after - slide.reach();
+    if (to[axis] != ceil_div(room, slide.stride) + 1) m.need_opset(22);
+  }
   Attributes attributes = {{"kernel_shape", node.attributes.ints("kernel_shape")},
                            {"ceil_mode", int64_t{pool.ceil_mode}}};
   const bool averages = node.op == "AveragePool";
@@ -107,8 +114,9 @@ Name write_plain(Exporter& e, const Primitive& node) {
   std::vector<Name> inputs;
   inputs.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) inputs.push_back(e.read(input));
-  if (node.op.ends_with("Pool")) return write_pool(m, node, inputs[0]);
-  if (node.op == "Resize") return write_resize(m, node, inputs[0], e.graph().shape(node.inputs[0]));
+  const Shape& from = e.graph().shape(node.inputs[0]);
+  if (node.op.ends_with("Pool")) return write_pool(m, node, inputs[0], from);
+  if (node.op == "Resize") return write_resize(m, node, inputs[0], from);
   if (node.op == "Pad") {
     return m.add_main("Pad", {inputs[0], m.list(node.attributes.ints("pads"), "pads"), inputs[1]});
   }
