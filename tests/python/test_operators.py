@@ -25,6 +25,8 @@ OPERATORS = """
     ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize Round ScatterND
     Selu Shape Sigmoid Sign Sin Sinh Size Slice Softmax Softplus Softsign SpaceToDepth Split Sqrt
     Squeeze Sub Sum Swish Tan Tanh Tile Transpose Trilu Unsqueeze Upsample Where Xor
+    ConvInteger DequantizeLinear DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul
+    QuantizeLinear
 """
 SUPPORTED = set(OPERATORS.split())
 
