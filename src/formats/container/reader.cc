@@ -14,9 +14,19 @@ void expect(bool condition, std::string_view fault) {
   require(condition, "the container is damaged: {}; compile the model again", fault);
 }
 
+/// The verifier checks the alignment of a list's length, but not that of wider elements.
+template <typename T>
+const flatbuffers::Vector<T>* aligned(const flatbuffers::Vector<T>* list) {
+  const auto address = reinterpret_cast<uintptr_t>(list->Data());
+  expect(list->size() == 0 || address % alignof(std::remove_pointer_t<T>) == 0,
+         "a list is misaligned");
+  return list;
+}
+
 template <typename T>
 std::span<const T> span_of(const flatbuffers::Vector<T>* list) {
-  return list == nullptr ? std::span<const T>() : std::span(list->data(), list->size());
+  if (list == nullptr || list->size() == 0) return {};
+  return {aligned(list)->data(), list->size()};
 }
 
 template <typename T>
@@ -181,7 +191,7 @@ Reader::Reader(Bytes file) : file_(std::move(file)) {
 
 Bytes Reader::section(uint32_t index) const {
   expect(index < root_->sections()->size(), "a section is missing");
-  const fb::Section& section = *root_->sections()->Get(index);
+  const fb::Section& section = *aligned(root_->sections())->Get(index);
   expect(file_.contains(section.offset(), section.size()) && section.offset() % kAlignment == 0,
          "a section is misplaced");
   Bytes bytes = file_.slice(section.offset(), section.size());
@@ -225,7 +235,7 @@ Program Reader::program(size_t index) const {
                   .steps = each(plan.steps(), read_step),
                   .arena_bytes = plan.arena_bytes(),
                   .peak_live_bytes = plan.peak_live_bytes(),
-                  .buffers = each(plan.buffers(), read_buffer),
+                  .buffers = each(aligned(plan.buffers()), read_buffer),
                   .tile_bytes = plan.tile_bytes()};
   for (const uint32_t weights : *plan.weights()) program.weights.push_back(section(weights));
   return program;
