@@ -7,10 +7,15 @@
 #include <new>
 
 namespace {
+#ifdef __SANITIZE_ADDRESS__
+// The sanitizer itself allocates whenever a worker starts, so only the caller's calls count.
+thread_local int64_t count = 0;
+#else
 std::atomic<int64_t> count = 0;
-}
+#endif
+}  // namespace
 
-int64_t edgewise::testing::allocations() { return count.load(); }
+int64_t edgewise::testing::allocations() { return count; }
 
 #ifdef __SANITIZE_ADDRESS__
 

@@ -4,7 +4,7 @@
 
 namespace edgewise::testing {
 
-/// How often any thread has called operator new. Only differences mean anything.
+/// How often operator new has been called. Only differences mean anything.
 int64_t allocations();
 
 }  // namespace edgewise::testing
