@@ -115,11 +115,22 @@ void add_image_flags(CLI::App& app, ImageSettings& image) {
   app.get_option("--channel-order")->group("Photos");
 }
 
+void add_raw_layout_flag(CLI::App& app, std::optional<TensorLayout>& layout) {
+  add_choice<TensorLayout>(app, "--raw-layout", "nchw|nhwc",
+                           "The order of .raw pictures (default: the model's)", layout);
+}
+
+CLI::Option* add_input_list_flag(CLI::App& app, std::string& path) {
+  return add_text(app, "--input-list", "LIST", "Files, one inference a line; or a folder of them",
+                  path);
+}
+
 void add_input_flags(CLI::App& app, InputFlags& inputs) {
   add_value(app, "--input", "[NAME=]FILE", "An input: .npy, .raw, JPEG or PNG",
             [&](const std::string& value) { inputs.files.push_back(value); })
       ->take_all()
       ->allow_extra_args();
+  add_raw_layout_flag(app, inputs.raw_layout);
   add_image_flags(app, inputs.image);
 }
 
@@ -163,13 +174,14 @@ void define(CLI::App& app, CompileCommand& command) {
 }
 
 void define(CLI::App& app, RunCommand& command) {
-  app.description("Run a model once, on tensors or photos");
+  app.description("Run a model on tensors or photos");
   app.footer(R"(Examples:
   edgewise run resnet18.ewm --input cat.jpg --labels imagenet.txt
-  edgewise run model.onnx --input ids=ids.npy --input mask=mask.raw --output-dir out)");
+  edgewise run model.onnx --input ids=ids.npy --input mask=mask.raw --output-dir out
+  edgewise run model.ewm --input-list list.txt --output-dir out)");
   add_model_flags(app, command.model);
   add_input_flags(app, command.inputs);
-  add_text(app, "--output-dir", "DIR", "Write the outputs to DIR/Result_0", command.output_dir);
+  add_text(app, "--output-dir", "DIR", "Write the outputs to DIR/Result_N", command.output_dir);
   add_choice<TensorFormat>(app, "--output-format", "raw|npy", "Their format (default: raw)",
                            command.output_format);
   app.get_option("--output-format")->needs("--output-dir");
@@ -179,7 +191,68 @@ void define(CLI::App& app, RunCommand& command) {
       ->needs("--output-dir");
   add_count(app, "--runs", "Runs to profile (default: 10 to 100, in about 2 s)", command.runs, 1);
   app.get_option("--runs")->needs("--profile");
+  CLI::Option* list = add_input_list_flag(app, command.input_list)->needs("--output-dir");
+  for (const char* flag : {"--input", "--labels", "--top-k", "--runs"}) list->excludes(flag);
   add_session_flags(app, command.session);
+}
+
+void add_precision_flags(CLI::App& app, QuantizeOptions& options) {
+  const auto add_bits = [&](const char* flag, const char* choices, const char* help, int& bits) {
+    add_value(app, flag, choices, help, [&bits, choices](const std::string& value) {
+      parse_choice(value, choices);
+      bits = std::stoi(value);
+    });
+  };
+  const auto add_file = [&](const char* flag, const char* help, std::filesystem::path& path) {
+    add_value(app, flag, "FILE", help, [&path](const std::string& value) { path = value; });
+  };
+  add_bits("--activation-bits", "8|16", "Of each layer's input (default: 8)",
+           options.activation_bits);
+  add_bits("--weight-bits", "8|4", "Of each layer's weights (default: 8)", options.weight_bits);
+  add_value(app, "--error-budget", "X", "Raise layers until the outputs' relative RMS error is X",
+            [&](const std::string& value) { options.error_budget = parse_real(value, 1e-9, 1); });
+  add_file("--overrides", "JSON that sets the bits of layers", options.overrides);
+  add_file("--encodings-in", "Take scales from an AIMET or QAIRT encodings file",
+           options.encodings_in);
+  add_file("--encodings-out", "Also write the scales in that format", options.encodings_out);
+}
+
+void add_calibration_flags(CLI::App& app, QuantizeOptions& options) {
+  const auto add_switch = [&](const char* flag, const char* help, bool& is_on) {
+    app.add_flag_callback(
+        flag, [&is_on] { is_on = false; }, help);
+  };
+  add_choice<RangeMethod>(app, "--method", "minmax|percentile|entropy|enhanced",
+                          "How ranges are chosen (default: enhanced)", options.method);
+  add_value(
+      app, "--percentile", "P",
+      fmt::format("The percent of values that percentile keeps (default: {})", options.percentile),
+      [&](const std::string& value) { options.percentile = parse_real(value, 50, 100); })
+      ->needs("--method");
+  add_switch("--no-equalize", "Do not even out channels between convolutions", options.equalize);
+  add_switch("--no-smooth", "Do not move outlier channels into weights", options.smooth);
+  add_switch("--no-compensate-rounding", "Round each weight to its nearest level",
+             options.compensate_rounding);
+  add_switch("--no-correct-bias", "Do not take mean errors out of biases", options.correct_bias);
+}
+
+void define(CLI::App& app, QuantizeCommand& command) {
+  app.description("Quantize a float model, calibrated on your photos or tensors");
+  app.footer(R"(Examples:
+  edgewise quantize resnet18.ewm --input-list photos/ -o resnet18_int8.ewm
+  edgewise quantize model.onnx --input-list list.txt -o qdq.onnx --html layers.html)");
+  add_model_flags(app, command.model);
+  add_text(app, "-o,--output", "FILE", "A container (.ewm), or else a QDQ ONNX model",
+           command.output)
+      ->required();
+  add_input_list_flag(app, command.input_list)->required();
+  add_raw_layout_flag(app, command.raw_layout);
+  add_calibration_flags(app, command.options);
+  add_precision_flags(app, command.options);
+  add_choice<Preference>(app, "--prefer", "speed|size", "With size, store no weight twice",
+                         command.options.prefer);
+  add_text(app, "--html", "FILE", "Also write each layer's error as a page", command.html);
+  add_image_flags(app, command.options.image);
 }
 
 void define(CLI::App& app, BenchCommand& command) {
@@ -265,6 +338,7 @@ std::function<void()> parse_command_line(int argc, const char* const* argv) {
   std::function<void()> chosen;
   add_command<CompileCommand>(app, "compile", chosen);
   add_command<RunCommand>(app, "run", chosen);
+  add_command<QuantizeCommand>(app, "quantize", chosen);
   add_command<BenchCommand>(app, "bench", chosen);
   add_command<InspectCommand>(app, "inspect", chosen);
   add_command<ReportCommand>(app, "report", chosen);
@@ -272,6 +346,7 @@ std::function<void()> parse_command_line(int argc, const char* const* argv) {
   app.footer(R"(Examples:
   edgewise compile model.onnx -o model.ewm
   edgewise run model.ewm --input x.npy --output-dir out
+  edgewise quantize model.ewm --input-list list.txt -o int8.ewm
   edgewise bench model.ewm
   edgewise inspect model.ewm
   edgewise compare model.ewm rewritten.ewm

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "edgewise/quantize.h"
 #include "edgewise/session.h"
 #include "formats/data/output_folder.h"
 
@@ -23,6 +24,7 @@ struct InputFlags {
   /// Each is NAME=FILE or FILE. Both may contain '=', so only the model's names can split them.
   std::vector<std::string> files;
   ImageSettings image;
+  std::optional<TensorLayout> raw_layout;
 };
 
 struct CompileCommand {
@@ -36,12 +38,24 @@ struct RunCommand {
   ModelFlags model;
   SessionOptions session;
   InputFlags inputs;
+  /// A list or a folder, in place of inputs.files.
+  std::string input_list;
   std::string output_dir;
   TensorFormat output_format = TensorFormat::kRaw;
   std::string labels;
   std::optional<int> top_k;
   /// With session.profile. The default depends on how long a run takes.
   std::optional<int> runs;
+  bool json = false;
+};
+
+struct QuantizeCommand {
+  ModelFlags model;
+  std::string output;
+  std::string input_list;
+  std::optional<TensorLayout> raw_layout;
+  QuantizeOptions options;
+  std::string html;
   bool json = false;
 };
 
@@ -88,9 +102,13 @@ struct CompareCommand {
 
 void execute(const CompileCommand& command);
 void execute(const RunCommand& command);
+void execute(const QuantizeCommand& command);
 void execute(const BenchCommand& command);
 void execute(const InspectCommand& command);
 void execute(const ReportCommand& command);
 void execute(const CompareCommand& command);
+
+/// What execute() does with an input list.
+void run_input_list(const RunCommand& command);
 
 }  // namespace edgewise::cli

@@ -4,7 +4,6 @@
 #include <cctype>
 
 #include "base/error.h"
-#include "console.h"
 #include "formats/data/npy.h"
 #include "formats/data/preprocess.h"
 #include "formats/data/raw.h"
@@ -24,7 +23,28 @@ bool fits(const Shape& shape, std::span<const int64_t> wanted) {
                     [](int64_t size, int64_t want) { return want == kDynamic || size == want; });
 }
 
-Tensor read_array(const Bytes& file, const std::string& path, const TensorInfo& input) {
+Tensor read_raw(const Bytes& file, const TensorInfo& input, const FileSettings& settings) {
+  const TensorType type = type_of(input);
+  if (type.rank() != 4) return decode_raw(file, type);
+  const auto has_colours = [&](size_t axis) {
+    return type.shape[axis] == 1 || type.shape[axis] == 3;
+  };
+  const TensorLayout own =
+      has_colours(3) && !has_colours(1) ? TensorLayout::kNhwc : TensorLayout::kNchw;
+  if (settings.is_from_list && !settings.raw_layout && type.shape[1] == 3) {
+    settings.on_notice(".raw files are read as NCHW; for SNPE's NHWC files give --raw-layout nhwc");
+  }
+  if (settings.raw_layout.value_or(own) == own) return decode_raw(file, type);
+
+  const Dims to_file = own == TensorLayout::kNchw ? Dims{0, 2, 3, 1} : Dims{0, 3, 1, 2};
+  const Dims back = inverse_permutation(to_file);
+  const Tensor stored = decode_raw(file, {type.dtype, permuted(type.shape, to_file)});
+  return stored.view(permuted(stored.shape(), back), Layout::transpose(stored.shape(), back))
+      .dense();
+}
+
+Tensor read_array(const Bytes& file, const std::string& path, const TensorInfo& input,
+                  const NoticeHandler& notice) {
   Tensor array = decode_npy(file);
   // NumPy makes float64 unless told otherwise, so it is rarely meant.
   const bool narrow = array.dtype() == DType::kFloat64 && input.dtype == DType::kFloat32;
@@ -40,7 +60,12 @@ Tensor read_array(const Bytes& file, const std::string& path, const TensorInfo& 
 }
 
 Tensor read_photo(const Bytes& file, const std::string& path, const TensorInfo& input,
-                  const ImageSettings& settings) {
+                  const FileSettings& file_settings) {
+  const ImageSettings& settings = file_settings.image;
+  const NoticeHandler& notice = file_settings.on_notice;
+  require(settings != ImageSettings{} || !file_settings.needs_image_settings,
+          "no image settings are given or stored; give the --resize, --crop, --mean and --std "
+          "that the model was trained with, or --mean 0 for plain values in 0..1");
   Tensor tensor = preprocess(decode_image(file), settings, type_of(input));
   if (settings == ImageSettings{}) {
     notice(
@@ -57,16 +82,16 @@ Tensor read_photo(const Bytes& file, const std::string& path, const TensorInfo& 
 }  // namespace
 
 Tensor read_input(const std::filesystem::path& path, const TensorInfo& input,
-                  const ImageSettings& settings) {
+                  const FileSettings& settings) {
   return in_context(path.string(), [&] {
     const Bytes file = read_file(path);
     const std::string extension = lower_case_extension(path);
     // Raw data can start with any bytes, so only its name can tell it.
-    if (extension == ".raw" || extension == ".bin") return decode_raw(file, type_of(input));
+    if (extension == ".raw" || extension == ".bin") return read_raw(file, input, settings);
     if (is_image(file)) return read_photo(file, path.string(), input, settings);
     require(is_npy(file) || extension == ".npy" || extension == ".npz",
             "it is not an .npy, JPEG or PNG file; name headerless data .raw");
-    return read_array(file, path.string(), input);
+    return read_array(file, path.string(), input, settings.on_notice);
   });
 }
 

@@ -71,7 +71,8 @@ Tensor random_tensor(const TensorInfo& input, std::mt19937& random) {
 Inputs::Inputs(const Session& session, const InputFlags& flags, IfMissing if_missing)
     : infos_(session.inputs().begin(), session.inputs().end()) {
   const std::vector<std::string> paths = paths_for(infos_, flags.files);
-  const ImageSettings settings = overridden(session.image_settings(), flags.image);
+  const FileSettings settings = {overridden(session.image_settings(), flags.image),
+                                 flags.raw_layout};
   std::mt19937 random;  // The default seed, so that every run sees the same values.
   for (size_t i = 0; i < infos_.size(); ++i) {
     TensorInfo& info = infos_[i];

@@ -110,6 +110,7 @@ void print_result(const RunResult& result) {
 }  // namespace
 
 void execute(const RunCommand& command) {
+  if (!command.input_list.empty()) return run_input_list(command);
   LoadedModel model = load_model(command.model, command.session);
   const Inputs inputs(model.session, command.inputs, IfMissing::kFail);
   model.prepare(inputs.views());

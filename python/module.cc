@@ -8,6 +8,7 @@
 #include "edgewise/edgewise.h"
 #include "gil.h"
 #include "options.h"
+#include "quantize.h"
 #include "shared_session.h"
 #include "text.h"
 
@@ -50,6 +51,8 @@ void define_module(nb::module_& module) {
   // none() lets None through, to be refused with an Error like any other wrong value.
   module.def("compile", compile_model, nb::arg("model").none(), nb::arg("output").none(),
              nb::arg("options"));
+  module.def("quantize", quantize_model, nb::arg("model").none(), nb::arg("output").none(),
+             nb::arg("samples").none(), nb::arg("options"));
   nb::class_<SharedSession>(module, "Session")
       .def(nb::init<nb::handle, const nb::kwargs&>(), nb::arg("model").none(), nb::arg("options"))
       .def("run", &SharedSession::run, nb::arg("inputs").none())

@@ -147,6 +147,35 @@ CompileOptions to_compile_options(const nb::kwargs& arguments) {
   return options;
 }
 
+QuantizeOptions to_quantize_options(const nb::kwargs& arguments) {
+  QuantizeOptions options = {.image = to_image_settings(arguments), .on_notice = print_notice};
+  options.on_progress = [](std::string_view, double) { raise_pending_signals(); };
+  const auto read = [&]<typename T>(const char* name, T& option, std::string_view expected) {
+    if (const auto value = given(arguments, name)) option = as<T>(*value, name, expected);
+  };
+  read("percentile", options.percentile, "a number");
+  read("activation_bits", options.activation_bits, "8 or 16");
+  read("weight_bits", options.weight_bits, "4 or 8");
+  read("overrides", options.overrides, "a path");
+  read("encodings_in", options.encodings_in, "a path");
+  read("encodings_out", options.encodings_out, "a path");
+  read("equalize", options.equalize, "True or False");
+  read("smooth", options.smooth, "True or False");
+  read("compensate_rounding", options.compensate_rounding, "True or False");
+  read("correct_bias", options.correct_bias, "True or False");
+  if (const auto value = given(arguments, "shapes")) options.shapes = as_shapes(*value);
+  if (const auto value = given(arguments, "method")) {
+    options.method = range_method(as<std::string>(*value, "method", "the name of a method"));
+  }
+  if (const auto value = given(arguments, "error_budget")) {
+    options.error_budget = as<double>(*value, "error_budget", "a number");
+  }
+  if (const auto value = given(arguments, "prefer")) {
+    options.prefer = as_choice<Preference>(*value, "prefer", {"speed", "size"});
+  }
+  return options;
+}
+
 SessionOptions to_session_options(const nb::kwargs& arguments) {
   SessionOptions options = {.on_notice = print_notice,
                             .profile = is_set(arguments, "profile"),

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "edgewise/compile.h"
+#include "edgewise/quantize.h"
 #include "edgewise/session.h"
 
 namespace edgewise::python {
@@ -17,6 +18,7 @@ namespace nb = nanobind;
 
 std::filesystem::path to_path(nb::handle value, std::string_view name);
 CompileOptions to_compile_options(const nb::kwargs& arguments);
+QuantizeOptions to_quantize_options(const nb::kwargs& arguments);
 SessionOptions to_session_options(const nb::kwargs& arguments);
 
 /// The entries of any mapping. `expected` completes the sentence "`name` must be ...".

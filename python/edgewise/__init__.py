@@ -1,4 +1,4 @@
-"""Compile ONNX models and run them.
+"""Compile and quantize ONNX models, and run them.
 
 >>> import edgewise as ew
 >>> ew.compile("model.onnx", "model.ewm", shapes={"x": (1, 3, 224, 224)})
@@ -8,8 +8,9 @@
 from edgewise import _core
 from edgewise._compile import compile
 from edgewise._core import Error
+from edgewise._quantize import quantize
 from edgewise._session import Session, TensorInfo
 
-__all__ = ["Error", "Session", "TensorInfo", "__version__", "compile"]
+__all__ = ["Error", "Session", "TensorInfo", "__version__", "compile", "quantize"]
 
 __version__: str = _core.version

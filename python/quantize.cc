@@ -1,0 +1,74 @@
+#include "quantize.h"
+
+#include "arrays.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "gil.h"
+#include "options.h"
+#include "report/quantize_report.h"
+#include "text.h"
+
+namespace edgewise::python {
+namespace {
+
+/// Create and destroy it with the GIL held. It takes the GIL for each sample.
+class IteratorStream final : public SampleStream {
+ public:
+  explicit IteratorStream(nb::handle samples) {
+    // A lone dict and a path are iterable too, but not as meant.
+    const bool is_iterable = nb::hasattr(samples, "__iter__") || PySequence_Check(samples.ptr());
+    require(is_iterable && !nb::hasattr(samples, "keys") && !nb::isinstance<nb::str>(samples),
+            "samples must be an iterable of dicts of names to arrays, not {}", describe(samples));
+    iterator_ = nb::iter(samples);
+  }
+
+  std::optional<Sample> next() override {
+    const nb::gil_scoped_acquire gil;
+    arrays_.clear();
+    const nb::object item = nb::steal(PyIter_Next(iterator_.ptr()));
+    if (PyErr_Occurred() != nullptr) nb::raise_python_error();
+    if (!item.is_valid()) return std::nullopt;
+
+    Sample sample{fmt::format("sample {}", ++count_)};
+    in_context(sample.label, [&] {
+      for (const auto [name, value] : to_dict(item, "it", "a dict of names to arrays")) {
+        arrays_.emplace_back(name_from_python(name), value);
+      }
+    });
+    for (const InputArray& array : arrays_) sample.inputs.push_back(array.view());
+    return sample;
+  }
+
+ private:
+  nb::object iterator_;
+  std::vector<InputArray> arrays_;
+  int64_t count_ = 0;
+};
+
+}  // namespace
+
+nb::str quantize_model(nb::handle model, nb::handle output, nb::handle samples,
+                       const nb::kwargs& arguments) {
+  const std::filesystem::path model_path = to_path(model, "model");
+  const std::filesystem::path output_path = to_path(output, "output");
+  const QuantizeOptions options = to_quantize_options(arguments);
+  std::optional<AtomicFile> page;
+  if (const nb::object html = arguments["html"]; !html.is_none()) {
+    const std::filesystem::path path = to_path(html, "html");
+    require(path != model_path && path != output_path, "html must name a file of its own");
+    page.emplace(path);
+  }
+
+  IteratorStream stream(samples);
+  const QuantizeReport report = [&] {
+    const ReleasedGil released;
+    return quantize(model_path, output_path, stream, options);
+  }();
+  if (page) {
+    page->write(quantize_page(report, model_path.filename().string()));
+    page->commit();
+  }
+  return message_to_python(quantize_json(report));
+}
+
+}  // namespace edgewise::python
