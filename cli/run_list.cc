@@ -1,6 +1,7 @@
 // `run --input-list`.
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
 #include "base/median.h"
@@ -28,13 +29,25 @@ void check(Samples& samples, const Session& session, const std::string& list) {
   for (size_t i = 0; i < samples.size(); ++i) samples.read(i);
 }
 
-/// Writes the outputs that are `wanted`, or all if none is, and lists them.
+/// Which of the lines that ran together a result is for.
+struct Item {
+  size_t index;
+  size_t count;
+};
+
+/// Writes the outputs that are `wanted`, or all if none is, and lists them. One that has a row for
+/// each line is cut to the item's.
 Json write_outputs(std::span<const TensorView> outputs, const std::vector<std::string>& wanted,
-                   const std::filesystem::path& path, TensorFormat format) {
-  OutputFolder folder(path, format);
+                   const Item& item, OutputFolder folder) {
   Json written = Json::array();
-  for (const TensorView& output : outputs) {
+  for (TensorView output : outputs) {
     if (!wanted.empty() && std::ranges::count(wanted, output.name) == 0) continue;
+    TensorType type{output.dtype, Shape(output.shape)};
+    if (type.rank() > 0 && std::cmp_equal(type.shape[0], item.count)) {
+      type.shape[0] = 1;
+      output.shape = type.shape;
+      output.data = static_cast<const std::byte*>(output.data) + item.index * type.bytes();
+    }
     written.push_back({{"name", output.name},
                        {"dtype", name_of(output.dtype)},
                        {"shape", std::vector(output.shape.begin(), output.shape.end())},
@@ -68,11 +81,16 @@ void run_input_list(const RunCommand& command) {
       latencies.push_back(stopwatch.milliseconds());
       return views;
     });
-    results.push_back(
-        {{"source", samples.label(i)},
-         {"outputs", write_outputs(outputs, samples.list().output_tensors,
-                                   root / fmt::format("Result_{}", i), command.output_format)},
-         {"latency_ms", latencies.back()}});
+    const InputList& list = samples.list();
+    for (Item item{0, samples.lines_per_inference()};
+         item.index < item.count && results.size() < list.entries.size(); ++item.index) {
+      const size_t line = results.size();
+      results.push_back({{"source", samples.line_label(line)},
+                         {"outputs", write_outputs(outputs, list.output_tensors, item,
+                                                   {root / fmt::format("Result_{}", line),
+                                                    command.output_format})},
+                         {"latency_ms", latencies.back()}});
+    }
     progress.update(static_cast<double>(i + 1) / static_cast<double>(samples.size()));
   }
   progress.clear();
@@ -88,7 +106,7 @@ void run_input_list(const RunCommand& command) {
   }
   if (command.json) return print_json(json);
   fmt::print("wrote {} to {}\n\nload {:.2f} ms, latency {:.2f} ms (median, {})\n{}",
-             counted(samples.size(), "result"), printable((root / "Result_*").string()),
+             counted(json["results"].size(), "result"), printable((root / "Result_*").string()),
              model.load_ms, median(latencies), counted(session.threads(), "thread"),
              profile_summary);
 }

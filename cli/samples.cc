@@ -1,8 +1,24 @@
 #include "samples.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace edgewise::cli {
+namespace {
+
+/// The size of axis 0 if all inputs have the same, and otherwise 1.
+int64_t common_batch(std::span<const TensorInfo> inputs) {
+  const auto batch_of = [](const TensorInfo& input) {
+    return input.shape.size() < 2 ? 1 : std::max<int64_t>(input.shape[0], 1);
+  };
+  const int64_t batch = batch_of(inputs[0]);
+  return std::ranges::count(inputs, batch, batch_of) == std::ssize(inputs) ? batch : 1;
+}
+
+void ignore_notice(std::string_view /*text*/) {}
+
+}  // namespace
 
 Samples::Samples(const std::filesystem::path& list, std::span<const TensorInfo> inputs,
                  FileSettings settings)
@@ -10,24 +26,63 @@ Samples::Samples(const std::filesystem::path& list, std::span<const TensorInfo> 
       list_(read_input_list(list, inputs)),
       settings_(std::move(settings)),
       tensors_(inputs.size()),
-      views_(inputs.size()) {}
+      views_(inputs.size()) {
+  if (common_batch(inputs) > 1) group_single_items();
+}
 
-std::string Samples::label(size_t i) const {
-  const InputList::Entry& entry = list_.entries[i];
+void Samples::group_single_items() {
+  FileSettings quiet = settings_;
+  quiet.on_notice = ignore_notice;
+  try {
+    read_input(list_.entries[0].files[0], inputs_[0], quiet);
+  } catch (const Error&) {
+    // If the file is no single item either, reading it as one will say so.
+    lines_per_inference_ = common_batch(inputs_);
+    for (TensorInfo& input : inputs_) input.shape[0] = 1;
+  }
+}
+
+std::string Samples::line_label(size_t line) const {
+  const InputList::Entry& entry = list_.entries[line];
   return entry.place.empty() ? entry.files[0].string() : entry.place;
 }
 
-std::span<const TensorView> Samples::read(size_t i) {
-  const InputList::Entry& entry = list_.entries[i];
-  for (size_t input = 0; input < inputs_.size(); ++input) {
-    const TensorInfo& info = inputs_[input];
-    const auto read_file = [&] { return read_input(entry.files[input], info, settings_); };
-    const Tensor& tensor = tensors_[input] =
-        entry.place.empty() ? read_file() : in_context(entry.place, read_file);
-    views_[input] = {info.name, info.dtype, tensor.shape(), tensor.storage()};
+std::string Samples::label(size_t inference) const {
+  const std::string first = line_label(inference * lines_per_inference_);
+  return lines_per_inference_ == 1 ? first : "the batch that starts at " + first;
+}
+
+Tensor Samples::read_file(size_t line, size_t input) {
+  // What was worth a notice in the first files would be so in all.
+  if (++files_read_ > inputs_.size()) settings_.on_notice = ignore_notice;
+  const InputList::Entry& entry = list_.entries[line];
+  const auto read = [&] { return read_input(entry.files[input], inputs_[input], settings_); };
+  return entry.place.empty() ? read() : in_context(entry.place, read);
+}
+
+Tensor Samples::read_batch(size_t first_line, size_t input) {
+  const Tensor first = read_file(first_line, input);
+  TensorType type = first.type();
+  type.shape[0] = static_cast<int64_t>(lines_per_inference_);
+  Tensor batch(type);
+  for (size_t i = 0; i < lines_per_inference_; ++i) {
+    const size_t line = (first_line + i) % list_.entries.size();
+    const Tensor item = i == 0 ? first : read_file(line, input);
+    require(item.type() == first.type(), "{}: it holds {}, but its batch starts with {}",
+            line_label(line), to_string(item.type()), to_string(first.type()));
+    std::copy_n(item.storage(), item.type().bytes(),
+                batch.data<std::byte>() + i * item.type().bytes());
   }
-  // What was worth a notice for one line would be so for all.
-  settings_.on_notice = [](std::string_view) {};
+  return batch;
+}
+
+std::span<const TensorView> Samples::read(size_t inference) {
+  for (size_t input = 0; input < inputs_.size(); ++input) {
+    const Tensor& tensor = tensors_[input] =
+        lines_per_inference_ == 1 ? read_file(inference, input)
+                                  : read_batch(inference * lines_per_inference_, input);
+    views_[input] = {inputs_[input].name, tensor.dtype(), tensor.shape(), tensor.storage()};
+  }
   return views_;
 }
 

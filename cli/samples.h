@@ -5,13 +5,16 @@
 #include <vector>
 
 #include "base/tensor.h"
-#include "edgewise/compile.h"
 #include "formats/data/input_list.h"
 #include "input_file.h"
 
 namespace edgewise::cli {
 
 /// The tensors of an input list, one inference at a time.
+///
+/// If the model takes a fixed batch and the files hold single items, consecutive lines make up a
+/// batch. The last batch is filled from the start of the list, since zeros would skew a
+/// calibration.
 class Samples {
  public:
   /// Throws unless every line is well formed and every file exists.
@@ -19,17 +22,27 @@ class Samples {
           FileSettings settings);
 
   const InputList& list() const { return list_; }
-  size_t size() const { return list_.entries.size(); }
-  /// Its line, or its file if it was found in a folder.
-  std::string label(size_t i) const;
+  size_t lines_per_inference() const { return lines_per_inference_; }
+  /// The number of inferences.
+  size_t size() const { return ceil_div(std::ssize(list_.entries), lines_per_inference_); }
+  /// Names entry `line` of the list: its place, or its file if it was found in a folder.
+  std::string line_label(size_t line) const;
+  std::string label(size_t inference) const;
 
   /// Valid until the next call. Errors name the line.
-  std::span<const TensorView> read(size_t i);
+  std::span<const TensorView> read(size_t inference);
 
  private:
+  void group_single_items();
+  Tensor read_file(size_t line, size_t input);
+  Tensor read_batch(size_t first_line, size_t input);
+
+  /// What each file holds.
   std::vector<TensorInfo> inputs_;
   InputList list_;
   FileSettings settings_;
+  size_t lines_per_inference_ = 1;
+  size_t files_read_ = 0;
   std::vector<Tensor> tensors_;
   std::vector<TensorView> views_;
 };

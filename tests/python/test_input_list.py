@@ -116,6 +116,14 @@ def test_raw_files_may_have_their_channels_first(run, save, results, tmp_path):
     assert results() == flat(-picture.transpose(0, 2, 3, 1))
 
 
+@pytest.mark.parametrize("items", [1, 2])
+def test_lines_fill_a_fixed_batch(run, save, results, tmp_path, items):
+    g = Graph(x=(2, 5))
+    arrays = [save(f"{i}.raw", (items, 5)) for i in range(3)]
+    run(g.save(tmp_path / "m.onnx", g("Neg", "x", name="y")), "0.raw\n1.raw\n2.raw")
+    assert results() == flat(*(-array for array in arrays))
+
+
 def test_a_folder_is_read_in_order(cli, save, results, negate, tmp_path):
     second, first = save("b.raw"), save("a/z.npy")
     (tmp_path / "data/._b.raw").write_text("a resource fork")
