@@ -83,15 +83,16 @@ class Intake {
 };
 
 /// Compiles the bytes of the QDQ model, so that both kinds of output give the same results.
-void write_container(const std::filesystem::path& output, std::string qdq, const Backend& backend,
+void write_container(const std::filesystem::path& output, std::string qdq, const cpu::Isa& isa,
                      container::Settings settings) {
   const auto owner = std::make_shared<std::string>(std::move(qdq));
   const Bytes bytes{{owner, reinterpret_cast<const std::byte*>(owner->data())}, owner->size()};
-  Graph graph = onnx::import_model(onnx::read_model(bytes, {}));
-  settings.fingerprint = checksum(to_string(graph));
-  graph = canonicalize(std::move(graph));
-  const Plan plan = make_plan(graph, backend, {.prefer_size = settings.prefer_size});
-  container::write(output, graph, std::span(&plan, 1), settings);
+  Graph imported = onnx::import_model(onnx::read_model(bytes, {}));
+  settings.fingerprint = checksum(to_string(imported));
+  const ModelGraph model{canonicalize(std::move(imported))};
+  const Plan plan = make_plan(model.graph, cpu::CpuBackend(model.least_isa(isa)),
+                              {.prefer_size = settings.prefer_size});
+  container::write(output, model.graph, std::span(&plan, 1), settings);
 }
 
 /// Finds out before the long work that a file cannot be written, or must not be.
@@ -119,7 +120,8 @@ QuantizeReport quantize(const std::filesystem::path& model, const std::filesyste
   }
   const quant::Samples kept = intake.read(samples);
 
-  const cpu::CpuBackend backend(cpu::find_isa(""));
+  const cpu::Isa& isa = cpu::find_isa("");
+  const cpu::CpuBackend backend(isa);
   ThreadPool pool(available_cpus());
   quant::Quantized result =
       quant::quantize_graph(intake.graph(), source ? &*source : nullptr, recipe,
@@ -127,7 +129,7 @@ QuantizeReport quantize(const std::filesystem::path& model, const std::filesyste
 
   std::string qdq = onnx::export_model(std::exchange(result.graph, {}));
   if (output.extension() == ".ewm") {
-    write_container(output, std::move(qdq), backend,
+    write_container(output, std::move(qdq), isa,
                     {.image = intake.image(), .prefer_size = options.prefer == Preference::kSize});
   } else {
     AtomicFile file(output);

@@ -7,8 +7,9 @@
 namespace edgewise::quant {
 namespace {
 
-/// A channel that was nearly silent in calibration may not always be, so it is not stretched more.
-constexpr float kLeastRange = 1.0F / 128;
+// As shares of the largest channel's.
+constexpr float kSilent = 1.0F / 128;
+constexpr float kTiny = 1e-6F;
 
 double square(double x) { return x * x; }
 
@@ -131,10 +132,10 @@ class NoiseModel {
   std::vector<Path> paths_;
 };
 
-/// Scales `values` so that the largest is 1, and raises the smallest to kLeastRange.
-void normalize(std::vector<float>& values) {
+/// Scales `values` so that the largest is 1, and raises the smallest to `least`.
+void normalize(std::vector<float>& values, float least) {
   const float largest = std::ranges::max(values);
-  for (float& value : values) value = largest > 0 ? std::max(value / largest, kLeastRange) : 1;
+  for (float& value : values) value = largest > 0 ? std::max(value / largest, least) : 1;
 }
 
 /// For each channel, the largest share that it takes of the range of any of the tensors.
@@ -142,10 +143,20 @@ std::vector<float> relative_ranges(std::span<const ChannelStatistics> statistics
   std::vector<float> shared(statistics[0].low.size()), own(shared.size());
   for (const ChannelStatistics& tensor : statistics) {
     for (size_t c = 0; c < own.size(); ++c) own[c] = std::max(tensor.high[c], -tensor.low[c]);
-    normalize(own);
+    normalize(own, kTiny);
     for (size_t c = 0; c < own.size(); ++c) shared[c] = std::max(shared[c], own[c]);
   }
   return shared;
+}
+
+/// A channel that was nearly silent in calibration may not always be, so it is stretched only so
+/// far. One that is narrow but has large weights, such as scores beside boxes, is not silent.
+void widen_silent_channels(std::vector<float>& ranges, std::span<const float> norms) {
+  float loudest = 0;
+  for (size_t c = 0; c < ranges.size(); ++c) loudest = std::max(loudest, ranges[c] * norms[c]);
+  for (size_t c = 0; c < ranges.size(); ++c) {
+    ranges[c] = std::max(ranges[c], kSilent * std::min(1.0F, loudest / norms[c]));
+  }
 }
 
 }  // namespace
@@ -166,14 +177,16 @@ Factors choose_factors(const Graph& graph, const Sites& sites, const ChannelGrou
                        std::span<const ChannelStatistics> statistics, int activation_bits,
                        int weight_bits) {
   const NoiseModel model(graph, sites, group, statistics);
-  const std::vector<float> ranges = relative_ranges(statistics);
+  std::vector<float> ranges = relative_ranges(statistics);
   Factors best{std::vector<float>(ranges.size(), 1)};
   if (!model.has_readers()) return best;
   best.noise_before = best.noise_after = model.noise(best.values, activation_bits, weight_bits);
 
   std::vector<float> norms(ranges.size());
   for (size_t c = 0; c < norms.size(); ++c) norms[c] = std::sqrt(model.main_gains()[c]);
-  normalize(norms);
+  normalize(norms, kTiny);
+  widen_silent_channels(ranges, norms);
+  normalize(norms, kSilent);
 
   // factor = norm^a / range^b. With a = b = 1/2 this is cross-layer equalisation and SmoothQuant.
   constexpr std::array<std::pair<float, float>, 7> kExponents = {

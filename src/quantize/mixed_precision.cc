@@ -16,8 +16,9 @@ constexpr int64_t kMacsForWhole = 150'000'000'000;
 constexpr int64_t kMacsForParts = 800'000'000'000;
 
 // Without a budget, a site is raised only while the outputs are noisy, if it causes a good part of
-// that, and if the model stays an integer model.
-constexpr double kHarmlessError = 0.05;
+// that, and if the model stays an integer model. It becomes float, which a CPU runs faster than 16
+// bits.
+constexpr double kHarmlessError = 0.07;
 constexpr double kFragileShare = 0.1;
 constexpr double kLeastInt8Share = 0.9;
 
@@ -71,7 +72,8 @@ class Search {
     std::ranges::stable_sort(parts_, std::greater(), [&](const Part& part) { return merit(part); });
     for (const Part& part : parts_) {
       if (left <= kHarmlessError * kHarmlessError || part.noise < kFragileShare * left) continue;
-      const Precisions trial = raised(part);
+      Precisions trial = precisions_;
+      part.bits(trial) = kFloatBits;
       if (lost_macs(trial) > 0 && trial.int8_macs(sites_) < kLeastInt8Share * macs_) continue;
       precisions_ = trial;
       left -= part.noise;
