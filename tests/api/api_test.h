@@ -41,7 +41,7 @@ class ApiTest : public ::testing::Test {
     return all_close(outputs, interpret(graph, tensors));
   }
 
-  const cpu::CpuBackend native{cpu::find_isa("")};
+  const cpu::CpuBackend native{cpu::find_isa(cpu::find_isa("").base)};
   const Folder folder;
   const std::filesystem::path model = folder / "model.ewm";
   Graph graph;

@@ -27,7 +27,7 @@ TEST_F(Compile, StoresAPlanForEachInstructionSet) {
   EXPECT_EQ(container::Reader(map_file(output)).targets().size(), 4);
   for (const Backend& backend : runnable_backends()) {
     Session session(output, {.cpu = backend.target().cpu, .on_notice = note});
-    EXPECT_EQ(parse_plan(session.plan_json()).cpu, backend.target().cpu);
+    EXPECT_EQ(parse_plan(session.plan_json()).cpu, cpu::find_isa(backend.target().cpu).base);
     EXPECT_TRUE(runs_correctly(session));
   }
   EXPECT_THAT(notices, IsEmpty());

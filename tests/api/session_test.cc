@@ -92,14 +92,16 @@ TEST_F(Sessions, SkipAnAbsentRuntimeWithANotice) {
 
 TEST_F(Sessions, ReplanForAnotherProcessorOrReleaseWithANotice) {
   for (const cpu::Isa& isa : cpu::all_isas()) {
+    if (isa.name != isa.base) continue;
     Plan plan = make_plan(graph, cpu::CpuBackend(isa));
     const bool stale = plan.program.target == native.target();
     if (stale) ++plan.program.target.kernel_set;
     container::write(model, graph, std::array{plan}, {});
     notices.clear();
     Session session(model, {.on_notice = note});
-    EXPECT_THAT(notices, ElementsAre(HasSubstr("no plan for " + native.target().cpu +
-                                               (stale ? " from this release" : ","))));
+    EXPECT_THAT(notices,
+                ElementsAre(HasSubstr("no plan for " + std::string(cpu::find_isa("").name) +
+                                      (stale ? " from this release" : ","))));
     EXPECT_TRUE(runs_correctly(session)) << isa.name;
   }
 }

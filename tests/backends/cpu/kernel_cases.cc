@@ -4,6 +4,12 @@
 
 namespace edgewise::testing {
 
+std::vector<Family> shape_families() {
+  std::vector<Family> families = float_shape_families();
+  std::ranges::copy(integer_families(), std::back_inserter(families));
+  return families;
+}
+
 Tensor floats(Dice& dice, const Shape& shape, double scale, double offset) {
   Tensor tensor({DType::kFloat32, shape});
   std::generate_n(tensor.data<float>(), tensor.count(),

@@ -6,6 +6,7 @@
 #include "base/pages.h"
 #include "ops/interpret.h"
 #include "ops/product.h"
+#include "ops/quantized.h"
 #include "support/allocations.h"
 #include "support/programs.h"
 #include "support/random_layout.h"
@@ -179,8 +180,8 @@ void compare(const Case& node, const Step& step, const Tensor& actual,
   }
 }
 
-void check(const Case& node, const Backend& backend, const Candidate& candidate,
-           const std::vector<double>& expected, std::optional<size_t> overwritten = {}) {
+Tensor check(const Case& node, const Backend& backend, const Candidate& candidate,
+             const std::vector<double>& expected, std::optional<size_t> overwritten = {}) {
   try {
     const Trial trial(node, candidate, overwritten);
     const Tensor alone = trial.run(*backend.bind(candidate.step, 1));
@@ -192,6 +193,7 @@ void check(const Case& node, const Backend& backend, const Candidate& candidate,
       require(std::memcmp(shared.storage(), alone.storage(), alone.type().bytes()) == 0,
               "its results change with {} threads", threads);
     }
+    return alone;
   } catch (const Error& error) {
     fail("{}{}: {}\n{}", backend.target().cpu, overwritten ? ", in place" : "", error.what(),
          listing({.steps = {candidate.step}}));
@@ -205,7 +207,8 @@ Request request_for(const Case& node) {
   for (const Tensor& input : node.inputs) {
     const size_t i = request.offers.size();
     const Layout plain = Layout::identity(input.count());
-    const bool known = weighted::is(node.op) && (i == weighted::kWeights || i == weighted::kBias);
+    const bool known = (weighted::is(node.op) || qweighted::is(node.op)) &&
+                       (i == weighted::kWeights || i == weighted::kBias);
     request.step.inputs.push_back(
         {.type = input.type(), .layout = plain, .space = known ? Space::kWeights : Space::kArena});
     std::vector<Layout>& offers = request.offers.emplace_back(1, plain);
@@ -224,13 +227,17 @@ Request request_for(const Case& node) {
   const std::vector<double> expected =
       evaluate(find_op(node.op), node.attributes, node.inputs)[0].floats();
   const Request request = request_for(node);
+  std::optional<Tensor> first_result;
   try {
     for (const Backend& backend : runnable_backends()) {
       std::vector<Candidate> candidates = backend.candidates(request);
       require(!candidates.empty(), "no kernel computes {}", node.op);
       for (Candidate& candidate : candidates) {
         Step& step = candidate.step;
-        check(node, backend, candidate, expected);
+        const Tensor result = check(node, backend, candidate, expected);
+        if (!first_result) first_result = result;
+        require(!is_integer_op(node.op) || result == *first_result, "{} gives other bits in {}",
+                step.kernel, backend.target().cpu);
         for (const size_t i : candidate.overwritable) {
           if (step.inputs[i].type != step.output().type) continue;
           check(node, backend, candidate, expected, i);

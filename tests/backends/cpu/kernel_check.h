@@ -13,7 +13,7 @@ Request request_for(const Case& node);
 
 /// Runs every candidate for `node`, on every instruction set that runs here: in its own layouts, in
 /// random others that it accepts, and in place. Each must match the reference, write nowhere else,
-/// and give the same bits however its work is split.
+/// and give the same bits however its work is split. Integer kernels must all give the same bits.
 ::testing::AssertionResult kernels_match_reference(const Case& node, uint64_t seed);
 
 }  // namespace edgewise::testing

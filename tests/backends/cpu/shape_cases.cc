@@ -300,7 +300,7 @@ Cases last_resorts(Dice& dice) {
 
 }  // namespace
 
-std::vector<Family> shape_families() {
+std::vector<Family> float_shape_families() {
   return {{"Linear", linear},
           {"Conv", conv},
           {"Winograd", winograd},

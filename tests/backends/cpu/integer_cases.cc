@@ -1,0 +1,174 @@
+// Integer kernels get the shapes of the float cases, and must match to the bit.
+#include <cmath>
+
+#include "backends/cpu/kernel_cases.h"
+#include "ops/product.h"
+#include "ops/quantized.h"
+
+namespace edgewise::testing {
+namespace {
+
+using enum DType;
+
+/// A broadcast in `like` stays one. Every fourth element is at an end of the range.
+Tensor integers(Dice& dice, DType dtype, const Tensor& like, int64_t lowest, int64_t highest) {
+  const Layout layout = like.layout().compacted();
+  const Tensor stored({dtype, {layout.end_position()}});
+  for (int64_t i = 0; i < stored.count(); ++i) {
+    stored.ref().set_int(
+        i, dice.one_in(4) ? dice.pick({lowest, highest}) : dice.between(lowest, highest));
+  }
+  return stored.view(like.shape(), layout);
+}
+
+Tensor bytes(Dice& dice, const Tensor& like) { return integers(dice, kUint8, like, 0, 255); }
+
+Affine any_affine(Dice& dice) {
+  return {dice.pick({0.5F, 0.013F, 0.02F}),
+          static_cast<int32_t>(dice.pick<int64_t>({0, 255, dice.between(1, 254)}))};
+}
+
+Ending any_ending(Dice& dice) {
+  return {dice.one_in(4) ? kFloat32 : kUint8, dice.pick({0.5F, 1.0F, 47.3F}),
+          any_affine(dice).zero_point};
+}
+
+Case exact(std::string op, std::vector<Tensor> inputs, Attributes attributes) {
+  return {std::move(op), std::move(inputs), std::move(attributes), 0};
+}
+
+Case integer_product(Dice& dice, const Case& node) {
+  const Tensor& weights = node.inputs[weighted::kWeights];
+  const int64_t outputs = node.inputs[weighted::kBias].count();
+  const double spread = 100 * std::sqrt(element_count(weights.shape().from(2)));
+  Case result = exact("Q" + node.op,
+                      {bytes(dice, node.inputs[0]), integers(dice, kInt8, weights, -128, 127),
+                       integers(dice, kInt32, node.inputs[weighted::kBias], -9999, 9999),
+                       floats(dice, {dice.between(2, 3), outputs})},
+                      node.attributes);
+  float* factors = result.inputs.back().data<float>();
+  for (int64_t i = 0; i < result.inputs.back().count(); ++i) {
+    factors[i] *= static_cast<float>(i < outputs ? 1 / spread : i < 2 * outputs ? 20 : 3);
+  }
+  if (node.inputs.size() > weighted::kResidual) {
+    const Tensor& residual = node.inputs[weighted::kResidual];
+    result.inputs.push_back(dice.one_in(2) ? residual : bytes(dice, residual));
+  }
+  any_affine(dice).write(result.attributes, Affine::kSecond);
+  result.attributes.set("padding", dice.between(0, 255));
+  const Ending ending = dice.one_in(8) ? Ending{kInt32} : any_ending(dice);
+  ending.write(result.attributes);
+  // The reference computes smooth activations in double, and may round to the next step.
+  if (const Activation f = Activation::fused_in(node.attributes); f && f.op != "Clip") {
+    result.tolerance = ending.to == kUint8 ? 1.0 / 255 : 1e-5;
+    result.floor = 255;
+  }
+  return result;
+}
+
+/// Applies `convert` to every `stride`-th float case of one of the given primitives.
+template <typename Convert>
+Cases converted(Dice& dice, std::initializer_list<std::string_view> ops, size_t stride,
+                const Convert& convert) {
+  Cases cases;
+  size_t seen = 0;
+  for (const Family& family : float_shape_families()) {
+    for (const Case& node : family.make(dice)) {
+      if (std::ranges::count(ops, node.op) == 0 || node.inputs[0].dtype() != kFloat32) continue;
+      constexpr int64_t kLarge = 8192;  // These split their work, so all are kept.
+      if (seen++ % stride == 0 || node.inputs[0].count() > kLarge) cases.push_back(convert(node));
+    }
+  }
+  return cases;
+}
+
+Cases products(Dice& dice) {
+  Cases cases = converted(dice, {"Linear", "Conv"}, 2,
+                          [&](const Case& node) { return integer_product(dice, node); });
+  cases.push_back(integer_product(dice, weighted_case(dice, 150, {1, 70, 300})));
+  cases.push_back(
+      integer_product(dice, weighted_case(dice, 1, {1, 70, 16}, {12, 12}, {Slide{3}, Slide{3}})));
+  return cases;
+}
+
+/// The largest sums there are, which overflow any 16-bit step on the way.
+Cases extreme_products(Dice& /*dice*/) {
+  Cases cases;
+  for (const int64_t weight : {127, -128}) {
+    for (const int64_t depth : {2, 64, 4099}) {
+      cases.push_back(
+          exact("QLinear",
+                {Tensor::filled({kUint8, {7, depth}}, 255).copy(),
+                 Tensor::filled({kInt8, {1, 19, depth}}, static_cast<double>(weight)).copy(),
+                 Tensor({kInt32, {19}}), Tensor({kFloat32, {2, 19}})},
+                {{"to", static_cast<int64_t>(kInt32)}}));
+    }
+  }
+  return cases;
+}
+
+Cases pools_and_means(Dice& dice) {
+  Cases cases = converted(dice, {"MaxPool", "ReduceMean", "ReduceSum"}, 1, [&](const Case& node) {
+    if (node.op == "MaxPool") return exact(node.op, {bytes(dice, node.inputs[0])}, node.attributes);
+    Case mean = exact("QReduceMean", {bytes(dice, node.inputs[0])}, {});
+    any_affine(dice).write(mean.attributes);
+    any_ending(dice).write(mean.attributes);
+    return mean;
+  });
+  cases.push_back(exact("QReduceMean", {bytes(dice, floats(dice, {1100, 70}))}, {}));
+  cases.push_back(exact("MaxPool", {bytes(dice, floats(dice, {1, 70, 40, 40}))},
+                        {{"kernel_shape", Ints{3, 3}}}));
+  return cases;
+}
+
+Cases arithmetic(Dice& dice) {
+  Cases cases = converted(dice, {"Add", "Mul"}, 1, [&](const Case& node) {
+    Case result = exact("Q" + node.op, {}, {});
+    for (const Tensor& input : node.inputs)
+      result.inputs.push_back(dice.one_in(5) ? input : bytes(dice, input));
+    any_affine(dice).write(result.attributes);
+    any_affine(dice).write(result.attributes, Affine::kSecond);
+    any_ending(dice).write(result.attributes);
+    dice.pick<Activation>({{}, {"Clip", 0, HUGE_VAL}, {"Clip", -1, 0.5}})
+        .fuse_into(result.attributes);
+    return result;
+  });
+  const Tensor large = bytes(dice, floats(dice, {40'000}));
+  cases.push_back(exact("QAdd", {large, large}, {}));
+  return cases;
+}
+
+Cases conversions(Dice& dice) {
+  Cases cases;
+  for (const int64_t count : {1, 3, 7, 8, 15, 17, 31, 32, 33, 63, 65, 300, 150'000}) {
+    const Tensor x = floats(dice, {count}, 200);
+    // Ties, which round to even before the zero point is added, and values beyond every range.
+    const std::array specials = {0.25F,    0.75F,     -0.25F, -0.75F, NAN,
+                                 INFINITY, -INFINITY, 3e38F,  -3e9F};
+    std::copy_n(specials.begin(), std::min<int64_t>(count, specials.size()), x.data<float>());
+    for (const auto& [dtype, lowest, highest] :
+         {std::tuple(kUint8, 0, 255), {kUint16, 0, 65535}, {kInt16, -32768, 32767}}) {
+      if (count > 300 && dtype != kUint8) continue;
+      const Attributes attributes =
+          quantize_attributes(count > 63 ? any_affine(dice) : Affine{0.5F, 3}, dtype);
+      cases.push_back(exact("Quantize", {x}, attributes));
+      cases.push_back(exact("Dequantize", {integers(dice, dtype, x, lowest, highest)}, attributes));
+    }
+    ByteTable table{};
+    std::ranges::generate(table, [&] { return dice.between(0, 255); });
+    cases.push_back(exact("Lookup", {bytes(dice, x)}, lookup_attributes(table, kUint8)));
+  }
+  return cases;
+}
+
+}  // namespace
+
+std::vector<Family> integer_families() {
+  return {{"IntegerProducts", products},
+          {"ExtremeIntegerProducts", extreme_products},
+          {"IntegerPoolsAndMeans", pools_and_means},
+          {"IntegerArithmetic", arithmetic},
+          {"Conversions", conversions}};
+}
+
+}  // namespace edgewise::testing
