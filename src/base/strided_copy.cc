@@ -45,6 +45,9 @@ void transpose(char* to, const char* from, const Loop& rows, const Loop& columns
   const int64_t width = columns.extent / 4 * 4;
   for (int64_t top = 0; top < height; top += kTile) {
     for (int64_t j = 0; j < width; j += 4) {
+      // There are too many streams here for the processor to foresee them.
+      for (int64_t k = j; k < j + 4; ++k)
+        __builtin_prefetch(from + k * from_pitch + (top + 2 * kTile) * kSize);
       for (int64_t i = top; i < std::min(top + kTile, height); i += 4) {
         transpose_4x4(to + i * to_pitch + j * kSize, to_pitch, from + j * from_pitch + i * kSize,
                       from_pitch);

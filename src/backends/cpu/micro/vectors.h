@@ -94,8 +94,9 @@ using LaneIndices = std::make_integer_sequence<int, V::kLanes>;
 template <typename V, Fold F>
 EDGEWISE_INLINE Float<V> fold(Float<V> a, Float<V> b) {
   if constexpr (F == Fold::kSum) return a + b;
-  const Float<V> best = F == Fold::kMax ? V::max(a, b) : V::min(a, b);
-  return a == a ? best : a;  // NOLINT(misc-redundant-expression)
+  // The test is on `b`, so that a loop which folds into `a` does not wait for it.
+  const Float<V> best = F == Fold::kMax ? V::max(b, a) : V::min(b, a);
+  return b == b ? best : b;  // NOLINT(misc-redundant-expression)
 }
 
 template <Fold F>
