@@ -1,4 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
+# Hot loops are unrolled by hand, so -O3 would only lengthen the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "Flags for release builds")
 project(edgewise VERSION 0.1.0 LANGUAGES C CXX)
 
 option(EDGEWISE_CLI "Build the edgewise command (needs libjpeg and libpng)" ON)
@@ -32,5 +34,4 @@ if(EDGEWISE_TESTS)
   add_subdirectory(bench/kernels)
   add_subdirectory(examples)
   add_subdirectory(tests)
-  target_link_libraries(edgewise_tests PRIVATE edgewise_report)
 endif()
