@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 import torchvision
 
-from suite import EXPORTERS, NETWORKS
+from suite import EXPORTERS, NETWORKS, TESTED_NETWORKS
 
 
 def build_network(name: str) -> torch.nn.Module:
@@ -54,7 +54,7 @@ def export(network: torch.nn.Module, exporter: str, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out_dir", type=Path)
-    parser.add_argument("networks", nargs="*", default=NETWORKS)
+    parser.add_argument("networks", nargs="*", default=NETWORKS + TESTED_NETWORKS)
     args = parser.parse_args()
     for name in args.networks:
         paths = {exporter: args.out_dir / exporter / f"{name}.onnx" for exporter in EXPORTERS}

@@ -17,6 +17,8 @@ NETWORKS = (
     "vit_b_16",
 )
 EXPORTERS = ("torchscript", "dynamo")
+#: Exported with them for tests/python/test_models.py, but not raced.
+TESTED_NETWORKS = ("swin_t",)
 
 #: Models as their authors published them: the file, and the shapes of its dynamic inputs.
 PUBLISHED: dict[str, tuple[str, dict[str, list[int]]]] = {
@@ -57,5 +59,5 @@ def find_models(
 
 
 if __name__ == "__main__":
-    exported = find_models(NETWORKS, EXPORTERS, Path(sys.argv[1]), None)
-    sys.exit(0 if all(model.path.is_file() for model in exported) else 1)
+    exported = [f"{each}/{name}.onnx" for each in EXPORTERS for name in NETWORKS + TESTED_NETWORKS]
+    sys.exit(0 if all(Path(sys.argv[1], file).is_file() for file in exported) else 1)

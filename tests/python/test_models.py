@@ -2,7 +2,7 @@
 
 The models are not part of the repository, and a test whose model is absent skips. The published
 ones are looked for in EDGEWISE_MODELS (default: ../shared/models), and the exported ones in
-EDGEWISE_SUITE (default: build/suite), which `bench/run` fills.
+EDGEWISE_SUITE (default: build/suite), which `bench/export` fills. MiniLM comes from Hugging Face.
 """
 
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
 import edgewise as ew
 import suite
@@ -55,8 +56,9 @@ def test_a_benchmark_model_matches(model, tmp_path):
     check_image_model(model.path, model.shapes, tmp_path / "model.ewm")
 
 
-def test_swin_matches(tmp_path):
-    check_image_model(SUITE / "extra/swin_t.onnx", {}, tmp_path / "model.ewm")
+@pytest.mark.parametrize("exporter", suite.EXPORTERS)
+def test_swin_matches(exporter, tmp_path):
+    check_image_model(SUITE / exporter / "swin_t.onnx", {}, tmp_path / "model.ewm")
 
 
 def test_a_text_detector_follows_the_image_size():
@@ -68,7 +70,10 @@ def test_a_text_detector_follows_the_image_size():
 
 
 def test_minilm_matches_on_padded_batches():
-    path = present(SUITE / "extra/minilm.onnx")
+    try:
+        path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    except OSError as error:
+        pytest.skip(f"MiniLM cannot be downloaded: {error}")
     session = ew.Session(path)
     for lengths in [[16], [37, 5, 20]]:
         mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
