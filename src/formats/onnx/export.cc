@@ -33,6 +33,7 @@ void write_rowwise(Exporter& e, const Primitive& node) {
   if (op == "ReduceMean" && first == 2 && shape.size() == 4) {
     op = "GlobalAveragePool";
   } else if (reduces) {
+    if (e.graph().type(node.inputs[0]).dtype == DType::kBool) m.need_opset(20);
     inputs.push_back(m.list(all_axes(shape.size()).from(first), "axes"));
   } else if (op == "LayerNorm") {
     op = "LayerNormalization";

@@ -18,12 +18,12 @@ Encoding old_style(const std::string& fields) {
       .activations.at("x");
 }
 
-const Encoding kActivation = {8, false, false, {0.5}, {10}};
-const Encoding kWeights = {4, false, true, {0.25, 2}, {8, 8}};
+Encoding activation() { return {8, false, false, {0.5}, {10}}; }
+Encoding weights() { return {4, false, true, {0.25, 2}, {8, 8}}; }
 
 TEST(Encodings, ComeBackAsTheyWereWritten) {
-  const Encodings encodings = {{{"x", kActivation}, {"größe", {16, true}}},
-                               {{"w", kWeights}, {"b", {32, false, true, {1e-9}, {1LL << 31}}}}};
+  const Encodings encodings = {{{"x", activation()}, {"größe", {16, true}}},
+                               {{"w", weights()}, {"b", {32, false, true, {1e-9}, {1LL << 31}}}}};
   const Folder folder;
   write_encodings(folder / "e.json", encodings);
   EXPECT_EQ(read_encodings(folder / "e.json"), encodings);
@@ -31,13 +31,13 @@ TEST(Encodings, ComeBackAsTheyWereWritten) {
 }
 
 TEST(Encodings, TakeTheSignOfAnOldOffsetFromTheRange) {
-  EXPECT_EQ(old_style(R"("min": -5, "max": 122.5, "scale": 0.5, "offset": -10)"), kActivation);
-  EXPECT_EQ(old_style(R"("min": -5, "max": 122.5, "scale": 0.5, "offset": 10)"), kActivation);
+  EXPECT_EQ(old_style(R"("min": -5, "max": 122.5, "scale": 0.5, "offset": -10)"), activation());
+  EXPECT_EQ(old_style(R"("min": -5, "max": 122.5, "scale": 0.5, "offset": 10)"), activation());
   EXPECT_EQ(old_style(R"("min": -64, "max": 63.5, "scale": 0.5, "offset": 0)").zero_points[0], 128);
 }
 
 TEST(Encodings, DeriveAScaleFromARange) {
-  EXPECT_EQ(old_style(R"("min": -5, "max": 122.5)"), kActivation);
+  EXPECT_EQ(old_style(R"("min": -5, "max": 122.5)"), activation());
   EXPECT_EQ(old_style(R"("min": 3, "max": 255)"), (Encoding{8, false, false, {1}, {0}}));
   EXPECT_EQ(old_style(R"("min": -1, "max": 254, "is_symmetric": "True")"),
             (Encoding{8, false, true, {2}, {128}}));
@@ -51,14 +51,14 @@ TEST(Encodings, AreReadInVersionOne) {
       "param_encodings": [
         {"name": "w", "dtype": "INT", "bw": 4, "is_sym": true, "scale": [0.25, 2],
          "offset": [-8, -8]}]})"),
-            (Encodings{{{"x", kActivation}, {"y", {16, true}}}, {{"w", kWeights}}}));
+            (Encodings{{{"x", activation()}, {"y", {16, true}}}, {{"w", weights()}}}));
 }
 
 TEST(Encodings, AreReadInVersionTwo) {
   EXPECT_EQ(read(R"({"version": "2.0.0", "encodings": [
       {"name": "x", "output_dtype": "int8", "y_scale": 0.5, "y_zero_point": -118},
       {"name": "w", "output_dtype": "int4", "y_scale": [0.25, 2], "axis": 0}]})"),
-            (Encodings{{{"x", kActivation}}, {{"x", kActivation}, {"w", kWeights}}}));
+            (Encodings{{{"x", activation()}}, {{"x", activation()}, {"w", weights()}}}));
 }
 
 TEST(Encodings, NameWhatIsWrong) {

@@ -157,6 +157,13 @@ TEST_F(Export, NeedsANewOpsetForSixteenBits) {
   EXPECT_EQ(model.opset, 21);
 }
 
+TEST_F(Export, NeedsANewOpsetWhereAPoolDropsItsLastWindow) {
+  operators(
+      b.add("MaxPool", {input({1, 1, 2, 2})},
+            {{"kernel_shape", Ints{1, 1}}, {"strides", Ints{2, 2}}, {"ceil_mode", int64_t{1}}}));
+  EXPECT_EQ(model.opset, 22);
+}
+
 TEST_F(Export, GathersAViewWhoseWindowsOverlap) {
   EXPECT_EQ(operators(b.view(input({6}), {4, 3}, Layout({Mode{4, 1}, Mode{3, 1}}))), "Gather");
 }
