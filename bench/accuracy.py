@@ -126,6 +126,7 @@ class Benchmark:
         self.truth = np.array([labels[photo] for photo in self.photos])
         self.work: Path = args.work
         self.threads: int = args.threads
+        self.ort_ops: list[str] = args.ort_ops
         self.work.mkdir(parents=True, exist_ok=True)
 
     def cached(self, model: Model, what: str, predict: Callable[[], Classes]) -> Classes:
@@ -146,6 +147,7 @@ class Benchmark:
             model.path,
             path,
             Reader(model.feeds(self.calibration)),
+            op_types_to_quantize=self.ort_ops,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
         )
@@ -154,7 +156,9 @@ class Benchmark:
     def baselines(self, model: Model) -> tuple[Classes, Classes]:
         return (
             self.cached(model, "float", lambda: self.predict_float(model)),
-            self.cached(model, "ort", lambda: self.predict_ort_int8(model)),
+            self.cached(
+                model, "-".join(["ort", *self.ort_ops]), lambda: self.predict_ort_int8(model)
+            ),
         )
 
     def measure(self, model: Model) -> Result:
@@ -207,6 +211,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--labels", type=Path, required=True, help="lines of 'PATH, CLASS'")
     parser.add_argument("--samples", type=int, default=128, help="photos to calibrate on")
     parser.add_argument("--limit", type=int, help="evaluate on the first so many photos only")
+    parser.add_argument("--ort-ops", nargs="+", default=[], help="all that ONNX Runtime quantizes")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--work", type=Path, default=Path("build/accuracy"))
     parser.add_argument("--baselines-only", action="store_true", help="only fill the cache")
