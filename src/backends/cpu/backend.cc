@@ -10,9 +10,9 @@ constexpr std::string_view kRuntime = "cpu";
 }  // namespace
 
 CpuBackend::CpuBackend(const Isa& isa) : isa_(isa) {
-  for (const auto add :
-       {add_attention, add_byte_elementwise, add_byte_windows, add_conv, add_copy, add_elementwise,
-        add_linear, add_matmul, add_normalize, add_reduce, add_resize, add_slide, add_winograd}) {
+  for (const auto add : {add_attention, add_byte_elementwise, add_byte_windows, add_byte_winograd,
+                         add_conv, add_copy, add_elementwise, add_linear, add_matmul, add_normalize,
+                         add_reduce, add_resize, add_slide, add_winograd}) {
     add(kernels_, isa);
   }
   kernels_.push_back(reference_kernel(isa));

@@ -92,6 +92,7 @@ void add_tiled_kernels(Kernels& kernels, std::string_view name, Variant variant)
 void add_attention(Kernels& kernels, const Isa& isa);
 void add_byte_elementwise(Kernels& kernels, const Isa& isa);
 void add_byte_windows(Kernels& kernels, const Isa& isa);
+void add_byte_winograd(Kernels& kernels, const Isa& isa);
 void add_conv(Kernels& kernels, const Isa& isa);
 void add_copy(Kernels& kernels, const Isa& isa);
 void add_elementwise(Kernels& kernels, const Isa& isa);

@@ -88,6 +88,12 @@ Cases products(Dice& dice) {
   cases.push_back(integer_product(dice, weighted_case(dice, 150, {1, 70, 300})));
   cases.push_back(
       integer_product(dice, weighted_case(dice, 1, {1, 70, 16}, {12, 12}, {Slide{3}, Slide{3}})));
+  for (const Shape& image : {Shape{1, 1}, Shape{5, 8}, Shape{3, 101}}) {
+    const Slide same{3, 1, 1, 1, 1};
+    cases.push_back(integer_product(
+        dice, weighted_case(dice, 2, {1, dice.between(17, 35), dice.between(32, 35)}, image,
+                            {same, same})));
+  }
   return cases;
 }
 
@@ -101,6 +107,15 @@ Cases extreme_products(Dice& /*dice*/) {
                 {Tensor::filled({kUint8, {7, depth}}, 255).copy(),
                  Tensor::filled({kInt8, {1, 19, depth}}, static_cast<double>(weight)).copy(),
                  Tensor({kInt32, {19}}), Tensor({kFloat32, {2, 19}})},
+                {{"to", static_cast<int64_t>(kInt32)}}));
+    }
+    // On either side of the most channels that Winograd can sum.
+    for (const int64_t depth : {1827, 1828}) {
+      cases.push_back(
+          exact("QConv",
+                {Tensor::filled({kUint8, {1, depth, 4, 4}}, 255).copy(),
+                 Tensor::filled({kInt8, {1, 2, depth, 3, 3}}, static_cast<double>(weight)).copy(),
+                 Tensor({kInt32, {2}}), Tensor({kFloat32, {2, 2}})},
                 {{"to", static_cast<int64_t>(kInt32)}}));
     }
   }

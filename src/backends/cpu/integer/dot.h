@@ -18,7 +18,7 @@ class DotTile {
   EDGEWISE_INLINE void multiply(const uint8_t* const (&a)[Rows], int64_t k, const int8_t* b) {
     Int<V> weights[Vectors];
     EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-      weights[v] = V::load_weights(b + v * V::kLanes * V::kForm.group);
+      weights[v] = V::load_weights(b + v * V::kLanes * V::kForm.group * V::kWeightBytes);
     }
     EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
       int32_t group;

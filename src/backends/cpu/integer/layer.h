@@ -19,6 +19,7 @@ struct PlainIntegers : V {
   using typename V::Int;
 
   static constexpr DotForm kForm = kWidenedPairs;
+  static constexpr int kWeightBytes = 1;
 
   /// Rounds twice, as every processor can.
   static Float fma(Float a, Float b, Float c) { return a * b + c; }
@@ -49,9 +50,11 @@ struct PlainIntegers : V {
     return w;
   }
   /// Adds the products of the group in each lane of `x` and that of `w`.
-  static Int dot(Int sums, Int x, Int w) {
-    return Self::add(sums,
-                     (x & 0xffff) * (((w & 0xffff) ^ 0x8000) - 0x8000) + (x >> 16) * (w >> 16));
+  static Int dot(Int sums, Int x, Int w) { return Self::dot_words(sums, x, w); }
+  /// The same for any pairs of signed 16-bit numbers.
+  static Int dot_words(Int sums, Int x, Int w) {
+    const auto low = [](Int pair) { return ((pair & 0xffff) ^ 0x8000) - 0x8000; };
+    return Self::add(Self::add(sums, low(x) * low(w)), (x >> 16) * (w >> 16));
   }
 
   static void lookup(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table) {

@@ -61,6 +61,15 @@ struct ByteSlideArgs {
   int64_t channels;
 };
 
+struct ByteWinogradOutputArgs {
+  const int32_t* products;  ///< [position][tile][stride]
+  const int32_t* offsets;
+  int32_t* sums;  ///< [row of a tile][tile][column of a tile][stride]
+  int64_t tiles;
+  int64_t columns;
+  int64_t stride;
+};
+
 /// Rows of float32, or of integers with their scale and zero point.
 struct ScaledRows {
   const void* const* rows;
@@ -136,6 +145,13 @@ struct IntegerMicrokernels {
   /// sums[i] = the sum of x[j * stride + i]. Whole vectors are written.
   void (*sum_of_rows)(int32_t* sums, const uint8_t* x, int64_t stride, int64_t count,
                       int64_t columns);
+
+  // For Winograd. These are null unless the DotForm is kWidenedPairs.
+  Microkernel<DotArgs> dot_words[kMaxTileVectors];
+  /// Of 4x4 pixels, which have at least two vectors' lanes of channels.
+  void (*winograd_input)(int16_t* transformed, int64_t position_stride,
+                         const uint8_t* const* pixels, int64_t channels);
+  Microkernel<ByteWinogradOutputArgs> winograd_output;
 };
 
 // Each is defined only where the compiler can target it.

@@ -3,6 +3,7 @@
 #include "backends/cpu/integer/dot.h"
 #include "backends/cpu/integer/scaling.h"
 #include "backends/cpu/integer/windows.h"
+#include "backends/cpu/integer/winograd.h"
 #include "backends/cpu/micro/elementwise.h"
 
 namespace edgewise::cpu::micro {
@@ -28,6 +29,11 @@ constexpr IntegerMicrokernels make_integer_table() {
         [&]<int R>() { t.rescale[A][R] = rescale<V, Addend{A}, Result{R}>; });
   });
   for_each_index<Unary::kCount>([&]<int I>() { t.unary[I] = unary<V, Unary{I}>; });
+  if constexpr (V::kForm.input_bytes == 2) {
+    for_each_index<kMaxTileVectors>([&]<int I>() { t.dot_words[I] = dot<OnWords<V>, I + 1>; });
+    t.winograd_input = byte_winograd_input<V>;
+    t.winograd_output = byte_winograd_output<V>;
+  }
   return t;
 }
 

@@ -3,7 +3,7 @@
 // A block of tiles is transformed into scratch. Then, panel by panel, each position's products are
 // taken and transformed back while they are still in cache.
 #include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/weighted.h"
+#include "backends/cpu/parts/tiling.h"
 #include "backends/cpu/parts/winograd_weights.h"
 
 namespace edgewise::cpu {
@@ -20,14 +20,14 @@ Operand transformed_weights(const Variant& variant, const Step& step) {
   return packed_in_panels(variant, step.inputs[kWeights], {variant.side + 2, variant.side + 2});
 }
 
-int64_t count_tiles(const Image& output, int64_t side) {
-  return output.batch * ceil_div(output.height, side) * ceil_div(output.width, side);
+bool has_heavy_weights(const Variant& variant, const Step& step) {
+  return step.inputs[kWeights].stored_bytes() > 2 * variant.isa.cache_bytes;
 }
 
 /// Small blocks stay in cache, but every block reads all the weights.
 int64_t tiles_per_block(const Variant& variant, const Step& step) {
-  const bool heavy = step.inputs[kWeights].stored_bytes() > 2 * variant.isa.cache_bytes;
-  return (heavy ? kMaxTiles : 24) / variant.tile_height() * variant.tile_height();
+  return (has_heavy_weights(variant, step) ? kMaxTiles : 24) / variant.tile_height() *
+         variant.tile_height();
 }
 
 class WinogradJob final : public Job {
@@ -40,12 +40,7 @@ class WinogradJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    if (!is_weighted(step, "Conv") || step.output().type.rank() != 4) return false;
-    const auto fits = [](const Slide& s) {
-      return s.size == 3 && s.stride == 1 && s.dilation == 1;
-    };
-    const Slides slides(step);
-    return step.inputs[kWeights].shape()[0] == 1 && fits(slides.y) && fits(slides.x);
+    return is_weighted(step, "Conv") && Tiling::suits(step);
   }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
@@ -76,7 +71,7 @@ class WinogradJob final : public Job {
     const Isa& isa = variant.isa;
     const int64_t side = variant.side, positions = (side + 2) * (side + 2);
     const int64_t inputs = problem.input.channels, outputs = problem.output.channels;
-    const int64_t tiles = count_tiles(problem.output, side);
+    const int64_t tiles = Tiling(step, side).count();
     const Split blocks = Split::at_most(tiles, tiles_per_block(variant, step));
     const auto products = static_cast<double>(blocks.parts() * positions);
     const double multiply =
@@ -95,14 +90,13 @@ class WinogradJob final : public Job {
               const Workload& workload)
       : variant_(variant),
         p_(problem),
-        slides_(step),
+        tiling_(step, variant.side),
         epilogue_(*Epilogue::fused_in(step.attributes)),
         side_(variant.side),
         positions_((side_ + 2) * (side_ + 2)),
-        tiles_across_(ceil_div(p_.output.width, side_)),
-        tiles_down_(ceil_div(p_.output.height, side_)),
         product_(variant, p_.output.channels, {{0, p_.input.channels}}),
-        grid_(share_out(step, workload)),
+        grid_(tiling_.share_out(tiles_per_block(variant, step), product_.panels(),
+                                has_heavy_weights(variant, step), workload)),
         input_pitch_(round_up(p_.input.channels, variant.isa.lanes)),
         input_stride_(grid_.rows.largest() * input_pitch_ + kSkew),
         sum_stride_(grid_.rows.largest() * variant.tile_width() + kSkew),
@@ -127,14 +121,14 @@ class WinogradJob final : public Job {
     std::array<const float*, kMaxTiles * kMaxSide * kMaxSide> residuals;
     const int64_t area = side_ * side_;
     for (int64_t i = 0; i < tiles.count; ++i) {
-      const Corner corner = corner_of(tiles.first + i);
-      transform_input(call, corner, inputs + i * input_pitch_);
+      const int64_t tile = tiles.first + i;
+      transform_input(call, tile, inputs + i * input_pitch_);
       input_rows[i] = inputs + i * input_pitch_;
       sum_rows[i] = sums + i * variant_.tile_width();
-      point(p_.output, call.output(), corner, side_, outside, &pixels[i * area]);
+      tiling_.point_at_outputs(p_.output, call.output(), tile, outside, &pixels[i * area]);
       if (p_.residual) {
-        point<const float>(*p_.residual, call.operand(kResidual), corner, side_, outside,
-                           &residuals[i * area]);
+        tiling_.point_at_outputs<const float>(*p_.residual, call.operand(kResidual), tile, outside,
+                                              &residuals[i * area]);
       }
     }
 
@@ -162,55 +156,20 @@ class WinogradJob final : public Job {
   }
 
  private:
-  struct Corner {
-    int64_t item, y, x;
-  };
-
-  Corner corner_of(int64_t tile) const {
-    const int64_t line = tile / tiles_across_;
-    return {line / tiles_down_, line % tiles_down_ * side_, tile % tiles_across_ * side_};
-  }
-
-  /// Lists the pixels of a square, with `outside` for those that the image lacks.
-  template <typename T>
-  static void point(const Image& image, T* data, const Corner& corner, int64_t side, T* outside,
-                    T** table) {
-    for (int64_t y = corner.y; y < corner.y + side; ++y) {
-      for (int64_t x = corner.x; x < corner.x + side; ++x) {
-        const bool inside = y >= 0 && y < image.height && x >= 0 && x < image.width;
-        *table++ = inside ? data + image.at(corner.item, y, x) : outside;
-      }
-    }
-  }
-
-  void transform_input(const Call& call, const Corner& corner, float* to) const {
+  void transform_input(const Call& call, int64_t tile, float* to) const {
     std::array<const float*, (kMaxSide + 2) * (kMaxSide + 2)> pixels;
-    const Corner source{corner.item, slides_.y.source(corner.y, 0), slides_.x.source(corner.x, 0)};
-    point<const float>(p_.input, call.operand(kInput), source, side_ + 2, zeros_.data(),
-                       pixels.data());
+    tiling_.point_at_inputs(p_.input, call.operand<const float>(kInput), tile, zeros_.data(),
+                            pixels.data());
     variant_.isa.micro->winograd_input[side_ / 2 - 1](
         {pixels.data(), p_.input.channels, to, input_stride_});
   }
 
-  Grid share_out(const Step& step, const Workload& workload) const {
-    const int64_t tiles = count_tiles(p_.output, side_), threads = workload.tasks(1);
-    const int64_t blocks = ceil_div(tiles, tiles_per_block(variant_, step));
-    // Sharing out the panels repeats the input transform, which is cheap beside heavy weights.
-    const bool heavy = step.inputs[kWeights].stored_bytes() > 2 * variant_.isa.cache_bytes;
-    if ((heavy || blocks < threads) && product_.panels() >= threads) {
-      return {Split(tiles, blocks), Split(product_.panels(), threads), true};
-    }
-    return {Split(tiles, round_up(blocks, threads)), Split(product_.panels(), 1)};
-  }
-
   Variant variant_;
   Problem p_;
-  Slides slides_;
+  Tiling tiling_;
   Epilogue epilogue_;
   int64_t side_;
   int64_t positions_;
-  int64_t tiles_across_;
-  int64_t tiles_down_;
   PanelProduct product_;
   Grid grid_;
   int64_t input_pitch_;

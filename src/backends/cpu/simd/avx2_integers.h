@@ -25,10 +25,10 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   }
 #else
   static Int load_weights(const int8_t* p) { return ints(_mm256_cvtepi8_epi16(load_16_bytes(p))); }
-  static Int dot(Int sums, Int x, Int w) {
+  static Int dot_words(Int sums, Int x, Int w) {
     return add(sums, ints(_mm256_madd_epi16(raw(x), raw(w))));
   }
-  static Int multiply_add(Int sums, Int x, Int w) { return dot(sums, x, w); }
+  static Int multiply_add(Int sums, Int x, Int w) { return dot_words(sums, x, w); }
 #endif
 
   template <typename T>

@@ -5,6 +5,8 @@
 #ifdef EDGEWISE_EMULATE_AVX512
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+#undef _mm512_madd_epi16                          // SIMDe 0.7.4 gives this alias four parameters.
+#define _mm512_madd_epi16 simde_mm512_madd_epi16  // NOLINT(bugprone-reserved-identifier)
 #else
 #include <immintrin.h>
 #endif

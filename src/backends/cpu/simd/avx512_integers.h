@@ -24,10 +24,10 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   static Int load_weights(const int8_t* p) {
     return ints(_mm512_cvtepi8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p))));
   }
-  static Int dot(Int sums, Int x, Int w) {
+  static Int dot_words(Int sums, Int x, Int w) {
     return add(sums, ints(_mm512_madd_epi16(raw(x), raw(w))));
   }
-  static Int multiply_add(Int sums, Int x, Int w) { return dot(sums, x, w); }
+  static Int multiply_add(Int sums, Int x, Int w) { return dot_words(sums, x, w); }
 #endif
 
 #ifndef EDGEWISE_EMULATE_AVX512  // SIMDe has no masked loads and stores.

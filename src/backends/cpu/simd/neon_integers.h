@@ -23,6 +23,10 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     // A product of two bytes fits 16 bits, and pairs of them are summed in 32.
     return vpadalq_s16(sums, vmulq_s16(vreinterpretq_s16_s32(x), vreinterpretq_s16_s32(w)));
   }
+  static Int dot_words(Int sums, Int x, Int w) {
+    const int16x8_t a = vreinterpretq_s16_s32(x), b = vreinterpretq_s16_s32(w);
+    return add(sums, vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+  }
 #endif
 
   template <typename T>

@@ -1,0 +1,209 @@
+// Exact Winograd convolution on bytes; see integer/winograd.h. It serves the instruction sets that
+// multiply in 16 bits anyway, where a direct integer convolution loses to a float Winograd one.
+#include "backends/cpu/parts/cost.h"
+#include "backends/cpu/parts/rescaler.h"
+#include "backends/cpu/parts/tiling.h"
+#include "base/pages.h"
+
+namespace edgewise::cpu {
+namespace {
+
+using namespace qweighted;
+
+constexpr int64_t kSide = 2;
+constexpr int64_t kPositions = 16;
+constexpr int64_t kMaxTiles = 48;
+/// Four times the largest sum must fit an int32.
+constexpr int64_t kMaxChannels = INT32_MAX / (4 * 9 * UINT8_MAX * -INT8_MIN);
+
+/// As int16 [panel][position][pair of inputs][column][input of the pair].
+Operand transformed_weights(const Variant& variant, const Step& step) {
+  Operand weights = step.inputs[kWeights];
+  const Shape& w = weights.shape();
+  weights.packed_shape = {round_up(w[1], variant.tile_width()), kPositions, round_up(w[2], 2),
+                          sizeof(int16_t)};
+  weights.layout = Layout::identity(element_count(*weights.packed_shape));
+  return weights;
+}
+
+void transform_weights(const Tensor& weights, int64_t width, int16_t* packed) {
+  const auto transform = [](int a, int b, int c) {
+    return std::array{2 * a, a + b + c, a - b + c, 2 * c};
+  };
+  const int64_t outputs = weights.shape()[1], inputs = weights.shape()[2];
+  const int64_t position_words = round_up(inputs, 2) * width;
+  std::fill_n(packed, ceil_div(outputs, width) * kPositions * position_words, 0);
+  const Tensor dense = weights.dense();
+  for (int64_t filter = 0; filter < outputs * inputs; ++filter) {
+    const int8_t* g = dense.data<int8_t>() + 9 * filter;
+    const int64_t n = filter / inputs, c = filter % inputs;
+    int16_t* to =
+        packed + n / width * kPositions * position_words + (c / 2 * width + n % width) * 2 + c % 2;
+    const std::array rows = {transform(g[0], g[1], g[2]), transform(g[3], g[4], g[5]),
+                             transform(g[6], g[7], g[8])};
+    for (int64_t x = 0; x < 4; ++x) {
+      const std::array column = transform(rows[0][x], rows[1][x], rows[2][x]);
+      for (int64_t y = 0; y < 4; ++y)
+        to[(4 * y + x) * position_words] = static_cast<int16_t>(column[y]);
+    }
+  }
+}
+
+class ByteWinogradJob final : public Job {
+ public:
+  struct Problem {
+    Image input;
+    Rescaler::Results results;
+  };
+
+  static bool computes(const Step& step) {
+    return is_integer_weighted(step, "QConv") && Tiling::suits(step) &&
+           step.inputs[kInput].shape()[1] <= kMaxChannels;
+  }
+
+  static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
+    Candidate candidate =
+        weighted_candidate(request.step, transformed_weights(variant, request.step), kResidual);
+    candidate.transform = [width = variant.tile_width()](const Tensor& weights, std::byte* packed) {
+      transform_weights(weights, width, reinterpret_cast<int16_t*>(packed));
+    };
+    return {candidate};
+  }
+
+  static std::optional<Problem> read(const Variant& variant, const Step& step) {
+    const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
+    const std::optional<Rescaler::Results> results = Rescaler::Results::of(step);
+    if (!input || input->channels < 2 * variant.isa.lanes || !results ||
+        !same_packing(step.inputs[kWeights], transformed_weights(variant, step))) {
+      return std::nullopt;
+    }
+    return Problem{*input, *results};
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
+    const Isa& isa = variant.isa;
+    const int64_t tiles = Tiling(step, kSide).count(), blocks = ceil_div(tiles, kMaxTiles);
+    const int64_t pairs = ceil_div(problem.input.channels, 2), outputs = step.output().shape()[1];
+    const double multiply = static_cast<double>(blocks * kPositions) *
+                            product_cycles(variant, ceil_div(tiles, blocks), pairs, outputs);
+    const double transform =
+        row_cycles(isa, tiles, pairs + outputs, 4 * kPositions) + Rescaler::cycles(isa, step);
+    return overlapped(multiply,
+                      weight_cycles(isa, step, step.inputs[kWeights].stored_bytes(), blocks)) +
+           overlapped(transform, traffic_cycles(isa, step));
+  }
+
+  ByteWinogradJob(const Variant& variant, const Step& step, const Problem& problem,
+                  const Workload& workload)
+      : variant_(variant),
+        input_(problem.input),
+        tiling_(step, kSide),
+        rescaler_(variant.isa, step, problem.results),
+        shape_(variant, step),
+        height_(step.output().shape()[2]),
+        width_(step.output().shape()[3]),
+        depth_{0, ceil_div(input_.channels, 2)},
+        grid_(tiling_.share_out(kMaxTiles, shape_.panels(), shape_.splits_columns(), workload)),
+        input_stride_(round_up(grid_.rows.largest() * 2 * depth_.depth, kAlignment) +
+                      kAlignment / 2),
+        padding_(input_.channels, static_cast<uint8_t>(step.attributes.integer("padding", 0))) {}
+
+  int64_t tasks() const override { return grid_.tasks(); }
+  int64_t scratch_bytes() const override {
+    return sums_bytes() + kPositions * input_stride_ * int64_t{sizeof(int16_t)};
+  }
+
+  void run(const Call& call, int64_t task) const override {
+    const IntegerMicrokernels& micro = *variant_.isa.integers;
+    const Range tiles = grid_.rows_of(task), panels = grid_.columns_of(task);
+    auto* inputs = reinterpret_cast<int16_t*>(call.scratch + sums_bytes());
+    std::array<const uint8_t*, kMaxTiles> rows;
+    for (int64_t i = 0; i < tiles.count; ++i) {
+      std::array<const uint8_t*, kPositions> pixels;
+      tiling_.point_at_inputs(input_, call.operand<const uint8_t>(kInput), tiles.first + i,
+                              padding_.data(), pixels.data());
+      int16_t* row = inputs + i * 2 * depth_.depth;
+      micro.winograd_input(row, input_stride_, pixels.data(), input_.channels);
+      rows[i] = reinterpret_cast<const uint8_t*>(row);
+    }
+
+    static constexpr std::array<int32_t, 16 * kMaxTileVectors> kZeros{};
+    const int64_t width = variant_.tile_width(), b_stride = 2 * width * int64_t{sizeof(int16_t)};
+    const int64_t position_bytes = depth_.depth * b_stride;
+    const int64_t prefetch_step =
+        std::min(ceil_div(b_stride, ceil_div(tiles.count, variant_.tile_height())), kAlignment);
+    auto* products = reinterpret_cast<int32_t*>(call.scratch);
+    int32_t* sums = products + kPositions * tiles.count * width;
+    for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
+      const Range channels = shape_.panel_at(panel).channels;
+      const Microkernel<DotArgs> dot =
+          micro.dot_words[ceil_div(channels.count, variant_.isa.lanes) - 1];
+      for (int64_t position = 0; position < kPositions; ++position) {
+        const int8_t* b =
+            call.operand<int8_t>(kWeights) + (panel * kPositions + position) * position_bytes;
+        dot({.rows = tiles.count,
+             .a = rows.data(),
+             .a_offset = position * input_stride_ * int64_t{sizeof(int16_t)},
+             .segments = &depth_,
+             .segment_count = 1,
+             .b = b,
+             .b_stride = b_stride,
+             .offsets = kZeros.data(),
+             .columns = channels.count,
+             .sums = products + position * tiles.count * width,
+             .sums_stride = width,
+             .prefetch = b + position_bytes,
+             .prefetch_step = prefetch_step});
+      }
+      micro.winograd_output({products, rescaler_.offsets(call) + channels.first, sums, tiles.count,
+                             channels.count, width});
+      finish(call, tiles, channels, sums);
+    }
+  }
+
+ private:
+  /// For the products of all positions, and then the sums of four pixels, of each tile.
+  int64_t sums_bytes() const {
+    return round_up((kPositions + kSide * kSide) * grid_.rows.largest() * variant_.tile_width() *
+                        int64_t{sizeof(int32_t)},
+                    kAlignment);
+  }
+
+  /// Tiles that lie side by side make two runs of adjacent pixels.
+  void finish(const Call& call, const Range& tiles, const Range& channels, int32_t* sums) const {
+    const int64_t stride = variant_.tile_width();
+    for (int64_t i = 0; i < tiles.count;) {
+      const auto [item, top, left] = tiling_.corner_of(tiles.first + i);
+      const int64_t count = std::min(kSide * (tiles.count - i), width_ - left);
+      for (int64_t y = 0; y < std::min(kSide, height_ - top); ++y) {
+        Rescaler::Pixels pixels;
+        rescaler_.find(call, {(item * height_ + top + y) * width_ + left, count}, pixels);
+        rescaler_.finish(call, pixels, {0, count}, channels,
+                         sums + kSide * (y * tiles.count + i) * stride, stride);
+      }
+      i += ceil_div(count, kSide);
+    }
+  }
+
+  Variant variant_;
+  Image input_;
+  Tiling tiling_;
+  Rescaler rescaler_;
+  ProductShape shape_;
+  int64_t height_;
+  int64_t width_;
+  Segment depth_;
+  Grid grid_;
+  int64_t input_stride_;
+  std::vector<uint8_t> padding_;
+};
+
+}  // namespace
+
+void add_byte_winograd(Kernels& kernels, const Isa& isa) {
+  if (isa.dot_form.input_bytes != 2) return;
+  add_tiled_kernels<ByteWinogradJob>(kernels, "int8_winograd_f2",
+                                     {.isa = isa, .spare_registers = kSpareIntegerRegisters});
+}
+
+}  // namespace edgewise::cpu
