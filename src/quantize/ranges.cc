@@ -15,7 +15,7 @@ Range percentile_range(Bins bins, Range extent, double percentile) {
   for (const Histogram::Bin& bin : bins) all += bin.count;
   const int tails = extent.low < 0 && extent.high > 0 ? 2 : 1;
   const double spare = all * (1 - percentile / 100) / tails;
-  const auto first_kept = [&](auto bin, auto end, double extreme) {
+  const auto first_kept = [&](auto bin, const auto& end, double extreme) {
     const auto start = bin;
     for (double dropped = bin->count; dropped <= spare && bin + 1 != end;)
       dropped += (++bin)->count;
@@ -40,12 +40,13 @@ double squared_error(Bins bins, Range range, int bits) {
 
 /// Moves one end at a time, in steps of 3%, down to a 256th of the extreme.
 Range least_error_range(Bins bins, Range extent, int bits) {
+  constexpr int kSteps = 183;
   Range best = extent;
   double least = squared_error(bins, best, bits);
   for (const auto end : {&Range::high, &Range::low, &Range::high}) {
     Range trial = best;
-    for (double share = 1; share > 1.0 / 256 && extent.*end != 0; share *= 0.97) {
-      trial.*end = extent.*end * share;
+    for (int step = 0; step < kSteps && extent.*end != 0; ++step) {
+      trial.*end = extent.*end * std::pow(0.97, step);
       const double error = squared_error(bins, trial, bits);
       if (error < least) best = trial;
       least = std::min(least, error);
