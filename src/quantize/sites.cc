@@ -77,16 +77,16 @@ class Finder {
   }
 
   /// The node that gives a layer's final result.
-  const Node& end_of_step(const Node& node) const {
+  const Node* end_of_step(const Node& node) const {
     const Node* next = demands_[node.outputs[0]].passes_to;
     const bool is_scaled = next != nullptr && next->inputs[0] == node.outputs[0];
-    return is_scaled && is_layer_scale(*next) ? *next : node;
+    return is_scaled && is_layer_scale(*next) ? next : &node;
   }
 
   void add_demands(NodeId id) {
     const Node& node = graph_.nodes[id];
     if (node.op == "View") return;
-    const bool leads_to_layer = demands_[end_of_step(node).outputs[0]].integers;
+    const bool leads_to_layer = demands_[end_of_step(node)->outputs[0]].integers;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       Demand& input = demand(node.inputs[i]);
       ++input.readers;
@@ -96,7 +96,7 @@ class Finder {
         input.passes_to = &node;
       } else if (leads_to_layer && (layers_[id] || passes_integers(graph_, node))) {
         input.integers = true;
-        input.passes_to = &end_of_step(node);
+        input.passes_to = end_of_step(node);
       } else if (!layers_[id]) {  // A layer takes its residual in either form.
         input.floats = true;
       }
