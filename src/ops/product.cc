@@ -126,6 +126,8 @@ void evaluate_attention(const Evaluation& e) {
         sum += q.get(row * depth + d) * k.get((first_key + j) * depth + d);
       }
       const double mask = e.inputs.size() > kMask ? e.inputs[kMask].get(row * n + j) : 0;
+      if (mask == -HUGE_VAL && e.attributes.has("fill"))
+        return static_cast<float>(e.attributes.real("fill"));
       // Rounded as the Add that this stands for would: a huge mask swallows the score.
       return static_cast<float>(scale * sum + mask);
     };
@@ -135,7 +137,8 @@ void evaluate_attention(const Evaluation& e) {
     const TensorRef& y = e.outputs[0];
     for (int64_t c = 0; c < width; ++c) y.set(row * width + c, 0);
     for (int64_t j = 0; j < n; ++j) {
-      const double weight = std::exp(score(j) - largest) / total;
+      const bool zeroed = std::isnan(total) && e.attributes.has("zero_nan");
+      const double weight = zeroed ? 0 : std::exp(score(j) - largest) / total;
       for (int64_t c = 0; c < width; ++c) {
         y.set(row * width + c,
               y.get(row * width + c) + weight * v.get((first_key + j) * width + c));

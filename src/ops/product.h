@@ -42,6 +42,9 @@ int64_t source_pixel(const Window& window, const Shape& x, const Dims& at, const
 ///     keys     [batch, n, depth]
 ///     values   [batch, n, width]
 ///     mask     [batch, m, n], and optional
+///
+/// With the attribute "fill", that is the score wherever the mask is minus infinity. With
+/// "zero_nan", a softmax that would be NaN is zero.
 namespace attention {
 
 inline constexpr size_t kQueries = 0;

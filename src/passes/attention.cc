@@ -1,3 +1,4 @@
+#include <cmath>
 #include <map>
 
 #include "ops/product.h"
@@ -30,50 +31,93 @@ ValueId strip_viewed_scale(Rewriter& r, ValueId x, double& scale) {
   return operand ? r.view(strip_scale(r, operand->root, scale), r.shape(x), operand->view) : x;
 }
 
-/// scale * product + the sum of the masks.
+/// scale * product + the sum of the masks, or `fill` where that sum is minus infinity.
 struct Scores {
   const Node* product = nullptr;
   double scale = 1;
   std::vector<ValueId> masks;
+  std::optional<double> fill;
 };
 
-std::optional<Scores> find_product(const Rewriter& r, ValueId x) {
-  Scores scores;
-  scores.product = r.private_producer(strip_scale(r, x, scores.scale), "MatMul");
-  return scores.product != nullptr ? std::optional(scores) : std::nullopt;
+/// A number this low swallows any score that is added to it.
+constexpr double kSwallowing = -1e20;
+
+/// Applies `change` to a mask before it is broadcast over heads and queries.
+template <typename Change>
+ValueId change_mask(Rewriter& r, ValueId mask, const Change& change) {
+  const auto [root, view] = r.viewed(mask);
+  return r.view(change(root), r.shape(mask), view);
 }
 
-/// Overwriting a score with a number that is low enough to swallow it is adding that number.
-std::optional<Scores> find_filled_scores(Rewriter& r, const Node& where) {
-  constexpr double kSwallowing = -1e20;
-  for (const size_t side : {1, 2}) {
-    const std::optional<double> fill = r.scalar(where.inputs[3 - side]);
-    std::optional<Scores> scores = find_product(r, where.inputs[side]);
-    if (!scores || !(fill.value_or(0) <= kSwallowing)) continue;
-    // Choose before the condition is broadcast over heads and queries.
-    const auto [condition, view] = r.viewed(where.inputs[0]);
-    const TensorType type{DType::kFloat32, r.shape(condition)};
-    const ValueId mask = r.add("Where", {condition, r.filled(type, side == 1 ? 0 : *fill),
-                                         r.filled(type, side == 1 ? *fill : 0)});
-    scores->masks.push_back(r.view(mask, r.shape(where.outputs[0]), view));
+ValueId with_scalar(Rewriter& r, std::string_view op, ValueId mask, double scalar) {
+  return change_mask(r, mask, [&](ValueId x) { return r.with_scalar(op, x, scalar); });
+}
+
+std::optional<Scores> find_scores(Rewriter& r, ValueId x, int depth = 0);
+
+/// Follows operand `side` of `node` to the product, and takes in what `node` does to the scores.
+std::optional<Scores> find_masked_scores(Rewriter& r, const Node& node, size_t side, int depth) {
+  const bool selects = node.op == "Where";
+  const ValueId other = node.inputs[selects ? 2 - side : 1 - side];
+  const std::optional<double> number = r.scalar(other);
+  const bool swallows = number && *number <= kSwallowing;
+  const bool fits = node.op == "Add" || (node.op == "Sub" && side == 0) ||
+                    (node.op == "Max" && swallows) || (selects && number);
+  std::optional<Scores> scores =
+      fits ? find_scores(r, node.inputs[side + (selects ? 1 : 0)], depth + 1) : std::nullopt;
+  if (!scores || scores->fill) return std::nullopt;
+
+  if (selects) {
+    // Overwriting a score with a number that swallows it is adding that number.
+    if (!scores->masks.empty() && (!swallows || std::isfinite(*number))) return std::nullopt;
+    if (!swallows) scores->fill = number;
+    const double hidden = swallows ? *number : -HUGE_VAL;
+    scores->masks.push_back(change_mask(r, node.inputs[0], [&](ValueId condition) {
+      const TensorType type{DType::kFloat32, r.shape(condition)};
+      return r.add("Where", {condition, r.filled(type, side == 0 ? 0 : hidden),
+                             r.filled(type, side == 0 ? hidden : 0)});
+    }));
+  } else if (node.op == "Max") {
+    if (scores->masks.size() != 1) return std::nullopt;
+    scores->masks[0] = with_scalar(r, "Max", scores->masks[0], *number);
+  } else {
+    scores->masks.push_back(node.op == "Sub" ? with_scalar(r, "Mul", other, -1) : other);
+  }
+  return scores;
+}
+
+std::optional<Scores> find_scores(Rewriter& r, ValueId x, int depth) {
+  constexpr int kDeepest = 3;
+  double scale = 1;
+  const Node* node = r.private_producer(strip_scale(r, x, scale));
+  if (node == nullptr || node->attributes.has("activation")) return std::nullopt;
+  if (node->op == "MatMul") return Scores{node, scale};
+  if (depth == kDeepest || node->inputs.size() < 2 || !(scale > 0)) return std::nullopt;
+  for (const size_t side : {0, 1}) {
+    std::optional<Scores> scores = find_masked_scores(r, *node, side, depth);
+    if (!scores) continue;
+    if (scale == 1) return scores;
+    scores->scale *= scale;
+    if (scores->fill) *scores->fill *= scale;
+    for (ValueId& mask : scores->masks) mask = with_scalar(r, "Mul", mask, scale);
     return scores;
   }
   return std::nullopt;
 }
 
-std::optional<Scores> find_scores(Rewriter& r, ValueId x, size_t masks_allowed = 2) {
-  if (std::optional<Scores> scores = find_product(r, x)) return scores;
-  if (const Node* where = r.private_producer(x, "Where")) return find_filled_scores(r, *where);
-  const Node* add = r.private_producer(x, "Add");
-  if (add == nullptr || masks_allowed == 0 || add->attributes.has("activation"))
-    return std::nullopt;
-  for (size_t side = 0; side < 2; ++side) {
-    if (std::optional<Scores> inner = find_scores(r, add->inputs[side], masks_allowed - 1)) {
-      inner->masks.push_back(add->inputs[1 - side]);
-      return inner;
-    }
-  }
-  return std::nullopt;
+/// The Softmax that makes `x`. Exporters may guard it with Where(IsNaN(p), 0, p), so that a query
+/// whose keys are all masked gives zeros; that sets `guarded`.
+const Node* find_softmax(const Rewriter& r, ValueId x, bool& guarded) {
+  const Node* where = r.private_producer(x, "Where");
+  if (where == nullptr) return r.private_producer(x, "Softmax");
+  const ValueId p = where->inputs[2];
+  const Node* negation = r.private_producer(where->inputs[0], "Equal");
+  const Node* test =
+      negation != nullptr ? r.private_producer(negation->inputs[0], "Equal") : nullptr;
+  guarded = test != nullptr && r.scalar(negation->inputs[1]) == 0 &&
+            test->inputs == std::vector{p, p} && r.scalar(where->inputs[1]) == 0 &&
+            r.readers(p) == 3;
+  return guarded ? r.graph().producer(p, "Softmax") : nullptr;
 }
 
 /// Matches a MatMul whose operand `side` holds the probabilities. Only the roles of the axes
@@ -84,7 +128,8 @@ Result match_attention(Rewriter& r, const Node& node, size_t side) {
     return swap ? r.transpose(x, swapped_axes) : x;
   };
   const std::optional<Viewed> operand = privately_viewed(r, node.inputs[side]);
-  const Node* softmax = operand ? r.private_producer(operand->root, "Softmax") : nullptr;
+  bool guarded = false;
+  const Node* softmax = operand ? find_softmax(r, operand->root, guarded) : nullptr;
   const auto rows = softmax != nullptr ? privately_viewed(r, softmax->inputs[0]) : std::nullopt;
   const std::optional<Scores> scores = rows ? find_scores(r, rows->root) : std::nullopt;
   if (!scores) return std::nullopt;
@@ -118,7 +163,10 @@ Result match_attention(Rewriter& r, const Node& node, size_t side) {
       inputs.back() = r.add("Add", {inputs.back(), oriented(mask, swapped)});
     }
   }
-  return oriented(r.add("Attention", inputs, {{"scale", scale}}), side == 1);
+  Attributes attributes = {{"scale", scale}};
+  if (scores->fill) attributes.set("fill", *scores->fill);
+  if (guarded) attributes.set("zero_nan", int64_t{1});
+  return oriented(r.add("Attention", inputs, attributes), side == 1);
 }
 
 /// [parts, elements of each], if that takes no copy at run time.

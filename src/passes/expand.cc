@@ -59,6 +59,18 @@ Result pad_to_concat(Rewriter& r, const Node& node) {
   return x;
 }
 
+Result linear_to_matmul(Rewriter& r, const Node& node) {
+  if (node.op != "Linear" || r.known(node.inputs[kWeights]) != nullptr) return std::nullopt;
+  const Shape &x = r.shape(node.inputs[kInput]), &y = r.shape(node.outputs[0]);
+  const ValueId product = r.add("MatMul", {r.reshape(node.inputs[kInput], {1, x[0], x[1]}),
+                                           r.transpose(node.inputs[kWeights], {0, 2, 1})});
+  ValueId sum = r.reshape(product, y);
+  for (size_t i = kBias; i < node.inputs.size(); ++i) {
+    if (r.scalar(node.inputs[i]) != 0) sum = r.elementwise("Add", {sum, node.inputs[i]});
+  }
+  return r.activate(sum, Activation::fused_in(node.attributes));
+}
+
 Result transposed_to_conv(Rewriter& r, const Node& node) {
   if (node.op != "ConvTranspose" || node.inputs.size() > kResidual) return std::nullopt;
   const Tensor* weights = r.known(node.inputs[kWeights]);

@@ -42,7 +42,7 @@ std::span<const Pass> canonical_passes() {
       pass("fuse", {fold_affine, fuse_residual, fuse_activation}),
       {"merge_projections", merge_attention_inputs},
       pass("batch_heads", {batch_heads}),
-      pass("expand", {pad_to_concat, transposed_to_conv}),
+      pass("expand", {pad_to_concat, linear_to_matmul, transposed_to_conv}),
       pass("erase_views", {pointwise_to_linear}),
       // Two readers that quantize a value alike would keep its producer from doing that for them.
       {"share_quantizes", share_quantizes},

@@ -59,6 +59,8 @@ Rule share_concat_prefixes();
 // expand.cc
 /// A Pad that nothing absorbed is a Concat, which its producer can write into.
 Result pad_to_concat(Rewriter& r, const Node& node);
+/// A Linear whose weights are computed cannot have them packed ahead, so it is a MatMul.
+Result linear_to_matmul(Rewriter& r, const Node& node);
 /// A transposed convolution is a convolution that gives all sub-pixel phases, and a shuffle.
 Result transposed_to_conv(Rewriter& r, const Node& node);
 

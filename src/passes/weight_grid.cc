@@ -24,11 +24,17 @@ std::optional<float> find_step(std::span<const float> filter, int8_t* integers) 
   float largest = 0;
   for (const float weight : filter) largest = std::max(largest, std::abs(weight));
   if (largest == 0) return fits(filter, 1, integers) ? std::optional(0.0F) : std::nullopt;
-  for (int attempt = INT8_MAX; attempt >= 0; --attempt) {
-    const double steps = attempt > 0 ? attempt : -INT8_MIN;
-    if (fits(filter, steps / largest, integers)) return static_cast<float>(largest / steps);
+  const auto step_for = [&](double steps) {
+    return fits(filter, steps / largest, integers)
+               ? std::optional(static_cast<float>(largest / steps))
+               : std::nullopt;
+  };
+  for (int steps = INT8_MAX; steps > 0; --steps) {
+    if (const std::optional<float> step = step_for(steps)) return step;
   }
-  return std::nullopt;
+  // Only one side reaches 128, and a negative gain may have turned the filter over.
+  const std::optional<float> step = step_for(-INT8_MIN);
+  return step ? step : step_for(INT8_MIN);
 }
 
 }  // namespace

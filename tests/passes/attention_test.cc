@@ -63,12 +63,34 @@ TEST_F(Attention, TakesMasksThatAreFilledIn) {
   // The first condition hides whole rows, and the second columns.
   for (const ValueId condition : {hidden, swapped(hidden)}) {
     for (const bool where_true : {true, false}) {
-      for (const double value : {-HUGE_VAL, double{std::numeric_limits<float>::lowest()}}) {
+      for (const double value :
+           {-HUGE_VAL, double{std::numeric_limits<float>::lowest()}, -1e9, -1e4, 0.5}) {
         EXPECT_EQ(steps({filled(condition, value, where_true)}), "Where Attention+addend");
       }
-      EXPECT_THAT(steps({filled(condition, -1e4, where_true)}), Not(HasSubstr("Attention")));
     }
   }
+}
+
+TEST_F(Attention, TakesMasksThatAreSubtractedScaledOrClamped) {
+  const auto masked = [&](std::string_view op) {
+    return b.elementwise(op, {scores(), weights({kSize, kSize})});
+  };
+  for (const ValueId s :
+       {masked("Sub"), b.with_scalar("Div", masked("Add"), 3),
+        b.with_scalar("Max", masked("Add"), std::numeric_limits<float>::lowest())}) {
+    EXPECT_EQ(steps({product(softmax(s), v)}), "Attention+addend");
+  }
+  EXPECT_THAT(steps({product(softmax(b.with_scalar("Max", masked("Add"), 0)), v)}),
+              Not(HasSubstr("Attention")));
+}
+
+TEST_F(Attention, TakesAGuardAgainstQueriesWithNoKeys) {
+  const ValueId mask =
+      b.constant(Tensor::of_floats({kSize, 1}, std::array{0.F, -INFINITY, 1.F, 0.F}));
+  const ValueId p = softmax(b.elementwise("Add", {scores(), mask}));
+  const ValueId is_nan = b.with_scalar("Equal", b.add("Equal", {p, p}), 0);
+  EXPECT_EQ(steps({product(b.elementwise("Where", {is_nan, b.filled({}, 0), p}), v)}),
+            "Attention+addend");
 }
 
 TEST_F(Attention, IsNotASoftmaxOverTheQueries) {

@@ -103,7 +103,10 @@ TEST(WeightGrid, RecoversTheIntegersOfAnyWidthUpToEightBits) {
   for (int64_t i = 0; i < weights.count(); ++i) {
     EXPECT_FLOAT_EQ(grid.integers.get(i) * grid.steps[i / 3], weights.get(i));
   }
-  EXPECT_FALSE(find_weight_grid(Tensor::of_floats({1, 1, 3}, std::array{1.28F, 1.27F, .01F})));
+  EXPECT_FLOAT_EQ(
+      find_weight_grid(Tensor::of_floats({1, 1, 2}, std::array{1.28F, .01F})).value().steps[0],
+      -.01F);
+  EXPECT_FALSE(find_weight_grid(Tensor::of_floats({1, 1, 3}, std::array{1.28F, -1.28F, .01F})));
   EXPECT_FALSE(find_weight_grid(Tensor::of_floats({1, 1, 2}, std::array{0.F, NAN})));
   EXPECT_FALSE(find_weight_grid(Tensor::of_floats({1, 1, 2}, std::array{1.F, INFINITY})));
 }

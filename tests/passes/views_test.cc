@@ -5,6 +5,11 @@ namespace {
 
 using Views = GraphTest;
 
+TEST_F(Views, APointwiseConvolutionWithComputedWeightsIsAMatMul) {
+  EXPECT_EQ(steps({b.add("Conv", {input({1, 3, 4, 5}), input({1, 2, 3, 1, 1}), weights({2})})}),
+            "MatMul Add");
+}
+
 TEST_F(Views, CancelAroundElementwiseNodes) {
   const ValueId nhwc = b.transpose(input({1, 4, 8, 8}), {0, 2, 3, 1});
   const ValueId sum = b.elementwise("Add", {nhwc, weights({8, 8, 4})});

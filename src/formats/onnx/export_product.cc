@@ -1,4 +1,6 @@
 // Linear, the convolutions, MatMul and Attention.
+#include <cmath>
+
 #include "formats/onnx/exporter.h"
 #include "ops/product.h"
 
@@ -131,9 +133,20 @@ Name write_attention(Exporter& e, const Primitive& node) {
   }
   if (node.inputs.size() > kMask) {
     const Frame frame = Frame::of(e.graph().shape(node.inputs[kMask]));
-    scores = m.add("Add", {scores, e.read_to_broadcast(node.inputs[kMask], frame)});
+    const Name mask = e.read_to_broadcast(node.inputs[kMask], frame);
+    scores = m.add("Add", {scores, mask});
+    if (node.attributes.has("fill")) {
+      const Name hidden = m.add("Equal", {mask, m.scalar(queries.dtype, -HUGE_VAL, "hidden")});
+      scores = m.add(
+          "Where", {hidden, m.scalar(queries.dtype, node.attributes.real("fill"), "fill"), scores});
+    }
   }
-  return m.add("MatMul", {m.add("Softmax", {scores}), e.read(node.inputs[kValues])});
+  Name weights = m.add("Softmax", {scores});
+  if (node.attributes.has("zero_nan")) {
+    weights =
+        m.add("Where", {m.add("IsNaN", {weights}), m.scalar(queries.dtype, 0, "zero"), weights});
+  }
+  return m.add("MatMul", {weights, e.read(node.inputs[kValues])});
 }
 
 }  // namespace

@@ -169,6 +169,7 @@ Cases conversions(Dice& dice) {
       cases.push_back(exact("Quantize", {x}, attributes));
       cases.push_back(exact("Dequantize", {integers(dice, dtype, x, lowest, highest)}, attributes));
     }
+    cases.push_back(exact("Cast", {bytes(dice, x)}, {{"to", static_cast<int64_t>(kFloat32)}}));
     ByteTable table{};
     std::ranges::generate(table, [&] { return dice.between(0, 255); });
     cases.push_back(exact("Lookup", {bytes(dice, x)}, lookup_attributes(table, kUint8)));

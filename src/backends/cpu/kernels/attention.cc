@@ -1,5 +1,7 @@
 // Attention in one pass. The keys and values of a head are packed into scratch; the scores of a
 // block of queries are computed, normalised and used up without leaving the cache.
+#include <cmath>
+
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/panels.h"
 #include "ops/product.h"
@@ -77,10 +79,13 @@ class AttentionJob final : public Job {
         p_(problem),
         sizes_(step),
         scale_(static_cast<float>(step.attributes.real("scale"))),
+        zeroes_nan_(step.attributes.has("zero_nan")),
         score_pitch_(round_up(sizes_.keys, variant.isa.lanes)),
         scoring_(variant, sizes_.keys, {{0, sizes_.depth}}),
         mixing_(variant, sizes_.width, {{0, sizes_.keys}}),
-        grid_(Grid::by_rows(sizes_.batch, sizes_.queries, workload.tasks(), kBlockRows)) {}
+        grid_(Grid::by_rows(sizes_.batch, sizes_.queries, workload.tasks(), kBlockRows)) {
+    if (step.attributes.has("fill")) fill_ = static_cast<float>(step.attributes.real("fill"));
+  }
 
   int64_t tasks() const override { return grid_.tasks(); }
 
@@ -110,7 +115,11 @@ class AttentionJob final : public Job {
 
         multiply(scoring_, block.count, queries.data(), keys, scores.data());
         variant_.isa.micro->softmax({block.count, scores.data(), p_.mask ? masks.data() : nullptr,
-                                     scores.data(), sizes_.keys, scale_});
+                                     scores.data(), sizes_.keys, scale_,
+                                     fill_ ? &*fill_ : nullptr});
+        for (int64_t i = 0; i < block.count && zeroes_nan_; ++i) {
+          if (std::isnan(*scores[i])) std::fill_n(scores[i], sizes_.keys, 0.0F);
+        }
         multiply(mixing_, block.count, scores.data(), values, outputs.data());
       });
     }
@@ -141,6 +150,8 @@ class AttentionJob final : public Job {
   Problem p_;
   Sizes sizes_;
   float scale_;
+  std::optional<float> fill_;
+  bool zeroes_nan_;
   int64_t score_pitch_;
   PanelProduct scoring_;
   PanelProduct mixing_;

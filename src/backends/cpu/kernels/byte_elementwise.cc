@@ -67,7 +67,10 @@ class Convert {
  public:
   static constexpr double kOperations = Quantizes ? 8 : 4;
   static bool computes(const Step& step) {
-    return step.op == (Quantizes ? "Quantize" : "Dequantize") && stored_type(step);
+    // A Cast to float is a Dequantize with the default scale and zero point.
+    const bool casts =
+        !Quantizes && step.op == "Cast" && step.output().type.dtype == DType::kFloat32;
+    return (casts || step.op == (Quantizes ? "Quantize" : "Dequantize")) && stored_type(step);
   }
 
   Convert(const IntegerMicrokernels& micro, const Step& step, const ElementBlocks& /*blocks*/)

@@ -159,6 +159,7 @@ struct SoftmaxArgs {
   float* const* y;
   int64_t columns;
   float scale;
+  const float* fill;  ///< May be null. It is the score wherever the mask is minus infinity.
 };
 
 struct LayerNormArgs {

@@ -63,7 +63,8 @@ template <typename V>
     float* y = args.y[row];
     const auto score = [&](int64_t i, auto lanes) {
       const Float<V> added = mask == nullptr ? Float<V>{} : lanes.load(mask + i);
-      return V::fma(lanes.load(x + i), V::splat(args.scale), added);
+      const Float<V> sum = V::fma(lanes.load(x + i), V::splat(args.scale), added);
+      return args.fill == nullptr ? sum : added == -kInfinity ? V::splat(*args.fill) : sum;
     };
     const Float<V> largest = fold_row<V, Fold::kMax>(args.columns, score);
     const Float<V> total = fold_row<V, Fold::kSum>(args.columns, [&](int64_t i, auto lanes) {
