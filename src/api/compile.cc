@@ -31,6 +31,7 @@ class Compilation {
     if (options_.image != ImageSettings{}) settings_.image = options_.image;
     for (const cpu::Isa* isa : std::exchange(isas_, {})) add_new(isas_, {&model_.least_isa(*isa)});
     for (const cpu::Isa* isa : isas_) plans_.push_back(plan_for(*isa));
+    tell_of_slow_steps(plans_[0].program, options_.on_notice);
     if (!settings_.as_written) tell_of_float_products(model_.graph, options_.on_notice);
   }
 
@@ -117,6 +118,7 @@ void compile(const std::filesystem::path& model, const std::filesystem::path& ou
     std::error_code ignored;
     require(file.container() != nullptr || !std::filesystem::equivalent(model, output, ignored),
             "the output is the model itself; name another file");
+    file.check_output(output);
     compilation.plan(file);
   });
   compilation.write(output);

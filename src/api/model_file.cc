@@ -82,6 +82,15 @@ ModelGraph ModelFile::graph(const Shapes& shapes, Phases& phases) const {
   return {std::move(graph), fingerprint};
 }
 
+void ModelFile::check_output(const std::filesystem::path& output) const {
+  if (container() != nullptr) return;
+  for (const std::filesystem::path& weights : onnx().external_files) {
+    std::error_code ignored;
+    require(!std::filesystem::equivalent(weights, output, ignored),
+            "the output {} holds the model's weights; name another file", output.string());
+  }
+}
+
 void ModelFile::check_shapes(std::span<const TensorInfo> inputs) const {
   for (const auto& [name, shape] : options_.shapes) {
     const auto input = std::ranges::find(inputs, name, &TensorInfo::name);

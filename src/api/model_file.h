@@ -47,6 +47,9 @@ class ModelFile {
   /// The graph to plan. `shapes` are those given at first, and perhaps more.
   ModelGraph graph(const Shapes& shapes, Phases& phases) const;
 
+  /// Throws if writing `output` would destroy the weights of an ONNX model.
+  void check_output(const std::filesystem::path& output) const;
+
   /// Throws if the shapes given at first contradict the inputs of a container.
   void check_shapes(std::span<const TensorInfo> inputs) const;
 

@@ -10,6 +10,26 @@ void notify(const NoticeHandler& handler, std::string_view text) {
   fmt::print(stderr, "edgewise: {}\n", text);
 }
 
+void tell_of_slow_steps(const Program& program, const NoticeHandler& handler) {
+  constexpr double kNoticeableNanoseconds = 5e6;
+  double total = 0, slow = 0;
+  const Step* slowest = nullptr;
+  for (const Step& step : program.steps) {
+    total += step.nanoseconds;
+    if (step.kernel != "reference") continue;
+    slow += step.nanoseconds;
+    if (slowest == nullptr || step.nanoseconds > slowest->nanoseconds) slowest = &step;
+  }
+  if (slowest == nullptr || slow < std::max(kNoticeableNanoseconds, total / 2)) return;
+  notify(
+      handler,
+      fmt::format(
+          "most of the time will go to steps that have no fast kernel, above all '{}' ({} on {}); "
+          "`edgewise inspect` lists them as 'reference'",
+          slowest->sources.empty() ? slowest->op : slowest->sources.back(), slowest->op,
+          to_string(slowest->output().type)));
+}
+
 void tell_of_float_products(const Graph& graph, const NoticeHandler& handler) {
   std::vector<const Node*> nodes;
   for (const Node& node : graph.nodes) {

@@ -25,21 +25,36 @@ void Prepared::run(std::span<const TensorView* const> inputs, std::span<void* co
   recorder_->record(call->milliseconds(), inputs_, outputs);
 }
 
-std::span<void* const> Prepared::own_buffers() {
-  if (memory_ != nullptr) return buffers_;
+std::span<const TensorView> Prepared::run(std::span<const TensorView* const> inputs,
+                                          const std::optional<Stopwatch>& call) {
+  const auto is_free = [&](const Outputs& outputs) {
+    return std::ranges::none_of(inputs, [&](const TensorView* input) {
+      return reinterpret_cast<uintptr_t>(input->data) -
+                 reinterpret_cast<uintptr_t>(outputs.memory.data.get()) <
+             outputs.memory.size;
+    });
+  };
+  const auto outputs = std::ranges::find_if(outputs_, is_free);
+  require(outputs != outputs_.end(), "an input is a result of an older run than the last; copy it");
+  if (outputs->memory.data == nullptr) allocate(*outputs);
+  run(inputs, outputs->buffers, call);
+  return outputs->views;
+}
+
+void Prepared::allocate(Outputs& outputs) const {
   const auto padded = [](const TensorInfo& info) {
     return round_up(type_of(info).bytes(), kAlignment);
   };
   int64_t bytes = 0;
   for (const TensorInfo& info : program().outputs) bytes += padded(info);
-  memory_ = allocate_pages(bytes);
-  std::byte* next = memory_.get();
+  const std::shared_ptr<std::byte> memory = allocate_pages(bytes);
+  outputs.memory = {memory, static_cast<size_t>(bytes)};
+  std::byte* next = memory.get();
   for (const TensorInfo& info : program().outputs) {
-    buffers_.push_back(next);
-    views_.push_back({info.name, info.dtype, info.shape, next});
+    outputs.buffers.push_back(next);
+    outputs.views.push_back({info.name, info.dtype, info.shape, next});
     next += padded(info);
   }
-  return buffers_;
 }
 
 }  // namespace edgewise

@@ -19,19 +19,26 @@ class Prepared {
   void run(std::span<const TensorView* const> inputs, std::span<void* const> outputs,
            const std::optional<Stopwatch>& call);
 
-  /// For callers who bring no buffers. They are allocated on first use.
-  std::span<void* const> own_buffers();
-  std::span<const TensorView> own_outputs() const { return views_; }
+  /// Runs into buffers of its own, which are allocated on first use.
+  std::span<const TensorView> run(std::span<const TensorView* const> inputs,
+                                  const std::optional<Stopwatch>& call);
 
  private:
+  struct Outputs {
+    Bytes memory;
+    std::vector<void*> buffers;
+    std::vector<TensorView> views;
+  };
+
+  void allocate(Outputs& outputs) const;
+
   Executor executor_;
   uint64_t fingerprint_;
   const Backend& backend_;
   Recorder* recorder_ = nullptr;
   std::vector<const void*> inputs_;
-  std::shared_ptr<std::byte> memory_;
-  std::vector<void*> buffers_;
-  std::vector<TensorView> views_;
+  /// The second serves while results in the first are fed back as inputs.
+  std::array<Outputs, 2> outputs_;
 };
 
 }  // namespace edgewise

@@ -100,6 +100,7 @@ void check_output(const std::filesystem::path& output, const std::filesystem::pa
   std::error_code ignored;
   require(!std::filesystem::equivalent(model, output, ignored),
           "{}: the output is the model itself; name another file", output.string());
+  ModelFile(model, {}).check_output(output);
   const AtomicFile never_committed(output);
 }
 

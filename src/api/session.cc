@@ -81,7 +81,8 @@ class Session::Impl {
     return plans_.front();
   }
 
-  /// Runs on the inputs that were prepared last.
+  // These run on the inputs that were prepared last.
+  std::span<const TensorView> run() { return plans_.front().run(matched_, call_); }
   void run(std::span<void* const> outputs) { plans_.front().run(matched_, outputs, call_); }
 
   PlanSummary summary() const {
@@ -136,6 +137,7 @@ class Session::Impl {
     if (!settings_.as_written && plans_.empty()) tell_of_float_products(model.graph, on_notice_);
     Plan plan = make_plan(model.graph, backend_, {settings_.as_written, settings_.prefer_size});
     plan.program.target.cpu = model.least_isa(isa_).name;
+    if (plans_.empty()) tell_of_slow_steps(plan.program, on_notice_);
     phases_.book("plan");
     Program program = with_packed_weights(std::move(plan));
     phases_.book("pack weights");
@@ -192,9 +194,8 @@ std::span<const TensorInfo> Session::prepare(std::span<const TensorView> inputs)
 }
 
 std::span<const TensorView> Session::run(std::span<const TensorView> inputs) {
-  Prepared& prepared = impl_->prepare(inputs);
-  impl_->run(prepared.own_buffers());
-  return prepared.own_outputs();
+  impl_->prepare(inputs);
+  return impl_->run();
 }
 
 void Session::run_into(std::span<const TensorView> inputs, std::span<void* const> outputs) {

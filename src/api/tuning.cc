@@ -103,6 +103,10 @@ Plan tune_with_cache(const Graph& graph, uint64_t fingerprint, const Backend& ba
            fmt::format("the time ran out before {} kinds of node were tuned; compile again to go "
                        "on, or allow more with --tune-seconds",
                        tuned.untimed));
+  } else if (tuned.unraced) {
+    notify(options.on_notice,
+           "the time ran out before the tuned plan was checked, so the untuned one is kept; "
+           "compile again to go on, or allow more with --tune-seconds");
   }
   return std::move(tuned.plan);
 }

@@ -131,7 +131,7 @@ class Tiler {
       if (batch < kFewestTiles) break;
       const int64_t fewest = std::max(ceil_div(bytes, backend_.cache_bytes() / 2), kFewestTiles);
       int64_t tiles = std::min(fewest, batch);
-      while (batch % tiles != 0 && tiles < 4 * fewest) ++tiles;
+      while (batch % tiles != 0 && tiles < 16 * fewest) ++tiles;
       if (batch % tiles == 0 && i > first && std::ranges::count(counts, tiles) == 0) {
         counts.push_back(tiles);
       }

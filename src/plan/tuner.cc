@@ -54,6 +54,7 @@ class Tuner {
       : backend_(backend), options_(options), measurements_(measurements) {}
 
   int64_t untimed() const { return untimed_; }
+  bool out_of_time() const { return out_of_time_; }
 
   void report(double share) const {
     if (options_.on_progress) options_.on_progress(share);
@@ -118,8 +119,9 @@ class Tuner {
     if (!measurements_.contains(name)) {
       double estimate_ms = 0;
       for (const Step& step : tuned.program.steps) estimate_ms += step.nanoseconds / 1e6;
-      // Packing both plans, and a first round of each race.
-      if (remaining_ms() < 20 * estimate_ms) return false;
+      // Packing both plans, and five rounds of each race. Fewer would store a guess for good.
+      out_of_time_ = remaining_ms() < 60 * estimate_ms;
+      if (out_of_time_) return false;
       const Program a = with_packed_weights(untuned), b = with_packed_weights(tuned);
       const double each_ms = std::min(remaining_ms() / 2 - 8 * estimate_ms, kLongestRaceMs);
       double worst = time_ratio(a, b, backend_, 1, each_ms).value_or(1);
@@ -151,6 +153,7 @@ class Tuner {
   Measurements& measurements_;
   Stopwatch stopwatch_;
   int64_t untimed_ = 0;
+  bool out_of_time_ = false;
 };
 
 }  // namespace
@@ -173,7 +176,7 @@ Tuned tune(const Graph& graph, const Backend& backend, PlanOptions plan_options,
     for (Step& step : tuned.program.steps) tuner.note_time(step);
   }
   tuner.report(1);
-  return {std::move(tuned), tuner.untimed()};
+  return {std::move(tuned), tuner.untimed(), tuner.out_of_time()};
 }
 
 }  // namespace edgewise

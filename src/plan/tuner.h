@@ -19,6 +19,8 @@ struct Tuned {
   Plan plan;
   /// How many nodes the time did not reach. They keep their modelled prices.
   int64_t untimed = 0;
+  /// Whether the untuned plan was kept only because no time was left to race it.
+  bool unraced = false;
 };
 
 /// Plans from timings of the promising candidates on this machine, the slowest nodes first. The

@@ -2,6 +2,7 @@
 
 #include "api/api_test.h"
 #include "formats/timings/profile_json.h"
+#include "ops/builder.h"
 #include "passes/pipeline.h"
 #include "support/allocations.h"
 
@@ -104,6 +105,16 @@ TEST_F(Sessions, ReplanForAnotherProcessorOrReleaseWithANotice) {
                                       (stale ? " from this release" : ","))));
     EXPECT_TRUE(runs_correctly(session)) << isa.name;
   }
+}
+
+TEST_F(Sessions, TakeTheirOwnResultsAsInputs) {
+  Graph turn;
+  Builder b(turn);
+  turn.outputs = {{"y", b.transpose(turn.add_input("x", {DType::kFloat32, {40, 40}}), {1, 0})}};
+  use(std::move(turn));
+  Session session(model);
+  for (int i = 0; i < 4; ++i) inputs[0].data = session.run(inputs)[0].data;
+  EXPECT_EQ(std::memcmp(inputs[0].data, tensors[0].storage(), tensors[0].type().bytes()), 0);
 }
 
 TEST_F(Sessions, OutliveTheirFile) {

@@ -3,6 +3,7 @@
 import resource
 
 import numpy as np
+import onnx
 import pytest
 
 from models import Graph
@@ -147,3 +148,11 @@ def test_no_damaged_byte_changes_a_result(cli, tmp_path, container):
         assert run.returncode == 0 or "bad.ewm" in run.stderr
         refused += run.returncode
     assert refused > 64
+
+
+def test_the_output_may_not_be_the_file_of_external_weights(cli, tmp_path, model):
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="weights.data")
+    weights = tmp_path / "weights.data"
+    before = weights.read_bytes()
+    assert "holds the model's weights" in cli("compile", model, "-o", weights, code=1).stderr
+    assert weights.read_bytes() == before

@@ -182,6 +182,7 @@ Model read_model(const Bytes& file, const std::filesystem::path& folder, FileLoa
   std::erase_if(model.inputs,
                 [&](const Declaration& input) { return model.initializers.contains(input.name); });
   state_4_bit_results(model);
+  model.external_files = tensors.external_files();
   return model;
 }
 

@@ -48,6 +48,7 @@ struct Model {
   std::map<std::string, int64_t, std::less<>> packed;
   std::vector<Declaration> inputs;  ///< Less those that have an initializer.
   std::vector<Declaration> outputs;
+  std::vector<std::filesystem::path> external_files;
 };
 
 /// Gets the bytes of an external data file: map_file or read_file.

@@ -21,6 +21,14 @@ class TensorReader {
   };
   Result read(Message message);
 
+  /// Those that were read so far.
+  std::vector<std::filesystem::path> external_files() const {
+    std::vector<std::filesystem::path> paths;
+    paths.reserve(external_files_.size());
+    for (const auto& [location, bytes] : external_files_) paths.push_back(folder_ / location);
+    return paths;
+  }
+
  private:
   struct Fields;
 
