@@ -327,3 +327,17 @@ def test_memory_does_not_grow_with_the_samples(tmp_path):
     command = [sys.executable, "-c", script, model, tmp_path / "q.onnx"]
     few, many = map(int, subprocess.check_output(command).split())
     assert many - few < 20_000  # Kilobytes; the samples are 180,000 more.
+
+
+@pytest.mark.parametrize("cpu", ["portable", None])
+def test_narrow_strided_convolutions_stay_in_bytes_and_cost_less(tmp_path, cpu):
+    """Conversions between such layers would cost more than int8 saves. The times are modelled."""
+    shape = (1, 3, 640, 640)
+    g, y = Graph(x=shape), "x"
+    for layer, inputs in enumerate([3, 16, 16, 16, 16]):
+        y = g("Relu", g("Conv", y, weights(layer, 16, inputs, 3, 3), strides=[2, 2], pads=[1] * 4))
+    files = [g.save(tmp_path / "float.onnx", y), tmp_path / "int8.onnx"]
+    ew.quantize(*files, samples=[{"x": noise(0, *shape)}], **UNMIXED)
+    plain, quantized = (ew.Session(file, cpu=cpu).plan()["steps"] for file in files)
+    assert [step["op"] for step in quantized if not step["copy"]] == ["Quantize", *["QConv"] * 5]
+    assert sum(s["modelled_ms"] for s in quantized) < sum(s["modelled_ms"] for s in plain)
