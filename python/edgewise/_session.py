@@ -27,7 +27,8 @@ class Session:
         runtimes: In order of preference. Absent ones are skipped with a notice on sys.stderr.
         threads: None or 0 means one for each CPU that the process may run on.
         shapes: Fixes dynamic input dimensions. Those left open follow each run's inputs.
-        cpu: Forces an instruction set: "avx512", "avx2", "neon" or "portable".
+        cpu: Forces an instruction set: "avx512", "avx2", "neon" or "portable", or one with
+            an integer extension, such as "avx512-vnni".
         profile: Times every step of every run, for `profile` and `save_profile`.
         as_written: Keeps an .onnx model's spelling: nothing is fused, and each transpose is a copy.
 

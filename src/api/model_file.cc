@@ -21,7 +21,8 @@ std::vector<TensorInfo> describe_all(const std::vector<onnx::Declaration>& decla
 }  // namespace
 
 const cpu::Isa& ModelGraph::least_isa(const cpu::Isa& isa) const {
-  return std::ranges::any_of(graph.nodes, qweighted::is, &Node::op) ? isa : cpu::find_isa(isa.base);
+  const bool extends = std::ranges::any_of(graph.nodes, qweighted::is, &Node::op);
+  return cpu::find_isa(extends ? isa.name : isa.base);
 }
 
 ModelFile::ModelFile(const std::filesystem::path& path, ImportOptions options)

@@ -82,6 +82,7 @@ std::optional<double> time_ratio(const Program& a, const Program& b, const Backe
       fill_with_floats(static_cast<std::byte*>(input.data), input.bytes());
     inputs.push_back(input.data);
   }
+  outputs.reserve(a.outputs.size());
   for (const TensorInfo& info : a.outputs)
     outputs.push_back(tensors.emplace_back(type_of(info)).ref().data);
 

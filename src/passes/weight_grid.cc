@@ -11,7 +11,8 @@ constexpr double kTolerance = 1e-4;
 bool fits(std::span<const float> filter, double per_step, int8_t* integers) {
   for (const float weight : filter) {
     const double steps = weight * per_step;
-    if (!(steps > INT8_MIN - 0.5 && steps < INT8_MAX + 0.5)) return false;
+    const bool in_range = steps > INT8_MIN - 0.5 && steps < INT8_MAX + 0.5;  // NaN is not.
+    if (!in_range) return false;
     const int integer = static_cast<int>(steps + (0.5 - INT8_MIN)) + INT8_MIN;
     if (std::abs(steps - integer) > kTolerance) return false;
     *integers++ = static_cast<int8_t>(integer);

@@ -21,6 +21,7 @@ constexpr double kLongestRaceMs = 4000;
 /// One step for each promising kernel of a unit, the model's favourite first.
 std::vector<const Step*> contenders(const Unit& unit) {
   std::vector<const Step*> steps;
+  steps.reserve(unit.candidates.size());
   for (const Candidate& candidate : unit.candidates) steps.push_back(&candidate.step);
   std::ranges::stable_sort(steps, {}, &Step::nanoseconds);
   const double limit = kPromising * steps[0]->nanoseconds;

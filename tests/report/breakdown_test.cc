@@ -18,6 +18,7 @@ TEST(Breakdown, GivesEachKindOfTimeItsLine) {
                                    0.5);
   const Breakdown times = break_down(on_threads(1), runs);
   std::vector<double> means;
+  means.reserve(times.kinds.size());
   for (const KindTimes& kind : times.kinds) means.push_back(kind.ms.mean);
   EXPECT_EQ(means, (std::vector<double>{8, 4, 3, 0.5}));
   EXPECT_EQ(times.kinds[2].steps, 2U);

@@ -60,8 +60,8 @@ Layout read_layout(const fb::Layout& layout, const Shape& shape, int64_t limit =
 }
 
 Attributes::Value read_value(const fb::Attribute& attribute) {
-  const Ints ints = vector_of(attribute.ints());
-  const Floats floats = vector_of(attribute.floats());
+  Ints ints = vector_of(attribute.ints());
+  Floats floats = vector_of(attribute.floats());
   if (attribute.kind() == fb::AttributeKind::Ints) return ints;
   if (attribute.kind() == fb::AttributeKind::Floats) return floats;
   if (attribute.kind() == fb::AttributeKind::Integer && ints.size() == 1) return ints[0];

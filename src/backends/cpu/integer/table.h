@@ -10,7 +10,7 @@ namespace edgewise::cpu::micro {
 
 /// Instantiates every integer microkernel for the layer `V`.
 template <typename V>
-constexpr IntegerMicrokernels make_integer_table() {
+constexpr IntegerMicrokernels make_integer_table() noexcept {
   IntegerMicrokernels t{
       .round_floats = round_floats<V>,
       .add = scaled_binary<V, false>,

@@ -11,7 +11,7 @@ namespace edgewise::cpu::micro {
 
 /// Instantiates every microkernel for the vector layer `V`.
 template <typename V>
-constexpr Microkernels make_table() {
+constexpr Microkernels make_table() noexcept {
   Microkernels t{};
   for_each_index<kMaxTileVectors>([&]<int I>() { t.gemm[I] = gemm<V, I + 1>; });
   for_each_index<kWinogradSizes>([&]<int I>() {

@@ -44,7 +44,7 @@ struct WinogradConstants {
         break;
       }
       double power = 1;
-      for (int n = 0; n < M || n < 3; ++n, power *= p) {
+      for (int n = 0; n <= M; ++n, power *= p) {
         if (n < M) powers[i][n] = static_cast<float>(power);
         if (n >= 3) continue;
         weights[2 * i + 1][n] = static_cast<float>(power / at_p);

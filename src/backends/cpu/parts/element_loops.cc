@@ -15,7 +15,7 @@ std::optional<ElementLoops> ElementLoops::of(const Step& step) {
   const Loop columns = nest->take_innermost();
   for (size_t i = 0; i < layouts.size() && columns.extent > 1; ++i) {
     const bool may_repeat = i > 0 && step.inputs.size() == 2;
-    if (columns.strides[i] != 1 && !(may_repeat && columns.strides[i] == 0)) return std::nullopt;
+    if (columns.strides[i] != 1 && (!may_repeat || columns.strides[i] != 0)) return std::nullopt;
   }
   return ElementLoops{*nest, columns};
 }
