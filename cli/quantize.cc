@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/quantize_files.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/stopwatch.h"
 #include "commands.h"
 #include "console.h"
 #include "model.h"
-#include "profile_file.h"
 #include "progress_bar.h"
 #include "report/quantize_report.h"
 #include "samples.h"
@@ -67,25 +67,11 @@ class ListStream final : public SampleStream {
   size_t next_ = 0;
 };
 
-void refuse_to_replace_files(const QuantizeCommand& command) {
-  using Path = std::filesystem::path;
-  const QuantizeOptions& options = command.options;
-  const std::array<Path, 3> written = {command.output, command.html, options.encodings_out};
-  for (const Path& output : written) {
-    if (output.empty()) continue;
-    require(std::ranges::count(written, output) == 1, "{}: it is named for two outputs",
-            output.string());
-    for (const Path& input : {Path(command.model.path), Path(command.input_list), options.overrides,
-                              options.encodings_in}) {
-      refuse_to_replace(input, output);
-    }
-  }
-}
-
 }  // namespace
 
 void execute(const QuantizeCommand& command) {
-  refuse_to_replace_files(command);
+  check_quantize_files(command.model.path, command.output, command.options, command.html,
+                       command.input_list);
   // Opened first, so that a bad path does not cost the whole calibration.
   std::optional<AtomicFile> page;
   if (!command.html.empty()) page.emplace(command.html);

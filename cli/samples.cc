@@ -49,7 +49,10 @@ std::string Samples::line_label(size_t line) const {
 
 std::string Samples::label(size_t inference) const {
   const std::string first = line_label(inference * lines_per_inference_);
-  return lines_per_inference_ == 1 ? first : "the batch that starts at " + first;
+  const size_t last = ((inference + 1) * lines_per_inference_ - 1) % list_.entries.size();
+  return lines_per_inference_ == 1
+             ? first
+             : fmt::format("the batch from {} to {}", first, line_label(last));
 }
 
 Tensor Samples::read_file(size_t line, size_t input) {

@@ -1,5 +1,6 @@
 #include "quantize.h"
 
+#include "api/quantize_files.h"
 #include "arrays.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -55,7 +56,7 @@ nb::str quantize_model(nb::handle model, nb::handle output, nb::handle samples,
   std::optional<AtomicFile> page;
   if (const nb::object html = arguments["html"]; !html.is_none()) {
     const std::filesystem::path path = to_path(html, "html");
-    require(path != model_path && path != output_path, "html must name a file of its own");
+    check_quantize_files(model_path, output_path, options, path);
     page.emplace(path);
   }
 

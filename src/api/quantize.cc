@@ -3,6 +3,7 @@
 #include "api/arguments.h"
 #include "api/model_file.h"
 #include "api/notice.h"
+#include "api/quantize_files.h"
 #include "backends/cpu/backend.h"
 #include "base/checksum.h"
 #include "formats/onnx/export.h"
@@ -95,23 +96,17 @@ void write_container(const std::filesystem::path& output, std::string qdq, const
   container::write(output, model.graph, std::span(&plan, 1), settings);
 }
 
-/// Finds out before the long work that a file cannot be written, or must not be.
-void check_output(const std::filesystem::path& output, const std::filesystem::path& model) {
-  std::error_code ignored;
-  require(!std::filesystem::equivalent(model, output, ignored),
-          "{}: the output is the model itself; name another file", output.string());
-  ModelFile(model, {}).check_output(output);
-  const AtomicFile never_committed(output);
-}
-
 }  // namespace
 
 QuantizeReport quantize(const std::filesystem::path& model, const std::filesystem::path& output,
                         SampleStream& samples, const QuantizeOptions& options) {
   const quant::Recipe recipe(with_handlers(options));
   Intake intake(model, options);
-  check_output(output, model);
-  if (!options.encodings_out.empty()) check_output(options.encodings_out, model);
+  check_quantize_files(model, output, options);
+  // A file that cannot be written is better found before the long work.
+  for (const std::filesystem::path& path : {output, options.encodings_out}) {
+    if (!path.empty()) const AtomicFile never_committed(path);
+  }
   std::optional<onnx::Model> source;
   if (recipe.has_encodings()) {
     require(!intake.is_container(),

@@ -35,7 +35,11 @@ void refuse_nan(const TensorInfo& input, const void* data) {
   if (!is_float(input.dtype)) return;
   for (int64_t i = 0, count = element_count(input.shape); i < count; ++i) {
     if (!std::isnan(load_float(input.dtype, data, i))) continue;
-    fail("input '{}' holds NaN, at element {}; repair or remove the sample", input.name, i);
+    const int64_t batch = input.shape.size() > 1 ? input.shape[0] : 1;
+    const std::string item =
+        batch > 1 ? fmt::format(" (item {} of {})", i * batch / type_of(input).count() + 1, batch)
+                  : "";
+    fail("input '{}' holds NaN, at element {}{}; repair or remove the sample", input.name, i, item);
   }
 }
 

@@ -341,3 +341,14 @@ def test_narrow_strided_convolutions_stay_in_bytes_and_cost_less(tmp_path, cpu):
     plain, quantized = (ew.Session(file, cpu=cpu).plan()["steps"] for file in files)
     assert [step["op"] for step in quantized if not step["copy"]] == ["Quantize", *["QConv"] * 5]
     assert sum(s["modelled_ms"] for s in quantized) < sum(s["modelled_ms"] for s in plain)
+
+
+@pytest.mark.parametrize("option", ["html", "encodings_out"])
+@pytest.mark.parametrize("victim", ["float.onnx", "int8.onnx"])
+def test_a_side_output_replaces_no_model(cnn, tmp_path, monkeypatch, option, victim):
+    monkeypatch.chdir(tmp_path)
+    before = cnn.model.read_bytes()
+    with pytest.raises(ew.Error, match=victim):
+        cnn.quantize(**{option: f"./{victim}"})
+    assert cnn.model.read_bytes() == before
+    assert not cnn.output.exists()

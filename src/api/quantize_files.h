@@ -1,0 +1,13 @@
+#pragma once
+
+#include "edgewise/quantize.h"
+
+namespace edgewise {
+
+/// Throws if a file that quantizing writes is one that it reads, or is named twice, however the
+/// paths are spelled. `page` and `list` are the caller's own, and may be empty.
+void check_quantize_files(const std::filesystem::path& model, const std::filesystem::path& output,
+                          const QuantizeOptions& options, const std::filesystem::path& page = {},
+                          const std::filesystem::path& list = {});
+
+}  // namespace edgewise
