@@ -11,7 +11,7 @@ import onnxruntime
 import edgewise as ew
 from case_tools import Findings, Opener, Setting
 from engines import BASELINE, SUBJECT, Edgewise
-from measure import make_inputs
+from inputs import make_inputs
 from models import Graph
 from oracle import noise, weights
 from suite import Model

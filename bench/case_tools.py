@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Any
 
 from bars import COMPARISONS, Verdict
-from engines import Engine, Tensors
+from engines import Edgewise, OnnxRuntime, Tensors
 from measure import in_turns
 from worker import timed
 
@@ -54,7 +54,7 @@ class Setting:
             raise RuntimeError(f"{' '.join(command)}\n{result.stderr}")
         return json.loads(result.stdout)
 
-    def opener(self, engine: Engine, file: Path, inputs: Tensors) -> Opener:
+    def opener(self, engine: Edgewise | OnnxRuntime, file: Path, inputs: Tensors) -> Opener:
         return lambda: partial(engine.open(file, self.threads), inputs)
 
     def race(self, openers: Mapping[str, Opener], seconds: float) -> dict[str, float]:

@@ -14,8 +14,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from case_tools import Findings, Setting
-from race import ROOT, describe_machine
-from suite import NETWORKS
+from race import describe_machine
+from suite import NETWORKS, ROOT
 from tables import table, verdict_table
 
 #: Each part is the function of its name in a module, which is imported once the build is known.

@@ -1,28 +1,37 @@
-"""The engines that can be raced. To add one, write an `Engine` and list it in `ENGINES`.
+"""How each engine runs a model, with its best settings for latency at full precision.
 
-Each imports its library only when it is constructed, so that a process holds just one.
+Each imports its library only when it is constructed, so that a process holds just one. To add one,
+write an `Engine`, list it in `ENGINES`, and tell entries.py how it gets its file. ncnn, MNN and
+LiteRT race only the suite, so they take one image and give one row of scores.
 """
 
+import sys
 from collections.abc import Callable
+from functools import partial
+from importlib import metadata
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 Tensors = dict[str, NDArray[Any]]
 Runner = Callable[[Tensors], Tensors]
 
 
+class Loaded(NamedTuple):
+    """A model with its inputs in place, in the layout and the buffers that the engine likes."""
+
+    #: What is timed.
+    run: Callable[[], Any]
+    #: Given what `run` returned, the outputs in the order and the shapes of the ONNX model.
+    read: Callable[[Any], list[NDArray[Any]]]
+
+
 class Engine(Protocol):
     version: str
 
-    def prepare(self, model: Path, shapes: dict[str, list[int]], folder: Path) -> Path:
-        """Does what a user would do ahead of time, in `folder`. Returns the file to open."""
-
-    def open(self, file: Path, threads: int) -> Runner: ...
-
-    def describe(self, file: Path) -> dict[str, Any]:
-        """Whatever the engine can tell about a prepared file."""
+    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded: ...
 
 
 class Edgewise:
@@ -32,60 +41,185 @@ class Edgewise:
         self.library = edgewise
         self.version = edgewise.__version__
 
-    def prepare(self, model: Path, shapes: dict[str, list[int]], folder: Path) -> Path:
-        self.library.compile(model, folder / "model.ewm", shapes=shapes)
-        return folder / "model.ewm"
-
     def open(self, file: Path, threads: int) -> Runner:
         return self.library.Session(file, threads=threads).run
 
-    def describe(self, file: Path) -> dict[str, Any]:
-        plan = self.library.Session(file, threads=1).plan()
-        facts = {key: plan[key] for key in ("cpu", "macs", "arena_bytes", "peak_live_bytes")}
-        return facts | {"steps": len(plan["steps"]), "file_bytes": file.stat().st_size}
+    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
+        return Loaded(partial(self.open(file, threads), inputs), lambda out: list(out.values()))
 
 
 class OnnxRuntime:
-    """The CPU provider with its default options, which include all graph optimizations."""
+    """The CPU provider with its default options, which include all graph optimizations. Without
+    VNNI its 8-bit products saturate, unless it is told to be `exact`."""
 
-    def __init__(self) -> None:
+    def __init__(self, exact: bool = False) -> None:
         import onnxruntime
 
         onnxruntime.set_default_logger_severity(3)
         self.library = onnxruntime
         self.version = onnxruntime.__version__
+        self.exact = exact
 
-    def prepare(self, model: Path, shapes: dict[str, list[int]], folder: Path) -> Path:
-        """Fixes dynamic shapes, and unlists weights as inputs: both would block optimizations."""
-        import onnx
-
-        proto = onnx.load(model)
-        weights = {weight.name for weight in proto.graph.initializer}
-        inputs = [each for each in proto.graph.input if each.name not in weights]
-        if not shapes and len(inputs) == len(proto.graph.input):
-            return model
-        for each in inputs:
-            dims = each.type.tensor_type.shape.dim
-            for axis, size in enumerate(shapes.get(each.name, [])):
-                dims[axis].dim_value = size
-        del proto.graph.input[:]
-        proto.graph.input.extend(inputs)
-        proto.ir_version = max(proto.ir_version, 4)  # Before that, weights had to be listed.
-        onnx.save(proto, folder / "model.onnx")
-        return folder / "model.onnx"
-
-    def open(self, file: Path, threads: int) -> Runner:
+    def _session(self, file: Path, threads: int) -> tuple[Any, list[str]]:
         options = self.library.SessionOptions()
         options.intra_op_num_threads = threads
+        if self.exact:
+            options.add_session_config_entry("session.x64quantprecision", "1")
         session = self.library.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        names = [output.name for output in session.get_outputs()]
+        return session, [output.name for output in session.get_outputs()]
+
+    def open(self, file: Path, threads: int) -> Runner:
+        session, names = self._session(file, threads)
         return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
-    def describe(self, file: Path) -> dict[str, Any]:
-        return {}
+    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
+        session, names = self._session(file, threads)
+        return Loaded(partial(session.run, names, inputs), list)
+
+
+def import_openvino() -> Any:
+    """Without its conversion tool, which would bring its telemetry along."""
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    import openvino
+
+    return openvino
+
+
+class OpenVino:
+    def __init__(self) -> None:
+        self.library = import_openvino()
+        self.version = metadata.version("openvino")
+
+    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "NUM_STREAMS": "1",
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_HYPER_THREADING": True,  # Or it takes fewer threads where cores are shared.
+            "INFERENCE_PRECISION_HINT": "f32",  # Quantized layers stay in int8.
+        }
+        request = self.library.Core().compile_model(file, "CPU", settings).create_infer_request()
+        for name, array in inputs.items():
+            request.get_tensor(name).data[...] = array
+        # The base class's method skips the Python wrapper's sorting of arguments and results.
+        run = partial(self.library._pyopenvino.InferRequest.infer, request, {}, True, False)
+        return Loaded(run, lambda _: [tensor.data for tensor in request.output_tensors])
+
+
+class Ncnn:
+    """Winograd, packed layouts and pooled allocators are its defaults. So is float16 storage."""
+
+    def __init__(self) -> None:
+        import ncnn
+
+        self.library = ncnn
+        self.version = metadata.version("ncnn")
+
+    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
+        self.library.set_omp_num_threads(threads)
+        net = self.library.Net()
+        net.opt.num_threads = threads
+        net.opt.use_fp16_storage = net.opt.use_fp16_packed = net.opt.use_fp16_arithmetic = False
+        net.opt.use_bf16_storage = net.opt.use_bf16_packed = False
+        if net.load_param(str(file)) or net.load_model(str(file.with_suffix(".bin"))):
+            raise RuntimeError("cannot load what pnnx wrote")
+        ((image,),) = inputs.values()  # It has no batch axis.
+        mat = self.library.Mat(image).clone()
+
+        def run() -> Any:
+            with net.create_extractor() as extractor:
+                extractor.input("in0", mat)
+                status, output = extractor.extract("out0")
+            if status:
+                raise RuntimeError(f"running gave status {status}")
+            return output
+
+        return Loaded(run, lambda output: [np.array(output).reshape(1, -1)])
+
+
+class Mnn:
+    """Its normal precision is float32, and its default allows Winograd all the memory it wants."""
+
+    SESSION_RELEASE = 1  # No hooks for debugging.
+
+    def __init__(self) -> None:
+        import MNN
+
+        self.library = MNN
+        self.version = metadata.version("mnn")
+
+    def _on_host(self, array: NDArray[Any]) -> Any:
+        mnn = self.library
+        return mnn.Tensor(array.shape, mnn.Halide_Type_Float, array, mnn.Tensor_DimensionType_Caffe)
+
+    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
+        net = self.library.Interpreter(str(file))
+        net.setSessionMode(self.SESSION_RELEASE)
+        session = net.createSession({"backend": "CPU", "numThread": threads})
+        (image,) = inputs.values()
+        source, target = self._on_host(image), net.getSessionInput(session)
+
+        def run() -> Any:
+            target.copyFrom(source)  # A run reuses the input's memory, so it is needed each time.
+            return net.runSession(session)
+
+        def read(status: int) -> list[NDArray[Any]]:
+            if status:
+                raise RuntimeError(f"running gave status {status}")
+            output = net.getSessionOutput(session)
+            host = self._on_host(np.zeros(output.getShape(), np.float32))
+            output.copyToHostTensor(host)
+            return [host.getNumpyData().copy()]
+
+        return Loaded(run, read)
+
+
+class LiteRt:
+    """With XNNPACK, its default delegate. An int8 model's input is quantized beforehand."""
+
+    def __init__(self) -> None:
+        from ai_edge_litert import interpreter
+
+        self.library = interpreter
+        self.version = metadata.version("ai-edge-litert")
+
+    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
+        net = self.library.Interpreter(
+            str(file), num_threads=threads, experimental_default_delegate_latest_features=True
+        )
+        net.allocate_tensors()
+        (source,), (result,) = net.get_input_details(), net.get_output_details()
+        (image,) = inputs.values()
+        scale, zero = source["quantization"]
+        if scale:
+            image = np.clip(np.rint(image / scale) + zero, -128, 127)
+        net.set_tensor(source["index"], np.moveaxis(image, 1, -1).astype(source["dtype"], "C"))
+
+        def read(_: None) -> list[NDArray[Any]]:
+            scale, zero = result["quantization"]
+            return [(net.get_tensor(result["index"]).astype(np.float32) - zero) * (scale or 1)]
+
+        return Loaded(net.invoke, read)
 
 
 SUBJECT = "edgewise"
-#: The peer whose outputs count as right, and against which the bars are set.
+#: The peer whose float outputs count as right, and against which start-up and memory are judged.
 BASELINE = "onnxruntime"
-ENGINES: dict[str, Callable[[], Engine]] = {SUBJECT: Edgewise, BASELINE: OnnxRuntime}
+#: The same, when its 8-bit outputs count as right.
+EXACT = "onnxruntime-exact"
+OPENVINO = "openvino"
+
+#: These run in the environment that bench/install_peers makes.
+OUTSIDERS: dict[str, Callable[[], Engine]] = {
+    OPENVINO: OpenVino,
+    "ncnn": Ncnn,
+    "mnn": Mnn,
+    "litert": LiteRt,
+}
+ENGINES: dict[str, Callable[[], Engine]] = {
+    SUBJECT: Edgewise,
+    BASELINE: OnnxRuntime,
+    EXACT: partial(OnnxRuntime, exact=True),
+    **OUTSIDERS,
+}
+PEERS = (BASELINE, *OUTSIDERS)

@@ -1,6 +1,6 @@
 """Export the benchmark suite from torchvision, with both of PyTorch's ONNX exporters.
 
-Usage: export_suite.py OUT_DIR [NETWORK ...]
+Usage: export_suite.py OUT_DIR [NETWORK ...] [--exporters EXPORTER ...]
 
 Writes OUT_DIR/torchscript/NETWORK.onnx and OUT_DIR/dynamo/NETWORK.onnx. Weights are seeded and
 random, which times the same as trained ones.
@@ -55,9 +55,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out_dir", type=Path)
     parser.add_argument("networks", nargs="*", default=NETWORKS + TESTED_NETWORKS)
+    parser.add_argument("--exporters", nargs="+", choices=EXPORTERS, default=EXPORTERS)
     args = parser.parse_args()
     for name in args.networks:
-        paths = {exporter: args.out_dir / exporter / f"{name}.onnx" for exporter in EXPORTERS}
+        paths = {each: args.out_dir / each / f"{name}.onnx" for each in args.exporters}
         missing = {exporter: path for exporter, path in paths.items() if not path.exists()}
         if missing:
             network = build_network(name)

@@ -19,9 +19,8 @@ import numpy as np
 
 from case_tools import Findings
 from cases import section
-from measure import make_inputs
-from race import ROOT
-from suite import EXPORTERS, NETWORKS, TESTED_NETWORKS, Model
+from inputs import make_inputs
+from suite import EXPORTERS, NETWORKS, ROOT, TESTED_NETWORKS, Model
 from tables import verdict_table
 
 RACED = ("mobilenet_v2", "resnet18")

@@ -1,192 +1,212 @@
-"""Races the engines on one model."""
+"""Races the entries on one model."""
 
 import math
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
-import onnx
-from numpy.typing import NDArray
-from PIL import Image, ImageDraw
 
-from engines import BASELINE, SUBJECT, Tensors
+from cache import files_of
+from engines import BASELINE, EXACT, OPENVINO, OUTSIDERS, SUBJECT, Tensors
+from entries import Entry, Options, Workshop
+from inputs import is_quantized
+from results import FLOAT, INT8, OWN_QUANTIZER, TUNED, UNQUANTIZED, Figures, Result
 from suite import Model
 from worker import EngineError, Worker
 
-#: How long an engine runs before it is the next one's turn.
-TURN_MS = 100
+T = TypeVar("T")
+
+#: How long an entry runs before it is the next one's turn.
+TURN_MS = 60
+
+#: Beyond these errors a peer's time does not count. They are generous: a peer may approximate GELU
+#: or saturate, as long as its 8-bit outputs are nearer the truth than zeros would be.
+PEER_TOLERANCE, PEER_INT8_TOLERANCE = 1e-2, 1.0
 
 
-@dataclass(frozen=True)
-class Effort:
-    turns: int  # For latency, of each engine.
-    starts: int  # New processes, for start-up and memory. With none, those are not measured.
-    compiles: int
-
-
-FULL = Effort(turns=15, starts=5, compiles=3)
-QUICK = Effort(turns=5, starts=0, compiles=1)
-
-
-@dataclass
-class Figures:
-    """One engine on one model at one thread count. Times are medians."""
-
-    latency_ms: float
-    runs: int
-    error: float  # See `relative_error`.
-    prepare_ms: float
-    facts: dict[str, Any]
-    open_ms: float | None = None
-    startup_ms: float | None = None  # Open, plus first run, minus a steady run.
-    peak_bytes: float | None = None
-
-
-@dataclass
-class Result:
-    model: Model
-    threads: int
-    engines: dict[str, Figures] = field(default_factory=dict)
-    failure: str = ""  # If there is one, there are no figures.
-
-    def ratio(self, figure: str, peer: str = BASELINE) -> float:
-        """Edgewise's figure over the peer's."""
-        return float(getattr(self.engines[SUBJECT], figure) / getattr(self.engines[peer], figure))
-
-    def speed(self, peer: str = BASELINE) -> float:
-        return 1 / self.ratio("latency_ms", peer)
-
-    def arena_ratio(self) -> float:
-        facts = self.engines[SUBJECT].facts
-        return float(facts["arena_bytes"] / max(facts["peak_live_bytes"], 1))
-
-    def compile_ratio(self) -> float:
-        """Compiling, in session creations of the baseline."""
-        return self.engines[SUBJECT].prepare_ms / (self.engines[BASELINE].open_ms or math.nan)
-
-
-def noisy_page(shape: list[int]) -> NDArray[np.float32]:
-    """Lines of print under noise, as a normalized NCHW photo. In noise alone a text detector finds
-    nothing, and an output of zeros would check nothing."""
-    height, width = shape[-2:]
-    page = Image.new("L", (width, height), "white")
-    text = "The quick brown fox jumps\nover the lazy dog.\n" * 4
-    ImageDraw.Draw(page).multiline_text((8, 8), text, "black", font_size=24, spacing=16)
-    noise = np.random.default_rng(0).standard_normal(shape)
-    return np.asarray(np.asarray(page) / 85 - 2 + 0.2 * noise, np.float32)
-
-
-def make_inputs(model: Model) -> dict[str, Any]:
-    graph = onnx.load(model.path, load_external_data=False).graph
-    weights = {weight.name for weight in graph.initializer}
-    inputs = {}
-    for each in graph.input:
-        if each.name not in weights:
-            declared = [dim.dim_value for dim in each.type.tensor_type.shape.dim]
-            inputs[each.name] = noisy_page(model.shapes.get(each.name, declared))
-    return inputs
-
-
-def relative_error(actual: Tensors, expected: Tensors) -> float:
+def relative_error(actual: Tensors, expected: Tensors, order: float = math.inf) -> float:
     """The largest difference, relative to each output's largest magnitude. A missing or misshapen
     output, or a value that is not finite, makes it infinite."""
     worst = 0.0
     for name, want in expected.items():
         if name not in actual or actual[name].shape != want.shape:
             return math.inf
-        difference = float(np.abs(actual[name].astype(np.float64) - want).max(initial=0))
+        if want.size == 0:
+            continue
+        truth = want.astype(np.float64).ravel()
+        difference = float(np.linalg.norm(actual[name].ravel() - truth, order))
         if not math.isfinite(difference):
             return math.inf
-        worst = max(worst, difference / max(float(np.abs(want).max(initial=0)), 1e-30))
+        worst = max(worst, difference / max(float(np.linalg.norm(truth, order)), 1e-30))
     return worst
 
 
-def in_turns(engines: list[str], turns: int) -> Iterator[str]:
+def distance(actual: Tensors, expected: Tensors) -> float:
+    """The same with root mean squares."""
+    return relative_error(actual, expected, 2)
+
+
+def in_turns(runners: Sequence[T], turns: int) -> Iterator[T]:
     """A B B A A B ..., so that a drifting machine favours neither."""
     for turn in range(turns):
-        yield from reversed(engines) if turn % 2 else engines
+        yield from reversed(runners) if turn % 2 else runners
 
 
-class Race:
-    def __init__(self, model: Model, engines: list[str], effort: Effort, folder: Path) -> None:
-        self.engines = engines
-        self.effort = effort
-        self.folder = folder
-        self.inputs = folder / "inputs.npz"
-        np.savez(self.inputs, **make_inputs(model))
-        self.prepared = {engine: self._prepare(engine, model) for engine in engines}
+class Lane:
+    """An entry at a thread count, in its own process."""
 
-    def figures(self, threads: int) -> dict[str, Figures]:
-        samples, outputs = self._time_latency(threads)
-        figures = {
-            engine: Figures(
-                latency_ms=median(samples[engine]),
-                runs=len(samples[engine]),
-                error=relative_error(outputs[engine], outputs[BASELINE]),
-                prepare_ms=self.prepared[engine]["prepare_ms"],
-                facts=self.prepared[engine]["facts"],
-            )
-            for engine in self.engines
+    def __init__(self, worker: Worker, entry: Entry, threads: int) -> None:
+        self.worker, self.entry = worker, entry
+        self.samples: list[float] = []
+        self.start = worker.call("start", entry.file, threads, entry.inputs)
+
+    def take_turn(self) -> None:
+        self.samples += self.worker.call("time_runs", TURN_MS)
+
+    def start_figures(self) -> dict[str, float]:
+        # Noise can hide a small overhead in the first run, but not the time spent opening.
+        first_run_extra_ms = max(self.start["first_run_ms"] - median(self.samples), 0)
+        return {
+            "open_ms": self.start["open_ms"],
+            "startup_ms": self.start["open_ms"] + first_run_extra_ms,
+            "peak_bytes": self.worker.call("peak_bytes"),
         }
-        starts: dict[str, list[dict[str, float]]] = {}
-        for engine in in_turns(self.engines, self.effort.starts):
-            starts.setdefault(engine, []).append(self._time_start(engine, threads))
-        for engine, tries in starts.items():
-            for figure in tries[0]:
-                setattr(figures[engine], figure, median(each[figure] for each in tries))
-        return figures
 
-    def _prepare(self, engine: str, model: Model) -> dict[str, Any]:
-        (self.folder / engine).mkdir()
-        tries: list[dict[str, Any]] = []
-        for _ in range(self.effort.compiles if engine == SUBJECT else 1):
-            with Worker(engine) as worker:
-                tries.append(worker.call("prepare", model.path, model.shapes, self.folder / engine))
-        return tries[-1] | {"prepare_ms": median(each["prepare_ms"] for each in tries)}
-
-    def _start(self, worker: Worker, threads: int) -> Any:
-        return worker.call("start", self.prepared[worker.engine]["file"], threads, self.inputs)
-
-    def _time_latency(self, threads: int) -> tuple[dict[str, list[float]], dict[str, Tensors]]:
-        samples: dict[str, list[float]] = {engine: [] for engine in self.engines}
-        outputs = {}
-        with ExitStack() as stack:
-            workers = {}
-            for engine in self.engines:
-                workers[engine] = stack.enter_context(Worker(engine))
-                self._start(workers[engine], threads)
-            for engine in in_turns(self.engines, self.effort.turns):
-                samples[engine] += workers[engine].call("time_runs", TURN_MS)
-            for engine, worker in workers.items():
-                worker.call("save_outputs", self.folder / "outputs.npz")
-                outputs[engine] = dict(np.load(self.folder / "outputs.npz"))
-        return samples, outputs
-
-    def _time_start(self, engine: str, threads: int) -> dict[str, float]:
-        with Worker(engine) as worker:
-            start = self._start(worker, threads)
-            steady_ms = median(worker.call("time_runs", TURN_MS))
-            # Noise can hide a small overhead in the first run, but not the time spent opening.
-            first_run_extra_ms = max(start["first_run_ms"] - steady_ms, 0)
-            return {
-                "open_ms": start["open_ms"],
-                "startup_ms": start["open_ms"] + first_run_extra_ms,
-                "peak_bytes": worker.call("peak_bytes"),
-            }
+    def outputs(self) -> Tensors:
+        file = self.entry.inputs.with_name("outputs.npz")
+        self.worker.call("save_outputs", file)
+        return dict(np.load(file))
 
 
-def race(
-    model: Model, engines: list[str], threads: list[int], effort: Effort, scratch: Path
-) -> list[Result]:
-    """A result for each thread count. Files are made under `scratch` and removed again."""
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        try:
-            contest = Race(model, engines, effort, Path(folder))
-            return [Result(model, count, contest.figures(count)) for count in threads]
-        except EngineError as error:
-            return [Result(model, count, failure=str(error)) for count in threads]
+class Heat:
+    """Entries take turns at all thread counts, so that those can be compared too. One that fails
+    at a thread count drops out there, and the others go on."""
+
+    def __init__(self, entries: dict[str, Entry], threads: list[int], turns: int) -> None:
+        self.entries = entries
+        self.figures: dict[tuple[str, int], Figures] = {}
+        self.outputs: dict[tuple[str, int], Tensors] = {}
+        self.starts: dict[tuple[str, int], dict[str, float]] = {}
+        self.failures: dict[tuple[str, int], str] = {}
+        self._lanes: dict[tuple[str, int], Lane] = {}
+        keys = [(name, count) for count in threads for name in entries]
+        for entry in entries.values():
+            for file in files_of(entry.file):
+                file.read_bytes()  # Into the page cache.
+        with ExitStack() as self._workers:
+            self._each(keys, self._open)
+            self._each(list(in_turns(keys, turns)), lambda key: self._lanes[key].take_turn())
+            self._each(keys, self._finish)
+        for (name, count), figures in self.figures.items():
+            if count > 1 and (single := self.figures.get((name, 1))):
+                figures.scaling = single.latency_ms / figures.latency_ms
+
+    def _each(self, keys: list[tuple[str, int]], act: Callable[[tuple[str, int]], None]) -> None:
+        for key in keys:
+            try:
+                if key not in self.failures:
+                    act(key)
+            except EngineError as error:
+                self.failures[key] = str(error)
+
+    def _open(self, key: tuple[str, int]) -> None:
+        entry = self.entries[key[0]]
+        self._lanes[key] = Lane(self._workers.enter_context(Worker(entry.engine)), entry, key[1])
+
+    def _finish(self, key: tuple[str, int]) -> None:
+        lane = self._lanes[key]
+        self.starts[key] = lane.start_figures()
+        self.outputs[key] = lane.outputs()
+        facts = lane.entry.facts | {"version": lane.worker.call("version")}
+        self.figures[key] = Figures(median(lane.samples), len(lane.samples), math.nan, facts)
+
+
+def time_start(entry: Entry, threads: int) -> dict[str, float]:
+    with Worker(entry.engine) as worker:
+        lane = Lane(worker, entry, threads)
+        lane.take_turn()
+        return lane.start_figures()
+
+
+def line_up(part: str, model: Model, options: Options) -> tuple[list[str], str]:
+    """The entries of a race, and the one whose outputs count as right."""
+    ours = [SUBJECT, TUNED] if options.effort.tune_seconds else [SUBJECT]
+    peers = list(dict.fromkeys([BASELINE, *options.peers]))
+    if part == FLOAT:
+        return [*ours, *peers], BASELINE
+    if part == INT8:
+        return [*ours, OWN_QUANTIZER, UNQUANTIZED, *peers, EXACT], UNQUANTIZED
+    entries = [SUBJECT, *(peer for peer in peers if peer in (BASELINE, OPENVINO))]
+    return ([*entries, EXACT], EXACT) if is_quantized(model) else (entries, BASELINE)
+
+
+def check_outputs(result: Result, heat: Heat, reference: str) -> None:
+    """Sets the errors, and takes out the peers that are wrong."""
+    measure = distance if result.part == INT8 else relative_error
+    expected = heat.outputs[reference, result.threads]
+    for name, figures in result.engines.items():
+        figures.error = measure(heat.outputs[name, result.threads], expected)
+    limit = PEER_TOLERANCE
+    if exact := result.engines.get(EXACT):
+        limit = max(PEER_INT8_TOLERANCE, 2 * exact.error)
+    for name in OUTSIDERS:
+        if name in result.engines and result.engines[name].error > limit:
+            wrong = result.engines.pop(name)
+            result.absent[name] = f"wrong outputs (error {wrong.error:.2g})"
+
+
+def measure_starts(result: Result, heat: Heat, starts: int) -> None:
+    """Each entry has started once. The two that a bar compares start again."""
+    tries = {name: [heat.starts[name, result.threads]] for name in result.engines}
+    for name in in_turns([TUNED if TUNED in tries else SUBJECT, BASELINE], starts - 1):
+        tries[name].append(time_start(heat.entries[name], result.threads))
+    for name, each in tries.items():
+        for figure in each[0]:
+            setattr(result.engines[name], figure, median(start[figure] for start in each))
+
+
+def conclude(result: Result, heat: Heat, reference: str, starts: int) -> Result:
+    def at_its_threads(by_lane: dict[tuple[str, int], T]) -> dict[str, T]:
+        return {name: each for (name, count), each in by_lane.items() if count == result.threads}
+
+    result.absent |= at_its_threads(heat.failures)
+    for name, why in result.absent.items():
+        if name not in (*OUTSIDERS, OWN_QUANTIZER):
+            return Result(result.part, result.model, result.threads, failure=f"{name}: {why}")
+    result.engines = at_its_threads(heat.figures)
+    check_outputs(result, heat, reference)
+    try:
+        if starts:
+            measure_starts(result, heat, starts)
+    except EngineError as error:
+        return Result(result.part, result.model, result.threads, failure=f"restarting: {error}")
+    return result
+
+
+def race(part: str, model: Model, options: Options) -> list[Result]:
+    """A result for each thread count."""
+    names, reference = line_up(part, model, options)
+    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+        workshop = Workshop(model, part == INT8, options, Path(folder))
+        entries, absent = {}, {}
+        for name in names:
+            try:
+                entries[name] = workshop.entry(name)
+            except EngineError as error:
+                absent[name] = str(error)
+        heat = Heat(entries, options.threads, options.effort.turns)
+        results = [Result(part, model, count, absent=dict(absent)) for count in options.threads]
+        return [conclude(each, heat, reference, options.effort.starts) for each in results]
+
+
+def convert(part: str, model: Model, options: Options) -> None:
+    """Does the slow conversions of a race, which need no quiet machine."""
+    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+        workshop = Workshop(model, part == INT8, options, Path(folder))
+        for name in line_up(part, model, options)[0]:
+            with suppress(EngineError):  # The race reports it.
+                workshop.convert_only(name)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[1]
+
 #: torchvision's networks, which export_suite.py writes with each of the exporters.
 NETWORKS = (
     "mobilenet_v2",
@@ -28,7 +30,27 @@ PUBLISHED: dict[str, tuple[str, dict[str, list[int]]]] = {
     "ppocrv3_det": ("ppocrv3_det_en.onnx", {"x": [1, 3, 320, 320]}),
 }
 
+#: Beyond the suite, to check that speed carries over: more of torchvision's networks, ...
+CLASSIFIERS = (
+    "resnet34",
+    "shufflenet_v2_x1_0",
+    "regnet_y_400mf",
+    "densenet121",
+    "googlenet",
+    "convnext_tiny",
+    "mobilenet_v3_small",
+)
+#: ... more published models, ...
+MORE_PUBLISHED: dict[str, tuple[str, dict[str, list[int]]]] = {
+    "basic_pitch": ("basic_pitch_nmp.onnx", {}),
+    "shufflenet_v2_int8": ("shufflenet_v2_int8.onnx", {}),
+    "silero_vad": ("silero_vad_16k_op15.onnx", {"input": [1, 576], "state": [2, 1, 128]}),
+}
+#: ... and what export_encoders.py writes.
+ENCODERS = ("dinov2_small", "whisper_tiny")
+
 NAMES = (*NETWORKS, *PUBLISHED)
+CARRY_OVER = (*PUBLISHED, *MORE_PUBLISHED, *CLASSIFIERS)
 CNNS = tuple(name for name in NAMES if name != "vit_b_16")
 
 
@@ -55,6 +77,16 @@ def find_models(
         elif published:
             file, shapes = PUBLISHED[name]
             models.append(Model(name, "", published / file, shapes))
+    return models
+
+
+def find_published(folder: Path) -> list[Model]:
+    """Every .onnx file in a folder, under the name and with the shapes that it has above."""
+    known = {file: (name, shapes) for name, (file, shapes) in (PUBLISHED | MORE_PUBLISHED).items()}
+    models = []
+    for path in sorted(folder.glob("*.onnx")):
+        name, shapes = known.get(path.name, (path.stem, {}))
+        models.append(Model(name, "", path, shapes))
     return models
 
 

@@ -2,20 +2,26 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
 
-from engines import ENGINES, Engine, Tensors
+from engines import ENGINES, OUTSIDERS, Edgewise, Engine, Loaded
+from results import NOT_INSTALLED
+from suite import ROOT
 
 T = TypeVar("T")
+
+#: An engine that takes longer than this to answer has hung.
+PATIENCE_SECONDS = 120
 
 
 class EngineError(Exception):
@@ -29,38 +35,52 @@ def timed(call: Callable[[], T]) -> tuple[T, float]:
     return result, (perf_counter() - start) * 1e3
 
 
+def peer_python(environment: str) -> Path:
+    """The Python of one of the environments that bench/install_peers makes."""
+    folder = ROOT / "build/peers" / environment
+    if not (folder / "requirements.txt").is_file():
+        raise EngineError(NOT_INSTALLED)
+    return folder / "bin/python"
+
+
 class Service:
     """What a worker can be asked. Arguments and results are JSON; tensors go through files."""
 
-    run: Callable[[], Tensors]
+    model: Loaded
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
 
-    def prepare(self, model: str, shapes: dict[str, list[int]], folder: str) -> dict[str, Any]:
-        file, ms = timed(lambda: self.engine.prepare(Path(model), shapes, Path(folder)))
-        facts = self.engine.describe(file) | {"version": self.engine.version}
-        return {"file": str(file), "prepare_ms": ms, "facts": facts}
+    def version(self) -> str:
+        return self.engine.version
+
+    def compile(self, model: str, container: str, options: dict[str, Any]) -> dict[str, Any]:
+        assert isinstance(self.engine, Edgewise)
+        edgewise = self.engine.library
+        _, ms = timed(lambda: edgewise.compile(model, container, **options))
+        plan = edgewise.Session(container, threads=1).plan()
+        facts = {key: plan[key] for key in ("cpu", "macs", "arena_bytes", "peak_live_bytes")}
+        return facts | {"steps": len(plan["steps"]), "compile_ms": ms}
 
     def start(self, file: str, threads: int, inputs: str) -> dict[str, float]:
         """Opens a model and runs it once."""
         tensors = dict(np.load(inputs))
-        runner, open_ms = timed(lambda: self.engine.open(Path(file), threads))
-        self.run = partial(runner, tensors)
-        return {"open_ms": open_ms, "first_run_ms": timed(self.run)[1]}
+        self.model, open_ms = timed(lambda: self.engine.load(Path(file), threads, tensors))
+        return {"open_ms": open_ms, "first_run_ms": timed(self.model.run)[1]}
 
     def time_runs(self, least_ms: float) -> list[float]:
-        """Times runs for at least this long. One run before them refills the caches."""
-        self.run()
-        samples = [timed(self.run)[1]]
+        """Times runs for at least this long. One run before them refills the caches, unless it
+        takes so long that they hardly matter."""
+        if (first := timed(self.model.run)[1]) > 2 * least_ms:
+            return [first]
+        samples = [timed(self.model.run)[1]]
         deadline = perf_counter() + (least_ms - samples[0]) / 1e3
         while perf_counter() < deadline:
-            samples.append(timed(self.run)[1])
+            samples.append(timed(self.model.run)[1])
         return samples
 
     def save_outputs(self, file: str) -> None:
-        outputs: dict[str, Any] = self.run()
-        np.savez(file, **outputs)
+        np.savez(file, *self.model.read(self.model.run()))
 
     def peak_bytes(self) -> int:
         # getrusage() would include the peak of the process that forked this one.
@@ -72,15 +92,22 @@ class Worker:
     """A new process for an engine. Between calls it is stopped, so that threads which spin while
     they wait for work take nothing from the other engines."""
 
-    def __init__(self, engine: str) -> None:
-        self.engine = engine
+    def __init__(self, engine: str, patience_seconds: float = PATIENCE_SECONDS) -> None:
+        self.patience_seconds = patience_seconds
+        outsider = engine in OUTSIDERS
+        settings = {
+            "OPENBLAS_NUM_THREADS": "1",  # NumPy's own pool spins at import.
+            "OMP_WAIT_POLICY": "active",  # ncnn's threads spin, as the others' do.
+            "ORT_DISABLE_TELEMETRY": "1",
+        }
         self.process = subprocess.Popen(
-            [sys.executable, __file__, engine],
+            [peer_python("runtimes") if outsider else sys.executable, __file__, engine],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL if outsider else None,  # They greet at every start.
             text=True,
             bufsize=1,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy's own pool spins at import.
+            env=os.environ | settings,
         )
 
     def __enter__(self) -> "Worker":
@@ -93,14 +120,18 @@ class Worker:
     def call(self, method: str, *arguments: Any) -> Any:
         assert self.process.stdin and self.process.stdout
         self.process.send_signal(signal.SIGCONT)
-        self.process.stdin.write(json.dumps([method, *arguments], default=os.fspath) + "\n")
+        with suppress(BrokenPipeError):  # Reading finds out how it ended.
+            self.process.stdin.write(json.dumps([method, *arguments], default=os.fspath) + "\n")
+        if not select.select([self.process.stdout], [], [], self.patience_seconds)[0]:
+            self.process.kill()
+            raise EngineError(f"hung in {method}")
         line = self.process.stdout.readline()
         if not line:
-            raise EngineError(f"{self.engine} ended with status {self.process.wait()} in {method}")
+            raise EngineError(f"ended with status {self.process.wait()} in {method}")
         self.process.send_signal(signal.SIGSTOP)
         reply = json.loads(line)
         if "error" in reply:
-            raise EngineError(f"{self.engine}: {reply['error']}")
+            raise EngineError(reply["error"])
         return reply["result"]
 
 
@@ -114,7 +145,7 @@ def serve(engine: str) -> None:
         try:
             reply = {"result": getattr(service, method)(*arguments)}
         except Exception as error:
-            reply = {"error": str(error)}
+            reply = {"error": " ".join(str(error).split())}
         print(json.dumps(reply), file=replies, flush=True)
 
 
