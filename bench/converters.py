@@ -83,7 +83,7 @@ def convert_mnn(job: Job) -> None:
     import _tools  # What the mnnconvert command calls, before it reports its use to its makers.
 
     files = ["--modelFile", str(job.source), "--MNNModel", f"{job.output}.mnn"]
-    settings = ["--optimizePrefer", "2", "--keepInputFormat=0"]  # Fastest, with a packed input.
+    settings = ["--optimizePrefer", "2"]  # Fastest. A packed input gains nothing: it is copied in.
     _tools.mnnconvert(["mnnconvert", "--framework", "ONNX", *files, *settings])
 
 
@@ -104,9 +104,8 @@ def quantize_mnn(job: Job) -> None:
         "inputs": inputs,
         "used_sample_num": len(job.samples),
         "batch_size": 1,
-        "feature_quantize_method": "EMA",
+        "feature_quantize_method": "KL",  # With "EMA", the ResNets' outputs are wrong.
         "weight_quantize_method": "MAX_ABS",
-        "winogradOpt": False,  # With it, ResNet-18's error is larger than its outputs.
     }
     Path("settings.json").write_text(json.dumps(settings))
     _tools.mnnquant(["mnnquant", str(job.source), "int8.mnn", "settings.json"])

@@ -5,6 +5,7 @@ write an `Engine`, list it in `ENGINES`, and tell entries.py how it gets its fil
 LiteRT race only the suite, so they take one image and give one row of scores.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -110,6 +111,8 @@ class Ncnn:
     """Winograd, packed layouts and pooled allocators are its defaults. So is float16 storage."""
 
     def __init__(self) -> None:
+        # Its OpenMP threads spin, as the other engines' do, and so must not share a core.
+        os.environ.update(OMP_WAIT_POLICY="active", OMP_PROC_BIND="true")
         import ncnn
 
         self.library = ncnn

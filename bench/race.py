@@ -48,7 +48,7 @@ from worker import EngineError
 ROOFLINE = "roofline"
 PARTS = (FLOAT, INT8, OTHERS, TRANSFORMERS, BATCH, ROOFLINE)
 
-FULL = Effort(turns=12, starts=3, compiles=3, tune_seconds=10)
+FULL = Effort(turns=8, starts=3, compiles=3, tune_seconds=10)
 QUICK = Effort(turns=4, starts=0, compiles=1, tune_seconds=0)
 
 

@@ -97,7 +97,6 @@ class Worker:
         outsider = engine in OUTSIDERS
         settings = {
             "OPENBLAS_NUM_THREADS": "1",  # NumPy's own pool spins at import.
-            "OMP_WAIT_POLICY": "active",  # ncnn's threads spin, as the others' do.
             "ORT_DISABLE_TELEMETRY": "1",
         }
         self.process = subprocess.Popen(
