@@ -1,4 +1,4 @@
-"""Export pretrained encoders from Hugging Face, for breadth.py.
+"""Export pretrained encoders from Hugging Face, for race.py.
 
 Usage: export_encoders.py OUT_DIR
 
