@@ -13,10 +13,10 @@ std::string key_of(const WeightRecipe& recipe) {
   const auto size = static_cast<int64_t>(size_of(source.dtype()));
   const std::span bytes(source.storage() + source.layout().first_position() * size,
                         source.storage() + source.layout().end_position() * size);
-  return fmt::format("{:x} {:x} {} {} {} {} {}", checksum(bytes),
-                     checksum(bytes.first(bytes.size() / 8)), to_string(source.type()),
-                     to_string(source.layout()), to_string(recipe.shape), to_string(recipe.layout),
-                     recipe.transform != nullptr);
+  const ContentKey content(bytes);
+  return fmt::format("{:x} {:x} {} {} {} {} {}", content.whole, content.head,
+                     to_string(source.type()), to_string(source.layout()), to_string(recipe.shape),
+                     to_string(recipe.layout), recipe.transform != nullptr);
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "formats/container/sections.h"
 
-#include "base/checksum.h"
 #include "base/pages.h"
 
 namespace edgewise::container {
@@ -11,11 +10,10 @@ std::span<std::byte> SectionWriter::buffer(int64_t size) {
 }
 
 uint32_t SectionWriter::add(std::span<const std::byte> bytes) {
-  const uint64_t sum = checksum(bytes);
-  const auto [entry, is_new] = by_content_.try_emplace(
-      {bytes.size(), sum, checksum(bytes.subspan(bytes.size() / 2))}, sections_.size());
+  const ContentKey key(bytes);
+  const auto [entry, is_new] = by_content_.try_emplace(key, sections_.size());
   if (is_new) {
-    sections_.push_back({static_cast<uint64_t>(file_.size()), bytes.size(), sum});
+    sections_.push_back({static_cast<uint64_t>(file_.size()), key.size, key.whole});
     file_.write(bytes);
     constexpr std::array<std::byte, kAlignment> kZeros{};
     file_.write(std::span(kZeros).first(round_up(file_.size(), kAlignment) - file_.size()));

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/checksum.h"
 #include "program/weight.h"
 
 namespace edgewise::container {
@@ -41,8 +42,7 @@ class SectionWriter {
 
   AtomicFile& file_;
   std::vector<Section> sections_;
-  /// By size, and by the checksums of the whole and of its second half.
-  std::map<std::array<uint64_t, 3>, uint32_t> by_content_;
+  std::map<ContentKey, uint32_t> by_content_;
   std::multimap<int32_t, Written> untransformed_;  ///< By WeightRecipe::value.
   std::shared_ptr<std::byte> buffer_;
   int64_t capacity_ = 0;
