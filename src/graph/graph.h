@@ -36,8 +36,6 @@ struct Value {
   std::optional<Quantization> quantization;
 };
 
-struct Graph;
-
 struct Node {
   std::string op;
   Attributes attributes;
@@ -45,8 +43,6 @@ struct Node {
   std::vector<ValueId> outputs;
   /// The names of the model's nodes that this one stands for.
   std::vector<std::string> sources;
-  /// Branches or loop bodies. They see only their own inputs.
-  std::vector<std::shared_ptr<const Graph>> subgraphs;
 };
 
 /// A named input or output of a graph.

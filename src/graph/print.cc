@@ -13,29 +13,24 @@ std::string show(const Graph& graph, std::span<const ValueId> values) {
   return text;
 }
 
-void print(const Graph& graph, const std::string& indent, std::string& text) {
-  for (const Port& input : graph.inputs) {
-    text += fmt::format("{}%{} = input '{}' : {}\n", indent, input.value, input.name,
-                        to_string(graph.type(input.value)));
-  }
-  for (const Node& node : graph.nodes) {
-    text += fmt::format("{}{} = {}({}) {{{}}} :", indent, show(graph, node.outputs), node.op,
-                        show(graph, node.inputs), to_string(node.attributes));
-    for (const ValueId output : node.outputs) text += ' ' + to_string(graph.type(output));
-    text += '\n';
-    for (const auto& subgraph : node.subgraphs) print(*subgraph, indent + "  ", text);
-  }
-  for (const Port& output : graph.outputs) {
-    text += fmt::format("{}output '{}' = {}\n", indent, output.name,
-                        show(graph, std::span(&output.value, 1)));
-  }
-}
-
 }  // namespace
 
 std::string to_string(const Graph& graph) {
   std::string text;
-  print(graph, "", text);
+  for (const Port& input : graph.inputs) {
+    text += fmt::format("%{} = input '{}' : {}\n", input.value, input.name,
+                        to_string(graph.type(input.value)));
+  }
+  for (const Node& node : graph.nodes) {
+    text += fmt::format("{} = {}({}) {{{}}} :", show(graph, node.outputs), node.op,
+                        show(graph, node.inputs), to_string(node.attributes));
+    for (const ValueId output : node.outputs) text += ' ' + to_string(graph.type(output));
+    text += '\n';
+  }
+  for (const Port& output : graph.outputs) {
+    text +=
+        fmt::format("output '{}' = {}\n", output.name, show(graph, std::span(&output.value, 1)));
+  }
   return text;
 }
 

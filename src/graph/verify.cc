@@ -25,7 +25,6 @@ void verify_structure(const Graph& graph) {
     const Node& node = graph.nodes[id];
     for (const ValueId input : node.inputs) read(input);
     for (const ValueId output : node.outputs) define(output, id);
-    for (const auto& subgraph : node.subgraphs) verify_structure(*subgraph);
   }
   for (const Port& output : graph.outputs) read(output.value);
 }

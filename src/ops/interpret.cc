@@ -50,7 +50,6 @@ void verify(const Graph& graph) {
                   graph.types(node.outputs),
               "its outputs do not have the types that its shape rule gives");
     });
-    for (const auto& subgraph : node.subgraphs) verify(*subgraph);
   }
 }
 

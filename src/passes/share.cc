@@ -9,7 +9,6 @@ Rule share_repeats() {
   using Key = std::pair<std::vector<ValueId>, std::string>;
   return [seen = std::map<Key, std::vector<const Node*>>()](Rewriter&,
                                                             const Node& node) mutable -> Result {
-    if (!node.subgraphs.empty()) return std::nullopt;
     std::vector<const Node*>& candidates = seen[{node.inputs, to_string(node.attributes)}];
     for (const Node* earlier : candidates) {
       if (earlier->op == node.op && earlier->attributes == node.attributes) {

@@ -144,11 +144,6 @@ Graph read_graph(const fb::Graph& table, const SectionLoader& section) {
   for (const fb::Node* each_node : *table.nodes()) {
     Node node{each_node->op()->str(), read_attributes(*each_node), vector_of(each_node->inputs()),
               vector_of(each_node->outputs()), each(each_node->sources(), read_text)};
-    if (each_node->subgraphs() != nullptr) {
-      node.subgraphs = each(each_node->subgraphs(), [&](const fb::Graph& subgraph) {
-        return std::make_shared<const Graph>(read_graph(subgraph, section));
-      });
-    }
     for (const ValueId output : node.outputs) {
       expect(output >= 0 && output < std::ssize(graph.values), "a node's output does not exist");
       graph.values[output].producer = static_cast<NodeId>(graph.nodes.size());

@@ -100,10 +100,7 @@ class MetadataWriter {
   Offset<fb::Step> table(const Step& step);
   Offset<fb::Plan> table(const Plan& plan);
   Offset<fb::Node> table(const Node& node);
-  Offset<fb::Graph> table(const Graph& graph, bool is_main);
-  Offset<fb::Graph> table(const std::shared_ptr<const Graph>& graph) {
-    return table(*graph, false);
-  }
+  Offset<fb::Graph> table(const Graph& graph);
 
   template <typename List>
   auto each(const List& list) {
@@ -149,7 +146,7 @@ std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<
                                                   const Settings& settings, const Source* source,
                                                   const Source::Files& files) {
   const auto plan_tables = each(plans);
-  const auto graph_table = table(graph, true);
+  const auto graph_table = table(graph);
   Offset<fb::Source> source_table;
   if (source != nullptr) {
     source_table =
@@ -201,16 +198,18 @@ Offset<fb::Plan> MetadataWriter::table(const Plan& plan) {
 }
 
 Offset<fb::Node> MetadataWriter::table(const Node& node) {
+  // The format has room for them, but no node has any.
+  const std::vector<Offset<fb::Graph>> subgraphs;
   return create(fb::CreateNode,
                 std::tuple{table(node.op), each(node.attributes.entries()), numbers(node.inputs),
-                           numbers(node.outputs), each(node.sources), each(node.subgraphs)});
+                           numbers(node.outputs), each(node.sources), b_.CreateVector(subgraphs)});
 }
 
-Offset<fb::Graph> MetadataWriter::table(const Graph& graph, bool is_main) {
+Offset<fb::Graph> MetadataWriter::table(const Graph& graph) {
   std::vector<Offset<fb::Value>> values;
   for (const Value& value : graph.values) {
     const auto id = static_cast<ValueId>(values.size());
-    values.push_back(table(value, is_main ? sections_.find(id) : std::nullopt));
+    values.push_back(table(value, sections_.find(id)));
   }
   return create(fb::CreateGraph, std::tuple{b_.CreateVector(values), each(graph.nodes),
                                             each(graph.inputs), each(graph.outputs)});
