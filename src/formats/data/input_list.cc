@@ -17,11 +17,6 @@ using Inputs = std::span<const TensorInfo>;
 constexpr std::string_view kSpace = " \t";
 constexpr std::string_view kAssign = ":=";
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 std::string_view unquoted(std::string_view text) {
   const bool quoted =
       text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
@@ -169,8 +164,7 @@ InputList read_lines(const fs::path& path, Inputs inputs) {
 
 bool is_sample(const fs::path& path) {
   constexpr std::array kExtensions = {".jpg", ".jpeg", ".png", ".npy", ".raw"};
-  std::string extension = path.extension().string();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string extension = lower_case(path.extension().string());
   return std::ranges::count(kExtensions, extension) > 0 && is_file(path);
 }
 

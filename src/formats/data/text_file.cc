@@ -42,12 +42,6 @@ std::string to_utf8(std::string_view file) {
   return std::string(file.starts_with("\xEF\xBB\xBF") ? file.substr(3) : file);
 }
 
-std::string_view without_margins(std::string_view line) {
-  constexpr std::string_view kSpace = " \t";
-  line.remove_prefix(std::min(line.find_first_not_of(kSpace), line.size()));
-  return line.substr(0, line.find_last_not_of(kSpace) + 1);
-}
-
 }  // namespace
 
 std::vector<std::string> decode_lines(std::string_view file) {
@@ -56,12 +50,23 @@ std::vector<std::string> decode_lines(std::string_view file) {
   std::vector<std::string> lines;
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    lines.emplace_back(without_margins(line));
+    lines.emplace_back(trimmed(line));
     rest.remove_prefix(line.size());
     if (rest.starts_with('\r')) rest.remove_prefix(1);
     if (rest.starts_with('\n')) rest.remove_prefix(1);
   }
   return lines;
+}
+
+std::string_view trimmed(std::string_view text, std::string_view space) {
+  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
+  return text.substr(0, text.find_last_not_of(space) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
 }
 
 }  // namespace edgewise

@@ -51,9 +51,7 @@ std::string word(const Json& entry, const char* key, const char* fallback) {
   const Json* value = find(entry, key);
   if (value == nullptr) return fallback;
   require(value->is_string() || value->is_boolean(), "\"{}\" must be a string", key);
-  std::string text = value->is_string() ? value->get<std::string>() : value->dump();
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
+  return lower_case(value->is_string() ? value->get<std::string>() : value->dump());
 }
 
 bool choice(const Json& entry, const char* key, const char* fallback, const char* other) {

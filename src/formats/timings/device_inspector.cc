@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/data/text_file.h"
 #include "formats/timings/device_table.h"
 
 namespace edgewise::device_table {

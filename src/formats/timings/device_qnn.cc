@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "formats/data/text_file.h"
 #include "formats/timings/device_table.h"
 
 namespace edgewise::device_table {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "formats/data/text_file.h"
 
 namespace edgewise::device_table {
 namespace {
@@ -14,11 +15,6 @@ constexpr std::string_view kNoBreakSpace = "\u00A0";
 constexpr std::string_view kSeparators[] = {"│", "|", "\t", ";", ","};
 
 bool is_bar(std::string_view separator) { return separator == "│" || separator == "|"; }
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
 
 /// A cell that starts with a quote may hold the separator, and doubles its own quotes.
 std::vector<std::string> split(std::string_view line, std::string_view separator) {
@@ -31,7 +27,7 @@ std::vector<std::string> split(std::string_view line, std::string_view separator
     } else if (line.starts_with(kNoBreakSpace)) {
       cells.back() += ' ';
       length = kNoBreakSpace.size();
-    } else if (line[0] == '"' && (quoted || trimmed(cells.back()).empty())) {
+    } else if (line[0] == '"' && (quoted || trimmed(cells.back(), " ").empty())) {
       quoted = !quoted;
     } else if (!quoted && line.starts_with(separator)) {
       cells.emplace_back();
@@ -41,7 +37,7 @@ std::vector<std::string> split(std::string_view line, std::string_view separator
     }
     line.remove_prefix(length);
   }
-  for (std::string& cell : cells) cell = std::string(trimmed(cell));
+  for (std::string& cell : cells) cell = std::string(trimmed(cell, " "));
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
   return cells;
 }
@@ -103,12 +99,6 @@ std::optional<Table> find_table(std::span<const std::string> lines, std::string_
     }
   }
   return std::nullopt;
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
 }
 
 std::optional<double> milliseconds_in(std::string_view unit) {

@@ -37,8 +37,6 @@ struct Table {
 /// commas. Lines above the header are passed over.
 std::optional<Table> find_table(std::span<const std::string> lines, std::string_view title);
 
-std::string lower_case(std::string_view text);
-
 /// Milliseconds in a unit such as "us", in lower case.
 std::optional<double> milliseconds_in(std::string_view unit);
 
