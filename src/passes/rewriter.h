@@ -29,6 +29,10 @@ class Rewriter : public Builder {
   /// The value of a constant that is one number throughout.
   std::optional<double> scalar(ValueId x) const;
   Viewed viewed(ValueId x) const { return look_through_view(graph_, x); }
+  /// The same, if `x` has one reader.
+  std::optional<Viewed> privately_viewed(ValueId x) const {
+    return readers(x) == 1 ? std::optional(viewed(x)) : std::nullopt;
+  }
 
   /// Grows with the time at which `x` is computed. Inputs and constants come first.
   int position(ValueId x) const;

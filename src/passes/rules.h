@@ -29,6 +29,8 @@ Result recognise_layer_norm(Rewriter& r, const Node& node);
 
 // attention.cc
 Result recognise_attention(Rewriter& r, const Node& node);
+
+// heads.cc
 /// A Concat of branches that each compute one head becomes one batched node.
 Result batch_heads(Rewriter& r, const Node& node);
 /// Linears that read one input and feed attention become one Linear. `graph` is the one that the
