@@ -7,12 +7,16 @@ namespace edgewise::onnx {
 const Lowering* find_lowering(std::string_view op) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Lowering*> table;
-    for (const auto family :
-         {elementwise_lowerings(), shape_lowerings(), index_lowerings(), product_lowerings(),
-          spatial_lowerings(), reduce_lowerings(), attention_lowerings(), quantized_lowerings(),
-          integer_lowerings(), fused_lowerings(), fused_attention_lowerings(), gather_lowerings(),
-          loss_lowerings(), pool_lowerings(), recurrent_lowerings(), resize_lowerings(),
-          sample_lowerings(), select_lowerings(), signal_lowerings()}) {
+    for (const auto family : {attention_lowerings(), elementwise_lowerings(),
+                              fused_lowerings(),     fused_attention_lowerings(),
+                              gather_lowerings(),    index_lowerings(),
+                              integer_lowerings(),   loss_lowerings(),
+                              norm_lowerings(),      pool_lowerings(),
+                              product_lowerings(),   quantized_lowerings(),
+                              recurrent_lowerings(), reduce_lowerings(),
+                              resize_lowerings(),    sample_lowerings(),
+                              select_lowerings(),    shape_lowerings(),
+                              signal_lowerings(),    spatial_lowerings()}) {
       for (const Lowering& lowering : family) table.emplace(lowering.op, &lowering);
     }
     return table;

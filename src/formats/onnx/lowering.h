@@ -86,6 +86,7 @@ std::span<const Lowering> gather_lowerings();
 std::span<const Lowering> index_lowerings();
 std::span<const Lowering> integer_lowerings();
 std::span<const Lowering> loss_lowerings();
+std::span<const Lowering> norm_lowerings();
 std::span<const Lowering> pool_lowerings();
 std::span<const Lowering> product_lowerings();
 std::span<const Lowering> quantized_lowerings();
