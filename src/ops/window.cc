@@ -1,5 +1,7 @@
 #include "ops/window.h"
 
+#include <utility>
+
 namespace edgewise {
 
 int64_t Slide::output_size(int64_t input_size, bool ceil_mode) const {
@@ -53,6 +55,16 @@ void write_window(const Window& window, Attributes& attributes) {
   attributes.set("strides", std::move(strides));
   attributes.set("dilations", std::move(dilations));
   attributes.set("pads", std::move(pads));
+}
+
+Ints take_pads(Window& window) {
+  const size_t rank = window.size() + 2;
+  Ints pads(2 * rank, 0);
+  for (size_t i = 0; i < window.size(); ++i) {
+    pads[i + 2] = std::exchange(window[i].pad_before, 0);
+    pads[rank + i + 2] = std::exchange(window[i].pad_after, 0);
+  }
+  return pads;
 }
 
 Shape windowed_shape(const Shape& input, int64_t channels, const Window& window, bool ceil_mode) {

@@ -30,6 +30,9 @@ using Window = InlineVector<Slide, kMaxRank>;
 Window read_window(const Attributes& attributes, std::span<const int64_t> kernel_shape);
 void write_window(const Window& window, Attributes& attributes);
 
+/// Leaves `window` without padding, and gives that as the "pads" of a Pad in front of it.
+Ints take_pads(Window& window);
+
 /// [batch, channels, output sizes...] for an input of shape [batch, _, sizes...].
 Shape windowed_shape(const Shape& input, int64_t channels, const Window& window,
                      bool ceil_mode = false);

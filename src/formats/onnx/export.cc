@@ -70,13 +70,7 @@ Name write_pool(ModelBuilder& m, const Primitive& node, Name x, const Shape& fro
   // ONNX Runtime refuses pads as wide as the window, which a folded Pad may have left.
   const auto is_wide = [](const Slide& s) { return std::max(s.pad_before, s.pad_after) >= s.size; };
   if (averages && pool.counts_pads && std::ranges::any_of(pool.window, is_wide)) {
-    const size_t rank = pool.window.size() + 2;
-    Ints pads(2 * rank, 0);
-    for (size_t axis = 2; axis < rank; ++axis) {
-      pads[axis] = std::exchange(pool.window[axis - 2].pad_before, 0);
-      pads[rank + axis] = std::exchange(pool.window[axis - 2].pad_after, 0);
-    }
-    x = m.add("Pad", {x, m.list(pads, "pads")});
+    x = m.add("Pad", {x, m.list(take_pads(pool.window), "pads")});
   }
 
   Attributes window;

@@ -1,6 +1,7 @@
 #include "formats/onnx/iteration.h"
 
 #include "formats/onnx/import.h"
+#include "formats/onnx/spelling.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -79,10 +80,7 @@ Outputs Iteration::body_inputs(Builder& b) const {
   }
   values.insert(values.end(), states_.begin(), states_.end());
   for (const auto& [axis, is_reversed, whole] : inputs_) {
-    Shape shape(b.shape(whole[0]).before(axis));
-    shape.append(b.shape(whole[0]).from(axis + 1));
-    values.push_back(
-        b.reshape(b.slice(whole[0], axis, is_reversed ? turns_ - 1 - turn_ : turn_, 1), shape));
+    values.push_back(pick(b, whole[0], axis, is_reversed ? turns_ - 1 - turn_ : turn_));
   }
   return values;
 }
@@ -104,13 +102,11 @@ ValueId Iteration::stack(Builder& b, const Sequence& output, const Declaration& 
   }
   const TensorType slice = b.type(output.values[0]);
   const size_t axis = checked_axis(output.axis, slice.rank() + 1);
-  Shape shape = slice.shape;
-  shape.insert(axis, 1);
   std::vector<ValueId> parts;
   for (const ValueId value : output.values) {
     require(b.type(value) == slice, "output '{}' is {} in one turn and {} in another",
             declared.name, to_string(slice), to_string(b.type(value)));
-    parts.push_back(b.reshape(value, shape));
+    parts.push_back(with_new_axis(b, value, axis));
   }
   if (output.is_reversed) std::ranges::reverse(parts);
   return b.concat(parts, axis);

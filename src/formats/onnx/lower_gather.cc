@@ -1,5 +1,6 @@
 // Operators that read or write single elements by index.
 #include "formats/onnx/spelling.h"
+#include "ops/index.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -10,11 +11,7 @@ Attributes with_axis(size_t axis) { return {{"axis", static_cast<int64_t>(axis)}
 std::optional<ValueId> gather_as_slice(Builder& b, ValueId x, size_t axis, const Tensor& indices) {
   const int64_t size = b.shape(x)[axis];
   Ints at = indices.ints();
-  for (int64_t& index : at) {
-    require(index >= -size && index < size, "index {} is out of range for a dimension of size {}",
-            index, size);
-    if (index < 0) index += size;
-  }
+  for (int64_t& index : at) index = checked_index(index, size);
   const int64_t step = at.size() > 1 ? at[1] - at[0] : 1;
   const auto is_uneven = [&](int64_t first, int64_t second) { return second - first != step; };
   if (at.empty() || std::ranges::adjacent_find(at, is_uneven) != at.end()) return std::nullopt;

@@ -1,7 +1,7 @@
 // MatMulInteger and ConvInteger, whose int32 sums are exact.
 #include <numeric>
 
-#include "formats/onnx/lowering.h"
+#include "formats/onnx/spelling.h"
 #include "ops/quantized.h"
 
 namespace edgewise::onnx {
@@ -19,9 +19,7 @@ ValueId zero_point(const Site& s, size_t i) {
 ValueId centred(const Site& s, size_t i, int64_t axis) {
   ValueId zero = zero_point(s, i + kInputZero);
   if (s.b.type(zero).rank() == 1 && s.b.type(zero).count() > 1) {
-    Shape along(s.rank(i), 1);
-    along[checked_axis(axis, s.rank(i))] = s.b.type(zero).count();
-    zero = s.b.reshape(zero, along);
+    zero = along(s.b, zero, checked_axis(axis, s.rank(i)), s.rank(i));
   }
   return s.b.add("Sub", {s.b.cast(s.input(i), DType::kInt32), s.b.broadcast(zero, s.shape(i))});
 }
@@ -145,17 +143,6 @@ Outputs lower_integer_matmul(const Site& s) {
   return {b.reshape(y, shape)};
 }
 
-/// Moves the padding of `window` into x, for a zero point that only the running model knows.
-void pad_with_zero_point(Builder& b, UnsignedInput& x, Window& window) {
-  const size_t rank = window.size() + 2;
-  Ints pads(2 * rank, 0);
-  for (size_t i = 0; i < window.size(); ++i) {
-    pads[i + 2] = std::exchange(window[i].pad_before, 0);
-    pads[rank + i + 2] = std::exchange(window[i].pad_after, 0);
-  }
-  x.values = b.add("Pad", {x.values, b.cast(x.zero, DType::kUint8)}, {{"pads", pads}});
-}
-
 Outputs lower_integer_conv(const Site& s) {
   if (!suits_integer_kernels(s)) return {s.lower_as("Conv", {centred(s, 0, 0), centred(s, 1, 0)})};
   const ValueId weights = grouped_weights(s);
@@ -163,7 +150,9 @@ Outputs lower_integer_conv(const Site& s) {
   UnsignedInput x(s);
   const Tensor* zero = s.b.graph().constant(x.zero);
   if (zero == nullptr && std::ranges::any_of(window, &Slide::is_padded)) {
-    pad_with_zero_point(s.b, x, window);
+    // Only the running model knows the zero point, so the window cannot pad with it.
+    x.values =
+        s.b.add("Pad", {x.values, s.b.cast(x.zero, DType::kUint8)}, {{"pads", take_pads(window)}});
   }
   return {exact_product(s, x, weights, [&](auto inputs, Attributes attributes) {
     attributes.set("padding", zero != nullptr ? zero->get_int(0) : 0);

@@ -1,5 +1,6 @@
 // Quantization, and the operators that are a float operator between a Dequantize and a Quantize.
 #include "formats/onnx/quantized.h"
+#include "formats/onnx/spelling.h"
 #include "ops/quantized.h"
 
 namespace edgewise::onnx {
@@ -9,7 +10,7 @@ constexpr auto kUint8 = static_cast<int64_t>(DType::kUint8);
 
 /// The scale that is input `i`, and the zero point that may follow it.
 Grid grid_at(const Site& s, size_t i, int64_t axis = 1) {
-  return {s.input(i), s.has(i + 1) ? s.inputs[i + 1] : std::nullopt, axis};
+  return {s.input(i), optional_input(s, i + 1), axis};
 }
 
 Grid own_grid(const Site& s) {

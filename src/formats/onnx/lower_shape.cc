@@ -102,9 +102,9 @@ Outputs lower_unsqueeze(const Site& s) {
 }
 
 Outputs lower_transpose(const Site& s) {
-  Dims reversed = all_axes(s.rank(0));
-  std::ranges::reverse(reversed);
-  return {s.b.transpose(s.input(0), s.attributes().dims("perm", reversed))};
+  Dims backwards = all_axes(s.rank(0));
+  std::ranges::reverse(backwards);
+  return {s.b.transpose(s.input(0), s.attributes().dims("perm", backwards))};
 }
 
 Outputs lower_expand(const Site& s) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "formats/onnx/spelling.h"
 #include "ops/quantized.h"
 
 namespace edgewise::onnx {
@@ -51,9 +52,7 @@ ValueId spread(Builder& b, ValueId parameter, const Grid& grid, const Shape& sha
   if (grid.block_size == 0) {
     require(type.count() == shape[axis], "it has {} scales or zero points for {} channels",
             type.count(), shape[axis]);
-    Shape along(shape.size(), 1);
-    along[axis] = shape[axis];
-    return b.broadcast(b.reshape(parameter, along), shape);
+    return b.broadcast(along(b, parameter, axis, shape.size()), shape);
   }
 
   require(grid.block_size > 0, "block_size {} is out of range", grid.block_size);
