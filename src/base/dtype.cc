@@ -132,6 +132,12 @@ std::optional<DType> dtype_from_code(int64_t code) {
   return std::nullopt;
 }
 
+DType checked_dtype(int64_t code) {
+  const std::optional<DType> dtype = dtype_from_code(code);
+  require(dtype.has_value(), "ONNX element type {} is not supported", code);
+  return *dtype;
+}
+
 double load_float(DType dtype, const void* data, int64_t index) {
   return load<double>(dtype, data, index);
 }

@@ -13,7 +13,10 @@ inline constexpr std::array kAllDTypes = {
     DType::kInt16,   DType::kInt32,   DType::kInt64,   DType::kUint8,    DType::kUint16,
     DType::kUint32,  DType::kUint64,  DType::kBool};
 
+/// The codes are ONNX's.
 std::optional<DType> dtype_from_code(int64_t code);
+/// The same, but throws if there is none.
+DType checked_dtype(int64_t code);
 bool is_float(DType dtype);
 
 // Element `index` of an array of any type and alignment. Conversions follow ONNX's Cast: floats

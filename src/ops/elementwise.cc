@@ -103,10 +103,7 @@ Int shift_right(Int a, Int bits) { return a >> (is_shift(bits) ? bits : 64); }
 
 std::vector<TensorType> infer_cast(const Signature& s) {
   s.expect_inputs(1);
-  const int64_t code = s.attributes.integer("to");
-  const std::optional<DType> dtype = dtype_from_code(code);
-  require(dtype.has_value(), "ONNX element type {} is not supported", code);
-  return {{*dtype, s.inputs[0].shape}};
+  return {{checked_dtype(s.attributes.integer("to")), s.inputs[0].shape}};
 }
 
 void evaluate_cast(const Evaluation& e) {

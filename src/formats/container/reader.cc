@@ -48,11 +48,15 @@ auto each(const List* list, const Read& read) {
 
 std::string read_text(const flatbuffers::String& text) { return text.str(); }
 
+DType read_dtype(int64_t code) {
+  const std::optional<DType> dtype = dtype_from_code(code);
+  expect(dtype.has_value(), "an element type is unknown");
+  return *dtype;
+}
+
 template <typename Table>
 TensorType read_type(const Table& table) {
-  const std::optional<DType> dtype = dtype_from_code(table.dtype());
-  expect(dtype.has_value(), "an element type is unknown");
-  TensorType type{*dtype, Shape(span_of(table.shape()))};
+  TensorType type{read_dtype(table.dtype()), Shape(span_of(table.shape()))};
   element_count(type.shape);
   return type;
 }
@@ -159,9 +163,7 @@ Graph read_graph(const fb::Graph& table, const SectionLoader& section) {
 }
 
 TensorInfo read_info(const fb::TensorInfo& table) {
-  const std::optional<DType> dtype = dtype_from_code(table.dtype());
-  expect(dtype.has_value(), "an element type is unknown");
-  return {table.name()->str(), *dtype, to_ints(Shape(span_of(table.shape())))};
+  return {table.name()->str(), read_dtype(table.dtype()), to_ints(Shape(span_of(table.shape())))};
 }
 
 /// A plan's own inputs or outputs or, in version 1, the graph's.

@@ -40,10 +40,7 @@ int64_t known_integer(const Site& s, size_t i) { return known_scalar(s, i).get_i
 double known_real(const Site& s, size_t i) { return known_scalar(s, i).get(0); }
 
 DType dtype_attribute(const Site& s, std::string_view name, DType fallback) {
-  const int64_t code = s.attributes().integer(name, static_cast<int64_t>(fallback));
-  const std::optional<DType> dtype = dtype_from_code(code);
-  require(dtype.has_value(), "ONNX element type {} is not supported", code);
-  return *dtype;
+  return checked_dtype(s.attributes().integer(name, static_cast<int64_t>(fallback)));
 }
 
 Tensor new_table(const TensorType& type) {

@@ -112,9 +112,8 @@ TensorReader::Result TensorReader::read(Message message) {
 
 Tensor TensorReader::make_tensor(const Fields& fields) {
   if (is_4_bit(fields.data_type)) return unpack(fields);
-  const std::optional<DType> dtype = dtype_from_code(fields.data_type);
-  require(dtype.has_value(), "ONNX element type {} is not supported", fields.data_type);
-  const TensorType type{*dtype, Shape(fields.dims)};
+  const DType dtype = checked_dtype(fields.data_type);
+  const TensorType type{dtype, Shape(fields.dims)};
   const int64_t count = type.count();
   const auto size = static_cast<size_t>(type.bytes());
   if (count == 0) return Tensor(type);
@@ -127,13 +126,13 @@ Tensor TensorReader::make_tensor(const Fields& fields) {
     return {type, Layout::identity(count), data.data};
   }
 
-  const bool listed_as_floats = *dtype == DType::kFloat32 || *dtype == DType::kFloat64;
+  const bool listed_as_floats = dtype == DType::kFloat32 || dtype == DType::kFloat64;
   const int64_t listed = listed_as_floats ? std::ssize(fields.floats) : std::ssize(fields.integers);
   if (listed != count) fail("{} needs {} values, but has {}", to_string(type), count, listed);
   Tensor tensor(type);
   TensorRef elements = tensor.ref();
   // 16-bit floats are listed as their bit patterns.
-  if (is_float(*dtype) && !listed_as_floats) elements.dtype = DType::kUint16;
+  if (is_float(dtype) && !listed_as_floats) elements.dtype = DType::kUint16;
   for (int64_t i = 0; i < count; ++i) {
     listed_as_floats ? elements.set(i, fields.floats[i]) : elements.set_int(i, fields.integers[i]);
   }
