@@ -9,6 +9,15 @@
 #include "flags.h"
 
 namespace edgewise::cli {
+namespace {
+
+/// CLI11 takes any next word for a flag's value, so a forgotten value would swallow a flag.
+bool is_flag_of(const CLI::App& command, const std::string& word) {
+  return word.starts_with('-') &&
+         command.get_option_no_throw(word.substr(0, word.find('='))) != nullptr;
+}
+
+}  // namespace
 
 Flag& Flag::required() {
   option_.required();
@@ -47,10 +56,11 @@ void Flags::describe(const std::string& description, const std::string& examples
 
 Flag Flags::value(const std::string& flag, const std::string& form, const std::string& help,
                   const std::function<void(const std::string&)>& read) {
-  const auto read_all = [flag, read](const CLI::results_t& values) {
+  const auto read_all = [&app = app_, flag, form, read](const CLI::results_t& values) {
     for (const std::string& value : values) {
       try {
         if (value.empty()) throw UsageError("the value is empty");
+        if (is_flag_of(app, value)) throw UsageError(fmt::format("expected {}, not a flag", form));
         read(value);
       } catch (const UsageError& error) {
         throw UsageError(fmt::format("{} {}: {}", flag, value, error.what()));
@@ -113,9 +123,13 @@ std::function<void()> parse_command_line(int argc, const char* const* argv) {
   edgewise compile model.onnx -o model.ewm
   edgewise run model.ewm --input x.npy --output-dir out
   edgewise quantize model.ewm --input-list list.txt -o int8.ewm
-  edgewise bench model.ewm
+  edgewise export model.onnx --target htp -o htp.onnx
+  edgewise advise model.onnx --target ane
+  edgewise bench model.ewm --profile profile.json
   edgewise inspect model.ewm
+  edgewise report profile.json
   edgewise compare model.ewm rewritten.ewm
+  edgewise devices
   edgewise run --help)");
 
   try {

@@ -8,7 +8,6 @@ import pytest
 
 from models import Graph
 
-COMMANDS = ["compile", "run", "bench", "inspect"]
 X = np.linspace(-1, 1, 24, dtype=np.float32).reshape(2, 3, 4)
 
 
@@ -37,10 +36,13 @@ def test_version(cli):
     assert re.fullmatch(r"edgewise \d+\.\d+\.\d+\n", cli("--version").stdout)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_has_an_example(cli, command):
-    assert f"  edgewise {command} " in cli("--help").stdout
-    assert f"  edgewise {command} " in cli(command, "--help").stdout
+def test_help_has_an_example_of_every_command(cli):
+    overview = cli("--help").stdout
+    commands = re.findall(r"^  (\w+)  ", overview, re.MULTILINE)
+    assert {"compile", "devices"} <= set(commands)
+    for command in commands:
+        assert f"\n  edgewise {command}" in overview
+        assert f"\n  edgewise {command}" in cli(command, "--help").stdout
 
 
 @pytest.mark.parametrize(
@@ -65,12 +67,20 @@ def test_help_has_an_example(cli, command):
         ("run m.onnx --mean nan", "--mean"),
         ("run m.onnx --std 1,0,1", "--std"),
         ("bench m.onnx --runs 0", "--runs"),
+        ("bench m.onnx --profile --json", "--profile --json: expected FILE, not a flag"),
+        ("run m.onnx --output-dir --threads=1", "expected DIR, not a flag"),
+        ("compile m.onnx -o m.ewm --profile -h", "not a flag"),
     ],
 )
 def test_bad_usage(cli, line, cause):
     result = cli(*line.split(), code=2)
     assert cause in result.stderr
     assert result.stdout == ""
+
+
+def test_a_value_may_start_with_a_dash(cli, tmp_path, model):
+    cli("compile", model, "-o", "-m.ewm", "--mean", "-0.5", cwd=tmp_path)
+    assert (tmp_path / "-m.ewm").is_file()
 
 
 def test_compile_then_run(cli, tmp_path, model, x_file):
