@@ -33,10 +33,8 @@ def time_package(package: Path, runs: int) -> str:
     for feature in ct.utils.load_spec(str(package)).description.input:
         array = feature.type.multiArrayType
         # Zero is a valid index or token for any model.
-        zeros, noise = (
-            np.zeros(array.shape, np.int32),
-            random.random(tuple(array.shape), np.float32),
-        )
+        zeros = np.zeros(array.shape, np.int32)
+        noise = random.random(tuple(array.shape), np.float32)
         inputs[feature.name] = zeros if array.dataType == array.INT32 else noise
 
     with tempfile.TemporaryDirectory() as folder:
