@@ -13,6 +13,7 @@
 #include "progress_bar.h"
 #include "report/comparison.h"
 #include "report/device_report.h"
+#include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
@@ -202,7 +203,7 @@ void execute(const CompareCommand& command) {
   fmt::print("{}", command.json ? comparison_json(comparison) : comparison_table(comparison));
   std::fflush(stdout);
   require(comparison.agreement.status != Agreement::Status::kDisagree, "the outputs disagree: {}",
-          printable(comparison.agreement.detail));
+          without_controls(comparison.agreement.detail));
 }
 
 std::function<void()> compare_command(Flags& flags) { return make_command<CompareCommand>(flags); }

@@ -24,8 +24,7 @@ struct CompileCommand {
 /// Gives a layout without a name that of the model's only input or output.
 void name_layouts(const std::string& model, CompileOptions& options) {
   if (!options.input_layouts.contains("") && !options.output_layouts.contains("")) return;
-  const Session session(model,
-                        {.runtimes = {"cpu"}, .threads = 1, .on_notice = [](std::string_view) {}});
+  const Session session = open_for_names(model);
   const auto name = [](std::string_view role, TensorLayouts& layouts,
                        std::span<const TensorInfo> tensors) {
     auto unnamed = layouts.extract("");
@@ -74,12 +73,12 @@ void add_timing_flags(Flags& flags, CompileOptions& options) {
   flags.seconds("--tune-seconds", "The most time to tune for", options.tune_seconds)
       .needs("--tune");
   flags
-      .value("--tune-cache", "FILE", "Keep the timings here (default: in ~/.cache/edgewise)",
-             [&](const std::string& value) { options.tune_cache = value; })
+      .text("--tune-cache", "FILE", "Keep the timings here (default: in ~/.cache/edgewise)",
+            options.tune_cache)
       .needs("--tune");
   flags
-      .value("--profile", "RESULTS", "Plan from a profile's step times and input shapes",
-             [&](const std::string& value) { options.profile = value; })
+      .text("--profile", "RESULTS", "Plan from a profile's step times and input shapes",
+            options.profile)
       .excludes("--tune");
 }
 
@@ -102,8 +101,7 @@ void define(Flags& flags, CompileCommand& command) {
   flags.text("--soc", "SOC", "Plan the dsp for sm8550, sm8650 or sm8750", command.options.soc);
   add_extra_output_flag(flags, command.options.extra_outputs);
   add_memory_limit_flag(flags, command.options.memory_limit);
-  flags.choice<Preference>("--prefer", "speed|size", "With size, store no weight twice",
-                           command.options.prefer);
+  add_prefer_flag(flags, command.options.prefer);
   add_layout_flag(flags, "--input-layout", "Take this input with its channels last",
                   command.options.input_layouts);
   add_layout_flag(flags, "--output-layout", "Give this output with its channels last",

@@ -33,7 +33,7 @@ Contender::Contender(const ModelFlags& model, SessionOptions options)
   options_.shapes = named_shapes(model);
   options_.on_notice = notice;
   first_.emplace(path_, options_);
-  options_.on_notice = [](std::string_view) {};
+  options_.on_notice = ignore_notice;
   infos_.assign(first_->inputs().begin(), first_->inputs().end());
 }
 

@@ -6,6 +6,7 @@
 
 #include "console.h"
 #include "flags.h"
+#include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
@@ -30,11 +31,11 @@ void execute(const DevicesCommand& command) {
                       {"available", available},
                       {"emulated", emulated}});
     } else if (available) {
-      fmt::print("{}  {} ({}{})\n     {}\n", runtime, printable(name), family,
-                 emulated ? ", emulated" : "", printable(detail));
+      fmt::print("{}  {} ({}{})\n     {}\n", runtime, without_controls(name), family,
+                 emulated ? ", emulated" : "", without_controls(detail));
     } else {
       fmt::print("{}  {}not available\n     {}\n", runtime,
-                 name.empty() ? "" : printable(name) + ": ", printable(detail));
+                 name.empty() ? "" : without_controls(name) + ": ", without_controls(detail));
     }
   }
   if (command.json) print_json({{"devices", list}});

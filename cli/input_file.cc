@@ -8,6 +8,7 @@
 #include "formats/data/preprocess.h"
 #include "formats/data/raw.h"
 #include "model.h"
+#include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
@@ -49,8 +50,8 @@ Tensor read_array(const Bytes& file, const std::string& path, const TensorInfo& 
   // NumPy makes float64 unless told otherwise, so it is rarely meant.
   const bool narrow = array.dtype() == DType::kFloat64 && input.dtype == DType::kFloat32;
   require((narrow || array.dtype() == input.dtype) && fits(array.shape(), input.shape),
-          "it holds {}, but input '{}' takes {}", to_string(array.type()), printable(input.name),
-          to_string(type_of(input)));
+          "it holds {}, but input '{}' takes {}", to_string(array.type()),
+          without_controls(input.name), to_string(type_of(input)));
   if (!narrow) return array;
 
   notice(fmt::format("{}: converted from float64 to float32", path));

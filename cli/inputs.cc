@@ -4,10 +4,10 @@
 #include <random>
 
 #include "base/error.h"
-#include "console.h"
 #include "formats/data/preprocess.h"
 #include "input_file.h"
 #include "model.h"
+#include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
@@ -42,7 +42,8 @@ std::vector<std::string> paths_for(std::span<const TensorInfo> inputs,
   for (const std::string& flag : flags) {
     const auto [input, path] = split_name_and_path(flag, inputs);
     require(!path.empty(), "--input {}: the file is missing after '='", flag);
-    require(paths[input].empty(), "input '{}' is given twice", printable(inputs[input].name));
+    require(paths[input].empty(), "input '{}' is given twice",
+            without_controls(inputs[input].name));
     paths[input] = path;
   }
   return paths;
@@ -78,7 +79,7 @@ Inputs::Inputs(const Session& session, const InputFlags& flags, IfMissing if_mis
     TensorInfo& info = infos_[i];
     require(!paths[i].empty() || if_missing == IfMissing::kRandom,
             "input {} is missing; give --input {}=FILE", describe({&info, 1}),
-            printable(info.name));
+            without_controls(info.name));
     const Tensor& tensor = tensors_.emplace_back(
         paths[i].empty() ? random_tensor(info, random) : read_input(paths[i], info, settings));
     info.shape.assign(tensor.shape().begin(), tensor.shape().end());

@@ -3,16 +3,20 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "console.h"
+#include "report/text.h"
 
 namespace edgewise::cli {
+
+Session open_for_names(const std::string& model) {
+  return Session(model, {.runtimes = {"cpu"}, .threads = 1, .on_notice = ignore_notice});
+}
 
 Shapes named_shapes(const ModelFlags& model) {
   Shapes shapes = model.shapes;
   auto unnamed = shapes.extract("");
   if (unnamed.empty()) return shapes;
 
-  const Session session(model.path,
-                        {.runtimes = {"cpu"}, .threads = 1, .on_notice = [](std::string_view) {}});
+  const Session session = open_for_names(model.path);
   require(session.inputs().size() == 1 && shapes.empty(),
           "give one --shape NAME=SIZES for each input to fix; the model takes {}",
           describe(session.inputs()));
@@ -36,7 +40,7 @@ std::string describe(std::span<const TensorInfo> tensors) {
   std::string text;
   for (const TensorInfo& tensor : tensors) {
     if (!text.empty()) text += ", ";
-    text += fmt::format("'{}' {}", printable(tensor.name), to_string(type_of(tensor)));
+    text += fmt::format("'{}' {}", without_controls(tensor.name), to_string(type_of(tensor)));
   }
   return text.empty() ? "nothing" : text;
 }

@@ -8,6 +8,9 @@
 
 namespace edgewise::cli {
 
+/// A session that only tells the model's inputs and outputs: it starts no device and no thread.
+Session open_for_names(const std::string& model);
+
 /// The shapes, each under the name of its input. One without a name costs a look at the model.
 Shapes named_shapes(const ModelFlags& model);
 

@@ -10,6 +10,7 @@
 #include "model.h"
 #include "progress_bar.h"
 #include "report/quantize_report.h"
+#include "report/text.h"
 #include "samples.h"
 #include "shared_flags.h"
 
@@ -84,18 +85,16 @@ void add_precision_flags(Flags& flags, QuantizeOptions& options) {
       bits = std::stoi(value);
     });
   };
-  const auto add_file = [&](const char* flag, const char* help, std::filesystem::path& path) {
-    flags.value(flag, "FILE", help, [&path](const std::string& value) { path = value; });
-  };
   add_bits("--activation-bits", "8|16", "Of each layer's input (default: 8)",
            options.activation_bits);
   add_bits("--weight-bits", "8|4", "Of each layer's weights (default: 8)", options.weight_bits);
   flags.value("--error-budget", "X", "Raise layers until the outputs' relative RMS error is X",
               [&](const std::string& value) { options.error_budget = parse_real(value, 1e-9, 1); });
-  add_file("--overrides", "JSON that sets the bits of layers", options.overrides);
-  add_file("--encodings-in", "Take scales from an AIMET or QAIRT encodings file",
-           options.encodings_in);
-  add_file("--encodings-out", "Also write the scales in that format", options.encodings_out);
+  flags.text("--overrides", "FILE", "JSON that sets the bits of layers", options.overrides);
+  flags.text("--encodings-in", "FILE", "Take scales from an AIMET or QAIRT encodings file",
+             options.encodings_in);
+  flags.text("--encodings-out", "FILE", "Also write the scales in that format",
+             options.encodings_out);
 }
 
 void add_calibration_flags(Flags& flags, QuantizeOptions& options) {
@@ -133,8 +132,7 @@ void define(Flags& flags, QuantizeCommand& command) {
               });
   add_calibration_flags(flags, command.options);
   add_precision_flags(flags, command.options);
-  flags.choice<Preference>("--prefer", "speed|size", "With size, store no weight twice",
-                           command.options.prefer);
+  add_prefer_flag(flags, command.options.prefer);
   flags.text("--html", "FILE", "Also write each layer's error as a page", command.html);
   add_image_flags(flags, command.options.image);
 }
@@ -171,7 +169,7 @@ void execute(const QuantizeCommand& command) {
     return print_json(json);
   }
   fmt::print("{}wrote {} ({:.2f} MB) in {:.1f} s\n", quantize_table(report),
-             printable(command.output), bytes / 1e6, quantize_ms / 1000);
+             without_controls(command.output), bytes / 1e6, quantize_ms / 1000);
 }
 
 }  // namespace

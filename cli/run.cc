@@ -8,6 +8,7 @@
 #include "inputs.h"
 #include "model.h"
 #include "profile_file.h"
+#include "report/text.h"
 #include "run.h"
 #include "top_k.h"
 
@@ -88,7 +89,7 @@ void print_ranking(const Ranking& ranking) {
       const std::string value = std::isnan(entry.probability)
                                     ? fmt::format("{}", entry.score)
                                     : fmt::format("{:.2f}%", 100 * entry.probability);
-      const std::string name = entry.label.empty() ? "" : printable(entry.label) + "  ";
+      const std::string name = entry.label.empty() ? "" : without_controls(entry.label) + "  ";
       fmt::print("{:>8}  {}(class {})\n", value, name, entry.index);
     }
   }
@@ -97,13 +98,13 @@ void print_ranking(const Ranking& ranking) {
 void print_result(const RunResult& result) {
   for (size_t i = 0; i < result.outputs.size(); ++i) {
     const TensorView& output = result.outputs[i];
-    fmt::print("{}: {}{}{}\n", printable(output.name), name_of(output.dtype),
+    fmt::print("{}: {}{}{}\n", without_controls(output.name), name_of(output.dtype),
                to_string(output.shape),
-               result.files.empty() ? "" : " -> " + printable(result.files[i]));
+               result.files.empty() ? "" : " -> " + without_controls(result.files[i]));
   }
   if (result.ranking) print_ranking(*result.ranking);
-  fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {} thread{})\n", result.load_ms,
-             result.latency_ms, result.threads, result.threads == 1 ? "" : "s");
+  fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {})\n", result.load_ms,
+             result.latency_ms, counted(result.threads, "thread"));
   fmt::print("{}", result.profile_summary);
 }
 

@@ -23,8 +23,8 @@ namespace {
 void check(Samples& samples, const Session& session, const std::string& list) {
   for (const std::string& name : samples.list().output_tensors) {
     require(std::ranges::count(session.outputs(), name, &TensorInfo::name) > 0,
-            "{}: its '%' line names '{}', but the model's outputs are {}", list, printable(name),
-            describe(session.outputs()));
+            "{}: its '%' line names '{}', but the model's outputs are {}", list,
+            without_controls(name), describe(session.outputs()));
   }
   for (size_t i = 0; i < samples.size(); ++i) samples.read(i);
 }
@@ -106,9 +106,9 @@ void run_input_list(const RunCommand& command) {
   }
   if (command.json) return print_json(json);
   fmt::print("wrote {} to {}\n\nload {:.2f} ms, latency {:.2f} ms (median, {})\n{}",
-             counted(json["results"].size(), "result"), printable((root / "Result_*").string()),
-             model.load_ms, median(latencies), counted(session.threads(), "thread"),
-             profile_summary);
+             counted(json["results"].size(), "result"),
+             without_controls((root / "Result_*").string()), model.load_ms, median(latencies),
+             counted(session.threads(), "thread"), profile_summary);
 }
 
 }  // namespace edgewise::cli

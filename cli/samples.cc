@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "console.h"
 
 namespace edgewise::cli {
 namespace {
@@ -15,8 +16,6 @@ int64_t common_batch(std::span<const TensorInfo> inputs) {
   const int64_t batch = batch_of(inputs[0]);
   return std::ranges::count(inputs, batch, batch_of) == std::ssize(inputs) ? batch : 1;
 }
-
-void ignore_notice(std::string_view /*text*/) {}
 
 }  // namespace
 

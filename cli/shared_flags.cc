@@ -54,6 +54,10 @@ void add_memory_limit_flag(Flags& flags, int64_t& bytes) {
               [&](const std::string& value) { bytes = parse_bytes(value); });
 }
 
+void add_prefer_flag(Flags& flags, Preference& prefer) {
+  flags.choice<Preference>("--prefer", "speed|size", "With size, store no weight twice", prefer);
+}
+
 void add_session_flags(Flags& flags, SessionOptions& session) {
   add_runtime_flag(flags, session.runtimes);
   flags.value("--perf-profile", "NAME", "From burst to extreme_power_saver (default: default)",

@@ -31,6 +31,7 @@ void add_as_written_flag(Flags& flags, bool& as_written);
 void add_runtime_flag(Flags& flags, std::vector<std::string>& runtimes);
 void add_extra_output_flag(Flags& flags, std::vector<std::string>& names);
 void add_memory_limit_flag(Flags& flags, int64_t& bytes);
+void add_prefer_flag(Flags& flags, Preference& prefer);
 void add_session_flags(Flags& flags, SessionOptions& session);
 void add_image_flags(Flags& flags, ImageSettings& image);
 void add_raw_layout_flag(Flags& flags, std::optional<TensorLayout>& layout);

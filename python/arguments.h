@@ -70,6 +70,12 @@ void read(const nb::kwargs& arguments, const char* name, T& option, std::string_
   if (const auto value = given(arguments, name)) option = as<T>(*value, name, expected);
 }
 
+template <typename Enum>
+void read_choice(const nb::kwargs& arguments, const char* name, Enum& option,
+                 std::initializer_list<std::string_view> words) {
+  if (const auto value = given(arguments, name)) option = as_choice<Enum>(*value, name, words);
+}
+
 ImageSettings to_image_settings(const nb::kwargs& arguments);
 
 /// Lets Ctrl-C interrupt work that runs without the GIL.

@@ -9,12 +9,6 @@
 namespace edgewise::python {
 namespace {
 
-template <typename Enum>
-void read_choice(const nb::kwargs& arguments, const char* name, Enum& option,
-                 std::initializer_list<std::string_view> words) {
-  if (const auto value = given(arguments, name)) option = as_choice<Enum>(*value, name, words);
-}
-
 /// None leaves the choice open.
 template <typename Enum>
 void read_switch(const nb::kwargs& arguments, const char* name, Enum& option) {

@@ -53,19 +53,13 @@ CompileOptions to_compile_options(const nb::kwargs& arguments) {
   options.input_layouts = to_layouts(arguments, "input_layouts");
   options.output_layouts = to_layouts(arguments, "output_layouts");
   options.on_progress = [](double /*share*/) { raise_pending_signals(); };
-  if (const auto value = given(arguments, "tune_seconds")) {
-    options.tune_seconds = as<double>(*value, "tune_seconds", "a number of seconds");
-  }
-  if (const auto value = given(arguments, "tune_cache")) {
-    options.tune_cache = to_path(*value, "tune_cache");
-  }
-  if (const auto value = given(arguments, "profile")) options.profile = to_path(*value, "profile");
+  read(arguments, "tune_seconds", options.tune_seconds, "a number of seconds");
+  read(arguments, "tune_cache", options.tune_cache, "a path");
+  read(arguments, "profile", options.profile, "a path");
   if (const auto value = given(arguments, "cpus")) {
     options.cpus = as_list<std::string>(*value, "cpus", "a list of instruction sets");
   }
-  if (const auto value = given(arguments, "prefer")) {
-    options.prefer = as_choice<Preference>(*value, "prefer", {"speed", "size"});
-  }
+  read_choice(arguments, "prefer", options.prefer, {"speed", "size"});
   return options;
 }
 
@@ -74,17 +68,10 @@ SessionOptions to_session_options(const nb::kwargs& arguments) {
   read_plan_options(arguments, options);
   read(arguments, "perf_profile", options.perf_profile, "the name of a performance profile");
   read(arguments, "cache_dir", options.cache_dir, "a path");
-  if (const auto value = given(arguments, "gpu_precision")) {
-    options.gpu_precision =
-        as_choice<GpuPrecision>(*value, "gpu_precision", {"auto", "float32", "float16"});
-  }
-  if (const auto value = given(arguments, "threads")) {
-    options.threads = as<int>(*value, "threads", "a number of threads");
-  }
+  read_choice(arguments, "gpu_precision", options.gpu_precision, {"auto", "float32", "float16"});
+  read(arguments, "threads", options.threads, "a number of threads");
   if (const auto value = given(arguments, "shapes")) options.shapes = as_shapes(*value);
-  if (const auto value = given(arguments, "cpu")) {
-    options.cpu = as<std::string>(*value, "cpu", "the name of an instruction set");
-  }
+  read(arguments, "cpu", options.cpu, "the name of an instruction set");
   return options;
 }
 

@@ -68,9 +68,7 @@ QuantizeOptions to_quantize_options(const nb::kwargs& arguments) {
   if (const auto value = given(arguments, "error_budget")) {
     options.error_budget = as<double>(*value, "error_budget", "a number");
   }
-  if (const auto value = given(arguments, "prefer")) {
-    options.prefer = as_choice<Preference>(*value, "prefer", {"speed", "size"});
-  }
+  read_choice(arguments, "prefer", options.prefer, {"speed", "size"});
   return options;
 }
 
