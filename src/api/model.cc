@@ -59,7 +59,7 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& optio
 void Model::Impl::open_file() {
   file_ = map_file(path_);
   if (!container::has_magic(file_)) return;
-  image_ = stored_.emplace(file_).settings().image;
+  image_ = stored_.emplace(file_, backend_).settings().image;
   require(!options_.as_written || stored_->settings().as_written,
           "the layouts and the spelling of a container are settled; give the .onnx model");
   require(options_.extra_outputs.empty(),

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "api/arguments.h"
-#include "backends/cpu/backend.h"
 #include "exec/validate.h"
 #include "exec/working_memory.h"
 #include "ops/quantized.h"
@@ -11,14 +10,14 @@
 namespace edgewise {
 namespace {
 
-bool suits(const RuntimeTarget& planned, const Device* device) {
+bool device_suits(const RuntimeTarget& planned, const Device* device) {
   RuntimeTarget own = target_of(*device);
   // Every GPU runs the plans of every family, if not as fast as its own.
   if (own.runtime == "gpu") own.family = planned.family;
   return planned == own;
 }
 
-bool suits(const Program& program, const Aim& aim) {
+bool suits(const Program& program, const Aim& aim, const Backend& backend) {
   const auto on_cpu = [&](const auto& is_it) {
     return std::ranges::any_of(
         program.steps, [&](const Step& step) { return step.runtime == kCpu && is_it(step); });
@@ -33,33 +32,30 @@ bool suits(const Program& program, const Aim& aim) {
   }
   if (aim.limit.bytes == 0) return true;
   validate(program);
-  const cpu::CpuBackend backend(aim.isa);
   return working_bytes(program, &backend, aim.limit.threads) <= aim.limit.bytes;
 }
 
 }  // namespace
 
-StoredPlans::StoredPlans(const Bytes& file)
-    : reader_(file),
+StoredPlans::StoredPlans(const Bytes& file, const Backend& backend)
+    : backend_(backend),
+      reader_(file),
       settings_(reader_.settings()),
       source_(reader_.source()),
       targets_(reader_.targets()) {}
 
 std::optional<Stage> StoredPlans::find(const Shapes& shapes, const Aim& aim) const {
-  const int64_t kernel_set = cpu::CpuBackend(aim.isa).target().kernel_set;
+  const int64_t kernel_set = backend_.target().kernel_set;
   for (const std::string_view cpu : {aim.isa.name, aim.isa.base}) {
     for (size_t i = 0; i < targets_.size(); ++i) {
       const Target& target = targets_[i];
-      const auto device_suits = [](const RuntimeTarget& planned, const Device* device) {
-        return suits(planned, device);
-      };
       if (target.cpu != cpu || target.kernel_set != kernel_set ||
           !std::ranges::equal(target.runtimes, aim.lineup.devices, device_suits) ||
           !has_shapes(i, shapes)) {
         continue;
       }
       auto program = std::make_shared<const Program>(reader_.program(i));
-      if (!suits(*program, aim)) continue;
+      if (!suits(*program, aim, backend_)) continue;
       std::vector<size_t> reads(program->inputs.size());
       std::iota(reads.begin(), reads.end(), 0);
       return Stage{std::move(program), source_ ? source_->fingerprints[i] : settings_.fingerprint,
@@ -91,7 +87,7 @@ std::string StoredPlans::describe_missing(const Aim& aim) const {
   if (aim.limit.bytes > 0) {
     text += fmt::format(" within {} bytes on {} threads", aim.limit.bytes, aim.limit.threads);
   }
-  const int64_t kernel_set = cpu::CpuBackend(aim.isa).target().kernel_set;
+  const int64_t kernel_set = backend_.target().kernel_set;
   const bool is_stale = std::ranges::count(targets_, kernel_set, &Target::kernel_set) == 0;
   return is_stale ? text + " from this release" : text;
 }

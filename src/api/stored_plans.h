@@ -1,13 +1,15 @@
 #pragma once
 
 #include "api/planner.h"
+#include "program/backend.h"
 
 namespace edgewise {
 
 /// Finds among a container's plans the one that serves a session.
 class StoredPlans {
  public:
-  explicit StoredPlans(const Bytes& file);
+  /// `backend` is that of the instruction set in every Aim, and must outlive this.
+  StoredPlans(const Bytes& file, const Backend& backend);
 
   const container::Settings& settings() const { return settings_; }
   const std::optional<container::Source>& source() const { return source_; }
@@ -22,6 +24,7 @@ class StoredPlans {
  private:
   bool has_shapes(size_t index, const Shapes& shapes) const;
 
+  const Backend& backend_;
   container::Reader reader_;
   container::Settings settings_;
   std::optional<container::Source> source_;
