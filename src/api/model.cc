@@ -109,10 +109,15 @@ void Model::Impl::describe_ports() {
   }
 }
 
-Planner& Model::Impl::planner() {
-  if (planner_ == nullptr)
+bool Model::Impl::can_plan() {
+  if (planner_ == nullptr) {
     planner_ = open_planner(path_, file_, options_, !lineup_.devices.empty());
-  require(planner_ != nullptr,
+  }
+  return planner_ != nullptr;
+}
+
+Planner& Model::Impl::planner() {
+  require(can_plan(),
           "the execute-only library runs nothing but the plans of a container; make one with "
           "`edgewise compile` and {}{}",
           compile_flags(aim_for(lineup_)),
@@ -133,8 +138,7 @@ Stage Model::Impl::make_first_stage(const Shapes& shapes, const Lineup& lineup, 
     }
     if (stored_->has_shapes(shapes)) {
       const std::string missing = stored_->describe_missing(aim), flags = compile_flags(aim);
-      if (planner_ == nullptr) planner_ = open_planner(path_, file_, options_, false);
-      require(planner_ != nullptr,
+      require(can_plan(),
               "it has no plan for {}, and the execute-only library cannot make one; run `edgewise "
               "compile` on it with {}",
               missing, flags);

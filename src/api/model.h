@@ -42,6 +42,8 @@ class Model::Impl {
   void open_file();
   void open_devices(const RuntimeList& list);
   void describe_ports();
+  /// Opens the planner on first use. False in the execute-only library, where planner() throws.
+  bool can_plan();
   Planner& planner();
   Aim aim_for(const Lineup& lineup) const;
   Stage make_first_stage(const Shapes& shapes, const Lineup& lineup, Phases& phases);
