@@ -30,16 +30,16 @@ void check_options(const ExportOptions& options) {
 }  // namespace
 
 ModelFile open_as_written(const fs::path& path, const Shapes& shapes) {
-  return {path, {.shapes = shapes, .as_written = !container::has_magic(map_file(path))}};
+  return in_context(path.string(), [&] {
+    const Bytes file = map_file(path);
+    return ModelFile(path, file, {.shapes = shapes, .as_written = !container::has_magic(file)});
+  });
 }
 
-SourceModel::SourceModel(const fs::path& path, const Shapes& shapes) : path_(path) {
-  in_context(path.string(), [&] {
-    const ModelFile file = open_as_written(path, shapes);
-    Phases phases;
-    graph_ = file.graph(shapes, phases).graph;
-    if (file.container() == nullptr) onnx_ = onnx::read_model(map_file(path), path.parent_path());
-  });
+SourceModel::SourceModel(const fs::path& path, const Shapes& shapes)
+    : path_(path), file_(open_as_written(path, shapes)) {
+  Phases phases;
+  graph_ = in_context(path.string(), [&] { return file_.graph(shapes, phases); }).graph;
 }
 
 void SourceModel::check_output(const fs::path& output) const {
@@ -53,7 +53,7 @@ void SourceModel::check_output(const fs::path& output) const {
   };
   require(!holds(path_), "{}: writing it would destroy the model itself; name another output",
           output.string());
-  require(!onnx_ || std::ranges::none_of(onnx_->external_files, holds),
+  require(onnx() == nullptr || std::ranges::none_of(onnx()->external_files, holds),
           "{}: it holds the model's weights; name another output", output.string());
 }
 

@@ -58,7 +58,7 @@ std::optional<std::string> as_written(const SourceModel& source) {
   onnx::Model model = *source.onnx();
   if (model.external_files.empty() && std::ranges::all_of(model.inputs, onnx::is_fixed) &&
       std::ranges::all_of(model.outputs, onnx::is_fixed)) {
-    return std::string(map_file(source.path()).text());
+    return std::string(source.onnx_bytes());
   }
   const auto is_plain = [](const onnx::Node& node) {
     return node.domain.empty() && node.graphs.empty() && node.text_lists.empty();

@@ -5,14 +5,16 @@
 
 namespace edgewise {
 
-/// A model as an exporter wants it, with its own spelling if it is an ONNX file.
+/// A model as an exporter wants it, with its own spelling if the file keeps that.
 class SourceModel {
  public:
   /// Errors name the file.
   SourceModel(const std::filesystem::path& path, const Shapes& shapes);
 
-  /// Null for a container.
-  const onnx::Model* onnx() const { return onnx_ ? &*onnx_ : nullptr; }
+  /// Null for a container that holds a graph in place of an ONNX model.
+  const onnx::Model* onnx() const { return file_.onnx_model(); }
+  /// Requires onnx().
+  std::string_view onnx_bytes() const { return file_.files().at("").text(); }
   const std::filesystem::path& path() const { return path_; }
   const Graph& graph() const { return graph_; }
 
@@ -21,11 +23,11 @@ class SourceModel {
 
  private:
   std::filesystem::path path_;
-  std::optional<onnx::Model> onnx_;
+  ModelFile file_;
   Graph graph_;
 };
 
-/// The file that `path` names, with the spelling of an ONNX model kept.
+/// The file that `path` names, with the spelling of an ONNX model kept. Errors name it.
 ModelFile open_as_written(const std::filesystem::path& path, const Shapes& shapes);
 
 /// `output` with `suffix` in place of `extension`, or after its name if that ends otherwise.

@@ -42,6 +42,8 @@ class ModelFile {
 
   /// Null for an ONNX model, and for a container that holds one in place of a graph.
   const container::Reader* container() const { return container_ ? &*container_ : nullptr; }
+  /// Null where container() is not. A call of detach() replaces it.
+  const onnx::Model* onnx_model() const { return onnx_.get(); }
   /// The container's, or else those of the options.
   container::Settings settings() const { return settings_; }
 
@@ -62,7 +64,7 @@ class ModelFile {
   /// The sets of shapes that a container without a graph has plans for.
   const std::vector<Shapes>& compiled_shapes() const { return compiled_shapes_; }
 
-  /// Those of an ONNX model.
+  /// Those of an ONNX model: itself under the empty name, and its external data.
   const container::Source::Files& files() const { return files_; }
   /// Copies them, so that they may be rewritten. False if there was no need.
   bool detach();

@@ -29,12 +29,12 @@ class Intake {
   Intake(const std::filesystem::path& path, const QuantizeOptions& options)
       : name_(path.string()),
         is_for_htp_(options.target == "htp"),
-        file_(in_context(name_, [&] { return open_as_written(path, options.shapes); })),
+        file_(open_as_written(path, options.shapes)),
         image_(options.image != ImageSettings{} ? options.image : file_.settings().image) {
     if (!file_.is_dynamic()) load(options.shapes);
   }
 
-  bool is_container() const { return file_.container() != nullptr; }
+  const ModelFile& file() const { return file_; }
   const ImageSettings& image() const { return image_; }
   const Graph& graph() const { return *graph_; }
 
@@ -133,27 +133,23 @@ QuantizeReport quantize(const std::filesystem::path& model, const std::filesyste
                         SampleStream& samples, const QuantizeOptions& options) {
   const quant::Recipe recipe(with_handlers(options));
   Intake intake(model, options);
-  check_quantize_files(model, output, options);
+  check_quantize_files(intake.file(), model, output, options);
   // A file that cannot be written is better found before the long work.
   const std::filesystem::path encodings = encodings_file(output, options);
   for (const std::filesystem::path& path : {output, encodings}) {
     if (!path.empty()) const AtomicFile never_committed(path);
   }
-  std::optional<onnx::Model> source;
-  if (recipe.has_encodings()) {
-    require(!intake.is_container(),
-            "{}: encodings name tensors, and a container keeps no such names; give the .onnx model",
-            model.string());
-    source = onnx::read_model(map_file(model), model.parent_path());
-  }
+  const onnx::Model* source = intake.file().onnx_model();
+  require(source != nullptr || !recipe.has_encodings(),
+          "{}: encodings name tensors, and a container keeps no such names; give the .onnx model",
+          model.string());
   const quant::Samples kept = intake.read(samples);
 
   const cpu::Isa& isa = cpu::find_isa("");
   const cpu::CpuBackend backend(isa);
   ThreadPool pool(available_cpus());
-  quant::Quantized result =
-      quant::quantize_graph(intake.graph(), source ? &*source : nullptr, recipe,
-                            {backend, pool, kept, recipe.options.on_progress});
+  quant::Quantized result = quant::quantize_graph(
+      intake.graph(), source, recipe, {backend, pool, kept, recipe.options.on_progress});
 
   std::string qdq = onnx::export_model(std::exchange(result.graph, {}));
   if (recipe.is_for_htp()) {

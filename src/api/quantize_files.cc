@@ -29,6 +29,12 @@ void check_quantize_files(const fs::path& model, const fs::path& output,
                           const QuantizeOptions& options, const fs::path& page,
                           const fs::path& list) {
   const ModelFile file = in_context(model.string(), [&] { return ModelFile(model, {}); });
+  check_quantize_files(file, model, output, options, page, list);
+}
+
+void check_quantize_files(const ModelFile& file, const fs::path& model, const fs::path& output,
+                          const QuantizeOptions& options, const fs::path& page,
+                          const fs::path& list) {
   const std::array outputs = {output, page, encodings_file(output, options)};
   for (const fs::path& path : outputs) {
     const auto is_it = [&](const fs::path& other) { return are_same(path, other); };

@@ -224,6 +224,20 @@ def test_a_model_quantized_for_the_cpu_is_exported_too(network, name, tmp_path):
         assert_accepted(output)
 
 
+def test_a_container_for_several_shapes_is_exported_and_gives_encodings(tmp_path):
+    g = Graph(x=("n", 8))
+    model = g.save(tmp_path / "m.onnx", g("MatMul", "x", weights(0, 8, 4)))
+    container = tmp_path / "m.ewm"
+    shapes, inputs = {"x": (2, 8)}, {"x": noise(0, 2, 8)}
+    ew.compile(model, container, shapes=[{"x": (1, 8)}, shapes])
+    ew.export(container, tmp_path / "o.onnx", target="htp", shapes=shapes, compiler=False)
+    assert_close(reference(tmp_path / "o.onnx", inputs), reference(model, inputs))
+    ew.export(container, tmp_path / "o.mlpackage", target="ane", shapes=shapes)
+    assert (tmp_path / "o.mlpackage/Manifest.json").exists()
+    ew.quantize(container, tmp_path / "q.onnx", [inputs], encodings_out=tmp_path / "e.json")
+    assert "x" in json.loads((tmp_path / "e.json").read_text())["activation_encodings"]
+
+
 @needs_compiler
 def test_the_compiler_chooses_and_leaves_a_context(network, tmp_path):
     model, _ = network
