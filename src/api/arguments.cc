@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/attributes.h"
 #include "base/error.h"
 #include "base/shape.h"
 
@@ -65,9 +66,17 @@ void check_shapes(std::span<const TensorInfo> compiled, const Shapes& shapes) {
   }
 }
 
+bool is_open(const TensorInfo& info) { return std::ranges::count(info.shape, kDynamic) > 0; }
+
 Shapes shapes_of(std::span<const TensorInfo> tensors) {
   Shapes shapes;
   for (const TensorInfo& info : tensors) shapes.emplace(info.name, info.shape);
+  return shapes;
+}
+
+Shapes shapes_of(std::span<const TensorView* const> tensors) {
+  Shapes shapes;
+  for (const TensorView* view : tensors) shapes.emplace(view->name, to_ints(view->shape));
   return shapes;
 }
 

@@ -20,8 +20,12 @@ void check_shapes(std::span<const TensorInfo> expected, std::span<const TensorVi
 /// Throws if `shapes` contradicts the inputs of a container.
 void check_shapes(std::span<const TensorInfo> compiled, const Shapes& shapes);
 
+/// Whether some dimension is kDynamic.
+bool is_open(const TensorInfo& info);
+
 /// The shape of each, by its name.
 Shapes shapes_of(std::span<const TensorInfo> tensors);
+Shapes shapes_of(std::span<const TensorView* const> tensors);
 
 /// Throws unless `data` can hold the tensor `info`.
 void check_buffer(const TensorInfo& info, const void* data);

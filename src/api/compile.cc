@@ -1,5 +1,6 @@
 #include "edgewise/compile.h"
 
+#include "api/arguments.h"
 #include "api/compile_runtimes.h"
 #include "api/model_file.h"
 #include "api/notice.h"
@@ -119,7 +120,7 @@ class Compilation {
     if (!profile_ || !file.is_dynamic()) return shapes;
     const std::vector<TensorInfo>& seen = profile_->plans[0].plan.inputs;
     for (const TensorInfo& input : file.declared_inputs()) {
-      if (std::ranges::count(input.shape, kDynamic) == 0) continue;
+      if (!is_open(input)) continue;
       const auto match = std::ranges::find(seen, input.name, &TensorInfo::name);
       if (match == seen.end()) refuse_profile();
       Shape shape(match->shape);

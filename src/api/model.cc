@@ -15,8 +15,6 @@ const cpu::Isa& runnable_isa(std::string_view name) {
   return isa;
 }
 
-bool is_open(const TensorInfo& info) { return std::ranges::count(info.shape, kDynamic) > 0; }
-
 }  // namespace
 
 Model::Model(const std::filesystem::path& path, const SessionOptions& options)

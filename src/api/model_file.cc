@@ -70,7 +70,7 @@ void ModelFile::open_container(const Bytes& file) {
   if (!source) return;
   check_shapes(source->inputs, options_.shapes);
   for (const TensorInfo& input : source->inputs) {
-    if (std::ranges::count(input.shape, kDynamic) == 0) options_.shapes[input.name] = input.shape;
+    if (!is_open(input)) options_.shapes[input.name] = input.shape;
   }
   for (const TensorInfo& output : source->outputs) options_.extra_outputs.push_back(output.name);
   for (size_t i = 0; i < source->fingerprints.size(); ++i) {

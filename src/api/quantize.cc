@@ -65,12 +65,6 @@ class Intake {
   }
 
  private:
-  static Shapes shapes_of(std::span<const TensorView* const> inputs) {
-    Shapes shapes;
-    for (const TensorView* input : inputs) shapes.emplace(input->name, to_ints(input->shape));
-    return shapes;
-  }
-
   void load(const Shapes& shapes) {
     in_context(name_, [&] {
       Phases phases;

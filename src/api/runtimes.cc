@@ -34,11 +34,7 @@ std::vector<std::string> RuntimeList::names() const {
 }
 
 std::unique_ptr<Device> open_device(std::string_view runtime, const DeviceOptions& options) {
-  try {
-    return runtime == "gpu" ? opencl::open_device(options) : qnn::open_device(options);
-  } catch (const DeviceError& error) {
-    throw Error(error.what());
-  }
+  return runtime == "gpu" ? opencl::open_device(options) : qnn::open_device(options);
 }
 
 bool is_worth_timing(const Device& device) {

@@ -99,9 +99,7 @@ class Session::Impl {
       courses_.splice(courses_.begin(), courses_, found);
     } else {
       if (!model_->is_dynamic()) check_shapes(model_->inputs(), matched_);
-      Shapes shapes;
-      for (const TensorView* input : matched_) shapes.emplace(input->name, to_ints(input->shape));
-      add_course(shapes);
+      add_course(shapes_of(matched_));
     }
     return courses_.front().approach(matched_);
   }
