@@ -33,9 +33,9 @@ ExportReport export_for_ane(const SourceModel& source, const fs::path& output,
         report.variants.emplace_back(ExportVariant{.name = variant.name,
                                                    .estimated_ms = written.estimated_seconds * 1000,
                                                    .transposes = written.transposes});
-    for (const ane::Package& package : written.packages) {
-      entry.files.push_back(package.path);
-      report.files.push_back(package.path);
+    for (const fs::path& package : written.packages) {
+      entry.files.push_back(package);
+      report.files.push_back(package);
     }
     return written;
   };
@@ -44,12 +44,7 @@ ExportReport export_for_ane(const SourceModel& source, const fs::path& output,
   const ane::Report written = write({report.chosen, chosen}, output);
   report.before = proxies_of(written.before);
   report.after = proxies_of(written.after);
-  for (const auto* ports : {&written.inputs, &written.outputs}) {
-    for (const ane::PortMapping& port : *ports) {
-      if (port.name != port.exported_name)
-        report.renamed.push_back({port.name, port.exported_name});
-    }
-  }
+  for (const auto& [name, new_name] : written.renamed) report.renamed.push_back({name, new_name});
   for (const std::string& notice : written.notices) options.on_notice(notice);
   if (!options.variants) return report;
   for (const ane::Variant& variant : ane::variants(source.graph(), chosen)) {

@@ -13,8 +13,6 @@ namespace edgewise {
 /// What the planner and the advice know about an accelerator that a vendor's compiler programs.
 /// Each target defines one beside its rewrites.
 struct Accelerator {
-  std::string_view name;  ///< As --target spells it.
-
   /// The most axes that any tensor may have, and that those of a product or a norm may have.
   size_t max_rank = 5;
   size_t max_compute_rank = 4;

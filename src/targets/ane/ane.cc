@@ -54,7 +54,6 @@ bool suits_types(const Graph& graph, const Node& node) {
 // and the costs are orders of magnitude for that chip.
 const Accelerator& target() {
   static const Accelerator engine = {
-      .name = "ane",
       .max_rank = coreml::kMaxProgramRank,
       .max_compute_rank = coreml::kMaxProgramRank,
       .max_extent = 16384,

@@ -67,22 +67,17 @@ void rename_features(Program& program) {
   for (Feature* feature : others) feature->name = identifiers.take(feature->name);
 }
 
-std::vector<PortMapping> map_ports(const Graph& graph, const std::vector<Port>& ports,
-                                   const Program& program, const std::vector<Feature>& features,
-                                   std::vector<std::string>& notices) {
-  std::vector<PortMapping> mappings;
-  mappings.reserve(ports.size());
+/// Core ML names ports by identifiers, and has no scalars and no integers but int32.
+void report_ports(const Graph& graph, const std::vector<Port>& ports, const Program& program,
+                  const std::vector<Feature>& features, Report& report) {
   for (size_t i = 0; i < ports.size(); ++i) {
-    const PortMapping port{ports[i].name, graph.type(ports[i].value), features[i].name,
-                           program.type(features[i].var)};
-    if (port.name != port.exported_name || port.type != port.exported_type) {
-      notices.push_back(fmt::format("'{}' {} is '{}' {} in Core ML", port.name,
-                                    to_string(port.type), port.exported_name,
-                                    to_string(port.exported_type)));
-    }
-    mappings.push_back(port);
+    const std::string &name = ports[i].name, &new_name = features[i].name;
+    const TensorType &type = graph.type(ports[i].value), &new_type = program.type(features[i].var);
+    if (name != new_name) report.renamed.emplace_back(name, new_name);
+    if (name == new_name && type == new_type) continue;
+    report.notices.push_back(fmt::format("'{}' {} is '{}' {} in Core ML", name, to_string(type),
+                                         new_name, to_string(new_type)));
   }
-  return mappings;
 }
 
 void report_hazards(const Program& program, std::vector<std::string>& notices) {
@@ -105,42 +100,26 @@ void report_hazards(const Program& program, std::vector<std::string>& notices) {
   tell(Kind::kOffEngine, "gathers and integer arithmetic may run on the CPU");
 }
 
-void count_forms(const Program& program, Report& report) {
-  for (const coreml::Operation& op : program.operations) {
-    report.estimated_seconds += seconds(program, op);
-    if (op.type == "transpose") ++report.transposes;
-    if (op.type == "linear") ++report.linear_forms;
-    if (op.type == "conv" && std::get<int64_t>(op.settings.at("groups")) == 1 &&
-        element_count(program.type(op.operands[1].var).shape.from(2)) == 1) {
-      ++report.conv_forms;
-    }
-  }
-}
-
-Package describe(const Program& program) {
-  Package package{{}, proxies_of(program), {}, {}};
-  for (const Feature& input : program.inputs) package.inputs.push_back(input.name);
-  for (const Feature& output : program.outputs) package.outputs.push_back(output.name);
-  return package;
-}
-
 std::vector<Program> make_programs(const Graph& written, const Options& options, Report& report) {
   const Graph graph = prepare_and_check(written);
   Program whole = lower(graph, options);
   rename_features(whole);
   report.before = proxies_of(written);
-  report.inputs = map_ports(graph, graph.inputs, whole, whole.inputs, report.notices);
-  report.outputs = map_ports(graph, graph.outputs, whole, whole.outputs, report.notices);
+  report_ports(graph, graph.inputs, whole, whole.inputs, report);
+  report_ports(graph, graph.outputs, whole, whole.outputs, report);
   report_hazards(whole, report.notices);
-  count_forms(whole, report);
+  for (const coreml::Operation& op : whole.operations) {
+    report.estimated_seconds += seconds(whole, op);
+    if (op.type == "transpose") ++report.transposes;
+  }
 
   const bool to_int8 = options.weights == Options::Weights::kInt8;
   const bool keeps_int8 = options.weights == Options::Weights::kAuto &&
                           std::ranges::count(written.nodes, "Dequantize", &Node::op) > 0;
   std::vector<Program> parts = split(whole, options.packages);
   for (Program& part : parts) {
-    if (to_int8 || keeps_int8) report.int8_weights += store_weights_as_int8(part, to_int8);
-    const Proxies& own = report.packages.emplace_back(describe(part)).proxies;
+    if (to_int8 || keeps_int8) store_weights_as_int8(part, to_int8);
+    const Proxies own = proxies_of(part);
     report.after = {std::max(report.after.operators, own.operators),
                     std::max(report.after.largest_batch, own.largest_batch),
                     std::max(report.after.depth, own.depth)};
@@ -164,20 +143,14 @@ Report export_packages(const Graph& graph, const fs::path& path, const Options& 
   // None is put in place before all are written.
   std::deque<coreml::StagedPackage> staged;
   for (size_t i = 0; i < parts.size(); ++i) {
-    report.packages[i].path = part_path(path, i, parts.size());
-    staged.emplace_back(report.packages[i].path).write(parts[i]);
+    report.packages.push_back(part_path(path, i, parts.size()));
+    staged.emplace_back(report.packages[i]).write(parts[i]);
   }
   for (coreml::StagedPackage& package : staged) package.commit();
-  if (report.packages[0].path.extension() != kExtension) {
+  if (report.packages[0].extension() != kExtension) {
     report.notices.push_back(
         fmt::format("Apple's tools know a package by its extension, {}", kExtension));
   }
-  return report;
-}
-
-Report dry_run(const Graph& graph, const Options& options) {
-  Report report;
-  make_programs(graph, options, report);
   return report;
 }
 

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -36,36 +37,14 @@ struct Proxies {
   int64_t depth = 0;
 };
 
-/// An input or output of the model, as Core ML has it.
-struct PortMapping {
-  std::string name;
-  TensorType type;
-  /// An identifier.
-  std::string exported_name;
-  /// Core ML has no scalars, and no integers but int32.
-  TensorType exported_type;
-};
-
-struct Package {
-  std::filesystem::path path;
-  Proxies proxies;
-  /// Each input is one of the model's, or an output of an earlier package.
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-};
-
 struct Report {
   Proxies before;  ///< In the model's own nodes.
   Proxies after;   ///< The worst of any package, in Core ML's operators.
-  std::vector<Package> packages;
-  std::vector<PortMapping> inputs;
-  std::vector<PortMapping> outputs;
-
+  /// In the order in which they run.
+  std::vector<std::filesystem::path> packages;
+  /// The names of ports that Core ML cannot keep, each with the identifier that it gets.
+  std::vector<std::pair<std::string, std::string>> renamed;
   int64_t transposes = 0;
-  /// How many linear layers and 1x1 convolutions became `linear`, and how many `conv`.
-  int64_t linear_forms = 0;
-  int64_t conv_forms = 0;
-  int64_t int8_weights = 0;  ///< Tensors.
   /// By the cost model. It ranks variants, and does not predict a device.
   double estimated_seconds = 0;
   /// For the user: renamed ports, constants beyond float16, and work that may leave the engine.
@@ -83,9 +62,6 @@ struct Variant {
 /// Writes the package `path`; or, for several, "STEM-1of3.mlpackage" and so on beside it.
 Report export_packages(const Graph& graph, const std::filesystem::path& path,
                        const Options& options = {});
-
-/// The same report, with nothing written.
-Report dry_run(const Graph& graph, const Options& options = {});
 
 /// The alternatives to `chosen` that are worth timing on a device. Each is another program.
 std::vector<Variant> variants(const Graph& graph, const Options& chosen = {});

@@ -15,7 +15,7 @@ coreml::Program lower(const Graph& graph, const Options& options);
 std::vector<coreml::Program> split(const coreml::Program& program, int count);
 
 /// Stores the weights of conv and linear as int8, with a scale for each output channel. Unless it
-/// `may_round`, only those that are int8 already, in all but their type. Returns how many it did.
-int64_t store_weights_as_int8(coreml::Program& program, bool may_round);
+/// `may_round`, only those that are int8 already, in all but their type.
+void store_weights_as_int8(coreml::Program& program, bool may_round);
 
 }  // namespace edgewise::ane

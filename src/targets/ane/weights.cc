@@ -40,7 +40,7 @@ Tensor as_float32(const Tensor& tensor) {
 
 }  // namespace
 
-int64_t store_weights_as_int8(coreml::Program& program, bool may_round) {
+void store_weights_as_int8(coreml::Program& program, bool may_round) {
   std::vector<coreml::Operation> operations;
   for (coreml::Operation op : program.operations) {
     if ((op.type == "conv" || op.type == "linear") && program.is_constant(op.operands[1].var)) {
@@ -69,9 +69,7 @@ int64_t store_weights_as_int8(coreml::Program& program, bool may_round) {
     }
     operations.push_back(std::move(op));
   }
-  const int64_t added = std::ssize(operations) - std::ssize(program.operations);
   program.operations = std::move(operations);
-  return added;
 }
 
 }  // namespace edgewise::ane

@@ -13,8 +13,7 @@ namespace edgewise::htp {
 
 struct Soc {
   std::string_view name;
-  int model = 0;         ///< The number by which Qualcomm's compiler knows it.
-  int architecture = 0;  ///< 75 for Hexagon v75.
+  int model = 0;  ///< The number by which Qualcomm's compiler knows it.
   Accelerator target;
 };
 

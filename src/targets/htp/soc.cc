@@ -24,8 +24,7 @@ constexpr std::string_view kPrimitives[] = {
 // clang-format on
 
 /// No rate is published or measured. They are guesses, and the same for each generation.
-constexpr Accelerator kHtp = {.name = "htp",
-                              .max_rank = 5,
+constexpr Accelerator kHtp = {.max_rank = 5,
                               .max_compute_rank = 4,
                               .channel_multiple = 32,
                               .on_chip_bytes = 8 << 20,
@@ -38,8 +37,7 @@ constexpr Accelerator kHtp = {.name = "htp",
                                         .node_seconds = 1e-6,
                                         .call_seconds = 100e-6}};
 
-constexpr Soc kSocs[] = {
-    {"sm8550", 43, 73, kHtp}, {"sm8650", 57, 75, kHtp}, {"sm8750", 69, 79, kHtp}};
+constexpr Soc kSocs[] = {{"sm8550", 43, kHtp}, {"sm8650", 57, kHtp}, {"sm8750", 69, kHtp}};
 
 using Refusal = std::optional<std::string>;
 
