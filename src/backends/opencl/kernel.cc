@@ -10,6 +10,12 @@ void Launch::define(std::string_view name, std::string_view value) {
 
 void Launch::define(std::string_view name, int64_t value) { define(name, std::to_string(value)); }
 
+void Launch::spread(int64_t items) {
+  constexpr int64_t kGridWidth = 4096;
+  const int64_t width = std::clamp<int64_t>(items, 1, kGridWidth);
+  grid = {width, ceil_div(items, width), 1};
+}
+
 Launch launch_of(std::string_view function, const Family& family, int lanes) {
   Launch launch{.function = function, .source = source_of(function), .group = family.groups[0]};
   launch.define("LANES", lanes);

@@ -54,6 +54,8 @@ struct Launch {
 
   void define(std::string_view name, std::string_view value);
   void define(std::string_view name, int64_t value);
+  /// For work-items that are numbered through, so that the grid's shape is free.
+  void spread(int64_t items);
   template <typename Arguments>
   void pass(const Arguments& values) {
     const auto bytes = std::as_bytes(std::span(&values, 1));

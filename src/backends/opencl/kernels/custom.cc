@@ -112,11 +112,7 @@ Launches launch_custom(const Family& family, const Step& step) {
   const auto bytes = std::as_bytes(std::span(table));
   launch.table.assign(bytes.begin(), bytes.end());
   launch.pass(narrow(parts));
-
-  // The parts are numbered through, so the grid's shape is free.
-  constexpr int64_t kGridWidth = 4096;
-  const int64_t width = std::min(parts, kGridWidth);
-  launch.grid = {width, ceil_div(parts, width), 1};
+  launch.spread(parts);
   launch.group = {family.groups[0][0] * family.groups[0][1], 1};
   // A guess, since nothing is known of the kernel.
   constexpr double kPerElement = 8;

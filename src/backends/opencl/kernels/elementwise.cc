@@ -65,10 +65,7 @@ Launches launch_work(const Family& family, const Step& step, const Work& work) {
   }
   launch.bindings = {operand(work.first_input), operand(work.first_input + work.layouts.size() - 2),
                      output_of(step)};
-  // The items are numbered through, so the grid's shape is free.
-  constexpr int64_t kGridWidth = 4096;
-  const int64_t width = std::clamp<int64_t>(items, 1, kGridWidth);
-  launch.grid = {width, ceil_div(items, width), 1};
+  launch.spread(items);
   launch.group = {family.serial ? 256 : family.groups[0][0] * family.groups[0][1], 1};
   launch.operations = 20 * (elements.depth + 1) + 4 * lanes;
   for (size_t i = 1; i < work.layouts.size(); ++i) {
