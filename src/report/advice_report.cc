@@ -66,7 +66,7 @@ std::string advice_json(const Advice& advice) {
   for (const Finding& finding : advice.findings) {
     findings.push_back({{"kind", finding.kind},
                         {"effect", kEffects[static_cast<size_t>(finding.effect)].key},
-                        {"cost_ms", finding.cost_ms ? Json(*finding.cost_ms) : Json()},
+                        {"cost_ms", report::or_null(finding.cost_ms)},
                         {"nodes", finding.nodes},
                         {"reason", finding.reason},
                         {"source", finding.source},

@@ -50,7 +50,7 @@ std::string comparison_json(const Comparison& comparison) {
                        {"b", side_json(comparison.b)},
                        {"outputs",
                         {{"status", kStatuses[static_cast<size_t>(agreement.status)]},
-                         {"error", agreement.error ? Json(*agreement.error) : Json()},
+                         {"error", report::or_null(agreement.error)},
                          {"detail", agreement.detail}}},
                        {"verdict", verdict_of(comparison)},
                        {"ratio", comparison.ratio.estimate},

@@ -5,13 +5,9 @@ namespace edgewise {
 namespace {
 
 using report::Json;
+using report::or_null;
 
 constexpr int kVersion = 1;
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json spread_json(const std::optional<Spread>& spread) {
   if (!spread) return nullptr;

@@ -2,12 +2,18 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "report/statistics.h"
 
 namespace edgewise::report {
 
 using Json = nlohmann::ordered_json;
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
 
 inline Json json_of(const Summary& ms) {
   return {{"count", ms.count}, {"min", ms.min}, {"p10", ms.p10},  {"p50", ms.p50},
