@@ -1,5 +1,8 @@
 #include "exec/timing.h"
 
+#include <cstring>
+#include <random>
+
 #include "base/median.h"
 #include "base/stopwatch.h"
 
@@ -16,6 +19,27 @@ void fill_with_floats(std::byte* data, int64_t bytes) {
   for (int64_t i = 0; i < bytes / int64_t{sizeof(float)}; ++i) {
     floats[i] = (static_cast<float>(i * 37 % 64) - 31.5F) / 1024;
   }
+}
+
+/// Some kernels are faster on typical inputs than on noise: those that skip zeros, and those that
+/// count on most bytes being near their zero point.
+void fill_input(const Step& step, size_t input, std::byte* data, int64_t bytes) {
+  constexpr int64_t kPeriod = 1 << 16;  // Too long for a branch predictor to learn.
+  const double zeros = input == 0 ? step.attributes.real("zeros", 0) : 0;
+  const bool are_bytes = step.inputs[input].type.dtype == DType::kUint8;
+  const int64_t first = std::min(bytes, kPeriod),
+                zero_point = step.attributes.integer("padding", 0);
+  std::minstd_rand random;
+  fill_with_floats(data, first);
+  for (int64_t i = 0; i < first && are_bytes; ++i) {
+    const auto bell = static_cast<int64_t>(random() % 64 + random() % 64) - 63;
+    data[i] = static_cast<std::byte>(std::clamp<int64_t>(zero_point + bell, 0, UINT8_MAX));
+  }
+  for (int64_t i = 0; i < first && zeros > 0; i += sizeof(float)) {
+    if (static_cast<double>(random() % 100) < 100 * zeros) std::memset(data + i, 0, sizeof(float));
+  }
+  for (int64_t i = first; i < bytes; i += first)
+    std::memcpy(data + i, data, std::min(first, bytes - i));
 }
 
 int64_t padded_bytes(const Operand& operand) { return round_up(operand.end_bytes(), kAlignment); }
@@ -38,7 +62,7 @@ double StepTimer::time_once(const Step& step, const Job& job) {
       buffers.push_back(weights_.data.get() + next_weights_);
       next_weights_ += bytes;
     } else {
-      if (i < step.inputs.size()) fill_with_floats(next, bytes);
+      if (i < step.inputs.size()) fill_input(step, i, next, bytes);
       buffers.push_back(next);
       next += bytes;
     }

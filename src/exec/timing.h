@@ -5,7 +5,7 @@
 
 namespace edgewise {
 
-/// Times float steps on one thread, in the state in which an inference finds the caches: the inputs
+/// Times steps on one thread, in the state in which an inference finds the caches: the inputs
 /// were just written, and the weights were last read a whole model ago.
 class StepTimer {
  public:

@@ -22,9 +22,10 @@ void Signature::expect_type(size_t input, const TensorType& type) const {
 const Op& find_op(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Op*> table;
-    for (const auto family : {custom_ops(), elementwise_ops(), index_ops(), movement_ops(),
-                              product_ops(), quantized_ops(), recurrent_ops(), resize_ops(),
-                              row_ops(), pool_ops(), sampling_ops(), selection_ops()}) {
+    for (const auto family :
+         {chain_ops(), custom_ops(), elementwise_ops(), index_ops(), movement_ops(), product_ops(),
+          quantized_ops(), recurrent_ops(), resize_ops(), row_ops(), pool_ops(), sampling_ops(),
+          selection_ops()}) {
       for (const Op& op : family) table.emplace(op.name, &op);
     }
     return table;

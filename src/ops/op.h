@@ -43,7 +43,7 @@ struct Op {
   AxisRule axes;
   std::function<std::vector<TensorType>(const Signature&)> infer;
   /// Plain, exact and slow: the constant folder, the test oracle and the kernel of last resort.
-  /// It does not allocate.
+  /// It does not allocate, except for a Chain, which is never left to it.
   std::function<void(const Evaluation&)> evaluate;
   /// How many multiply-accumulates it stands for. Only products have this.
   std::function<int64_t(const Signature&)> macs = nullptr;
@@ -53,6 +53,7 @@ struct Op {
 const Op& find_op(std::string_view name);
 
 // Each family of operators has one file, which ends in its table.
+std::span<const Op> chain_ops();
 std::span<const Op> custom_ops();
 std::span<const Op> elementwise_ops();
 std::span<const Op> index_ops();

@@ -1,14 +1,14 @@
 #include "plan/runtime.h"
 
+#include "plan/chains.h"
 #include "plan/tiles.h"
 
 namespace edgewise {
 
 Verdict KernelRuntime::judge(const Graph& graph, const Node& node) const {
   // A Concat is copies of its parts, or less.
-  Request request =
-      request_for(graph, node.op == "Concat" ? Node{"Copy", {}, node.outputs, node.outputs} : node);
-  for (const Operand& input : request.step.inputs) request.offers.push_back({input.layout});
+  const Request request = lone_request(
+      graph, node.op == "Concat" ? Node{"Copy", {}, node.outputs, node.outputs} : node);
   Verdict verdict;
   for (const Candidate& candidate : backend_.candidates(request)) {
     const double time = candidate.step.nanoseconds;
@@ -23,7 +23,9 @@ Verdict KernelRuntime::judge(const Graph& graph, const Node& node) const {
 }
 
 Lowered KernelRuntime::lower(const Graph& segment, const PlanOptions& options) const {
-  Units units = find_units(segment, backend_,
+  const std::optional<Graph> chained =
+      options.as_written ? std::nullopt : with_chains(segment, backend_);
+  Units units = find_units(chained ? *chained : segment, backend_,
                            {.copy_views = options.as_written, .transforms = !options.prefer_size});
   if (options.reprice) options.reprice(units.list);
   const Access access(units, backend_);

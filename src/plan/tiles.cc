@@ -25,13 +25,14 @@ int64_t batch_of(const Step& step) {
   if (is_positionwise(step)) return step.output().type.count();
   const bool batched = find_op(step.op).axes == AxisRule::kRowwise || weighted::is(step.op) ||
                        qweighted::is(step.op) || step.op == "MatMul" || step.op == "Attention" ||
-                       step.op.ends_with("Pool");
+                       step.op == "Chain" || step.op.ends_with("Pool");
   return batched ? step.output().shape()[0] : 1;
 }
 
 /// Whether operand `i` has that axis. Those that lack it are parameters, which all tiles share.
 bool is_cut(const Step& step, size_t i) {
   if (qweighted::is(step.op)) return i == qweighted::kInput || i > qweighted::kFactors;
+  if (step.op == "Chain") return i == 0 || i == step.inputs.size();
   const bool has_parameters = weighted::is(step.op) || step.op == "LayerNorm";
   return !has_parameters || (i != 1 && i != 2);
 }

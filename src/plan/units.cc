@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "ops/view.h"
+#include "plan/zeros.h"
 
 namespace edgewise {
 namespace {
@@ -117,6 +118,7 @@ class UnitFinder {
     const bool is_concat = node.op == "Concat";
     Unit unit{is_concat ? Unit::Kind::kCollect : Unit::Kind::kKernel, node.outputs[0]};
     Request request = request_for(graph_, node);
+    request.zeros = skippable_zeros(graph_, node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Source& source = unit.inputs.emplace_back(sources_[node.inputs[i]]);
       Operand& operand = request.step.inputs[i];
@@ -170,6 +172,12 @@ Request request_for(const Graph& graph, const Node& node) {
   for (const ValueId output : node.outputs) {
     request.step.outputs.push_back(row_major(graph.type(output)));
   }
+  return request;
+}
+
+Request lone_request(const Graph& graph, const Node& node) {
+  Request request = request_for(graph, node);
+  for (const Operand& input : request.step.inputs) request.offers.push_back({input.layout});
   return request;
 }
 

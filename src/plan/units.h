@@ -57,6 +57,9 @@ struct UnitOptions {
 /// A step for `node` with row-major operands, and no offers yet.
 Request request_for(const Graph& graph, const Node& node);
 
+/// The same, with only those layouts on offer.
+Request lone_request(const Graph& graph, const Node& node);
+
 /// Finds the units of `graph` and asks `backend` for their candidates.
 Units find_units(const Graph& graph, const Backend& backend, const UnitOptions& options);
 

@@ -43,6 +43,10 @@ struct Request {
   Step step;
   /// For each input, the dense layouts closest to those in which it may arrive.
   std::vector<std::vector<Layout>> offers;
+  /// The share of a product's inputs that are likely to be zero. It is 0 if a weight is not finite,
+  /// since skipping zeros would then lose a NaN. A kernel that counts on it keeps it in the step,
+  /// as the attribute "zeros".
+  double zeros = 0;
 };
 
 /// One way to compute a node. The step's layouts are those that its kernel likes best.

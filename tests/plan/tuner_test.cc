@@ -2,6 +2,7 @@
 
 #include "base/checksum.h"
 #include "formats/data/file_testing.h"
+#include "plan/chains.h"
 #include "support/networks.h"
 #include "support/programs.h"
 
@@ -19,7 +20,8 @@ class Tuner : public ::testing::Test {
 
   /// Files the modelled time of every candidate, times `factor` for those of the untuned plan.
   void fill_measurements(double factor) {
-    for (const Unit& unit : find_units(graph, backend, {}).list) {
+    const Graph chained = with_chains(graph, backend).value_or(graph);
+    for (const Unit& unit : find_units(chained, backend, {}).list) {
       for (const Candidate& candidate : unit.candidates) {
         const Step& step = candidate.step;
         const bool chosen = std::ranges::count(untuned.steps, step.key, &Step::key) > 0;

@@ -17,7 +17,8 @@ INPUTS = {"x": noise(0, 1, 3, 128, 64)}
 def model(tmp_path):
     g = Graph(x=(1, 3, 128, 64))
     y = g("Relu", g("Conv", "x", weights(0, 96, 3, 1, 1), name="wide"), name="relu")
-    y = g("Conv", y, weights(1, 96, 1, 3, 3), group=96, pads=[1] * 4, strides=[2, 2])
+    # Dilated, or the two would be one step, and the wide tensor would not be stored.
+    y = g("Conv", y, weights(1, 96, 1, 3, 3), group=96, dilations=[2, 2], strides=[2, 2])
     return g.save(tmp_path / "m.onnx", g("Conv", y, weights(2, 4, 96, 1, 1), name="y"))
 
 

@@ -59,6 +59,22 @@ Graph residual_network(uint64_t seed, int64_t batch) {
   return n.finish(n.b.add("Softmax", {means}));
 }
 
+Graph mobile_network(uint64_t seed) {
+  Network n(seed, {1 + static_cast<int64_t>(seed % 2), 3, 13, 14});
+  ValueId x = n.relu(n.conv(n.x, 8, 3));
+  if (n.dice.one_in(2)) {
+    x = n.b.add("MaxPool", {x},
+                {{"kernel_shape", Ints{3, 3}}, {"strides", Ints{2, 1}}, {"pads", Ints(4, 1)}});
+  }
+  for (int64_t blocks = n.dice.between(1, 3); blocks > 0; --blocks) {
+    const int64_t wide = n.dice.between(8, 40);
+    const ValueId expanded = n.relu(n.conv(x, wide, 1));
+    const ValueId y = n.conv(n.relu(n.conv(expanded, wide, n.dice.pick({3, 5}), wide)), 8, 1);
+    x = n.dice.one_in(2) ? n.b.add("Add", {y, x}) : y;
+  }
+  return n.finish(x);
+}
+
 Graph wide_convolution() {
   Network n(1, {1, 32, 12, 12});
   return n.finish(n.conv(n.x, 32, 3));

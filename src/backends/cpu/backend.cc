@@ -4,16 +4,19 @@ namespace edgewise::cpu {
 namespace {
 
 /// See Target::kernel_set.
-constexpr int64_t kKernelSet = 1;
+constexpr int64_t kKernelSet = 2;
 
 }  // namespace
 
 CpuBackend::CpuBackend(const Isa& isa) : isa_(isa) {
-  for (const auto add :
-       {add_attention, add_byte_elementwise, add_byte_windows, add_byte_winograd, add_conv,
-        add_copy,      add_custom,           add_elementwise,  add_gather,        add_linear,
-        add_matmul,    add_normalize,        add_recurrence,   add_reduce,        add_resize,
-        add_sample,    add_scalar,           add_select,       add_slide,         add_winograd}) {
+  for (const auto add : {add_attention,   add_byte_depthwise, add_byte_elementwise,
+                         add_byte_pools,  add_byte_winograd,  add_chain,
+                         add_conv,        add_copy,           add_custom,
+                         add_elementwise, add_gather,         add_linear,
+                         add_matmul,      add_normalize,      add_recurrence,
+                         add_reduce,      add_resize,         add_sample,
+                         add_scalar,      add_select,         add_slide,
+                         add_winograd}) {
     add(kernels_, isa);
   }
   kernels_.push_back(reference_kernel(isa));

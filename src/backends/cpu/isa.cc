@@ -46,12 +46,14 @@ void detect(const Enable& enable) {
 
 std::vector<Isa> list_isas() {
   constexpr Isa kAvx512{"avx512", 16, 32, 3.5, 1 << 20, nullptr, "avx512", kWidenedPairs};
-  constexpr Isa kAvx2{"avx2", 8, 16, 3.2, 512 << 10, nullptr, "avx2", kWidenedPairs};
+  constexpr Isa kAvx2{"avx2",        8,       16,   3.2, 512 << 10, nullptr, "avx2",
+                      kWidenedPairs, nullptr, true, true};
   constexpr Isa kNeon{"neon", 4, 32, 2.5, 512 << 10, nullptr, "neon", kWidenedPairs};
   constexpr Isa kPortable{"portable", 4, 16, 1.5, 256 << 10, nullptr, "portable", kWidenedPairs};
   const auto extended = [](Isa isa, std::string_view name, DotForm form) {
     isa.name = name;
     isa.dot_form = form;
+    isa.sums_shorts = false;
     return isa;
   };
   std::vector<Isa> isas = {extended(kAvx512, "avx512-vnni", kByteQuads),
@@ -67,6 +69,9 @@ std::vector<Isa> list_isas() {
         Isa& isa = *std::ranges::find(isas, name, &Isa::name);
         isa.micro = &micro;
         isa.integers = &integers;
+#ifdef __x86_64__
+        if (isa.sums_shorts) isa.short_sums = &kAvx2ShortSums;
+#endif
       });
   return isas;
 }

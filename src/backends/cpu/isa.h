@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "backends/cpu/integer/microkernels.h"
+#include "backends/cpu/integer/short_sums.h"
 
 namespace edgewise::cpu {
 
@@ -23,6 +24,11 @@ struct Isa {
   std::string_view base;
   DotForm dot_form;
   const IntegerMicrokernels* integers;
+  /// Whether it has the sparse products, which need a load beside each multiply.
+  bool skips_zeros;
+  /// Whether it has the products of integer/short_sums.h.
+  bool sums_shorts;
+  const ShortSumMicrokernels* short_sums;
 };
 
 /// Best first.

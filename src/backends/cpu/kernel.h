@@ -18,7 +18,9 @@ struct Variant {
   int spare_registers = 0;
 
   int64_t tile_width() const { return vectors * isa.lanes; }
-  int64_t tile_height() const { return tile_rows(isa.registers - spare_registers, vectors); }
+  int64_t tile_height() const {
+    return std::max(tile_rows(isa.registers - spare_registers, vectors), 1);
+  }
 };
 
 /// One row of the kernel table. The functions are those of Backend, for this kernel alone.
@@ -90,9 +92,11 @@ void add_tiled_kernels(Kernels& kernels, std::string_view name, Variant variant)
 
 // Each file in kernels/ ends in one of these.
 void add_attention(Kernels& kernels, const Isa& isa);
+void add_byte_depthwise(Kernels& kernels, const Isa& isa);
 void add_byte_elementwise(Kernels& kernels, const Isa& isa);
-void add_byte_windows(Kernels& kernels, const Isa& isa);
+void add_byte_pools(Kernels& kernels, const Isa& isa);
 void add_byte_winograd(Kernels& kernels, const Isa& isa);
+void add_chain(Kernels& kernels, const Isa& isa);
 void add_conv(Kernels& kernels, const Isa& isa);
 void add_copy(Kernels& kernels, const Isa& isa);
 void add_custom(Kernels& kernels, const Isa& isa);

@@ -12,7 +12,8 @@ namespace {
 double milliseconds(const Step& step) { return step.nanoseconds * 1e-6; }
 
 bool computes(const Step& step, const Node& node) {
-  return step.op == node.op && step.sources == node.sources;
+  if (step.op != "Chain") return step.op == node.op && step.sources == node.sources;
+  return weighted::is(node.op) && !std::ranges::search(step.sources, node.sources).empty();
 }
 
 bool is_transfer(const Step& step) { return step.kernel == "upload" || step.kernel == "download"; }
@@ -64,7 +65,7 @@ std::optional<Finding> examine_step(const Graph& graph, const Step& step, int64_
   }
   const auto node =
       std::ranges::find_if(graph.nodes, [&](const Node& n) { return computes(step, n); });
-  if (node == graph.nodes.end() || !(weighted::is(step.op) || qweighted::is(step.op))) {
+  if (node == graph.nodes.end() || !(weighted::is(node->op) || qweighted::is(node->op))) {
     return std::nullopt;
   }
   return odd_channels(graph, *node, lanes, milliseconds(step), kCostModel);

@@ -88,6 +88,14 @@ Cases products(Dice& dice) {
   cases.push_back(integer_product(dice, weighted_case(dice, 150, {1, 70, 300})));
   cases.push_back(
       integer_product(dice, weighted_case(dice, 1, {1, 70, 16}, {12, 12}, {Slide{3}, Slide{3}})));
+  for (const Slide& slide : {Slide{3, 2, 1, 1, 1}, Slide{7, 2, 1, 3, 3}, Slide{2, 2}}) {
+    cases.push_back(
+        integer_product(dice, weighted_case(dice, 2, {1, 19, 3}, {8, 10}, {slide, slide})));
+  }
+  for (const Slide& slide : {Slide{3, 1, 2, 2, 2}, Slide{5, 1, 1, 2, 2}}) {
+    cases.push_back(
+        integer_product(dice, weighted_case(dice, 2, {83, 1, 1}, {9, 14}, {slide, slide})));
+  }
   for (const Shape& image : {Shape{1, 1}, Shape{5, 8}, Shape{3, 101}}) {
     const Slide same{3, 1, 1, 1, 1};
     cases.push_back(integer_product(
@@ -109,6 +117,12 @@ Cases extreme_products(Dice& /*dice*/) {
                  Tensor({kInt32, {19}}), Tensor({kFloat32, {2, 19}})},
                 {{"to", static_cast<int64_t>(kInt32)}}));
     }
+    cases.push_back(
+        exact("QConv",
+              {Tensor::filled({kUint8, {1, 9, 16, 7}}, 255).copy(),
+               Tensor::filled({kInt8, {9, 1, 1, 16, 7}}, static_cast<double>(weight)).copy(),
+               Tensor::filled({kInt32, {9}}, 1'000'000'001).copy(), Tensor({kFloat32, {2, 9}})},
+              {{"to", static_cast<int64_t>(kInt32)}}));
     // On either side of the most channels that Winograd can sum.
     for (const int64_t depth : {1827, 1828}) {
       cases.push_back(
@@ -117,6 +131,53 @@ Cases extreme_products(Dice& /*dice*/) {
                  Tensor::filled({kInt8, {1, 2, depth, 3, 3}}, static_cast<double>(weight)).copy(),
                  Tensor({kInt32, {2}}), Tensor({kFloat32, {2, 2}})},
                 {{"to", static_cast<int64_t>(kInt32)}}));
+    }
+  }
+  return cases;
+}
+
+/// Inputs in whole octets, of which none, a few or all are too large for sums in 16 bits.
+Cases short_products(Dice& dice) {
+  Cases cases;
+  const auto add = [&](const Case& shapes) {
+    Case& node = cases.emplace_back(integer_product(dice, shapes));
+    const int64_t zero_point = dice.pick({0, 0, 32, 33, 128, 140, 255});
+    const int64_t spread = dice.pick({30, 70, 255});
+    node.attributes.set("padding", zero_point);
+    node.inputs[0] =
+        integers(dice, kUint8, node.inputs[0], std::max<int64_t>(zero_point - spread, 0),
+                 std::min<int64_t>(zero_point + spread, 255));
+  };
+  for (int64_t columns = 1; columns <= 35; ++columns) {
+    add(weighted_case(dice, dice.between(1, 9), {1, columns, 8 * dice.between(1, 10)}));
+  }
+  for (const int64_t rows : {63, 64, 65, 130, 257, 600})
+    add(weighted_case(dice, rows, {1, 40, 24}));
+  for (const int64_t stride : {1, 2}) {
+    const Slide slide{3, stride, stride, 1, 2};
+    add(weighted_case(dice, 2, {1, 19, 8}, {9, 30}, {slide, slide}));
+    add(weighted_case(dice, 1, {1, 70, 48}, {4, 5}, {slide, slide}));
+  }
+  return cases;
+}
+
+/// Four inputs that share a 16-bit sum, on either side of the most that it can hold.
+Cases fullest_short_sums(Dice& /*dice*/) {
+  Cases cases;
+  for (const int64_t weight : {127, -128}) {
+    for (const int64_t zero_point : {0, 100, 128, 160}) {
+      const Tensor x({kUint8, {2 * 270, 8}});
+      for (int64_t i = 0; i < x.count(); ++i) {
+        const int64_t row = i / 8, total = row % 2 == 0 ? row / 2 : -row / 2;
+        const int64_t place = i % 2 + i % 8 / 4 * 2,
+                      share = total / 4 + (place == 0 ? total % 4 : 0);
+        x.ref().set_int(i, std::clamp<int64_t>(zero_point + share, 0, 255));
+      }
+      cases.push_back(
+          exact("QLinear",
+                {x, Tensor::filled({kInt8, {1, 16, 8}}, static_cast<double>(weight)).copy(),
+                 Tensor({kInt32, {16}}), Tensor({kFloat32, {2, 16}})},
+                {{"to", static_cast<int64_t>(kInt32)}, {"padding", zero_point}}));
     }
   }
   return cases;
@@ -182,6 +243,8 @@ Cases conversions(Dice& dice) {
 std::vector<Family> integer_families() {
   return {{"IntegerProducts", products},
           {"ExtremeIntegerProducts", extreme_products},
+          {"ShortProducts", short_products},
+          {"FullestShortSums", fullest_short_sums},
           {"IntegerPoolsAndMeans", pools_and_means},
           {"IntegerArithmetic", byte_arithmetic},
           {"Conversions", conversions}};

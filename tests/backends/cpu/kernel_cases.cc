@@ -6,8 +6,9 @@ namespace edgewise::testing {
 
 std::vector<Family> shape_families() {
   std::vector<Family> families = float_shape_families();
-  std::ranges::copy(integer_families(), std::back_inserter(families));
-  std::ranges::copy(breadth_families(), std::back_inserter(families));
+  for (const auto more : {integer_families, breadth_families, chain_families, sparse_families}) {
+    std::ranges::copy(more(), std::back_inserter(families));
+  }
   return families;
 }
 

@@ -25,6 +25,8 @@ struct Case {
   double floor = 1;
   /// Item, row and column of an input that Winograd cannot keep from spreading over its tile.
   std::optional<std::array<int64_t, 3>> extreme_pixel;
+  /// See Request::zeros.
+  double zeros = 0;
 };
 using Cases = std::vector<Case>;
 
@@ -41,6 +43,8 @@ inline void PrintTo(const Family& family, std::ostream* out) { *out << family.na
 std::vector<Family> float_shape_families();
 std::vector<Family> integer_families();
 std::vector<Family> breadth_families();
+std::vector<Family> chain_families();
+std::vector<Family> sparse_families();
 /// All of those.
 std::vector<Family> shape_families();
 /// Values at the limits of float32, and sweeps over the domains of functions.

@@ -205,12 +205,15 @@ Tensor check(const Case& node, const Backend& backend, const Candidate& candidat
 
 Request request_for(const Case& node) {
   Request request{{.op = node.op, .attributes = node.attributes}};
+  request.zeros = node.zeros;
   for (const Tensor& input : node.inputs) {
     const size_t i = request.offers.size();
     const Layout plain = Layout::identity(input.count());
-    const bool known = (weighted::is(node.op) || qweighted::is(node.op) ||
-                        recurrent::Cell::find(node.op) != nullptr) &&
-                       (i == weighted::kWeights || i == weighted::kBias);
+    const bool has_weights = weighted::is(node.op) || qweighted::is(node.op) ||
+                             recurrent::Cell::find(node.op) != nullptr;
+    const bool known = node.op == "Chain"
+                           ? i > 0
+                           : has_weights && (i == weighted::kWeights || i == weighted::kBias);
     request.step.inputs.push_back(
         {.type = input.type(), .layout = plain, .space = known ? Space::kWeights : Space::kArena});
     std::vector<Layout>& offers = request.offers.emplace_back(1, plain);

@@ -5,12 +5,6 @@
 
 namespace edgewise::cpu::micro {
 
-/// A vector of `Bytes` bytes.
-template <typename T, int Bytes>
-struct VectorOf {
-  typedef T Type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using)
-};
-
 /// The integer vector layer, in plain C++ over the float layer `V`. An instruction set derives from
 /// it as `Self` and hides what it can do better.
 template <typename V, typename Self>
@@ -57,16 +51,20 @@ struct PlainIntegers : V {
     return Self::add(Self::add(sums, low(x) * low(w)), (x >> 16) * (w >> 16));
   }
 
-  static void lookup(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table) {
+  /// A table of 256 bytes.
+  class Table {
+   public:
+    explicit Table(const uint8_t* entries) : entries_(entries) {}
+    void look_up(uint8_t* y, const uint8_t* x, int64_t count) const {
 #pragma GCC unroll 8
-    for (int64_t i = 0; i < count; ++i) y[i] = table[x[i]];
-  }
+      for (int64_t i = 0; i < count; ++i) y[i] = entries_[x[i]];
+    }
 
-  /// Wraps.
-  static Int add(Int a, Int b) {
-    using Unsigned = typename VectorOf<uint32_t, sizeof(Int)>::Type;
-    return reinterpret_cast<Int>(reinterpret_cast<Unsigned>(a) + reinterpret_cast<Unsigned>(b));
-  }
+   private:
+    const uint8_t* entries_;
+  };
+
+  static Int add(Int a, Int b) { return wrapping_add<V>(a, b); }
 };
 
 template <typename V, typename Lanes>

@@ -41,7 +41,18 @@ struct DotArgs {
   int64_t prefetch_step;
 };
 
-/// One output row of a depthwise convolution; see SlideArgs.
+/// to[i * to_stride + j] = from[i * from_stride + j]. Whole vectors are written.
+template <typename T>
+struct ToFloatsArgs {
+  const T* from;
+  int64_t from_stride;
+  float* to;
+  int64_t to_stride;
+  int64_t rows;
+  int64_t columns;
+};
+
+/// One output row of a depthwise convolution, tap by tap; see SlideArgs.
 struct ByteSlideArgs {
   const uint8_t* input;
   int64_t input_offset;
@@ -124,9 +135,20 @@ struct ConvertArgs {
 };
 enum class Stored : uint8_t { kUint8, kUint16, kInt16, kCount };
 
+/// y = table[x], in each row.
+struct LookupArgs {
+  int64_t rows;
+  int64_t columns;
+  const void* const* x;
+  void* const* y;
+  const uint8_t* table;
+};
+
 struct IntegerMicrokernels {
   Microkernel<DotArgs> dot[kMaxTileVectors];  ///< By vectors in a row of sums, less one.
-  Microkernel<ByteSlideArgs> slide[kSlideShapeCount];
+  Microkernel<ByteSlideArgs> slide;
+  Microkernel<ToFloatsArgs<uint8_t>> inputs_to_floats;
+  Microkernel<ToFloatsArgs<int8_t>> weights_to_floats;
   Microkernel<RescaleArgs> rescale[static_cast<int>(Addend::kCount)]
                                   [static_cast<int>(Result::kCount)];
   /// Takes `sums` for floats that only lack their multipliers and their rounding.
@@ -139,7 +161,7 @@ struct IntegerMicrokernels {
   Microkernel<ConvertArgs> dequantize[static_cast<int>(Stored::kCount)];
   /// Copies inputs into the DotForm.
   void (*stage)(uint8_t* to, const uint8_t* from, int64_t count);
-  void (*lookup)(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table);
+  Microkernel<LookupArgs> lookup;
   /// y[i] = the largest of rows[j][i].
   void (*max_of_rows)(uint8_t* y, const uint8_t* const* rows, int64_t count, int64_t columns);
   /// sums[i] = the sum of x[j * stride + i]. Whole vectors are written.

@@ -5,6 +5,12 @@
 
 namespace edgewise::cpu::micro {
 
+/// Whether `V` stores four vectors as bytes faster together than one by one.
+template <typename V>
+constexpr bool kRoundsFour = requires {
+  V::round_to_bytes;
+};
+
 /// Rounds floats to integers of type T that have a zero point.
 template <typename V, typename T>
 class Rounder {
@@ -12,18 +18,39 @@ class Rounder {
   explicit Rounder(int32_t zero_point)
       : low_(V::splat(kLowest - zero_point)),
         high_(V::splat(kLowest + kLevels - 1 - zero_point)),
-        zero_point_(Int<V>{} + zero_point) {}
+        zero_point_(zero_point) {}
 
   /// Takes on a clamp that would come just before.
   void include(float low, float high) {
     const Float<V> new_low = limit(V::splat(low));
     high_ = limit(V::splat(high));
     low_ = new_low;
+    lowest_ = rounded(low_)[0];
   }
 
-  EDGEWISE_INLINE void store(T* p, Float<V> x, int count) const {
-    // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
-    V::narrow(p, reinterpret_cast<Int<V>>(limit(x) + 0x1.8p23F) + zero_point_, count);
+  EDGEWISE_INLINE void store(T* p, Float<V> x, int count) const { V::narrow(p, rounded(x), count); }
+
+  /// Stores `value(0)` and `value(1)` at `p`, and the next two at `q`.
+  template <typename Value>
+  EDGEWISE_INLINE void store_four(T* p, T* q, const Value& value) const {
+    const Float<V> x[] = {V::min(high_, value(0)), V::min(high_, value(1)), V::min(high_, value(2)),
+                          V::min(high_, value(3))};
+    V::round_to_bytes(p, q, x, zero_point_, lowest_);
+  }
+
+  /// Stores `value(index, lanes)` for each vector of a row.
+  template <typename Value>
+  EDGEWISE_INLINE void store_row(T* p, int64_t count, const Value& value) const {
+    int64_t done = 0;
+    if constexpr (kRoundsFour<V> && sizeof(T) == 1) {
+      for (; done + 4 * V::kLanes <= count; done += 4 * V::kLanes) {
+        store_four(p + done, p + done + 2 * V::kLanes,
+                   [&](int i) { return value(done + i * V::kLanes, AllLanes<V>{}); });
+      }
+    }
+    for_each_vector<V>(count - done, [&](int64_t i, auto lanes) {
+      store(p + done + i, value(done + i, lanes), lanes.count);
+    });
   }
 
  private:
@@ -32,9 +59,15 @@ class Rounder {
 
   EDGEWISE_INLINE Float<V> limit(Float<V> x) const { return V::min(V::at_least(x, low_), high_); }
 
+  /// Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
+  EDGEWISE_INLINE Int<V> rounded(Float<V> x) const {
+    return reinterpret_cast<Int<V>>(limit(x) + 0x1.8p23F) + zero_point_;
+  }
+
   Float<V> low_;
   Float<V> high_;
-  Int<V> zero_point_;
+  int32_t zero_point_;
+  T lowest_ = kLowest;
 };
 
 template <typename V, typename T>
@@ -42,33 +75,74 @@ EDGEWISE_INLINE Float<V> real_values(const T* p, int count, float scale, int32_t
   return to_floats<V>(V::widen(p, count) - zero_point) * scale;
 }
 
+/// Computes the results of RescaleArgs, short of rounding, in one vector of columns.
+template <typename V, Addend A, Result R, typename Lanes>
+class ColumnScaler {
+ public:
+  ColumnScaler(const RescaleArgs& args, int64_t column, Lanes lanes)
+      : args_(args),
+        column_(column),
+        lanes_(lanes),
+        scale_(lanes.load(args.scales + column)),
+        bias_(lanes.load(args.biases + column)),
+        multiplier_(R == Result::kMultipliedBytes ? lanes.load(args.multipliers + column)
+                                                  : Float<V>{}) {}
+
+  Float<V> operator()(int64_t row) const {
+    const int32_t* sums = args_.sums + row * args_.sums_stride + column_;
+    Float<V> y = to_floats<V>(load_ints<V>(sums, AllLanes<V>{})) * scale_ + bias_;
+    const ScaledRows& addend = args_.addend;
+    const int64_t from = addend.offset + column_;
+    if constexpr (A == Addend::kFloats) {
+      y += lanes_.load(static_cast<const float*>(addend.rows[row]) + from);
+    } else if constexpr (A == Addend::kBytes) {
+      y += real_values<V>(static_cast<const uint8_t*>(addend.rows[row]) + from, lanes_.count,
+                          addend.scale, addend.zero_point);
+    }
+    if constexpr (R != Result::kBytes) y = clamp<V>(y, args_.clamp.low, args_.clamp.high);
+    return R == Result::kMultipliedBytes ? y * multiplier_ : y;
+  }
+
+ private:
+  const RescaleArgs& args_;
+  int64_t column_;
+  Lanes lanes_;
+  Float<V> scale_;
+  Float<V> bias_;
+  Float<V> multiplier_;
+};
+
 template <typename V, Addend A, Result R>
 [[gnu::flatten]] void rescale(const RescaleArgs& arguments) {
   const RescaleArgs args = arguments;
-  const ScaledRows& addend = args.addend;
   Rounder<V, uint8_t> rounder(args.zero_point);
   if (R == Result::kBytes) rounder.include(args.clamp.low, args.clamp.high);
-  for_each_vector<V>(args.columns, [&](int64_t c, auto lanes) {
-    const Float<V> scale = lanes.load(args.scales + c), bias = lanes.load(args.biases + c);
-    const Float<V> multiplier =
-        R == Result::kMultipliedBytes ? lanes.load(args.multipliers + c) : Float<V>{};
-    const int64_t from = addend.offset + c, to = args.y_offset + c;
+  const auto bytes = [&](int64_t row, int64_t c) {
+    return static_cast<uint8_t*>(args.y[row]) + args.y_offset + c;
+  };
+  int64_t done = 0;
+  if constexpr (kRoundsFour<V> && R != Result::kFloats) {
+    for (; done + 2 * V::kLanes <= args.columns; done += 2 * V::kLanes) {
+      const ColumnScaler<V, A, R, AllLanes<V>> left(args, done, {}),
+          right(args, done + V::kLanes, {});
+      const auto store_rows = [&](int64_t upper, int64_t lower) {
+        rounder.store_four(bytes(upper, done), bytes(lower, done), [&](int i) {
+          return (i % 2 == 0 ? left : right)(i < 2 ? upper : lower);
+        });
+      };
+      for (int64_t row = 1; row < args.rows; row += 2) store_rows(row - 1, row);
+      if (args.rows % 2 != 0) store_rows(args.rows - 1, args.rows - 1);
+    }
+  }
+  for_each_vector<V>(args.columns - done, [&](int64_t i, auto lanes) {
+    const int64_t c = done + i;
+    const ColumnScaler<V, A, R, decltype(lanes)> scaled(args, c, lanes);
 #pragma GCC unroll 2
     for (int64_t row = 0; row < args.rows; ++row) {
-      const Int<V> sums = load_ints<V>(args.sums + row * args.sums_stride + c, AllLanes<V>{});
-      Float<V> y = to_floats<V>(sums) * scale + bias;
-      if constexpr (A == Addend::kFloats) {
-        y += lanes.load(static_cast<const float*>(addend.rows[row]) + from);
-      } else if constexpr (A == Addend::kBytes) {
-        y += real_values<V>(static_cast<const uint8_t*>(addend.rows[row]) + from, lanes.count,
-                            addend.scale, addend.zero_point);
-      }
-      if constexpr (R != Result::kBytes) y = clamp<V>(y, args.clamp.low, args.clamp.high);
-      if constexpr (R == Result::kMultipliedBytes) y *= multiplier;
       if constexpr (R == Result::kFloats) {
-        lanes.store(static_cast<float*>(args.y[row]) + to, y);
+        lanes.store(static_cast<float*>(args.y[row]) + args.y_offset + c, scaled(row));
       } else {
-        rounder.store(static_cast<uint8_t*>(args.y[row]) + to, y, lanes.count);
+        rounder.store(bytes(row, c), scaled(row), lanes.count);
       }
     }
   });
@@ -97,7 +171,7 @@ EDGEWISE_INLINE void scaled_binary_rows(const ScaledBinaryArgs args) {
   for (int64_t row = 0; row < args.rows; ++row) {
     const void *a = args.a.rows[row], *b = args.b.rows[row];
     void* y = args.y[row];
-    for_each_vector<V>(args.columns, [&](int64_t i, auto lanes) {
+    const auto result = [&](int64_t i, auto lanes) {
       const auto load = [&](const ScaledRows& x, const void* data) -> Float<V> {
         const auto* floats = static_cast<const float*>(data);
         const auto* bytes = static_cast<const uint8_t*>(data);
@@ -107,13 +181,16 @@ EDGEWISE_INLINE void scaled_binary_rows(const ScaledBinaryArgs args) {
         return real_values<V>(bytes + i, lanes.count, x.scale, x.zero_point);
       };
       const Float<V> left = load(args.a, a), right = load(args.b, b);
-      const Float<V> result = Multiplies ? left * right : left + right;
-      if (!AllBytes && args.gives_floats) {
-        lanes.store(static_cast<float*>(y) + i, clamp<V>(result, args.clamp));
-      } else {
-        rounder.store(static_cast<uint8_t*>(y) + i, result * args.multiplier, lanes.count);
-      }
-    });
+      return Multiplies ? left * right : left + right;
+    };
+    if (!AllBytes && args.gives_floats) {
+      for_each_vector<V>(args.columns, [&](int64_t i, auto lanes) {
+        lanes.store(static_cast<float*>(y) + i, clamp<V>(result(i, lanes), args.clamp));
+      });
+    } else {
+      rounder.store_row(static_cast<uint8_t*>(y), args.columns,
+                        [&](int64_t i, auto lanes) { return result(i, lanes) * args.multiplier; });
+    }
   }
 }
 
@@ -132,10 +209,8 @@ template <typename V, typename T>
   const Rounder<V, T> rounder(args.zero_point);
   for (int64_t row = 0; row < args.rows; ++row) {
     const auto* x = static_cast<const float*>(args.x[row]);
-    auto* y = static_cast<T*>(args.y[row]);
-    for_each_vector<V>(args.columns, [&](int64_t i, auto lanes) {
-      rounder.store(y + i, lanes.load(x + i) / args.scale, lanes.count);
-    });
+    rounder.store_row(static_cast<T*>(args.y[row]), args.columns,
+                      [&](int64_t i, auto lanes) { return lanes.load(x + i) / args.scale; });
   }
 }
 
@@ -148,6 +223,15 @@ template <typename V, typename T>
     for_each_vector<V>(args.columns, [&](int64_t i, auto lanes) {
       lanes.store(y + i, real_values<V>(x + i, lanes.count, args.scale, args.zero_point));
     });
+  }
+}
+
+template <typename V>
+[[gnu::flatten]] void lookup(const LookupArgs& args) {
+  const typename V::Table table(args.table);
+  for (int64_t row = 0; row < args.rows; ++row) {
+    table.look_up(static_cast<uint8_t*>(args.y[row]), static_cast<const uint8_t*>(args.x[row]),
+                  args.columns);
   }
 }
 

@@ -12,18 +12,19 @@ namespace edgewise::cpu::micro {
 template <typename V>
 constexpr IntegerMicrokernels make_integer_table() noexcept {
   IntegerMicrokernels t{
+      .slide = byte_slide<V>,
+      .inputs_to_floats = bytes_to_floats<V, uint8_t>,
+      .weights_to_floats = bytes_to_floats<V, int8_t>,
       .round_floats = round_floats<V>,
       .add = scaled_binary<V, false>,
       .multiply = scaled_binary<V, true>,
       .quantize = {quantize<V, uint8_t>, quantize<V, uint16_t>, quantize<V, int16_t>},
       .dequantize = {dequantize<V, uint8_t>, dequantize<V, uint16_t>, dequantize<V, int16_t>},
       .stage = stage<V>,
-      .lookup = V::lookup,
+      .lookup = lookup<V>,
       .max_of_rows = max_of_rows<V>,
       .sum_of_rows = sum_of_rows<V>};
   for_each_index<kMaxTileVectors>([&]<int I>() { t.dot[I] = dot<V, I + 1>; });
-  for_each_index<kSlideShapeCount>(
-      [&]<int I>() { t.slide[I] = byte_slide<V, kSlideShapes[I].taps, kSlideShapes[I].stride>; });
   for_each_index<Addend::kCount>([&]<int A>() {
     for_each_index<Result::kCount>(
         [&]<int R>() { t.rescale[A][R] = rescale<V, Addend{A}, Result{R}>; });

@@ -5,12 +5,27 @@
 
 namespace edgewise::cpu::micro {
 
-template <typename V, int Taps, int Stride>
+template <typename V, typename T>
+[[gnu::flatten]] void bytes_to_floats(const ToFloatsArgs<T>& arguments) {
+  const ToFloatsArgs<T> args = arguments;
+  for_each_group<V, 2>(args.columns, [&]<int Vectors>(int64_t i, auto lanes) {
+    const T* from = args.from + i;
+    float* to = args.to + i;
+#pragma GCC unroll 2
+    for (int64_t row = 0; row < args.rows; ++row, from += args.from_stride, to += args.to_stride) {
+      EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+        V::store(to + v * V::kLanes, to_floats<V>(V::widen(from + v * V::kLanes, lanes.count)));
+      }
+    }
+  });
+}
+
+template <typename V>
 void byte_slide(const ByteSlideArgs& arguments) {
   const ByteSlideArgs args = arguments;
   const Int<V> padding = Int<V>{} + args.padding;
   for (int64_t first = 0, group = 0; first < args.pixels; first += kSlidePixels, ++group) {
-    const int64_t origin = args.input_offset + first * Stride * args.column_stride;
+    const int64_t origin = args.input_offset + first * args.column_stride;
     for_each_vector<V>(args.channels, [&](int64_t c, auto lanes) {
       Int<V> sums[kSlidePixels];
       const Int<V> start = load_ints<V>(args.offsets + c, lanes);
@@ -19,19 +34,11 @@ void byte_slide(const ByteSlideArgs& arguments) {
         const TapRun& run = args.runs[i];
         const uint32_t mask = i >= args.first_inside && i < args.end_inside ? run.masks[group] : 0;
         const int8_t* weights = args.weights + c * args.taps + run.weights * V::kLanes;
-        Int<V> w[Taps];
-        EDGEWISE_UNROLL for (int t = 0; t < Taps; ++t) w[t] =
-            V::widen(weights + t * V::kLanes, V::kLanes);
+        const Int<V> w = V::widen(weights, V::kLanes);
         const uint8_t* column = args.input + (origin + run.input + c);
-        EDGEWISE_UNROLL for (int j = 0; j < (kSlidePixels - 1) * Stride + Taps; ++j) {
-          Int<V> x = padding;
-          if ((mask >> j & 1U) != 0) [[likely]]
-            x = V::widen(column, lanes.count);
-          column += args.column_stride;
-          EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p) {
-            const int t = j - p * Stride;
-            if (t >= 0 && t < Taps) sums[p] = V::multiply_add(sums[p], x, w[t]);
-          }
+        EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p, column += args.column_stride) {
+          const Int<V> x = (mask >> p & 1U) != 0 ? V::widen(column, lanes.count) : padding;
+          sums[p] = V::multiply_add(sums[p], x, w);
         }
       }
       EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p) {

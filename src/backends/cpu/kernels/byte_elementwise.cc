@@ -104,10 +104,7 @@ class Lookup {
       : micro_(micro), table_(table_of(step.attributes)) {}
 
   void operator()(const Block& b) const {
-    for (int64_t row = 0; row < b.rows; ++row) {
-      micro_.lookup(static_cast<uint8_t*>(b.y[row]), static_cast<const uint8_t*>(b.x[0][row]),
-                    b.columns, table_.data());
-    }
+    micro_.lookup({b.rows, b.columns, b.x[0].data(), b.y.data(), table_.data()});
   }
 
  private:

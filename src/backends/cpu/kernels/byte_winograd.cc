@@ -1,7 +1,7 @@
 // Exact Winograd convolution on bytes; see integer/winograd.h. It serves the instruction sets that
 // multiply in 16 bits anyway, where a direct integer convolution loses to a float Winograd one.
 #include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/rescaler.h"
+#include "backends/cpu/parts/integer_product.h"
 #include "backends/cpu/parts/tiling.h"
 #include "base/pages.h"
 
@@ -84,7 +84,7 @@ class ByteWinogradJob final : public Job {
     const Isa& isa = variant.isa;
     const int64_t tiles = Tiling(step, kSide).count(), blocks = ceil_div(tiles, kMaxByteTiles);
     const int64_t pairs = ceil_div(problem.input.channels, 2), outputs = step.output().shape()[1];
-    const double multiply = static_cast<double>(blocks * kPositions) *
+    const double multiply = kWidenedSlowdown * static_cast<double>(blocks * kPositions) *
                             product_cycles(variant, ceil_div(tiles, blocks), pairs, outputs);
     const double transform =
         row_cycles(isa, tiles, pairs + outputs, 4 * kPositions) + Rescaler::cycles(isa, step);

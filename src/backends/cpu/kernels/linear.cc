@@ -1,6 +1,6 @@
 // Linear, which includes every 1x1 convolution.
-#include "backends/cpu/parts/float_product.h"
-#include "backends/cpu/parts/integer_product.h"
+#include "backends/cpu/parts/short_product.h"
+#include "backends/cpu/parts/sparse_product.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -20,7 +20,7 @@ class LinearJob final : public Job {
   static bool computes(const Step& step) { return Product::computes(step, true); }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
-    return {Product::propose(variant, request.step)};
+    return Product::propose(variant, request);
   }
 
   static std::optional<Problem> read(const Variant& variant, const Step& step) {
@@ -92,6 +92,8 @@ void add_linear(Kernels& kernels, const Isa& isa) {
   add_tiled_kernels<LinearJob<FloatProduct>>(kernels, "linear", {isa});
   add_tiled_kernels<LinearJob<IntegerProduct>>(
       kernels, "int8_linear", {.isa = isa, .spare_registers = kSpareIntegerRegisters});
+  add_sparse_kernels<LinearJob<SparseProduct>>(kernels, "linear", isa);
+  add_short_kernel<LinearJob<ShortProduct>>(kernels, "linear", isa);
 }
 
 }  // namespace edgewise::cpu

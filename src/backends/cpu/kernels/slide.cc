@@ -58,7 +58,7 @@ class SlideJob final : public Job {
            const Workload& workload)
       : micro_(*variant.isa.micro),
         p_(problem),
-        sliding_(step, p_.input, F),
+        sliding_(step, p_.input, Sliding::shape_of(Sliding::slides_of(step).x, F)),
         epilogue_(kWeighted ? *Epilogue::fused_in(step.attributes) : Epilogue{}),
         grid_(Grid::by_rows(p_.output.batch * p_.output.height, p_.output.channels,
                             workload.tasks(), variant.isa.lanes)) {
@@ -95,7 +95,7 @@ class SlideJob final : public Job {
         args.addend_stride = p_.residual->pixel_stride;
       }
       micro_.slide[sliding_.shape()][static_cast<int>(F)](args);
-      if (epilogue_.has_pass()) activate(args.output, channels.count);
+      epilogue_.finish_strided(micro_, args.output, y.width, y.pixel_stride, channels.count);
     }
   }
 
@@ -110,15 +110,6 @@ class SlideJob final : public Job {
       row_scales_.push_back(scale(0, y, p_.input.height));
     for (int64_t x = 0; x < p_.output.width; ++x)
       column_scales_.push_back(scale(1, x, p_.input.width));
-  }
-
-  void activate(float* line, int64_t channels) const {
-    const Image& y = p_.output;
-    if (y.pixel_stride == channels)
-      return epilogue_.finish(micro_, &line, 1, 0, y.width * channels);
-    for (int64_t x = 0; x < y.width; ++x) {
-      epilogue_.finish(micro_, &line, 1, x * y.pixel_stride, channels);
-    }
   }
 
   const Microkernels& micro_;

@@ -14,7 +14,7 @@ EDGEWISE_INLINE Float<V> apply(Float<V> x, float alpha, float beta) {
   if constexpr (Op == Unary::kExp) return exp<V>(x);
   if constexpr (Op == Unary::kGelu) return gelu<V>(x);
   if constexpr (Op == Unary::kGeluTanh) {
-    return gate<V>(x, x * polynomial<V>(x * x, 1.59576912F, 1.59576912F * 0.044715F));
+    return x * sigmoid<V>(x * polynomial<V>(x * x, 1.59576912F, 1.59576912F * 0.044715F));
   }
   if constexpr (Op == Unary::kHardSigmoid) return ramp();
   if constexpr (Op == Unary::kHardSwish) return x * ramp();
@@ -22,8 +22,8 @@ EDGEWISE_INLINE Float<V> apply(Float<V> x, float alpha, float beta) {
   if constexpr (Op == Unary::kLog) return log<V>(x);
   if constexpr (Op == Unary::kMish) return mish<V>(x);
   if constexpr (Op == Unary::kReciprocal) return 1 / x;
-  if constexpr (Op == Unary::kSigmoid) return gate<V>(V::splat(1), x);
-  if constexpr (Op == Unary::kSilu) return gate<V>(x, alpha * x);
+  if constexpr (Op == Unary::kSigmoid) return sigmoid<V>(x);
+  if constexpr (Op == Unary::kSilu) return x * sigmoid<V>(x, alpha);
   if constexpr (Op == Unary::kSoftplus) return softplus<V>(x);
   if constexpr (Op == Unary::kSqrt) return V::sqrt(x);
   if constexpr (Op == Unary::kTanh) return tanh<V>(x);
@@ -55,10 +55,20 @@ template <typename V, Unary Op>
 template <typename V, Binary Op>
 [[gnu::flatten]] void binary(const BinaryArgs& arguments) {
   const BinaryArgs args = arguments;
+  const bool is_plain = !args.a_repeats && !args.b_repeats && !args.clamp.active;
   for (int64_t row = 0; row < args.rows; ++row) {
     const float *a = args.a[row], *b = args.b[row];
     float* y = args.y[row];
-    for_each_vector<V>(args.columns, [&](int64_t i, auto lanes) {
+    int64_t done = 0;
+    if (is_plain) {
+      for (; done + 2 * V::kLanes <= args.columns; done += 2 * V::kLanes) {
+        EDGEWISE_UNROLL for (int64_t i = 0; i < 2 * V::kLanes; i += V::kLanes) {
+          V::store(y + done + i, apply<V, Op>(V::load(a + done + i), V::load(b + done + i)));
+        }
+      }
+    }
+    for_each_vector<V>(args.columns - done, [&](int64_t j, auto lanes) {
+      const int64_t i = done + j;
       const Float<V> left = args.a_repeats ? V::splat(*a) : lanes.load(a + i);
       const Float<V> right = args.b_repeats ? V::splat(*b) : lanes.load(b + i);
       lanes.store(y + i, clamp<V>(apply<V, Op>(left, right), args.clamp));

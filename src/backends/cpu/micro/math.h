@@ -72,10 +72,20 @@ EDGEWISE_INLINE Float<V> mish(Float<V> x) {
   return x * (n / (n + 2));
 }
 
-/// numerator * sigmoid(x).
+/// The sigmoid of gain * x. Results below 1e-37 are zero.
 template <typename V>
-EDGEWISE_INLINE Float<V> gate(Float<V> numerator, Float<V> x) {
-  return numerator / (1 + exp<V>(-x));
+EDGEWISE_INLINE Float<V> sigmoid(Float<V> x, float gain = 1) {
+  // exp(-gain * x) = 2^n * 2^r, as in exp(). With 2^r as p(r) / p(-r), for a p of degree 2, one
+  // division serves both that and the sigmoid.
+  constexpr float kRounder = 0x1.8p23F + 127;
+  const Float<V> t = clamp<V>(x * (gain * -1.44269504F), -127, 128);
+  const Float<V> rounded = t + kRounder, r = t - (rounded - kRounder);
+  using Bits = typename VectorOf<uint32_t, sizeof(x)>::Type;
+  const auto scale = reinterpret_cast<Float<V>>(reinterpret_cast<Bits>(rounded) << 23);
+  const Float<V> even = V::fma(r, r, V::splat(25.0391133F));
+  const Float<V> above = V::fma(r, V::splat(8.67784114F), even),
+                 below = V::fma(r, V::splat(-8.67784114F), even);
+  return below / V::fma(scale, above, below);
 }
 
 /// For x >= 0. Abramowitz and Stegun, formula 7.1.28.
@@ -99,7 +109,7 @@ EDGEWISE_INLINE Float<V> erf(Float<V> x) {
 template <typename V>
 EDGEWISE_INLINE Float<V> tanh(Float<V> x) {
   const Float<V> series = x * polynomial<V>(x * x, 1.F, -1.F / 3, 2.F / 15, -17.F / 315);
-  return abs<V>(x) < 0.25F ? series : gate<V>(V::splat(2), 2 * x) - 1;
+  return abs<V>(x) < 0.25F ? series : 2 * sigmoid<V>(x, 2) - 1;
 }
 
 template <typename V>

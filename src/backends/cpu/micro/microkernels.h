@@ -51,6 +51,24 @@ struct GemmArgs {
   int64_t prefetch_step;
 };
 
+inline constexpr int kMaxSparseVectors = 12;
+
+/// masks[segment * rows + row] has a bit for each element of that segment that is not zero.
+struct NonzeroArgs {
+  int64_t rows;
+  const float* const* a;
+  const Segment* segments;  ///< At most 64 deep.
+  int64_t segment_count;
+  uint64_t* masks;
+};
+
+/// A product of whole vectors, whose depth is the elements that each row's mask marks. It needs a
+/// bias or an addend, and fetches ahead for each row.
+struct SparseArgs {
+  GemmArgs product;
+  const uint64_t* masks;
+};
+
 /// Winograd's F(m, 3) for m = 2, 4 and 6 is at index m / 2 - 1.
 inline constexpr int kWinogradSizes = 3;
 
@@ -115,10 +133,35 @@ struct SlideShape {
 inline constexpr SlideShape kSlideShapes[] = {{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}, {1, 1}};
 inline constexpr int kSlideShapeCount = sizeof(kSlideShapes) / sizeof(SlideShape);
 
+inline constexpr int kTapByTap = kSlideShapeCount - 1;
+
 /// Wide pools are rare, and go tap by tap.
 constexpr bool has_slide(SlideShape shape, Fold fold) {
   return fold == Fold::kWeighted || shape.taps <= 3;
 }
+
+/// A window over a ring works on one of these numbers of output pixels at once.
+inline constexpr int kRingPixels[] = {7, 8};
+
+/// Some output rows of a depthwise convolution or a pool, whose input rows are padded: above and
+/// below, at both ends, to whole groups of pixels, and to whole vectors.
+struct RingArgs {
+  const float* const* rows;
+  int64_t row_step;  ///< From one line's first row to the next's.
+  int64_t window_rows;
+  int64_t pitch;         ///< From one input pixel to the next.
+  const float* weights;  ///< [vector of channels][tap][lane]
+  const float* bias;
+  /// If so, the sums are whole numbers, and the bias and the output are int32.
+  bool gives_integers;
+  Clamp clamp;
+  float* output;
+  int64_t line_stride;
+  int64_t pixel_stride;
+  int64_t lines;
+  int64_t pixels;
+  int64_t channels;
+};
 
 // clang-format off
 enum class Unary : uint8_t {
@@ -207,9 +250,14 @@ using Microkernel = void (*)(const Args&);
 
 struct Microkernels {
   Microkernel<GemmArgs> gemm[kMaxTileVectors];  ///< By vectors in a row of C, less one.
+  // These two are null unless Isa::skips_zeros.
+  Microkernel<NonzeroArgs> find_nonzeros;
+  Microkernel<SparseArgs> sparse_gemm[kMaxSparseVectors];
   Microkernel<WinogradInputArgs> winograd_input[kWinogradSizes];
   Microkernel<WinogradOutputArgs> winograd_output[kWinogradSizes];
   Microkernel<SlideArgs> slide[kSlideShapeCount][3];  ///< By shape and Fold, but for kMin.
+  Microkernel<RingArgs> ring_convolve[kTapByTap][2];  ///< By shape and by kRingPixels.
+  Microkernel<RingArgs> ring_max[kTapByTap][2];
   Microkernel<UnaryArgs> unary[static_cast<int>(Unary::kCount)];
   Microkernel<BinaryArgs> binary[static_cast<int>(Binary::kCount)];
   Microkernel<ReduceArgs> reduce[4];  ///< By Fold, but for kWeighted.

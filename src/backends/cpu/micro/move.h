@@ -29,9 +29,37 @@ EDGEWISE_INLINE void transpose_square(Float<V> (&rows)[V::kLanes],
   if constexpr (Side > 1) transpose_square<V, Side / 2>(rows, lanes);
 }
 
+/// Interleaves a vector from each of three planes. Once each is shuffled, every element is in the
+/// lane where it will be stored.
+template <typename V, int... Lane>
+EDGEWISE_INLINE void interleave_three(float* to, const float* from, int64_t plane_stride,
+                                      std::integer_sequence<int, Lane...> /*lanes*/) {
+  constexpr int kLanes = V::kLanes;
+  constexpr int kThird =
+      kLanes % 3 == 1 ? (2 * kLanes + 1) / 3 : (kLanes + 1) / 3;  // Modulo kLanes.
+  Float<V> planes[3];
+  for_each_index<3>([&]<int C>() {
+    const Float<V> x = V::load(from + C * plane_stride);
+    planes[C] = shuffle<V, ((Lane + kLanes - C) * kThird % kLanes)...>(x, x);
+  });
+  for_each_index<3>([&]<int I>() {
+    const Float<V> two =
+        shuffle<V, ((I * kLanes + Lane) % 3 == 1 ? kLanes + Lane : Lane)...>(planes[0], planes[1]);
+    V::store(to + I * kLanes,
+             shuffle<V, ((I * kLanes + Lane) % 3 == 2 ? kLanes + Lane : Lane)...>(two, planes[2]));
+  });
+}
+
 template <typename V>
 [[gnu::flatten]] void transpose(const MoveArgs& arguments) {
-  const MoveArgs args = arguments;
+  MoveArgs args = arguments;
+  if (args.columns == 3 && args.to_stride == 3) {  // The colours of a photo.
+    for (; args.rows >= V::kLanes; args.rows -= V::kLanes) {
+      interleave_three<V>(args.to, args.from, args.from_stride, LaneIndices<V>{});
+      args.from += V::kLanes;
+      args.to += 3 * V::kLanes;
+    }
+  }
   for_each_vector<V>(args.rows, [&](int64_t top, auto height) {
     for_each_vector<V>(args.columns, [&](int64_t left, auto width) {
       Float<V> square[V::kLanes];

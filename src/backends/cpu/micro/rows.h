@@ -32,14 +32,21 @@ EDGEWISE_INLINE void reduce_across(const ReduceArgs& args) {
   for (int64_t first = 0; first < args.elements; first += block) {
     const bool last = args.elements - first <= block;
     const int64_t count = last ? args.elements - first : block;
-    for_each_vector<V>(args.results, [&](int64_t i, auto lanes) {
+    for_each_group<V, 4>(args.results, [&]<int Vectors>(int64_t i, auto lanes) {
       const float* x = args.x + first * args.element_stride + i;
-      Float<V> total = V::splat(kNeutral<F>);
-      for (int64_t j = 0; j < count; ++j) {
-        total = fold<V, F>(total, lanes.load(x + j * args.element_stride));
+      Float<V> totals[Vectors];
+      EDGEWISE_UNROLL for (Float<V>& total : totals) total = V::splat(kNeutral<F>);
+      for (int64_t j = 0; j < count; ++j, x += args.element_stride) {
+        EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+          totals[v] = fold<V, F>(totals[v], lanes.load(x + v * V::kLanes));
+        }
       }
-      if (first > 0) total = fold<V, F>(total, lanes.load(args.y + i));
-      lanes.store(args.y + i, last ? total * args.scale : total);
+      float* y = args.y + i;
+      EDGEWISE_UNROLL for (Float<V> total : totals) {
+        if (first > 0) total = fold<V, F>(total, lanes.load(y));
+        lanes.store(y, last ? total * args.scale : total);
+        y += V::kLanes;
+      }
     });
   }
 }

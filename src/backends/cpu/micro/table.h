@@ -3,8 +3,10 @@
 #include "backends/cpu/micro/elementwise.h"
 #include "backends/cpu/micro/gemm.h"
 #include "backends/cpu/micro/move.h"
+#include "backends/cpu/micro/ring.h"
 #include "backends/cpu/micro/rows.h"
 #include "backends/cpu/micro/slide.h"
+#include "backends/cpu/micro/sparse.h"
 #include "backends/cpu/micro/winograd.h"
 
 namespace edgewise::cpu::micro {
@@ -14,6 +16,10 @@ template <typename V>
 constexpr Microkernels make_table() noexcept {
   Microkernels t{};
   for_each_index<kMaxTileVectors>([&]<int I>() { t.gemm[I] = gemm<V, I + 1>; });
+  if constexpr (requires { V::nonzero_lanes; }) {
+    t.find_nonzeros = find_nonzeros<V>;
+    for_each_index<kMaxSparseVectors>([&]<int I>() { t.sparse_gemm[I] = sparse_gemm<V, I + 1>; });
+  }
   for_each_index<kWinogradSizes>([&]<int I>() {
     t.winograd_input[I] = winograd_input<V, 2 * I + 2>;
     t.winograd_output[I] = winograd_output<V, 2 * I + 2>;
@@ -24,6 +30,15 @@ constexpr Microkernels make_table() noexcept {
         t.slide[I][F] = slide<V, Fold{F}, kSlideShapes[I].taps, kSlideShapes[I].stride>;
       }
     });
+  });
+  for_each_index<2 * kTapByTap>([&]<int I>() {
+    constexpr SlideShape kShape = kSlideShapes[I / 2];
+    constexpr int kPixels = kRingPixels[I % 2];
+    t.ring_convolve[I / 2][I % 2] =
+        ring_windows<V, Fold::kWeighted, kShape.taps, kShape.stride, kPixels>;
+    if constexpr (has_slide(kShape, Fold::kMax)) {
+      t.ring_max[I / 2][I % 2] = ring_windows<V, Fold::kMax, kShape.taps, kShape.stride, kPixels>;
+    }
   });
   for_each_index<Unary::kCount>([&]<int I>() { t.unary[I] = unary<V, Unary{I}>; });
   for_each_index<Binary::kCount>([&]<int I>() { t.binary[I] = binary<V, Binary{I}>; });

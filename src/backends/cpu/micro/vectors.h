@@ -16,6 +16,12 @@ using Float = typename V::Float;
 template <typename V>
 using Int = typename V::Int;
 
+/// A vector of `Bytes` bytes.
+template <typename T, int Bytes>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using)
+};
+
 inline constexpr float kInfinity = __builtin_inff();
 
 /// Calls `body.operator()<I>()` for I from 0 to Count - 1.
@@ -48,12 +54,43 @@ struct SomeLanes {
   }
 };
 
+/// How many lanes the next vector of `count` elements fills.
+template <typename V>
+EDGEWISE_INLINE int lanes_left(int64_t count) {
+  return count < V::kLanes ? static_cast<int>(count) : V::kLanes;
+}
+
+/// Stops the compiler from loading `x` anew for each instruction that reads it.
+template <typename V>
+EDGEWISE_INLINE void keep_in_register([[maybe_unused]] Float<V>& x) {
+#if defined(__x86_64__) && !defined(EDGEWISE_EMULATE_AVX512)
+  asm("" : "+v"(x));
+#endif
+}
+
+template <typename V>
+EDGEWISE_INLINE Int<V> wrapping_add(Int<V> a, Int<V> b) {
+  using Unsigned = typename VectorOf<uint32_t, sizeof(Int<V>)>::Type;
+  return reinterpret_cast<Int<V>>(reinterpret_cast<Unsigned>(a) + reinterpret_cast<Unsigned>(b));
+}
+
 /// Calls `body(index, lanes)` for each vector of `count` elements.
 template <typename V, typename Body>
 EDGEWISE_INLINE void for_each_vector(int64_t count, const Body& body) {
   int64_t i = 0;
   for (; i + V::kLanes <= count; i += V::kLanes) body(i, AllLanes<V>{});
   if (i < count) body(i, SomeLanes<V>{static_cast<int>(count - i)});
+}
+
+/// Calls `body.operator()<Vectors>(index, lanes)` for `Most` vectors at a time, and then for one.
+template <typename V, int Most, typename Body>
+EDGEWISE_INLINE void for_each_group(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + Most * V::kLanes <= count; i += Most * V::kLanes) {
+    body.template operator()<Most>(i, AllLanes<V>{});
+  }
+  for_each_vector<V>(count - i,
+                     [&](int64_t j, auto lanes) { body.template operator()<1>(i + j, lanes); });
 }
 
 /// Calls `body(height, first row, end)` for tiles of at most `Rows` rows. They differ in height by

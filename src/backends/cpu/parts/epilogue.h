@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "backends/cpu/isa.h"
@@ -19,7 +20,7 @@ class Epilogue {
     return of(Activation::fused_in(attributes));
   }
 
-  Clamp clamp() const;
+  const Clamp& clamp() const { return clamp_; }
   bool has_pass() const { return unary_ && *unary_ != Unary::kClip; }
   /// Vector operations for each vector of results.
   double operations() const { return operations_; }
@@ -29,6 +30,9 @@ class Epilogue {
               int64_t columns) const {
     if (has_pass()) apply(micro, rows, rows, count, offset, columns);
   }
+  /// The same for rows that are evenly spaced.
+  void finish_strided(const Microkernels& micro, float* first, int64_t count, int64_t stride,
+                      int64_t columns) const;
   /// Does all of it, with the float or the integer microkernels. Requires an activation.
   template <typename Table>
   void apply(const Table& micro, const float* const* x, float* const* y, int64_t count,
@@ -38,6 +42,7 @@ class Epilogue {
 
  private:
   std::optional<Unary> unary_;
+  Clamp clamp_ = {false, -INFINITY, INFINITY};
   float alpha_ = 0;
   float beta_ = 0;
   double operations_ = 0;

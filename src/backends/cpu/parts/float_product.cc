@@ -20,8 +20,9 @@ std::vector<Segment> segments_at(const Ints& taps, int64_t depth) {
 
 }  // namespace
 
-Candidate FloatProduct::propose(const Variant& variant, const Step& step) {
-  return weighted_candidate(step, packed_in_panels(variant, step.inputs[kWeights]));
+std::vector<Candidate> FloatProduct::propose(const Variant& variant, const Request& request) {
+  const Step& step = request.step;
+  return {weighted_candidate(step, packed_in_panels(variant, step.inputs[kWeights]))};
 }
 
 std::optional<FloatProduct::Results> FloatProduct::read(const Variant& variant, const Step& step) {
@@ -39,11 +40,14 @@ std::optional<FloatProduct::Results> FloatProduct::read(const Variant& variant, 
 }
 
 double FloatProduct::cycles(const Variant& variant, const Step& step) {
+  return with_memory_cycles(variant.isa, step, arithmetic_cycles(variant, step));
+}
+
+double FloatProduct::arithmetic_cycles(const Variant& variant, const Step& step) {
   const Shape& y = step.output().shape();
-  const double activate = row_cycles(variant.isa, element_count(y) / y[1], y[1],
-                                     Epilogue::fused_in(step.attributes)->operations());
-  return weighted_cycles(variant, step, element_count(step.inputs[kWeights].shape().from(2)),
-                         activate);
+  return multiply_cycles(variant, step, element_count(step.inputs[kWeights].shape().from(2))) +
+         row_cycles(variant.isa, element_count(y) / y[1], y[1],
+                    Epilogue::fused_in(step.attributes)->operations());
 }
 
 int64_t FloatProduct::pixel_pitch(const Variant& /*variant*/, const Step& step) {
@@ -66,23 +70,32 @@ void FloatProduct::stage(float* to, const float* from, int64_t pixels, const Ima
   move_block(isa_, to, from, pixel_loop(strides, pixels), channel_loop(strides));
 }
 
+FloatProduct::Destination::Destination(const FloatProduct& product, const Call& call,
+                                       const Range& rows)
+    : adds_(product.results_.residual.has_value()) {
+  const Results& results = product.results_;
+  results.output.point(call.output(), rows, outputs_.data());
+  if (adds_) results.residual->point(call.operand<const float>(kResidual), rows, residuals_.data());
+}
+
 void FloatProduct::run(const Call& call, const float* const* inputs, const Range& rows,
                        const Range& panels) const {
-  RowTable<float> outputs;
-  RowTable<const float> residuals;
-  results_.output.point(call.output(), rows, outputs.data());
-  if (results_.residual)
-    results_.residual->point(call.operand<const float>(kResidual), rows, residuals.data());
+  const Destination to(*this, call, rows);
+  multiply(call, {rows.count, inputs, to.outputs(), to.addends()}, panels);
+}
+
+void FloatProduct::multiply(const Call& call, const Operands& operands, const Range& panels,
+                            int64_t first_channel) const {
   for (int64_t i = panels.first; i < panels.end(); ++i) {
     const Panel panel = panel_at(i);
-    product_.run({.rows = rows.count,
-                  .a = inputs,
+    product_.run({.rows = operands.rows,
+                  .a = operands.inputs,
                   .a_offset = panel.group * group_inputs(),
-                  .b = call.operand(kWeights) + i * product_.panel_floats(),
-                  .bias = results_.bias.in(call) + panel.channels.first,
-                  .addend = results_.residual ? residuals.data() : nullptr,
-                  .c = outputs.data(),
-                  .c_offset = panel.channels.first},
+                  .b = weights(call, i),
+                  .bias = bias(call) + panel.channels.first,
+                  .addend = operands.addends,
+                  .c = operands.outputs,
+                  .c_offset = panel.channels.first - first_channel},
                  panel.index);
   }
 }

@@ -21,10 +21,12 @@ class FloatProduct : public ProductShape {
   static bool computes(const Step& step, bool is_linear) {
     return is_weighted(step, is_linear ? "Linear" : "Conv");
   }
-  static Candidate propose(const Variant& variant, const Step& step);
+  static std::vector<Candidate> propose(const Variant& variant, const Request& request);
   /// Empty unless the weights are packed in the variant's panels and the rest is channels-last.
   static std::optional<Results> read(const Variant& variant, const Step& step);
   static double cycles(const Variant& variant, const Step& step);
+  /// Those cycles, if all operands were in the first-level cache.
+  static double arithmetic_cycles(const Variant& variant, const Step& step);
   /// The Elements that a pixel takes once it is staged, which is to say copied into scratch.
   static int64_t pixel_pitch(const Variant& variant, const Step& step);
   static double stage_cycles(const Variant& variant, const Image& input, int64_t pixels);
@@ -43,6 +45,35 @@ class FloatProduct : public ProductShape {
   }
   void run(const Call& call, const float* const* inputs, const Range& rows,
            const Range& panels) const;
+
+  struct Operands {
+    int64_t rows;
+    const float* const* inputs;
+    float* const* outputs;
+    const float* const* addends;  ///< May be null.
+  };
+  /// Like run(), for outputs and addends whose rows start at the channel `first_channel`.
+  void multiply(const Call& call, const Operands& operands, const Range& panels,
+                int64_t first_channel = 0) const;
+
+ protected:
+  /// The addresses of some rows of the output and the residual.
+  class Destination {
+   public:
+    Destination(const FloatProduct& product, const Call& call, const Range& rows);
+    float* const* outputs() const { return outputs_.data(); }
+    const float* const* addends() const { return adds_ ? residuals_.data() : nullptr; }
+
+   private:
+    bool adds_;
+    RowTable<float> outputs_;
+    RowTable<const float> residuals_;
+  };
+
+  const float* weights(const Call& call, int64_t panel) const {
+    return call.operand(weighted::kWeights) + panel * product_.panel_floats();
+  }
+  const float* bias(const Call& call) const { return results_.bias.in(call); }
 
  private:
   const Isa& isa_;

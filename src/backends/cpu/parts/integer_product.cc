@@ -11,22 +11,54 @@ using namespace qweighted;
 /// Fewer adjacent channels than this are staged one element at a time.
 constexpr int64_t kShortRun = 8;
 
-int64_t padded_inputs(const Variant& variant, const Step& step) {
-  return round_up(step.inputs[kWeights].shape()[2], variant.isa.dot_form.group);
+/// A few channels, such as a photo's, would be padded by a third for each tap. The taps in a row of
+/// the window can be one run instead, which is padded once.
+bool could_join_taps(const Variant& variant, const Step& step) {
+  const Shape& w = step.inputs[kWeights].shape();
+  const int64_t group = variant.isa.dot_form.group;
+  return w.size() == 5 && w[0] == 1 && w[2] < kShortRun && Slides(step).x.dilation == 1 &&
+         round_up(w[4] * w[2], group) < w[4] * round_up(w[2], group);
 }
 
-/// As [group][panel][tap][inputs, by the group of the DotForm][column][input of that group].
-Operand packed_weights(const Variant& variant, const Step& step) {
+/// As packed_weights() would have a filter [row of the window][tap of the row, then input].
+Operand joined_weights(const Variant& variant, const Step& step) {
   Operand weights = step.inputs[kWeights];
-  Shape packed = weights.shape();
-  const int64_t width = variant.tile_width(), group = variant.isa.dot_form.group;
-  packed[1] = round_up(packed[1], width);
-  packed[2] = padded_inputs(variant, step);
-  weights.layout = Layout::ordered({packed[0] * packed[1] / width, width, packed[2] / group, group,
-                                    element_count(packed.from(3))},
-                                   {0, 4, 2, 1, 3});
-  weights.packed_shape = packed;
+  const Shape& w = weights.shape();
+  weights.packed_shape = {1, round_up(w[1], variant.tile_width()), w[3],
+                          round_up(w[4] * w[2], variant.isa.dot_form.group)};
+  weights.layout = Layout::identity(element_count(*weights.packed_shape));
   return weights;
+}
+
+void join_taps(const Tensor& weights, int64_t width, int64_t group, int8_t* packed) {
+  const Shape& w = weights.shape();
+  const int64_t run = round_up(w[4] * w[2], group), depth = w[3] * run;
+  std::fill_n(packed, round_up(w[1], width) * depth, 0);
+  Dims at(w.size(), 0);
+  for (int64_t i = 0; i < weights.count(); ++i, advance(at, w)) {
+    const int64_t k = at[3] * run + at[4] * w[2] + at[2];
+    packed[at[1] / width * width * depth + (k / group * width + at[1] % width) * group +
+           k % group] = static_cast<int8_t>(weights.get_int(i));
+  }
+}
+
+bool joins_taps(const Variant& variant, const Step& step) {
+  return could_join_taps(variant, step) &&
+         same_packing(step.inputs[kWeights], joined_weights(variant, step));
+}
+
+int64_t padded_inputs(const Variant& variant, const Step& step) {
+  const int64_t inputs = step.inputs[kWeights].shape()[2];
+  return joins_taps(variant, step) ? inputs : round_up(inputs, variant.isa.dot_form.group);
+}
+
+/// Of a filter, with its padding.
+int64_t padded_depth(const Step& step) {
+  return element_count(step.inputs[kWeights].stored_shape().from(2));
+}
+
+Operand packed_weights(const Variant& variant, const Step& step) {
+  return packed_in_groups(step.inputs[kWeights], variant.tile_width(), variant.isa.dot_form.group);
 }
 
 template <typename T>
@@ -38,21 +70,51 @@ void stage_channel(T* to, int64_t pitch, const uint8_t* from, int64_t stride, in
 
 }  // namespace
 
-Candidate IntegerProduct::propose(const Variant& variant, const Step& step) {
-  return weighted_candidate(step, packed_weights(variant, step), kResidual);
+Operand packed_in_groups(Operand weights, int64_t width, int64_t group) {
+  Shape packed = weights.shape();
+  packed[1] = round_up(packed[1], width);
+  packed[2] = round_up(packed[2], group);
+  weights.layout = Layout::ordered({packed[0] * packed[1] / width, width, packed[2] / group, group,
+                                    element_count(packed.from(3))},
+                                   {0, 4, 2, 1, 3});
+  weights.packed_shape = packed;
+  return weights;
+}
+
+std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t depth) {
+  std::vector<Segment> segments;
+  for (size_t i = 0; i < taps.size(); ++i) {
+    if (i == 0 || taps[i] != taps[i - 1] + pitch) segments.push_back({taps[i], 0});
+    segments.back().depth += depth;
+  }
+  return segments;
+}
+
+std::vector<Candidate> IntegerProduct::propose(const Variant& variant, const Request& request) {
+  const Step& step = request.step;
+  std::vector candidates = {weighted_candidate(step, packed_weights(variant, step), kResidual)};
+  if (could_join_taps(variant, step)) {
+    candidates.push_back(weighted_candidate(step, joined_weights(variant, step), kResidual));
+    candidates.back().transform = [variant](const Tensor& weights, std::byte* packed) {
+      join_taps(weights, variant.tile_width(), variant.isa.dot_form.group,
+                reinterpret_cast<int8_t*>(packed));
+    };
+  }
+  return candidates;
 }
 
 std::optional<IntegerProduct::Results> IntegerProduct::read(const Variant& variant,
                                                             const Step& step) {
-  return same_packing(step.inputs[kWeights], packed_weights(variant, step)) ? Results::of(step)
-                                                                            : std::nullopt;
+  const bool packed = same_packing(step.inputs[kWeights], packed_weights(variant, step));
+  return packed || joins_taps(variant, step) ? Results::of(step) : std::nullopt;
 }
 
 double IntegerProduct::cycles(const Variant& variant, const Step& step) {
-  const Shape& w = step.inputs[kWeights].shape();
-  const int64_t depth =
-      padded_inputs(variant, step) / variant.isa.dot_form.group * element_count(w.from(3));
-  return weighted_cycles(variant, step, depth, Rescaler::cycles(variant.isa, step));
+  const int64_t depth = padded_depth(step) / variant.isa.dot_form.group;
+  const double slowdown = variant.isa.dot_form.input_bytes == 2 ? kWidenedSlowdown : 1;
+  return with_memory_cycles(
+      variant.isa, step,
+      slowdown * multiply_cycles(variant, step, depth) + Rescaler::cycles(variant.isa, step));
 }
 
 int64_t IntegerProduct::pixel_pitch(const Variant& variant, const Step& step) {
@@ -74,14 +136,15 @@ IntegerProduct::IntegerProduct(const Variant& variant, const Step& step, const R
       width_(variant.tile_width()),
       height_(variant.tile_height()),
       group_pitch_(padded_inputs(variant, step) * form_.input_bytes),
-      panel_bytes_(padded_inputs(variant, step) * std::ssize(taps) * width_),
+      panel_bytes_(padded_depth(step) * width_),
       padding_(static_cast<uint8_t>(step.attributes.integer("padding", 0))),
       rescaler_(isa_, step, results) {
-  const int64_t depth = padded_inputs(variant, step) / form_.group;
-  for (size_t i = 0; i < taps.size(); ++i) {
-    if (i == 0 || taps[i] != taps[i - 1] + group_pitch_) segments_.push_back({taps[i], 0});
-    segments_.back().depth += depth;
-  }
+  // Joined taps read a little of the next pixel too, and multiply that by zero.
+  const int64_t joined = joins_taps(variant, step) ? step.inputs[kWeights].shape()[4] : 1;
+  Ints runs;
+  for (size_t i = 0; i < taps.size(); i += joined) runs.push_back(taps[i]);
+  const int64_t run = padded_depth(step) / std::ssize(runs);
+  segments_ = merged_segments(runs, run * form_.input_bytes, run / form_.group);
 }
 
 void IntegerProduct::stage(uint8_t* to, const uint8_t* from, int64_t pixels,

@@ -5,6 +5,15 @@
 
 namespace edgewise::cpu {
 
+/// Widened inputs take a multiply and an add, which get in each other's way.
+inline constexpr double kWidenedSlowdown = 1.2;
+
+/// As [group][panel][tap][inputs, `group` at a time][column][input of those].
+Operand packed_in_groups(Operand weights, int64_t width, int64_t group);
+
+/// Segments for `taps` that are `pitch` bytes long and `depth` deep each. Neighbours make one.
+std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t depth);
+
 /// FloatProduct's counterpart for QLinear and QConv. Staged inputs are in the instruction set's
 /// DotForm, with each group's channels padded to whole groups of that form.
 class IntegerProduct : public ProductShape {
@@ -15,7 +24,7 @@ class IntegerProduct : public ProductShape {
   static bool computes(const Step& step, bool is_linear) {
     return is_integer_weighted(step, is_linear ? "QLinear" : "QConv");
   }
-  static Candidate propose(const Variant& variant, const Step& step);
+  static std::vector<Candidate> propose(const Variant& variant, const Request& request);
   static std::optional<Results> read(const Variant& variant, const Step& step);
   static double cycles(const Variant& variant, const Step& step);
   static int64_t pixel_pitch(const Variant& variant, const Step& step);

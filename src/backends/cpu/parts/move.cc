@@ -10,9 +10,14 @@ bool is_straight(const Loop& columns) {
   return columns.strides[0] == 1 && columns.strides[1] == 1 && columns.extent > 2;
 }
 
+bool is_three_planes(const Loop& rows, const Loop& columns) {
+  return columns.extent == 3 && rows.strides[0] == 3;
+}
+
 bool is_transpose(const Isa& isa, const Loop& rows, const Loop& columns) {
   return columns.strides[0] == 1 && rows.strides[1] == 1 &&
-         std::min(rows.extent, columns.extent) > std::max(isa.lanes / 4, 2);
+         (is_three_planes(rows, columns) ||
+          std::min(rows.extent, columns.extent) > std::max(isa.lanes / 4, 2));
 }
 
 }  // namespace
@@ -35,6 +40,7 @@ double move_cycles(const Isa& isa, const Loop& rows, const Loop& columns) {
   constexpr double kCall = 30;
   if (is_straight(columns)) return kCall + row_cycles(isa, rows.extent, columns.extent, 2);
   if (is_transpose(isa, rows, columns)) {
+    if (is_three_planes(rows, columns)) return kCall + row_cycles(isa, 1, 3 * rows.extent, 5);
     return kCall + row_cycles(isa, round_up(rows.extent, isa.lanes), columns.extent, 8);
   }
   return kCall + static_cast<double>(rows.extent * columns.extent);

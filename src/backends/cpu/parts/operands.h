@@ -15,6 +15,14 @@ inline constexpr int64_t kMaxRows = 256;
 template <typename T>
 using RowTable = std::array<T*, kMaxRows>;
 
+/// Appends `count` addresses, `stride` apart, to a table, and returns its new end.
+template <typename T, typename Element>
+T** list_rows(T** table, Element* first, int64_t stride, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) table[i] = reinterpret_cast<T*>(first + i * stride);
+  return table + count;
+}
+
 /// Rows of adjacent elements, wherever each starts.
 struct Rows {
   /// Along the last axis.
@@ -30,9 +38,7 @@ struct Rows {
     const Mode inner = starts.modes().empty() ? Mode{} : starts.modes().back();
     for (int64_t row = range.first; row < range.end();) {
       const int64_t run = std::min(range.end() - row, inner.extent - row % inner.extent);
-      std::byte* first = base + starts.at(row) * size;
-      for (int64_t i = 0; i < run; ++i)
-        *table++ = reinterpret_cast<T*>(first + i * inner.stride * size);
+      table = list_rows(table, base + starts.at(row) * size, inner.stride * size, run);
       row += run;
     }
   }

@@ -10,17 +10,6 @@ namespace {
 constexpr int64_t kMaxTaps = 1 << 16;
 /// So do images with more taps than this along one axis, since each axis has tables too.
 constexpr int64_t kMaxAxisTaps = 1 << 27;
-constexpr int kTapByTap = kSlideShapeCount - 1;
-
-int shape_index(const Slide& x, Fold fold) {
-  for (int i = 0; i < kTapByTap; ++i) {
-    const SlideShape shape = kSlideShapes[i];
-    if (x.size == shape.taps && x.stride == shape.stride && x.dilation == 1 &&
-        has_slide(shape, fold))
-      return i;
-  }
-  return kTapByTap;
-}
 
 int64_t width_of(const Step& step) { return element_count(step.output().shape().from(3)); }
 
@@ -36,6 +25,16 @@ bool Sliding::suits(const Step& step) {
 
 Slides Sliding::slides_of(const Step& step) {
   return step.op.ends_with("Conv") ? Slides(step) : Slides(Pool(step.attributes).window);
+}
+
+int Sliding::shape_of(const Slide& x, Fold fold) {
+  for (int i = 0; i < kTapByTap; ++i) {
+    const SlideShape shape = kSlideShapes[i];
+    if (x.size == shape.taps && x.stride == shape.stride && x.dilation == 1 &&
+        has_slide(shape, fold))
+      return i;
+  }
+  return kTapByTap;
 }
 
 bool Sliding::is_depthwise(const Step& conv) {
@@ -56,16 +55,16 @@ Operand Sliding::packed_weights(const Isa& isa, const Step& conv) {
 double Sliding::cycles(const Isa& isa, const Step& step, Fold fold, double operations) {
   const Slides slides = slides_of(step);
   const Shape& y = step.output().shape();
-  const double per_tap = shape_index(slides.x, fold) == kTapByTap ? 2 : 1.5;
+  const double per_tap = shape_of(slides.x, fold) == kTapByTap ? 2 : 1.5;
   const int64_t pixels = y[0] * y[2] * round_up(width_of(step), kSlidePixels);
   operations += static_cast<double>(slides.y.size * slides.x.size) * per_tap + 4;
   return overlapped(row_cycles(isa, pixels, y[1], operations), traffic_cycles(isa, step));
 }
 
-Sliding::Sliding(const Step& step, const Image& input, Fold fold)
+Sliding::Sliding(const Step& step, const Image& input, int shape_index)
     : input_(input),
       slides_(slides_of(step)),
-      shape_(shape_index(slides_.x, fold)),
+      shape_(shape_index),
       runs_per_row_(slides_.x.size / kSlideShapes[shape_].taps) {
   const SlideShape shape = kSlideShapes[shape_];
   const int64_t width = width_of(step), groups = ceil_div(width, kSlidePixels);

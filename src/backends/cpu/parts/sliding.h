@@ -10,13 +10,15 @@ class Sliding {
   /// Whether `step` is on images, and small enough for tables of its taps.
   static bool suits(const Step& step);
   static Slides slides_of(const Step& step);
+  /// The index in kSlideShapes that suits `x` best.
+  static int shape_of(const Slide& x, Fold fold);
   static bool is_depthwise(const Step& conv);
   /// As [vector of channels][tap][lane].
   static Operand packed_weights(const Isa& isa, const Step& conv);
   /// `operations` are those on each result, beside the taps.
   static double cycles(const Isa& isa, const Step& step, Fold fold, double operations);
 
-  Sliding(const Step& step, const Image& input, Fold fold);
+  Sliding(const Step& step, const Image& input, int shape_index);
   Sliding(const Sliding&) = delete;
   Sliding& operator=(const Sliding&) = delete;
 

@@ -58,6 +58,16 @@ void for_each_block(const Range& range, int64_t most, int64_t grain, const Body&
   }
 }
 
+/// Calls `body(item, lines)` for the part of `range` in each item, where each has `height` lines.
+template <typename Body>
+void for_each_image(const Range& range, int64_t height, const Body& body) {
+  for (int64_t item = range.first / height, line = range.first; line < range.end(); ++item) {
+    const int64_t y = line - item * height, count = std::min(range.end() - line, height - y);
+    body(item, Range{y, count});
+    line += count;
+  }
+}
+
 /// Tasks that each take some rows and some columns. Each thread starts on consecutive tasks, so
 /// the order decides whether threads differ in their rows or in their columns.
 struct Grid {

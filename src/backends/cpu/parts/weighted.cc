@@ -18,13 +18,15 @@ Candidate weighted_candidate(const Step& step, const Operand& weights, size_t re
   return candidate;
 }
 
-double weighted_cycles(const Variant& variant, const Step& step, int64_t depth, double finishing) {
-  const Operand& weights = step.inputs[kWeights];
-  const Shape& w = weights.shape();
+double multiply_cycles(const Variant& variant, const Step& step, int64_t depth) {
+  const Shape& w = step.inputs[kWeights].shape();
   const int64_t rows = step.output().type.count() / (w[0] * w[1]);
-  const double multiply = static_cast<double>(w[0]) * product_cycles(variant, rows, depth, w[1]);
-  return overlapped(multiply + finishing, weight_cycles(variant.isa, step, weights.stored_bytes()) +
-                                              traffic_cycles(variant.isa, step));
+  return static_cast<double>(w[0]) * product_cycles(variant, rows, depth, w[1]);
+}
+
+double with_memory_cycles(const Isa& isa, const Step& step, double work) {
+  return overlapped(work, weight_cycles(isa, step, step.inputs[kWeights].stored_bytes()) +
+                              traffic_cycles(isa, step));
 }
 
 ProductShape::ProductShape(const Variant& variant, const Step& step)

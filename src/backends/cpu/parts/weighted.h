@@ -14,8 +14,10 @@ bool is_weighted(const Step& step, std::string_view op);
 Candidate weighted_candidate(const Step& step, const Operand& weights,
                              size_t residual = weighted::kResidual);
 
-/// For a product whose microkernel takes `depth` steps, and that spends `finishing` on its results.
-double weighted_cycles(const Variant& variant, const Step& step, int64_t depth, double finishing);
+/// For a product whose microkernel takes `depth` steps.
+double multiply_cycles(const Variant& variant, const Step& step, int64_t depth);
+/// `work`, and meanwhile the step's weights and other operands from memory.
+double with_memory_cycles(const Isa& isa, const Step& step, double work);
 
 /// A window as its slides along the height and the width of an Image.
 struct Slides {

@@ -21,6 +21,10 @@ struct Simd {
   static Float max(Float a, Float b) { return _mm256_max_ps(a, b); }
   static Float min(Float a, Float b) { return _mm256_min_ps(a, b); }
   static Float sqrt(Float x) { return _mm256_sqrt_ps(x); }
+  /// A bit for each lane that is not zero.
+  static unsigned nonzero_lanes(Float x) {
+    return _mm256_movemask_ps(_mm256_cmp_ps(x, Float{}, _CMP_NEQ_UQ));
+  }
 
   // Piece by piece: masked stores are slow on AMD, and emulators fault on masked-out lanes.
   static Float load(const float* p, int count) {

@@ -56,28 +56,53 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     __builtin_memcpy(p, &both, kLanes * sizeof(T));
   }
 
+  /// Rounds four vectors, adds the zero point, and stores two each at `p` and `q`. They may be NaN
+  /// or too low, and then give `lowest`, but may not be too high.
+  static void round_to_bytes(uint8_t* p, uint8_t* q, const Float (&x)[4], int32_t zero_point,
+                             uint8_t lowest) {
+    const auto words = [&](Float a, Float b) {
+      return _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)),
+                               _mm256_set1_epi16(static_cast<int16_t>(zero_point)));
+    };
+    const __m256i bytes = _mm256_max_epu8(_mm256_packus_epi16(words(x[0], x[1]), words(x[2], x[3])),
+                                          _mm256_set1_epi8(static_cast<char>(lowest)));
+    const __m128i low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm_unpacklo_epi32(low, high));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(q), _mm_unpackhi_epi32(low, high));
+  }
+
   /// vpshufb looks in 16 entries, and gives zero for an index whose top bit is set. So each half of
   /// the table is the XOR of eight lookups in the differences between its rows.
-  static void lookup(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table) {
-    const int64_t whole = count / 32 * 32;
-    __m256i differences[16];
-    for (int i = 0; i < 16 && whole > 0; ++i) {
-      const __m128i before = i % 8 == 0 ? __m128i{} : load_16_bytes(table + 16 * (i - 1));
-      differences[i] = _mm256_broadcastsi128_si256(load_16_bytes(table + 16 * i) ^ before);
-    }
-    for (int64_t i = 0; i < whole; i += 32) {
-      const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(x + i));
-      __m256i index = bytes & _mm256_set1_epi8(0x7f), lower{}, upper{};
-      EDGEWISE_UNROLL for (int row = 0; row < 8; ++row) {
-        lower ^= _mm256_shuffle_epi8(differences[row], index);
-        upper ^= _mm256_shuffle_epi8(differences[8 + row], index);
-        index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
+  class Table : PlainIntegers::Table {
+   public:
+    explicit Table(const uint8_t* entries) : PlainIntegers::Table(entries) {
+      for (int i = 0; i < 16; ++i) {
+        const __m128i before = i % 8 == 0 ? __m128i{} : load_16_bytes(entries + 16 * (i - 1));
+        differences_[i] = _mm256_broadcastsi128_si256(load_16_bytes(entries + 16 * i) ^ before);
       }
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(y + i),
-                          _mm256_blendv_epi8(lower, upper, bytes));
     }
-    PlainIntegers::lookup(y + whole, x + whole, count - whole, table);
-  }
+
+    void look_up(uint8_t* y, const uint8_t* x, int64_t count) const {
+      int64_t i = 0;
+      for (; i + 32 <= count; i += 32) {
+        const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(x + i));
+        __m256i index = bytes & _mm256_set1_epi8(0x7f), lower{}, upper{};
+        EDGEWISE_UNROLL for (int row = 0; row < 8; ++row) {
+          lower ^= _mm256_shuffle_epi8(differences_[row], index);
+          upper ^= _mm256_shuffle_epi8(differences_[8 + row], index);
+          index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
+          asm(""
+              : "+x"(index), "+x"(lower), "+x"(upper));  // Or GCC makes a constant of each index.
+        }
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(y + i),
+                            _mm256_blendv_epi8(lower, upper, bytes));
+      }
+      PlainIntegers::Table::look_up(y + i, x + i, count - i);
+    }
+
+   private:
+    __m256i differences_[16];
+  };
 
  private:
   static __m256i raw(Int x) { return reinterpret_cast<__m256i>(x); }

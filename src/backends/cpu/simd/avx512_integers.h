@@ -57,26 +57,35 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   }
 
   /// The table is four registers of pairs. A byte's upper bits find the pair, its lowest the half.
-  static void lookup(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table) {
-    __m512i pairs[4];
-    for (int i = 0; i < 4; ++i) pairs[i] = _mm512_loadu_si512(table + 64 * i);
-    const auto find = [&](__m512i index, __mmask32 upper) {
-      return _mm512_mask_mov_epi16(_mm512_permutex2var_epi16(pairs[0], index, pairs[1]), upper,
-                                   _mm512_permutex2var_epi16(pairs[2], index, pairs[3]));
-    };
-    for (int64_t i = 0; i < count; i += 64) {
-      const __mmask64 lanes = count - i >= 64 ? ~__mmask64{0} : (__mmask64{1} << (count - i)) - 1;
-      const __m512i bytes = _mm512_maskz_loadu_epi8(lanes, x + i);
-      const auto has = [&](int16_t bit) {
-        return _mm512_test_epi16_mask(bytes, _mm512_set1_epi16(bit));
-      };
-      __m512i even = find(_mm512_srli_epi16(bytes, 1), has(0x80));
-      __m512i odd = find(_mm512_srli_epi16(bytes, 9), has(INT16_MIN));
-      even = _mm512_mask_srli_epi16(even, has(1), even, 8);
-      odd = _mm512_mask_slli_epi16(odd, ~has(0x100), odd, 8);
-      _mm512_mask_storeu_epi8(y + i, lanes, _mm512_mask_mov_epi8(even, 0xaaaaaaaaaaaaaaaa, odd));
+  class Table {
+   public:
+    explicit Table(const uint8_t* entries) {
+      for (int i = 0; i < 4; ++i) pairs_[i] = _mm512_loadu_si512(entries + 64 * i);
     }
-  }
+
+    void look_up(uint8_t* y, const uint8_t* x, int64_t count) const {
+      for (int64_t i = 0; i < count; i += 64) {
+        const __mmask64 lanes = count - i >= 64 ? ~__mmask64{0} : (__mmask64{1} << (count - i)) - 1;
+        const __m512i bytes = _mm512_maskz_loadu_epi8(lanes, x + i);
+        const auto has = [&](int16_t bit) {
+          return _mm512_test_epi16_mask(bytes, _mm512_set1_epi16(bit));
+        };
+        __m512i even = find(_mm512_srli_epi16(bytes, 1), has(0x80));
+        __m512i odd = find(_mm512_srli_epi16(bytes, 9), has(INT16_MIN));
+        even = _mm512_mask_srli_epi16(even, has(1), even, 8);
+        odd = _mm512_mask_slli_epi16(odd, ~has(0x100), odd, 8);
+        _mm512_mask_storeu_epi8(y + i, lanes, _mm512_mask_mov_epi8(even, 0xaaaaaaaaaaaaaaaa, odd));
+      }
+    }
+
+   private:
+    __m512i find(__m512i index, __mmask32 upper) const {
+      return _mm512_mask_mov_epi16(_mm512_permutex2var_epi16(pairs_[0], index, pairs_[1]), upper,
+                                   _mm512_permutex2var_epi16(pairs_[2], index, pairs_[3]));
+    }
+
+    __m512i pairs_[4];
+  };
 #endif
 
  private:

@@ -46,20 +46,28 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     __builtin_memcpy(p, &bytes, kLanes);
   }
 
-  static void lookup(uint8_t* y, const uint8_t* x, int64_t count, const uint8_t* table) {
-    uint8x16x4_t quarters[4];
-    EDGEWISE_UNROLL for (int i = 0; i < 4; ++i) quarters[i] = vld1q_u8_x4(table + 64 * i);
-    int64_t i = 0;
-    for (; i + 16 <= count; i += 16) {
-      const uint8x16_t bytes = vld1q_u8(x + i);
-      uint8x16_t found = vqtbl4q_u8(quarters[0], bytes);
-      EDGEWISE_UNROLL for (int q = 1; q < 4; ++q) {
-        found = vqtbx4q_u8(found, quarters[q], vsubq_u8(bytes, vdupq_n_u8(64 * q)));
-      }
-      vst1q_u8(y + i, found);
+  class Table : PlainIntegers::Table {
+   public:
+    explicit Table(const uint8_t* entries) : PlainIntegers::Table(entries) {
+      EDGEWISE_UNROLL for (int i = 0; i < 4; ++i) quarters_[i] = vld1q_u8_x4(entries + 64 * i);
     }
-    PlainIntegers::lookup(y + i, x + i, count - i, table);
-  }
+
+    void look_up(uint8_t* y, const uint8_t* x, int64_t count) const {
+      int64_t i = 0;
+      for (; i + 16 <= count; i += 16) {
+        const uint8x16_t bytes = vld1q_u8(x + i);
+        uint8x16_t found = vqtbl4q_u8(quarters_[0], bytes);
+        EDGEWISE_UNROLL for (int q = 1; q < 4; ++q) {
+          found = vqtbx4q_u8(found, quarters_[q], vsubq_u8(bytes, vdupq_n_u8(64 * q)));
+        }
+        vst1q_u8(y + i, found);
+      }
+      PlainIntegers::Table::look_up(y + i, x + i, count - i);
+    }
+
+   private:
+    uint8x16x4_t quarters_[4];
+  };
 };
 
 }  // namespace

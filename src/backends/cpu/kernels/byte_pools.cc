@@ -1,116 +1,13 @@
-// Depthwise convolution, pooling and means on bytes.
+// Pooling and means on bytes.
 #include <numeric>
 
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/reduction.h"
-#include "backends/cpu/parts/rescaler.h"
 #include "backends/cpu/parts/sliding.h"
+#include "ops/quantized.h"
 
 namespace edgewise::cpu {
 namespace {
-
-using namespace qweighted;
-
-class DepthwiseJob final : public Job {
- public:
-  struct Problem {
-    Image input;
-    Rescaler::Results results;
-  };
-
-  static bool computes(const Step& step) {
-    return is_integer_weighted(step, "QConv") && Sliding::is_depthwise(step) &&
-           Sliding::suits(step);
-  }
-
-  static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
-    return {weighted_candidate(request.step, Sliding::packed_weights(variant.isa, request.step),
-                               kResidual)};
-  }
-
-  static std::optional<Problem> read(const Variant& variant, const Step& step) {
-    const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
-    const std::optional<Rescaler::Results> results = Rescaler::Results::of(step);
-    if (!input || !results ||
-        !same_packing(step.inputs[kWeights], Sliding::packed_weights(variant.isa, step))) {
-      return std::nullopt;
-    }
-    return Problem{*input, *results};
-  }
-
-  static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
-    return Sliding::cycles(variant.isa, step, Fold::kWeighted, 0) +
-           Rescaler::cycles(variant.isa, step);
-  }
-
-  DepthwiseJob(const Variant& variant, const Step& step, const Problem& problem,
-               const Workload& workload)
-      : isa_(variant.isa),
-        sliding_(step, problem.input, Fold::kWeighted),
-        rescaler_(isa_, step, problem.results),
-        padding_(static_cast<uint8_t>(step.attributes.integer("padding", 0))),
-        height_(step.output().shape()[2]),
-        width_(element_count(step.output().shape().from(3))),
-        block_channels_(
-            std::max<int64_t>(kBlockSums / round_up(width_, kSlidePixels) / isa_.lanes, 1) *
-            isa_.lanes),
-        grid_(Grid::by_rows(problem.input.batch * height_, problem.input.channels, workload.tasks(),
-                            isa_.lanes)) {}
-
-  int64_t tasks() const override { return grid_.tasks(); }
-  int64_t scratch_bytes() const override {
-    return round_up(width_, kSlidePixels) * block_channels_ * int64_t{sizeof(int32_t)};
-  }
-
-  void run(const Call& call, int64_t task) const override {
-    const Range lines = grid_.rows_of(task);
-    for (int64_t line = lines.first; line < lines.end(); ++line) {
-      for_each_block(grid_.columns_of(task), block_channels_, isa_.lanes,
-                     [&](const Range& channels) { run_line(call, line, channels); });
-    }
-  }
-
- private:
-  /// This many sums stay in the first-level cache.
-  static constexpr int64_t kBlockSums = 4096;
-
-  void run_line(const Call& call, int64_t line, const Range& channels) const {
-    const Sliding::Row row = sliding_.row(line / height_, line % height_);
-    auto* sums = reinterpret_cast<int32_t*>(call.scratch);
-    const int64_t stride = round_up(channels.count, isa_.lanes);
-    isa_.integers->slide[sliding_.shape()]({
-        .input = call.operand<uint8_t>(kInput),
-        .input_offset = row.input_offset + channels.first,
-        .column_stride = sliding_.column_stride(),
-        .runs = sliding_.runs().data(),
-        .run_count = std::ssize(sliding_.runs()),
-        .first_inside = row.runs_inside.first,
-        .end_inside = row.runs_inside.end(),
-        .padding = padding_,
-        .weights = call.operand<int8_t>(kWeights) + channels.first * sliding_.taps(),
-        .taps = sliding_.taps(),
-        .offsets = rescaler_.offsets(call) + channels.first,
-        .sums = sums,
-        .sums_stride = stride,
-        .pixels = width_,
-        .channels = channels.count,
-    });
-    for_each_block({0, width_}, kMaxRows, 1, [&](const Range& part) {
-      Rescaler::Pixels pixels;
-      rescaler_.find(call, {line * width_ + part.first, part.count}, pixels);
-      rescaler_.finish(call, pixels, {0, part.count}, channels, sums + part.first * stride, stride);
-    });
-  }
-
-  const Isa& isa_;
-  Sliding sliding_;
-  Rescaler rescaler_;
-  uint8_t padding_;
-  int64_t height_;
-  int64_t width_;
-  int64_t block_channels_;
-  Grid grid_;
-};
 
 class MaxPoolJob final : public Job {
  public:
@@ -254,8 +151,7 @@ class MeanJob final : public Job {
 
 }  // namespace
 
-void add_byte_windows(Kernels& kernels, const Isa& isa) {
-  kernels.push_back(make_kernel<DepthwiseJob>("int8_depthwise", {isa}));
+void add_byte_pools(Kernels& kernels, const Isa& isa) {
   kernels.push_back(make_kernel<MaxPoolJob>("int8_max_pool", {isa}));
   kernels.push_back(make_kernel<MeanJob>("int8_mean", {isa}));
 }

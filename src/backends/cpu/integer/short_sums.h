@@ -1,0 +1,69 @@
+// Exact products of bytes on AVX2 without VNNI, at the speed of the ones that saturate and more.
+//
+// vpmaddubsw multiplies unsigned by signed bytes and sums pairs in 16 bits. Here two of its results
+// are added in 16 bits too, so each lane sums four products. Whatever the weights are, that cannot
+// overflow while the four inputs are small, as nearly all are:
+//
+//   - Inputs with a low zero point are the unsigned operand. Their sum may be 256.
+//   - Others are taken from their zero point, as the signed operand, and weights are made unsigned
+//     by adding 128. The positive inputs may sum to 127, and so may the negative ones.
+//
+// Packing checks every octet of inputs. Of one that is too large it keeps the three low bits of
+// each input, and lists the rest as an Excess, which is small again and is multiplied on its own.
+#pragma once
+
+#include "backends/cpu/micro/microkernels.h"
+
+namespace edgewise::cpu {
+
+inline constexpr int kOctet = 8;
+inline constexpr int kShortRows = 4;
+inline constexpr int kShortColumns = 16;
+
+struct Excess {
+  uint8_t eighths[kOctet];
+  uint32_t row;
+  uint32_t octet;
+};
+
+/// Some rows of A.
+struct ShortInputs {
+  int64_t rows;
+  int64_t octets;      ///< In each row.
+  int32_t centre;      ///< The zero point, or 0 for unsigned inputs.
+  uint8_t* packed;     ///< [tile][octet][row of the tile][input]
+  int32_t* row_terms;  ///< What makes up for unsigned weights. Whole tiles are written.
+  Excess* excess;      ///< There is room for every octet of whole tiles.
+  int64_t excess_count;
+};
+
+struct ShortPackArgs {
+  const uint8_t* const* a;
+  const Segment* segments;  ///< Offsets are in bytes, and depths in octets.
+  int64_t segment_count;
+  uint8_t* flags;  ///< Scratch: a byte for each octet of each tile, and 8 more.
+};
+
+/// sums = offsets + A * B, for one panel.
+struct ShortDotArgs {
+  const int8_t* b;  ///< [quad along the depth][column][element of the quad]
+  const int32_t* offsets;
+  int64_t columns;
+  int32_t* sums;  ///< kShortColumns for each row.
+  const void* prefetch;
+  int64_t prefetch_step;
+};
+
+struct ShortSumMicrokernels {
+  /// Fills in the arrays of `inputs`, and their count.
+  void (*pack)(const ShortPackArgs& args, ShortInputs& inputs);
+  /// For inputs with a centre: writes a panel and its kShortColumns offsets as `dot` then wants
+  /// them, and points `args` there.
+  void (*unsign_weights)(const ShortInputs& inputs, ShortDotArgs& args, int8_t* b,
+                         int32_t* offsets);
+  void (*dot)(const ShortInputs& inputs, const ShortDotArgs& args);
+};
+
+extern const ShortSumMicrokernels kAvx2ShortSums;
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,225 @@
+// Depthwise convolution on bytes. Common windows are computed in floats, which hold their sums
+// exactly, and which most processors multiply and add faster than integers.
+#include "backends/cpu/parts/cost.h"
+#include "backends/cpu/parts/rescaler.h"
+#include "backends/cpu/parts/ring.h"
+
+namespace edgewise::cpu {
+namespace {
+
+using namespace qweighted;
+
+/// What both jobs take.
+struct ByteDepthwise {
+  struct Problem {
+    Image input;
+    Rescaler::Results results;
+  };
+
+  static bool is_one(const Step& step) {
+    return is_integer_weighted(step, "QConv") && Sliding::is_depthwise(step) &&
+           Sliding::suits(step);
+  }
+
+  static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
+    return {weighted_candidate(request.step, Sliding::packed_weights(variant.isa, request.step),
+                               kResidual)};
+  }
+
+  static std::optional<Problem> read(const Variant& variant, const Step& step) {
+    const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
+    const std::optional<Rescaler::Results> results = Rescaler::Results::of(step);
+    if (!input || !results ||
+        !same_packing(step.inputs[kWeights], Sliding::packed_weights(variant.isa, step))) {
+      return std::nullopt;
+    }
+    return Problem{*input, *results};
+  }
+
+  static uint8_t padding_of(const Step& step) { return step.attributes.integer("padding", 0); }
+
+  static void finish(const Rescaler& rescaler, const Call& call, const Range& pixels,
+                     const Range& channels, int32_t* sums, int64_t stride) {
+    for_each_block(pixels, kMaxRows, 1, [&](const Range& part) {
+      Rescaler::Pixels places;
+      rescaler.find(call, part, places);
+      rescaler.finish(call, places, {0, part.count}, channels,
+                      sums + (part.first - pixels.first) * stride, stride);
+    });
+  }
+};
+
+class RingDepthwiseJob final : public Job, public ByteDepthwise {
+ public:
+  static bool computes(const Step& step) {
+    return is_one(step) && Ring::suits(step, Fold::kWeighted);
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
+    const Isa& isa = variant.isa;
+    return overlapped(row_cycles(isa, 1, step.inputs[kInput].type.count(), 3) +
+                          Ring::cycles(isa, step, Fold::kWeighted, 0) + Rescaler::cycles(isa, step),
+                      traffic_cycles(isa, step));
+  }
+
+  RingDepthwiseJob(const Variant& variant, const Step& step, const Problem& problem,
+                   const Workload& workload)
+      : isa_(variant.isa),
+        input_(problem.input),
+        rescaler_(isa_, step, problem.results),
+        padding_(padding_of(step)),
+        height_(step.output().shape()[2]),
+        width_(step.output().shape()[3]),
+        taps_(element_count(step.inputs[kWeights].shape().from(3))),
+        grid_(Grid::by_rows(input_.batch * height_, input_.channels, workload.tasks(2), grain())),
+        ring_(isa_, step, Fold::kWeighted, block_channels(step), ceil_div(kPixelsAtOnce, width_)) {}
+
+  int64_t tasks() const override { return grid_.tasks(); }
+  int64_t scratch_bytes() const override {
+    return (ring_.floats() + (taps_ + ring_.lines() * width_) * ring_.pitch()) *
+           int64_t{sizeof(float)};
+  }
+
+  void run(const Call& call, int64_t task) const override {
+    auto* ring = reinterpret_cast<float*>(call.scratch);
+    float* weights = ring + ring_.floats();
+    float* sums = weights + taps_ * ring_.pitch();
+    ring_.clear(ring, padding_);
+    for_each_block(grid_.columns_of(task), ring_.pitch(), grain(), [&](const Range& channels) {
+      isa_.integers->weights_to_floats(
+          {.from = call.operand<int8_t>(kWeights) + channels.first * taps_,
+           .to = weights,
+           .rows = 1,
+           .columns = round_up(channels.count, isa_.lanes) * taps_});
+      for_each_image(grid_.rows_of(task), height_, [&](int64_t item, const Range& lines) {
+        const auto convert = [&](const Range& rows) {
+          for (int64_t y = rows.first; y < rows.end(); ++y) {
+            isa_.integers->inputs_to_floats(
+                {call.operand<uint8_t>(kInput) + input_.at(item, y, 0) + channels.first,
+                 input_.pixel_stride, ring_.row(ring, y), ring_.pitch(), input_.width,
+                 channels.count});
+          }
+        };
+        ring_.slide(ring, lines, convert, [&](const Range& part, RingArgs args) {
+          args.weights = weights;
+          args.bias = reinterpret_cast<const float*>(rescaler_.offsets(call) + channels.first);
+          args.gives_integers = true;
+          args.output = sums;
+          args.pixel_stride = ring_.pitch();
+          args.line_stride = width_ * ring_.pitch();
+          args.channels = channels.count;
+          ring_.windows(args);
+          finish(rescaler_, call, {(item * height_ + part.first) * width_, part.count * width_},
+                 channels, reinterpret_cast<int32_t*>(sums), ring_.pitch());
+        });
+      });
+    });
+  }
+
+ private:
+  static constexpr int64_t kPixelsAtOnce = 32;
+  static constexpr int64_t kMostChannels = 64;
+
+  int64_t grain() const { return 2 * isa_.lanes; }
+
+  int64_t block_channels(const Step& step) const {
+    const int64_t most = std::clamp(Ring::channels_that_fit(step), grain(), kMostChannels);
+    return round_up(Split::at_most(grid_.columns.largest(), most, grain()).largest(), grain());
+  }
+
+  const Isa& isa_;
+  Image input_;
+  Rescaler rescaler_;
+  uint8_t padding_;
+  int64_t height_;
+  int64_t width_;
+  int64_t taps_;
+  Grid grid_;
+  Ring ring_;
+};
+
+/// For any other window, in integers.
+class TapwiseDepthwiseJob final : public Job, public ByteDepthwise {
+ public:
+  static bool computes(const Step& step) {
+    return is_one(step) && !Ring::suits(step, Fold::kWeighted);
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
+    return Sliding::cycles(variant.isa, step, Fold::kWeighted, 0) +
+           Rescaler::cycles(variant.isa, step);
+  }
+
+  TapwiseDepthwiseJob(const Variant& variant, const Step& step, const Problem& problem,
+                      const Workload& workload)
+      : isa_(variant.isa),
+        sliding_(step, problem.input, kTapByTap),
+        rescaler_(isa_, step, problem.results),
+        padding_(padding_of(step)),
+        height_(step.output().shape()[2]),
+        width_(element_count(step.output().shape().from(3))),
+        block_channels_(
+            std::max<int64_t>(kBlockSums / round_up(width_, kSlidePixels) / isa_.lanes, 1) *
+            isa_.lanes),
+        grid_(Grid::by_rows(problem.input.batch * height_, problem.input.channels, workload.tasks(),
+                            isa_.lanes)) {}
+
+  int64_t tasks() const override { return grid_.tasks(); }
+  int64_t scratch_bytes() const override {
+    return round_up(width_, kSlidePixels) * block_channels_ * int64_t{sizeof(int32_t)};
+  }
+
+  void run(const Call& call, int64_t task) const override {
+    const Range lines = grid_.rows_of(task);
+    for (int64_t line = lines.first; line < lines.end(); ++line) {
+      for_each_block(grid_.columns_of(task), block_channels_, isa_.lanes,
+                     [&](const Range& channels) { run_line(call, line, channels); });
+    }
+  }
+
+ private:
+  /// This many sums stay in the first-level cache.
+  static constexpr int64_t kBlockSums = 4096;
+
+  void run_line(const Call& call, int64_t line, const Range& channels) const {
+    const Sliding::Row row = sliding_.row(line / height_, line % height_);
+    auto* sums = reinterpret_cast<int32_t*>(call.scratch);
+    const int64_t stride = round_up(channels.count, isa_.lanes);
+    isa_.integers->slide({
+        .input = call.operand<uint8_t>(kInput),
+        .input_offset = row.input_offset + channels.first,
+        .column_stride = sliding_.column_stride(),
+        .runs = sliding_.runs().data(),
+        .run_count = std::ssize(sliding_.runs()),
+        .first_inside = row.runs_inside.first,
+        .end_inside = row.runs_inside.end(),
+        .padding = padding_,
+        .weights = call.operand<int8_t>(kWeights) + channels.first * sliding_.taps(),
+        .taps = sliding_.taps(),
+        .offsets = rescaler_.offsets(call) + channels.first,
+        .sums = sums,
+        .sums_stride = stride,
+        .pixels = width_,
+        .channels = channels.count,
+    });
+    finish(rescaler_, call, {line * width_, width_}, channels, sums, stride);
+  }
+
+  const Isa& isa_;
+  Sliding sliding_;
+  Rescaler rescaler_;
+  uint8_t padding_;
+  int64_t height_;
+  int64_t width_;
+  int64_t block_channels_;
+  Grid grid_;
+};
+
+}  // namespace
+
+void add_byte_depthwise(Kernels& kernels, const Isa& isa) {
+  kernels.push_back(make_kernel<RingDepthwiseJob>("int8_depthwise", {isa}));
+  kernels.push_back(make_kernel<TapwiseDepthwiseJob>("int8_depthwise_by_taps", {isa}));
+}
+
+}  // namespace edgewise::cpu

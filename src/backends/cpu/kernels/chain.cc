@@ -1,0 +1,230 @@
+// A product and then a depthwise convolution or a pool, such as the expansion of a mobile block or
+// the stem of a network. The product writes a few rows at a time into a Ring, so the tensor between
+// the two, which is often the largest, never exists.
+#include "ops/chain.h"
+
+#include <cmath>
+
+#include "backends/cpu/parts/band.h"
+#include "backends/cpu/parts/cost.h"
+#include "backends/cpu/parts/float_product.h"
+#include "backends/cpu/parts/ring.h"
+
+namespace edgewise::cpu {
+namespace {
+
+using namespace weighted;
+
+/// The two steps that a Chain stands for. What passes between them is channels-last.
+struct Halves {
+  explicit Halves(const Step& step) {
+    const std::vector<TensorType> types = step.input_types();
+    auto [first, second] = chain::links({step.attributes, types});
+    const auto passed = [](const TensorType& type) {
+      return Operand{
+          .type = type, .layout = Layout::channels_last(type.shape), .space = Space::kTile};
+    };
+    const auto middle = step.inputs.begin() + chain::kSecondWeights;
+    product = {.op = first.op,
+               .attributes = std::move(first.attributes),
+               .inputs = {step.inputs.begin(), middle},
+               .outputs = {passed(first.output)},
+               .tiles = step.tiles};
+    window = {.op = second.op,
+              .attributes = std::move(second.attributes),
+              .inputs = {passed(second.inputs[0])},
+              .outputs = step.outputs};
+    window.inputs.insert(window.inputs.end(), middle, step.inputs.end());
+  }
+
+  bool is_linear() const { return product.op == "Linear"; }
+  Fold fold() const { return window.op == "Conv" ? Fold::kWeighted : Fold::kMax; }
+
+  Step product;
+  Step window;
+};
+
+class ChainJob final : public Job {
+ public:
+  struct Problem {
+    Halves halves;
+    std::optional<Rows> rows;    ///< The input of a Linear,
+    std::optional<Image> image;  ///< or that of a Conv.
+    FloatProduct::Results between;
+    std::optional<Vector> bias;
+    Image output;
+  };
+
+  static bool computes(const Step& step) {
+    if (step.op != "Chain" || !is_plain_float(step)) return false;
+    const Halves h(step);
+    const bool is_depthwise = is_weighted(h.window, "Conv") && Sliding::is_depthwise(h.window);
+    return FloatProduct::computes(h.product, h.is_linear()) &&
+           h.product.inputs[kWeights].shape()[0] == 1 && (h.fold() == Fold::kMax || is_depthwise) &&
+           Ring::suits(h.window, h.fold());
+  }
+
+  static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
+    const Halves h(request.step);
+    Step step = with_channels_last(request.step);
+    step.inputs[kWeights] = packed_in_panels(variant, h.product.inputs[kWeights]);
+    if (h.fold() == Fold::kWeighted) {
+      step.inputs[chain::kSecondWeights] = Sliding::packed_weights(variant.isa, h.window);
+    }
+    return {{step}};
+  }
+
+  static std::optional<Problem> read(const Variant& variant, const Step& step) {
+    Halves h(step);
+    const auto rows = h.is_linear() ? Rows::of(step.inputs[kInput]) : std::nullopt;
+    const auto image = h.is_linear() ? std::nullopt : Image::of(step.inputs[kInput]);
+    const auto between = FloatProduct::read(variant, h.product);
+    const auto output = Image::channels_last(step.output());
+    if ((!rows && !image) || !between || !output) return std::nullopt;
+    std::optional<Vector> bias;
+    if (h.fold() == Fold::kWeighted) {
+      bias = Vector::of(step, chain::kSecondBias);
+      const Operand packed = Sliding::packed_weights(variant.isa, h.window);
+      if (!bias || !same_packing(h.window.inputs[kWeights], packed)) return std::nullopt;
+    }
+    return Problem{std::move(h), rows, image, *between, bias, *output};
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
+    const Halves& h = problem.halves;
+    const double activate = Epilogue::fused_in(h.window.attributes)->operations();
+    double work = FloatProduct::arithmetic_cycles(variant, h.product) +
+                  Ring::cycles(variant.isa, h.window, h.fold(), activate);
+    if (const std::optional<Image>& x = problem.image) {
+      work += static_cast<double>(x->batch * x->height) *
+              FloatProduct::stage_cycles(variant, *x, x->width);
+    }
+    return with_memory_cycles(variant.isa, step, work);
+  }
+
+  ChainJob(const Variant& variant, const Step& /*step*/, const Problem& problem,
+           const Workload& workload)
+      : variant_(variant),
+        p_(problem),
+        between_(p_.halves.window.inputs[0].shape()),
+        band_(p_.image ? std::optional(Band(p_.halves.product, *p_.image, p_.image->channels))
+                       : std::nullopt),
+        product_(variant, p_.halves.product, p_.between, band_ ? band_->taps() : Ints{0}),
+        epilogue_(*Epilogue::fused_in(p_.halves.window.attributes)),
+        grid_(share_out(workload)),
+        panels_at_once_(choose_panels_at_once()),
+        ring_(variant.isa, p_.halves.window, p_.halves.fold(),
+              panels_at_once_ * variant.tile_width(), choose_lines_at_once()) {}
+
+  int64_t tasks() const override { return grid_.tasks(); }
+  int64_t scratch_bytes() const override {
+    return (ring_.floats() + (band_ ? band_->elements(ring_.rows()) : 0)) * int64_t{sizeof(float)};
+  }
+
+  void run(const Call& call, int64_t task) const override {
+    auto* ring = reinterpret_cast<float*>(call.scratch);
+    ring_.clear(ring, p_.bias ? 0 : -INFINITY);
+    for_each_block(grid_.columns_of(task), panels_at_once_, 1, [&](const Range& panels) {
+      const int64_t first = product_.panel_at(panels.first).channels.first;
+      const Range channels{first, product_.panel_at(panels.end() - 1).channels.end() - first};
+      for_each_image(grid_.rows_of(task), p_.output.height, [&](int64_t item, const Range& lines) {
+        ring_.slide(
+            ring, lines, [&](const Range& rows) { multiply(call, ring, item, rows, panels); },
+            [&](const Range& part, const RingArgs& args) {
+              finish(call, item, part, channels, args);
+            });
+      });
+    });
+  }
+
+ private:
+  /// Tasks that differ in their rows both compute those that their windows share, and tasks that
+  /// differ in their panels both stage a Conv's input.
+  Grid share_out(const Workload& workload) const {
+    constexpr int64_t kFewestLines = 10;
+    const int64_t lines = p_.output.batch * p_.output.height, panels = product_.panels();
+    const int64_t threads = workload.tasks(1), tasks = workload.tasks();
+    if (band_ || p_.output.batch >= threads) {
+      return Grid::by_rows(
+          lines, panels,
+          std::clamp(lines / (2 * kFewestLines) / threads * threads, threads, tasks));
+    }
+    const Split rows(lines, lines >= kFewestLines * threads ? threads : ceil_div(threads, panels));
+    return {rows, Split(panels, ceil_div(tasks, rows.parts()))};
+  }
+
+  int64_t choose_panels_at_once() const {
+    const int64_t all = grid_.columns.largest();
+    return band_ ? all
+                 : std::clamp<int64_t>(
+                       Ring::channels_that_fit(p_.halves.window) / variant_.tile_width(), 1, all);
+  }
+
+  int64_t choose_lines_at_once() const {
+    constexpr int64_t kPixels = 96;  // These make up for starting the product.
+    return ceil_div(kPixels, between_[3] * Sliding::slides_of(p_.halves.window).y.stride);
+  }
+
+  void multiply(const Call& call, float* ring, int64_t item, const Range& rows,
+                const Range& panels) const {
+    const int64_t width = between_[3];
+    const auto* input = call.operand<const float>(kInput);
+    float* staged = ring + ring_.floats();
+    const Rows windows = band_ ? band_->stage(product_, input, item, rows, staged) : Rows{};
+    for_each_block({0, rows.count * width}, kMaxRows, variant_.tile_height(), [&](Range pixels) {
+      RowTable<const float> inputs;
+      RowTable<float> outputs;
+      if (band_) {
+        windows.point<const float>(staged, pixels, inputs.data());
+      } else {
+        const int64_t first = (item * between_[2] + rows.first) * width + pixels.first;
+        p_.rows->point(input, {first, pixels.count}, inputs.data());
+      }
+      float** next = outputs.data();
+      for_each_image(pixels, width, [&](int64_t y, const Range& columns) {
+        float* pixel = ring_.row(ring, rows.first + y) + columns.first * ring_.pitch();
+        next = list_rows(next, pixel, ring_.pitch(), columns.count);
+      });
+      product_.multiply(call, {pixels.count, inputs.data(), outputs.data()}, panels,
+                        panels.first * variant_.tile_width());
+    });
+  }
+
+  void finish(const Call& call, int64_t item, const Range& lines, const Range& channels,
+              RingArgs args) const {
+    const Image& y = p_.output;
+    if (p_.bias) {
+      const int64_t taps = element_count(p_.halves.window.inputs[kWeights].shape().from(3));
+      args.weights = call.operand(chain::kSecondWeights) + channels.first * taps;
+      args.bias = p_.bias->in(call) + channels.first;
+    }
+    args.output = call.output() + y.at(item, lines.first, 0) + channels.first;
+    args.line_stride = y.row_stride;
+    args.pixel_stride = y.pixel_stride;
+    args.channels = channels.count;
+    args.clamp = epilogue_.clamp();
+    ring_.windows(args);
+    for (int64_t i = 0; i < lines.count && epilogue_.has_pass(); ++i) {
+      epilogue_.finish_strided(*variant_.isa.micro, args.output + i * y.row_stride, y.width,
+                               y.pixel_stride, channels.count);
+    }
+  }
+
+  Variant variant_;
+  Problem p_;
+  Shape between_;
+  std::optional<Band> band_;
+  FloatProduct product_;
+  Epilogue epilogue_;
+  Grid grid_;
+  int64_t panels_at_once_;
+  Ring ring_;
+};
+
+}  // namespace
+
+void add_chain(Kernels& kernels, const Isa& isa) {
+  add_tiled_kernels<ChainJob>(kernels, "chain", {isa});
+}
+
+}  // namespace edgewise::cpu

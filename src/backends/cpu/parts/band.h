@@ -1,0 +1,71 @@
+#pragma once
+
+#include "backends/cpu/parts/weighted.h"
+
+namespace edgewise::cpu {
+
+/// The input rows that a convolution needs for some of its output rows, copied once into scratch,
+/// padded and channels-last. There every output pixel finds its taps at the same offsets, so a
+/// product reads them in place: no im2col buffer. Sizes are in the Elements of that product.
+class Band {
+ public:
+  Band(const Step& conv, const Image& input, int64_t pixel_pitch)
+      : input_(input),
+        slides_(conv),
+        width_(element_count(conv.output().shape().from(3))),
+        padded_width_((width_ - 1) * slides_.x.stride + slides_.x.reach()),
+        pixel_pitch_(pixel_pitch),
+        row_pitch_(element_count(Shape{padded_width_, pixel_pitch_})) {}
+
+  /// Of the output.
+  int64_t width() const { return width_; }
+  int64_t elements(int64_t lines) const {
+    return element_count(Shape{rows_for(lines), row_pitch_});
+  }
+  int64_t elements_per_line() const { return row_pitch_ * slides_.y.stride; }
+
+  /// How far each tap is from the first.
+  Ints taps() const {
+    Ints offsets;
+    for (int64_t y = 0; y < slides_.y.reach(); y += slides_.y.dilation) {
+      for (int64_t x = 0; x < slides_.x.reach(); x += slides_.x.dilation) {
+        offsets.push_back(y * row_pitch_ + x * pixel_pitch_);
+      }
+    }
+    return offsets;
+  }
+
+  /// Stages what the output rows `lines` of an item read, and gives each pixel's first tap.
+  template <typename Product, typename Element>
+  Rows stage(const Product& product, const Element* input, int64_t item, const Range& lines,
+             Element* to) const {
+    const int64_t left = std::min(slides_.x.pad_before, padded_width_);
+    const int64_t inside = std::min(input_.width, padded_width_ - left);
+    const int64_t top = slides_.y.source(lines.first, 0);
+    for (int64_t y = top; y < top + rows_for(lines.count); ++y, to += row_pitch_) {
+      if (y < 0 || y >= input_.height) {
+        product.pad(to, padded_width_);
+        continue;
+      }
+      product.pad(to, left);
+      product.stage(to + left * pixel_pitch_, input + input_.at(item, y, 0), inside, input_);
+      product.pad(to + (left + inside) * pixel_pitch_, padded_width_ - left - inside);
+    }
+    return {
+        {Mode{lines.count, elements_per_line()}, Mode{width_, slides_.x.stride * pixel_pitch_}}};
+  }
+
+ private:
+  int64_t rows_for(int64_t lines) const {
+    return (lines - 1) * slides_.y.stride + slides_.y.reach();
+  }
+
+  Image input_;
+  Slides slides_;
+  int64_t width_;
+  int64_t padded_width_;
+  int64_t pixel_pitch_;
+  int64_t row_pitch_;
+};
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,65 @@
+#include "backends/cpu/parts/ring.h"
+
+#include "backends/cpu/parts/cost.h"
+
+namespace edgewise::cpu {
+namespace {
+
+/// Sums of bytes over such a window are still exact as floats.
+constexpr int64_t kTallestWindow = 16;
+
+/// The index in kRingPixels of the group that wastes least of a line.
+int best_group(int64_t width) {
+  return round_up(width, kRingPixels[0]) < round_up(width, kRingPixels[1]) ? 0 : 1;
+}
+
+int64_t computed_width(const Step& step) {
+  const int64_t width = step.output().shape()[3];
+  return round_up(width, kRingPixels[best_group(width)]);
+}
+
+int64_t padded_width(const Step& step) {
+  const Slide x = Sliding::slides_of(step).x;
+  return std::max(x.pad_before + step.inputs[0].shape()[3],
+                  (computed_width(step) - 1) * x.stride + x.size);
+}
+
+}  // namespace
+
+bool Ring::suits(const Step& step, Fold fold) {
+  if (step.output().type.rank() != 4 || !Sliding::suits(step)) return false;
+  const Slides slides = Sliding::slides_of(step);
+  const Slide& y = slides.y;
+  return Sliding::shape_of(slides.x, fold) != kTapByTap && y.dilation == 1 && y.stride <= y.size &&
+         (fold == Fold::kMax ? y.size == slides.x.size : y.size <= kTallestWindow);
+}
+
+double Ring::cycles(const Isa& isa, const Step& step, Fold fold, double operations) {
+  const Slides slides = Sliding::slides_of(step);
+  const Shape& y = step.output().shape();
+  operations +=
+      static_cast<double>(slides.y.size * slides.x.size) * (fold == Fold::kMax ? 1.5 : 1.1);
+  return row_cycles(isa, 1, y[0] * y[2] * computed_width(step) * round_up(y[1], isa.lanes),
+                    operations + 2);
+}
+
+int64_t Ring::channels_that_fit(const Step& step) {
+  constexpr int64_t kFloats = 4096;
+  return kFloats / Sliding::slides_of(step).y.size / padded_width(step);
+}
+
+Ring::Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines)
+    : slides_(Sliding::slides_of(step)),
+      height_(step.inputs[0].shape()[2]),
+      output_width_(step.output().shape()[3]),
+      pitch_(pitch),
+      lines_(std::clamp<int64_t>(
+          lines, 1,
+          std::min(step.output().shape()[2], (kMaxRows - slides_.y.size) / slides_.y.stride))),
+      rows_(std::min((lines_ - 1) * slides_.y.stride + slides_.y.size, height_)),
+      row_floats_(element_count(Shape{padded_width(step), pitch})),
+      windows_((fold == Fold::kMax ? isa.micro->ring_max
+                                   : isa.micro->ring_convolve)[Sliding::shape_of(slides_.x, fold)]
+                                                              [best_group(output_width_)]) {}
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "backends/cpu/parts/sliding.h"
+
+namespace edgewise::cpu {
+
+/// The last few input rows of a depthwise convolution or a pool, as padded floats in scratch. Each
+/// row is made just before the first window that needs it, and is overwritten after the last.
+class Ring {
+ public:
+  /// Whether there is a microkernel for the windows of `step`.
+  static bool suits(const Step& step, Fold fold);
+  /// `operations` are those on each result, beside the taps.
+  static double cycles(const Isa& isa, const Step& step, Fold fold, double operations);
+  /// How many channels of the rows of one line of windows stay in the first-level cache.
+  static int64_t channels_that_fit(const Step& step);
+
+  /// It holds `pitch` channels, which is whole vectors, for `lines` rows of output at once, or as
+  /// many as it can.
+  Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines);
+
+  int64_t pitch() const { return pitch_; }
+  int64_t lines() const { return lines_; }
+  /// The most rows that are made at once.
+  int64_t rows() const { return rows_; }
+  int64_t floats() const { return (rows_ + 1) * row_floats_; }
+
+  void clear(float* ring, float padding) const { std::fill_n(ring, floats(), padding); }
+  /// The first pixel of input row `y`.
+  float* row(float* ring, int64_t y) const {
+    return ring + (1 + static_cast<uint32_t>(y) % static_cast<uint32_t>(rows_)) * row_floats_ +
+           slides_.x.pad_before * pitch_;
+  }
+
+  /// Goes through the output rows `lines` of one image, a few at a time. `make(rows)` fills those
+  /// input rows. Then `use(lines, args)` completes the arguments, and calls windows().
+  template <typename Make, typename Use>
+  void slide(float* ring, const Range& lines, const Make& make, const Use& use) const {
+    int64_t made = 0;
+    for_each_block(lines, lines_, 1, [&](const Range& part) {
+      const int64_t top = slides_.y.source(part.first, 0);
+      const int64_t end = slides_.y.source(part.end() - 1, slides_.y.size);
+      const int64_t first = std::max(top, made);
+      made = std::clamp(end, made, height_);
+      if (made > first) make(Range{first, made - first});
+      RowTable<const float> rows;
+      for (int64_t y = top; y < end; ++y) {
+        rows[y - top] = y < 0 || y >= height_ ? ring : row(ring, y) - slides_.x.pad_before * pitch_;
+      }
+      use(part, RingArgs{.rows = rows.data(),
+                         .row_step = slides_.y.stride,
+                         .window_rows = slides_.y.size,
+                         .pitch = pitch_,
+                         .lines = part.count,
+                         .pixels = output_width_});
+    });
+  }
+  void windows(const RingArgs& args) const { windows_(args); }
+
+ private:
+  Slides slides_;
+  int64_t height_;
+  int64_t output_width_;
+  int64_t pitch_;
+  int64_t lines_;
+  int64_t rows_;
+  int64_t row_floats_;
+  Microkernel<RingArgs> windows_;
+};
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "backends/cpu/parts/integer_product.h"
+
+namespace edgewise::cpu {
+
+/// An IntegerProduct that sums in 16 bits where that is exact; see integer/short_sums.h.
+class ShortProduct : public ProductShape {
+ public:
+  using Element = uint8_t;
+  using Results = Rescaler::Results;
+
+  static bool computes(const Step& step, bool is_linear);
+  static std::vector<Candidate> propose(const Variant& variant, const Request& request);
+  static std::optional<Results> read(const Variant& variant, const Step& step);
+  static double cycles(const Variant& variant, const Step& step);
+  static int64_t pixel_pitch(const Variant& /*variant*/, const Step& step) {
+    return step.inputs[qweighted::kInput].shape()[1];
+  }
+  static double stage_cycles(const Variant& variant, const Image& input, int64_t pixels) {
+    return IntegerProduct::stage_cycles(variant, input, pixels);
+  }
+
+  ShortProduct(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
+
+  int64_t block_rows() const { return block_rows_; }
+  int64_t scratch_bytes() const { return scratch_.end; }
+  static bool reads_in_place() { return true; }
+  void stage(uint8_t* to, const uint8_t* from, int64_t pixels, const Image& strides) const;
+  void pad(uint8_t* to, int64_t pixels) const {
+    std::fill_n(to, pixels * group_inputs(), zero_point_);
+  }
+  void run(const Call& call, const uint8_t* const* inputs, const Range& rows,
+           const Range& panels) const;
+
+ private:
+  /// Where each part of the scratch starts. The sums are first.
+  struct Scratch {
+    Scratch(int64_t rows, int64_t octets);
+    int64_t offsets, row_terms, flags, panel, packed, excess, end;
+  };
+
+  const Isa& isa_;
+  uint8_t zero_point_;
+  int64_t octets_;
+  int64_t block_rows_;
+  Scratch scratch_;
+  std::vector<Segment> segments_;
+  Rescaler rescaler_;
+};
+
+/// Adds the kernel named like "int8_short_linear".
+template <typename JobClass>
+void add_short_kernel(Kernels& kernels, std::string_view name, const Isa& isa) {
+  if (!isa.sums_shorts) return;
+  constexpr int kForWeightsAndProducts = 5;
+  kernels.push_back(make_kernel<JobClass>(fmt::format("int8_short_{}", name),
+                                          {.isa = isa,
+                                           .vectors = kShortColumns / isa.lanes,
+                                           .spare_registers = kForWeightsAndProducts}));
+}
+
+}  // namespace edgewise::cpu

@@ -1,0 +1,106 @@
+#include "backends/cpu/parts/sparse_product.h"
+
+#include "backends/cpu/parts/cost.h"
+#include "base/pages.h"
+
+namespace edgewise::cpu {
+namespace {
+
+using namespace weighted;
+
+/// One mask covers a slice.
+constexpr int64_t kDeepestSlice = 64;
+
+}  // namespace
+
+bool SparseProduct::computes(const Step& step, bool is_linear) {
+  return FloatProduct::computes(step, is_linear) && step.inputs[kWeights].shape()[0] == 1;
+}
+
+std::vector<Candidate> SparseProduct::propose(const Variant& variant, const Request& request) {
+  if (request.zeros == 0) return {};
+  std::vector<Candidate> candidates = FloatProduct::propose(variant, request);
+  candidates[0].step.attributes.set("zeros", request.zeros);
+  return candidates;
+}
+
+std::optional<SparseProduct::Results> SparseProduct::read(const Variant& variant,
+                                                          const Step& step) {
+  if (step.output().shape()[1] % variant.isa.lanes != 0) return std::nullopt;
+  return FloatProduct::read(variant, step);
+}
+
+double SparseProduct::cycles(const Variant& variant, const Step& step) {
+  constexpr double kPerLoad = 0.63, kLatency = 4;
+  const Isa& isa = variant.isa;
+  const Shape& w = step.inputs[kWeights].shape();
+  const int64_t rows = step.output().type.count() / w[1], depth = element_count(w.from(2));
+  const auto slices = static_cast<double>(depth / w[2] * ceil_div(w[2], kDeepestSlice));
+  const double nonzeros = static_cast<double>(depth) * (1 - step.attributes.real("zeros", 0));
+  const auto panel_cycles = [&](int64_t columns) {
+    const auto vectors = static_cast<double>(columns / isa.lanes);
+    return nonzeros * std::max(kLatency, (vectors + 1) * kPerLoad) + slices * (25 + 2.5 * vectors);
+  };
+  const int64_t whole = w[1] / variant.tile_width(), rest = w[1] % variant.tile_width();
+  const double row = static_cast<double>(whole) * panel_cycles(variant.tile_width()) +
+                     (rest > 0 ? panel_cycles(rest) : 0);
+  // Each slice comes into the first-level cache once for a block of rows, while little else is
+  // done.
+  const int64_t bytes = step.inputs[kWeights].stored_bytes();
+  const double work =
+      static_cast<double>(rows) * row + row_cycles(isa, rows, depth, 4) +
+      row_cycles(isa, rows, w[1], Epilogue::fused_in(step.attributes)->operations());
+  return with_memory_cycles(isa, step, work + static_cast<double>(bytes) / 32);
+}
+
+SparseProduct::SparseProduct(const Variant& variant, const Step& step, const Results& results,
+                             const Ints& taps)
+    : FloatProduct(variant, step, results, taps),
+      isa_(variant.isa),
+      width_(variant.tile_width()),
+      epilogue_(*Epilogue::fused_in(step.attributes)) {
+  for (const int64_t offset : taps) {
+    for_each_block({offset, group_inputs()}, kDeepestSlice, isa_.lanes, [&](const Range& slice) {
+      slices_.push_back({slice.first, slice.count});
+    });
+  }
+}
+
+int64_t SparseProduct::scratch_bytes() const {
+  return round_up(block_rows() * std::ssize(slices_) * int64_t{sizeof(uint64_t)}, kAlignment);
+}
+
+void SparseProduct::run(const Call& call, const float* const* inputs, const Range& rows,
+                        const Range& panels) const {
+  const Destination to(*this, call, rows);
+  auto* masks = reinterpret_cast<uint64_t*>(call.scratch);
+  isa_.micro->find_nonzeros({rows.count, inputs, slices_.data(), std::ssize(slices_), masks});
+  const int64_t prefetch_step =
+      ceil_div(kDeepestSlice * width_ * int64_t{sizeof(float)}, rows.count);
+  for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
+    const Range columns = panel_at(panel).channels;
+    const float* b = weights(call, panel);
+    for (const Segment& slice : slices_) {
+      const bool first = &slice == &slices_.front(), last = &slice == &slices_.back();
+      const float* next = b + slice.depth * width_;
+      isa_.micro->sparse_gemm[columns.count / isa_.lanes - 1](
+          {{.rows = rows.count,
+            .a = inputs,
+            .a_offset = slice.offset,
+            .b = b,
+            .b_stride = width_,
+            .bias = first ? bias(call) + columns.first : nullptr,
+            .addend = first ? to.addends() : to.outputs(),
+            .c = to.outputs(),
+            .c_offset = columns.first,
+            .clamp = last ? epilogue_.clamp() : Clamp{},
+            .prefetch = next,
+            .prefetch_step = prefetch_step},
+           masks + (&slice - slices_.data()) * rows.count});
+      b = next;
+    }
+    epilogue_.finish(*isa_.micro, to.outputs(), rows.count, columns.first, columns.count);
+  }
+}
+
+}  // namespace edgewise::cpu

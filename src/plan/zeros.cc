@@ -1,0 +1,61 @@
+#include "plan/zeros.h"
+
+#include <cstring>
+
+#include "ops/activation.h"
+#include "ops/product.h"
+
+namespace edgewise {
+namespace {
+
+/// Trained networks tend to have more zeros than these.
+constexpr double kAfterRelu = 0.5;
+/// What a residual adds is rarely negative, and the largest of a window is rarely zero.
+constexpr double kAfterResidual = 0.3;
+constexpr double kLeftByPool = 0.5;
+/// How many nodes it looks back through.
+constexpr int kFarthest = 4;
+
+bool rectifies(std::string_view op, double low) { return op == "Clip" && low == 0; }
+
+double zeros_in(const Graph& graph, ValueId value, int nodes_left) {
+  const Node* node = graph.producer(value);
+  if (node == nullptr || nodes_left == 0) return 0;
+  const auto in_input = [&] { return zeros_in(graph, node->inputs[0], nodes_left - 1); };
+  if (node->op == "View" || node->op == "Concat") return in_input();
+  if (node->op == "MaxPool") return kLeftByPool * in_input();
+  if (node->op == "Chain") {
+    const Attributes& both = node->attributes;
+    return rectifies(both.text("second.activation", ""), both.real("second.alpha", 0)) ? kAfterRelu
+                                                                                       : 0;
+  }
+  const Activation activation = node->op == "Clip" ? Activation::of(node->op, node->attributes)
+                                                   : Activation::fused_in(node->attributes);
+  if (!rectifies(activation.op, activation.alpha)) return 0;
+  return node->op == "Add" || node->inputs.size() > weighted::kResidual ? kAfterResidual
+                                                                        : kAfterRelu;
+}
+
+bool is_finite(const Tensor& weights) {
+  constexpr uint32_t kExponent = 0x7f800000;
+  const Layout& layout = weights.layout();
+  uint32_t infinite = 0;
+  for (int64_t i = layout.first_position(), end = layout.end_position(); i < end; ++i) {
+    uint32_t bits;
+    std::memcpy(&bits, weights.storage() + i * sizeof(float), sizeof(bits));
+    infinite |= static_cast<uint32_t>((bits & kExponent) == kExponent);
+  }
+  return infinite == 0;
+}
+
+}  // namespace
+
+double skippable_zeros(const Graph& graph, const Node& node) {
+  if (node.op != "Linear" && node.op != "Conv") return 0;
+  const Tensor* weights = graph.constant(node.inputs[weighted::kWeights]);
+  if (weights == nullptr || weights->dtype() != DType::kFloat32 || weights->count() == 0) return 0;
+  const double zeros = zeros_in(graph, node.inputs[weighted::kInput], kFarthest);
+  return zeros > 0 && is_finite(*weights) ? zeros : 0;
+}
+
+}  // namespace edgewise
