@@ -69,6 +69,10 @@ template <typename V, int Rows, int Vectors>
   if constexpr (Rows > 1) {
     if (height < Rows) return gemm_tiles<V, Rows - 1, Vectors>(args, height, row, end, ahead);
   }
+  // On AVX2 a step is so short that its bookkeeping shows, if two threads share the core. So a few
+  // prefetches are made beforehand, and not one in each step.
+  constexpr bool kHasLeanLoop = V::kLanes == 8 && Rows * Vectors >= 8;
+  constexpr int64_t kMostBytesAtOnce = 1280;
   const int64_t b_stride = args.b_stride;
   const int64_t prefetch_step = args.prefetch_step;
   for (; row < end; row += Rows) {
@@ -79,7 +83,14 @@ template <typename V, int Rows, int Vectors>
     const Segment* segment = args.segments;
     do {
       int64_t k = segment->offset;
-      const int64_t stop = k + segment->depth;
+      const int64_t stop = k + segment->depth, bytes = segment->depth * prefetch_step;
+      if (kHasLeanLoop && bytes <= kMostBytesAtOnce) {
+        for (int64_t i = 0; i < bytes; i += 64) __builtin_prefetch(ahead + i, 0, 2);
+        ahead += bytes;
+#pragma GCC unroll 2
+        for (; k != stop; ++k, b += b_stride) tile.multiply(a, k, b);
+        continue;
+      }
       do {
         __builtin_prefetch(ahead, 0, 2);
         ahead += prefetch_step;
