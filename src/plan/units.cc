@@ -133,7 +133,9 @@ class UnitFinder {
     }
     require(!unit.candidates.empty(), "no kernel computes {}", node.op);
     const std::string task = describe_task(request.step);
-    for (Candidate& each : unit.candidates) each.step.key = checksum(task + each.step.kernel);
+    for (Candidate& each : unit.candidates) {
+      each.step.key = checksum(task + each.step.kernel + (each.transform ? " transformed" : ""));
+    }
     add(std::move(unit));
     for (size_t i = 1; i < node.outputs.size(); ++i) {
       add({Unit::Kind::kResult, node.outputs[i], {}, {{{.outputs = {request.step.outputs[i]}}}}});

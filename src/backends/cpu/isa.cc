@@ -13,14 +13,16 @@
 namespace edgewise::cpu {
 namespace {
 
-/// Calls `enable(name, microkernels, integer microkernels)` for each set that runs here.
+/// Calls `enable(name, microkernels, integer microkernels)` for each set that runs here. An
+/// extension also passes its own products.
 template <typename Enable>
 void detect(const Enable& enable) {
   enable("portable", kPortableMicrokernels, kPortableIntegers);
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
   enable("avx2", kAvx2Microkernels, kAvx2Integers);
-  if (__builtin_cpu_supports("avxvnni")) enable("avx-vnni", kAvx2Microkernels, kAvxVnniIntegers);
+  if (__builtin_cpu_supports("avxvnni"))
+    enable("avx-vnni", kAvx2Microkernels, kAvx2Integers, &kAvxVnniDots);
 #ifdef EDGEWISE_EMULATE_AVX512
   const bool has_vnni = true;
 #else
@@ -31,23 +33,22 @@ void detect(const Enable& enable) {
   const bool has_vnni = __builtin_cpu_supports("avx512vnni");
 #endif
   enable("avx512", kAvx512Microkernels, kAvx512Integers);
-  if (has_vnni) enable("avx512-vnni", kAvx512Microkernels, kAvx512VnniIntegers);
+  if (has_vnni) enable("avx512-vnni", kAvx512Microkernels, kAvx512Integers, &kAvx512VnniDots);
 #elif defined(__aarch64__)
   enable("neon", kNeonMicrokernels, kNeonIntegers);
 #ifdef __linux__
   constexpr uint64_t kDotprodBit = 1 << 20, kI8mmBit = 1 << 13;
   if ((getauxval(AT_HWCAP) & kDotprodBit) != 0)
-    enable("neon-dotprod", kNeonMicrokernels, kNeonDotprodIntegers);
+    enable("neon-dotprod", kNeonMicrokernels, kNeonIntegers, &kNeonDotprodDots);
   if ((getauxval(AT_HWCAP2) & kI8mmBit) != 0)
-    enable("neon-i8mm", kNeonMicrokernels, kNeonI8mmIntegers);
+    enable("neon-i8mm", kNeonMicrokernels, kNeonIntegers, &kNeonI8mmDots);
 #endif
 #endif
 }
 
 std::vector<Isa> list_isas() {
   constexpr Isa kAvx512{"avx512", 16, 32, 3.5, 1 << 20, nullptr, "avx512", kWidenedPairs};
-  constexpr Isa kAvx2{"avx2",        8,       16,   3.2, 512 << 10, nullptr, "avx2",
-                      kWidenedPairs, nullptr, true, true};
+  constexpr Isa kAvx2{"avx2", 8, 16, 3.2, 512 << 10, nullptr, "avx2", kWidenedPairs, true, true};
   constexpr Isa kNeon{"neon", 4, 32, 2.5, 512 << 10, nullptr, "neon", kWidenedPairs};
   constexpr Isa kPortable{"portable", 4, 16, 1.5, 256 << 10, nullptr, "portable", kWidenedPairs};
   const auto extended = [](Isa isa, std::string_view name, DotForm form) {
@@ -64,15 +65,16 @@ std::vector<Isa> list_isas() {
                            extended(kNeon, "neon-dotprod", kSignedByteQuads),
                            kNeon,
                            kPortable};
-  detect(
-      [&](std::string_view name, const Microkernels& micro, const IntegerMicrokernels& integers) {
-        Isa& isa = *std::ranges::find(isas, name, &Isa::name);
-        isa.micro = &micro;
-        isa.integers = &integers;
+  detect([&](std::string_view name, const Microkernels& micro, const IntegerMicrokernels& integers,
+             const DotMicrokernels* dots = nullptr) {
+    Isa& isa = *std::ranges::find(isas, name, &Isa::name);
+    isa.micro = &micro;
+    isa.integers = &integers;
+    isa.dots = dots != nullptr ? dots : &integers.widened;
 #ifdef __x86_64__
-        if (isa.sums_shorts) isa.short_sums = &kAvx2ShortSums;
+    if (isa.sums_shorts) isa.short_sums = &kAvx2ShortSums;
 #endif
-      });
+  });
   return isas;
 }
 

@@ -23,11 +23,12 @@ struct Isa {
   /// integer steps are the same for both, and go by that name.
   std::string_view base;
   DotForm dot_form;
-  const IntegerMicrokernels* integers;
   /// Whether it has the sparse products, which need a load beside each multiply.
   bool skips_zeros;
   /// Whether it has the products of integer/short_sums.h.
   bool sums_shorts;
+  const IntegerMicrokernels* integers;
+  const DotMicrokernels* dots;
   const ShortSumMicrokernels* short_sums;
 };
 

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernel_check.h"
 #include "formats/data/file_testing.h"
+#include "ops/chain.h"
 #include "support/programs.h"
 
 namespace edgewise::testing {
@@ -81,6 +82,28 @@ TEST(CpuBackend, RefusesAStepThatItsKernelCannotTake) {
   step.kernel = "magic";
   EXPECT_EQ(backend.estimate(step), std::nullopt);
   EXPECT_TRUE(is_refused("no kernel 'magic'", [&] { backend.bind(step, 1); }));
+}
+
+TEST(CpuBackend, TakesNoChainThatItHasNoFastKernelFor) {
+  Dice dice(1);
+  const Case linear = weighted_case(dice, 100, {1, 8, 3});
+  const auto offers_for = [&](const Attributes& pool) {
+    const Attributes both = chain::attributes({"Linear"}, {1, 8, 10, 10}, {"MaxPool", pool});
+    return portable_backend().candidates(request_for({"Chain", linear.inputs, both})).size();
+  };
+  EXPECT_GT(offers_for({{"kernel_shape", Ints{3, 3}}}), 0);
+  EXPECT_EQ(offers_for({{"kernel_shape", Ints{9, 9}}}), 0);
+  EXPECT_EQ(offers_for({{"kernel_shape", Ints{3, 3}}, {"activation", "Sinh"}}), 0);
+}
+
+TEST(CpuBackend, KeepsNoRingOfVeryLongRows) {
+  const Case node{"QConv",
+                  {Tensor::filled({DType::kUint8, {1, 1, 16, 500'000}}, 0),
+                   Tensor({DType::kInt8, {1, 1, 1, 16, 3}}), Tensor({DType::kInt32, {1}}),
+                   Tensor({DType::kFloat32, {2, 1}})}};
+  for (const Candidate& candidate : portable_backend().candidates(request_for(node))) {
+    EXPECT_NE(candidate.step.kernel, "int8_depthwise");
+  }
 }
 
 TEST(CpuBackend, BuildsNoTablesAlongAnEnormousAxis) {

@@ -90,12 +90,14 @@ Cases products(Dice& dice) {
       integer_product(dice, weighted_case(dice, 1, {1, 70, 16}, {12, 12}, {Slide{3}, Slide{3}})));
   for (const Slide& slide : {Slide{3, 2, 1, 1, 1}, Slide{7, 2, 1, 3, 3}, Slide{2, 2}}) {
     cases.push_back(
-        integer_product(dice, weighted_case(dice, 2, {1, 19, 3}, {8, 10}, {slide, slide})));
+        integer_product(dice, weighted_case(dice, 2, {1, 48, 3}, {8, 10}, {slide, slide})));
   }
   for (const Slide& slide : {Slide{3, 1, 2, 2, 2}, Slide{5, 1, 1, 2, 2}}) {
     cases.push_back(
         integer_product(dice, weighted_case(dice, 2, {83, 1, 1}, {9, 14}, {slide, slide})));
   }
+  cases.push_back(
+      integer_product(dice, weighted_case(dice, 1, {1, 48, 32}, {4, 4}, {Slide{3}, Slide{3}})));
   for (const Shape& image : {Shape{1, 1}, Shape{5, 8}, Shape{3, 101}}) {
     const Slide same{3, 1, 1, 1, 1};
     cases.push_back(integer_product(
@@ -157,6 +159,31 @@ Cases short_products(Dice& dice) {
     const Slide slide{3, stride, stride, 1, 2};
     add(weighted_case(dice, 2, {1, 19, 8}, {9, 30}, {slide, slide}));
     add(weighted_case(dice, 1, {1, 70, 48}, {4, 5}, {slide, slide}));
+  }
+  return cases;
+}
+
+/// In whole vectors of channels, and straight to bytes, with offsets on either side of what a float
+/// holds exactly.
+Cases plain_depthwise(Dice& dice) {
+  Cases cases;
+  for (const auto& [size, stride] : {std::pair(3, 1), {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+    for (const int64_t width : {1, 4, 7, 8, 13, 14, 16, 30}) {
+      const int64_t channels = dice.pick({8, 24, 80});
+      Case shapes =
+          weighted_case(dice, dice.between(1, 2), {channels, 1, 1}, {dice.between(1, 7), width},
+                        Window(2, {size, stride, 1, size / 2, size / 2}));
+      dice.pick<Activation>({{}, {"Clip", 0, HUGE_VAL}, {"Clip", -9.5, 30}})
+          .fuse_into(shapes.attributes);
+      Case& node = cases.emplace_back(integer_product(dice, shapes));
+      Ending{kUint8, 1, any_affine(dice).zero_point}.write(node.attributes);
+      const int32_t offset = dice.pick({0, (1 << 23) - 1, -(1 << 23), (1 << 25) + 1});
+      const Tensor factors = floats(dice, {2, channels}, 0.002);
+      node.inputs[qweighted::kOffsets].data<int32_t>()[0] = offset;
+      factors.data<float>()[0] = 1.0F / 256;
+      factors.data<float>()[channels] = static_cast<float>(-offset) / 256;
+      node.inputs[qweighted::kFactors] = factors;
+    }
   }
   return cases;
 }
@@ -243,6 +270,7 @@ Cases conversions(Dice& dice) {
 std::vector<Family> integer_families() {
   return {{"IntegerProducts", products},
           {"ExtremeIntegerProducts", extreme_products},
+          {"PlainDepthwise", plain_depthwise},
           {"ShortProducts", short_products},
           {"FullestShortSums", fullest_short_sums},
           {"IntegerPoolsAndMeans", pools_and_means},

@@ -201,6 +201,27 @@ Tensor check(const Case& node, const Backend& backend, const Candidate& candidat
   }
 }
 
+/// Plans share weights whose recipes look alike, so those must give the same bytes.
+class Packings {
+ public:
+  void check(const Case& node, const Candidate& candidate) {
+    if (!candidate.transform) return;
+    const Operand& w = candidate.step.inputs[weighted::kWeights];
+    const WeightRecipe recipe{node.inputs[weighted::kWeights], 0, w.stored_shape(), w.layout,
+                              candidate.transform};
+    std::vector<std::byte> bytes(recipe.bytes());
+    recipe.pack(bytes.data());
+    for (const auto& [other, others_bytes] : seen_) {
+      require(!recipe.makes_same_as(other) || bytes == others_bytes,
+              "{} packs other bytes than a kernel with the same recipe", candidate.step.kernel);
+    }
+    seen_.emplace_back(recipe, std::move(bytes));
+  }
+
+ private:
+  std::vector<std::pair<WeightRecipe, std::vector<std::byte>>> seen_;
+};
+
 }  // namespace
 
 Request request_for(const Case& node) {
@@ -233,12 +254,14 @@ Request request_for(const Case& node) {
       evaluate(find_op(node.op), node.attributes, node.inputs)[0].floats();
   const Request request = request_for(node);
   std::optional<Tensor> first_result;
+  Packings packings;
   try {
     for (const Backend& backend : runnable_backends()) {
       std::vector<Candidate> candidates = backend.candidates(request);
       require(!candidates.empty(), "no kernel computes {}", node.op);
       for (Candidate& candidate : candidates) {
         Step& step = candidate.step;
+        packings.check(node, candidate);
         const Tensor result = check(node, backend, candidate, expected);
         if (!first_result) first_result = result;
         require(!is_integer_op(node.op) || result == *first_result, "{} gives other bits in {}",

@@ -129,4 +129,11 @@ void stage(uint8_t* to, const uint8_t* from, int64_t count) {
   }
 }
 
+template <typename V>
+constexpr DotMicrokernels make_dot_table() noexcept {
+  DotMicrokernels t{.stage = stage<V>};
+  for_each_index<kMaxTileVectors>([&]<int I>() { t.dot[I] = dot<V, I + 1>; });
+  return t;
+}
+
 }  // namespace edgewise::cpu::micro

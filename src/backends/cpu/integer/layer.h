@@ -11,6 +11,7 @@ template <typename V, typename Self>
 struct PlainIntegers : V {
   using typename V::Float;
   using typename V::Int;
+  using Floats = V;
 
   static constexpr DotForm kForm = kWidenedPairs;
   static constexpr int kWeightBytes = 1;

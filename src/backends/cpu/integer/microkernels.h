@@ -111,6 +111,17 @@ struct RescaleArgs {
   int32_t zero_point;
 };
 
+/// The commonest kind of RescaleArgs: Result::kBytes with no addend. Offsets are below 2^23, so
+/// floats hold the sums of a ring exactly.
+struct PlainRescaling {
+  const int32_t* offsets;
+  const float* scales;
+  const float* biases;
+  Clamp clamp;
+  int32_t zero_point;
+  uint8_t* output;
+};
+
 /// y = clamp(a + b) or clamp(a * b), as floats or, times `multiplier`, as bytes.
 struct ScaledBinaryArgs {
   int64_t rows;
@@ -144,11 +155,20 @@ struct LookupArgs {
   const uint8_t* table;
 };
 
-struct IntegerMicrokernels {
+/// What depends on the DotForm. An extension of an instruction set has only these of its own.
+struct DotMicrokernels {
   Microkernel<DotArgs> dot[kMaxTileVectors];  ///< By vectors in a row of sums, less one.
+  /// Copies inputs into the DotForm.
+  void (*stage)(uint8_t* to, const uint8_t* from, int64_t count);
+};
+
+struct IntegerMicrokernels {
+  DotMicrokernels widened;
   Microkernel<ByteSlideArgs> slide;
   Microkernel<ToFloatsArgs<uint8_t>> inputs_to_floats;
   Microkernel<ToFloatsArgs<int8_t>> weights_to_floats;
+  /// As Microkernels::ring_convolve, for whole vectors of channels. It may be null.
+  void (*ring_to_bytes[kTapByTap][2])(const RingArgs&, const PlainRescaling&);
   Microkernel<RescaleArgs> rescale[static_cast<int>(Addend::kCount)]
                                   [static_cast<int>(Result::kCount)];
   /// Takes `sums` for floats that only lack their multipliers and their rounding.
@@ -159,8 +179,6 @@ struct IntegerMicrokernels {
   Microkernel<ScaledBinaryArgs> multiply;
   Microkernel<ConvertArgs> quantize[static_cast<int>(Stored::kCount)];
   Microkernel<ConvertArgs> dequantize[static_cast<int>(Stored::kCount)];
-  /// Copies inputs into the DotForm.
-  void (*stage)(uint8_t* to, const uint8_t* from, int64_t count);
   Microkernel<LookupArgs> lookup;
   /// y[i] = the largest of rows[j][i].
   void (*max_of_rows)(uint8_t* y, const uint8_t* const* rows, int64_t count, int64_t columns);
@@ -168,7 +186,7 @@ struct IntegerMicrokernels {
   void (*sum_of_rows)(int32_t* sums, const uint8_t* x, int64_t stride, int64_t count,
                       int64_t columns);
 
-  // For Winograd. These are null unless the DotForm is kWidenedPairs.
+  // For Winograd.
   Microkernel<DotArgs> dot_words[kMaxTileVectors];
   /// Of 4x4 pixels, which have at least two vectors' lanes of channels.
   void (*winograd_input)(int16_t* transformed, int64_t position_stride,
@@ -177,13 +195,13 @@ struct IntegerMicrokernels {
 };
 
 // Each is defined only where the compiler can target it.
-extern const IntegerMicrokernels kAvx512VnniIntegers;
 extern const IntegerMicrokernels kAvx512Integers;
-extern const IntegerMicrokernels kAvxVnniIntegers;
 extern const IntegerMicrokernels kAvx2Integers;
-extern const IntegerMicrokernels kNeonI8mmIntegers;
-extern const IntegerMicrokernels kNeonDotprodIntegers;
 extern const IntegerMicrokernels kNeonIntegers;
 extern const IntegerMicrokernels kPortableIntegers;
+extern const DotMicrokernels kAvx512VnniDots;
+extern const DotMicrokernels kAvxVnniDots;
+extern const DotMicrokernels kNeonI8mmDots;
+extern const DotMicrokernels kNeonDotprodDots;
 
 }  // namespace edgewise::cpu

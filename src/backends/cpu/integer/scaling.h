@@ -30,12 +30,20 @@ class Rounder {
 
   EDGEWISE_INLINE void store(T* p, Float<V> x, int count) const { V::narrow(p, rounded(x), count); }
 
-  /// Stores `value(0)` and `value(1)` at `p`, and the next two at `q`.
+  /// Of `value(0)` to `value(3)`.
   template <typename Value>
-  EDGEWISE_INLINE void store_four(T* p, T* q, const Value& value) const {
+  EDGEWISE_INLINE auto round_four(const Value& value) const {
     const Float<V> x[] = {V::min(high_, value(0)), V::min(high_, value(1)), V::min(high_, value(2)),
                           V::min(high_, value(3))};
-    V::round_to_bytes(p, q, x, zero_point_, lowest_);
+    return V::round_to_bytes(x, zero_point_, lowest_);
+  }
+
+  /// Stores the first two of those at `p`, and the others at `q`.
+  template <typename Value>
+  EDGEWISE_INLINE void store_four(T* p, T* q, const Value& value) const {
+    const auto bytes = round_four(value);
+    bytes.store_pair(p, 0);
+    bytes.store_pair(q, 1);
   }
 
   /// Stores `value(index, lanes)` for each vector of a row.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/integer/dot.h"
-#include "backends/cpu/integer/scaling.h"
+#include "backends/cpu/integer/ring.h"
 #include "backends/cpu/integer/windows.h"
 #include "backends/cpu/integer/winograd.h"
 #include "backends/cpu/micro/elementwise.h"
@@ -12,6 +12,7 @@ namespace edgewise::cpu::micro {
 template <typename V>
 constexpr IntegerMicrokernels make_integer_table() noexcept {
   IntegerMicrokernels t{
+      .widened = make_dot_table<V>(),
       .slide = byte_slide<V>,
       .inputs_to_floats = bytes_to_floats<V, uint8_t>,
       .weights_to_floats = bytes_to_floats<V, int8_t>,
@@ -20,21 +21,24 @@ constexpr IntegerMicrokernels make_integer_table() noexcept {
       .multiply = scaled_binary<V, true>,
       .quantize = {quantize<V, uint8_t>, quantize<V, uint16_t>, quantize<V, int16_t>},
       .dequantize = {dequantize<V, uint8_t>, dequantize<V, uint16_t>, dequantize<V, int16_t>},
-      .stage = stage<V>,
       .lookup = lookup<V>,
       .max_of_rows = max_of_rows<V>,
       .sum_of_rows = sum_of_rows<V>};
-  for_each_index<kMaxTileVectors>([&]<int I>() { t.dot[I] = dot<V, I + 1>; });
+  if constexpr (kRoundsFour<V>) {
+    for_each_index<2 * kTapByTap>([&]<int I>() {
+      constexpr SlideShape kShape = kSlideShapes[I / 2];
+      t.ring_to_bytes[I / 2][I % 2] =
+          ring_to_bytes<V, kShape.taps, kShape.stride, kRingPixels[I % 2]>;
+    });
+  }
   for_each_index<Addend::kCount>([&]<int A>() {
     for_each_index<Result::kCount>(
         [&]<int R>() { t.rescale[A][R] = rescale<V, Addend{A}, Result{R}>; });
   });
   for_each_index<Unary::kCount>([&]<int I>() { t.unary[I] = unary<V, Unary{I}>; });
-  if constexpr (V::kForm.input_bytes == 2) {
-    for_each_index<kMaxTileVectors>([&]<int I>() { t.dot_words[I] = dot<OnWords<V>, I + 1>; });
-    t.winograd_input = byte_winograd_input<V>;
-    t.winograd_output = byte_winograd_output<V>;
-  }
+  for_each_index<kMaxTileVectors>([&]<int I>() { t.dot_words[I] = dot<OnWords<V>, I + 1>; });
+  t.winograd_input = byte_winograd_input<V>;
+  t.winograd_output = byte_winograd_output<V>;
   return t;
 }
 

@@ -66,6 +66,7 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
                    const Workload& workload)
       : isa_(variant.isa),
         input_(problem.input),
+        output_(Image::channels_last(step.output())),
         rescaler_(isa_, step, problem.results),
         padding_(padding_of(step)),
         height_(step.output().shape()[2]),
@@ -81,44 +82,60 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
   }
 
   void run(const Call& call, int64_t task) const override {
-    auto* ring = reinterpret_cast<float*>(call.scratch);
-    float* weights = ring + ring_.floats();
-    float* sums = weights + taps_ * ring_.pitch();
-    ring_.clear(ring, padding_);
-    for_each_block(grid_.columns_of(task), ring_.pitch(), grain(), [&](const Range& channels) {
-      isa_.integers->weights_to_floats(
-          {.from = call.operand<int8_t>(kWeights) + channels.first * taps_,
-           .to = weights,
-           .rows = 1,
-           .columns = round_up(channels.count, isa_.lanes) * taps_});
-      for_each_image(grid_.rows_of(task), height_, [&](int64_t item, const Range& lines) {
-        const auto convert = [&](const Range& rows) {
-          for (int64_t y = rows.first; y < rows.end(); ++y) {
-            isa_.integers->inputs_to_floats(
-                {call.operand<uint8_t>(kInput) + input_.at(item, y, 0) + channels.first,
-                 input_.pixel_stride, ring_.row(ring, y), ring_.pitch(), input_.width,
-                 channels.count});
-          }
-        };
-        ring_.slide(ring, lines, convert, [&](const Range& part, RingArgs args) {
-          args.weights = weights;
-          args.bias = reinterpret_cast<const float*>(rescaler_.offsets(call) + channels.first);
-          args.gives_integers = true;
-          args.output = sums;
-          args.pixel_stride = ring_.pitch();
-          args.line_stride = width_ * ring_.pitch();
-          args.channels = channels.count;
-          ring_.windows(args);
-          finish(rescaler_, call, {(item * height_ + part.first) * width_, part.count * width_},
-                 channels, reinterpret_cast<int32_t*>(sums), ring_.pitch());
-        });
-      });
-    });
+    ring_.clear(reinterpret_cast<float*>(call.scratch), padding_);
+    for_each_block(grid_.columns_of(task), ring_.pitch(), grain(),
+                   [&](const Range& channels) { run_block(call, grid_.rows_of(task), channels); });
   }
 
  private:
   static constexpr int64_t kPixelsAtOnce = 32;
   static constexpr int64_t kMostChannels = 64;
+
+  void run_block(const Call& call, const Range& all_lines, const Range& channels) const {
+    const IntegerMicrokernels& micro = *isa_.integers;
+    auto* ring = reinterpret_cast<float*>(call.scratch);
+    float* weights = ring + ring_.floats();
+    micro.weights_to_floats({.from = call.operand<int8_t>(kWeights) + channels.first * taps_,
+                             .to = weights,
+                             .rows = 1,
+                             .columns = round_up(channels.count, isa_.lanes) * taps_});
+    const auto to_bytes = ring_.pick(micro.ring_to_bytes);
+    std::optional<PlainRescaling> plain;
+    if (to_bytes != nullptr && output_ && channels.count % isa_.lanes == 0) {
+      plain = rescaler_.plain(call, channels);
+    }
+    for_each_image(all_lines, height_, [&](int64_t item, const Range& lines) {
+      const auto convert = [&](const Range& rows) {
+        for (int64_t y = rows.first; y < rows.end(); ++y) {
+          micro.inputs_to_floats(
+              {call.operand<uint8_t>(kInput) + input_.at(item, y, 0) + channels.first,
+               input_.pixel_stride, ring_.row(ring, y), ring_.pitch(), input_.width,
+               channels.count});
+        }
+      };
+      ring_.slide(ring, lines, convert, [&](const Range& part, RingArgs& args) {
+        args.weights = weights;
+        args.channels = channels.count;
+        if (!plain) return sum_and_finish(call, item * height_ + part.first, channels, args);
+        plain->output = call.output<uint8_t>() + output_->at(item, part.first, 0) + channels.first;
+        args.pixel_stride = output_->pixel_stride;
+        args.line_stride = output_->row_stride;
+        to_bytes(args, *plain);
+      });
+    });
+  }
+
+  void sum_and_finish(const Call& call, int64_t first_line, const Range& channels,
+                      RingArgs& args) const {
+    args.bias = reinterpret_cast<const float*>(rescaler_.offsets(call) + channels.first);
+    args.gives_integers = true;
+    args.output = reinterpret_cast<float*>(call.scratch) + ring_.floats() + taps_ * ring_.pitch();
+    args.pixel_stride = ring_.pitch();
+    args.line_stride = width_ * ring_.pitch();
+    ring_.windows(args);
+    finish(rescaler_, call, {first_line * width_, args.lines * width_}, channels,
+           reinterpret_cast<int32_t*>(args.output), ring_.pitch());
+  }
 
   int64_t grain() const { return 2 * isa_.lanes; }
 
@@ -129,6 +146,7 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
 
   const Isa& isa_;
   Image input_;
+  std::optional<Image> output_;
   Rescaler rescaler_;
   uint8_t padding_;
   int64_t height_;

@@ -20,9 +20,10 @@ constexpr int64_t kMaxChannels = INT32_MAX / (4 * 9 * UINT8_MAX * -INT8_MIN);
 Operand transformed_bytes(const Variant& variant, const Step& step) {
   Operand weights = step.inputs[kWeights];
   const Shape& w = weights.shape();
-  weights.packed_shape = {round_up(w[1], variant.tile_width()), kPositions, round_up(w[2], 2),
-                          sizeof(int16_t)};
-  weights.layout = Layout::identity(element_count(*weights.packed_shape));
+  const int64_t width = variant.tile_width(), panels = ceil_div(w[1], width);
+  weights.packed_shape = {panels * width, kPositions, round_up(w[2], 2), sizeof(int16_t)};
+  weights.layout = Layout::ordered(
+      {panels, width, kPositions * ceil_div(w[2], 2), 2 * sizeof(int16_t)}, {0, 2, 1, 3});
   return weights;
 }
 

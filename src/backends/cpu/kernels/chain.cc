@@ -58,9 +58,10 @@ class ChainJob final : public Job {
   static bool computes(const Step& step) {
     if (step.op != "Chain" || !is_plain_float(step)) return false;
     const Halves h(step);
+    const bool is_pool = h.fold() == Fold::kMax && !h.window.attributes.has("activation");
     const bool is_depthwise = is_weighted(h.window, "Conv") && Sliding::is_depthwise(h.window);
     return FloatProduct::computes(h.product, h.is_linear()) &&
-           h.product.inputs[kWeights].shape()[0] == 1 && (h.fold() == Fold::kMax || is_depthwise) &&
+           h.product.inputs[kWeights].shape()[0] == 1 && (is_pool || is_depthwise) &&
            Ring::suits(h.window, h.fold());
   }
 
@@ -130,9 +131,7 @@ class ChainJob final : public Job {
       for_each_image(grid_.rows_of(task), p_.output.height, [&](int64_t item, const Range& lines) {
         ring_.slide(
             ring, lines, [&](const Range& rows) { multiply(call, ring, item, rows, panels); },
-            [&](const Range& part, const RingArgs& args) {
-              finish(call, item, part, channels, args);
-            });
+            [&](const Range& part, RingArgs& args) { finish(call, item, part, channels, args); });
       });
     });
   }
@@ -191,7 +190,7 @@ class ChainJob final : public Job {
   }
 
   void finish(const Call& call, int64_t item, const Range& lines, const Range& channels,
-              RingArgs args) const {
+              RingArgs& args) const {
     const Image& y = p_.output;
     if (p_.bias) {
       const int64_t taps = element_count(p_.halves.window.inputs[kWeights].shape().from(3));

@@ -13,7 +13,9 @@ class ReferenceJob final : public Job {
     const Op& op;
   };
 
-  static bool computes(const Step& step) { return step.operand_count() <= kMaxOperands; }
+  static bool computes(const Step& step) {
+    return step.op != "Chain" && step.operand_count() <= kMaxOperands;
+  }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
     if (find_op(request.step.op).axes != AxisRule::kElementwise) return {{request.step}};

@@ -59,6 +59,8 @@ class WindowTile {
     }
   }
 
+  EDGEWISE_INLINE Float<V> result(int pixel) const { return results_[pixel]; }
+
   EDGEWISE_INLINE void store(float* to, int64_t stride, int64_t pixels, int lanes) const {
     if (pixels >= Pixels && lanes == V::kLanes) [[likely]] {
       EDGEWISE_UNROLL for (int p = 0; p < Pixels; ++p, to += stride) V::store(to, results_[p]);

@@ -20,13 +20,16 @@ bool could_join_taps(const Variant& variant, const Step& step) {
          round_up(w[4] * w[2], group) < w[4] * round_up(w[2], group);
 }
 
-/// As packed_weights() would have a filter [row of the window][tap of the row, then input].
+/// As packed_weights() would have a filter [row of the window][tap of the row, then input]. Like
+/// any transformed weights, they need a layout that tells panel widths apart: equal ones share
+/// bytes.
 Operand joined_weights(const Variant& variant, const Step& step) {
   Operand weights = step.inputs[kWeights];
-  const Shape& w = weights.shape();
-  weights.packed_shape = {1, round_up(w[1], variant.tile_width()), w[3],
-                          round_up(w[4] * w[2], variant.isa.dot_form.group)};
-  weights.layout = Layout::identity(element_count(*weights.packed_shape));
+  const Shape w = weights.shape();
+  const int64_t group = variant.isa.dot_form.group;
+  weights.type.shape = {1, w[1], w[3] * round_up(w[4] * w[2], group)};
+  weights = packed_in_groups(weights, variant.tile_width(), group);
+  weights.type = step.inputs[kWeights].type;
   return weights;
 }
 
@@ -153,13 +156,13 @@ void IntegerProduct::stage(uint8_t* to, const uint8_t* from, int64_t pixels,
   const bool adjacent = strides.channel_stride == 1,
              unpadded = group_pitch_ == inputs * form_.input_bytes;
   if (adjacent && unpadded && strides.pixel_stride == groups() * inputs) {
-    return isa_.integers->stage(to, from, pixels * strides.pixel_stride);
+    return isa_.dots->stage(to, from, pixels * strides.pixel_stride);
   }
   for (int64_t group = 0; group < groups();
        ++group, to += group_pitch_, from += inputs * strides.channel_stride) {
     if (adjacent && inputs >= kShortRun) {
       for (int64_t i = 0; i < pixels; ++i)
-        isa_.integers->stage(to + i * pitch, from + i * strides.pixel_stride, inputs);
+        isa_.dots->stage(to + i * pitch, from + i * strides.pixel_stride, inputs);
       continue;
     }
     for (int64_t c = 0; c < inputs; ++c) {
@@ -198,7 +201,7 @@ void IntegerProduct::run(const Call& call, const uint8_t* const* inputs, const R
     const int8_t* b = call.operand<int8_t>(kWeights) + i * panel_bytes_;
     for (int64_t part = 0; part < blocks.parts(); ++part) {
       const Range block = blocks[part];
-      isa_.integers->dot[ceil_div(panel.channels.count, isa_.lanes) - 1]({
+      isa_.dots->dot[ceil_div(panel.channels.count, isa_.lanes) - 1]({
           .rows = block.count,
           .a = inputs + block.first,
           .a_offset = panel.group * group_pitch_,

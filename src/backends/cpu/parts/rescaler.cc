@@ -39,6 +39,20 @@ double Rescaler::cycles(const Isa& isa, const Step& step) {
   return row_cycles(isa, 1, step.output().type.count(), operations);
 }
 
+std::optional<PlainRescaling> Rescaler::plain(const Call& call, const Range& channels) const {
+  constexpr int32_t kLimit = 1 << 23;
+  const std::span own(offsets(call) + channels.first, channels.count);
+  if (ending_.to != DType::kUint8 || has_multipliers_ || addend_ != Addend::kNone ||
+      epilogue_.has_pass() || std::ranges::any_of(own, [](int32_t offset) {
+        return offset <= -kLimit || offset >= kLimit;
+      })) {
+    return std::nullopt;
+  }
+  const float* factors = results_.factors.in(call) + channels.first;
+  return PlainRescaling{own.data(), factors, factors + channels_, epilogue_.clamp(),
+                        ending_.zero_point};
+}
+
 void Rescaler::find(const Call& call, const Range& range, Pixels& pixels) const {
   pixels.count = range.count;
   results_.output.point_at(call.buffers.back(), size_of(ending_.to), range, pixels.outputs.data());

@@ -32,6 +32,8 @@ class Rescaler {
   static double cycles(const Isa& isa, const Step& step);
 
   const int32_t* offsets(const Call& call) const { return results_.offsets.in<int32_t>(call); }
+  /// Empty unless it suits those channels. The output is left to the caller.
+  std::optional<PlainRescaling> plain(const Call& call, const Range& channels) const;
   void find(const Call& call, const Range& range, Pixels& pixels) const;
   /// Finishes `rows` of `pixels`, and may overwrite `sums`, which start at the first of them.
   void finish(const Call& call, const Pixels& pixels, const Range& rows, const Range& channels,

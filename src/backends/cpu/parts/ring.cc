@@ -7,6 +7,8 @@ namespace {
 
 /// Sums of bytes over such a window are still exact as floats.
 constexpr int64_t kTallestWindow = 16;
+/// Longer rows go to kernels that need no scratch for them.
+constexpr int64_t kMostFloatsPerChannel = 1 << 15;
 
 /// The index in kRingPixels of the group that wastes least of a line.
 int best_group(int64_t width) {
@@ -31,7 +33,8 @@ bool Ring::suits(const Step& step, Fold fold) {
   const Slides slides = Sliding::slides_of(step);
   const Slide& y = slides.y;
   return Sliding::shape_of(slides.x, fold) != kTapByTap && y.dilation == 1 && y.stride <= y.size &&
-         (fold == Fold::kMax ? y.size == slides.x.size : y.size <= kTallestWindow);
+         (fold == Fold::kMax ? y.size == slides.x.size : y.size <= kTallestWindow) &&
+         padded_width(step) <= kMostFloatsPerChannel / y.size;
 }
 
 double Ring::cycles(const Isa& isa, const Step& step, Fold fold, double operations) {
@@ -58,8 +61,8 @@ Ring::Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t l
           std::min(step.output().shape()[2], (kMaxRows - slides_.y.size) / slides_.y.stride))),
       rows_(std::min((lines_ - 1) * slides_.y.stride + slides_.y.size, height_)),
       row_floats_(element_count(Shape{padded_width(step), pitch})),
-      windows_((fold == Fold::kMax ? isa.micro->ring_max
-                                   : isa.micro->ring_convolve)[Sliding::shape_of(slides_.x, fold)]
-                                                              [best_group(output_width_)]) {}
+      shape_(Sliding::shape_of(slides_.x, fold)),
+      group_(best_group(output_width_)),
+      windows_(pick(fold == Fold::kMax ? isa.micro->ring_max : isa.micro->ring_convolve)) {}
 
 }  // namespace edgewise::cpu

@@ -47,15 +47,21 @@ class Ring {
       for (int64_t y = top; y < end; ++y) {
         rows[y - top] = y < 0 || y >= height_ ? ring : row(ring, y) - slides_.x.pad_before * pitch_;
       }
-      use(part, RingArgs{.rows = rows.data(),
-                         .row_step = slides_.y.stride,
-                         .window_rows = slides_.y.size,
-                         .pitch = pitch_,
-                         .lines = part.count,
-                         .pixels = output_width_});
+      RingArgs args{.rows = rows.data(),
+                    .row_step = slides_.y.stride,
+                    .window_rows = slides_.y.size,
+                    .pitch = pitch_,
+                    .lines = part.count,
+                    .pixels = output_width_};
+      use(part, args);
     });
   }
   void windows(const RingArgs& args) const { windows_(args); }
+  /// Its entry in a table like Microkernels::ring_convolve.
+  template <typename Table>
+  auto pick(const Table& table) const {
+    return table[shape_][group_];
+  }
 
  private:
   Slides slides_;
@@ -65,6 +71,8 @@ class Ring {
   int64_t lines_;
   int64_t rows_;
   int64_t row_floats_;
+  int shape_;
+  int group_;
   Microkernel<RingArgs> windows_;
 };
 

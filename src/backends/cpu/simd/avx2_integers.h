@@ -20,9 +20,6 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   static Int dot(Int sums, Int x, Int w) {
     return ints(_mm256_dpbusd_avx_epi32(raw(sums), raw(x), raw(w)));
   }
-  static Int multiply_add(Int sums, Int x, Int w) {
-    return ints(_mm256_dpwssd_avx_epi32(raw(sums), raw(x), raw(w)));
-  }
 #else
   static Int load_weights(const int8_t* p) { return ints(_mm256_cvtepi8_epi16(load_16_bytes(p))); }
   static Int dot_words(Int sums, Int x, Int w) {
@@ -56,10 +53,22 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     __builtin_memcpy(p, &both, kLanes * sizeof(T));
   }
 
-  /// Rounds four vectors, adds the zero point, and stores two each at `p` and `q`. They may be NaN
-  /// or too low, and then give `lowest`, but may not be too high.
-  static void round_to_bytes(uint8_t* p, uint8_t* q, const Float (&x)[4], int32_t zero_point,
-                             uint8_t lowest) {
+  /// Four vectors as bytes.
+  struct Four {
+    void store_one(uint8_t* p, int i) const {
+      const double eight = reinterpret_cast<__m128d>(pairs[i / 2])[i % 2];  // That takes one store.
+      __builtin_memcpy(p, &eight, kLanes);
+    }
+    void store_pair(uint8_t* p, int i) const {
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(p), pairs[i]);
+    }
+
+    __m128i pairs[2];
+  };
+
+  /// Rounds, and adds the zero point. Values may be NaN or too low, and then give `lowest`, but may
+  /// not be too high.
+  static Four round_to_bytes(const Float (&x)[4], int32_t zero_point, uint8_t lowest) {
     const auto words = [&](Float a, Float b) {
       return _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)),
                                _mm256_set1_epi16(static_cast<int16_t>(zero_point)));
@@ -67,8 +76,7 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     const __m256i bytes = _mm256_max_epu8(_mm256_packus_epi16(words(x[0], x[1]), words(x[2], x[3])),
                                           _mm256_set1_epi8(static_cast<char>(lowest)));
     const __m128i low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm_unpacklo_epi32(low, high));
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(q), _mm_unpackhi_epi32(low, high));
+    return {{_mm_unpacklo_epi32(low, high), _mm_unpackhi_epi32(low, high)}};
   }
 
   /// vpshufb looks in 16 entries, and gives zero for an index whose top bit is set. So each half of

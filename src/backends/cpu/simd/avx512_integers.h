@@ -17,9 +17,6 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   static Int dot(Int sums, Int x, Int w) {
     return ints(_mm512_dpbusd_epi32(raw(sums), raw(x), raw(w)));
   }
-  static Int multiply_add(Int sums, Int x, Int w) {
-    return ints(_mm512_dpwssd_epi32(raw(sums), raw(x), raw(w)));
-  }
 #else
   static Int load_weights(const int8_t* p) {
     return ints(_mm512_cvtepi8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p))));

@@ -1,10 +1,10 @@
 #define EDGEWISE_VNNI
 #include "backends/cpu/simd/avx2_integers.h"
 
-#include "backends/cpu/integer/table.h"
+#include "backends/cpu/integer/dot.h"
 
 namespace edgewise::cpu {
 
-constinit const IntegerMicrokernels kAvxVnniIntegers = micro::make_integer_table<avx2::Integers>();
+constinit const DotMicrokernels kAvxVnniDots = micro::make_dot_table<avx2::Integers>();
 
 }  // namespace edgewise::cpu
