@@ -1,6 +1,7 @@
 """Races the entries on one model."""
 
 import math
+import random
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -56,6 +57,13 @@ def in_turns(runners: Sequence[T], turns: int) -> Iterator[T]:
         yield from reversed(runners) if turn % 2 else runners
 
 
+def shuffled(runners: Sequence[T], turns: int) -> Iterator[T]:
+    """Each turn in a new order. Whichever follows a single thread finds the second core asleep."""
+    order = random.Random(0)
+    for _ in range(turns):
+        yield from order.sample(runners, len(runners))
+
+
 class Lane:
     """An entry at a thread count, in its own process."""
 
@@ -99,7 +107,7 @@ class Heat:
                 file.read_bytes()  # Into the page cache.
         with ExitStack() as self._workers:
             self._each(keys, self._open)
-            self._each(list(in_turns(keys, turns)), lambda key: self._lanes[key].take_turn())
+            self._each(list(shuffled(keys, turns)), lambda key: self._lanes[key].take_turn())
             self._each(keys, self._finish)
         for (name, count), figures in self.figures.items():
             if count > 1 and (single := self.figures.get((name, 1))):
