@@ -144,11 +144,15 @@ Cases short_products(Dice& dice) {
   const auto add = [&](const Case& shapes) {
     Case& node = cases.emplace_back(integer_product(dice, shapes));
     const int64_t zero_point = dice.pick({0, 0, 32, 33, 128, 140, 255});
-    const int64_t spread = dice.pick({30, 70, 255});
+    const int64_t spread = dice.pick({30, 30, 30, 255});
     node.attributes.set("padding", zero_point);
     node.inputs[0] =
         integers(dice, kUint8, node.inputs[0], std::max<int64_t>(zero_point - spread, 0),
                  std::min<int64_t>(zero_point + spread, 255));
+    const TensorRef x = node.inputs[0].ref();
+    for (int64_t i = dice.pick<int64_t>({0, x.count() / 50}); i > 0; --i) {
+      x.set_int(dice.between(0, x.count() - 1), dice.pick({0, 200, 255}));
+    }
   };
   for (int64_t columns = 1; columns <= 35; ++columns) {
     add(weighted_case(dice, dice.between(1, 9), {1, columns, 8 * dice.between(1, 10)}));
@@ -193,16 +197,17 @@ Cases fullest_short_sums(Dice& /*dice*/) {
   Cases cases;
   for (const int64_t weight : {127, -128}) {
     for (const int64_t zero_point : {0, 100, 128, 160}) {
-      const Tensor x({kUint8, {2 * 270, 8}});
-      for (int64_t i = 0; i < x.count(); ++i) {
+      const Tensor x =
+          Tensor::filled({kUint8, {2 * 270, 32}}, static_cast<double>(zero_point)).copy();
+      for (int64_t i = 0; i < x.count() / 4; ++i) {  // One octet in four, which is not too many.
         const int64_t row = i / 8, total = row % 2 == 0 ? row / 2 : -row / 2;
         const int64_t place = i % 2 + i % 8 / 4 * 2,
                       share = total / 4 + (place == 0 ? total % 4 : 0);
-        x.ref().set_int(i, std::clamp<int64_t>(zero_point + share, 0, 255));
+        x.ref().set_int(row * 32 + i % 8, std::clamp<int64_t>(zero_point + share, 0, 255));
       }
       cases.push_back(
           exact("QLinear",
-                {x, Tensor::filled({kInt8, {1, 16, 8}}, static_cast<double>(weight)).copy(),
+                {x, Tensor::filled({kInt8, {1, 16, 32}}, static_cast<double>(weight)).copy(),
                  Tensor({kInt32, {16}}), Tensor({kFloat32, {2, 16}})},
                 {{"to", static_cast<int64_t>(kInt32)}, {"padding", zero_point}}));
     }

@@ -55,8 +55,11 @@ struct ShortDotArgs {
 };
 
 struct ShortSumMicrokernels {
-  /// Fills in the arrays of `inputs`, and their count.
-  void (*pack)(const ShortPackArgs& args, ShortInputs& inputs);
+  /// Fills in the arrays of `inputs`, and their count. It gives up, and returns false, if over a
+  /// quarter of the octets are too large, since widened inputs are then faster.
+  bool (*pack)(const ShortPackArgs& args, ShortInputs& inputs);
+  /// Writes a panel as kWidenedPairs wants it.
+  void (*quads_to_pairs)(int8_t* to, const int8_t* b, int64_t octets);
   /// For inputs with a centre: writes a panel and its kShortColumns offsets as `dot` then wants
   /// them, and points `args` there.
   void (*unsign_weights)(const ShortInputs& inputs, ShortDotArgs& args, int8_t* b,

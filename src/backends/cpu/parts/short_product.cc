@@ -11,8 +11,6 @@ namespace {
 
 using namespace qweighted;
 
-/// Their sums stay in the first-level cache.
-constexpr int64_t kRowsInSums = 64;
 /// Past this zero point, inputs have more room around it than above zero.
 constexpr int64_t kHighestUncentred = 32;
 /// Deeper rows than this would not stay in cache.
@@ -24,6 +22,11 @@ uint8_t zero_point_of(const Step& step) { return step.attributes.integer("paddin
 
 Operand packed_quads(const Variant& variant, const Step& step) {
   return packed_in_groups(step.inputs[kWeights], variant.tile_width(), kOctet / 2);
+}
+
+template <typename T>
+T* at(std::byte* scratch, int64_t offset) {
+  return reinterpret_cast<T*>(scratch + offset);
 }
 
 int64_t rows_per_block(const Isa& isa, const Step& step) {
@@ -99,50 +102,96 @@ void ShortProduct::stage(uint8_t* to, const uint8_t* from, int64_t pixels,
 
 void ShortProduct::run(const Call& call, const uint8_t* const* inputs, const Range& rows,
                        const Range& panels) const {
-  const ShortSumMicrokernels& micro = *isa_.short_sums;
-  auto* bytes = reinterpret_cast<uint8_t*>(call.scratch);
-  const auto at = [&]<typename T>(T*& pointer, int64_t offset) {
-    pointer = reinterpret_cast<T*>(bytes + offset);
-  };
-  const Split split = Split::at_most(rows.count, kRowsInSums, kShortRows);
-  std::array<ShortInputs, kMaxRows / kRowsInSums> blocks;
-  ShortInputs next{.octets = octets_, .centre = zero_point_ > kHighestUncentred ? zero_point_ : 0};
-  at(next.packed, scratch_.packed);
-  at(next.row_terms, scratch_.row_terms);
-  at(next.excess, scratch_.excess);
+  Rescaler::Pixels pixels;
+  rescaler_.find(call, rows, pixels);
+  const Blocks blocks = pack(call.scratch, inputs, rows.count);
+  blocks.empty() ? run_widened(call, inputs, pixels, panels)
+                 : run_short(call, blocks, pixels, panels);
+}
+
+ShortProduct::Blocks ShortProduct::pack(std::byte* scratch, const uint8_t* const* inputs,
+                                        int64_t rows) const {
+  const Split split = Split::at_most(rows, kRowsInSums, kShortRows);
+  ShortInputs next{.octets = octets_,
+                   .centre = zero_point_ > kHighestUncentred ? zero_point_ : 0,
+                   .packed = at<uint8_t>(scratch, scratch_.packed),
+                   .row_terms = at<int32_t>(scratch, scratch_.row_terms),
+                   .excess = at<Excess>(scratch, scratch_.excess)};
+  Blocks blocks;
   for (int64_t i = 0; i < split.parts(); ++i) {
+    const ShortPackArgs args{inputs + split[i].first, segments_.data(), std::ssize(segments_),
+                             at<uint8_t>(scratch, scratch_.flags)};
     next.rows = split[i].count;
-    micro.pack(
-        {inputs + split[i].first, segments_.data(), std::ssize(segments_), bytes + scratch_.flags},
-        next);
-    blocks[i] = next;
+    if (!isa_.short_sums->pack(args, next)) return {};
+    blocks.push_back(next);
     next.packed += next.rows * octets_ * kOctet;
     next.row_terms += next.rows;
     next.excess += next.excess_count;
   }
+  return blocks;
+}
 
-  Rescaler::Pixels pixels;
-  rescaler_.find(call, rows, pixels);
-  const int64_t panel_bytes = octets_ * kOctet * kShortColumns;
+void ShortProduct::run_short(const Call& call, const Blocks& blocks, const Rescaler::Pixels& pixels,
+                             const Range& panels) const {
   const int64_t prefetch_step =
-      std::min(ceil_div(kOctet * kShortColumns, ceil_div(rows.count, kShortRows)), kAlignment);
+      std::min(ceil_div(kOctet * kShortColumns, ceil_div(pixels.count, kShortRows)), kAlignment);
   for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
     const Range channels = panel_at(panel).channels;
-    const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes;
+    const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes();
     ShortDotArgs args{.b = b,
                       .offsets = rescaler_.offsets(call) + channels.first,
                       .columns = channels.count,
-                      .sums = reinterpret_cast<int32_t*>(bytes),
+                      .sums = at<int32_t>(call.scratch, 0),
                       .prefetch_step = prefetch_step};
-    if (next.centre != 0) {
-      micro.unsign_weights(next, args, reinterpret_cast<int8_t*>(bytes + scratch_.panel),
-                           reinterpret_cast<int32_t*>(bytes + scratch_.offsets));
+    if (blocks[0].centre != 0) {
+      isa_.short_sums->unsign_weights(blocks[0], args, at<int8_t>(call.scratch, scratch_.panel),
+                                      at<int32_t>(call.scratch, scratch_.offsets));
     }
-    for (int64_t i = 0, first = 0; i < split.parts(); first += blocks[i++].rows) {
-      args.prefetch = b + panel_bytes + first / kShortRows * octets_ * prefetch_step;
-      micro.dot(blocks[i], args);
-      rescaler_.finish(call, pixels, {first, blocks[i].rows}, channels, args.sums, kShortColumns);
+    int64_t first = 0;
+    for (const ShortInputs& block : blocks) {
+      args.prefetch = b + panel_bytes() + first / kShortRows * octets_ * prefetch_step;
+      isa_.short_sums->dot(block, args);
+      rescaler_.finish(call, pixels, {first, block.rows}, channels, args.sums, kShortColumns);
+      first += block.rows;
     }
+  }
+}
+
+void ShortProduct::run_widened(const Call& call, const uint8_t* const* inputs,
+                               const Rescaler::Pixels& pixels, const Range& panels) const {
+  constexpr DotForm kForm = kWidenedPairs;
+  RowTable<const uint8_t> rows;
+  auto* next = at<uint8_t>(call.scratch, scratch_.excess);
+  for (int64_t row = 0; row < pixels.count; ++row) {
+    rows[row] = next;
+    for (const Segment& segment : segments_) {
+      isa_.dots->stage(next, inputs[row] + segment.offset, segment.depth * kOctet);
+      next += segment.depth * kOctet * kForm.input_bytes;
+    }
+  }
+  const Segment depth{0, octets_ * kOctet / kForm.group};
+  const int64_t height =
+      tile_rows(isa_.registers - kSpareIntegerRegisters, kShortColumns / isa_.lanes);
+  DotArgs args{.segments = &depth,
+               .segment_count = 1,
+               .b = at<int8_t>(call.scratch, scratch_.panel),
+               .b_stride = kShortColumns * kForm.group,
+               .sums = at<int32_t>(call.scratch, 0),
+               .sums_stride = kShortColumns};
+  args.prefetch_step = ceil_div(args.b_stride, ceil_div(pixels.count, height));
+  for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
+    const Range channels = panel_at(panel).channels;
+    const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes();
+    isa_.short_sums->quads_to_pairs(at<int8_t>(call.scratch, scratch_.panel), b, octets_);
+    args.offsets = rescaler_.offsets(call) + channels.first;
+    args.columns = channels.count;
+    for_each_block({0, pixels.count}, kRowsInSums, height, [&](const Range& block) {
+      args.rows = block.count;
+      args.a = &rows[block.first];
+      args.prefetch = b + panel_bytes() + panel_bytes() * block.first / pixels.count;
+      isa_.dots->dot[ceil_div(channels.count, isa_.lanes) - 1](args);
+      rescaler_.finish(call, pixels, block, channels, args.sums, kShortColumns);
+    });
   }
 }
 

@@ -86,15 +86,22 @@ void split_octet(uint8_t* octet, int32_t centre, uint8_t* eighths) {
   _mm_storeu_si64(octet, stored & _mm_set1_epi8((1 << kExcessShift) - 1));
 }
 
-void pack(const ShortPackArgs& args, ShortInputs& inputs) {
+bool pack(const ShortPackArgs& args, ShortInputs& inputs) {
   (inputs.centre != 0 ? interleave<true> : interleave<false>)(args, inputs);
   const auto octets = static_cast<uint32_t>(inputs.octets);
   const int64_t vectors = (inputs.rows + kShortRows - 1) / kShortRows * octets;
+  const auto flags_from = [&](uint32_t first) {
+    return _mm_cvtsi128_si64(_mm_loadu_si64(args.flags + first));
+  };
+  int64_t large = 0;
+  for (uint32_t first = 0; first < vectors; first += sizeof(uint64_t)) {
+    large += __builtin_popcountll(flags_from(first));
+  }
+  if (large > vectors * kShortRows / 4) return false;
+
   Excess* next = inputs.excess;
   for (uint32_t first = 0; first < vectors; first += sizeof(uint64_t)) {
-    uint64_t flags;
-    __builtin_memcpy(&flags, args.flags + first, sizeof(flags));
-    for (; flags != 0; flags &= flags - 1) {
+    for (uint64_t flags = flags_from(first); flags != 0; flags &= flags - 1) {
       const auto bit = static_cast<uint32_t>(__builtin_ctzll(flags));
       const uint32_t vector = first + bit / 8, r = bit % 8;
       next->row = vector / octets * kShortRows + r;
@@ -105,6 +112,20 @@ void pack(const ShortPackArgs& args, ShortInputs& inputs) {
     }
   }
   inputs.excess_count = next - inputs.excess;
+  return true;
+}
+
+void quads_to_pairs(int8_t* to, const int8_t* b, int64_t octets) {
+  const __m256i apart = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+  constexpr int kInOrder = _MM_SHUFFLE(3, 1, 2, 0);
+  for (int64_t at = 0; at < octets * kStepBytes; at += kStepBytes / 2) {
+    const __m256i left = _mm256_shuffle_epi8(load(b + at), apart);
+    const __m256i right = _mm256_shuffle_epi8(load(b + at + kVectorBytes), apart);
+    store(to + at, _mm256_permute4x64_epi64(_mm256_unpacklo_epi64(left, right), kInOrder));
+    store(to + at + kVectorBytes,
+          _mm256_permute4x64_epi64(_mm256_unpackhi_epi64(left, right), kInOrder));
+  }
 }
 
 void unsign_weights(const ShortInputs& inputs, ShortDotArgs& args, int8_t* b, int32_t* offsets) {
@@ -234,6 +255,7 @@ void dot(const ShortInputs& inputs, const ShortDotArgs& args) {
 }  // namespace
 }  // namespace avx2
 
-constinit const ShortSumMicrokernels kAvx2ShortSums = {avx2::pack, avx2::unsign_weights, avx2::dot};
+constinit const ShortSumMicrokernels kAvx2ShortSums = {avx2::pack, avx2::quads_to_pairs,
+                                                       avx2::unsign_weights, avx2::dot};
 
 }  // namespace edgewise::cpu
