@@ -56,7 +56,7 @@ double ShortProduct::cycles(const Variant& variant, const Step& step) {
   const bool centred = zero_point_of(step) > kHighestUncentred;
   const int64_t outputs = step.output().shape()[1], rows = step.output().type.count() / outputs;
   const int64_t passes = ceil_div(rows, rows_per_block(isa, step));
-  const auto octets = static_cast<double>(depth_of(step) / kOctet);
+  const auto octets = static_cast<double>(depth_of(step)) / kOctet;
   const auto vectors = static_cast<double>(ceil_div(outputs, isa.lanes));
   // These allow for the Excess of typical inputs.
   const double per_octet = centred ? 2 + 2.0 * vectors : 1.2 + 1.85 * vectors;
@@ -82,14 +82,14 @@ ShortProduct::Scratch::Scratch(int64_t rows, int64_t octets) : end(0) {
 
 ShortProduct::ShortProduct(const Variant& variant, const Step& step, const Results& results,
                            const Ints& taps)
-    : ProductShape(variant, step),
+    : ProductShape(variant, step, rows_per_block(variant.isa, step)),
       isa_(variant.isa),
       zero_point_(zero_point_of(step)),
       octets_(depth_of(step) / kOctet),
-      block_rows_(rows_per_block(isa_, step)),
-      scratch_(std::min(block_rows_, round_up(step.output().type.count() / step.output().shape()[1],
-                                              kShortRows)),
-               octets_),
+      scratch_(
+          std::min(block_rows(),
+                   round_up(step.output().type.count() / step.output().shape()[1], kShortRows)),
+          octets_),
       segments_(merged_segments(taps, group_inputs(), group_inputs() / kOctet)),
       rescaler_(isa_, step, results) {}
 

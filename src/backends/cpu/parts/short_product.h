@@ -23,7 +23,6 @@ class ShortProduct : public ProductShape {
 
   ShortProduct(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
 
-  int64_t block_rows() const { return block_rows_; }
   int64_t scratch_bytes() const { return scratch_.end; }
   static bool reads_in_place() { return true; }
   void stage(uint8_t* to, const uint8_t* from, int64_t pixels, const Image& strides) const;
@@ -56,7 +55,6 @@ class ShortProduct : public ProductShape {
   const Isa& isa_;
   uint8_t zero_point_;
   int64_t octets_;
-  int64_t block_rows_;
   Scratch scratch_;
   std::vector<Segment> segments_;
   Rescaler rescaler_;

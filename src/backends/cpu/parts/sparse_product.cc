@@ -35,10 +35,10 @@ double SparseProduct::cycles(const Variant& variant, const Step& step) {
   const Isa& isa = variant.isa;
   const Shape& w = step.inputs[kWeights].shape();
   const int64_t rows = step.output().type.count() / w[1], depth = element_count(w.from(2));
-  const auto slices = static_cast<double>(depth / w[2] * ceil_div(w[2], kDeepestSlice));
+  const auto slices = static_cast<double>(element_count(w.from(3)) * ceil_div(w[2], kDeepestSlice));
   const double nonzeros = static_cast<double>(depth) * (1 - step.attributes.real("zeros", 0));
   const auto panel_cycles = [&](int64_t columns) {
-    const auto vectors = static_cast<double>(columns / isa.lanes);
+    const auto vectors = static_cast<double>(columns) / isa.lanes;
     return nonzeros * std::max(kLatency, (vectors + 1) * kPerLoad) + slices * (25 + 2.5 * vectors);
   };
   const int64_t whole = w[1] / variant.tile_width(), rest = w[1] % variant.tile_width();

@@ -16,6 +16,7 @@ class SparseProduct : public FloatProduct {
   SparseProduct(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
 
   int64_t scratch_bytes() const;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): jobs know their product's type.
   void run(const Call& call, const float* const* inputs, const Range& rows,
            const Range& panels) const;
 

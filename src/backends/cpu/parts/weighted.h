@@ -34,6 +34,10 @@ struct Slides {
 class ProductShape {
  public:
   ProductShape(const Variant& variant, const Step& step);
+  ProductShape(const Variant& variant, const Step& step, int64_t block_rows)
+      : ProductShape(variant, step) {
+    block_rows_ = block_rows;
+  }
 
   int64_t groups() const { return groups_; }
   int64_t group_inputs() const { return group_inputs_; }
