@@ -178,13 +178,17 @@ class TestExternalData:
 
 
 def heavy_model(folder, layers, last):
-    """y = x @ last, plus products with as many zeros. The weights are one sparse file."""
+    """y = x @ last, plus products with as many weights, which are one sparse file. Those are zero
+    but for their first, since equal weights would be stored once."""
     g = Graph(x=(1, len(last)))
     terms = [
         g("MatMul", "x", external(g, last.shape, "data", offset=i * last.nbytes))
         for i in range(layers)
     ]
     with open(folder / "data", "wb") as file:
+        for i in range(layers - 1):
+            file.seek(i * last.nbytes)
+            file.write(np.float32(i + 1).tobytes())
         file.seek((layers - 1) * last.nbytes)
         file.write(last.data)
     return save_unchecked(g, folder / "m.onnx", g("Sum", *terms, name="y"))
@@ -235,7 +239,7 @@ def test_stopping_in_mid_write_leaves_earlier_files(cli_path, files_under, tmp_p
 def test_a_container_may_be_larger_than_two_gigabytes(cli, tmp_path):
     last = np.random.default_rng(0).standard_normal((1024, 1024), np.float32) / 32
     model = heavy_model(tmp_path, 540, last)
-    x = np.linspace(-1, 1, 1024, dtype=np.float32)[None]
+    x = np.linspace(0, 1, 1024, dtype=np.float32)[None]
     np.save(tmp_path / "x.npy", x)
     cli("compile", model, "-o", tmp_path / "m.ewm")
     assert (tmp_path / "m.ewm").stat().st_size > 2**31
