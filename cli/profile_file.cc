@@ -18,9 +18,7 @@ void refuse_to_replace(const std::filesystem::path& input, const std::filesystem
 
 std::string save_profile(const Session& session, const std::filesystem::path& file) {
   const std::string json = session.profile_json();
-  AtomicFile output(file);
-  output.write(json);
-  output.commit();
+  write_file(file, json);
   return fmt::format("\n{}\nfor every step: edgewise report {}\n",
                      report_summary(parse_profile(json)), without_controls(file.string()));
 }

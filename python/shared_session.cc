@@ -94,10 +94,8 @@ void SharedSession::save_profile(nb::handle path) {
   const std::filesystem::path target = to_path(path, "path");
   exclusively([&] {
     std::error_code ignored;
-    AtomicFile file(std::filesystem::is_directory(target, ignored) ? target / kProfileFileName
-                                                                   : target);
-    file.write(session_.profile_json());
-    file.commit();
+    write_file(std::filesystem::is_directory(target, ignored) ? target / kProfileFileName : target,
+               session_.profile_json());
   });
 }
 

@@ -87,12 +87,6 @@ std::map<std::string, DeviceProfile, std::less<>> read_profiles(const Options& o
   return profiles;
 }
 
-void write_file(const fs::path& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
-}
-
 class HtpExport {
  public:
   HtpExport(const SourceModel& source, const fs::path& output, const Options& options)

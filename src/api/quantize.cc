@@ -155,9 +155,7 @@ QuantizeReport quantize(const std::filesystem::path& model, const std::filesyste
     write_container(output, std::move(qdq), isa,
                     {.image = intake.image(), .prefer_size = options.prefer == Preference::kSize});
   } else {
-    AtomicFile file(output);
-    file.write(qdq);
-    file.commit();
+    write_file(output, qdq);
   }
   if (!encodings.empty()) write_encodings(encodings, result.encodings);
   return std::move(result.report);

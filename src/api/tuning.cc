@@ -49,9 +49,7 @@ class CacheFile {
       cache[section_] = measurements;
       std::error_code ignored;
       fs::create_directories(path_.parent_path(), ignored);
-      AtomicFile file(path_);
-      file.write(to_json(cache));
-      file.commit();
+      write_file(path_, to_json(cache));
     } catch (const Error& error) {
       tell(fmt::format("is not updated: {}", error.what()));
     }

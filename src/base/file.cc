@@ -130,4 +130,10 @@ void AtomicFile::fail_with_errno() const {
   fail("{}: cannot write the file: {}", path_.string(), errno_text());
 }
 
+void write_file(std::filesystem::path path, std::string_view bytes) {
+  AtomicFile file(std::move(path));
+  file.write(bytes);
+  file.commit();
+}
+
 }  // namespace edgewise

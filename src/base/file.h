@@ -59,4 +59,7 @@ class AtomicFile {
   int64_t flushed_ = 0;
 };
 
+/// Writes all of an AtomicFile.
+void write_file(std::filesystem::path path, std::string_view bytes);
+
 }  // namespace edgewise

@@ -22,7 +22,7 @@ struct Quantization {
   Floats scales;
   Ints zero_points;
   int64_t axis = 0;
-  int bits = 8;
+  int bits = 8;  ///< Only graphs on their way to an ONNX file set it. Containers lack it.
 
   bool operator==(const Quantization&) const = default;
 };

@@ -160,7 +160,7 @@ void evaluate_product(const Evaluation& e) {
   const Window window = weighted::window(e.attributes, w.shape);
   const ActivationFunction activate(Activation::fused_in(e.attributes));
   const Affine residual = Affine::of(e.attributes, Affine::kSecond);
-  const auto padding = static_cast<uint8_t>(e.attributes.integer("padding", 0));
+  const uint8_t padding = qweighted::padding(e.attributes);
   const Shape kernel(w.shape.from(3));
   const int64_t depth = w.shape[2], taps = element_count(kernel),
                 pixels = element_count(x.shape.from(2));
@@ -214,6 +214,12 @@ Affine Affine::of(const Attributes& attributes, const Keys& keys) {
 void Affine::write(Attributes& attributes, const Keys& keys) const {
   attributes.set(std::string(keys.scale), double{scale});
   attributes.set(std::string(keys.zero_point), int64_t{zero_point});
+}
+
+Attributes dequantize_attributes(const Affine& affine) {
+  Attributes attributes;
+  affine.write(attributes);
+  return attributes;
 }
 
 Attributes quantize_attributes(const Affine& affine, DType to) {

@@ -42,8 +42,8 @@ struct Affine {
   int32_t zero_point = 0;
 };
 
-/// The attributes of a Quantize node.
 Attributes quantize_attributes(const Affine& affine, DType to);
+Attributes dequantize_attributes(const Affine& affine);
 
 /// What becomes of a result y, once its activation is applied. It stays as it is if `to` is
 /// float32. For uint8 it is round(y * multiplier) + zero_point, saturated.
@@ -84,6 +84,11 @@ inline constexpr size_t kFactors = 3;
 inline constexpr size_t kResidual = 4;
 
 inline bool is(std::string_view op) { return op == "QLinear" || op == "QConv"; }
+
+/// The byte that padding reads. It is x's zero point, where x has one.
+inline uint8_t padding(const Attributes& attributes) {
+  return static_cast<uint8_t>(attributes.integer("padding", 0));
+}
 
 }  // namespace qweighted
 

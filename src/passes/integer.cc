@@ -15,9 +15,7 @@ namespace {
 constexpr int64_t kDeepestSum = INT32_MAX / (UINT8_MAX * -INT8_MIN);
 
 ValueId dequantize(Rewriter& r, ValueId bytes, const Affine& affine) {
-  Attributes attributes;
-  affine.write(attributes);
-  return r.add("Dequantize", {bytes}, attributes);
+  return r.add("Dequantize", {bytes}, dequantize_attributes(affine));
 }
 
 /// `x` as an operand that may be uint8 or float.

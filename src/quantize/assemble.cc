@@ -93,11 +93,9 @@ ValueId Assembler::round_trip(Builder& builder, ValueId x, const Precisions& pre
   const int bits = precisions.bits_of(sites_, site);
   if (bits == kFloatBits) return x;
   const Affine scale = affine(precisions, site);
-  Attributes back;
-  scale.write(back);
   const DType type = bits == 8 ? DType::kUint8 : DType::kUint16;
   return builder.add("Dequantize", {builder.add("Quantize", {x}, quantize_attributes(scale, type))},
-                     back);
+                     dequantize_attributes(scale));
 }
 
 void Assembler::set_parameters(Graph& graph, Node& node, const Precisions& precisions,

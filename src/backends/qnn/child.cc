@@ -44,9 +44,7 @@ void become_child(const std::filesystem::path& folder) {
     failure = *error.what() == '\0' ? "it gave no reason" : error.what();
   }
   std::fflush(stdout);
-  AtomicFile file(folder / kFailure);
-  file.write(failure);
-  file.commit();
+  write_file(folder / kFailure, failure);
   _exit(0);
 }
 

@@ -66,12 +66,6 @@ void require_replaceable(const fs::path& path) {
           "{}: it exists, and is not just a Core ML package; name another output", path.string());
 }
 
-void write_file(const fs::path& path, std::string_view text) {
-  AtomicFile file(path);
-  file.write(text);
-  file.commit();
-}
-
 bool swap_at_once([[maybe_unused]] const fs::path& a, [[maybe_unused]] const fs::path& b) {
 #if defined(__GLIBC__) && defined(RENAME_EXCHANGE)
   return renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;

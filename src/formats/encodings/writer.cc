@@ -39,9 +39,7 @@ void write_encodings(const std::filesystem::path& path, const Encodings& encodin
   const OrderedJson document = {{"version", "0.6.1"},
                                 {"activation_encodings", table_of(encodings.activations)},
                                 {"param_encodings", table_of(encodings.parameters)}};
-  AtomicFile file(path);
-  file.write(document.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + '\n');
-  file.commit();
+  write_file(path, document.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + '\n');
 }
 
 }  // namespace edgewise

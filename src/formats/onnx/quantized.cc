@@ -153,9 +153,7 @@ ValueId spread_zero_points(Builder& b, const Grid& grid, const Shape& shape) {
 }
 
 ValueId add_dequantize(Builder& b, ValueId x, const Affine& affine) {
-  Attributes attributes;
-  affine.write(attributes);
-  return b.add("Dequantize", {x}, attributes);
+  return b.add("Dequantize", {x}, dequantize_attributes(affine));
 }
 
 }  // namespace

@@ -27,8 +27,7 @@ std::map<ValueId, Affine> stated_scales(const Graph& graph) {
       }
     };
     if (qweighted::is(node.op)) {
-      scales.emplace(node.inputs[0],
-                     Affine{0, static_cast<int32_t>(node.attributes.integer("padding", 0))});
+      scales.emplace(node.inputs[0], Affine{0, qweighted::padding(node.attributes)});
     }
     if (node.op == "Dequantize" || is_integer_op(node.op)) {
       state(0, Affine::kFirst);
@@ -110,7 +109,7 @@ class IntegerNode {
     if (is_free) f = {f.op, f.alpha * gain, f.beta * gain};
 
     const Affine input{made_with(r_.graph(), node_.inputs[kInput]).scale,
-                       static_cast<int32_t>(node_.attributes.integer("padding", 0))};
+                       qweighted::padding(node_.attributes)};
     const Tensor dense = weights->dense(), bias({DType::kFloat32, {outputs}});
     const int64_t length = dense.count() / outputs;
     Floats steps(outputs);
@@ -210,9 +209,7 @@ ValueId real_values(Rewriter& r, ValueId stored, const Affine& affine) {
 }  // namespace
 
 ValueId dequantize(Builder& b, ValueId stored, const Affine& affine) {
-  Attributes attributes;
-  affine.write(attributes);
-  return b.add("Dequantize", {stored}, attributes);
+  return b.add("Dequantize", {stored}, dequantize_attributes(affine));
 }
 
 ValueId round_trip(Builder& b, ValueId x, const Affine& affine, DType stored) {
