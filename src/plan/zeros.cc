@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ops/activation.h"
+#include "ops/chain.h"
 #include "ops/product.h"
 
 namespace edgewise {
@@ -16,7 +17,24 @@ constexpr double kLeftByPool = 0.5;
 /// How many nodes it looks back through.
 constexpr int kFarthest = 4;
 
-bool rectifies(std::string_view op, double low) { return op == "Clip" && low == 0; }
+/// What a Clip leaves, or a fused activation.
+double zeros_after(std::string_view op, const Attributes& attributes, size_t inputs) {
+  const Activation activation =
+      op == "Clip" ? Activation::of(op, attributes) : Activation::fused_in(attributes);
+  if (activation.op != "Clip" || activation.alpha != 0) return 0;
+  return op == "Add" || inputs > weighted::kResidual ? kAfterResidual : kAfterRelu;
+}
+
+double zeros_after_chain(const Graph& graph, const Node& node) {
+  std::vector<TensorType> types;
+  types.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) types.push_back(graph.type(input));
+  const auto [first, second] = chain::links({node.attributes, types});
+  const auto after = [](const chain::Link& link) {
+    return zeros_after(link.op, link.attributes, link.inputs.size());
+  };
+  return second.op == "MaxPool" ? kLeftByPool * after(first) : after(second);
+}
 
 double zeros_in(const Graph& graph, ValueId value, int nodes_left) {
   const Node* node = graph.producer(value);
@@ -24,16 +42,8 @@ double zeros_in(const Graph& graph, ValueId value, int nodes_left) {
   const auto in_input = [&] { return zeros_in(graph, node->inputs[0], nodes_left - 1); };
   if (node->op == "View" || node->op == "Concat") return in_input();
   if (node->op == "MaxPool") return kLeftByPool * in_input();
-  if (node->op == "Chain") {
-    const Attributes& both = node->attributes;
-    return rectifies(both.text("second.activation", ""), both.real("second.alpha", 0)) ? kAfterRelu
-                                                                                       : 0;
-  }
-  const Activation activation = node->op == "Clip" ? Activation::of(node->op, node->attributes)
-                                                   : Activation::fused_in(node->attributes);
-  if (!rectifies(activation.op, activation.alpha)) return 0;
-  return node->op == "Add" || node->inputs.size() > weighted::kResidual ? kAfterResidual
-                                                                        : kAfterRelu;
+  if (node->op == "Chain") return zeros_after_chain(graph, *node);
+  return zeros_after(node->op, node->attributes, node->inputs.size());
 }
 
 bool is_finite(const Tensor& weights) {

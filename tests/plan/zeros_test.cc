@@ -3,8 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <map>
 
 #include "ops/builder.h"
+#include "plan/chains.h"
+#include "support/networks.h"
+#include "support/programs.h"
 
 namespace edgewise::testing {
 namespace {
@@ -27,6 +31,29 @@ TEST(Zeros, AreExpectedOnlyAfterARectifier) {
   EXPECT_EQ(zeros_after({"Clip", -1, 1}, 1), 0);
   EXPECT_EQ(zeros_after({"Silu", 1}, 1), 0);
   EXPECT_EQ(zeros_after({}, 1), 0);
+}
+
+TEST(Zeros, AreTheSameAfterAChainAsAfterItsParts) {
+  const auto all_zeros = [](const Graph& graph) {
+    std::map<ValueId, double> zeros;
+    for (const Node& node : graph.nodes) {
+      if (node.op == "Linear" || node.op == "Conv")
+        zeros[node.outputs[0]] = skippable_zeros(graph, node);
+    }
+    return zeros;
+  };
+  int64_t after_pools = 0;
+  for (uint64_t seed = 0; seed < 30; ++seed) {
+    const Graph graph = mobile_network(seed);
+    const std::optional<Graph> chained = with_chains(graph, portable_backend());
+    if (!chained) continue;
+    const std::map<ValueId, double> apart = all_zeros(graph);
+    for (const auto& [output, zeros] : all_zeros(*chained)) {
+      EXPECT_EQ(zeros, apart.at(output)) << "seed " << seed;
+      after_pools += static_cast<int64_t>(zeros == 0.25);
+    }
+  }
+  EXPECT_GT(after_pools, 0);
 }
 
 TEST(Zeros, AreNotSkippedWhereTheyWouldMakeANan) {

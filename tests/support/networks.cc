@@ -66,6 +66,7 @@ Graph mobile_network(uint64_t seed) {
     x = n.b.add("MaxPool", {x},
                 {{"kernel_shape", Ints{3, 3}}, {"strides", Ints{2, 1}}, {"pads", Ints(4, 1)}});
   }
+  if (n.dice.one_in(2)) x = n.relu(n.conv(x, 8, 1));
   for (int64_t blocks = n.dice.between(1, 3); blocks > 0; --blocks) {
     const int64_t wide = n.dice.between(8, 40);
     const ValueId expanded = n.relu(n.conv(x, wide, 1));
