@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kFewestTiles = 8;
 constexpr size_t kLongestRun = 64;
 /// The share of a run's time that tiles must be expected to save.
-constexpr double kLeastGain = 0.03;
+constexpr double kLeastGain = 0.01;
 
 bool is_positionwise(const Step& step) {
   return step.is_copy() || find_op(step.op).axes == AxisRule::kElementwise;

@@ -7,7 +7,7 @@ constexpr double kNearBytesPerCycle = 40;
 constexpr double kFarBytesPerCycle = 16;
 constexpr double kMemoryBytesPerCycle = 7;
 /// The share of the last-level cache that one model can count on.
-constexpr int64_t kFarCacheBytes = 16 << 20;
+constexpr int64_t kFarCacheBytes = 8 << 20;
 
 double bytes_per_cycle(const Isa& isa, int64_t working_set) {
   if (working_set < isa.cache_bytes) return kNearBytesPerCycle;
