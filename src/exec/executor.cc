@@ -19,7 +19,7 @@ void apportion(double total, std::span<double> shares) {
 
 Executor::Executor(std::shared_ptr<const Program> program, const Backend& backend, ThreadPool& pool,
                    std::span<const Device* const> devices)
-    : program_(std::move(program)), pool_(pool), board_(program_->steps.size(), pool.threads()) {
+    : program_(std::move(program)), pool_(pool) {
   validate(*program_);
   for (const Step& step : program_->steps) {
     step.runtime == kCpu ? add_cpu_step(step, backend) : add_device_step(step, devices);
@@ -27,6 +27,11 @@ Executor::Executor(std::shared_ptr<const Program> program, const Backend& backen
   scratch_bytes_ += program_->tile_bytes;
   memory_ = allocate_pages(program_->arena_bytes + scratch_bytes_ * pool.threads());
   for (const Step& step : program_->steps) resolve_buffers(step);
+  if (pool.threads() == 1) return;
+  std::vector<int64_t> tasks;
+  tasks.reserve(stages_.size());
+  for (const Stage& stage : stages_) tasks.push_back(tasks_of(stage));
+  board_.emplace(std::move(tasks), pool.threads());
 }
 
 void Executor::add_cpu_step(const Step& step, const Backend& backend) {
@@ -89,7 +94,7 @@ void Executor::run(std::span<const void* const> inputs, std::span<void* const> o
 
 DeviceProgram::Outcome Executor::run_segments(std::span<double> milliseconds) {
   std::ranges::fill(milliseconds, 0);
-  if (pool_.threads() > 1) board_.reset();
+  if (board_) board_->reset();
   for (const Segment& segment : segments_) {
     if (segment.device == nullptr) {
       run_on_cpu(segment, milliseconds);
@@ -119,15 +124,15 @@ void Executor::work(const Segment& segment, int thread, std::span<double> millis
   if (!milliseconds.empty()) stopwatch.emplace();
   for (size_t i = segment.first; i < segment.end; ++i) {
     const Stage& stage = stages_[i];
-    const int64_t tasks = stage.tiles > 1 ? stage.tiles : steps_[stage.first].tasks;
+    const Call call{buffers_[stage.first], scratch};
     const auto run_one = [&](int64_t task) {
       stage.tiles > 1 ? run_tile(stage, task, scratch, milliseconds)
-                      : run_task(stage.first, {buffers_[stage.first], scratch}, task);
+                      : run_task(stage.first, call, task);
     };
-    if (pool_.threads() > 1) {
-      board_.work(i, tasks, thread, run_one);
+    if (board_) {
+      board_->work(i, thread, run_one);
     } else {
-      for (int64_t task = 0; task < tasks; ++task) run_one(task);
+      for (int64_t task = 0; task < tasks_of(stage); ++task) run_one(task);
     }
     if (stopwatch) {
       apportion(stopwatch->lap(), milliseconds.subspan(stage.first, stage.end - stage.first));
@@ -157,9 +162,8 @@ void Executor::run_tile(const Stage& stage, int64_t tile, std::byte* scratch,
       buffers[j] = operand.space == Space::kTile ? scratch + operand.location
                                                  : buffers[j] + tile * operand.tile_stride * size;
     }
-    for (int64_t task = 0; task < steps_[i].tasks; ++task) {
-      run_task(i, {buffers, scratch + program_->tile_bytes}, task);
-    }
+    const Call call{buffers, scratch + program_->tile_bytes};
+    for (int64_t task = 0; task < steps_[i].tasks; ++task) run_task(i, call, task);
     if (stopwatch) milliseconds[i] += stopwatch->lap();
   }
 }

@@ -66,6 +66,9 @@ class Executor {
 
   void add_cpu_step(const Step& step, const Backend& backend);
   void add_device_step(const Step& step, std::span<const Device* const> devices);
+  int64_t tasks_of(const Stage& stage) const {
+    return stage.tiles > 1 ? stage.tiles : steps_[stage.first].tasks;
+  }
   void resolve_buffers(const Step& step);
   DeviceProgram::Outcome run_segments(std::span<double> milliseconds);
   void run_on_cpu(const Segment& segment, std::span<double> milliseconds);
@@ -84,7 +87,7 @@ class Executor {
   std::vector<External> externals_;
   std::shared_ptr<std::byte> memory_;  ///< The arena, then each thread's tile and scratch.
   int64_t scratch_bytes_ = 0;
-  TaskBoard board_;
+  std::optional<TaskBoard> board_;  ///< For several threads.
 
   // The first failure of a run.
   std::atomic<bool> failed_ = false;

@@ -5,6 +5,7 @@
 
 #include "base/median.h"
 #include "base/stopwatch.h"
+#include "ops/quantized.h"
 
 namespace edgewise {
 namespace {
@@ -27,8 +28,7 @@ void fill_input(const Step& step, size_t input, std::byte* data, int64_t bytes) 
   constexpr int64_t kPeriod = 1 << 16;  // Too long for a branch predictor to learn.
   const double zeros = input == 0 ? step.attributes.real("zeros", 0) : 0;
   const bool are_bytes = step.inputs[input].type.dtype == DType::kUint8;
-  const int64_t first = std::min(bytes, kPeriod),
-                zero_point = step.attributes.integer("padding", 0);
+  const int64_t first = std::min(bytes, kPeriod), zero_point = qweighted::padding(step.attributes);
   std::minstd_rand random;
   fill_with_floats(data, first);
   for (int64_t i = 0; i < first && are_bytes; ++i) {
@@ -67,8 +67,9 @@ double StepTimer::time_once(const Step& step, const Job& job) {
       next += bytes;
     }
   }
+  const Call call{buffers, next};
   const Stopwatch stopwatch;
-  for (int64_t task = 0, tasks = job.tasks(); task < tasks; ++task) job.run({buffers, next}, task);
+  for (int64_t task = 0, tasks = job.tasks(); task < tasks; ++task) job.run(call, task);
   return std::max(stopwatch.milliseconds() * 1e6, 1.0);
 }
 

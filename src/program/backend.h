@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "program/program.h"
@@ -9,12 +11,20 @@
 
 namespace edgewise {
 
-/// The memory that one task works on.
+/// The memory that one thread works on, during one run of one job.
 struct Call {
   /// The start of each operand's buffer: the step's inputs, then its outputs.
   std::span<std::byte* const> buffers;
-  /// The thread's own, aligned to kAlignment. Nothing in it survives a task.
+  /// The thread's own, aligned to kAlignment. A task finds in it what the one before left.
   std::byte* scratch;
+  /// What some parts of the scratch hold, in the job's own terms. Negative for nothing yet.
+  mutable std::array<int64_t, 2> labels = {-1, -1};
+
+  /// Whether a part of the scratch has yet to be filled with what `label` stands for. If so, the
+  /// caller must fill it.
+  bool lacks(size_t part, int64_t label) const {
+    return std::exchange(labels[part], label) != label;
+  }
 
   template <typename T = float>
   T* operand(size_t i) const {

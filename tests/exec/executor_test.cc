@@ -109,18 +109,26 @@ TEST_F(Execution, GivesEachStepATime) {
   EXPECT_THAT(milliseconds, ::testing::Each(::testing::Ge(0)));
 }
 
+TEST(TaskBoard, GivesAThreadTheFarHalfOfWhatAnotherHasLeft) {
+  TaskBoard board({16}, 2);
+  board.reset();
+  std::vector<int64_t> order;
+  board.work(0, 1, [&](int64_t task) { order.push_back(task); });
+  EXPECT_THAT(order, ::testing::ElementsAre(8, 9, 10, 11, 12, 13, 14, 15, 4, 5, 6, 7, 2, 3, 1, 0));
+}
+
 TEST(TaskBoard, RunsEachTaskOnceAndEachJobAfterTheOneBefore) {
   constexpr int kThreads = 3;
   constexpr std::array<int64_t, 5> kTasks = {1, 7, 2, 64, 3};
   ThreadPool pool(kThreads);
-  TaskBoard board(kTasks.size(), kThreads);
+  TaskBoard board({kTasks.begin(), kTasks.end()}, kThreads);
   for (int round = 0; round < 50; ++round) {
     std::array<std::array<int, 64>, kTasks.size()> runs{};
     std::atomic<bool> early = false;
     board.reset();
     pool.run([&](int thread) {
       for (size_t job = 0; job < kTasks.size(); ++job) {
-        board.work(job, kTasks[job], thread, [&](int64_t task) {
+        board.work(job, thread, [&](int64_t task) {
           if (job > 0 && std::ranges::count(runs[job - 1], 1) != kTasks[job - 1]) early = true;
           ++runs[job][task];
         });

@@ -23,4 +23,9 @@ int64_t Workload::tasks(int per_thread) const {
                               : std::min<int64_t>(affordable / threads, per_thread) * threads;
 }
 
+int64_t Workload::fine_tasks() const {
+  constexpr double kShortEnough = 100'000;
+  return tasks(static_cast<int>(std::clamp(nanoseconds / threads / kShortEnough, 8.0, 64.0)));
+}
+
 }  // namespace edgewise::cpu

@@ -32,6 +32,11 @@ struct Kernel {
 };
 using Kernels = std::vector<Kernel>;
 
+/// The parts of the scratch, for Call::lacks: inputs as a job stages them, and what is made of
+/// those.
+inline constexpr size_t kStaged = 0;
+inline constexpr size_t kDerived = 1;
+
 /// Whether no operand is empty, as all but the reference need.
 bool has_elements(const Step& step);
 /// And all are float32.
@@ -54,6 +59,8 @@ struct Workload {
 
   /// Enough tasks to even out the threads, but none so short that handing it out shows.
   int64_t tasks(int per_thread = 4) const;
+  /// More of them, for a job whose tasks go on from the scratch that the one before left.
+  int64_t fine_tasks() const;
 };
 
 template <typename JobClass>

@@ -116,7 +116,9 @@ class Trial {
     }
   }
 
-  Tensor run(const Job& job) const {
+  /// Tasks in order can reuse each other's scratch. Otherwise they go backwards, and every third
+  /// finds the scratch spoilt.
+  Tensor run(const Job& job, bool in_order = true) const {
     const Operand& y = step_.output();
     const Memory output(y.end_bytes() + 2 * kGuardBytes, kUntouched);
     const Memory scratch(job.scratch_bytes() + 2 * kGuardBytes, kUntouched);
@@ -127,14 +129,17 @@ class Trial {
       scatter(node_.inputs[*overwritten_], y.layout, buffers.back());
     }
 
-    const Call call{buffers, scratch.data() + kGuardBytes};
+    std::byte* const start = scratch.data() + kGuardBytes;
     const int64_t before = allocations();
-    for (int64_t task = job.tasks(); task-- > 0;) {
-      std::memset(call.scratch, static_cast<int>(kNan), job.scratch_bytes());
-      job.run(call, task);
+    const int64_t together = in_order ? job.tasks() : 3;
+    for (int64_t end = job.tasks(); end > 0; end -= together) {
+      const Call call{buffers, start};
+      std::memset(start, static_cast<int>(kNan), job.scratch_bytes());
+      const int64_t first = std::max<int64_t>(end - together, 0);
+      for (int64_t i = first; i < end; ++i) job.run(call, in_order ? i : first + end - 1 - i);
     }
     require(allocations() == before, "it allocates");
-    std::memset(call.scratch, static_cast<int>(kUntouched), job.scratch_bytes());
+    std::memset(start, static_cast<int>(kUntouched), job.scratch_bytes());
     require(scratch.is_untouched(), "it writes outside its scratch");
 
     Tensor result(y.type);
@@ -190,9 +195,11 @@ Tensor check(const Case& node, const Backend& backend, const Candidate& candidat
     for (const int threads : {2, 3, 7}) {
       const std::unique_ptr<Job> job = backend.bind(candidate.step, threads);
       if (job->tasks() == 1) continue;
-      const Tensor shared = trial.run(*job);
-      require(std::memcmp(shared.storage(), alone.storage(), alone.type().bytes()) == 0,
-              "its results change with {} threads", threads);
+      for (const bool in_order : {true, false}) {
+        const Tensor shared = trial.run(*job, in_order);
+        require(std::memcmp(shared.storage(), alone.storage(), alone.type().bytes()) == 0,
+                "its results change with {} threads", threads);
+      }
     }
     return alone;
   } catch (const Error& error) {

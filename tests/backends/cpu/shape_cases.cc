@@ -65,7 +65,11 @@ Cases linear(Dice& dice) {
   for (const int64_t columns : widths()) add(dice.between(1, 15), dice.between(1, 20), columns);
   for (int64_t rows = 1; rows <= 32; ++rows) add(rows, dice.between(1, 9), 64 + rows);
   add(601, 19, 21);
+  // A lone row takes several panels at once.
+  for (const int64_t columns : {31, 32, 64, 95, 96, 97, 128, 192, 256, 257, 1000})
+    add(1, 9, columns);
   add(1, 300, 300);
+  cases.push_back(with_residual(dice, weighted_case(dice, 1, {1, 260, 2100})));
   add(270, 1100, 3);
   add(5, 700, 130);
   cases.push_back(with_residual(dice, weighted_case(dice, 7, {1, 19, 9001})));
@@ -86,6 +90,7 @@ Cases conv(Dice& dice) {
   }
   add(2, {1, 5, 3}, {75, 70}, {{3, 2, 1, 1, 1}, {3, 2, 1, 0, 1}});
   add(1, {1, 2, 70}, {30, 40}, {{2, 1, 1, 1, 0}, {1}});
+  add(1, {3, 130, 2}, {3, 3}, {{3}, {3}});  // One pixel.
   add(1, {1, 3, 2}, {3, 700}, {{2}, {2}});
   add(1, {1, 70, 300}, {3, 3}, {{3, 2, 1, 1, 1}, {3, 2, 1, 1, 1}});
   add(1, {1, 4, 2}, {2, 2}, {{1, 1, 1, 3, 3}, {2, 3, 1, 5, 4}});  // Windows wholly in the padding.
@@ -107,6 +112,7 @@ Cases winograd(Dice& dice) {
   }
   for (const int64_t outputs : {1, 33, 48, 67}) add(1, {1, outputs, 1 + outputs % 4}, {5, 7});
   add(3, {1, 3, 2}, {31, 29});
+  add(1, {1, 70, 9}, {25, 27});  // Several blocks, of several panels.
   add(1, {1, 5, 1100}, {3, 4});
   add(1, {1, 130, 130}, {2, 3});
   return cases;

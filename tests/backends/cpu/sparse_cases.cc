@@ -26,6 +26,8 @@ Cases sparse_products(Dice& dice) {
   }
   cases.push_back(rectified(dice, weighted_case(dice, 300, {1, 16, 70})));
   cases.push_back(rectified(dice, weighted_case(dice, 9, {1, 200, 200})));
+  cases.push_back(rectified(dice, weighted_case(dice, 60, {1, 296, 130})));
+  cases.back().inputs.push_back(floats(dice, {60, 296}));
   for (const Slide& slide : {Slide{3, 2, 1, 1, 1}, Slide{2, 1, 2, 0, 3}}) {
     cases.push_back(rectified(dice, weighted_case(dice, 2, {1, 24, 5}, {9, 20}, {slide, slide})));
     cases.push_back(rectified(dice, weighted_case(dice, 1, {1, 104, 67}, {3, 4}, {slide, slide})));

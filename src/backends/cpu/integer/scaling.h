@@ -49,15 +49,14 @@ class Rounder {
   /// Stores `value(index, lanes)` for each vector of a row.
   template <typename Value>
   EDGEWISE_INLINE void store_row(T* p, int64_t count, const Value& value) const {
-    int64_t done = 0;
-    if constexpr (kRoundsFour<V> && sizeof(T) == 1) {
-      for (; done + 4 * V::kLanes <= count; done += 4 * V::kLanes) {
-        store_four(p + done, p + done + 2 * V::kLanes,
-                   [&](int i) { return value(done + i * V::kLanes, AllLanes<V>{}); });
+    constexpr int kAtOnce = kRoundsFour<V> && sizeof(T) == 1 ? 4 : 1;
+    for_each_group<V, kAtOnce>(count, [&]<int Vectors>(int64_t first, auto lanes) {
+      if constexpr (Vectors == 1) {
+        store(p + first, value(first, lanes), lanes.count);
+      } else {
+        store_four(p + first, p + first + 2 * V::kLanes,
+                   [&](int i) { return value(first + i * V::kLanes, lanes); });
       }
-    }
-    for_each_vector<V>(count - done, [&](int64_t i, auto lanes) {
-      store(p + done + i, value(done + i, lanes), lanes.count);
     });
   }
 

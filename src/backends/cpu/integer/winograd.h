@@ -45,7 +45,7 @@ void byte_winograd_input(int16_t* transformed, int64_t position_stride,
 }
 
 template <typename V>
-void byte_winograd_output(const ByteWinogradOutputArgs& arguments) {
+[[gnu::flatten]] void byte_winograd_output(const ByteWinogradOutputArgs& arguments) {
   using Wrapping = typename VectorOf<uint32_t, sizeof(Int<V>)>::Type;
   const ByteWinogradOutputArgs args = arguments;
   const auto transform = [](const Wrapping(&m)[4], int i) {

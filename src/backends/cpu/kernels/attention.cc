@@ -83,7 +83,7 @@ class AttentionJob final : public Job {
         score_pitch_(round_up(sizes_.keys, variant.isa.lanes)),
         scoring_(variant, sizes_.keys, {{0, sizes_.depth}}),
         mixing_(variant, sizes_.width, {{0, sizes_.keys}}),
-        grid_(Grid::by_rows(sizes_.batch, sizes_.queries, workload.tasks(), kBlockRows)) {
+        grid_(Grid::by_rows(sizes_.batch, sizes_.queries, workload.fine_tasks(), kBlockRows)) {
     if (step.attributes.has("fill")) fill_ = static_cast<float>(step.attributes.real("fill"));
   }
 
@@ -103,8 +103,10 @@ class AttentionJob final : public Job {
       scores[i] = values + mixing_.packed_floats() + i * score_pitch_;
     }
     for (int64_t item = items.first; item < items.end(); ++item) {
-      pack(scoring_, keys, call.operand(kKeys), p_.keys, item);
-      pack(mixing_, values, call.operand(kValues), p_.values, item);
+      if (call.lacks(kStaged, item)) {
+        pack(scoring_, keys, call.operand(kKeys), p_.keys, item);
+        pack(mixing_, values, call.operand(kValues), p_.values, item);
+      }
       const Range all{item * sizes_.queries + rows.first, rows.count};
       for_each_block(all, kBlockRows, variant_.tile_height(), [&](const Range& block) {
         std::array<const float*, kBlockRows> queries, masks;
@@ -136,14 +138,7 @@ class AttentionJob final : public Job {
 
   static void multiply(const PanelProduct& product, int64_t rows, const float* const* a,
                        const float* packed, float* const* c) {
-    for (int64_t panel = 0; panel < product.panels(); ++panel) {
-      product.run({.rows = rows,
-                   .a = a,
-                   .b = packed + panel * product.panel_floats(),
-                   .c = c,
-                   .c_offset = product.columns_of(panel).first},
-                  panel);
-    }
+    product.run({.rows = rows, .a = a, .b = packed, .c = c}, {0, product.panels()});
   }
 
   Variant variant_;

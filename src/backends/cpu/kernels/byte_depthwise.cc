@@ -36,8 +36,6 @@ struct ByteDepthwise {
     return Problem{*input, *results};
   }
 
-  static uint8_t padding_of(const Step& step) { return step.attributes.integer("padding", 0); }
-
   static void finish(const Rescaler& rescaler, const Call& call, const Range& pixels,
                      const Range& channels, int32_t* sums, int64_t stride) {
     for_each_block(pixels, kMaxRows, 1, [&](const Range& part) {
@@ -68,11 +66,11 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
         input_(problem.input),
         output_(Image::channels_last(step.output())),
         rescaler_(isa_, step, problem.results),
-        padding_(padding_of(step)),
+        padding_(padding(step.attributes)),
         height_(step.output().shape()[2]),
         width_(step.output().shape()[3]),
         taps_(element_count(step.inputs[kWeights].shape().from(3))),
-        grid_(Grid::by_rows(input_.batch * height_, input_.channels, workload.tasks(2), grain())),
+        grid_(Ring::share_out(step, input_.channels, channels_that_fit(step), grain(), workload)),
         ring_(isa_, step, Fold::kWeighted, block_channels(step), ceil_div(kPixelsAtOnce, width_)) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
@@ -82,7 +80,6 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
   }
 
   void run(const Call& call, int64_t task) const override {
-    ring_.clear(reinterpret_cast<float*>(call.scratch), padding_);
     for_each_block(grid_.columns_of(task), ring_.pitch(), grain(),
                    [&](const Range& channels) { run_block(call, grid_.rows_of(task), channels); });
   }
@@ -93,7 +90,7 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
 
   void run_block(const Call& call, const Range& all_lines, const Range& channels) const {
     const IntegerMicrokernels& micro = *isa_.integers;
-    auto* ring = reinterpret_cast<float*>(call.scratch);
+    float* ring = ring_.open(call, padding_);
     float* weights = ring + ring_.floats();
     micro.weights_to_floats({.from = call.operand<int8_t>(kWeights) + channels.first * taps_,
                              .to = weights,
@@ -113,15 +110,18 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
                channels.count});
         }
       };
-      ring_.slide(ring, lines, convert, [&](const Range& part, RingArgs& args) {
-        args.weights = weights;
-        args.channels = channels.count;
-        if (!plain) return sum_and_finish(call, item * height_ + part.first, channels, args);
-        plain->output = call.output<uint8_t>() + output_->at(item, part.first, 0) + channels.first;
-        args.pixel_stride = output_->pixel_stride;
-        args.line_stride = output_->row_stride;
-        to_bytes(args, *plain);
-      });
+      ring_.slide(call, item * input_.channels + channels.first, lines, convert,
+                  [&](const Range& part, RingArgs& args) {
+                    args.weights = weights;
+                    args.channels = channels.count;
+                    if (!plain)
+                      return sum_and_finish(call, item * height_ + part.first, channels, args);
+                    plain->output =
+                        call.output<uint8_t>() + output_->at(item, part.first, 0) + channels.first;
+                    args.pixel_stride = output_->pixel_stride;
+                    args.line_stride = output_->row_stride;
+                    to_bytes(args, *plain);
+                  });
     });
   }
 
@@ -139,8 +139,12 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
 
   int64_t grain() const { return 2 * isa_.lanes; }
 
+  int64_t channels_that_fit(const Step& step) const {
+    return std::clamp(Ring::channels_that_fit(step), grain(), kMostChannels) / grain() * grain();
+  }
+
   int64_t block_channels(const Step& step) const {
-    const int64_t most = std::clamp(Ring::channels_that_fit(step), grain(), kMostChannels);
+    const int64_t most = channels_that_fit(step);
     return round_up(Split::at_most(grid_.columns.largest(), most, grain()).largest(), grain());
   }
 
@@ -173,7 +177,7 @@ class TapwiseDepthwiseJob final : public Job, public ByteDepthwise {
       : isa_(variant.isa),
         sliding_(step, problem.input, kTapByTap),
         rescaler_(isa_, step, problem.results),
-        padding_(padding_of(step)),
+        padding_(padding(step.attributes)),
         height_(step.output().shape()[2]),
         width_(element_count(step.output().shape().from(3))),
         block_channels_(

@@ -107,7 +107,7 @@ class ByteWinogradJob final : public Job {
         grid_(tiling_.share_out(kMaxByteTiles, shape_.panels(), shape_.splits_columns(), workload)),
         input_stride_(round_up(grid_.rows.largest() * 2 * depth_.depth, kAlignment) +
                       kAlignment / 2),
-        padding_(input_.channels, static_cast<uint8_t>(step.attributes.integer("padding", 0))) {}
+        padding_(input_.channels, padding(step.attributes)) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
   int64_t scratch_bytes() const override {
@@ -119,13 +119,11 @@ class ByteWinogradJob final : public Job {
     const Range tiles = grid_.rows_of(task), panels = grid_.columns_of(task);
     auto* inputs = reinterpret_cast<int16_t*>(call.scratch + sums_bytes());
     std::array<const uint8_t*, kMaxByteTiles> rows;
+    const bool transforms = call.lacks(kStaged, tiles.first);
     for (int64_t i = 0; i < tiles.count; ++i) {
-      std::array<const uint8_t*, kPositions> pixels;
-      tiling_.point_at_inputs(input_, call.operand<const uint8_t>(kInput), tiles.first + i,
-                              padding_.data(), pixels.data());
       int16_t* row = inputs + i * 2 * depth_.depth;
-      micro.winograd_input(row, input_stride_, pixels.data(), input_.channels);
       rows[i] = reinterpret_cast<const uint8_t*>(row);
+      if (transforms) transform_input(call, tiles.first + i, row);
     }
 
     static constexpr std::array<int32_t, 16 * kMaxTileVectors> kZeros{};
@@ -168,6 +166,13 @@ class ByteWinogradJob final : public Job {
     return round_up((kPositions + kSide * kSide) * grid_.rows.largest() * variant_.tile_width() *
                         int64_t{sizeof(int32_t)},
                     kAlignment);
+  }
+
+  void transform_input(const Call& call, int64_t tile, int16_t* to) const {
+    std::array<const uint8_t*, kPositions> pixels;
+    tiling_.point_at_inputs(input_, call.operand<const uint8_t>(kInput), tile, padding_.data(),
+                            pixels.data());
+    variant_.isa.integers->winograd_input(to, input_stride_, pixels.data(), input_.channels);
   }
 
   /// Tiles that lie side by side make two runs of adjacent pixels.

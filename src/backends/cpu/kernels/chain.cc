@@ -112,8 +112,8 @@ class ChainJob final : public Job {
                        : std::nullopt),
         product_(variant, p_.halves.product, p_.between, band_ ? band_->taps() : Ints{0}),
         epilogue_(*Epilogue::fused_in(p_.halves.window.attributes)),
-        grid_(share_out(workload)),
-        panels_at_once_(choose_panels_at_once()),
+        grid_(Ring::share_out(p_.halves.window, product_.panels(), panels_that_fit(), 1, workload)),
+        panels_at_once_(std::min(panels_that_fit(), grid_.columns.largest())),
         ring_(variant.isa, p_.halves.window, p_.halves.fold(),
               panels_at_once_ * variant.tile_width(), choose_lines_at_once()) {}
 
@@ -123,40 +123,24 @@ class ChainJob final : public Job {
   }
 
   void run(const Call& call, int64_t task) const override {
-    auto* ring = reinterpret_cast<float*>(call.scratch);
-    ring_.clear(ring, p_.bias ? 0 : -INFINITY);
+    float* ring = ring_.open(call, p_.bias ? 0 : -INFINITY);
     for_each_block(grid_.columns_of(task), panels_at_once_, 1, [&](const Range& panels) {
       const int64_t first = product_.panel_at(panels.first).channels.first;
       const Range channels{first, product_.panel_at(panels.end() - 1).channels.end() - first};
       for_each_image(grid_.rows_of(task), p_.output.height, [&](int64_t item, const Range& lines) {
         ring_.slide(
-            ring, lines, [&](const Range& rows) { multiply(call, ring, item, rows, panels); },
+            call, item * product_.panels() + panels.first, lines,
+            [&](const Range& rows) { multiply(call, ring, item, rows, panels); },
             [&](const Range& part, RingArgs& args) { finish(call, item, part, channels, args); });
       });
     });
   }
 
  private:
-  /// Tasks that differ in their rows both compute those that their windows share, and tasks that
-  /// differ in their panels both stage a Conv's input.
-  Grid share_out(const Workload& workload) const {
-    constexpr int64_t kFewestLines = 10;
-    const int64_t lines = p_.output.batch * p_.output.height, panels = product_.panels();
-    const int64_t threads = workload.tasks(1), tasks = workload.tasks();
-    if (band_ || p_.output.batch >= threads) {
-      return Grid::by_rows(
-          lines, panels,
-          std::clamp(lines / (2 * kFewestLines) / threads * threads, threads, tasks));
-    }
-    const Split rows(lines, lines >= kFewestLines * threads ? threads : ceil_div(threads, panels));
-    return {rows, Split(panels, ceil_div(tasks, rows.parts()))};
-  }
-
-  int64_t choose_panels_at_once() const {
-    const int64_t all = grid_.columns.largest();
-    return band_ ? all
-                 : std::clamp<int64_t>(
-                       Ring::channels_that_fit(p_.halves.window) / variant_.tile_width(), 1, all);
+  /// A Conv's input would be staged again for each block of panels.
+  int64_t panels_that_fit() const {
+    if (band_) return product_.panels();
+    return std::max<int64_t>(Ring::channels_that_fit(p_.halves.window) / variant_.tile_width(), 1);
   }
 
   int64_t choose_lines_at_once() const {
@@ -169,12 +153,12 @@ class ChainJob final : public Job {
     const int64_t width = between_[3];
     const auto* input = call.operand<const float>(kInput);
     float* staged = ring + ring_.floats();
-    const Rows windows = band_ ? band_->stage(product_, input, item, rows, staged) : Rows{};
+    if (band_) band_->stage(product_, input, item, rows, staged);
     for_each_block({0, rows.count * width}, kMaxRows, variant_.tile_height(), [&](Range pixels) {
       RowTable<const float> inputs;
       RowTable<float> outputs;
       if (band_) {
-        windows.point<const float>(staged, pixels, inputs.data());
+        band_->windows(rows.count).point<const float>(staged, pixels, inputs.data());
       } else {
         const int64_t first = (item * between_[2] + rows.first) * width + pixels.first;
         p_.rows->point(input, {first, pixels.count}, inputs.data());

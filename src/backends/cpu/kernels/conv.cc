@@ -76,21 +76,20 @@ class ConvJob final : public Job {
   }
 
   Grid share_out(const Workload& workload) const {
-    const int64_t lines = batch_ * height_, tasks = workload.tasks();
-    // Tasks that share a band each copy it, so there is only one for each thread.
-    const int64_t few = std::min<int64_t>(tasks, workload.threads);
-    const int64_t bands = ceil_div(lines, band_height_);
-    if (product_.splits_columns() && product_.panels() >= few && bands < 2 * few) {
-      return {Split(lines, bands), Split(product_.panels(), few), true};
-    }
-    return Grid::by_rows(lines, product_.panels(), std::min(tasks, round_up(bands, few)));
+    const int64_t lines = batch_ * height_;
+    const int64_t in_block = std::max<int64_t>(product_.block_rows() / band_.width(), 1);
+    const int64_t blocks =
+        std::min(ceil_div(lines, std::min(in_block, height_)), workload.tasks(8));
+    return product_grid(lines, blocks, product_.panels(), product_.splits_columns(), workload);
   }
 
   void run_band(const Call& call, int64_t item, const Range& band, const Range& panels) const {
     auto* staged = reinterpret_cast<Element*>(call.scratch + product_.scratch_bytes());
-    const Rows windows =
-        band_.stage(product_, call.operand<const Element>(kInput), item, band, staged);
     const int64_t first_pixel = (item * height_ + band.first) * band_.width();
+    if (call.lacks(kStaged, first_pixel)) {
+      band_.stage(product_, call.operand<const Element>(kInput), item, band, staged);
+    }
+    const Rows windows = band_.windows(band.count);
     for_each_block(
         {0, band.count * band_.width()}, product_.block_rows(), variant_.tile_height(),
         [&](const Range& pixels) {

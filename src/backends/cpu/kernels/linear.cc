@@ -58,8 +58,9 @@ class LinearJob final : public Job {
     for_each_block(grid_.rows_of(task), product_.block_rows(), tile_height_, [&](Range rows) {
       RowTable<const Element> inputs;
       input_.point(call.operand<const Element>(kInput), rows, inputs.data());
+      const bool stages = call.lacks(kStaged, rows.first);
       for (int64_t i = 0; i < rows.count && staged_pitch_ > 0; ++i) {
-        product_.stage(staged + i * staged_pitch_, inputs[i], 1, adjacent);
+        if (stages) product_.stage(staged + i * staged_pitch_, inputs[i], 1, adjacent);
         inputs[i] = staged + i * staged_pitch_;
       }
       product_.run(call, inputs.data(), rows, panels);
@@ -68,15 +69,10 @@ class LinearJob final : public Job {
 
  private:
   Grid share_out(const Workload& workload) const {
-    const int64_t rows = input_.starts.count(), tasks = workload.tasks(8);
-    if (product_.splits_columns()) {
-      const Split panels(product_.panels(), tasks);
-      const bool even = panels.parts() % workload.threads == 0 || panels.parts() >= tasks;
-      return {Split(rows, even ? 1 : workload.threads), panels, true};
-    }
-    // Each task reads all the weights, so it should have a block's worth of rows.
-    const int64_t blocks = round_up(ceil_div(rows, product_.block_rows()), workload.threads);
-    return {Split(rows, std::min(tasks, blocks), tile_height_), Split(product_.panels(), 1)};
+    const int64_t rows = input_.starts.count();
+    const int64_t blocks = std::min(ceil_div(rows, product_.block_rows()), workload.fine_tasks());
+    return product_grid(rows, blocks, product_.panels(), product_.splits_columns(), workload,
+                        tile_height_);
   }
 
   Rows input_;

@@ -137,17 +137,14 @@ class RecurrenceJob final : public Job {
   Table multiply(const Active& s, int64_t gate, const Table& state,
                  const float* bias = nullptr) const {
     const float* weights = s.call.operand(kWeights) + gate * product_.packed_floats();
-    for (int64_t panel = 0; panel < product_.panels(); ++panel) {
-      const int64_t first = product_.columns_of(panel).first;
-      product_.run({.rows = std::ssize(state),
-                    .a = state.data(),
-                    .b = weights + panel * product_.panel_floats(),
-                    .bias = bias != nullptr ? bias + first : nullptr,
-                    .addend = bias != nullptr ? nullptr : s.projected.data(),
-                    .c = s.gates.data(),
-                    .c_offset = gate * hidden_ + first},
-                   panel);
-    }
+    product_.run({.rows = std::ssize(state),
+                  .a = state.data(),
+                  .b = weights,
+                  .bias = bias,
+                  .addend = bias != nullptr ? nullptr : s.projected.data(),
+                  .c = s.gates.data(),
+                  .c_offset = gate * hidden_},
+                 {0, product_.panels()});
     return part(s.gates, gate);
   }
 

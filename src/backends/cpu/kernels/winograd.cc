@@ -30,6 +30,18 @@ int64_t tiles_per_block(const Variant& variant, const Step& step) {
          variant.tile_height();
 }
 
+/// Some tiles of a block, as the rows of a product.
+struct TileRows {
+  void add(const float* input, float* sum) {
+    inputs[count] = input;
+    sums[count++] = sum;
+  }
+
+  int64_t count = 0;
+  std::array<const float*, kMaxTiles> inputs;
+  std::array<float*, kMaxTiles> sums;
+};
+
 class WinogradJob final : public Job {
  public:
   struct Problem {
@@ -115,16 +127,22 @@ class WinogradJob final : public Job {
     float* sums = inputs + positions_ * input_stride_;
     float* outside = sums + positions_ * sum_stride_;  // Takes what falls outside the image.
 
-    std::array<const float*, kMaxTiles> input_rows;
-    std::array<float*, kMaxTiles> sum_rows;
+    // The last row of positions serves only the last row of outputs, which a tile at the edge may
+    // lack. So it is with columns. The index here is [in the last row][in the last column].
+    TileRows needed[2][2];
     std::array<float*, kMaxTiles * kMaxSide * kMaxSide> pixels;
     std::array<const float*, kMaxTiles * kMaxSide * kMaxSide> residuals;
     const int64_t area = side_ * side_;
+    const bool transforms = call.lacks(kStaged, tiles.first);
     for (int64_t i = 0; i < tiles.count; ++i) {
       const int64_t tile = tiles.first + i;
-      transform_input(call, tile, inputs + i * input_pitch_);
-      input_rows[i] = inputs + i * input_pitch_;
-      sum_rows[i] = sums + i * variant_.tile_width();
+      if (transforms) transform_input(call, tile, inputs + i * input_pitch_);
+      const Tiling::Corner corner = tiling_.corner_of(tile);
+      for (int y = 0; y <= int{corner.y + side_ <= p_.output.height}; ++y) {
+        for (int x = 0; x <= int{corner.x + side_ <= p_.output.width}; ++x) {
+          needed[y][x].add(inputs + i * input_pitch_, sums + i * variant_.tile_width());
+        }
+      }
       tiling_.point_at_outputs(p_.output, call.output(), tile, outside, &pixels[i * area]);
       if (p_.residual) {
         tiling_.point_at_outputs<const float>(*p_.residual, call.operand(kResidual), tile, outside,
@@ -134,20 +152,11 @@ class WinogradJob final : public Job {
 
     const Microkernels& micro = *variant_.isa.micro;
     for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
-      const float* weights = call.operand(kWeights) + panel * positions_ * product_.panel_floats();
-      for (int64_t position = 0; position < positions_; ++position) {
-        product_.run({.rows = tiles.count,
-                      .a = input_rows.data(),
-                      .a_offset = position * input_stride_,
-                      .b = weights + position * product_.panel_floats(),
-                      .c = sum_rows.data(),
-                      .c_offset = position * sum_stride_},
-                     panel);
-      }
+      multiply(call, panel, needed);
       const Range columns = product_.columns_of(panel);
       for (int64_t i = 0; i < tiles.count; ++i) {
         micro.winograd_output[side_ / 2 - 1](
-            {sum_rows[i], sum_stride_, p_.bias.in(call) + columns.first,
+            {needed[0][0].sums[i], sum_stride_, p_.bias.in(call) + columns.first,
              p_.residual ? &residuals[i * area] : nullptr, &pixels[i * area], columns.first,
              columns.count, epilogue_.clamp()});
         epilogue_.finish(micro, &pixels[i * area], area, columns.first, columns.count);
@@ -156,6 +165,24 @@ class WinogradJob final : public Job {
   }
 
  private:
+  void multiply(const Call& call, int64_t panel, const TileRows (&needed)[2][2]) const {
+    const float* weights = call.operand(kWeights) + panel * positions_ * product_.panel_floats();
+    const int64_t last = side_ + 1;
+    for (int64_t y = 0, position = 0; y <= last; ++y) {
+      for (int64_t x = 0; x <= last; ++x, ++position) {
+        const TileRows& rows = needed[y == last][x == last];
+        if (rows.count == 0) continue;
+        product_.run({.rows = rows.count,
+                      .a = rows.inputs.data(),
+                      .a_offset = position * input_stride_,
+                      .b = weights + position * product_.panel_floats(),
+                      .c = rows.sums.data(),
+                      .c_offset = position * sum_stride_},
+                     panel);
+      }
+    }
+  }
+
   void transform_input(const Call& call, int64_t tile, float* to) const {
     std::array<const float*, (kMaxSide + 2) * (kMaxSide + 2)> pixels;
     tiling_.point_at_inputs(p_.input, call.operand<const float>(kInput), tile, zeros_.data(),

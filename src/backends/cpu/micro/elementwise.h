@@ -59,16 +59,15 @@ template <typename V, Binary Op>
   for (int64_t row = 0; row < args.rows; ++row) {
     const float *a = args.a[row], *b = args.b[row];
     float* y = args.y[row];
-    int64_t done = 0;
     if (is_plain) {
-      for (; done + 2 * V::kLanes <= args.columns; done += 2 * V::kLanes) {
-        EDGEWISE_UNROLL for (int64_t i = 0; i < 2 * V::kLanes; i += V::kLanes) {
-          V::store(y + done + i, apply<V, Op>(V::load(a + done + i), V::load(b + done + i)));
+      for_each_group<V, 2>(args.columns, [&]<int Vectors>(int64_t first, auto lanes) {
+        EDGEWISE_UNROLL for (int64_t i = first; i < first + Vectors * V::kLanes; i += V::kLanes) {
+          lanes.store(y + i, apply<V, Op>(lanes.load(a + i), lanes.load(b + i)));
         }
-      }
+      });
+      continue;
     }
-    for_each_vector<V>(args.columns - done, [&](int64_t j, auto lanes) {
-      const int64_t i = done + j;
+    for_each_vector<V>(args.columns, [&](int64_t i, auto lanes) {
       const Float<V> left = args.a_repeats ? V::splat(*a) : lanes.load(a + i);
       const Float<V> right = args.b_repeats ? V::splat(*b) : lanes.load(b + i);
       lanes.store(y + i, clamp<V>(apply<V, Op>(left, right), args.clamp));

@@ -114,6 +114,32 @@ void gemm(const GemmArgs& args) {
   });
 }
 
+template <typename V, int Vectors>
+void row_gemm(const RowGemmArgs& arguments) {
+  constexpr int64_t kWidth = int64_t{Vectors} * V::kLanes;
+  const GemmArgs& args = arguments.first;
+  const auto start = [&](int panel) {
+    return GemmTile<V, 1, Vectors>(args.bias == nullptr ? nullptr : args.bias + panel * kWidth,
+                                   kWidth);
+  };
+  GemmTile<V, 1, Vectors> tiles[kRowPanels] = {start(0), start(1), start(2), start(3)};
+  const float* const a[] = {*args.a + args.a_offset};
+  const float* b = args.b;
+  for (const Segment* segment = args.segments; segment != args.segments + args.segment_count;
+       ++segment) {
+    for (int64_t k = segment->offset; k < segment->offset + segment->depth; ++k, b += kWidth) {
+      EDGEWISE_UNROLL for (int i = 0; i < kRowPanels; ++i) {
+        tiles[i].multiply(a, k, b + i * arguments.panel_stride);
+      }
+    }
+  }
+  EDGEWISE_UNROLL for (int i = 0; i < kRowPanels; ++i) {
+    if (args.addend != nullptr) tiles[i].add(args.addend, args.c_offset + i * kWidth);
+    if (args.clamp.active) tiles[i].limit(args.clamp.low, args.clamp.high);
+    tiles[i].store(args.c, args.c_offset + i * kWidth);
+  }
+}
+
 template <typename V>
 int64_t multiply_only(int64_t rounds, float& seed) {
   constexpr int kChains = V::kRegisters - 4;

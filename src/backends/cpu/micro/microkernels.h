@@ -51,6 +51,15 @@ struct GemmArgs {
   int64_t prefetch_step;
 };
 
+inline constexpr int kRowPanels = 4;
+
+/// One row of C for kRowPanels whole panels at once. A lone row waits for its weights, which memory
+/// delivers faster as several streams. Nothing is fetched ahead.
+struct RowGemmArgs {
+  GemmArgs first;
+  int64_t panel_stride;
+};
+
 inline constexpr int kMaxSparseVectors = 12;
 
 /// masks[segment * rows + row] has a bit for each element of that segment that is not zero.
@@ -67,6 +76,7 @@ struct NonzeroArgs {
 struct SparseArgs {
   GemmArgs product;
   const uint64_t* masks;
+  int64_t addend_offset;  ///< In place of `c_offset`.
 };
 
 /// Winograd's F(m, 3) for m = 2, 4 and 6 is at index m / 2 - 1.
@@ -250,6 +260,7 @@ using Microkernel = void (*)(const Args&);
 
 struct Microkernels {
   Microkernel<GemmArgs> gemm[kMaxTileVectors];  ///< By vectors in a row of C, less one.
+  Microkernel<RowGemmArgs> row_gemm[kMaxTileVectors];
   // These two are null unless Isa::skips_zeros.
   Microkernel<NonzeroArgs> find_nonzeros;
   Microkernel<SparseArgs> sparse_gemm[kMaxSparseVectors];

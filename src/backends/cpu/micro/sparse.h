@@ -27,7 +27,8 @@ void sparse_gemm(const SparseArgs& arguments) {
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* a = args.a[row] + args.a_offset;
     Float<V> sums[Vectors];
-    const float* start = args.addend != nullptr ? args.addend[row] + args.c_offset : args.bias;
+    const float* start =
+        args.addend != nullptr ? args.addend[row] + arguments.addend_offset : args.bias;
     EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] = V::load(start + v * V::kLanes);
     if (args.addend != nullptr && args.bias != nullptr) {
       EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] +=

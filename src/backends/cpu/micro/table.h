@@ -15,7 +15,10 @@ namespace edgewise::cpu::micro {
 template <typename V>
 constexpr Microkernels make_table() noexcept {
   Microkernels t{};
-  for_each_index<kMaxTileVectors>([&]<int I>() { t.gemm[I] = gemm<V, I + 1>; });
+  for_each_index<kMaxTileVectors>([&]<int I>() {
+    t.gemm[I] = gemm<V, I + 1>;
+    t.row_gemm[I] = row_gemm<V, I + 1>;
+  });
   if constexpr (requires { V::nonzero_lanes; }) {
     t.find_nonzeros = find_nonzeros<V>;
     for_each_index<kMaxSparseVectors>([&]<int I>() { t.sparse_gemm[I] = sparse_gemm<V, I + 1>; });

@@ -43,7 +43,7 @@ EDGEWISE_INLINE void transform_output(const Float<V> (&t)[M + 2], Float<V> (&y)[
 }
 
 template <typename V, int M>
-void winograd_input(const WinogradInputArgs& arguments) {
+[[gnu::flatten]] void winograd_input(const WinogradInputArgs& arguments) {
   constexpr int kSide = M + 2;
   const WinogradInputArgs args = arguments;
   for_each_vector<V>(args.channels, [&](int64_t c, auto lanes) {
@@ -67,7 +67,7 @@ void winograd_input(const WinogradInputArgs& arguments) {
 }
 
 template <typename V, int M>
-void winograd_output(const WinogradOutputArgs& arguments) {
+[[gnu::flatten]] void winograd_output(const WinogradOutputArgs& arguments) {
   constexpr int kSide = M + 2;
   const WinogradOutputArgs args = arguments;
   for_each_vector<V>(args.channels, [&](int64_t c, auto lanes) {

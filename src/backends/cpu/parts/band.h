@@ -35,9 +35,9 @@ class Band {
     return offsets;
   }
 
-  /// Stages what the output rows `lines` of an item read, and gives each pixel's first tap.
+  /// Stages what the output rows `lines` of an item read.
   template <typename Product, typename Element>
-  Rows stage(const Product& product, const Element* input, int64_t item, const Range& lines,
+  void stage(const Product& product, const Element* input, int64_t item, const Range& lines,
              Element* to) const {
     const int64_t left = std::min(slides_.x.pad_before, padded_width_);
     const int64_t inside = std::min(input_.width, padded_width_ - left);
@@ -51,8 +51,11 @@ class Band {
       product.stage(to + left * pixel_pitch_, input + input_.at(item, y, 0), inside, input_);
       product.pad(to + (left + inside) * pixel_pitch_, padded_width_ - left - inside);
     }
-    return {
-        {Mode{lines.count, elements_per_line()}, Mode{width_, slides_.x.stride * pixel_pitch_}}};
+  }
+
+  /// Where the first tap of each pixel of those rows is.
+  Rows windows(int64_t lines) const {
+    return {{Mode{lines, elements_per_line()}, Mode{width_, slides_.x.stride * pixel_pitch_}}};
   }
 
  private:

@@ -86,7 +86,8 @@ void FloatProduct::run(const Call& call, const float* const* inputs, const Range
 
 void FloatProduct::multiply(const Call& call, const Operands& operands, const Range& panels,
                             int64_t first_channel) const {
-  for (int64_t i = panels.first; i < panels.end(); ++i) {
+  for_each_image(panels, product_.panels(), [&](int64_t group, const Range& own) {
+    const int64_t i = group * product_.panels() + own.first;
     const Panel panel = panel_at(i);
     product_.run({.rows = operands.rows,
                   .a = operands.inputs,
@@ -96,8 +97,8 @@ void FloatProduct::multiply(const Call& call, const Operands& operands, const Ra
                   .addend = operands.addends,
                   .c = operands.outputs,
                   .c_offset = panel.channels.first - first_channel},
-                 panel.index);
-  }
+                 own);
+  });
 }
 
 }  // namespace edgewise::cpu

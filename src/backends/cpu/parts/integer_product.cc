@@ -93,6 +93,23 @@ std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t de
   return segments;
 }
 
+void run_dot_panel(const Isa& isa, const Rescaler& rescaler, const Call& call,
+                   const Rescaler::Pixels& pixels, const Range& channels, int64_t height,
+                   const int8_t* next, int64_t panel_bytes, DotArgs args) {
+  const uint8_t* const* inputs = args.a;
+  args.offsets = rescaler.offsets(call) + channels.first;
+  args.columns = channels.count;
+  args.prefetch_step =
+      std::min(ceil_div(args.b_stride, ceil_div(pixels.count, height)), kAlignment);
+  for_each_block({0, pixels.count}, kRowsInSums, height, [&](const Range& block) {
+    args.rows = block.count;
+    args.a = inputs + block.first;
+    args.prefetch = next + panel_bytes * block.first / pixels.count;
+    isa.dots->dot[ceil_div(channels.count, isa.lanes) - 1](args);
+    rescaler.finish(call, pixels, block, channels, args.sums, args.sums_stride);
+  });
+}
+
 std::vector<Candidate> IntegerProduct::propose(const Variant& variant, const Request& request) {
   const Step& step = request.step;
   std::vector candidates = {weighted_candidate(step, packed_weights(variant, step), kResidual)};
@@ -140,7 +157,7 @@ IntegerProduct::IntegerProduct(const Variant& variant, const Step& step, const R
       height_(variant.tile_height()),
       group_pitch_(padded_inputs(variant, step) * form_.input_bytes),
       panel_bytes_(padded_depth(step) * width_),
-      padding_(static_cast<uint8_t>(step.attributes.integer("padding", 0))),
+      padding_(padding(step.attributes)),
       rescaler_(isa_, step, results) {
   // Joined taps read a little of the next pixel too, and multiply that by zero.
   const int64_t joined = joins_taps(variant, step) ? step.inputs[kWeights].shape()[4] : 1;
@@ -190,34 +207,19 @@ void IntegerProduct::run(const Call& call, const uint8_t* const* inputs, const R
                          const Range& panels) const {
   Rescaler::Pixels pixels;
   rescaler_.find(call, rows, pixels);
-  auto* sums = reinterpret_cast<int32_t*>(call.scratch);
-  const Split blocks =
-      Split::at_most(rows.count, kRowsAtOnce, rows.count > kRowsAtOnce ? height_ : 1);
-  const int64_t b_stride = width_ * form_.group;
-  const int64_t prefetch_step =
-      std::min(ceil_div(b_stride, ceil_div(rows.count, height_)), kAlignment);
   for (int64_t i = panels.first; i < panels.end(); ++i) {
     const Panel panel = panel_at(i);
     const int8_t* b = call.operand<int8_t>(kWeights) + i * panel_bytes_;
-    for (int64_t part = 0; part < blocks.parts(); ++part) {
-      const Range block = blocks[part];
-      isa_.dots->dot[ceil_div(panel.channels.count, isa_.lanes) - 1]({
-          .rows = block.count,
-          .a = inputs + block.first,
-          .a_offset = panel.group * group_pitch_,
-          .segments = segments_.data(),
-          .segment_count = std::ssize(segments_),
-          .b = b,
-          .b_stride = b_stride,
-          .offsets = rescaler_.offsets(call) + panel.channels.first,
-          .columns = panel.channels.count,
-          .sums = sums,
-          .sums_stride = width_,
-          .prefetch = b + panel_bytes_ + panel_bytes_ * block.first / rows.count,
-          .prefetch_step = prefetch_step,
-      });
-      rescaler_.finish(call, pixels, block, panel.channels, sums, width_);
-    }
+    run_dot_panel(isa_, rescaler_, call, pixels, panel.channels, height_, b + panel_bytes_,
+                  panel_bytes_,
+                  {.a = inputs,
+                   .a_offset = panel.group * group_pitch_,
+                   .segments = segments_.data(),
+                   .segment_count = std::ssize(segments_),
+                   .b = b,
+                   .b_stride = width_ * form_.group,
+                   .sums = reinterpret_cast<int32_t*>(call.scratch),
+                   .sums_stride = width_});
   }
 }
 

@@ -8,11 +8,20 @@ namespace edgewise::cpu {
 /// Widened inputs take a multiply and an add, which get in each other's way.
 inline constexpr double kWidenedSlowdown = 1.2;
 
+/// The sums of this many rows stay in the first-level cache.
+inline constexpr int64_t kRowsInSums = 64;
+
 /// As [group][panel][tap][inputs, `group` at a time][column][input of those].
 Operand packed_in_groups(Operand weights, int64_t width, int64_t group);
 
 /// Segments for `taps` that are `pitch` bytes long and `depth` deep each. Neighbours make one.
 std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t depth);
+
+/// Computes and finishes one panel for all of `pixels`, in tiles of `height` rows. Meanwhile it
+/// fetches the `next` panel of weights. `args` needs the inputs, the weights and the sums.
+void run_dot_panel(const Isa& isa, const Rescaler& rescaler, const Call& call,
+                   const Rescaler::Pixels& pixels, const Range& channels, int64_t height,
+                   const int8_t* next, int64_t panel_bytes, DotArgs args);
 
 /// FloatProduct's counterpart for QLinear and QConv. Staged inputs are in the instruction set's
 /// DotForm, with each group's channels padded to whole groups of that form.
@@ -33,7 +42,7 @@ class IntegerProduct : public ProductShape {
   IntegerProduct(const Variant& variant, const Step& step, const Results& results,
                  const Ints& taps);
 
-  int64_t scratch_bytes() const { return kRowsAtOnce * width_ * int64_t{sizeof(int32_t)}; }
+  int64_t scratch_bytes() const { return kRowsInSums * width_ * int64_t{sizeof(int32_t)}; }
   bool reads_in_place() const {
     return form_.input_bytes == 1 && form_.flip == 0 && group_pitch_ == group_inputs();
   }
@@ -43,9 +52,6 @@ class IntegerProduct : public ProductShape {
            const Range& panels) const;
 
  private:
-  /// Their sums stay in the first-level cache.
-  static constexpr int64_t kRowsAtOnce = 64;
-
   const Isa& isa_;
   DotForm form_;
   int64_t width_;

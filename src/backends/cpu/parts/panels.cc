@@ -28,6 +28,25 @@ PanelProduct::PanelProduct(const Variant& variant, int64_t columns,
   }
 }
 
+inline GemmArgs PanelProduct::arguments(const Block& block, const Pass& pass,
+                                        int64_t columns) const {
+  const bool first = &pass == &passes_.front(), last = &pass == &passes_.back();
+  return {.rows = block.rows,
+          .a = block.a,
+          .a_offset = block.a_offset,
+          .segments = &segments_[pass.segments.first],
+          .segment_count = pass.segments.count,
+          .b = block.b + pass.depth.first * width_,
+          .b_stride = width_,
+          .bias = first ? block.bias : nullptr,
+          .addend = first ? block.addend : block.c,
+          .c = block.c,
+          .c_offset = block.c_offset,
+          .columns = columns,
+          .clamp = last ? epilogue_.clamp() : Clamp{},
+          .prefetch = block.b + pass.depth.end() * width_};
+}
+
 void PanelProduct::run(const Block& block, int64_t panel) const {
   // 32-bit division is the faster, and these numbers are small.
   const auto divide_up = [](uint32_t a, uint32_t b) { return (a + b - 1) / b; };
@@ -38,26 +57,32 @@ void PanelProduct::run(const Block& block, int64_t panel) const {
   const int64_t prefetch_step =
       std::min<int64_t>(divide_up(width_ * sizeof(float), tiles), kAlignment);
   for (const Pass& pass : passes_) {
-    const bool first = &pass == &passes_.front(), last = &pass == &passes_.back();
-    isa_.micro->gemm[vectors - 1]({
-        .rows = block.rows,
-        .a = block.a,
-        .a_offset = block.a_offset,
-        .segments = &segments_[pass.segments.first],
-        .segment_count = pass.segments.count,
-        .b = block.b + pass.depth.first * width_,
-        .b_stride = width_,
-        .bias = first ? block.bias : nullptr,
-        .addend = first ? block.addend : block.c,
-        .c = block.c,
-        .c_offset = block.c_offset,
-        .columns = columns,
-        .clamp = last ? epilogue_.clamp() : Clamp{},
-        .prefetch = block.b + pass.depth.end() * width_,
-        .prefetch_step = prefetch_step,
-    });
+    GemmArgs args = arguments(block, pass, columns);
+    args.prefetch_step = prefetch_step;
+    isa_.micro->gemm[vectors - 1](args);
   }
   epilogue_.finish(*isa_.micro, block.c, block.rows, block.c_offset, columns);
+}
+
+void PanelProduct::run(Block block, const Range& panels) const {
+  for (int64_t panel = panels.first; panel < panels.end();) {
+    const bool streams =
+        block.rows == 1 && panel + kRowPanels <= std::min(panels.end(), columns_ / width_);
+    const int64_t count = streams ? kRowPanels : 1;
+    if (streams) {
+      for (const Pass& pass : passes_) {
+        isa_.micro->row_gemm[width_ / isa_.lanes - 1](
+            {arguments(block, pass, width_), panel_floats()});
+      }
+      epilogue_.finish(*isa_.micro, block.c, 1, block.c_offset, count * width_);
+    } else {
+      run(block, panel);
+    }
+    panel += count;
+    block.b += count * panel_floats();
+    block.c_offset += count * width_;
+    if (block.bias != nullptr) block.bias += count * width_;
+  }
 }
 
 void PanelProduct::pack(float* panel_data, int64_t panel, const float* b,

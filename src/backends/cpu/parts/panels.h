@@ -34,6 +34,8 @@ class PanelProduct {
   };
   /// Computes one panel of C, and meanwhile fetches the memory that follows that panel of B.
   void run(const Block& block, int64_t panel) const;
+  /// Computes some panels. `block` is that of the first of them.
+  void run(Block block, const Range& panels) const;
 
   /// Packs one panel of a matrix that has the given strides.
   void pack(float* panel_data, int64_t panel, const float* b, const Matrices& strides) const;
@@ -44,6 +46,8 @@ class PanelProduct {
     Range segments;
     Range depth;
   };
+
+  GemmArgs arguments(const Block& block, const Pass& pass, int64_t columns) const;
 
   const Isa& isa_;
   int64_t width_;

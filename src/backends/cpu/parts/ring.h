@@ -15,6 +15,11 @@ class Ring {
   /// How many channels of the rows of one line of windows stay in the first-level cache.
   static int64_t channels_that_fit(const Step& step);
 
+  /// Tasks over the output's lines and over `columns`, of which a ring holds `at_once`. Threads
+  /// that differ in their lines both make the rows that their windows share.
+  static Grid share_out(const Step& step, int64_t columns, int64_t at_once, int64_t grain,
+                        const Workload& workload);
+
   /// It holds `pitch` channels, which is whole vectors, for `lines` rows of output at once, or as
   /// many as it can.
   Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines);
@@ -25,7 +30,12 @@ class Ring {
   int64_t rows() const { return rows_; }
   int64_t floats() const { return (rows_ + 1) * row_floats_; }
 
-  void clear(float* ring, float padding) const { std::fill_n(ring, floats(), padding); }
+  /// The ring at the start of the scratch, with its padding in place.
+  float* open(const Call& call, float padding) const {
+    auto* ring = reinterpret_cast<float*>(call.scratch);
+    if (call.lacks(kStaged, 0)) std::fill_n(ring, floats(), padding);
+    return ring;
+  }
   /// The first pixel of input row `y`.
   float* row(float* ring, int64_t y) const {
     return ring + (1 + static_cast<uint32_t>(y) % static_cast<uint32_t>(rows_)) * row_floats_ +
@@ -33,10 +43,17 @@ class Ring {
   }
 
   /// Goes through the output rows `lines` of one image, a few at a time. `make(rows)` fills those
-  /// input rows. Then `use(lines, args)` completes the arguments, and calls windows().
+  /// input rows. Then `use(lines, args)` completes the arguments, and calls windows(). Calls with
+  /// the same `plane` are for the same channels of the same image, and one can go on from another.
   template <typename Make, typename Use>
-  void slide(float* ring, const Range& lines, const Make& make, const Use& use) const {
-    int64_t made = 0;
+  void slide(const Call& call, int64_t plane, const Range& lines, const Make& make,
+             const Use& use) const {
+    auto* ring = reinterpret_cast<float*>(call.scratch);
+    const int64_t start = plane * (output_height_ + 1) + lines.first;
+    const bool resumes = std::exchange(call.labels[kDerived], start + lines.count) == start;
+    int64_t made =
+        resumes ? std::clamp<int64_t>(slides_.y.source(lines.first - 1, slides_.y.size), 0, height_)
+                : 0;
     for_each_block(lines, lines_, 1, [&](const Range& part) {
       const int64_t top = slides_.y.source(part.first, 0);
       const int64_t end = slides_.y.source(part.end() - 1, slides_.y.size);
@@ -66,6 +83,7 @@ class Ring {
  private:
   Slides slides_;
   int64_t height_;
+  int64_t output_height_;
   int64_t output_width_;
   int64_t pitch_;
   int64_t lines_;

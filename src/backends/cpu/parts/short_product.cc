@@ -18,8 +18,6 @@ constexpr int64_t kDeepestRow = 1 << 16;
 
 int64_t depth_of(const Step& step) { return element_count(step.inputs[kWeights].shape().from(2)); }
 
-uint8_t zero_point_of(const Step& step) { return step.attributes.integer("padding", 0); }
-
 Operand packed_quads(const Variant& variant, const Step& step) {
   return packed_in_groups(step.inputs[kWeights], variant.tile_width(), kOctet / 2);
 }
@@ -53,7 +51,7 @@ std::optional<ShortProduct::Results> ShortProduct::read(const Variant& variant, 
 
 double ShortProduct::cycles(const Variant& variant, const Step& step) {
   const Isa& isa = variant.isa;
-  const bool centred = zero_point_of(step) > kHighestUncentred;
+  const bool centred = padding(step.attributes) > kHighestUncentred;
   const int64_t outputs = step.output().shape()[1], rows = step.output().type.count() / outputs;
   const int64_t passes = ceil_div(rows, rows_per_block(isa, step));
   const auto octets = static_cast<double>(depth_of(step)) / kOctet;
@@ -72,6 +70,7 @@ ShortProduct::Scratch::Scratch(int64_t rows, int64_t octets) : end(0) {
     return std::exchange(end, end + round_up(count * static_cast<int64_t>(size), kAlignment));
   };
   take(kRowsInSums * kShortColumns, sizeof(int32_t));
+  blocks = take(1, sizeof(Blocks));
   offsets = take(kShortColumns, sizeof(int32_t));
   row_terms = take(rows, sizeof(int32_t));
   flags = take(rows / kShortRows * octets + kOctet, 1);
@@ -84,7 +83,7 @@ ShortProduct::ShortProduct(const Variant& variant, const Step& step, const Resul
                            const Ints& taps)
     : ProductShape(variant, step, rows_per_block(variant.isa, step)),
       isa_(variant.isa),
-      zero_point_(zero_point_of(step)),
+      zero_point_(padding(step.attributes)),
       octets_(depth_of(step) / kOctet),
       scratch_(
           std::min(block_rows(),
@@ -104,9 +103,12 @@ void ShortProduct::run(const Call& call, const uint8_t* const* inputs, const Ran
                        const Range& panels) const {
   Rescaler::Pixels pixels;
   rescaler_.find(call, rows, pixels);
-  const Blocks blocks = pack(call.scratch, inputs, rows.count);
-  blocks.empty() ? run_widened(call, inputs, pixels, panels)
-                 : run_short(call, blocks, pixels, panels);
+  auto* blocks = at<Blocks>(call.scratch, scratch_.blocks);
+  if (call.lacks(kDerived, rows.first)) {
+    std::construct_at(blocks, pack(call.scratch, inputs, rows.count));
+    if (blocks->empty()) widen(call.scratch, inputs, rows.count);
+  }
+  blocks->empty() ? run_widened(call, pixels, panels) : run_short(call, *blocks, pixels, panels);
 }
 
 ShortProduct::Blocks ShortProduct::pack(std::byte* scratch, const uint8_t* const* inputs,
@@ -157,41 +159,37 @@ void ShortProduct::run_short(const Call& call, const Blocks& blocks, const Resca
   }
 }
 
-void ShortProduct::run_widened(const Call& call, const uint8_t* const* inputs,
-                               const Rescaler::Pixels& pixels, const Range& panels) const {
-  constexpr DotForm kForm = kWidenedPairs;
-  RowTable<const uint8_t> rows;
-  auto* next = at<uint8_t>(call.scratch, scratch_.excess);
-  for (int64_t row = 0; row < pixels.count; ++row) {
-    rows[row] = next;
+void ShortProduct::widen(std::byte* scratch, const uint8_t* const* inputs, int64_t rows) const {
+  auto* next = at<uint8_t>(scratch, scratch_.excess);
+  for (int64_t row = 0; row < rows; ++row) {
     for (const Segment& segment : segments_) {
       isa_.dots->stage(next, inputs[row] + segment.offset, segment.depth * kOctet);
-      next += segment.depth * kOctet * kForm.input_bytes;
+      next += segment.depth * kOctet * kWidenedPairs.input_bytes;
     }
   }
+}
+
+void ShortProduct::run_widened(const Call& call, const Rescaler::Pixels& pixels,
+                               const Range& panels) const {
+  constexpr DotForm kForm = kWidenedPairs;
+  RowTable<const uint8_t> rows;
+  list_rows(rows.data(), at<uint8_t>(call.scratch, scratch_.excess),
+            octets_ * kOctet * kForm.input_bytes, pixels.count);
   const Segment depth{0, octets_ * kOctet / kForm.group};
   const int64_t height =
       tile_rows(isa_.registers - kSpareIntegerRegisters, kShortColumns / isa_.lanes);
-  DotArgs args{.segments = &depth,
-               .segment_count = 1,
-               .b = at<int8_t>(call.scratch, scratch_.panel),
-               .b_stride = kShortColumns * kForm.group,
-               .sums = at<int32_t>(call.scratch, 0),
-               .sums_stride = kShortColumns};
-  args.prefetch_step = ceil_div(args.b_stride, ceil_div(pixels.count, height));
+  const DotArgs args{.a = rows.data(),
+                     .segments = &depth,
+                     .segment_count = 1,
+                     .b = at<int8_t>(call.scratch, scratch_.panel),
+                     .b_stride = kShortColumns * kForm.group,
+                     .sums = at<int32_t>(call.scratch, 0),
+                     .sums_stride = kShortColumns};
   for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
-    const Range channels = panel_at(panel).channels;
     const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes();
     isa_.short_sums->quads_to_pairs(at<int8_t>(call.scratch, scratch_.panel), b, octets_);
-    args.offsets = rescaler_.offsets(call) + channels.first;
-    args.columns = channels.count;
-    for_each_block({0, pixels.count}, kRowsInSums, height, [&](const Range& block) {
-      args.rows = block.count;
-      args.a = &rows[block.first];
-      args.prefetch = b + panel_bytes() + panel_bytes() * block.first / pixels.count;
-      isa_.dots->dot[ceil_div(channels.count, isa_.lanes) - 1](args);
-      rescaler_.finish(call, pixels, block, channels, args.sums, kShortColumns);
-    });
+    run_dot_panel(isa_, rescaler_, call, pixels, panel_at(panel).channels, height,
+                  b + panel_bytes(), panel_bytes(), args);
   }
 }
 

@@ -33,14 +33,12 @@ class ShortProduct : public ProductShape {
            const Range& panels) const;
 
  private:
-  /// Their sums stay in the first-level cache.
-  static constexpr int64_t kRowsInSums = 64;
   using Blocks = InlineVector<ShortInputs, kMaxRows / kRowsInSums>;
 
   /// Where each part of the scratch starts. The sums are first.
   struct Scratch {
     Scratch(int64_t rows, int64_t octets);
-    int64_t offsets, row_terms, flags, panel, packed, end;
+    int64_t blocks, offsets, row_terms, flags, panel, packed, end;
     int64_t excess;  ///< Or else widened inputs.
   };
 
@@ -48,8 +46,8 @@ class ShortProduct : public ProductShape {
   Blocks pack(std::byte* scratch, const uint8_t* const* inputs, int64_t rows) const;
   void run_short(const Call& call, const Blocks& blocks, const Rescaler::Pixels& pixels,
                  const Range& panels) const;
-  void run_widened(const Call& call, const uint8_t* const* inputs, const Rescaler::Pixels& pixels,
-                   const Range& panels) const;
+  void widen(std::byte* scratch, const uint8_t* const* inputs, int64_t rows) const;
+  void run_widened(const Call& call, const Rescaler::Pixels& pixels, const Range& panels) const;
   int64_t panel_bytes() const { return octets_ * kOctet * kShortColumns; }
 
   const Isa& isa_;

@@ -58,6 +58,7 @@ SparseProduct::SparseProduct(const Variant& variant, const Step& step, const Res
     : FloatProduct(variant, step, results, taps),
       isa_(variant.isa),
       width_(variant.tile_width()),
+      most_rows_(std::min(block_rows(), step.output().type.count() / step.output().shape()[1])),
       epilogue_(*Epilogue::fused_in(step.attributes)) {
   for (const int64_t offset : taps) {
     for_each_block({offset, group_inputs()}, kDeepestSlice, isa_.lanes, [&](const Range& slice) {
@@ -67,14 +68,23 @@ SparseProduct::SparseProduct(const Variant& variant, const Step& step, const Res
 }
 
 int64_t SparseProduct::scratch_bytes() const {
-  return round_up(block_rows() * std::ssize(slices_) * int64_t{sizeof(uint64_t)}, kAlignment);
+  return mask_bytes() + most_rows_ * width_ * int64_t{sizeof(float)};
+}
+
+int64_t SparseProduct::mask_bytes() const {
+  return round_up(most_rows_ * std::ssize(slices_) * int64_t{sizeof(uint64_t)}, kAlignment);
 }
 
 void SparseProduct::run(const Call& call, const float* const* inputs, const Range& rows,
                         const Range& panels) const {
   const Destination to(*this, call, rows);
   auto* masks = reinterpret_cast<uint64_t*>(call.scratch);
-  isa_.micro->find_nonzeros({rows.count, inputs, slices_.data(), std::ssize(slices_), masks});
+  if (call.lacks(kDerived, rows.first)) {
+    isa_.micro->find_nonzeros({rows.count, inputs, slices_.data(), std::ssize(slices_), masks});
+  }
+  // Sums that waited in the output would be drawn away by the prefetches of the neighbouring core.
+  RowTable<float> sums;
+  list_rows(sums.data(), reinterpret_cast<float*>(call.scratch + mask_bytes()), width_, rows.count);
   const int64_t prefetch_step =
       ceil_div(kDeepestSlice * width_ * int64_t{sizeof(float)}, rows.count);
   for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
@@ -90,13 +100,14 @@ void SparseProduct::run(const Call& call, const float* const* inputs, const Rang
             .b = b,
             .b_stride = width_,
             .bias = first ? bias(call) + columns.first : nullptr,
-            .addend = first ? to.addends() : to.outputs(),
-            .c = to.outputs(),
-            .c_offset = columns.first,
+            .addend = first ? to.addends() : sums.data(),
+            .c = last ? to.outputs() : sums.data(),
+            .c_offset = last ? columns.first : 0,
             .clamp = last ? epilogue_.clamp() : Clamp{},
             .prefetch = next,
             .prefetch_step = prefetch_step},
-           masks + (&slice - slices_.data()) * rows.count});
+           masks + (&slice - slices_.data()) * rows.count,
+           first ? columns.first : 0});
       b = next;
     }
     epilogue_.finish(*isa_.micro, to.outputs(), rows.count, columns.first, columns.count);

@@ -21,8 +21,11 @@ class SparseProduct : public FloatProduct {
            const Range& panels) const;
 
  private:
+  int64_t mask_bytes() const;
+
   const Isa& isa_;
   int64_t width_;
+  int64_t most_rows_;
   Epilogue epilogue_;
   std::vector<Segment> slices_;
 };

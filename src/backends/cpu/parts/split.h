@@ -69,11 +69,13 @@ void for_each_image(const Range& range, int64_t height, const Body& body) {
 }
 
 /// Tasks that each take some rows and some columns. Each thread starts on consecutive tasks, so
-/// the order decides whether threads differ in their rows or in their columns.
+/// threads differ in their rows if there are enough parts of those.
 struct Grid {
   Split rows;
   Split columns;
-  bool column_major = false;
+  /// Consecutive tasks go down this many parts of the rows before they go on to the next columns.
+  /// It must divide the number of those parts.
+  int64_t sweep = 1;
 
   /// Cuts the rows first, and the columns only if that gives fewer than `tasks`.
   static Grid by_rows(int64_t rows, int64_t columns, int64_t tasks, int64_t column_grain = 1) {
@@ -83,11 +85,9 @@ struct Grid {
 
   int64_t tasks() const { return rows.parts() * columns.parts(); }
   Range rows_of(int64_t task) const {
-    return rows[column_major ? task % rows.parts() : task / columns.parts()];
+    return rows[task / (sweep * columns.parts()) * sweep + task % sweep];
   }
-  Range columns_of(int64_t task) const {
-    return columns[column_major ? task / rows.parts() : task % columns.parts()];
-  }
+  Range columns_of(int64_t task) const { return columns[task / sweep % columns.parts()]; }
 };
 
 }  // namespace edgewise::cpu

@@ -47,13 +47,10 @@ class Tiling {
           table);
   }
 
-  /// Blocks of at most `most` tiles, by panels. Sharing out the panels repeats the input transform,
-  /// which is cheap beside `heavy` weights.
+  /// Each task has one block of at most `most` tiles.
   Grid share_out(int64_t most, int64_t panels, bool heavy, const Workload& workload) const {
-    const int64_t threads = workload.tasks(1), blocks = ceil_div(count(), most);
-    if ((heavy || blocks < threads) && panels >= threads)
-      return {Split(count(), blocks), Split(panels, threads), true};
-    return {Split(count(), round_up(blocks, threads)), Split(panels, 1)};
+    const int64_t blocks = ceil_div(count(), most);
+    return product_grid(count(), blocks, panels, heavy || blocks < workload.threads, workload);
   }
 
  private:
