@@ -85,6 +85,7 @@ class TaskBoard {
       return left_.compare_exchange_weak(expected, wanted, std::memory_order_relaxed);
     }
 
+    static_assert(std::atomic<Tasks>::is_always_lock_free);
     std::atomic<Tasks> left_;
   };
 

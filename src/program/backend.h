@@ -21,7 +21,7 @@ struct Call {
   mutable std::array<int64_t, 2> labels = {-1, -1};
 
   /// Whether a part of the scratch has yet to be filled with what `label` stands for. If so, the
-  /// caller must fill it.
+  /// caller must fill it. Within a job, a label must always stand for the same contents.
   bool lacks(size_t part, int64_t label) const {
     return std::exchange(labels[part], label) != label;
   }

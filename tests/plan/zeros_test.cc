@@ -48,9 +48,10 @@ TEST(Zeros, AreTheSameAfterAChainAsAfterItsParts) {
     const std::optional<Graph> chained = with_chains(graph, portable_backend());
     if (!chained) continue;
     const std::map<ValueId, double> apart = all_zeros(graph);
+    const bool chains_all_pools = std::ranges::count(chained->nodes, "MaxPool", &Node::op) == 0;
     for (const auto& [output, zeros] : all_zeros(*chained)) {
       EXPECT_EQ(zeros, apart.at(output)) << "seed " << seed;
-      after_pools += static_cast<int64_t>(zeros == 0.25);
+      after_pools += static_cast<int64_t>(chains_all_pools && zeros == 0.25);
     }
   }
   EXPECT_GT(after_pools, 0);

@@ -94,7 +94,7 @@ Tensor converted(const Tensor& tensor, DType to) {
   for (int64_t i = 0; i < count; ++i) {
     double value = from.get(i);
     if (to != DType::kFloat16) {
-      result.ref().set(i, is_float(to) ? value : std::clamp<double>(value, INT32_MIN, INT32_MAX));
+      result.ref().set(i, std::clamp<double>(value, INT32_MIN, INT32_MAX));
       continue;
     }
     // A lone tiny number is an epsilon or a scale, whose point is not to be zero.

@@ -51,8 +51,7 @@ Cases chains(Dice& dice) {
     cases.push_back(chain_case(dice, {1, 9, 45, 40}, strided, is_linear, !is_linear));
     cases.push_back(chain_case(dice, {1, 3, 4, 300}, same, is_linear, false));
     cases.push_back(chain_case(dice, {1, 2, 300, 1}, same, is_linear, false));
-    cases.push_back(
-        chain_case(dice, {1, 50, 44, 30}, Window(2, {5, 1, 1, 2, 2}), is_linear, false));
+    cases.push_back(chain_case(dice, {3, 26, 44, 9}, Window(2, {5, 1, 1, 2, 2}), is_linear, false));
     cases.push_back(chain_case(dice, {1, 150, 7, 7}, same, is_linear, false));
     cases.push_back(chain_case(dice, {3, 70, 5, 30}, strided, is_linear, is_linear));
   }

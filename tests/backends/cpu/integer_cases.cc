@@ -98,8 +98,8 @@ Cases products(Dice& dice) {
   }
   // Tall enough for tasks that go on from each other's rings.
   for (const Slide& slide : {Slide{3, 1, 1, 1, 1}, Slide{5, 2, 1, 2, 2}}) {
-    cases.push_back(
-        integer_product(dice, weighted_case(dice, 1, {24, 1, 1}, {90, 30}, {slide, slide})));
+    cases.push_back(integer_product(
+        dice, weighted_case(dice, slide.stride, {24, 1, 1}, {90, 30}, {slide, slide})));
   }
   cases.push_back(
       integer_product(dice, weighted_case(dice, 1, {1, 48, 32}, {4, 4}, {Slide{3}, Slide{3}})));

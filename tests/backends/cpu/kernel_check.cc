@@ -2,6 +2,8 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
+#include <random>
 
 #include "base/pages.h"
 #include "ops/interpret.h"
@@ -116,8 +118,7 @@ class Trial {
     }
   }
 
-  /// Tasks in order can reuse each other's scratch. Otherwise they go backwards, and every third
-  /// finds the scratch spoilt.
+  /// Tasks go in order, or else shuffled, with every fifth on a new thread's spoilt scratch.
   Tensor run(const Job& job, bool in_order = true) const {
     const Operand& y = step_.output();
     const Memory output(y.end_bytes() + 2 * kGuardBytes, kUntouched);
@@ -130,13 +131,17 @@ class Trial {
     }
 
     std::byte* const start = scratch.data() + kGuardBytes;
+    std::vector<int64_t> tasks(job.tasks());
+    std::iota(tasks.begin(), tasks.end(), 0);
+    if (!in_order) std::ranges::shuffle(tasks, std::minstd_rand(tasks.size()));
     const int64_t before = allocations();
-    const int64_t together = in_order ? job.tasks() : 3;
-    for (int64_t end = job.tasks(); end > 0; end -= together) {
-      const Call call{buffers, start};
-      std::memset(start, static_cast<int>(kNan), job.scratch_bytes());
-      const int64_t first = std::max<int64_t>(end - together, 0);
-      for (int64_t i = first; i < end; ++i) job.run(call, in_order ? i : first + end - 1 - i);
+    Call call{buffers, start};
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      if (i == 0 || (!in_order && i % 5 == 0)) {
+        call = {buffers, start};
+        std::memset(start, static_cast<int>(kNan), job.scratch_bytes());
+      }
+      job.run(call, tasks[i]);
     }
     require(allocations() == before, "it allocates");
     std::memset(start, static_cast<int>(kUntouched), job.scratch_bytes());

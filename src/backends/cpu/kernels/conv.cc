@@ -78,8 +78,11 @@ class ConvJob final : public Job {
   Grid share_out(const Workload& workload) const {
     const int64_t lines = batch_ * height_;
     const int64_t in_block = std::max<int64_t>(product_.block_rows() / band_.width(), 1);
-    const int64_t blocks =
-        std::min(ceil_div(lines, std::min(in_block, height_)), workload.tasks(8));
+    const int64_t blocks = ceil_div(lines, std::min(in_block, height_));
+    // More parts would stage more of the rows that neighbours share.
+    if (const int64_t most = workload.tasks(8); blocks >= most) {
+      return {Split(lines, most), Split(product_.panels(), 1)};
+    }
     return product_grid(lines, blocks, product_.panels(), product_.splits_columns(), workload);
   }
 

@@ -71,8 +71,10 @@ class LinearJob final : public Job {
   Grid share_out(const Workload& workload) const {
     const int64_t rows = input_.starts.count();
     const int64_t blocks = std::min(ceil_div(rows, product_.block_rows()), workload.fine_tasks());
+    const bool streams = std::is_same_v<Product, FloatProduct> && rows == 1 &&
+                         product_.panels() >= int64_t{kRowPanels} * workload.threads;
     return product_grid(rows, blocks, product_.panels(), product_.splits_columns(), workload,
-                        tile_height_);
+                        tile_height_, streams ? kRowPanels : 1);
   }
 
   Rows input_;

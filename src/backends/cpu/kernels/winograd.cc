@@ -138,11 +138,15 @@ class WinogradJob final : public Job {
       const int64_t tile = tiles.first + i;
       if (transforms) transform_input(call, tile, inputs + i * input_pitch_);
       const Tiling::Corner corner = tiling_.corner_of(tile);
-      for (int y = 0; y <= int{corner.y + side_ <= p_.output.height}; ++y) {
-        for (int x = 0; x <= int{corner.x + side_ <= p_.output.width}; ++x) {
-          needed[y][x].add(inputs + i * input_pitch_, sums + i * variant_.tile_width());
+      const bool has_last_row = corner.y + side_ <= p_.output.height;
+      const bool has_last_column = corner.x + side_ <= p_.output.width;
+      float* own_sums = sums + i * variant_.tile_width();
+      for (int y = 0; y <= int{has_last_row}; ++y) {
+        for (int x = 0; x <= int{has_last_column}; ++x) {
+          needed[y][x].add(inputs + i * input_pitch_, own_sums);
         }
       }
+      if (transforms && !(has_last_row && has_last_column)) clear_last_positions(own_sums);
       tiling_.point_at_outputs(p_.output, call.output(), tile, outside, &pixels[i * area]);
       if (p_.residual) {
         tiling_.point_at_outputs<const float>(*p_.residual, call.operand(kResidual), tile, outside,
@@ -179,6 +183,16 @@ class WinogradJob final : public Job {
                       .c = rows.sums.data(),
                       .c_offset = position * sum_stride_},
                      panel);
+      }
+    }
+  }
+
+  /// Sums that are skipped still go through the output transform, which subnormals would slow.
+  void clear_last_positions(float* sums) const {
+    const int64_t last = side_ + 1;
+    for (int64_t i = 0; i <= last; ++i) {
+      for (const int64_t position : {last * (last + 1) + i, i * (last + 1) + last}) {
+        std::fill_n(sums + position * sum_stride_, variant_.tile_width(), 0.0F);
       }
     }
   }

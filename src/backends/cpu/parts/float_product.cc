@@ -86,6 +86,7 @@ void FloatProduct::run(const Call& call, const float* const* inputs, const Range
 
 void FloatProduct::multiply(const Call& call, const Operands& operands, const Range& panels,
                             int64_t first_channel) const {
+  // Panels fall into groups as lines do into images.
   for_each_image(panels, product_.panels(), [&](int64_t group, const Range& own) {
     const int64_t i = group * product_.panels() + own.first;
     const Panel panel = panel_at(i);

@@ -95,7 +95,7 @@ std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t de
 
 void run_dot_panel(const Isa& isa, const Rescaler& rescaler, const Call& call,
                    const Rescaler::Pixels& pixels, const Range& channels, int64_t height,
-                   const int8_t* next, int64_t panel_bytes, DotArgs args) {
+                   std::span<const int8_t> stored, DotArgs args) {
   const uint8_t* const* inputs = args.a;
   args.offsets = rescaler.offsets(call) + channels.first;
   args.columns = channels.count;
@@ -104,7 +104,7 @@ void run_dot_panel(const Isa& isa, const Rescaler& rescaler, const Call& call,
   for_each_block({0, pixels.count}, kRowsInSums, height, [&](const Range& block) {
     args.rows = block.count;
     args.a = inputs + block.first;
-    args.prefetch = next + panel_bytes * block.first / pixels.count;
+    args.prefetch = stored.data() + stored.size() + std::ssize(stored) * block.first / pixels.count;
     isa.dots->dot[ceil_div(channels.count, isa.lanes) - 1](args);
     rescaler.finish(call, pixels, block, channels, args.sums, args.sums_stride);
   });
@@ -210,8 +210,8 @@ void IntegerProduct::run(const Call& call, const uint8_t* const* inputs, const R
   for (int64_t i = panels.first; i < panels.end(); ++i) {
     const Panel panel = panel_at(i);
     const int8_t* b = call.operand<int8_t>(kWeights) + i * panel_bytes_;
-    run_dot_panel(isa_, rescaler_, call, pixels, panel.channels, height_, b + panel_bytes_,
-                  panel_bytes_,
+    run_dot_panel(isa_, rescaler_, call, pixels, panel.channels, height_,
+                  std::span(b, panel_bytes_),
                   {.a = inputs,
                    .a_offset = panel.group * group_pitch_,
                    .segments = segments_.data(),

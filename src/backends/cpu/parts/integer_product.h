@@ -17,11 +17,11 @@ Operand packed_in_groups(Operand weights, int64_t width, int64_t group);
 /// Segments for `taps` that are `pitch` bytes long and `depth` deep each. Neighbours make one.
 std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t depth);
 
-/// Computes and finishes one panel for all of `pixels`, in tiles of `height` rows. Meanwhile it
-/// fetches the `next` panel of weights. `args` needs the inputs, the weights and the sums.
+/// Computes and finishes one panel for all of `pixels`, in tiles of `height` rows, and fetches the
+/// panel that follows its `stored` weights. `args` needs the inputs, the weights and the sums.
 void run_dot_panel(const Isa& isa, const Rescaler& rescaler, const Call& call,
                    const Rescaler::Pixels& pixels, const Range& channels, int64_t height,
-                   const int8_t* next, int64_t panel_bytes, DotArgs args);
+                   std::span<const int8_t> stored, DotArgs args);
 
 /// FloatProduct's counterpart for QLinear and QConv. Staged inputs are in the instruction set's
 /// DotForm, with each group's channels padded to whole groups of that form.

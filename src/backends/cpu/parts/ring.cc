@@ -53,20 +53,20 @@ int64_t Ring::channels_that_fit(const Step& step) {
 
 Grid Ring::share_out(const Step& step, int64_t columns, int64_t at_once, int64_t grain,
                      const Workload& workload) {
-  constexpr int64_t kFewestInBand = 10, kFewestInTask = 7;
+  constexpr int64_t kFewestLinesForThread = 10, kFewestLinesForTask = 7;
   const int64_t batch = step.output().shape()[0], lines = batch * step.output().shape()[2];
   const int64_t threads = workload.tasks(1);
-  const bool by_lines = batch >= threads || lines >= kFewestInBand * threads;
-  const int64_t bands =
+  const bool by_lines = batch >= threads || lines >= kFewestLinesForThread * threads;
+  const int64_t strips =
       std::min(lines, by_lines ? threads : ceil_div(threads, ceil_div(columns, grain)));
 
-  // A band's tasks differ in their columns if they can, since that repeats nothing.
-  const int64_t tasks = ceil_div(workload.fine_tasks(), bands);
-  const int64_t blocks = round_up(ceil_div(columns, at_once), ceil_div(threads, bands));
+  // A strip's tasks differ in their columns if they can, since that repeats nothing.
+  const int64_t tasks = ceil_div(workload.fine_tasks(), strips);
+  const int64_t blocks = round_up(ceil_div(columns, at_once), ceil_div(threads, strips));
   const Split across(columns, std::min(blocks, tasks), grain);
   const int64_t sweep =
-      std::clamp<int64_t>(lines / bands / kFewestInTask, 1, ceil_div(tasks, across.parts()));
-  return {Split(lines, bands * sweep), across, sweep};
+      std::clamp<int64_t>(lines / strips / kFewestLinesForTask, 1, ceil_div(tasks, across.parts()));
+  return {Split(lines, strips * sweep), across, sweep};
 }
 
 Ring::Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines)

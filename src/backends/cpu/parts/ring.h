@@ -33,7 +33,7 @@ class Ring {
   /// The ring at the start of the scratch, with its padding in place.
   float* open(const Call& call, float padding) const {
     auto* ring = reinterpret_cast<float*>(call.scratch);
-    if (call.lacks(kStaged, 0)) std::fill_n(ring, floats(), padding);
+    if (call.lacks(kPadding, 0)) std::fill_n(ring, floats(), padding);
     return ring;
   }
   /// The first pixel of input row `y`.
@@ -49,8 +49,9 @@ class Ring {
   void slide(const Call& call, int64_t plane, const Range& lines, const Make& make,
              const Use& use) const {
     auto* ring = reinterpret_cast<float*>(call.scratch);
+    // The gap keeps one plane's end apart from the next one's start.
     const int64_t start = plane * (output_height_ + 1) + lines.first;
-    const bool resumes = std::exchange(call.labels[kDerived], start + lines.count) == start;
+    const bool resumes = std::exchange(call.labels[kNextLine], start + lines.count) == start;
     int64_t made =
         resumes ? std::clamp<int64_t>(slides_.y.source(lines.first - 1, slides_.y.size), 0, height_)
                 : 0;
@@ -81,6 +82,10 @@ class Ring {
   }
 
  private:
+  // Its labels in a Call: that the padding is in place, and the line for which its rows are ready.
+  static constexpr size_t kPadding = 0;
+  static constexpr size_t kNextLine = 1;
+
   Slides slides_;
   int64_t height_;
   int64_t output_height_;

@@ -189,7 +189,7 @@ void ShortProduct::run_widened(const Call& call, const Rescaler::Pixels& pixels,
     const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes();
     isa_.short_sums->quads_to_pairs(at<int8_t>(call.scratch, scratch_.panel), b, octets_);
     run_dot_panel(isa_, rescaler_, call, pixels, panel_at(panel).channels, height,
-                  b + panel_bytes(), panel_bytes(), args);
+                  std::span(b, panel_bytes()), args);
   }
 }
 

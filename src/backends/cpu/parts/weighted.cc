@@ -30,12 +30,11 @@ double with_memory_cycles(const Isa& isa, const Step& step, double work) {
 }
 
 Grid product_grid(int64_t rows, int64_t blocks, int64_t panels, bool heavy,
-                  const Workload& workload, int64_t grain) {
+                  const Workload& workload, int64_t row_grain, int64_t panel_grain) {
   const int64_t threads = workload.tasks(1), tasks = workload.fine_tasks();
   const bool shares_evenly = blocks * panels % threads == 0 || blocks * panels >= 4 * threads;
-  const Split split(rows, heavy && shares_evenly ? blocks : round_up(blocks, threads), grain);
-  return {split, Split(panels, ceil_div(tasks, split.parts()),
-                       rows == 1 && panels >= kRowPanels * threads ? kRowPanels : 1)};
+  const Split split(rows, heavy && shares_evenly ? blocks : round_up(blocks, threads), row_grain);
+  return {split, Split(panels, ceil_div(tasks, split.parts()), panel_grain)};
 }
 
 ProductShape::ProductShape(const Variant& variant, const Step& step)

@@ -19,10 +19,11 @@ double multiply_cycles(const Variant& variant, const Step& step, int64_t depth);
 /// `work`, and meanwhile the step's weights and other operands from memory.
 double with_memory_cycles(const Isa& isa, const Step& step, double work);
 
-/// The tasks of a product whose `rows` go in `blocks`, each of which reads all the weights. Where
-/// those are `heavy`, threads share a block and prepare its inputs twice, and not the reverse.
+/// The tasks of a product whose `rows` go in `blocks`, each of which reads all the weights. If
+/// there are too few blocks for the threads, they get smaller ones. With `heavy` weights they split
+/// the panels instead, and each prepares the block's inputs.
 Grid product_grid(int64_t rows, int64_t blocks, int64_t panels, bool heavy,
-                  const Workload& workload, int64_t grain = 1);
+                  const Workload& workload, int64_t row_grain = 1, int64_t panel_grain = 1);
 
 /// A window as its slides along the height and the width of an Image.
 struct Slides {

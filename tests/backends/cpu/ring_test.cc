@@ -1,0 +1,36 @@
+#include "backends/cpu/parts/ring.h"
+
+#include <gmock/gmock.h>
+
+namespace edgewise::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+TEST(Ring, GoesOnOnlyFromTheLinesJustBeforeInTheSamePlane) {
+  const Operand image{.type = {DType::kFloat32, {1, 4, 6, 5}}};
+  const Step pool{.op = "MaxPool",
+                  .attributes = {{"kernel_shape", Ints{3, 3}}, {"pads", Ints(4, 1)}},
+                  .inputs = {image},
+                  .outputs = {image}};
+  const cpu::Isa& isa = cpu::find_isa("portable");
+  const cpu::Ring ring(isa, pool, cpu::Fold::kMax, isa.lanes, 1);
+  std::vector<float> scratch(ring.floats());
+  const Call call{{}, reinterpret_cast<std::byte*>(scratch.data())};
+  const auto rows_made = [&](int64_t plane, const cpu::Range& lines) {
+    Ints made;
+    const auto make = [&](const cpu::Range& rows) {
+      for (int64_t y = rows.first; y < rows.end(); ++y) made.push_back(y);
+    };
+    ring.slide(call, plane, lines, make, [](const cpu::Range&, cpu::RingArgs&) {});
+    return made;
+  };
+  EXPECT_THAT(rows_made(0, {0, 2}), ElementsAre(0, 1, 2));
+  EXPECT_THAT(rows_made(0, {2, 1}), ElementsAre(3));
+  EXPECT_THAT(rows_made(1, {3, 1}), ElementsAre(2, 3, 4));
+  EXPECT_THAT(rows_made(1, {5, 1}), ElementsAre(4, 5));
+  EXPECT_THAT(rows_made(2, {0, 1}), ElementsAre(0, 1));
+}
+
+}  // namespace
+}  // namespace edgewise::testing
