@@ -34,8 +34,13 @@ double traffic_cycles(const Isa& isa, const Step& step) {
     if (operand.space == Space::kWeights) continue;
     (operand.space == Space::kTile ? passed_on : stored) += operand.stored_bytes();
   }
-  return static_cast<double>(passed_on) / bytes_per_cycle(isa, passed_on + stored) +
-         static_cast<double>(stored) / bytes_per_cycle(isa, (passed_on + stored) * step.tiles);
+  const int64_t working_set = (passed_on + stored) * step.tiles;
+  // Results that no cache keeps are read from memory first, and then written back.
+  if (working_set >= kFarCacheBytes && step.output().space != Space::kTile) {
+    stored += step.output().stored_bytes();
+  }
+  return static_cast<double>(passed_on) / bytes_per_cycle(isa, working_set / step.tiles) +
+         static_cast<double>(stored) / bytes_per_cycle(isa, working_set);
 }
 
 double weight_cycles(const Isa& isa, const Step& step, int64_t bytes, int64_t passes) {
