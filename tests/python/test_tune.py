@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import select
+import signal
 import subprocess
 import threading
 
@@ -136,7 +137,15 @@ def test_cache_of_another_model_is_named_and_extended(tune, model, tmp_path):
     assert len(json.loads(cache.read_text())["models"]) == 2
 
 
-def test_ctrl_c_stops_tuning(output, tmp_path):
+@pytest.fixture
+def interruptible():
+    """A job that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_tuning(interruptible, output, tmp_path):
     big = network(tmp_path / "big.onnx", (1, 16, 200, 200))
     timer = threading.Timer(0.02, _thread.interrupt_main)
     with pytest.raises(KeyboardInterrupt):
