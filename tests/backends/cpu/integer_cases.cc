@@ -248,6 +248,13 @@ Cases byte_arithmetic(Dice& dice) {
   });
   const Tensor large = bytes(dice, floats(dice, {40'000}));
   cases.push_back(exact("QAdd", {large, large}, {}));
+  // Zero times a negative number is -0, which a ReLU must leave alike on every processor.
+  const Tensor zeros = integers(dice, kUint8, floats(dice, {19}), 0, 0);
+  Case negative = exact("QMul", {zeros, zeros}, {});
+  Affine{1, 255}.write(negative.attributes, Affine::kSecond);
+  Ending{kFloat32}.write(negative.attributes);
+  Activation{"Clip", 0, HUGE_VAL}.fuse_into(negative.attributes);
+  cases.push_back(negative);
   return cases;
 }
 

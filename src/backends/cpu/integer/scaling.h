@@ -82,6 +82,14 @@ EDGEWISE_INLINE Float<V> real_values(const T* p, int count, float scale, int32_t
   return to_floats<V>(V::widen(p, count) - zero_point) * scale;
 }
 
+/// For float results, whose bits are the same everywhere. Arm's maximum would turn -0 into 0.
+template <typename V>
+EDGEWISE_INLINE Float<V> clamp_exactly(Float<V> x, const Clamp& bounds) {
+  const Float<V> low = V::splat(bounds.low), high = V::splat(bounds.high);
+  x = low > x ? low : x;
+  return high < x ? high : x;
+}
+
 /// Computes the results of RescaleArgs, short of rounding, in one vector of columns.
 template <typename V, Addend A, Result R, typename Lanes>
 class ColumnScaler {
@@ -106,6 +114,7 @@ class ColumnScaler {
       y += real_values<V>(static_cast<const uint8_t*>(addend.rows[row]) + from, lanes_.count,
                           addend.scale, addend.zero_point);
     }
+    if constexpr (R == Result::kFloats) return clamp_exactly<V>(y, args_.clamp);
     if constexpr (R != Result::kBytes) y = clamp<V>(y, args_.clamp.low, args_.clamp.high);
     return R == Result::kMultipliedBytes ? y * multiplier_ : y;
   }
@@ -192,7 +201,7 @@ EDGEWISE_INLINE void scaled_binary_rows(const ScaledBinaryArgs args) {
     };
     if (!AllBytes && args.gives_floats) {
       for_each_vector<V>(args.columns, [&](int64_t i, auto lanes) {
-        lanes.store(static_cast<float*>(y) + i, clamp<V>(result(i, lanes), args.clamp));
+        lanes.store(static_cast<float*>(y) + i, clamp_exactly<V>(result(i, lanes), args.clamp));
       });
     } else {
       rounder.store_row(static_cast<uint8_t*>(y), args.columns,
