@@ -3,6 +3,11 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <exception>
+#include <type_traits>
+
+#include "base/interrupt.h"
+
 namespace edgewise::python {
 
 /// Lets other Python threads run for as long as it lives.
@@ -11,8 +16,19 @@ class ReleasedGil {
   ReleasedGil() = default;
   ReleasedGil(const ReleasedGil&) = delete;
   ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil() { take_back(); }
 
-  ~ReleasedGil() {
+  /// Runs the handlers of pending signals, and gives what one of them raised.
+  std::exception_ptr handle_signals() {
+    std::exception_ptr raised;
+    take_back();
+    if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(nanobind::python_error());
+    thread_ = PyEval_SaveThread();
+    return raised;
+  }
+
+ private:
+  void take_back() {
     try {
       PyEval_RestoreThread(thread_);
     } catch (...) {
@@ -22,8 +38,31 @@ class ReleasedGil {
     }
   }
 
- private:
   PyThreadState* thread_ = PyEval_SaveThread();
 };
+
+/// Calls `body` without the GIL. What a signal handler raises meanwhile, such as KeyboardInterrupt,
+/// stops the body and is raised here.
+template <typename Body>
+auto without_gil(const Body& body) {
+  std::exception_ptr raised;
+  try {
+    ReleasedGil released;
+    const Interruptible scope([&] {
+      raised = released.handle_signals();
+      return raised != nullptr;
+    });
+    if constexpr (std::is_void_v<decltype(body())>) {
+      body();
+      if (!raised) return;
+    } else {
+      auto result = body();
+      if (!raised) return result;
+    }
+  } catch (const std::exception&) {
+    if (!raised) throw;
+  }
+  std::rethrow_exception(raised);
+}
 
 }  // namespace edgewise::python

@@ -40,15 +40,11 @@ void compile_model(nb::handle model, nb::handle output, const nb::kwargs& argume
   const std::filesystem::path model_path = to_path(model, "model");
   const std::filesystem::path output_path = to_path(output, "output");
   const CompileOptions options = to_compile_options(arguments);
-  const ReleasedGil released;
-  compile(model_path, output_path, options);
+  without_gil([&] { compile(model_path, output_path, options); });
 }
 
 nb::list list_devices() {
-  const std::vector<DeviceInfo> found = [] {
-    const ReleasedGil released;
-    return devices();
-  }();
+  const std::vector<DeviceInfo> found = without_gil([] { return devices(); });
   nb::list list;
   for (const auto& [runtime, name, family, detail, available, emulated] : found) {
     list.append(nb::make_tuple(message_to_python(runtime), message_to_python(name),

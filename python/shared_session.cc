@@ -1,10 +1,12 @@
 #include "shared_session.h"
 
+#include <mutex>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "arrays.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "formats/timings/profile_json.h"
 #include "options.h"
@@ -13,9 +15,20 @@
 namespace edgewise::python {
 namespace {
 
-Session open_session(const std::filesystem::path& model, const SessionOptions& options) {
-  const ReleasedGil released;
-  return Session(model, options);
+/// Sets a flag for as long as it lives.
+class Raised {
+ public:
+  explicit Raised(bool& flag) : flag_(flag) { flag_ = true; }
+  Raised(const Raised&) = delete;
+  Raised& operator=(const Raised&) = delete;
+  ~Raised() { flag_ = false; }
+
+ private:
+  bool& flag_;
+};
+
+Model open_model(const std::filesystem::path& path, const SessionOptions& options) {
+  return without_gil([&] { return Model(path, options); });
 }
 
 std::vector<OutputArray> run_into_new_arrays(Session& session, std::span<const InputArray> inputs) {
@@ -59,7 +72,27 @@ nb::list to_python(const std::vector<TensorInfo>& tensors) {
 }  // namespace
 
 SharedSession::SharedSession(nb::handle model, const nb::kwargs& options)
-    : session_(open_session(to_path(model, "model"), to_session_options(options))) {}
+    : model_(open_model(to_path(model, "model"), to_session_options(options))),
+      state_(without_gil([&] { return std::make_unique<State>(model_); })) {}
+
+template <typename Body>
+auto SharedSession::exclusively(const Body& body) {
+  recover_from_fork();
+  State& state = *state_;
+  return without_gil([&] {
+    const std::scoped_lock lock(state.mutex);
+    require(!state.is_busy, "a signal handler cannot use the session that it has interrupted");
+    const Raised busy(state.is_busy);
+    return body(state.session);
+  });
+}
+
+/// A child that was forked during another thread's run has a session that stays half way for good.
+void SharedSession::recover_from_fork() {
+  if (!state_->mutex.is_orphaned()) return;
+  auto fresh = std::make_unique<State>(model_);
+  [[maybe_unused]] const State* abandoned = std::exchange(state_, std::move(fresh)).release();
+}
 
 nb::dict SharedSession::run(nb::handle inputs) {
   std::vector<InputArray> arrays;
@@ -67,7 +100,8 @@ nb::dict SharedSession::run(nb::handle inputs) {
     arrays.emplace_back(name_from_python(name), value);
   }
   nb::dict results;
-  for (OutputArray& output : exclusively([&] { return run_into_new_arrays(session_, arrays); })) {
+  for (OutputArray& output :
+       exclusively([&](Session& session) { return run_into_new_arrays(session, arrays); })) {
     const nb::str name = name_to_python(output.name());
     results[name] = std::move(output).to_numpy();
   }
@@ -75,27 +109,27 @@ nb::dict SharedSession::run(nb::handle inputs) {
 }
 
 nb::list SharedSession::inputs() {
-  return to_python(exclusively([&] { return copy_of(session_.inputs()); }));
+  return to_python(exclusively([&](Session& session) { return copy_of(session.inputs()); }));
 }
 
 nb::list SharedSession::outputs() {
-  return to_python(exclusively([&] { return copy_of(session_.outputs()); }));
+  return to_python(exclusively([&](Session& session) { return copy_of(session.outputs()); }));
 }
 
 nb::str SharedSession::plan_json() {
-  return name_to_python(exclusively([&] { return session_.plan_json(); }));
+  return name_to_python(exclusively([&](Session& session) { return session.plan_json(); }));
 }
 
 nb::str SharedSession::profile_json() {
-  return name_to_python(exclusively([&] { return session_.profile_json(); }));
+  return name_to_python(exclusively([&](Session& session) { return session.profile_json(); }));
 }
 
 void SharedSession::save_profile(nb::handle path) {
   const std::filesystem::path target = to_path(path, "path");
-  exclusively([&] {
+  exclusively([&](Session& session) {
     std::error_code ignored;
     write_file(std::filesystem::is_directory(target, ignored) ? target / kProfileFileName : target,
-               session_.profile_json());
+               session.profile_json());
   });
 }
 

@@ -2,8 +2,9 @@
 
 #include <nanobind/nanobind.h>
 
-#include <mutex>
+#include <memory>
 
+#include "base/work_mutex.h"
 #include "edgewise/session.h"
 #include "gil.h"
 
@@ -20,24 +21,29 @@ class SharedSession {
   /// Lists of (name, dtype, shape), with None for an open dimension.
   nb::list inputs();
   nb::list outputs();
-  int threads() const { return session_.threads(); }
+  int threads() const { return state_->session.threads(); }
   nb::str plan_json();
   nb::str profile_json();
   /// Writes the file `path`, or the profile of a folder of results.
   void save_profile(nb::handle path);
 
  private:
+  struct State {
+    explicit State(const Model& model) : session(model) {}
+
+    Session session;
+    WorkMutex mutex;
+    bool is_busy = false;
+  };
+
   /// Calls `body` with the session to itself and without the GIL. No thread may wait for the
   /// mutex while it has the GIL, because the mutex's holder takes the GIL to print notices.
   template <typename Body>
-  auto exclusively(const Body& body) {
-    const ReleasedGil released;
-    const std::scoped_lock lock(mutex_);
-    return body();
-  }
+  auto exclusively(const Body& body);
+  void recover_from_fork();
 
-  Session session_;
-  std::mutex mutex_;
+  Model model_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace edgewise::python

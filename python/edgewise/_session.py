@@ -22,6 +22,9 @@ class TensorInfo(NamedTuple):
 class Session:
     """A model that is ready to run. Threads may share one: their runs take turns.
 
+    Ctrl-C stops a run, and the session stays usable. So it does in a forked child, even if another
+    thread was running it at the time.
+
     Args:
         model: An .ewm container, or an .onnx model to compile in memory.
         runtimes: "gpu", "dsp" and "cpu" in order of preference, or "auto" for the fastest by
@@ -29,7 +32,7 @@ class Session:
             sys.stderr, and so does each node that it cannot take. The default is a container's own
             list, or else the CPU.
         threads: None or 0 leaves it to `perf_profile`, whose default is one for each CPU that the
-            process may run on.
+            process may run on, within its control group's quota.
         shapes: Fixes dynamic input dimensions. Those left open follow each run's inputs.
         cpu: Forces an instruction set: "avx512", "avx2", "neon" or "portable", or one with
             an integer extension, such as "avx512-vnni".

@@ -6,7 +6,9 @@
 #include <chrono>
 #include <system_error>
 
+#include "base/cpu_quota.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 
 namespace edgewise {
 namespace {
@@ -36,9 +38,7 @@ class Affinity {
 #endif
 };
 
-}  // namespace
-
-int available_cpus() {
+int allowed_cpu_count() {
 #ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
@@ -46,9 +46,16 @@ int available_cpus() {
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
+}  // namespace
+
+int available_cpus() { return std::min(allowed_cpu_count(), cpu_quota().value_or(kMaxThreads)); }
+
 void SpinWait::pause() {
   constexpr int kTurnsBeforeYielding = 2000;
-  if (turns_ == kTurnsBeforeYielding) return std::this_thread::yield();
+  if (turns_ == kTurnsBeforeYielding) {
+    is_interrupted();  // The threads that this one waits for may depend on it to ask.
+    return std::this_thread::yield();
+  }
   ++turns_;
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -90,6 +97,7 @@ void ThreadPool::run(const void* context, Function function) {
   Shared& shared = *shared_;
   shared.context = context;
   shared.function = function;
+  shared.caller = Interruptible::current();
   ++shared.round;
   if (shared.sleeping > 0 && getpid() == owner_process_) {
     const std::lock_guard lock(shared.mutex);
@@ -97,6 +105,8 @@ void ThreadPool::run(const void* context, Function function) {
   }
   function(context, 0);
   ++shared.round;
+  // A forked child has no workers, though it may have inherited a count of some.
+  if (shared.working == 0 || getpid() != owner_process_) return;
   for (SpinWait spin; shared.working > 0;) spin.pause();
 }
 
@@ -108,7 +118,10 @@ void ThreadPool::serve(int index) {
     if (seen % 2 == 0) continue;
     ++shared.working;
     // The caller may have finished between the two reads, and then it does not wait for us.
-    if (shared.round == seen) shared.function(shared.context, index);
+    if (shared.round == seen) {
+      const Interruptible::Helper helper(shared.caller);
+      shared.function(shared.context, index);
+    }
     --shared.working;
   }
 }

@@ -12,7 +12,9 @@ namespace edgewise {
 
 inline constexpr int kMaxThreads = 1024;
 
-/// How many CPUs the process may run on.
+class Interruptible;
+
+/// How many CPUs the process may run on, and has the time for under its control group's quota.
 int available_cpus();
 
 /// One turn of a busy wait. After many turns it lets other threads have the CPU.
@@ -62,6 +64,7 @@ class ThreadPool {
     std::atomic<bool> stopping = false;
     const void* context = nullptr;
     Function function = nullptr;
+    Interruptible* caller = nullptr;
   };
 
   void run(const void* context, Function function);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/interrupt.h"
 #include "base/stopwatch.h"
 #include "exec/validate.h"
 
@@ -112,7 +113,9 @@ DeviceProgram::Outcome Executor::run_segments(std::span<double> milliseconds) {
 void Executor::run_on_cpu(const Segment& segment, std::span<double> milliseconds) {
   pool_.run(
       [&](int thread) { work(segment, thread, thread == 0 ? milliseconds : std::span<double>()); });
-  if (!failed_.exchange(false)) return;
+  const bool failed = failed_.exchange(false);
+  stop_if_interrupted();
+  if (!failed) return;
   const Step& step = program_->steps[failed_step_];
   in_context(fmt::format("node '{}'", step.sources.empty() ? step.op : step.sources.back()),
              [&] { std::rethrow_exception(failure_); });
@@ -141,6 +144,7 @@ void Executor::work(const Segment& segment, int thread, std::span<double> millis
 }
 
 void Executor::run_task(size_t step, const Call& call, int64_t task) {
+  if (is_interrupted()) return;
   try {
     steps_[step].job->run(call, task);
   } catch (...) {

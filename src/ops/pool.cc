@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/interrupt.h"
 #include "ops/op.h"
 
 namespace edgewise {
@@ -46,6 +47,7 @@ void evaluate_pool(const Evaluation& e) {
   const Pool pool(e.attributes);
   Dims at(y.rank(), 0);
   for (int64_t i = 0, n = y.count(); i < n; ++i, advance(at, y.shape)) {
+    stop_if_interrupted(i);
     double result = Average ? 0 : -HUGE_VAL;
     for_each_source(pool.window, x.shape, at, [&](int64_t index) {
       const double value = x.get(index);
@@ -78,6 +80,7 @@ void evaluate_arg_pool(const Evaluation& e) {
   const bool column_major = e.attributes.integer("column_major", 0) != 0;
   Dims at(y.rank(), 0);
   for (int64_t i = 0, n = y.count(); i < n; ++i, advance(at, y.shape)) {
+    stop_if_interrupted(i);
     int64_t best = -1;
     for_each_source(pool.window, x.shape, at, [&](int64_t index) {
       if (best < 0 || x.get(index) > x.get(best)) best = index;

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "base/interrupt.h"
 #include "ops/activation.h"
 #include "ops/op.h"
 
@@ -51,6 +52,7 @@ void evaluate_weighted(const Evaluation& e) {
   Dims at(y.rank(), 0);
   Dims tap(kernel.size(), 0);
   for (int64_t i = 0, n = y.count(); i < n; ++i, advance(at, y.shape)) {
+    stop_if_interrupted(i);
     const int64_t channel = at[1];
     const int64_t first_plane = at[0] * x.shape[1] + channel / w.shape[1] * depth;
     double sum = e.inputs[kBias].get(channel);
@@ -85,6 +87,7 @@ void evaluate_matmul(const Evaluation& e) {
   const int64_t m = a.shape[1], depth = a.shape[2], n = b.shape[2];
   const bool floats = is_float(y.dtype);
   for (int64_t i = 0, count = y.count(); i < count; ++i) {
+    stop_if_interrupted(i);
     const int64_t row = i / n;
     double sum = 0;
     uint64_t integer_sum = 0;  // Unsigned, so that it wraps.
@@ -119,6 +122,7 @@ void evaluate_attention(const Evaluation& e) {
   const int64_t m = q.shape[1], depth = q.shape[2], n = k.shape[1], width = v.shape[2];
   const double scale = e.attributes.real("scale");
   for (int64_t row = 0; row < q.shape[0] * m; ++row) {
+    stop_if_interrupted();
     const int64_t first_key = row / m * n;
     const auto score = [&](int64_t j) -> double {
       double sum = 0;

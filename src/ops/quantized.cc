@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/interrupt.h"
 #include "ops/activation.h"
 #include "ops/op.h"
 #include "ops/product.h"
@@ -171,6 +172,7 @@ void evaluate_product(const Evaluation& e) {
   Dims at(y.rank(), 0);
   Dims tap(kernel.size(), 0);
   for (int64_t i = 0, n = y.count(); i < n; ++i, advance(at, y.shape)) {
+    stop_if_interrupted(i);
     const int64_t channel = at[1];
     const int64_t first_plane = at[0] * x.shape[1] + channel / w.shape[1] * depth;
     int64_t sum = e.inputs[kOffsets].get_int(channel);

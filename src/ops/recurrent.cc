@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/interrupt.h"
 #include "ops/index.h"
 
 namespace edgewise {
@@ -90,6 +91,7 @@ class Recurrence {
       check_length(length, steps);
       Run before{&e_.inputs[kInitial], item * width};
       for (int64_t i = 0; i < steps; ++i) {
+        stop_if_interrupted();
         const int64_t step = reverse ? steps - 1 - i : i, row = step * batch + item;
         const Run x{&e_.inputs[kProjected], row * cell_.gates * hidden_}, after{&y, row * width};
         if (step >= length) {

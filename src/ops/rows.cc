@@ -2,6 +2,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/interrupt.h"
 #include "ops/index.h"
 
 namespace edgewise {
@@ -144,6 +145,7 @@ std::vector<TensorType> infer_determinant(const Signature& s) {
 double determinant(double* a, int64_t n) {
   double result = 1;
   for (int64_t k = 0; k < n && result != 0; ++k) {
+    stop_if_interrupted(k);
     int64_t pivot = k;
     for (int64_t i = k; i < n; ++i) {
       if (!(std::abs(a[i * n + k]) <= std::abs(a[pivot * n + k]))) pivot = i;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/interrupt.h"
 #include "ops/index.h"
 
 namespace edgewise {
@@ -37,6 +38,7 @@ void evaluate_grid_sample(const Evaluation& e) {
   const int64_t rank = grid.shape.back(), pixels = element_count(y.shape.from(2));
   InlineVector<Taps, kMaxRank> taps(rank, {});
   for (int64_t i = 0; i < y.shape[0] * pixels; ++i) {
+    stop_if_interrupted(i);
     // The grid lists the innermost axis first.
     for (int64_t axis = 0; axis < rank; ++axis) {
       const auto coordinate = static_cast<float>(grid.get((i + 1) * rank - 1 - axis));
@@ -95,6 +97,7 @@ void evaluate_roi_align(const Evaluation& e) {
     const Region region(e.attributes, x.shape, y.shape, {side(0), side(1), side(2), side(3)});
     const int64_t item = checked_index(e.inputs[2].get_int(i), x.shape[0]);
     for (int64_t channel = 0; channel < x.shape[1]; ++channel) {
+      stop_if_interrupted(channel);
       for (int64_t bin = 0; bin < bins; ++bin) {
         y.set((i * x.shape[1] + channel) * bins + bin,
               pool_bin(x, item * x.shape[1] + channel, region, bin / width, bin % width, maximum));

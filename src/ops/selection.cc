@@ -5,6 +5,7 @@
 // since a reference does not allocate.
 #include <numeric>
 
+#include "base/interrupt.h"
 #include "ops/index.h"
 
 namespace edgewise {
@@ -34,6 +35,7 @@ void evaluate_top(const Evaluation& e) {
   const bool largest = e.attributes.integer("largest") != 0;
   const std::span<int64_t> results = zeroed(e.outputs[0]);
   for (int64_t row = 0; row < x.shape[0] && k > 0; ++row) {
+    stop_if_interrupted(row);
     const auto is_better = [&](int64_t a, int64_t b) {
       if (sorts_before(x, row * n + a, row * n + b)) return !largest;
       return sorts_before(x, row * n + b, row * n + a) ? largest : a < b;
@@ -170,6 +172,7 @@ void evaluate_suppression(const Evaluation& e) {
     };
     auto end = heap.begin();
     for (int64_t i = 0; i < n; ++i) {
+      stop_if_interrupted(i);
       if (scores[i] > least_score) *end++ = i;
     }
     std::make_heap(heap.begin(), end, is_worse);

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "base/interrupt.h"
+
 namespace edgewise {
 
 Graph rewrite(Graph graph, std::span<const Rule> rules) {
@@ -12,6 +14,7 @@ Graph rewrite(Graph graph, std::span<const Rule> rules) {
 
   const auto original_count = static_cast<NodeId>(graph.nodes.size());
   for (NodeId id = 0; id < original_count; ++id) {
+    stop_if_interrupted();
     Node& node = graph.nodes[id];
     for (ValueId& input : node.inputs) input = replacement[input];
     order.push_back(id);

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/interrupt.h"
 #include "plan/constants.h"
 
 namespace edgewise {
@@ -119,6 +120,7 @@ class Lowering {
   }
 
   void add_kernel(size_t index) {
+    stop_if_interrupted();
     const Unit& unit = units_.list[index];
     Candidate& candidate = choices_[index].candidate;
     Step& step = candidate.step;

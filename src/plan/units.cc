@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/checksum.h"
+#include "base/interrupt.h"
 #include "ops/view.h"
 #include "plan/zeros.h"
 
@@ -113,6 +114,7 @@ class UnitFinder {
   void store(ValueId value) { add_node({"Copy", {}, {value}, {value}}); }
 
   void add_node(const Node& node) {
+    stop_if_interrupted();
     const auto is_empty = [&](ValueId value) { return graph_.type(value).count() == 0; };
     if (std::ranges::all_of(node.outputs, is_empty)) return;
     const bool is_concat = node.op == "Concat";

@@ -1,5 +1,6 @@
 #include "program/weight.h"
 
+#include "base/interrupt.h"
 #include "base/pages.h"
 #include "base/strided_copy.h"
 
@@ -8,6 +9,7 @@ namespace edgewise {
 int64_t WeightRecipe::bytes() const { return Operand{source.type(), layout}.end_bytes(); }
 
 void WeightRecipe::pack(std::byte* packed) const {
+  stop_if_interrupted();
   if (source.count() == 0) return;
   if (transform) return transform(source, packed);
   const size_t size = size_of(source.dtype());

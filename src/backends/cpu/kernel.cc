@@ -17,6 +17,12 @@ bool is_plain_float(const Step& step) {
 
 int64_t Workload::tasks(int per_thread) const {
   constexpr double kShortestTask = 1500;
+  // A run can be interrupted only between tasks.
+  constexpr double kLongestTask = 1e8;
+  const auto needed = static_cast<int64_t>(std::min(nanoseconds / kLongestTask, 1e6));
+  if (needed > int64_t{per_thread} * threads || (threads == 1 && needed > 1)) {
+    return round_up(needed, threads);
+  }
   const auto affordable = static_cast<int64_t>(std::min(nanoseconds / kShortestTask, 1e9));
   if (threads == 1 || affordable < 2) return 1;
   return affordable < threads ? affordable

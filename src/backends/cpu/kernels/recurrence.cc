@@ -2,6 +2,7 @@
 // over its gates. Threads share out the sequences.
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/panels.h"
+#include "base/interrupt.h"
 #include "ops/recurrent.h"
 
 namespace edgewise::cpu {
@@ -102,6 +103,7 @@ class RecurrenceJob final : public Job {
       Table before(block.count, nullptr), after = before, projected = before;
       p_.initial.point(call.operand(kInitial), block, before.data());
       for (int64_t done = 0; done < steps_; ++done, before = after) {
+        stop_if_interrupted(done);
         const int64_t step = reverse_ ? steps_ - 1 - done : done;
         const Range rows{step * batch_ + block.first, block.count};
         p_.projected.point(call.operand(kProjected), rows, projected.data());
