@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 
 #include "base/error.h"
@@ -17,6 +18,19 @@ int64_t speed_of(int cpu, const std::filesystem::path& folder) {
     if (std::ifstream(folder / fmt::format("cpu{}", cpu) / file) >> speed) return speed;
   }
   return 0;
+}
+
+/// Whether its MIDR names one of the small in-order designs.
+bool is_in_order(int cpu, const std::filesystem::path& folder) {
+  // The implementer and the part: Arm's Cortex-A34, A53, A35, A55, A510, A520, C1-Nano and A320,
+  // and Qualcomm's Kryo Silver.
+  constexpr std::array<uint64_t, 11> kDesigns = {0x41d02, 0x41d03, 0x41d04, 0x41d05,
+                                                 0x41d46, 0x41d80, 0x41d8a, 0x41d8f,
+                                                 0x51801, 0x51803, 0x51805};
+  uint64_t midr = 0;
+  std::ifstream(folder / fmt::format("cpu{}/regs/identification/midr_el1", cpu)) >> std::hex >>
+      midr;
+  return std::ranges::count(kDesigns, (midr >> 24 & 0xff) << 12 | (midr >> 4 & 0xfff)) > 0;
 }
 
 std::vector<int> allowed_cpus() {
@@ -38,13 +52,14 @@ std::vector<int> cores_of_kind(PerfProfile::Cores kind, std::span<const int> cpu
   if (kind == PerfProfile::Cores::kAny || cpus.empty()) return {};
   std::vector<int64_t> speeds(cpus.size());
   std::ranges::transform(cpus, speeds.begin(), [&](int cpu) { return speed_of(cpu, folder); });
-  const int64_t slowest = std::ranges::min(speeds);
-  if (slowest <= 0) return {};
+  std::vector<bool> in_order(cpus.size());
+  for (size_t i = 0; i < cpus.size(); ++i) in_order[i] = is_in_order(cpus[i], folder);
+  const bool mixes_designs = std::ranges::count(in_order, !in_order[0]) > 0;
+  const int64_t fastest = std::ranges::max(speeds);
   std::vector<int> chosen;
   for (size_t i = 0; i < cpus.size(); ++i) {
-    // Cores of one design may still be rated a few percent apart.
-    const bool is_big = speeds[i] - slowest > slowest / 10;
-    if (is_big == (kind == PerfProfile::Cores::kBig)) chosen.push_back(cpus[i]);
+    const bool is_little = mixes_designs ? in_order[i] : speeds[i] > 0 && speeds[i] <= fastest / 2;
+    if (is_little == (kind == PerfProfile::Cores::kLittle)) chosen.push_back(cpus[i]);
   }
   if (chosen.size() == cpus.size()) chosen.clear();
   return chosen;
@@ -55,8 +70,8 @@ Threading::Threading(const PerfProfile& profile, int threads)
   require(threads >= 0 && threads <= kMaxThreads,
           "{} threads are out of range; use 1 to {}, or 0 for one on each CPU", threads,
           kMaxThreads);
-  const int cores = workers.cpus.empty() ? available_cpus() : static_cast<int>(workers.cpus.size());
-  if (count == 0) count = std::max(cores / profile.cores_per_thread, 1);
+  const int cores = workers.cpus.empty() ? kMaxThreads : static_cast<int>(workers.cpus.size());
+  if (count == 0) count = std::max(std::min(cores, available_cpus()) / profile.cores_per_thread, 1);
   // Threads that outnumber their cores would wait for each other.
   if (count > cores) workers.cpus.clear();
 }

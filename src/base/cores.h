@@ -8,7 +8,8 @@
 namespace edgewise {
 
 /// Those of `cpus` that are of the kind, by what the system says of them in `folder`. The little
-/// ones are the slowest, and all others are big. Empty if that would be all of them.
+/// ones are in-order designs beside others, or else those with at most half the speed of the
+/// fastest. All others are big. Empty if that would be all of them.
 std::vector<int> cores_of_kind(PerfProfile::Cores kind, std::span<const int> cpus,
                                const std::filesystem::path& folder = "/sys/devices/system/cpu");
 

@@ -16,24 +16,45 @@ using ::testing::IsEmpty;
 using enum PerfProfile::Cores;
 
 std::vector<int> cores_of(PerfProfile::Cores kind, const std::string& file,
-                          const std::vector<int>& speeds) {
+                          const std::vector<int>& speeds,
+                          const std::vector<std::string>& midrs = {}) {
   const Folder folder;
   std::vector<int> cpus(speeds.size());
   std::iota(cpus.begin(), cpus.end(), 0);
   for (const int cpu : cpus) {
-    const std::string path = "cpu" + std::to_string(cpu) + '/' + file;
-    std::filesystem::create_directories((folder / path).parent_path());
-    folder.write(path, std::to_string(speeds[cpu]) + '\n');
+    const auto write = [&](const std::string& name, const std::string& text) {
+      const std::string path = "cpu" + std::to_string(cpu) + '/' + name;
+      std::filesystem::create_directories((folder / path).parent_path());
+      folder.write(path, text + '\n');
+    };
+    write(file, std::to_string(speeds[cpu]));
+    if (!midrs.empty()) write("regs/identification/midr_el1", "0x00000000" + midrs[cpu]);
   }
   return cores_of_kind(kind, cpus, folder.path());
 }
 
-TEST(Cores, AreLittleIfTheyAreTheSlowest) {
+TEST(Cores, AreLittleIfTheyAreFarSlower) {
   for (const std::string file : {"cpu_capacity", "cpufreq/cpuinfo_max_freq"}) {
     const std::vector<int> speeds = {380, 380, 870, 870, 1024};
     EXPECT_THAT(cores_of(kLittle, file, speeds), ElementsAre(0, 1));
     EXPECT_THAT(cores_of(kBig, file, speeds), ElementsAre(2, 3, 4));
     EXPECT_THAT(cores_of(kAny, file, speeds), IsEmpty());
+  }
+}
+
+TEST(Cores, AreLittleIfTheyAreInOrderBesideOthers) {
+  const std::string a55 = "412fd050", a76 = "414fd0b0", clocks = "cpufreq/cpuinfo_max_freq";
+  EXPECT_THAT(cores_of(kBig, clocks, {1800, 1800, 2256, 2352}, {a55, a55, a76, a76}),
+              ElementsAre(2, 3));
+  EXPECT_THAT(cores_of(kLittle, "nothing", {0, 0, 0}, {a55, a76, a76}), ElementsAre(0));
+  EXPECT_THAT(cores_of(kBig, clocks, {1400, 1800}, {a55, a55}), IsEmpty());
+}
+
+TEST(Cores, AreAllBigOnTheSm8750) {
+  const std::vector<std::string> oryons(8, "513f0014");
+  const std::vector<int> clocks = {3532, 3532, 3532, 3532, 3532, 3532, 4320, 4320};
+  for (const auto kind : {kBig, kLittle}) {
+    EXPECT_THAT(cores_of(kind, "cpufreq/cpuinfo_max_freq", clocks, oryons), IsEmpty());
   }
 }
 
