@@ -22,6 +22,9 @@ inline constexpr size_t kWeights = 1;
 inline constexpr size_t kBias = 2;
 inline constexpr size_t kResidual = 3;
 
+/// The attribute of a Conv that no kernel may compute through a transform, such as Winograd's.
+inline constexpr const char* kDirect = "direct";
+
 inline bool is(std::string_view op) {
   return op == "Linear" || op == "Conv" || op == "ConvTranspose";
 }

@@ -99,6 +99,43 @@ ValueId spread_planes(Rewriter& r, const Node& node, const Slide& down,
   return finish(r, node, r.slice(sums, 2, down.pad_before, y[2]));
 }
 
+/// Looks up rows of [groups, batch, rows, columns], where the index -1 stands for zeros.
+ValueId gather_or_zeros(Rewriter& r, ValueId rows, const Tensor& indices) {
+  TensorType zeros = r.type(rows);
+  zeros.shape[2] = 1;
+  return r.add("Gather", {r.concat({rows, r.filled(zeros, 0)}, 2), r.constant(indices)},
+               {{"axis", int64_t{2}}});
+}
+
+// These two take pixels as [groups, batch, pixels, inputs] and weights as [groups, outputs, inputs,
+// taps]. `sources` has the input pixel for each output pixel and tap, or -1.
+
+ValueId gather_then_multiply(Rewriter& r, ValueId pixels, ValueId weights, const Tensor& sources) {
+  const Shape &x = r.shape(pixels), &w = r.shape(weights);
+  const int64_t depth = w[3] * w[2];
+  return r.add("MatMul", {r.reshape(gather_or_zeros(r, pixels, sources),
+                                    {w[0], x[1] * sources.shape()[0], depth}),
+                          r.reshape(r.transpose(weights, {0, 3, 2, 1}), {w[0], depth, w[1]})});
+}
+
+/// A transposed convolution has no padding, so no weight may be multiplied by a zero in its place.
+ValueId multiply_then_gather(Rewriter& r, ValueId pixels, ValueId weights, const Tensor& sources) {
+  const Shape &x = r.shape(pixels), &w = r.shape(weights);
+  const int64_t taps = w[3];
+  const ValueId products =
+      r.add("MatMul", {r.reshape(pixels, {w[0], x[1] * x[2], w[2]}),
+                       r.reshape(r.transpose(weights, {0, 2, 3, 1}), {w[0], w[2], taps * w[1]})});
+  const Tensor rows = sources.copy();
+  for (int64_t i = 0; i < rows.count(); ++i) {
+    int64_t& row = rows.data<int64_t>()[i];
+    if (row >= 0) row = row * taps + i % taps;
+  }
+  const ValueId terms =
+      r.transpose(gather_or_zeros(r, r.reshape(products, {w[0], x[1], x[2] * taps, w[1]}), rows),
+                  {0, 1, 2, 4, 3});
+  return r.add("ReduceSum", {r.reshape(terms, {r.type(terms).count() / taps, taps})});
+}
+
 }  // namespace
 
 Result conv_by_planes(Rewriter& r, const Node& node) {
@@ -140,27 +177,25 @@ Result unfold_conv(Rewriter& r, const Node& node) {
   const Shape &x = r.shape(input), &w = r.shape(weights), &y = r.shape(node.outputs[0]);
   const Shape kernel(w.from(3));
   const int64_t pixels = element_count(y.from(2)), taps = element_count(kernel);
-  if (pixels > kLargestTable / taps || x[0] * x[1] > kLargestUnfolded / (pixels * taps)) {
+  const bool transposed = node.op == "ConvTranspose";
+  if (pixels > kLargestTable / taps ||
+      x[0] * (transposed ? y[1] : x[1]) > kLargestUnfolded / (pixels * taps)) {
     return std::nullopt;
   }
 
-  // Padding has the index -1, which is one more pixel at the end.
   const Tensor sources({DType::kInt64, {pixels, taps}});
   const Window slides = window(node.attributes, w);
   Dims at(y.size(), 0), tap(kernel.size(), 0);
   for (int64_t i = 0; i < sources.count(); ++i) {
-    sources.data<int64_t>()[i] = source_pixel(slides, x, at, tap, node.op == "ConvTranspose");
+    sources.data<int64_t>()[i] = source_pixel(slides, x, at, tap, transposed);
     if (!advance(tap, kernel)) advance(at, y);
   }
-  const int64_t groups = w[0], outputs = w[1], depth = taps * w[2];
-  ValueId rows =
+  const int64_t groups = w[0], outputs = w[1];
+  const ValueId rows =
       r.transpose(r.reshape(input, {x[0], groups, w[2], element_count(x.from(2))}), {1, 0, 3, 2});
-  rows = r.concat({rows, r.filled({DType::kFloat32, {groups, x[0], 1, w[2]}}, 0)}, 2);
-  rows = r.add("Gather", {rows, r.constant(sources)}, {{"axis", int64_t{2}}});
-  const ValueId columns =
-      r.transpose(r.reshape(weights, {groups, outputs, w[2], taps}), {0, 3, 2, 1});
-  const ValueId sums = r.add("MatMul", {r.reshape(rows, {groups, x[0] * pixels, depth}),
-                                        r.reshape(columns, {groups, depth, outputs})});
+  const ValueId filters = r.reshape(weights, {groups, outputs, w[2], taps});
+  const ValueId sums = transposed ? multiply_then_gather(r, rows, filters, sources)
+                                  : gather_then_multiply(r, rows, filters, sources);
   return finish(
       r, node,
       r.reshape(r.transpose(r.reshape(sums, {groups, x[0], pixels, outputs}), {1, 0, 3, 2}), y));

@@ -1,5 +1,6 @@
 #include "plan/planner.h"
 
+#include "plan/direct.h"
 #include "plan/link.h"
 
 namespace edgewise {
@@ -20,7 +21,9 @@ Plan finish(const Graph& graph, Target target, Lowered lowered) {
 }  // namespace
 
 Plan make_plan(const Graph& graph, const Backend& backend, const PlanOptions& options) {
-  return finish(graph, backend.target(), cpu_runtime(backend).lower(graph, options));
+  const std::optional<Graph> marked = with_direct_convolutions(graph);
+  return finish(graph, backend.target(),
+                cpu_runtime(backend).lower(marked ? *marked : graph, options));
 }
 
 Plan make_plan(const Graph& graph, std::span<const Runtime* const> runtimes, const Backend& cpu,
@@ -32,8 +35,10 @@ Plan make_plan(const Graph& graph, std::span<const Runtime* const> runtimes, con
   std::vector<const Runtime*> all(runtimes.begin(), runtimes.end());
   all.push_back(&host);
 
-  Partition parts = partition(graph, all, cpu_takes_rest);
-  Plan plan = finish(graph, std::move(target), link(graph, parts.segments, host, options));
+  const std::optional<Graph> marked = with_direct_convolutions(graph);
+  const Graph& whole = marked ? *marked : graph;
+  Partition parts = partition(whole, all, cpu_takes_rest);
+  Plan plan = finish(whole, std::move(target), link(whole, parts.segments, host, options));
   plan.program.fallbacks = std::move(parts.fallbacks);
   return plan;
 }

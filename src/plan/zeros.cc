@@ -1,9 +1,8 @@
 #include "plan/zeros.h"
 
-#include <cstring>
-
 #include "ops/activation.h"
 #include "ops/chain.h"
+#include "ops/magnitude.h"
 #include "ops/product.h"
 
 namespace edgewise {
@@ -44,18 +43,6 @@ double zeros_in(const Graph& graph, ValueId value, int nodes_left) {
   if (node->op == "MaxPool") return kLeftByPool * in_input();
   if (node->op == "Chain") return zeros_after_chain(graph, *node);
   return zeros_after(node->op, node->attributes, node->inputs.size());
-}
-
-bool is_finite(const Tensor& weights) {
-  constexpr uint32_t kExponent = 0x7f800000;
-  const Layout& layout = weights.layout();
-  uint32_t infinite = 0;
-  for (int64_t i = layout.first_position(), end = layout.end_position(); i < end; ++i) {
-    uint32_t bits;
-    std::memcpy(&bits, weights.storage() + i * sizeof(float), sizeof(bits));
-    infinite |= static_cast<uint32_t>((bits & kExponent) == kExponent);
-  }
-  return infinite == 0;
 }
 
 }  // namespace

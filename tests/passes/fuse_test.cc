@@ -75,7 +75,7 @@ TEST_F(Fuse, SpellsATransposedConvolutionAsAnOrdinaryOne) {
                                  {{"strides", Ints{2, 2}}, {"pads", pads}})));
   };
   EXPECT_EQ(steps({upsampled(2, {0, 0, 0, 0})}), "Linear+Clip");
-  EXPECT_EQ(steps({upsampled(3, {1, 1, 0, -1})}), "Conv+Clip");
+  EXPECT_EQ(steps({upsampled(4, {1, 1, 0, -1})}), "Conv+Clip");
 }
 
 }  // namespace

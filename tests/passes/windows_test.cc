@@ -1,6 +1,7 @@
 #include "ops/window.h"
 #include "support/dice.h"
 #include "support/graph_test.h"
+#include "support/programs.h"
 
 namespace edgewise::testing {
 namespace {
@@ -70,6 +71,39 @@ TEST_F(Windows, PoolVolumesInTwoSteps) {
     EXPECT_EQ(steps({b.add(op, {random_image(2, window)}, attributes)}),
               fmt::format("{0} {0}", op));
     EXPECT_FALSE(slides_over_a_volume());
+  }
+}
+
+TEST_F(Windows, KeepAnInfinityWhereATransposedConvolutionPutsIt) {
+  for (int i = 0; i < 5 * kGraphs; ++i, graph = {}) {
+    Window window = random_window(dice.between(2, 3));
+    for (Slide& slide : window) slide.stride = dice.between(1, 4);
+    Shape shape = {2, 2, 1};
+    for (const Slide& slide : window) shape.push_back(slide.size);
+    Attributes attributes;
+    write_window(window, attributes);
+    const ValueId x = random_image(2, window);
+    const bool computed = dice.one_in(3), spoils_weights = dice.one_in(3);
+    const Tensor filters = random_tensor({DType::kFloat32, shape}, i).copy();
+    const Tensor image = random_tensor(b.type(x), i).copy();
+    const Tensor& spoilt = spoils_weights ? filters : image;
+    spoilt.data<float>()[dice.index(spoilt.count())] = INFINITY;
+    const ValueId y =
+        b.add("ConvTranspose", {x, computed ? input(shape) : b.constant(filters), weights({4})},
+              attributes);
+    graph.outputs = {{"y", y}};
+    const std::array both = {image, filters};
+    const std::span<const Tensor> inputs(both.data(), graph.inputs.size());
+
+    canonical = canonicalize(graph);
+    const Program program = with_packed_weights(make_plan(canonical, portable_backend()));
+    EXPECT_THAT(execute(program, portable_backend(), inputs)[0].floats(),
+                ::testing::Pointwise(::testing::NanSensitiveDoubleNear(1e-5),
+                                     interpret(graph, inputs)[0].floats()))
+        << to_string(canonical);
+    if (!spoils_weights) {
+      EXPECT_EQ(std::ranges::count(canonical.nodes, "ConvTranspose", &Node::op), 0);
+    }
   }
 }
 

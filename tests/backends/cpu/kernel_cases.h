@@ -1,8 +1,6 @@
 // The nodes on which kernels are tested. A new kernel needs cases that it can compute.
 #pragma once
 
-#include <array>
-#include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -23,8 +21,6 @@ struct Case {
   /// For each element, relative to its own magnitude or to `floor`, whichever is larger.
   double tolerance = 1e-5;
   double floor = 1;
-  /// Item, row and column of an input that Winograd cannot keep from spreading over its tile.
-  std::optional<std::array<int64_t, 3>> extreme_pixel;
   /// See Request::zeros.
   double zeros = 0;
 };

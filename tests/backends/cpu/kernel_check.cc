@@ -166,19 +166,9 @@ class Trial {
   std::vector<Memory> inputs_;
 };
 
-/// Whether element `i` of an image may share a Winograd tile with the extreme input pixel.
-bool is_near_extreme(const Case& node, const Shape& shape, int64_t i) {
-  constexpr int64_t kReach = 7;
-  if (!node.extreme_pixel) return false;
-  const auto [item, y, x] = *node.extreme_pixel;
-  return i / element_count(shape.from(1)) == item &&
-         std::abs(i / shape[3] % shape[2] - y) <= kReach && std::abs(i % shape[3] - x) <= kReach;
-}
-
 void compare(const Case& node, const Step& step, const Tensor& actual,
              const std::vector<double>& expected) {
-  const bool winograd = step.kernel.starts_with("winograd");
-  const double tolerance = winograd ? 2e-4 : node.tolerance;
+  const double tolerance = step.kernel.starts_with("winograd") ? 2e-4 : node.tolerance;
   const TensorRef result = actual.ref();
   for (int64_t i = 0; i < std::ssize(expected); ++i) {
     const double got = result.get(i), wanted = expected[i];
@@ -186,8 +176,7 @@ void compare(const Case& node, const Step& step, const Tensor& actual,
         std::isfinite(wanted)
             ? std::abs(got - wanted) <= tolerance * std::max(node.floor, std::abs(wanted))
             : got == wanted || (std::isnan(got) && std::isnan(wanted));
-    if (matches || (winograd && is_near_extreme(node, actual.shape(), i))) continue;
-    fail("element {} is {}, not {}", i, got, wanted);
+    if (!matches) fail("element {} is {}, not {}", i, got, wanted);
   }
 }
 

@@ -85,11 +85,48 @@ Cases images(Dice& dice) {
       const int64_t y = dice.between(0, kHeight - 1), x = dice.pick<int64_t>({0, 7, kWidth - 1});
       cases.push_back(
           planted(node, 0, ((item * kChannels + channel) * kHeight + y) * kWidth + x, value));
-      if (!(std::abs(value) < 1)) cases.back().extreme_pixel = {item, y, x};
     }
   }
   cases.push_back(pool_case(dice, "MaxPool", shape, same));
   cases.back().inputs[0] = Tensor::filled({DType::kFloat32, shape}, -HUGE_VAL);
+  return cases;
+}
+
+/// Winograd mixes the inputs of a tile, which must not show where they differ greatly in size.
+Cases uneven_images(Dice& dice) {
+  constexpr int64_t kChannels = 5, kHeight = 13, kWidth = 16;
+  Cases cases;
+  for (int i = 0; i < 12; ++i) {
+    const int64_t pad = dice.between(0, 3);
+    Case node = weighted_case(dice, 1, {1, 19, kChannels}, {kHeight, kWidth},
+                              Window(2, {3, 1, 1, pad, pad}));
+    // Pruned weights meet an infinity as exact zeros.
+    const Tensor& weights = node.inputs[1] = node.inputs[1].copy();
+    for (int64_t j = 0; j < weights.count(); ++j) {
+      if (dice.one_in(3)) weights.data<float>()[j] = 0;
+    }
+    const int64_t top = dice.between(0, kHeight - 3), left = dice.between(0, kWidth - 3);
+    if (i % 2 == 0) {
+      const float outlier = dice.pick({INFINITY, NAN, 1e30F, -1e6F});
+      cases.push_back(planted(node, 0, top * kWidth + left, outlier));
+      if (dice.one_in(2))
+        cases.back().inputs.push_back(
+            floats(dice, {1, 19, kHeight + 2 * pad - 2, kWidth + 2 * pad - 2}));
+      continue;
+    }
+    // A hole in a mask of large values. Its sums are exact, whether they are zero or tiny.
+    const float filling = dice.pick({0.0F, 1e-3F});
+    const Tensor& image = node.inputs[0] = Tensor::filled(node.inputs[0].type(), 1e4).copy();
+    for (int64_t j = 0; j < kChannels * 9; ++j) {
+      image.data<float>()[(j / 9 * kHeight + top + j / 3 % 3) * kWidth + left + j % 3] = filling;
+    }
+    for (int64_t j = 0; j < weights.count(); ++j) {
+      weights.data<float>()[j] = std::abs(weights.data<float>()[j]);
+    }
+    node.inputs[2] = Tensor(node.inputs[2].type());
+    node.floor = 0;
+    cases.push_back(node);
+  }
   return cases;
 }
 
@@ -168,9 +205,9 @@ Cases long_sums(Dice& dice) { return {{"ReduceMean", {floats(dice, {2, 1 << 18},
 }  // namespace
 
 std::vector<Family> value_families() {
-  return {{"Functions", functions}, {"Arithmetic", arithmetic}, {"Images", images},
-          {"Matrices", matrices},   {"Softmax", softmax},       {"LayerNorm", layer_norm},
-          {"LongSums", long_sums}};
+  return {{"Functions", functions}, {"Arithmetic", arithmetic},     {"Images", images},
+          {"Matrices", matrices},   {"Softmax", softmax},           {"LayerNorm", layer_norm},
+          {"LongSums", long_sums},  {"UnevenImages", uneven_images}};
 }
 
 }  // namespace edgewise::testing

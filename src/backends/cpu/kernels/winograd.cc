@@ -1,9 +1,11 @@
 // Winograd convolution, for 3x3 windows of stride 1.
 //
 // A block of tiles is transformed into scratch. Then, panel by panel, each position's products are
-// taken and transformed back while they are still in cache.
+// taken and transformed back while they are still in cache. A tile whose inputs do not suit
+// that is convolved directly.
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/tiling.h"
+#include "backends/cpu/parts/winograd_tile.h"
 #include "backends/cpu/parts/winograd_weights.h"
 
 namespace edgewise::cpu {
@@ -13,6 +15,7 @@ using namespace weighted;
 
 constexpr int64_t kMaxTiles = 64;
 constexpr int64_t kMaxSide = 2 * kWinogradSizes;
+constexpr int64_t kWindowTaps = 9;
 /// Floats between the matrices of two positions, which keeps them in different cache sets.
 constexpr int64_t kSkew = 16;
 
@@ -42,6 +45,8 @@ struct TileRows {
   std::array<float*, kMaxTiles> sums;
 };
 
+using InputPixels = std::array<const float*, (kMaxSide + 2) * (kMaxSide + 2)>;
+
 class WinogradJob final : public Job {
  public:
   struct Problem {
@@ -52,7 +57,7 @@ class WinogradJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    return is_weighted(step, "Conv") && Tiling::suits(step);
+    return is_weighted(step, "Conv") && Tiling::suits(step) && !step.attributes.has(kDirect);
   }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
@@ -107,6 +112,7 @@ class WinogradJob final : public Job {
         side_(variant.side),
         positions_((side_ + 2) * (side_ + 2)),
         product_(variant, p_.output.channels, {{0, p_.input.channels}}),
+        last_tap_(variant, p_.output.channels, {{0, p_.input.channels}}, epilogue_),
         grid_(tiling_.share_out(tiles_per_block(variant, step), product_.panels(),
                                 has_heavy_weights(variant, step), workload)),
         input_pitch_(round_up(p_.input.channels, variant.isa.lanes)),
@@ -117,15 +123,14 @@ class WinogradJob final : public Job {
   int64_t tasks() const override { return grid_.tasks(); }
 
   int64_t scratch_bytes() const override {
-    return (positions_ * (input_stride_ + sum_stride_) + p_.output.channels) *
-           int64_t{sizeof(float)};
+    const int64_t floats = positions_ * (input_stride_ + sum_stride_) + outside_floats() +
+                           kWindowTaps * product_.panel_floats();
+    return floats * int64_t{sizeof(float)} + kMaxTiles * int64_t{sizeof(bool)};
   }
 
   void run(const Call& call, int64_t task) const override {
     const Range tiles = grid_.rows_of(task), panels = grid_.columns_of(task);
-    auto* inputs = reinterpret_cast<float*>(call.scratch);
-    float* sums = inputs + positions_ * input_stride_;
-    float* outside = sums + positions_ * sum_stride_;  // Takes what falls outside the image.
+    const auto [inputs, sums, outside, taps, is_direct] = divide(call.scratch);
 
     // The last row of positions serves only the last row of outputs, which a tile at the edge may
     // lack. So it is with columns. The index here is [in the last row][in the last column].
@@ -136,8 +141,15 @@ class WinogradJob final : public Job {
     const bool transforms = call.lacks(kStaged, tiles.first);
     for (int64_t i = 0; i < tiles.count; ++i) {
       const int64_t tile = tiles.first + i;
-      if (transforms) transform_input(call, tile, inputs + i * input_pitch_);
       const Tiling::Corner corner = tiling_.corner_of(tile);
+      if (transforms)
+        is_direct[i] = !transform_input(call, tile, corner, inputs + i * input_pitch_);
+      tiling_.point_at_outputs(p_.output, call.output(), tile, outside, &pixels[i * area]);
+      if (p_.residual) {
+        tiling_.point_at_outputs<const float>(*p_.residual, call.operand(kResidual), tile, outside,
+                                              &residuals[i * area]);
+      }
+      if (is_direct[i]) continue;
       const bool has_last_row = corner.y + side_ <= p_.output.height;
       const bool has_last_column = corner.x + side_ <= p_.output.width;
       float* own_sums = sums + i * variant_.tile_width();
@@ -147,30 +159,56 @@ class WinogradJob final : public Job {
         }
       }
       if (transforms && !(has_last_row && has_last_column)) clear_last_positions(own_sums);
-      tiling_.point_at_outputs(p_.output, call.output(), tile, outside, &pixels[i * area]);
-      if (p_.residual) {
-        tiling_.point_at_outputs<const float>(*p_.residual, call.operand(kResidual), tile, outside,
-                                              &residuals[i * area]);
-      }
     }
 
     const Microkernels& micro = *variant_.isa.micro;
     for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
       multiply(call, panel, needed);
+      if (needed[0][0].count < tiles.count) {
+        recover_winograd_weights(weights(call, panel), variant_.side, product_.panel_floats(),
+                                 taps);
+      }
       const Range columns = product_.columns_of(panel);
       for (int64_t i = 0; i < tiles.count; ++i) {
+        const float* const* addends = p_.residual ? &residuals[i * area] : nullptr;
+        if (is_direct[i]) {
+          convolve_directly(call, tiles.first + i, panel, taps, addends, &pixels[i * area]);
+          continue;
+        }
         micro.winograd_output[side_ / 2 - 1](
-            {needed[0][0].sums[i], sum_stride_, p_.bias.in(call) + columns.first,
-             p_.residual ? &residuals[i * area] : nullptr, &pixels[i * area], columns.first,
-             columns.count, epilogue_.clamp()});
+            {sums + i * variant_.tile_width(), sum_stride_, p_.bias.in(call) + columns.first,
+             addends, &pixels[i * area], columns.first, columns.count, epilogue_.clamp()});
         epilogue_.finish(micro, &pixels[i * area], area, columns.first, columns.count);
       }
     }
   }
 
  private:
+  struct Scratch {
+    float* inputs;
+    float* sums;
+    float* outside;   ///< Takes what falls outside the image.
+    float* taps;      ///< A panel of plain weights.
+    bool* is_direct;  ///< For each tile of the block.
+  };
+
+  int64_t outside_floats() const { return round_up(p_.output.channels, variant_.isa.lanes); }
+
+  Scratch divide(std::byte* scratch) const {
+    auto* inputs = reinterpret_cast<float*>(scratch);
+    float* sums = inputs + positions_ * input_stride_;
+    float* outside = sums + positions_ * sum_stride_;
+    float* taps = outside + outside_floats();
+    return {inputs, sums, outside, taps,
+            reinterpret_cast<bool*>(taps + kWindowTaps * product_.panel_floats())};
+  }
+
+  const float* weights(const Call& call, int64_t panel) const {
+    return call.operand(kWeights) + panel * positions_ * product_.panel_floats();
+  }
+
   void multiply(const Call& call, int64_t panel, const TileRows (&needed)[2][2]) const {
-    const float* weights = call.operand(kWeights) + panel * positions_ * product_.panel_floats();
+    const float* transformed = weights(call, panel);
     const int64_t last = side_ + 1;
     for (int64_t y = 0, position = 0; y <= last; ++y) {
       for (int64_t x = 0; x <= last; ++x, ++position) {
@@ -179,7 +217,7 @@ class WinogradJob final : public Job {
         product_.run({.rows = rows.count,
                       .a = rows.inputs.data(),
                       .a_offset = position * input_stride_,
-                      .b = weights + position * product_.panel_floats(),
+                      .b = transformed + position * product_.panel_floats(),
                       .c = rows.sums.data(),
                       .c_offset = position * sum_stride_},
                      panel);
@@ -197,12 +235,45 @@ class WinogradJob final : public Job {
     }
   }
 
-  void transform_input(const Call& call, int64_t tile, float* to) const {
-    std::array<const float*, (kMaxSide + 2) * (kMaxSide + 2)> pixels;
+  void point_at_inputs(const Call& call, int64_t tile, InputPixels& pixels) const {
     tiling_.point_at_inputs(p_.input, call.operand<const float>(kInput), tile, zeros_.data(),
                             pixels.data());
-    variant_.isa.micro->winograd_input[side_ / 2 - 1](
-        {pixels.data(), p_.input.channels, to, input_stride_});
+  }
+
+  /// False if the tile has to be convolved directly.
+  bool transform_input(const Call& call, int64_t tile, const Tiling::Corner& corner,
+                       float* to) const {
+    InputPixels pixels;
+    point_at_inputs(call, tile, pixels);
+    const Microkernels& micro = *variant_.isa.micro;
+    float energy = 0;
+    micro.winograd_input[side_ / 2 - 1](
+        {pixels.data(), p_.input.channels, to, input_stride_, &energy});
+    return suits_winograd(micro, {pixels.data(), side_, p_.input.channels,
+                                  std::min(side_, p_.output.height - corner.y),
+                                  std::min(side_, p_.output.width - corner.x), energy});
+  }
+
+  /// Adds up the products of the window's taps, one after the other.
+  void convolve_directly(const Call& call, int64_t tile, int64_t panel, const float* taps,
+                         const float* const* addends, float* const* outputs) const {
+    InputPixels pixels, rows;
+    point_at_inputs(call, tile, pixels);
+    const int64_t first_column = product_.columns_of(panel).first;
+    for (int64_t tap = 0; tap < kWindowTaps; ++tap) {
+      for (int64_t y = 0; y < side_; ++y) {
+        std::copy_n(&pixels[(y + tap / 3) * (side_ + 2) + tap % 3], side_, &rows[y * side_]);
+      }
+      const PanelProduct& product = tap == kWindowTaps - 1 ? last_tap_ : product_;
+      product.run({.rows = side_ * side_,
+                   .a = rows.data(),
+                   .b = taps + tap * product_.panel_floats(),
+                   .bias = tap == 0 ? p_.bias.in(call) + first_column : nullptr,
+                   .addend = tap == 0 ? addends : outputs,
+                   .c = outputs,
+                   .c_offset = first_column},
+                  panel);
+    }
   }
 
   Variant variant_;
@@ -212,6 +283,7 @@ class WinogradJob final : public Job {
   int64_t side_;
   int64_t positions_;
   PanelProduct product_;
+  PanelProduct last_tap_;  ///< Of a direct convolution. It applies the activation.
   Grid grid_;
   int64_t input_pitch_;
   int64_t input_stride_;

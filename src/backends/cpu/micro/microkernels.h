@@ -87,6 +87,15 @@ struct WinogradInputArgs {
   int64_t channels;
   float* transformed;  ///< Whole vectors are written.
   int64_t position_stride;
+  float* energy;  ///< Receives the sum of the squares of all inputs.
+};
+
+/// energies[i] = the sum of the squares of pixel i's channels.
+struct EnergyArgs {
+  int64_t count;
+  const float* const* pixels;
+  int64_t channels;
+  float* energies;
 };
 
 struct WinogradOutputArgs {
@@ -266,6 +275,7 @@ struct Microkernels {
   Microkernel<SparseArgs> sparse_gemm[kMaxSparseVectors];
   Microkernel<WinogradInputArgs> winograd_input[kWinogradSizes];
   Microkernel<WinogradOutputArgs> winograd_output[kWinogradSizes];
+  Microkernel<EnergyArgs> energy;
   Microkernel<SlideArgs> slide[kSlideShapeCount][3];  ///< By shape and Fold, but for kMin.
   Microkernel<RingArgs> ring_convolve[kTapByTap][2];  ///< By shape and by kRingPixels.
   Microkernel<RingArgs> ring_max[kTapByTap][2];

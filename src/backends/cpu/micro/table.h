@@ -27,6 +27,7 @@ constexpr Microkernels make_table() noexcept {
     t.winograd_input[I] = winograd_input<V, 2 * I + 2>;
     t.winograd_output[I] = winograd_output<V, 2 * I + 2>;
   });
+  t.energy = energy<V>;
   for_each_index<kSlideShapeCount>([&]<int I>() {
     for_each_index<3>([&]<int F>() {
       if constexpr (has_slide(kSlideShapes[I], Fold{F})) {

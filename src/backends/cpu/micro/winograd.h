@@ -46,6 +46,7 @@ template <typename V, int M>
 [[gnu::flatten]] void winograd_input(const WinogradInputArgs& arguments) {
   constexpr int kSide = M + 2;
   const WinogradInputArgs args = arguments;
+  Float<V> squares{};
   for_each_vector<V>(args.channels, [&](int64_t c, auto lanes) {
     Float<V> half[kSide][kSide];
     for (int y = 0; y < kSide; ++y) {
@@ -53,6 +54,9 @@ template <typename V, int M>
       EDGEWISE_UNROLL for (int x = 0; x < kSide; ++x) {
         d[x] = lanes.load(args.pixels[y * kSide + x] + c);
       }
+      Float<V> row = d[0] * d[0];
+      EDGEWISE_UNROLL for (int x = 1; x < kSide; ++x) row = V::fma(d[x], d[x], row);
+      squares += row;
       transform_input<V, M>(d, half[y]);
     }
     for (int x = 0; x < kSide; ++x) {
@@ -64,6 +68,19 @@ template <typename V, int M>
       }
     }
   });
+  *args.energy = fold_lanes<V, Fold::kSum>(squares)[0];
+}
+
+template <typename V>
+void energy(const EnergyArgs& args) {
+  for (int64_t i = 0; i < args.count; ++i) {
+    Float<V> squares{};
+    for_each_vector<V>(args.channels, [&](int64_t c, auto lanes) {
+      const Float<V> x = lanes.load(args.pixels[i] + c);
+      squares = V::fma(x, x, squares);
+    });
+    args.energies[i] = fold_lanes<V, Fold::kSum>(squares)[0];
+  }
 }
 
 template <typename V, int M>

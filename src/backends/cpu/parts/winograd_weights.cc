@@ -1,6 +1,7 @@
 #include "backends/cpu/parts/winograd_weights.h"
 
 #include <array>
+#include <cfloat>
 
 #include "backends/cpu/micro/winograd_points.h"
 #include "base/strided_copy.h"
@@ -11,31 +12,76 @@ namespace {
 constexpr int64_t kTaps = 9;
 
 /// Four filters side by side. Panels are a multiple of that wide.
-using Quad = float __attribute__((vector_size(16), aligned(4), may_alias));
+using Quad = float __attribute__((vector_size(16)));
+using StoredQuad = float __attribute__((vector_size(16), aligned(4), may_alias));
+
+Quad load_quad(const float* from) { return *reinterpret_cast<const StoredQuad*>(from); }
+void store_quad(float* to, Quad x) { *reinterpret_cast<StoredQuad*>(to) = x; }
 
 template <int M>
 void transform_panel(const float* taps, int64_t filters, float* packed) {
   const auto& g = kWinograd<M>.weights;
-  const auto at = [](const float* p) { return *reinterpret_cast<const Quad*>(p); };
   // One row of positions at a time, which keeps few streams of stores open.
   for (int y = 0; y < M + 2; ++y) {
     for (int64_t i = 0; i < filters; i += 4) {
       Quad row[3];
       for (int x = 0; x < 3; ++x) {
         const float* column = taps + x * filters + i;
-        row[x] = g[y][0] * at(column) + g[y][1] * at(column + 3 * filters) +
-                 g[y][2] * at(column + 6 * filters);
+        row[x] = g[y][0] * load_quad(column) + g[y][1] * load_quad(column + 3 * filters) +
+                 g[y][2] * load_quad(column + 6 * filters);
       }
 #pragma GCC unroll 8
       for (int x = 0; x < M + 2; ++x) {
-        *reinterpret_cast<Quad*>(packed + (y * (M + 2) + x) * filters + i) =
-            g[x][0] * row[0] + g[x][1] * row[1] + g[x][2] * row[2];
+        store_quad(packed + (y * (M + 2) + x) * filters + i,
+                   g[x][0] * row[0] + g[x][1] * row[1] + g[x][2] * row[2]);
       }
     }
   }
 }
 
+/// The outer taps are the values at 0 and at infinity, and the middle one is the difference between
+/// those at the first pair of points.
+template <int M>
+std::array<Quad, 3> recover_line(const std::array<Quad, 4>& values) {
+  const auto& g = kWinograd<M>.weights;
+  return {values[0] * (1 / g[0][0]), (values[1] - values[2]) * (0.5F / g[1][1]), values[3]};
+}
+
+template <int M>
+void recover_panel(const float* panel, int64_t filters, float* taps) {
+  constexpr std::array kPoints = {0, 1, 2, M + 1};
+  const auto magnitude = [](Quad x) { return x < 0 ? -x : x; };
+  for (int64_t i = 0; i < filters; i += 4) {
+    std::array<std::array<Quad, 4>, 3> columns;
+    for (int y = 0; y < 4; ++y) {
+      std::array<Quad, 4> row;
+      for (int x = 0; x < 4; ++x) {
+        row[x] = load_quad(panel + (kPoints[y] * (M + 2) + kPoints[x]) * filters + i);
+      }
+      const std::array<Quad, 3> line = recover_line<M>(row);
+      for (int x = 0; x < 3; ++x) columns[x][y] = line[x];
+    }
+    Quad total{};
+    for (int x = 0; x < 3; ++x) {
+      const std::array<Quad, 3> line = recover_line<M>(columns[x]);
+      for (int y = 0; y < 3; ++y) {
+        store_quad(taps + (y * 3 + x) * filters + i, line[y]);
+        total += magnitude(line[y]);
+      }
+    }
+    // Other zeros cancel exactly, but one in the centre is left with the rounding of the rest.
+    const Quad centre = load_quad(taps + 4 * filters + i);
+    store_quad(taps + 4 * filters + i,
+               magnitude(centre) > total * (4 * FLT_EPSILON) ? centre : Quad{});
+  }
+}
+
 }  // namespace
+
+void recover_winograd_weights(const float* panel, int side, int64_t filters, float* taps) {
+  constexpr std::array kRecoveries = {recover_panel<2>, recover_panel<4>, recover_panel<6>};
+  kRecoveries[side / 2 - 1](panel, filters, taps);
+}
 
 void transform_winograd_weights(const Tensor& weights, int side, int64_t panel_width,
                                 float* packed) {

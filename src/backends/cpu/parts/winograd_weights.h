@@ -9,4 +9,8 @@ namespace edgewise::cpu {
 void transform_winograd_weights(const Tensor& weights, int side, int64_t panel_width,
                                 float* packed);
 
+/// Undoes that for one panel, whose positions have `filters` floats each, and writes [tap][filter].
+/// The weights come back rounded, but a zero comes back as a zero.
+void recover_winograd_weights(const float* panel, int side, int64_t filters, float* taps);
+
 }  // namespace edgewise::cpu
