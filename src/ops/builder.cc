@@ -1,7 +1,8 @@
 #include "ops/builder.h"
 
 #include "base/expansion.h"
-#include "ops/interpret.h"
+#include "base/interrupt.h"
+#include "ops/fold.h"
 #include "ops/view.h"
 
 namespace edgewise {
@@ -39,6 +40,7 @@ ValueId Builder::add(std::string_view op, std::vector<ValueId> inputs, Attribute
 
 std::vector<ValueId> Builder::add_many(std::string_view op, std::vector<ValueId> inputs,
                                        Attributes attributes) {
+  stop_if_interrupted();
   const Op& definition = find_op(op);
   const std::vector<TensorType> types = infer(definition, attributes, graph_.types(inputs));
   const auto is_empty = [](const TensorType& type) { return type.count() == 0; };
@@ -51,7 +53,7 @@ std::vector<ValueId> Builder::add_many(std::string_view op, std::vector<ValueId>
   if (std::ranges::all_of(types, is_empty)) {
     // The loop below makes them all.
   } else if (known.size() == inputs.size() && !is_too_large_to_fold(known, types)) {
-    std::ranges::transform(evaluate(definition, attributes, known), outputs.begin(),
+    std::ranges::transform(fold(definition, attributes, known, types), outputs.begin(),
                            [&](const Tensor& result) { return constant(result); });
   } else {
     Node node{std::string(op), std::move(attributes), std::move(inputs), {}, sources_};
