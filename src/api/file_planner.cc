@@ -4,6 +4,7 @@
 #include "api/planning.h"
 #include "api/weight_cache.h"
 #include "backends/cpu/backend.h"
+#include "base/mapping.h"
 
 namespace edgewise {
 namespace {
@@ -62,6 +63,7 @@ class FilePlanner final : public Planner {
     const bool is_one_of_many = has_stages_ || file_.is_dynamic();
     auto program = std::make_shared<const Program>(
         is_one_of_many ? weights_.pack(std::move(plan)) : with_packed_weights(std::move(plan)));
+    require_mapped_files_unchanged();
     phases.book("pack weights");
     return {std::move(program), model.fingerprint, stage.reads,
             stage.remainder,    stage.decider,     stage.decider_type};

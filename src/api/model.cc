@@ -58,6 +58,7 @@ void Model::Impl::open_file() {
   file_ = map_file(path_);
   if (!container::has_magic(file_)) return;
   image_ = stored_.emplace(file_, backend_).settings().image;
+  watch_.emplace(file_, [reader = stored_->reader()] { reader.verify_sections(); });
   require(!options_.as_written || stored_->settings().as_written,
           "the layouts and the spelling of a container are settled; give the .onnx model");
   require(options_.extra_outputs.empty(),

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 
 #include "api/stored_plans.h"
 #include "backends/cpu/backend.h"
 #include "base/cores.h"
+#include "base/mapping.h"
+#include "base/work_mutex.h"
 
 namespace edgewise {
 
@@ -29,6 +30,10 @@ class Model::Impl {
   std::span<const TensorInfo> inputs() const { return inputs_; }
   std::span<const TensorInfo> outputs() const { return outputs_; }
   bool is_dynamic() const { return is_dynamic_; }
+
+  /// The plans of a container read their weights from its file. See FileWatch.
+  uint64_t check_file() { return watch_ ? watch_->check() : 0; }
+  uint64_t file_version() const { return watch_ ? watch_->version() : 0; }
 
   /// `shapes` has every input. Errors name the model.
   std::shared_ptr<const Stage> first_stage(const Shapes& shapes, Phases& phases);
@@ -64,9 +69,10 @@ class Model::Impl {
   bool is_dynamic_ = false;
   std::vector<std::unique_ptr<Device>> owned_devices_;
   std::vector<const Device*> all_devices_;
+  std::optional<FileWatch> watch_;
 
   /// Guards the rest. A notice handler may well open another session.
-  std::recursive_mutex mutex_;
+  WorkMutex mutex_;
   Bytes file_;
   std::optional<StoredPlans> stored_;
   std::unique_ptr<Planner> planner_;

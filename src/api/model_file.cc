@@ -1,11 +1,13 @@
 #include "api/model_file.h"
 
 #include "api/arguments.h"
+#include "api/fast_folding.h"
 #include "base/checksum.h"
+#include "base/mapping.h"
 #include "base/pages.h"
 #include "formats/onnx/import.h"
 #include "ops/custom.h"
-#include "ops/interpret.h"
+#include "ops/fold.h"
 #include "ops/quantized.h"
 #include "passes/pipeline.h"
 #include "passes/port_layouts.h"
@@ -45,6 +47,7 @@ const cpu::Isa& ModelGraph::least_isa(const cpu::Isa& isa) const {
 
 ModelFile::ModelFile(const std::filesystem::path& path, const Bytes& file, ImportOptions options)
     : settings_{.as_written = options.as_written}, options_(std::move(options)) {
+  fold_large_constants_with(fold_on_kernels);
   if (container::has_magic(file)) {
     folder_ = path;  // No folder, so no link on the disk can be taken for external data.
     open_container(file);
@@ -100,6 +103,7 @@ bool ModelFile::detach() {
     std::ranges::copy(bytes.span(), copy.get());
     bytes.data = copy;
   }
+  require_mapped_files_unchanged();
   read_onnx();
   return true;
 }

@@ -14,7 +14,7 @@ class Session::Impl {
         workshop_{*model_, ThreadPool(model_->threading().count, model_->threading().workers),
                   model_->phases()},
         matched_(model_->inputs().size()) {
-    if (!model_->is_dynamic()) with_fallback([&] { add_course(shapes_of(model_->inputs())); });
+    if (!model_->is_dynamic()) until_sound([&] { add_course(shapes_of(model_->inputs())); });
   }
 
   const Model::Impl& model() const { return *model_; }
@@ -26,20 +26,23 @@ class Session::Impl {
   }
 
   std::span<const TensorInfo> prepare(std::span<const TensorView> inputs) {
-    const Prepared& last = with_fallback([&]() -> Prepared& { return approach(inputs); });
-    if (has_stages()) announced_ = last.program().outputs;
-    return last.program().outputs;
+    const Program* last = nullptr;
+    until_sound([&] { last = &approach(inputs).program(); });
+    if (has_stages()) announced_ = last->outputs;
+    return last->outputs;
   }
 
   std::span<const TensorView> run(std::span<const TensorView> inputs) {
-    return with_fallback([&] {
+    std::span<const TensorView> results;
+    until_sound([&] {
       Prepared& last = approach(inputs);
-      return last.run(courses_.front().tensors());
+      results = last.run(courses_.front().tensors());
     });
+    return results;
   }
 
   void run_into(std::span<const TensorView> inputs, std::span<void* const> outputs) {
-    with_fallback([&] {
+    until_sound([&] {
       Prepared& last = approach(inputs);
       require(!has_stages() || last.program().outputs == announced_,
               "the sizes of the outputs depend on the values of the inputs; call prepare() with "
@@ -77,15 +80,20 @@ class Session::Impl {
   }
 
  private:
-  /// Calls `attempt` again, from the start and with new plans, each time that a device fails.
+  /// Calls `attempt` again from the start if the model's file was touched meanwhile, and with new
+  /// plans each time that a device fails.
   template <typename Attempt>
-  std::invoke_result_t<Attempt> with_fallback(const Attempt& attempt) {
+  void until_sound(const Attempt& attempt) {
     for (;;) {
+      const uint64_t version = model_->check_file();
       try {
-        return attempt();
+        attempt();
+        if (model_->file_version() == version) return;
       } catch (const DeviceError& error) {
         model_->give_up(error);
         retired_.splice(retired_.end(), courses_);
+      } catch (const Error&) {
+        if (model_->file_version() == version) throw;
       }
     }
   }

@@ -11,6 +11,7 @@ class StoredPlans {
   /// `backend` is that of the instruction set in every Aim, and must outlive this.
   StoredPlans(const Bytes& file, const Backend& backend);
 
+  const container::Reader& reader() const { return reader_; }
   const container::Settings& settings() const { return settings_; }
   const std::optional<container::Source>& source() const { return source_; }
 

@@ -25,13 +25,14 @@ struct Bytes {
 
 // Both throw an Error that says why the file cannot be read; the caller's context names it.
 
-/// Maps a file. It may be replaced or deleted afterwards, but not rewritten in place.
+/// Maps a file, or copies a small one. See base/mapping.h for a file that is then overwritten.
 Bytes map_file(const std::filesystem::path& path);
 /// Copies a file into memory.
 Bytes read_file(const std::filesystem::path& path);
 
 /// Writes a file that appears whole or not at all. Until commit(), `path` is untouched, and
-/// nothing is left behind if the writer is destroyed. Errors name the file.
+/// nothing is left behind if the writer is destroyed. A file that is replaced keeps its
+/// permissions. Errors name the file.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);

@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 
 #include <cstdlib>
+#include <fstream>
 
+#include "base/mapping.h"
 #include "edgewise/error.h"
 
 namespace edgewise {
@@ -12,6 +14,9 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
+
+/// Enough for a file to be mapped, and not copied.
+constexpr size_t kLarge = 2 << 20;
 
 class File : public ::testing::Test {
  protected:
@@ -55,10 +60,30 @@ TEST_F(File, KeepsItsOldContentWhenWritingIsAbandoned) {
 }
 
 TEST_F(File, StaysMappedAfterItIsReplaced) {
-  write(path, "first");
+  write(path, "first" + std::string(kLarge, ' '));
   const Bytes part = map_file(path).slice(1, 3);
   write(path, "second");
   EXPECT_EQ(part.text(), "irs");
+  EXPECT_NO_THROW(require_mapped_files_unchanged());
+}
+
+TEST_F(File, ThatIsCutShortUnderItsReaderSpoilsNoOutput) {
+  write(path, std::string(kLarge, 'x'));
+  const Bytes mapped = map_file(path);
+  std::ofstream(path) << "short";
+  EXPECT_EQ(mapped.text().back(), '\0');
+  EXPECT_THAT([&] { write(folder / "out", mapped.text()); },
+              ThrowsMessage<Error>(HasSubstr("file was overwritten while it was being read")));
+  EXPECT_EQ(entries(), 1);
+}
+
+TEST_F(File, KeepsItsPermissionsWhenItIsReplaced) {
+  for (const auto mode : {fs::perms{0600}, fs::perms{0775}, fs::perms{0444}}) {
+    write(path, "old");
+    fs::permissions(path, mode);
+    write(path, "new");
+    EXPECT_EQ(fs::status(path).permissions(), mode);
+  }
 }
 
 TEST_F(File, IsWrittenThroughALink) {

@@ -66,11 +66,14 @@ class Reader {
   Source::Files source_files() const;
   /// The caller has yet to verify its nodes.
   Graph graph() const;
+  /// Throws unless all weights are still those that the file held when it was opened.
+  void verify_sections() const;
 
  private:
   Bytes section(uint32_t index) const;
 
   Bytes file_;
+  Bytes metadata_;
   const fb::Container* root_;
 };
 

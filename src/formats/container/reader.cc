@@ -228,7 +228,11 @@ Reader::Reader(Bytes file) : file_(std::move(file)) {
       "Edgewise or compile the model again",
       header.version, kVersion);
   expect(file_.contains(header.metadata_offset, header.metadata_size), kTruncated);
-  const Bytes metadata = file_.slice(header.metadata_offset, header.metadata_size);
+  // A copy stays as it was verified, whatever becomes of the file.
+  const auto copy = allocate_pages(static_cast<int64_t>(header.metadata_size));
+  std::memcpy(copy.get(), file_.data.get() + header.metadata_offset, header.metadata_size);
+  metadata_ = {copy, header.metadata_size};
+  const Bytes& metadata = metadata_;
   expect(checksum(metadata.span()) == header.metadata_checksum, "its metadata fails the checksum");
 
   const auto* start = reinterpret_cast<const uint8_t*>(metadata.data.get());
@@ -248,6 +252,10 @@ Bytes Reader::section(uint32_t index) const {
   Bytes bytes = file_.slice(section.offset(), section.size());
   expect(checksum(bytes.span()) == section.checksum(), "its weights fail the checksum");
   return bytes;
+}
+
+void Reader::verify_sections() const {
+  for (uint32_t i = 0; i < root_->sections()->size(); ++i) section(i);
 }
 
 Settings Reader::settings() const {

@@ -1,0 +1,179 @@
+#include "base/mapping.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <optional>
+#include <system_error>
+#include <vector>
+
+#include "base/bus_guard.h"
+#include "base/checksum.h"
+#include "base/error.h"
+
+namespace edgewise {
+namespace {
+
+using std::chrono::nanoseconds;
+
+nanoseconds since_epoch(const timespec& time) {
+  return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
+}
+
+struct FileState {
+  int64_t size = 0;
+  nanoseconds written{};
+  /// Also moves with a new name or mode, and with a write whose time is set back, as by `cp -p`.
+  nanoseconds touched{};
+  bool has_faulted = false;
+
+  uint64_t version() const {
+    const std::array<int64_t, 4> fields = {size, written.count(), touched.count(),
+                                           static_cast<int64_t>(has_faulted)};
+    return checksum(std::as_bytes(std::span(fields)));
+  }
+
+  /// Whether any later write would show. File times move in ticks, which on FAT are two seconds.
+  bool is_settled() const {
+    using namespace std::chrono_literals;
+    const nanoseconds tick = written % 1s == 0s ? 2s + 10ms : 10ms;
+    return std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - written) > tick;
+  }
+};
+
+}  // namespace
+
+class Mapping {
+ public:
+  Mapping(int descriptor, size_t size, std::string name)
+      : name_(std::move(name)), descriptor_(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)) {
+    void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (descriptor_ < 0 || start == MAP_FAILED) {
+      const std::string reason = std::generic_category().message(errno);
+      start == MAP_FAILED ? close(descriptor_) : munmap(start, size);
+      fail("cannot map the file: {}", reason);
+    }
+#ifdef MADV_HUGEPAGE
+    madvise(start, size, MADV_HUGEPAGE);
+#endif
+    bytes_ = {static_cast<std::byte*>(start), size};
+    guard_.emplace(bytes_);
+    first_ = state();
+    was_settled_ = first_.is_settled();
+  }
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() {
+    guard_.reset();
+    munmap(bytes_.data(), bytes_.size());
+    close(descriptor_);
+  }
+
+  const std::byte* data() const { return bytes_.data(); }
+
+  FileState state() const {
+    struct stat status {};
+    fstat(descriptor_, &status);
+#ifdef __APPLE__
+    const timespec written = status.st_mtimespec, touched = status.st_ctimespec;
+#else
+    const timespec written = status.st_mtim, touched = status.st_ctim;
+#endif
+    return {status.st_size, since_epoch(written), since_epoch(touched), guard_->has_faulted()};
+  }
+
+  bool is_whole(const FileState& now) const {
+    return !now.has_faulted && now.size >= std::ssize(bytes_);
+  }
+
+  void require_unchanged() const {
+    if (is_watched_) return;
+    const FileState now = state();
+    require(is_whole(now) && now.written == first_.written,
+            "{} was overwritten while it was being read; try again", name_);
+  }
+
+  /// Returns the version that needs no verifying, or 0.
+  uint64_t start_watching() {
+    is_watched_ = true;
+    return was_settled_ ? first_.version() : 0;
+  }
+
+  [[noreturn]] void refuse_new_contents() const {
+    fail(
+        "{}: the file was overwritten while the model was open; open it again. To replace a model "
+        "that is in use, copy it under another name and then rename it",
+        name_);
+  }
+
+ private:
+  std::string name_;
+  int descriptor_;
+  std::span<std::byte> bytes_;
+  std::optional<BusGuard> guard_;
+  FileState first_;
+  bool was_settled_ = false;
+  std::atomic<bool> is_watched_ = false;
+};
+
+namespace {
+
+/// As the deleter of Bytes, it lets any slice of them lead back to the mapping.
+struct MappingOwner {
+  std::shared_ptr<Mapping> mapping;
+  void operator()(const std::byte* /*data*/) { mapping.reset(); }
+};
+
+std::vector<std::weak_ptr<Mapping>>& mapped_by_this_thread() {
+  thread_local std::vector<std::weak_ptr<Mapping>> mappings;
+  std::erase_if(mappings, [](const std::weak_ptr<Mapping>& each) { return each.expired(); });
+  return mappings;
+}
+
+}  // namespace
+
+Bytes map_descriptor(int descriptor, size_t size, const std::filesystem::path& path) {
+  const auto mapping = std::make_shared<Mapping>(descriptor, size, path.string());
+  mapped_by_this_thread().push_back(mapping);
+  return {{mapping->data(), MappingOwner{mapping}}, size};
+}
+
+void require_mapped_files_unchanged() {
+  for (const std::weak_ptr<Mapping>& each : mapped_by_this_thread()) {
+    if (const std::shared_ptr<Mapping> mapping = each.lock()) mapping->require_unchanged();
+  }
+}
+
+FileWatch::FileWatch(const Bytes& file, std::function<void()> verify)
+    : file_(file), verify_(std::move(verify)) {
+  const auto* owner = std::get_deleter<MappingOwner>(file.data);
+  if (owner == nullptr) return;
+  mapping_ = owner->mapping.get();
+  intact_ = mapping_->start_watching();
+}
+
+uint64_t FileWatch::version() const {
+  return mapping_ == nullptr ? 0 : mapping_->state().version();
+}
+
+uint64_t FileWatch::check() {
+  if (mapping_ == nullptr) return 0;
+  const FileState now = mapping_->state();
+  if (now.version() == intact_) return now.version();
+  const bool is_settled = now.is_settled();
+  if (!mapping_->is_whole(now)) mapping_->refuse_new_contents();
+  try {
+    verify_();
+  } catch (const Error&) {
+    mapping_->refuse_new_contents();
+  }
+  if (is_settled) intact_ = now.version();
+  return now.version();
+}
+
+}  // namespace edgewise
