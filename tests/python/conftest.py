@@ -1,6 +1,7 @@
 """Fixtures for all Python tests."""
 
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -10,6 +11,27 @@ import pytest
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+def fail_unplanned_skip(report):
+    """In CI, a test may skip only if its reason names the other stages that run it."""
+    stage = os.environ.get("EDGEWISE_CI_STAGE")
+    if stage and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        stages = re.findall(r"`\.ci/full (\w+)`", reason)
+        if not stages or stage in stages:
+            report.outcome, report.longrepr = "failed", f"it must run here. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_unplanned_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return fail_unplanned_skip((yield))
 
 
 @pytest.fixture(scope="session")

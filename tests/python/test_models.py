@@ -25,7 +25,9 @@ TOLERANCE = 1e-3
 
 def present(path):
     if not path.is_file():
-        pytest.skip(f"{path} is absent")
+        if path.is_relative_to(PUBLISHED) and PUBLISHED.is_dir():
+            pytest.fail(f"{path} is absent")
+        pytest.skip(f"{path} is absent; see `.ci/full models`")
     return path
 
 

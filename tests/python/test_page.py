@@ -16,7 +16,7 @@ from profiling import AWKWARD_NAMES, SHAPE, network, take_profile
 
 CHROMIUM = os.environ.get("EDGEWISE_CHROMIUM") or shutil.which("chromium")
 needs_chromium = pytest.mark.skipif(
-    not CHROMIUM, reason="install chromium, or set EDGEWISE_CHROMIUM"
+    not CHROMIUM, reason="install chromium, or set EDGEWISE_CHROMIUM; see `.ci/full page`"
 )
 
 #: For the scripts that `browse` runs.

@@ -48,7 +48,7 @@ bool sweeps_gpu() { return std::getenv("EDGEWISE_GPU_SWEEP") != nullptr; }
 
 void GpuTest::SetUp() {
   const DeviceInfo info = opencl::find_devices()[0];
-  if (!info.available) GTEST_SKIP() << info.detail;
+  if (!info.available) GTEST_SKIP() << info.detail << "; see `.ci/full run` and `.ci/full gpu`";
   hardware = opencl::find_hardware()[0];
 }
 

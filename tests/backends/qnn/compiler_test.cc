@@ -40,7 +40,7 @@ TEST(Child, SaysHowItFailed) {
 }
 
 TEST(QnnMissing, SaysHowToInstallIt) {
-  if (is_installed()) GTEST_SKIP() << "the extra 'qnn' is installed";
+  if (is_installed()) GTEST_SKIP() << "the extra 'qnn' is installed; see `.ci/full run`";
   EXPECT_THAT([] { compile("", {kSm8650}); }, ThrowsMessage<Error>(HasSubstr("pip install")));
   EXPECT_THAT([] { to_dlc("", kSm8650); }, ThrowsMessage<Error>(HasSubstr("pip install")));
 }
