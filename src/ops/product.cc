@@ -118,26 +118,30 @@ void evaluate_attention(const Evaluation& e) {
   const TensorRef &q = e.inputs[kQueries], &k = e.inputs[kKeys], &v = e.inputs[kValues];
   const int64_t m = q.shape[1], depth = q.shape[2], n = k.shape[1], width = v.shape[2];
   const double scale = e.attributes.real("scale");
+  const std::optional<Hiding> hiding = Hiding::of(e.attributes);
   for (int64_t row = 0; row < q.shape[0] * m; ++row) {
     const int64_t first_key = row / m * n;
+    const auto mask = [&](int64_t j) {
+      return e.inputs.size() > kMask ? e.inputs[kMask].get(row * n + j) : 0;
+    };
     const auto score = [&](int64_t j) -> double {
       double sum = 0;
       for (int64_t d = 0; d < depth; ++d) {
         sum += q.get(row * depth + d) * k.get((first_key + j) * depth + d);
       }
-      const double mask = e.inputs.size() > kMask ? e.inputs[kMask].get(row * n + j) : 0;
-      if (mask == -HUGE_VAL && e.attributes.has("fill"))
-        return static_cast<float>(e.attributes.real("fill"));
+      if (hiding && mask(j) <= hiding->cutoff) return std::max<double>(mask(j), hiding->fill);
       // Rounded as the Add that this stands for would: a huge mask swallows the score.
-      return static_cast<float>(scale * sum + mask);
+      return static_cast<float>(scale * sum + mask(j));
     };
     double largest = -INFINITY, total = 0;
     for (int64_t j = 0; j < n; ++j) largest = std::max(largest, score(j));
     for (int64_t j = 0; j < n; ++j) total += std::exp(score(j) - largest);
+    bool zeroed = e.attributes.has("zero_blind");
+    for (int64_t j = 0; j < n; ++j) zeroed = zeroed && mask(j) == -HUGE_VAL;
+    zeroed = zeroed || (std::isnan(total) && e.attributes.has("zero_nan"));
     const TensorRef& y = e.outputs[0];
     for (int64_t c = 0; c < width; ++c) y.set(row * width + c, 0);
     for (int64_t j = 0; j < n; ++j) {
-      const bool zeroed = std::isnan(total) && e.attributes.has("zero_nan");
       const double weight = zeroed ? 0 : std::exp(score(j) - largest) / total;
       for (int64_t c = 0; c < width; ++c) {
         y.set(row * width + c,
@@ -164,6 +168,12 @@ int64_t attention_macs(const Signature& s) {
 }
 
 }  // namespace
+
+std::optional<attention::Hiding> attention::Hiding::of(const Attributes& attributes) {
+  if (!attributes.has("fill") && !attributes.has("cutoff")) return std::nullopt;
+  return Hiding{static_cast<float>(attributes.real("cutoff", -HUGE_VAL)),
+                static_cast<float>(attributes.real("fill", -HUGE_VAL))};
+}
 
 int64_t weighted::source_pixel(const Window& window, const Shape& x, const Dims& at,
                                const Dims& tap, bool transposed) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include "ops/window.h"
@@ -43,14 +44,27 @@ int64_t source_pixel(const Window& window, const Shape& x, const Dims& at, const
 ///     values   [batch, n, width]
 ///     mask     [batch, m, n], and optional
 ///
-/// With the attribute "fill", that is the score wherever the mask is minus infinity. With
-/// "zero_nan", a softmax that would be NaN is zero.
+/// These attributes are optional:
+///
+///     fill        is the score wherever the mask is minus infinity
+///     cutoff      where the mask is at most this, it is the score itself; not with "fill"
+///     zero_nan    a softmax that would be NaN is zero
+///     zero_blind  the softmax is zero for a query whose mask is minus infinity throughout
 namespace attention {
 
 inline constexpr size_t kQueries = 0;
 inline constexpr size_t kKeys = 1;
 inline constexpr size_t kValues = 2;
 inline constexpr size_t kMask = 3;
+
+/// What "fill" and "cutoff" have in common: a mask of at most `cutoff` is not added to the score,
+/// but replaces it, after being raised to `fill`. So it hides a NaN too, as a Where does.
+struct Hiding {
+  static std::optional<Hiding> of(const Attributes& attributes);
+
+  float cutoff;
+  float fill;
+};
 
 }  // namespace attention
 

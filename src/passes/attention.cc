@@ -26,12 +26,13 @@ ValueId strip_viewed_scale(Rewriter& r, ValueId x, double& scale) {
   return operand ? r.view(strip_scale(r, operand->root, scale), r.shape(x), operand->view) : x;
 }
 
-/// scale * product + the sum of the masks, or `fill` where that sum is minus infinity.
+/// scale * product + the sum of the masks. See the primitive for `fill` and `cutoff`.
 struct Scores {
   const Node* product = nullptr;
   double scale = 1;
   std::vector<ValueId> masks;
   std::optional<double> fill;
+  std::optional<double> cutoff;
 };
 
 /// A number this low swallows any score that is added to it.
@@ -46,6 +47,45 @@ ValueId change_mask(Rewriter& r, ValueId mask, const Change& change) {
 
 ValueId with_scalar(Rewriter& r, std::string_view op, ValueId mask, double scalar) {
   return change_mask(r, mask, [&](ValueId x) { return r.with_scalar(op, x, scalar); });
+}
+
+/// Whether adding minus infinity to `mask` is sure to give minus infinity.
+bool is_below_infinity(const Rewriter& r, ValueId mask) {
+  if (const Tensor* known = r.known(mask)) {
+    const Layout& stored = known->layout();
+    for (int64_t i = stored.first_position(); i < stored.end_position(); ++i) {
+      if (!(load_float(known->dtype(), known->storage(), i) < HUGE_VAL)) return false;
+    }
+    return true;
+  }
+  const Node* where = r.graph().producer(r.viewed(mask).root, "Where");
+  return where != nullptr && std::ranges::all_of(std::span(where->inputs).last(2), [&](ValueId x) {
+           return r.known(x) != nullptr && is_below_infinity(r, x);
+         });
+}
+
+/// Takes in a Where that keeps the scores on `side` of `condition`, and puts `number` elsewhere.
+bool take_where(Rewriter& r, Scores& scores, ValueId condition, size_t side, double number) {
+  if (!scores.masks.empty() && number != -HUGE_VAL) return false;
+  // A number that swallows a score can stand in the mask, among whatever else is added.
+  const bool swallows = number <= kSwallowing;
+  if (!swallows) scores.fill = number;
+  if (swallows) scores.cutoff = std::max(number / 2, scores.cutoff.value_or(-HUGE_VAL));
+  const auto select = [&](ValueId flags, ValueId kept) {
+    const ValueId hidden = r.filled(r.type(kept), swallows ? number : -HUGE_VAL);
+    return r.add("Where", {flags, side == 0 ? kept : hidden, side == 0 ? hidden : kept});
+  };
+  bool is_selected = false;
+  for (ValueId& mask : scores.masks) {
+    if (is_below_infinity(r, mask)) continue;
+    mask = select(condition, mask);
+    is_selected = true;
+  }
+  if (is_selected) return true;
+  scores.masks.push_back(change_mask(r, condition, [&](ValueId flags) {
+    return select(flags, r.filled({DType::kFloat32, r.shape(flags)}, 0));
+  }));
+  return true;
 }
 
 std::optional<Scores> find_scores(Rewriter& r, ValueId x, int depth = 0);
@@ -63,18 +103,11 @@ std::optional<Scores> find_masked_scores(Rewriter& r, const Node& node, size_t s
   if (!scores || scores->fill) return std::nullopt;
 
   if (selects) {
-    // Overwriting a score with a number that swallows it is adding that number.
-    if (!scores->masks.empty() && (!swallows || std::isfinite(*number))) return std::nullopt;
-    if (!swallows) scores->fill = number;
-    const double hidden = swallows ? *number : -HUGE_VAL;
-    scores->masks.push_back(change_mask(r, node.inputs[0], [&](ValueId condition) {
-      const TensorType type{DType::kFloat32, r.shape(condition)};
-      return r.add("Where", {condition, r.filled(type, side == 0 ? 0 : hidden),
-                             r.filled(type, side == 0 ? hidden : 0)});
-    }));
+    if (!take_where(r, *scores, node.inputs[0], side, *number)) return std::nullopt;
   } else if (node.op == "Max") {
     if (scores->masks.size() != 1) return std::nullopt;
     scores->masks[0] = with_scalar(r, "Max", scores->masks[0], *number);
+    if (scores->cutoff) scores->cutoff = std::max(*scores->cutoff, *number / 2);
   } else {
     scores->masks.push_back(node.op == "Sub" ? with_scalar(r, "Mul", other, -1) : other);
   }
@@ -94,6 +127,7 @@ std::optional<Scores> find_scores(Rewriter& r, ValueId x, int depth) {
     if (scale == 1) return scores;
     scores->scale *= scale;
     if (scores->fill) *scores->fill *= scale;
+    if (scores->cutoff) *scores->cutoff *= scale;
     for (ValueId& mask : scores->masks) mask = with_scalar(r, "Mul", mask, scale);
     return scores;
   }
@@ -160,6 +194,7 @@ Result match_attention(Rewriter& r, const Node& node, size_t side) {
   }
   Attributes attributes = {{"scale", scale}};
   if (scores->fill) attributes.set("fill", *scores->fill);
+  if (scores->cutoff) attributes.set("cutoff", *scores->cutoff);
   if (guarded) attributes.set("zero_nan", int64_t{1});
   return oriented(r.add("Attention", inputs, attributes), side == 1);
 }

@@ -71,6 +71,26 @@ TEST_F(Attention, TakesMasksThatAreFilledIn) {
   }
 }
 
+TEST_F(Attention, KeepsHiddenWhatAWhereHides) {
+  const auto along_keys = [&](const std::array<float, kSize>& values) {
+    return b.constant(Tensor::of_floats({kSize}, values));
+  };
+  const ValueId keep = b.cast(along_keys({1, 1, 0, 1}), DType::kBool);
+  const ValueId spoiled = b.elementwise("Mul", {swapped(k), along_keys({1, 1, NAN, 1})});
+  const auto hidden = [&](ValueId s, double value) {
+    return b.elementwise("Where", {keep, s, b.filled({}, value)});
+  };
+  const auto biased = [&](ValueId s) { return b.elementwise("Add", {s, weights({kSize, kSize})}); };
+  const ValueId bad_bias = along_keys({0, 1, INFINITY, 2});
+  for (const ValueId s :
+       {hidden(product(q, spoiled), -HUGE_VAL), biased(hidden(product(q, spoiled), -3e38)),
+        b.with_scalar("Mul", hidden(product(q, spoiled), -1e20), 0.01),
+        hidden(biased(product(q, spoiled)), -HUGE_VAL),
+        hidden(b.elementwise("Add", {scores(), bad_bias}), -HUGE_VAL)}) {
+    EXPECT_THAT(steps({product(softmax(s), v)}), HasSubstr("Attention+addend"));
+  }
+}
+
 TEST_F(Attention, TakesMasksThatAreSubtractedScaledOrClamped) {
   const auto masked = [&](std::string_view op) {
     return b.elementwise(op, {scores(), weights({kSize, kSize})});

@@ -151,21 +151,29 @@ Name write_attention(Exporter& e, const Primitive& node) {
   if (const double scale = node.attributes.real("scale"); scale != 1) {
     scores = m.add("Mul", {scores, m.scalar(queries.dtype, scale, "scale")});
   }
+  const auto number = [&](double value, std::string_view name) {
+    return m.scalar(queries.dtype, value, name);
+  };
+  std::optional<Name> blind;
   if (node.inputs.size() > kMask) {
     const Frame frame = Frame::of(e.graph().shape(node.inputs[kMask]));
     const Name mask = e.read_to_broadcast(node.inputs[kMask], frame);
     scores = m.add("Add", {scores, mask});
     if (node.attributes.has("fill")) {
-      const Name hidden = m.add("Equal", {mask, m.scalar(queries.dtype, -HUGE_VAL, "hidden")});
-      scores = m.add(
-          "Where", {hidden, m.scalar(queries.dtype, node.attributes.real("fill"), "fill"), scores});
+      const Name hidden = m.add("Equal", {mask, number(-HUGE_VAL, "hidden")});
+      scores = m.add("Where", {hidden, number(node.attributes.real("fill"), "fill"), scores});
+    } else if (node.attributes.has("cutoff")) {
+      const Name cutoff = number(node.attributes.real("cutoff"), "cutoff");
+      scores = m.add("Where", {m.add("LessOrEqual", {mask, cutoff}), mask, scores});
+    }
+    if (node.attributes.has("zero_blind")) {
+      const Name highest = m.add("ReduceMax", {mask, m.list(Ints{-1}, "axes")});
+      blind = m.add("Equal", {highest, number(-HUGE_VAL, "hidden")});
     }
   }
   Name weights = m.add("Softmax", {scores});
-  if (node.attributes.has("zero_nan")) {
-    weights =
-        m.add("Where", {m.add("IsNaN", {weights}), m.scalar(queries.dtype, 0, "zero"), weights});
-  }
+  if (node.attributes.has("zero_nan")) blind = m.add("IsNaN", {weights});
+  if (blind) weights = m.add("Where", {*blind, number(0, "zero"), weights});
   return m.add("MatMul", {weights, e.read(node.inputs[kValues])});
 }
 

@@ -6,13 +6,14 @@
 #include "formats/onnx/iteration.h"
 #include "formats/onnx/schedule.h"
 #include "formats/onnx/stages.h"
+#include "formats/onnx/understood.h"
 
 namespace edgewise::onnx {
+namespace {
 
-void check_supported(const Model& model) {
+void check_operators(const Schedules& schedules) {
   std::map<std::string, std::vector<std::string>> unsupported;
-  const Schedules schedules(model);
-  for (const Node* node : schedules.nodes()) {
+  for (const auto& [node, owner] : schedules.nodes()) {
     const std::string op = full_op(*node);
     if (find_lowering(op) != nullptr || op == "If" || Iteration::is_loop(*node) ||
         schedules.function_for(*node) != nullptr) {
@@ -33,10 +34,32 @@ void check_supported(const Model& model) {
         "that defines them:{}",
         list);
   }
+}
+
+void check_node(const Model& model, const Schedules& schedules, const Schedules::Needed& needed) {
+  const Node& node = *needed.node;
+  if (!node.unreadable.empty()) {
+    fail("attribute '{}' has a type that is not supported; export it as a number or a dense tensor",
+         node.unreadable[0]);
+  }
+  if (const Model* function = schedules.function_for(node)) return check_call(node, *function);
+  // A custom operator is given all attributes and inputs, and judges them itself.
+  if (is_custom(node)) return;
+  const int64_t opset = needed.owner->opset != 0 ? needed.owner->opset : model.opset;
+  check_version(node, *needed.owner, opset);
+  check_understood(node, opset);
+}
+
+}  // namespace
+
+void check_supported(const Model& model) {
+  const Schedules schedules(model);
+  check_operators(schedules);
   require(model.opset != 0, "the ONNX model names no opset; it may be truncated");
-  require(model.opset >= kOldestOpset,
-          "opset {} is too old; convert the model to opset {} or later with onnx.version_converter",
-          model.opset, kOldestOpset);
+  for (const Schedules::Needed& needed : schedules.nodes()) {
+    in_context(fmt::format("node '{}' ({})", needed.node->name, full_op(*needed.node)),
+               [&] { check_node(model, schedules, needed); });
+  }
   for (const Declaration& input : model.inputs) {
     require(dtype_from_code(input.element_type).has_value(),
             "input '{}' is not a tensor of a supported element type (ONNX type {})", input.name,

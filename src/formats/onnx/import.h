@@ -6,9 +6,8 @@
 
 namespace edgewise::onnx {
 
-inline constexpr int64_t kOldestOpset = 7;
-
-/// Throws one Error that lists every operator of `model` that cannot be imported.
+/// Throws one Error that lists every operator of `model` that cannot be imported, or else one
+/// for the first node with a version, an attribute or an input that is not understood.
 void check_supported(const Model& model);
 
 /// The model's inputs, with `shapes` filled in. Throws if `shapes` contradicts the model.

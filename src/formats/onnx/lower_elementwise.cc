@@ -46,6 +46,7 @@ Outputs lower_clip(const Site& s) {
     if (fixed) bounds[i] = bound->get(0);
   }
   if (fixed) return {s.b.activate(x, {"Clip", bounds[0], bounds[1]})};
+  require(s.attributes().entries().empty(), "before opset 11, the input must be a float");
   if (s.has(1)) x = s.b.elementwise("Max", {x, s.input(1)});
   if (s.has(2)) x = s.b.elementwise("Min", {x, s.input(2)});
   return {x};
@@ -88,7 +89,7 @@ Outputs lower_mean(const Site& s) {
 }
 
 Outputs lower_gelu(const Site& s) {
-  const bool approximate = s.attributes().text("approximate", "none") == "tanh";
+  const bool approximate = s.choice("approximate", {"none", "tanh"}) == "tanh";
   return {s.b.activate(s.input(0), {approximate ? "GeluTanh" : "Gelu"})};
 }
 
@@ -147,7 +148,7 @@ Outputs lower_cast(const Site& s) {
 Outputs lower_dropout(const Site& s) {
   require(!s.has(2) || s.known(2).uniform_value() == 0,
           "it is in training mode; export the model for inference");
-  return {s.input(0), s.b.filled({DType::kBool, s.shape(0)}, 1)};
+  return {s.input(0), s.b.filled({s.opset < 10 ? s.dtype(0) : DType::kBool, s.shape(0)}, 1)};
 }
 
 Outputs lower_identity(const Site& s) { return {s.input(0)}; }

@@ -99,6 +99,7 @@ Outputs lower_embed_norm(const Site& s) {
   const ValueId positions =
       s.has(kPositionIds) ? s.input(kPositionIds) : counting(b, s.shape(kIds)[1]);
   ValueId sum = b.elementwise("Add", {embed(kWords, s.input(kIds)), embed(kPositions, positions)});
+  if (!s.has(kSegmentIds)) s.refuse_input(kSegments, "without segment ids");
   if (s.has(kSegmentIds)) sum = b.elementwise("Add", {sum, embed(kSegments, s.input(kSegmentIds))});
   expect_shape(s, kMask, s.shape(kIds));
   const ValueId mask = s.has(kMask) ? s.input(kMask) : b.filled({DType::kInt32, s.shape(kIds)}, 0);
@@ -135,6 +136,7 @@ Tensor unpacked_weights(const Site& s) {
   require(bits == 2 || bits == 4 || bits == 8, "{} bits are not supported", bits);
   require(block > 0 && block % 8 == 0 && block <= 1 << 24, "block_size {} is out of range", block);
   require(!s.has(4), "g_idx is not supported");
+  require(!s.flag("weight_prepacked"), "weight_prepacked is not supported; export plain weights");
   element_count(Shape{outputs, depth});
   const int64_t blocks = ceil_div(depth, block);
   const auto per_output = [&](size_t i, int64_t count) {

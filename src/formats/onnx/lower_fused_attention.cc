@@ -50,7 +50,8 @@ Outputs attend(const Site& s, const Attending& a) {
   const int64_t heads = s.attributes().integer("num_heads");
   Attributes attributes = {{"q_num_heads", heads},
                            {"kv_num_heads", heads},
-                           {"is_causal", int64_t{s.flag("unidirectional")}}};
+                           {"is_causal", int64_t{s.flag("unidirectional")}},
+                           {std::string(kUnguarded), int64_t{1}}};
   if (const double scale = s.attributes().real("scale", 0); scale != 0)
     attributes.set("scale", scale);
   Outputs outputs =
@@ -96,7 +97,6 @@ Outputs lower_quantized_attention(const Site& s) {
 
 Outputs lower_multi_head(const Site& s) {
   Builder& b = s.b;
-  require(!s.has(8) && !s.has(9), "a shared cache is not supported");
   // A packed input is [batch, tokens, heads, parts, depth].
   const auto unpacked = [&](size_t i, int64_t part) {
     expect_rank(s, i, 5);
@@ -128,6 +128,7 @@ Outputs lower_microsoft_rotary(const Site& s) {
   Builder& b = s.b;
   require(s.rank(0) == 3 || s.rank(0) == 4, "the input needs 3 or 4 dimensions");
   require(!s.flag("is_packed_batching"), "is_packed_batching is not supported");
+  require(s.attributes().real("scale", 1) == 1, "a scale other than 1 is not supported");
   expect_rank(s, 2, 2);
   ValueId positions = s.input(1);
   if (b.type(positions).count() == 1) {  // That of the first token.

@@ -37,6 +37,7 @@ Outputs lower_slice(const Site& s) {
 Outputs lower_split(const Site& s) {
   const size_t axis = s.axis(0);
   const int64_t total = s.shape(0)[axis], count = std::ssize(s.node.outputs);
+  expect_stated(s, "num_outputs", count);
   const Ints sizes = s.ints("split", 1).value_or(Ints{});
   require(sizes.empty() || std::ssize(sizes) == count, "it needs one size for each output");
   Outputs parts;
@@ -49,6 +50,16 @@ Outputs lower_split(const Site& s) {
   }
   require(start == total, "the sizes add up to {}, not {}", start, total);
   return parts;
+}
+
+/// A matrix that is true where column - row > `diagonal`.
+Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal) {
+  const Shape shape = {rows, columns};
+  if (element_count(shape) == 0) return Tensor({DType::kBool, shape});
+  // One flag for each diagonal, from the bottom left corner to the top right.
+  const Tensor flags({DType::kBool, {rows + columns - 1}});
+  for (int64_t i = 0; i < flags.count(); ++i) flags.data<bool>()[i] = i - (rows - 1) > diagonal;
+  return flags.view(shape, Layout::strided(shape, {-1, 1}, rows - 1)).copy();
 }
 
 Outputs lower_trilu(const Site& s) {
@@ -142,15 +153,6 @@ Outputs lower_centre_crop_pad(const Site& s) {
 }
 
 }  // namespace
-
-Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal) {
-  const Shape shape = {rows, columns};
-  if (element_count(shape) == 0) return Tensor({DType::kBool, shape});
-  // One flag for each diagonal, from the bottom left corner to the top right.
-  const Tensor flags({DType::kBool, {rows + columns - 1}});
-  for (int64_t i = 0; i < flags.count(); ++i) flags.data<bool>()[i] = i - (rows - 1) > diagonal;
-  return flags.view(shape, Layout::strided(shape, {-1, 1}, rows - 1)).copy();
-}
 
 std::span<const Lowering> index_lowerings() {
   static const Lowering table[] = {

@@ -44,8 +44,9 @@ Outputs lower_layer_norm(const Site& s) {
   const ValueId x = b.cast(s.input(0), DType::kFloat32), mean = reduce(b, "ReduceMean", x, axes);
   const ValueId variance =
       reduce(b, "ReduceMean", square(b, b.elementwise("Sub", {x, mean})), axes);
-  return {y, mean,
-          b.activate(square_root(b, b.with_scalar("Add", variance, epsilon(s))), {"Reciprocal"})};
+  const ValueId deviation = square_root(b, b.with_scalar("Add", variance, epsilon(s)));
+  const DType stashed = dtype_attribute(s, "stash_type", DType::kFloat32);
+  return {y, b.cast(mean, stashed), b.cast(b.activate(deviation, {"Reciprocal"}), stashed)};
 }
 
 Outputs lower_lp_norm(const Site& s) {
@@ -106,7 +107,11 @@ Outputs lower_mean_variance_norm(const Site& s) {
 }
 
 Outputs lower_batch_norm(const Site& s) {
-  require(!s.flag("training_mode"), "it is in training mode; export the model for inference");
+  // Before opset 14, the statistics as further outputs tell training.
+  const auto is_named = [](const std::string& name) { return !name.empty(); };
+  const bool trains =
+      s.flag("training_mode") || std::ranges::count_if(s.node.outputs, is_named) > 1;
+  require(!trains, "it is in training mode; export the model for inference");
   require(s.flag("spatial", true), "spatial=0 is not supported");
   Builder& b = s.b;
   const auto parameter = [&](size_t i) { return b.cast(s.input(i), DType::kFloat64); };

@@ -22,7 +22,13 @@ Grid own_grid(const Site& s) {
 Outputs lower_quantize(const Site& s) {
   const int64_t stated = s.attributes().integer("output_dtype", 0);
   const int64_t implied = s.has(2) ? static_cast<int64_t>(s.dtype(2)) : kUint8;
-  return {quantize(s.b, s.input(0), own_grid(s), stated != 0 ? stated : implied)};
+  ValueId x = s.input(0);
+  Grid grid = own_grid(s);
+  if (const int64_t precision = s.attributes().integer("precision", 0); precision != 0) {
+    for (ValueId* operand : {&x, &grid.scale})
+      *operand = s.b.cast(*operand, checked_dtype(precision));
+  }
+  return {quantize(s.b, x, grid, stated != 0 ? stated : implied)};
 }
 
 Outputs lower_dequantize(const Site& s) {
@@ -96,6 +102,7 @@ Outputs lower_quantized_gemm(const Site& s) {
     inputs.push_back(s.b.with_scalar("Mul", real_bias(s, 6), s.attributes().real("alpha", 1)));
   }
   const ValueId y = s.lower_as("Gemm", inputs);
+  if (!s.has(7)) s.refuse_input(8, "without a scale");
   return s.has(7) ? quantized(s, y, 7) : Outputs{y};
 }
 

@@ -86,6 +86,7 @@ class Layer {
     steps_ = b_.shape(x_)[0];
     batch_ = b_.shape(x_)[1];
     hidden_ = s.shape(kR)[2];
+    expect_stated(s, "hidden_size", hidden_);
     expect_shape(s, kW, {directions_, cell_.gates * hidden_, b_.shape(x_)[2]});
     expect_shape(s, kR, {directions_, cell_.gates * hidden_, hidden_});
     expect_shape(s, kBias, {directions_, 2 * cell_.gates * hidden_});

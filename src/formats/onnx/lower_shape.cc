@@ -18,12 +18,16 @@ Tensor constant_value(const Node& node) {
   if (given.has("value_int")) return Tensor::of_ints({}, std::array{given.integer("value_int")});
   if (given.has("value_ints")) return int_list(given.ints("value_ints"));
   if (given.has("value_float")) return Tensor::filled({}, given.real("value_float"));
-  require(given.has("value_floats"), "string and sparse constants are not supported");
+  require(given.has("value_floats"), "attribute 'value' is missing");
   const Floats& values = given.floats("value_floats");
   return Tensor::of_floats({std::ssize(values)}, std::vector<float>(values.begin(), values.end()));
 }
 
-Outputs lower_constant(const Site& s) { return {s.b.constant(constant_value(s.node))}; }
+Outputs lower_constant(const Site& s) {
+  require(s.attributes().entries().size() + s.node.tensor_attributes.size() <= 1,
+          "it has more than one value");
+  return {s.b.constant(constant_value(s.node))};
+}
 
 Outputs lower_constant_of_shape(const Site& s) {
   const bool has_value = s.node.tensor_attributes.contains("value");
@@ -130,7 +134,7 @@ struct Blocks {
   explicit Blocks(const Site& s) : size(s.attributes().integer("blocksize")) {
     require(s.rank(0) == 4, "the input must have 4 dimensions");
     require(size >= 1 && size <= 1 << 12, "blocksize {} is out of range", size);
-    channels_outermost = s.attributes().text("mode", "DCR") == "CRD";
+    channels_outermost = s.choice("mode", {"DCR", "CRD"}) == "CRD";
   }
   int64_t size;
   bool channels_outermost;

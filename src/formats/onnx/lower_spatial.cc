@@ -79,16 +79,25 @@ Outputs lower_causal_conv(const Site& s) {
 Window resolved_window(const Site& s, std::span<const int64_t> kernel_shape) {
   require(s.rank(0) == kernel_shape.size() + 2, "the input needs {} dimensions, but has {}",
           kernel_shape.size() + 2, s.rank(0));
+  if (const Shape actual(kernel_shape); s.attributes().dims("kernel_shape", actual) != actual) {
+    fail("attribute 'kernel_shape' is {}, but its weights make it {}",
+         to_string(s.attributes().dims("kernel_shape")), to_string(actual));
+  }
   Window window = read_window(s.attributes(), kernel_shape);
   const std::string_view mode = auto_pad(s);
   for (size_t i = 0; i < window.size(); ++i) {
     Slide& slide = window[i];
     const int64_t size = s.shape(0)[i + 2];
+    const Slide stated = slide;
     const int64_t covered = (ceil_div(size, slide.stride) - 1) * slide.stride + slide.reach();
     if (mode == "VALID") share_pads(slide, 0, true);
     if (mode.starts_with("SAME")) {
       share_pads(slide, std::max<int64_t>(covered - size, 0), mode == "SAME_UPPER");
     }
+    // Exporters repeat in "pads" what auto_pad gives. A transposed window gets other pads.
+    require(!stated.is_padded() || (s.node.op == "ConvTranspose" && mode != "VALID") ||
+                (stated.pad_before == slide.pad_before && stated.pad_after == slide.pad_after),
+            "attribute 'pads' contradicts auto_pad {}; export the model with one of them", mode);
   }
   return window;
 }

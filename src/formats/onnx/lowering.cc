@@ -1,5 +1,7 @@
 #include "formats/onnx/lowering.h"
 
+#include <fmt/ranges.h>
+
 #include <unordered_map>
 
 namespace edgewise::onnx {
@@ -25,6 +27,26 @@ const Lowering* find_lowering(std::string_view op) {
   return found != by_name.end() ? found->second : find_custom_lowering(op);
 }
 
+bool is_custom(const Node& node) {
+  const Lowering* custom = find_custom_lowering(full_op(node));
+  return custom != nullptr && custom == find_lowering(full_op(node));
+}
+
+std::string_view Site::choice(std::string_view name,
+                              std::initializer_list<std::string_view> choices) const {
+  const std::string_view value = attributes().text(name, *choices.begin());
+  if (std::ranges::count(choices, value) == 0) {
+    fail("{} '{}' is unknown; use one of {}", name, value, fmt::join(choices, ", "));
+  }
+  return value;
+}
+
+void Site::refuse_input(size_t i, std::string_view because) const {
+  if (!has(i)) return;
+  fail("input {} ('{}') has no meaning {}; export the model without it", i, node.inputs[i],
+       because);
+}
+
 ValueId Site::input(size_t i) const {
   require(has(i), "input {} is missing", i);
   return *inputs[i];
@@ -45,7 +67,10 @@ const Tensor& Site::known(size_t i) const {
 }
 
 std::optional<Ints> Site::ints(std::string_view attribute, size_t i) const {
-  if (attributes().has(attribute)) return attributes().ints(attribute);
+  if (attributes().has(attribute)) {
+    refuse_input(i, fmt::format("beside attribute '{}'", attribute));
+    return attributes().ints(attribute);
+  }
   if (has(i)) return known(i).ints();
   return std::nullopt;
 }

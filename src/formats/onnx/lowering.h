@@ -39,10 +39,16 @@ struct Site {
     return attributes().integer(name, fallback ? 1 : 0) != 0;
   }
 
+  /// The attribute `name`, which must be one of `choices`. The first is the default.
+  std::string_view choice(std::string_view name,
+                          std::initializer_list<std::string_view> choices) const;
+
   bool has(size_t i) const { return i < inputs.size() && inputs[i]; }
   /// Throws if it is missing.
   ValueId input(size_t i) const;
   std::vector<ValueId> all_inputs() const;
+  /// Throws if input `i` is given, since it has no meaning `because` of something.
+  void refuse_input(size_t i, std::string_view because) const;
   const Shape& shape(size_t i) const { return b.shape(input(i)); }
   size_t rank(size_t i) const { return shape(i).size(); }
   DType dtype(size_t i) const { return b.dtype(input(i)); }
@@ -76,6 +82,8 @@ const Lowering* find_lowering(std::string_view op);
 
 /// Null unless a custom operator of that name is registered.
 const Lowering* find_custom_lowering(std::string_view op);
+/// Whether a custom operator, and no built-in one, lowers the node.
+bool is_custom(const Node& node);
 
 // Each family has one file, which ends in its table.
 std::span<const Lowering> attention_lowerings();
@@ -111,7 +119,7 @@ ValueId add_windowed(Builder& b, std::string_view op, std::vector<ValueId> input
 /// A convolution's weights, with their first axis split into groups.
 ValueId grouped_weights(const Site& s);
 
-/// A matrix that is true where column - row > `diagonal`.
-Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal);
+/// An attribute for spelling Attention without its zeros for a query whose keys are all hidden.
+inline constexpr std::string_view kUnguarded = "unguarded";
 
 }  // namespace edgewise::onnx

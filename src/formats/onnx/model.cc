@@ -9,8 +9,8 @@ namespace {
 /// QuantizeLinear saturates to the type of its zero point, which widening would hide.
 void state_4_bit_results(Model& model) {
   for (const Node& node : model.nodes) {
-    if (node.op != "Constant" || node.outputs.empty() || !node.attributes.has("packed")) continue;
-    model.packed.emplace(node.outputs[0], node.attributes.integer("packed"));
+    if (node.op != "Constant" || node.outputs.empty() || !node.packed.contains("value")) continue;
+    model.packed.emplace(node.outputs[0], node.packed.at("value"));
   }
   for (Node& node : model.nodes) {
     if (node.op != "QuantizeLinear" || node.inputs.size() < 3) continue;
@@ -44,7 +44,7 @@ std::string own_domain_as_empty(std::string_view domain) {
 }
 
 void read_attribute(Message message, Reading& reading, Node& node) {
-  enum Type : uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7 };
+  enum Type : uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7, kStrings = 8 };
   std::string name, reference;
   std::shared_ptr<const Model> graph;
   int64_t type = 0;
@@ -69,7 +69,7 @@ void read_attribute(Message message, Reading& reading, Node& node) {
       default: message.skip();
     }
   }
-  if (tensor && is_4_bit(tensor->element_type)) node.attributes.set("packed", tensor->element_type);
+  if (tensor && is_4_bit(tensor->element_type)) node.packed[name] = tensor->element_type;
   // Some writers leave out the type, and others leave out a value of zero.
   if (!reference.empty())                      node.references[name] = reference;
   else if (graph)                              node.graphs[name] = graph;
@@ -80,6 +80,7 @@ void read_attribute(Message message, Reading& reading, Node& node) {
   else if (type == kFloat)                     node.attributes.set(name, value.value_or(0.0));
   else if (type == kInt)                       node.attributes.set(name, value.value_or(int64_t{}));
   else if (value || type == kString)           node.attributes.set(name, value.value_or(""));
+  else if (type != kStrings)                   node.unreadable.push_back(name);
 }
 
 Node read_node(Message message, Reading& reading, size_t position) {
@@ -175,7 +176,7 @@ void read_opset(Message message, Model& model) {
       default: message.skip();
     }
   }
-  if (domain.empty()) model.opset = version;
+  (domain.empty() ? model.opset : model.other_opsets[domain]) = version;
 }
 
 void read_function(Message message, Reading& reading, Model& model) {
@@ -187,6 +188,7 @@ void read_function(Message message, Reading& reading, Model& model) {
       case 1:  head.op = message.bytes(); break;
       case 4:  function.inputs.push_back({std::string(message.bytes())}); break;
       case 5:  function.outputs.push_back({std::string(message.bytes())}); break;
+      case 6:  function.parameters.emplace_back(message.bytes()); break;
       case 7:  function.nodes.push_back(
                    read_node(message.message(), reading, function.nodes.size()));
                break;

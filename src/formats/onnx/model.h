@@ -38,6 +38,10 @@ struct Node {
   std::map<std::string, std::shared_ptr<const Model>, std::less<>> graphs;
   /// In a function: attributes that take the value of one of the caller's, and its name.
   std::map<std::string, std::string> references;
+  /// The tensor attributes that have a 4-bit element type in the file, with that type.
+  std::map<std::string, int64_t, std::less<>> packed;
+  /// The names of attributes whose type cannot be read, such as sparse tensors.
+  std::vector<std::string> unreadable;
 };
 
 /// "Conv", or with another domain than ONNX's own "com.microsoft.QGemm".
@@ -56,6 +60,8 @@ struct Declaration {
 /// A model, or else a branch, a loop body or a function within one.
 struct Model {
   int64_t opset = 0;
+  /// Those of other domains than ONNX's own.
+  std::map<std::string, int64_t, std::less<>> other_opsets;
   std::vector<Node> nodes;
   Tensors initializers;
   /// The constants that have a 4-bit element type in the file, with that type.
@@ -67,6 +73,8 @@ struct Model {
   std::map<std::string, std::shared_ptr<const Model>, std::less<>> functions;
   /// Of a function: holds the attributes that a caller may leave out.
   Node defaults;
+  /// Of a function: the names of its other attributes.
+  std::vector<std::string> parameters;
 };
 
 /// Gets the bytes of an external data file: map_file or read_file.

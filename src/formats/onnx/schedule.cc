@@ -54,16 +54,19 @@ std::vector<const Node*> needed_nodes(const Model& model, std::span<const Names>
 
 Schedules::Schedules(const Model& model) : model_(model) {
   // Functions may call each other to any depth, so they are found by a list and not by recursion.
-  std::vector<const Model*> graphs = {&model};
+  std::vector<std::pair<const Model*, const Model*>> graphs = {{&model, &model}};
   std::set<const Model*> seen;
   for (size_t i = 0; i < graphs.size(); ++i) {
-    for (const Node* node : add(*graphs[i]).nodes) {
-      nodes_.push_back(node);
-      for (const auto& [name, graph] : node->graphs) graphs.push_back(graph.get());
+    const auto [graph, owner] = graphs[i];
+    for (const Node* node : add(*graph).nodes) {
+      nodes_.push_back({node, owner});
+      for (const auto& [name, body] : node->graphs) graphs.emplace_back(body.get(), owner);
       const Model* function = function_for(*node);
       if (function == nullptr || !seen.insert(function).second) continue;
-      graphs.push_back(function);
-      for (const auto& [name, graph] : function->defaults.graphs) graphs.push_back(graph.get());
+      graphs.emplace_back(function, function);
+      for (const auto& [name, body] : function->defaults.graphs) {
+        graphs.emplace_back(body.get(), function);
+      }
     }
   }
 }

@@ -23,12 +23,18 @@ struct Schedule {
 /// The schedules of a model, and of each branch, loop body and function that it needs.
 class Schedules {
  public:
+  struct Needed {
+    const Node* node;
+    /// The model or the function that holds it, perhaps within a branch or a loop body.
+    const Model* owner;
+  };
+
   /// `model` must outlive this. Throws if a graph has a cycle.
   explicit Schedules(const Model& model);
 
   const Schedule& of(const Model& graph) const { return by_graph_.at(&graph); }
   /// The needed nodes of all graphs.
-  const std::vector<const Node*>& nodes() const { return nodes_; }
+  const std::vector<Needed>& nodes() const { return nodes_; }
   /// The model's own definition of the node's operator. Null if there is none, or we have a
   /// lowering for it.
   const Model* function_for(const Node& node) const;
@@ -39,7 +45,7 @@ class Schedules {
 
   const Model& model_;
   std::unordered_map<const Model*, Schedule> by_graph_;
-  std::vector<const Node*> nodes_;
+  std::vector<Needed> nodes_;
 };
 
 }  // namespace edgewise::onnx

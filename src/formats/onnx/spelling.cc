@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "formats/onnx/understood.h"
+
 namespace edgewise::onnx {
 namespace {
 
@@ -14,13 +16,12 @@ const Tensor& known_scalar(const Site& s, size_t i) {
 
 Outputs spell_all(Builder& b, std::string_view op, const Operands& operands, Attributes attributes,
                   size_t outputs) {
-  constexpr int64_t kLatestOpset = 27;
   const Lowering* lowering = find_lowering(op);
   require(lowering != nullptr, "'{}' is not supported", op);
   Node node{.op = std::string(op), .attributes = std::move(attributes)};
   node.inputs.resize(operands.size());
   node.outputs.resize(outputs);
-  return lowering->lower({b, node, kLatestOpset, operands});
+  return lowering->lower({b, node, kNewestOpset, operands});
 }
 
 ValueId spell(Builder& b, std::string_view op, const Operands& operands, Attributes attributes) {
@@ -34,6 +35,12 @@ void expect_rank(const Site& s, size_t i, size_t rank) {
 void expect_shape(const Site& s, size_t i, const Shape& shape) {
   if (!s.has(i) || s.shape(i) == shape) return;
   fail("input {} has shape {}, but needs {}", i, to_string(s.shape(i)), to_string(shape));
+}
+
+void expect_stated(const Site& s, std::string_view name, int64_t actual) {
+  const int64_t stated = s.attributes().integer(name, actual);
+  require(stated == actual, "attribute '{}' is {}, but its tensors make it {}", name, stated,
+          actual);
 }
 
 int64_t known_integer(const Site& s, size_t i) { return known_scalar(s, i).get_int(0); }

@@ -20,6 +20,8 @@ inline std::optional<ValueId> optional_input(const Site& s, size_t i) {
 void expect_rank(const Site& s, size_t i, size_t rank);
 /// Throws unless input `i` is absent or has this shape.
 void expect_shape(const Site& s, size_t i, const Shape& shape);
+/// Throws if the node has the attribute `name`, which repeats a size, with another value.
+void expect_stated(const Site& s, std::string_view name, int64_t actual);
 /// The one number in a known input.
 int64_t known_integer(const Site& s, size_t i);
 double known_real(const Site& s, size_t i);

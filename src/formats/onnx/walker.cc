@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "formats/onnx/understood.h"
+
 namespace edgewise::onnx {
 namespace {
 
@@ -124,7 +126,10 @@ void Walker::start_node(Builder& b) {
   scope.trims.clear();
   const Site site{b, node, scope.opset, inputs, &scope.trims};
 
-  if (const Model* function = schedules_->function_for(node)) {
+  const Model* function = schedules_->function_for(node);
+  // The types of the attributes that a call gives are known only here.
+  if (resolved && function == nullptr && !is_custom(node)) check_understood(node, scope.opset);
+  if (function != nullptr) {
     Node call = node;
     if (scope.call != nullptr) call.name = scope.call->name;
     enter(*function, inputs, with_defaults(std::move(call), function->defaults));
@@ -152,7 +157,8 @@ void Walker::finish_node(Builder& b) {
   const std::vector<std::string>& names = scope.node().outputs;
   for (size_t i = 0; i < names.size(); ++i) {
     if (names[i].empty() || !scope.schedule->last_reads.contains(names[i])) continue;
-    require(i < results.size(), "its output '{}' is not supported", names[i]);
+    require(i < results.size(), "output {} ('{}') is not supported; export the model without it", i,
+            names[i]);
     scope.values[names[i]] = results[i];
   }
   scope.results.reset();

@@ -1,5 +1,6 @@
 // Attention, and products of two computed tensors.
 #include <cmath>
+#include <utility>
 
 #include "formats/coreml/half.h"
 #include "ops/product.h"
@@ -47,33 +48,72 @@ Var scaled_queries(Mil& mil, const Node& node, Vars inputs) {
   return scale == 1 ? inputs[kQueries] : mil.with_scalar("mul", inputs[kQueries], scale);
 }
 
-Var bounded(Mil& mil, Var mask) {
+/// The highest element along `axis`, which is a constant if `mask` is.
+Var highest_along(Mil& mil, Var mask, size_t axis) {
   const std::optional<Tensor> known = mil.known(mask);
-  if (!known) return mil.with_scalar("maximum", mask, kLowestMask);
-  const Tensor copy = known->copy();
+  if (!known) return mil.reduce("reduce_max", mask, {static_cast<int64_t>(axis)});
+  Shape shape = mil.shape(mask);
+  const int64_t keys = std::exchange(shape[axis], 1), inner = element_count(shape.from(axis));
+  std::vector<float> highest(element_count(shape), -INFINITY);
+  for (int64_t i = 0, n = known->count(); i < n; ++i) {
+    float& own = highest[i / (keys * inner) * inner + i % inner];
+    own = std::max(own, static_cast<float>(known->get(i)));
+  }
+  return mil.constant(Tensor::of_floats(shape, highest));
+}
+
+bool is_about_zero(const Mil& mil, Var x) {
+  const std::optional<Tensor> known = mil.known(x);
+  return known && std::ranges::all_of(known->floats(), [](double v) { return std::abs(v) <= 16; });
+}
+
+/// A constant like `known`, with `value` for each element of at most `bound`.
+Var replaced(Mil& mil, const Tensor& known, double bound, double value) {
+  const Tensor copy = known.copy();
   const TensorRef values = copy.ref();
   for (int64_t i = 0, n = copy.count(); i < n; ++i) {
-    if (values.get(i) < kLowestMask) values.set(i, kLowestMask);
+    if (values.get(i) <= bound) values.set(i, value);
   }
   return mil.constant(copy);
 }
 
+Var bounded(Mil& mil, Var mask) {
+  const std::optional<Tensor> known = mil.known(mask);
+  return known ? replaced(mil, *known, kLowestMask, kLowestMask)
+               : mil.with_scalar("maximum", mask, kLowestMask);
+}
+
 /// The softmax along `axis` of the masked scores.
-Var weigh(Mil& mil, const Node& node, Var scores, std::optional<Var> mask, int64_t axis) {
-  if (!mask) return mil.unary("softmax", scores, {{"axis", axis}});
-  // Only minus infinity is lower.
-  const auto lowest = [&] { return mil.scalar(DType::kFloat16, -coreml::kLargestHalf); };
-  scores = mil.binary("add", scores, bounded(mil, *mask));
-  const bool fills = node.attributes.has("fill");
-  if (fills) {
-    const Var fill =
-        mil.scalar(DType::kFloat16, std::max(node.attributes.real("fill"), kLowestMask));
-    scores = mil.select(mil.compare("less", *mask, lowest()), fill, scores);
+Var weigh(Mil& mil, const Node& node, Var scores, std::optional<Var> given, int64_t axis) {
+  if (!given) return mil.unary("softmax", scores, {{"axis", axis}});
+  const auto number = [&](double value) { return mil.scalar(DType::kFloat16, value); };
+  // It stands for all masks that swallow a score in float32. Only minus infinity is lower.
+  const Var lowest = number(-coreml::kLargestHalf);
+  Var mask = *given;
+  if (node.attributes.has("fill")) {
+    const Var hidden = mil.compare("less", mask, lowest);
+    const double fill = std::max<double>(node.attributes.real("fill"), -coreml::kLargestHalf);
+    scores = mil.select(hidden, number(0), scores);
+    const std::optional<Tensor> known = mil.known(mask);
+    mask = known ? replaced(mil, *known, -HUGE_VAL, fill) : mil.select(hidden, number(fill), mask);
+  } else if (node.attributes.has("cutoff")) {
+    scores = mil.select(mil.compare("less_equal", mask, lowest), number(0), scores);
   }
-  const Var weights = mil.unary("softmax", scores, {{"axis", axis}});
-  if (fills || !node.attributes.has("zero_nan")) return weights;
-  const Var visible = mil.compare("less_equal", lowest(), *mask);
-  return mil.binary("mul", weights, mil.cast(visible, DType::kFloat16));
+  const Var highest = highest_along(mil, mask, axis);
+  if (is_about_zero(mil, highest)) {
+    return mil.unary("softmax", mil.binary("add", scores, bounded(mil, mask)), {{"axis", axis}});
+  }
+
+  // Beside a large mask, float16 keeps little of a score. So each query's highest mask is taken off
+  // the others, and where that one would have swallowed the scores they are dropped.
+  if (!Hiding::of(node.attributes)) {
+    scores =
+        mil.binary("mul", scores, mil.cast(mil.compare("less", lowest, highest), DType::kFloat16));
+  }
+  mask = bounded(mil, mil.binary("sub", mask, mil.binary("maximum", highest, lowest)));
+  const Var weights = mil.unary("softmax", mil.binary("add", scores, mask), {{"axis", axis}});
+  if (!node.attributes.has("zero_nan") && !node.attributes.has("zero_blind")) return weights;
+  return mil.select(mil.compare("less", highest, lowest), number(0), weights);
 }
 
 std::optional<Var> mask_of(Vars inputs) {

@@ -35,6 +35,32 @@ bool is_finite(const Tensor* constant) {
          std::ranges::all_of(constant->floats(), [](double x) { return std::isfinite(x); });
 }
 
+/// Compares a mask before it is broadcast over heads and queries.
+ValueId is_at_most(Rewriter& r, ValueId mask, double bound) {
+  const auto [root, view] = r.viewed(mask);
+  return r.view(r.with_scalar("LessOrEqual", root, bound), r.shape(mask), view);
+}
+
+/// The highest of `mask` for each query, as [batch, queries, 1]. A row that repeats is read once.
+ValueId highest_of_rows(Rewriter& r, ValueId mask) {
+  const Shape& shape = r.shape(mask);
+  const std::optional<Layout::Rows> rows = r.viewed(mask).view.rows(shape[2]);
+  Shape all = {shape[0] * shape[1]}, distinct = all;
+  if (rows && rows->starts.repeats()) {
+    all = distinct = {};
+    for (const Mode& mode : rows->starts.modes()) {
+      all.push_back(mode.extent);
+      distinct.push_back(mode.stride == 0 ? 1 : mode.extent);
+    }
+  }
+  Shape whole = all;
+  whole.push_back(shape[2]);
+  ValueId x = r.reshape(mask, whole);
+  for (size_t axis = 0; axis < all.size(); ++axis) x = r.slice(x, axis, 0, distinct[axis]);
+  const ValueId highest = r.add("ReduceMax", {r.reshape(x, {element_count(distinct), shape[2]})});
+  return r.reshape(r.broadcast(r.reshape(highest, distinct), all), {shape[0], shape[1], 1});
+}
+
 /// `operands` are those of `node`, or one head of each.
 ValueId attend(Rewriter& r, const Node& node, const std::vector<ValueId>& operands) {
   using namespace attention;
@@ -42,9 +68,10 @@ ValueId attend(Rewriter& r, const Node& node, const std::vector<ValueId>& operan
   const TensorType type = r.type(scores);
   const bool is_masked = operands.size() > kMask;
   if (is_masked) scores = r.add("Add", {scores, operands[kMask]});
-  if (is_masked && node.attributes.has("fill")) {
-    scores = r.add("Where", {r.with_scalar("Equal", operands[kMask], -HUGE_VAL),
-                             r.filled(type, node.attributes.real("fill")), scores});
+  if (const std::optional<Hiding> hiding = Hiding::of(node.attributes); hiding && is_masked) {
+    const ValueId instead =
+        node.attributes.has("fill") ? r.filled(type, hiding->fill) : operands[kMask];
+    scores = r.add("Where", {is_at_most(r, operands[kMask], hiding->cutoff), instead, scores});
   }
   const Shape rows = {type.shape[0] * type.shape[1], type.shape[2]};
   ValueId weights = r.reshape(r.add("Softmax", {r.reshape(scores, rows)}), type.shape);
@@ -52,7 +79,10 @@ ValueId attend(Rewriter& r, const Node& node, const std::vector<ValueId>& operan
   if (node.attributes.has("zero_nan") && is_masked && !is_finite(r.known(operands[kMask]))) {
     weights = r.add("Where", {r.add("Equal", {weights, weights}), weights, r.filled(type, 0)});
   }
-  return r.add("MatMul", {weights, operands[kValues]});
+  const ValueId y = r.add("MatMul", {weights, operands[kValues]});
+  if (!is_masked || !node.attributes.has("zero_blind")) return y;
+  const ValueId blind = is_at_most(r, highest_of_rows(r, operands[kMask]), -HUGE_VAL);
+  return r.elementwise("Where", {blind, r.filled(r.type(y), 0), y});
 }
 
 /// Heads are the part of the batch that lies within each token's channels.

@@ -207,8 +207,10 @@ Cases attention(Dice& dice) {
     add(dice.between(1, 3), dice.between(1, 15), size, dice.between(1, 17), dice.between(1, 9));
     add(dice.between(1, 2), dice.between(1, 31), dice.between(1, 9), dice.between(1, 9), size);
   }
-  for (const Attributes::Map::value_type& option :
-       Attributes::Map{{"fill", -2.0}, {"zero_nan", int64_t{1}}}) {
+  for (const Attributes::Map::value_type& option : Attributes::Map{{"fill", -2.0},
+                                                                   {"cutoff", -1e30},
+                                                                   {"zero_nan", int64_t{1}},
+                                                                   {"zero_blind", int64_t{1}}}) {
     add(1, 4, 19, 5, 6);
     const Tensor mask = floats(dice, {1, 4, 19});
     std::fill_n(mask.data<float>(), 19 + 7, -INFINITY);  // All of one query's keys, and some more.

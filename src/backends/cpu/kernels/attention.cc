@@ -79,13 +79,13 @@ class AttentionJob final : public Job {
         p_(problem),
         sizes_(step),
         scale_(static_cast<float>(step.attributes.real("scale"))),
+        hiding_(Hiding::of(step.attributes)),
         zeroes_nan_(step.attributes.has("zero_nan")),
+        zeroes_blind_(p_.mask && step.attributes.has("zero_blind")),
         score_pitch_(round_up(sizes_.keys, variant.isa.lanes)),
         scoring_(variant, sizes_.keys, {{0, sizes_.depth}}),
         mixing_(variant, sizes_.width, {{0, sizes_.keys}}),
-        grid_(Grid::by_rows(sizes_.batch, sizes_.queries, workload.fine_tasks(), kBlockRows)) {
-    if (step.attributes.has("fill")) fill_ = static_cast<float>(step.attributes.real("fill"));
-  }
+        grid_(Grid::by_rows(sizes_.batch, sizes_.queries, workload.fine_tasks(), kBlockRows)) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
 
@@ -118,9 +118,12 @@ class AttentionJob final : public Job {
         multiply(scoring_, block.count, queries.data(), keys, scores.data());
         variant_.isa.micro->softmax({block.count, scores.data(), p_.mask ? masks.data() : nullptr,
                                      scores.data(), sizes_.keys, scale_,
-                                     fill_ ? &*fill_ : nullptr});
-        for (int64_t i = 0; i < block.count && zeroes_nan_; ++i) {
-          if (std::isnan(*scores[i])) std::fill_n(scores[i], sizes_.keys, 0.0F);
+                                     hiding_ ? &hiding_->fill : nullptr,
+                                     hiding_ ? hiding_->cutoff : 0});
+        for (int64_t i = 0; i < block.count && (zeroes_nan_ || zeroes_blind_); ++i) {
+          if (std::isnan(*scores[i]) && (zeroes_nan_ || hides_all(masks[i]))) {
+            std::fill_n(scores[i], sizes_.keys, 0.0F);
+          }
         }
         multiply(mixing_, block.count, scores.data(), values, outputs.data());
       });
@@ -128,6 +131,10 @@ class AttentionJob final : public Job {
   }
 
  private:
+  bool hides_all(const float* mask) const {
+    return std::all_of(mask, mask + sizes_.keys, [](float added) { return added == -INFINITY; });
+  }
+
   static void pack(const PanelProduct& product, float* packed, const float* data,
                    const Matrices& matrices, int64_t item) {
     for (int64_t panel = 0; panel < product.panels(); ++panel) {
@@ -145,8 +152,9 @@ class AttentionJob final : public Job {
   Problem p_;
   Sizes sizes_;
   float scale_;
-  std::optional<float> fill_;
+  std::optional<Hiding> hiding_;
   bool zeroes_nan_;
+  bool zeroes_blind_;
   int64_t score_pitch_;
   PanelProduct scoring_;
   PanelProduct mixing_;

@@ -212,7 +212,9 @@ struct SoftmaxArgs {
   float* const* y;
   int64_t columns;
   float scale;
-  const float* fill;  ///< May be null. It is the score wherever the mask is minus infinity.
+  /// May be null. Wherever the mask is at most `cutoff`, the larger of it and this is the score.
+  const float* fill;
+  float cutoff = 0;
 };
 
 struct LayerNormArgs {

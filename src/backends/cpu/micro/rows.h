@@ -71,7 +71,8 @@ template <typename V>
     const auto score = [&](int64_t i, auto lanes) {
       const Float<V> added = mask == nullptr ? Float<V>{} : lanes.load(mask + i);
       const Float<V> sum = V::fma(lanes.load(x + i), V::splat(args.scale), added);
-      return args.fill == nullptr ? sum : added == -kInfinity ? V::splat(*args.fill) : sum;
+      if (args.fill == nullptr) return sum;
+      return added <= args.cutoff ? V::max(V::splat(*args.fill), added) : sum;
     };
     const Float<V> largest = fold_row<V, Fold::kMax>(args.columns, score);
     const Float<V> total = fold_row<V, Fold::kSum>(args.columns, [&](int64_t i, auto lanes) {

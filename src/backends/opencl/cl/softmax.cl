@@ -1,12 +1,16 @@
 // Softmax or, with LOGARITHM, LogSoftmax. It also takes attention's mask. `y` may be `x`.
 
+INLINE Vector mask_at(global const Real* mask, int c, const struct Normalizing a) {
+  return load_strided(mask + c * a.mask_stride, a.mask_stride, a.columns - c);
+}
+
 INLINE Vector scores(global const Real* x, global const Real* mask, int c,
                      const struct Normalizing a) {
   Vector v = load(x + c);
   if (a.has_mask) {
-    const Vector added = load_strided(mask + c * a.mask_stride, a.mask_stride, a.columns - c);
+    const Vector added = mask_at(mask, c, a);
     v += added;
-    if (a.has_fill) v = added == -INFINITY ? (Vector)a.fill : v;
+    if (a.has_fill) v = added <= a.cutoff ? fmax(added, a.fill) : v;
   }
   return padded(v, a.columns - c, -INFINITY);
 }
@@ -23,12 +27,23 @@ kernel void softmax(global const Real* x, global const Real* mask, global Real* 
   fold(peak, peaks, fmax);
   EACH_VECTOR(c, a.columns) sums += exp(scores(x, mask, c, a) - peak);
   fold(total, sums, plus);
+  bool zeroed = a.zero_nan && isnan(total);
+  if (a.zero_blind) {
+    Vector seen = 0.0f;
+    if (isnan(total)) {
+      EACH_VECTOR(c, a.columns) {
+        seen = padded(mask_at(mask, c, a), a.columns - c, -INFINITY) == -INFINITY ? seen : 1.0f;
+      }
+    }
+    fold(sees, seen, fmax);
+    zeroed = zeroed || (isnan(total) && sees == 0.0f);
+  }
   EACH_VECTOR(c, a.columns) {
     const Vector shifted = scores(x, mask, c, a) - peak;
 #if LOGARITHM
     const Vector result = shifted - log(total);
 #else
-    const Vector result = a.zero_nan && isnan(total) ? (Vector)0.0f : exp(shifted) * (1.0f / total);
+    const Vector result = zeroed ? (Vector)0.0f : exp(shifted) * (1.0f / total);
 #endif
     store(y + c, result, a.columns - c, overflow);
   }
