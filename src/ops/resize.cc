@@ -1,6 +1,7 @@
 #include "ops/resize.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "ops/op.h"
 #include "ops/sampling.h"
@@ -34,7 +35,14 @@ void evaluate_resize(const Evaluation& e) {
     for (size_t axis = 0; axis < y.rank(); ++axis) {
       taps[axis] = resize.taps(axis, at[axis], x.shape[axis]);
     }
-    y.set(i, interpolate(x, taps, 0));
+    if (!resize.is_nearest()) {
+      y.set(i, interpolate(x, taps, 0));
+      continue;
+    }
+    int64_t source = 0;
+    for (size_t axis = 0; axis < y.rank(); ++axis)
+      source = source * x.shape[axis] + taps[axis][0].index;
+    std::memcpy(y.address(i), x.address(source), size_of(x.dtype));
   }
 }
 
@@ -57,20 +65,39 @@ Resize::Resize(const Attributes& attributes)
   }
 }
 
-// In single precision, as in the frameworks that models come from: it decides ties for "nearest".
-float Resize::coordinate(size_t axis, int64_t output, int64_t input_size) const {
-  const auto x = static_cast<float>(output);
-  const auto scale = static_cast<float>(scales_[axis]);
-  const auto from = static_cast<float>(input_size), to = static_cast<float>(shape_[axis]);
+template <typename Real>
+Real Resize::locate(size_t axis, int64_t output, int64_t input_size) const {
+  constexpr Real kHalf = 0.5;
+  const auto x = static_cast<Real>(output), scale = static_cast<Real>(scales_[axis]);
+  const auto from = static_cast<Real>(input_size), to = static_cast<Real>(shape_[axis]);
   if (transform_ == "asymmetric") return x / scale;
-  if (transform_ == "tf_half_pixel_for_nn") return (x + 0.5F) / scale;
+  if (transform_ == "tf_half_pixel_for_nn") return (x + kHalf) / scale;
   if (transform_ == "align_corners") return to == 1 ? 0 : x * (from - 1) / (to - 1);
   if (transform_ == "pytorch_half_pixel" && to == 1) return 0;
-  const float shift = transform_ == "half_pixel_symmetric" ? (from - to / scale) / 2 : 0;
-  return shift + (x + 0.5F) / scale - 0.5F;
+  const Real shift = transform_ == "half_pixel_symmetric" ? (from - to / scale) / 2 : 0;
+  return shift + (x + kHalf) / scale - kHalf;
 }
 
-int64_t Resize::nearest(float coordinate) const {
+// In single precision, as in the frameworks that models come from.
+float Resize::coordinate(size_t axis, int64_t output, int64_t input_size) const {
+  return locate<float>(axis, output, input_size);
+}
+
+double Resize::tied_coordinate(size_t axis, int64_t output, int64_t input_size) const {
+  // A scale is a ratio of sizes, or else a float32 that was rounded from what its author meant.
+  const double scale = scales_[axis], from = static_cast<double>(input_size);
+  const bool is_ratio =
+      scale != static_cast<float>(scale) || scale == static_cast<double>(shape_[axis]) / from;
+  if (is_ratio) {
+    const double position = locate<double>(axis, output, input_size);
+    const double tie = std::round(2 * position) / 2;
+    return std::abs(position - tie) <= 1e-14 * from ? tie : position;
+  }
+  const double position = coordinate(axis, output, input_size), tie = std::floor(position) + 0.5;
+  return std::abs(position - tie) <= 1e-6 ? tie : position;
+}
+
+int64_t Resize::nearest(double coordinate) const {
   if (rounding_ == "floor") return std::llround(std::floor(coordinate));
   if (rounding_ == "ceil") return std::llround(std::ceil(coordinate));
   if (rounding_ == "round_prefer_ceil") return std::llround(std::floor(coordinate + 0.5));
@@ -84,10 +111,10 @@ double cubic_weight(double distance, double a) {
 
 Taps Resize::taps(size_t axis, int64_t output, int64_t input_size) const {
   if (scales_[axis] == 1 && shape_[axis] == input_size) return {{output, 1}};
-  const float position = coordinate(axis, output, input_size);
   const auto clamped = [&](int64_t index) { return std::clamp<int64_t>(index, 0, input_size - 1); };
-  if (is_nearest()) return {{clamped(nearest(position)), 1}};
+  if (is_nearest()) return {{clamped(nearest(tied_coordinate(axis, output, input_size))), 1}};
 
+  const float position = coordinate(axis, output, input_size);
   const int64_t radius = mode_ == "cubic" ? 2 : 1;
   const int64_t left = std::llround(std::floor(position));
   Taps taps;

@@ -25,9 +25,14 @@ class Resize {
 
   /// Where position `output` lies in the input.
   float coordinate(size_t axis, int64_t output, int64_t input_size) const;
-  int64_t nearest(float coordinate) const;
+  int64_t nearest(double coordinate) const;
 
  private:
+  template <typename Real>
+  Real locate(size_t axis, int64_t output, int64_t input_size) const;
+  /// The coordinate, with a tie that rounding would have broken either way made exact.
+  double tied_coordinate(size_t axis, int64_t output, int64_t input_size) const;
+
   const Ints& shape_;
   const Floats& scales_;
   std::string_view mode_;

@@ -31,7 +31,8 @@ struct Scaling {
     if (policy == "not_larger") std::ranges::fill(factors, std::ranges::min(factors));
     if (policy == "not_smaller") std::ranges::fill(factors, std::ranges::max(factors));
     for (size_t i = 0; i < axes.size(); ++i) {
-      shape[axes[i]] = std::llround(factors[i] * static_cast<double>(shape[axes[i]]));
+      // A half rounds up, even if the rounded factor falls short of it.
+      shape[axes[i]] = std::llround(factors[i] * static_cast<double>(shape[axes[i]]) * (1 + 1e-14));
       scales[axes[i]] = factors[i];
     }
   }
@@ -52,66 +53,98 @@ Attributes primitive_attributes(const Scaling& scaling, Attributes attributes) {
   return attributes;
 }
 
+bool interpolates(const Site& s) { return s.attributes().text("mode", "nearest") != "nearest"; }
+
+/// The input, as a float if it is to be interpolated.
+ValueId resizable_input(const Site& s) {
+  if (is_float(s.dtype(0)) || !interpolates(s)) return s.input(0);
+  return s.b.cast(s.input(0), size_of(s.dtype(0)) <= 2 ? DType::kFloat32 : DType::kFloat64);
+}
+
+/// `y` in the type of the input. Integers are rounded, and saturate where a cubic overshoots.
+Outputs in_input_type(const Site& s, ValueId y) {
+  const DType dtype = s.dtype(0);
+  if (s.b.dtype(y) == dtype) return {y};
+  const double count =
+      dtype == DType::kBool ? 2 : std::ldexp(1, 8 * static_cast<int>(size_of(dtype)));
+  const double lowest = name_of(dtype).starts_with("int") ? -count / 2 : 0;
+  y = s.b.activate(s.b.activate(y, {"Clip", lowest, lowest + count - 1}), {"Round"});
+  return {s.b.cast(y, dtype)};
+}
+
 /// Upsample, and Resize before opset 11.
 Outputs lower_upsample(const Site& s) {
   Scaling scaling(s, all_axes(s.rank(0)));
   scaling.by_factors(s.has(1) ? s.known(1).floats() : s.attributes().floats("scales"));
-  Attributes attributes = s.attributes();
-  attributes.set("coordinate_transformation_mode", "asymmetric");
-  attributes.set("nearest_mode", scaling.shrinks() ? "ceil" : "floor");
-  return {s.b.add("Resize", {s.input(0)}, primitive_attributes(scaling, attributes))};
+  const auto resize = [&](ValueId x, const Scaling& by) {
+    Attributes attributes = s.attributes();
+    attributes.set("coordinate_transformation_mode", "asymmetric");
+    attributes.set("nearest_mode", by.shrinks() ? "ceil" : "floor");
+    return s.b.add("Resize", {x}, primitive_attributes(by, attributes));
+  };
+  if (interpolates(s) || !scaling.shrinks() || std::ranges::max(scaling.scales) <= 1) {
+    return in_input_type(s, resize(resizable_input(s), scaling));
+  }
+  // The nearest pixel is the next one on an axis that shrinks, and the last on one that grows.
+  Scaling shrinking = scaling, growing = scaling;
+  for (size_t axis = 0; axis < s.rank(0); ++axis) {
+    const bool shrinks = scaling.scales[axis] < 1;
+    (shrinks ? growing : shrinking).scales[axis] = 1;
+    if (!shrinks) shrinking.shape[axis] = s.shape(0)[axis];
+  }
+  return {resize(resize(s.input(0), shrinking), growing)};
 }
 
-std::string_view transform(const Site& s) {
-  return s.attributes().text("coordinate_transformation_mode", "");
+bool crops(const Site& s) {
+  return s.attributes().text("coordinate_transformation_mode", "") == "tf_crop_and_resize";
 }
 
-/// Antialiasing and cropping, which the primitive lacks, as a matrix product along each axis.
-class MatrixResize {
+/// Antialiasing and cropping, which the primitive lacks. Along each axis in turn, the pixels that
+/// an output reads are gathered, weighed and summed. It reads no others, so a NaN does not spread.
+class GatheredResize {
  public:
-  MatrixResize(const Site& s, const Scaling& scaling)
+  GatheredResize(const Site& s, const Scaling& scaling)
       : s_(s), scaling_(scaling), attributes_(primitive_attributes(scaling, s.attributes())) {
-    if (transform(s) != "tf_crop_and_resize") return;
+    if (!crops(s)) return;
     region_ = s.known(1).floats();
-    require(region_.size() == 2 * scaling.axes.size(),
-            "roi needs a start and an end for each axis");
+    require(region_.size() == 2 * scaling.axes.size() &&
+                std::ranges::all_of(region_, [](double side) { return std::abs(side) < 1e6; }),
+            "roi needs a finite start and end for each axis");
     attributes_.set("coordinate_transformation_mode", "asymmetric");
   }
 
-  ValueId lower() const {
+  ValueId lower(ValueId x) const {
     Builder& b = s_.b;
     const Resize resize(attributes_);
-    const DType dtype = is_float(s_.dtype(0)) ? s_.dtype(0) : DType::kFloat32;
-    ValueId x = b.cast(s_.input(0), dtype);
+    if (element_count(scaling_.shape) == 0) return b.constant(Tensor({b.dtype(x), scaling_.shape}));
     std::vector<ValueId> masks;
     for (size_t i = 0; i < scaling_.axes.size(); ++i) {
       const int64_t axis = scaling_.axes[i], from = s_.shape(0)[axis], to = scaling_.shape[axis];
       const bool whole = region_.empty() || (start(i) == 0 && end(i) == 1);
       if (whole && from == to && scaling_.scales[axis] == 1) continue;
-      const Tensor weights = new_table({DType::kFloat64, {1, to, from}});
+      require(from <= kLongestAxis, "it cannot resample an axis of more than {}", kLongestAxis);
       const Tensor inside = new_table({DType::kBool, {to}});
-      for (int64_t row = 0; row < to && from > 0; ++row) {
-        const float at = region_.empty() ? resize.coordinate(axis, row, from) : cropped(i, row);
-        inside.data<bool>()[row] =
-            region_.empty() || (at >= 0 && at <= static_cast<float>(from - 1));
-        if (inside.data<bool>()[row])
-          weigh(resize, axis, at, {weights.data<double>() + row * from, static_cast<size_t>(from)});
+      const auto last = static_cast<float>(from - 1);
+      const auto taps_of = [&](int64_t output) {
+        if (region_.empty()) return taps(resize, axis, resize.coordinate(axis, output, from));
+        const float at = cropped(i, output);
+        inside.data<bool>()[output] = at >= 0 && at <= last;
+        return taps(resize, axis, std::clamp(at, 0.0F, last));
+      };
+      x = resample(x, axis, taps_of);
+      if (!region_.empty() && std::ranges::count(inside.ints(), 0) > 0) {
+        masks.push_back(along(b, b.constant(inside), axis, s_.rank(0)));
       }
-      const AsRows rows(b, x, {axis});
-      x = rows.restore(b.add(
-          "Linear", {rows.matrix, b.cast(b.constant(weights), dtype), b.filled({dtype, {to}}, 0)}));
-      if (!region_.empty()) masks.push_back(along(b, b.constant(inside), axis, s_.rank(0)));
     }
     for (const ValueId mask : masks) {
       x = where_else(b, mask, x, attributes_.real("extrapolation_value", 0));
     }
-    require(dtype == s_.dtype(0) || resize.is_nearest(),
-            "it cannot interpolate {} in this mode; cast the input to a float",
-            name_of(s_.dtype(0)));
-    return b.cast(x, s_.dtype(0));
+    return x;
   }
 
  private:
+  static constexpr int64_t kLongestAxis = 1 << 26;
+
   float start(size_t i) const { return static_cast<float>(region_[i]); }
   float end(size_t i) const { return static_cast<float>(region_[scaling_.axes.size() + i]); }
 
@@ -123,29 +156,65 @@ class MatrixResize {
     return start(i) * from + static_cast<float>(output) * (end(i) - start(i)) * from / to;
   }
 
-  /// Fills in what each input position gives to the output at `position`.
-  void weigh(const Resize& resize, size_t axis, float position, std::span<double> row) const {
+  /// What the output at `position` reads. No weight is zero.
+  std::vector<Tap> taps(const Resize& resize, size_t axis, float position) const {
     const auto clamped = [&](int64_t index) {
-      return std::clamp<int64_t>(index, 0, std::ssize(row) - 1);
+      return std::clamp<int64_t>(index, 0, s_.shape(0)[axis] - 1);
     };
-    if (resize.is_nearest()) {
-      row[clamped(resize.nearest(position))] = 1;
-      return;
-    }
-    const bool cubic = attributes_.text("mode") == "cubic";
+    if (resize.is_nearest()) return {{clamped(resize.nearest(position)), 1}};
     const double a = attributes_.real("cubic_coeff_a", -0.75);
+    const bool cubic = attributes_.text("mode") == "cubic", excludes = s_.flag("exclude_outside");
     const double narrowing = s_.flag("antialias") ? std::min(scaling_.scales[axis], 1.0) : 1;
     const double reach = (cubic ? 2 : 1) / narrowing;
+    std::vector<Tap> taps;
     double total = 0;
-    for (int64_t index = std::llround(std::ceil(position - reach));
+    for (int64_t index = std::llround(std::floor(position - reach)) + 1;
          static_cast<double>(index) < position + reach; ++index) {
-      if (s_.flag("exclude_outside") && index != clamped(index)) continue;
       const double distance = std::abs(static_cast<double>(index) - position) * narrowing;
       const double weight = cubic ? cubic_weight(distance, a) : 1 - distance;
-      row[clamped(index)] += weight;
+      if (std::abs(weight) < 1e-12 || (excludes && index != clamped(index))) continue;
+      if (taps.empty() || taps.back().index != clamped(index)) taps.push_back({clamped(index), 0});
+      taps.back().weight += weight;
       total += weight;
     }
-    for (double& weight : row) weight /= total;
+    if (taps.empty()) return {{clamped(std::llround(position)), 1}};
+    for (Tap& tap : taps) tap.weight /= total;
+    return taps;
+  }
+
+  template <typename TapsOf>
+  ValueId resample(ValueId x, size_t axis, const TapsOf& taps_of) const {
+    Builder& b = s_.b;
+    const int64_t to = scaling_.shape[axis];
+    int64_t count = 1;
+    for (int64_t output = 0; output < to; ++output) {
+      count = std::max(count, std::ssize(taps_of(output)));
+    }
+    const Tensor indices = new_table({DType::kInt64, {count, to}});
+    const Tensor weights = new_table({DType::kFloat64, {count, to, 1}});
+    for (int64_t output = 0; output < to; ++output) {
+      // An output with fewer taps than the others repeats them, since 0 times infinity is NaN.
+      const std::vector<Tap> own = taps_of(output);
+      for (int64_t i = 0, n = std::ssize(own); i < count; ++i) {
+        const int64_t repeats = ceil_div(count - i % n, n);
+        indices.data<int64_t>()[i * to + output] = own[i % n].index;
+        weights.data<double>()[i * to + output] = own[i % n].weight / static_cast<double>(repeats);
+      }
+    }
+
+    // With the axis outermost, each index moves a whole row.
+    Dims order = all_axes(s_.rank(0));
+    std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
+    Shape shape = permuted(b.shape(x), order);
+    const int64_t rest = element_count(shape.from(1));
+    ValueId y = spell(b, "Gather",
+                      {b.reshape(b.transpose(x, order), {shape[0], rest}), b.constant(indices)});
+    if (count > 1) {
+      const ValueId factors = b.cast(b.constant(weights), b.dtype(x));
+      y = reduce(b, "ReduceSum", b.elementwise("Mul", {y, factors}), {0});
+    }
+    shape[0] = to;
+    return b.transpose(b.reshape(y, shape), inverse_permutation(order));
   }
 
   const Site& s_;
@@ -154,30 +223,22 @@ class MatrixResize {
   Floats region_;  ///< Empty unless it crops.
 };
 
-/// ONNX's tests align the corners of the fractional size. ONNX Runtime and PyTorch round it first.
-void refuse_ambiguous_corners(const Site& s, const Scaling& scaling) {
-  for (size_t axis = 0; axis < s.rank(0) && transform(s) == "align_corners"; ++axis) {
-    const double scale = scaling.scales[axis], size = scale * static_cast<double>(s.shape(0)[axis]);
-    require(scale >= 1 || size - static_cast<double>(scaling.shape[axis]) < 1e-3,
-            "it shrinks {} to {:.4g} with align_corners, on which ONNX and ONNX Runtime disagree; "
-            "export it with sizes, not scales",
-            s.shape(0)[axis], size);
-  }
-}
-
 Outputs lower_resize(const Site& s) {
   if (s.opset < 11) return lower_upsample(s);
   Scaling scaling(s, checked_axes(s.attributes().dims("axes", all_axes(s.rank(0))), s.rank(0)));
-  if (s.has(3) && s.known(3).count() > 0) {
-    scaling.to_sizes(s.known(3).ints(), s.attributes().text("keep_aspect_ratio_policy", "stretch"));
+  const auto is_given = [&](size_t i) { return s.has(i) && element_count(s.shape(i)) > 0; };
+  const std::string_view policy =
+      s.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (is_given(3)) {
+    if (is_given(2)) s.refuse_input(2, "beside sizes");
+    scaling.to_sizes(s.known(3).ints(), policy);
   } else {
     scaling.by_factors(s.known(2).floats());
-    refuse_ambiguous_corners(s, scaling);
   }
-  const bool smooths = s.flag("antialias") && scaling.shrinks() &&
-                       s.attributes().text("mode", "nearest") != "nearest";
-  if (smooths || transform(s) == "tf_crop_and_resize") return {MatrixResize(s, scaling).lower()};
-  return {s.b.add("Resize", {s.input(0)}, primitive_attributes(scaling, s.attributes()))};
+  const ValueId x = resizable_input(s);
+  const bool smooths = s.flag("antialias") && scaling.shrinks() && interpolates(s);
+  if (smooths || crops(s)) return in_input_type(s, GatheredResize(s, scaling).lower(x));
+  return in_input_type(s, s.b.add("Resize", {x}, primitive_attributes(scaling, s.attributes())));
 }
 
 }  // namespace
