@@ -9,9 +9,11 @@ import onnx
 from onnx import numpy_helper
 
 import edgewise as ew
+import oracle
 
 NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
 PAGE = Path(__file__).resolve().parents[2] / "docs/operators.md"
+REFUSED = Path(__file__).with_name("refused_node_tests.txt")
 #: The page is generated from this line on.
 MARKER = "<!-- tests/python/conformance.py writes the rest of this page. -->\n"
 
@@ -21,8 +23,17 @@ CAUSES = {
     "training mode": "training mode",
     "disagree": "ambiguous",
     "convert the model to": "old opset",
-    "type": "type",
+    "a supported element type": "type",
+    "ONNX element type": "type",
+    "unsupported dtype": "type",
     "NumPy lacks": "type",
+}
+
+#: Their data aligns the corners of a fractional size. ONNX's text, ONNX Runtime and PyTorch align
+#: those of the output, so these are checked against ONNX Runtime.
+DISPUTED = {
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
 }
 
 
@@ -70,8 +81,12 @@ def run_test(folder):
     try:
         session = ew.Session(folder / "model.onnx", threads=1)
         for data in sorted(folder.glob("test_data_set_*")):
-            actual = session.run(read_values(data, "input", graph.input))
-            compare(actual, read_values(data, "output", graph.output))
+            inputs = read_values(data, "input", graph.input)
+            actual = session.run(inputs)
+            if folder.name in DISPUTED:
+                compare(actual, oracle.reference(folder / "model.onnx", inputs))
+            else:
+                compare(actual, read_values(data, "output", graph.output))
     except ew.Error as error:
         outcome.refusal = str(error).replace(str(folder), "")
     except Exception as error:
@@ -89,6 +104,12 @@ def count_passes(outcomes):
 
 def cause(refusal):
     return next((label for words, label in CAUSES.items() if words in refusal), "other")
+
+
+def pinned_refusals():
+    """The cause for each test that is meant to be refused."""
+    lines = [line for line in REFUSED.read_text().splitlines() if not line.startswith("#")]
+    return dict(line.split(" ", 1) for line in lines)
 
 
 def page(outcomes):

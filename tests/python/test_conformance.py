@@ -1,10 +1,10 @@
-"""ONNX's node tests: each passes, or is refused with ew.Error."""
+"""ONNX's node tests: each passes, but for a fixed set that is refused with ew.Error."""
 
 import pytest
 
 import conformance
 
-LEAST_PASSES = 1474
+LEAST_PASSES = 1476
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +20,10 @@ def test_enough_pass(outcomes):
     assert conformance.count_passes(outcomes) >= LEAST_PASSES
 
 
-def test_every_refusal_has_a_known_cause(outcomes):
-    refusals = {each.name: each.refusal for each in outcomes if each.refusal}
-    assert {name: why for name, why in refusals.items() if conformance.cause(why) == "other"} == {}
+def test_just_the_pinned_tests_are_refused_each_for_its_cause(outcomes):
+    causes = {each.name: conformance.cause(each.refusal) for each in outcomes if each.refusal}
+    assert causes == conformance.pinned_refusals()
+    assert "other" not in causes.values()
 
 
 def test_the_operator_table_is_current(outcomes):
