@@ -1,9 +1,8 @@
 #include "backends/qnn/device.h"
 
-#include <cctype>
-#include <cstdio>
 #include <cstdlib>
 
+#include "backends/qnn/chip.h"
 #include "backends/qnn/context_cache.h"
 #include "backends/qnn/delegate.h"
 #include "backends/qnn/loaded_step.h"
@@ -23,18 +22,6 @@ decltype(auto) on_device(const Work& work) {
   } catch (const Error& error) {
     throw DeviceError(kRuntime, error.what());
   }
-}
-
-/// Such as "sm8650", as Qualcomm's kernel driver names the chip. Empty if it does not.
-std::string chip_name() {
-  std::string name;
-  if (std::FILE* file = std::fopen("/sys/devices/soc0/machine", "re")) {
-    for (int c = std::fgetc(file); std::isalnum(c) != 0; c = std::fgetc(file)) {
-      name += static_cast<char>(std::tolower(c));
-    }
-    std::fclose(file);
-  }
-  return name;
 }
 
 const Library& loaded_library() {
@@ -140,6 +127,6 @@ std::unique_ptr<Device> open_device(const DeviceOptions& options) {
   return std::make_unique<HtpDevice>(loaded_library(), options);
 }
 
-int64_t kernel_set() { return 1; }
+int64_t kernel_set() { return 2; }
 
 }  // namespace edgewise::qnn
