@@ -53,6 +53,15 @@ class Package:
     def run(self, inputs):
         return mil_evaluator.evaluate(self.function, inputs)
 
+    def in_float32(self):
+        """The types of the operations that compute in it."""
+        from coremltools.converters.mil.mil.types import fp32
+
+        return {op.op_type for op in self.operations if op.outputs[0].dtype == fp32} - {
+            "cast",
+            "identity",
+        }
+
     def shapes(self, *types):
         return [op.outputs[0].shape for op in self.operations if op.op_type in types]
 

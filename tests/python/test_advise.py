@@ -162,10 +162,13 @@ def test_what_overflows_float16(target, remedy, advise):
     y = g(
         "MatMul", g("Softmax", g("Add", g("MatMul", y, g("Transpose", y, perm=[0, 2, 1])), mask)), y
     )
-    safe = g("Exp", g("Sub", y, g("ReduceMax", y, axes=[2])))
-    y = g("Mul", g("Exp", safe, name="exp"), 1e6, name="large")
-    remedies = {each["nodes"][-1]: each["remedy"] for each in advise(g, y, target, "fp16-overflow")}
-    assert remedies == {"root": remedy, "mask": remedy, "exp": "edit", "large": "edit"}
+    safe = g("Exp", g("Sub", y, g("ReduceMax", y, axes=[2])), name="safe")
+    y = g("Mul", g("Tanh", safe), 1e6, name="large")
+    findings = advise(g, y, target, "fp16-overflow")
+    named = {node for each in findings for node in each["nodes"]}
+    assert {"mask", "large"} <= named and "safe" not in named
+    assert ("root" in named) == (target == "htp")
+    assert {each["remedy"] for each in findings} == {remedy}
 
 
 def test_compile_time_risks(advise):
@@ -184,7 +187,7 @@ def test_compile_time_risks(advise):
 
 def test_the_command(cli, tmp_path):
     g = Graph(x=("n", 32, 56, 56))
-    y = g("Exp", convs(g, "x", 32, 40, 33, 32, after="Tanh"), name="evil\x1b[2J")
+    y = g("Exp", g("Mul", convs(g, "x", 32, 40, 33, 32, after="Tanh"), 20.0), name="evil\x1b[2J")
     model = g.save(tmp_path / "model.onnx", y)
     command = "advise", model, "--target", "htp", "--shape", "1,32,56,56"
     advice = json.loads(cli(*command, "--soc", "sm8750", "--json").stdout)

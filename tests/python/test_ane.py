@@ -101,16 +101,9 @@ def test_weights_round_as_numpy_rounds_them(tmp_path):
     )
     values = values.astype(np.float32)
     g = Graph(x=values.shape)
-    package = export(g.save(tmp_path / "model.onnx", g("Mul", "x", values)))
+    package = export(g.save(tmp_path / "model.onnx", g("Mul", g("Tanh", "x"), values)))
     (stored,) = (op.y.val for op in package.operations if op.op_type == "mul")
     np.testing.assert_array_equal(stored.view(np.uint16), values.astype(np.float16).view(np.uint16))
-
-
-def test_weights_beyond_float16_are_refused(tmp_path):
-    g = Graph(x=(4, 4))
-    y = g("MatMul", "x", np.eye(4, dtype=np.float32) * 1e5, name="loud")
-    with pytest.raises(ew.Error, match="'loud' has weights beyond 65504"):
-        export(g.save(tmp_path / "model.onnx", y))
 
 
 def test_several_packages_run_in_order(tmp_path):

@@ -141,8 +141,7 @@ def test_norms_neither_overflow_nor_vanish(size, check):
     outputs = [over_root("x", g("Pow", "x", 2.0)), over_root(centred, g("Mul", centred, centred))]
     x = noise(0, 3, 64) * np.float32(size)
     x[1] = 0
-    # The epsilon of layer_norm is at least 1e-7, which shows in the smallest rows.
-    check(g, *outputs[: 1 if size < 1 else 2], g("LpNormalization", "x"), inputs={"x": x})
+    check(g, *outputs, g("LpNormalization", "x"), inputs={"x": x})
 
 
 @pytest.mark.parametrize("heads", ["split", "whole"])

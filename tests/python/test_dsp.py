@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import edgewise as ew
+from half_hazards import HAZARDS, saved_hazard
 from models import Graph
 from oracle import assert_close, inputs_for, noise, reference, weights
 
@@ -127,6 +128,21 @@ def test_an_overflow_is_no_result(dsp, tmp_path):
     path = g.save(tmp_path / "model.onnx", g("Mul", "x", "x"))
     inputs = {"x": np.full((4, 8), 1000, np.float32)}
     with pytest.raises(ew.Error, match="16-bit floats"):
+        dsp(path).run(inputs)
+    assert_close(dsp(path, ["dsp", "cpu"]).run(inputs), reference(path, inputs))
+
+
+@pytest.mark.parametrize("name", HAZARDS)
+def test_what_float16_would_spoil_goes_to_the_cpu(dsp, tmp_path, name):
+    path, inputs = saved_hazard(name, tmp_path)
+    assert_close(dsp(path, ["dsp", "cpu"]).run(inputs), reference(path, inputs), 1e-2)
+
+
+def test_an_input_beyond_its_floats_is_not_scaled_down_unnoticed(dsp, tmp_path):
+    g = Graph(x=(4, 8))
+    path = g.save(tmp_path / "model.onnx", g("Mul", "x", 0.01))
+    inputs = {"x": np.full((4, 8), 1e6, np.float32)}
+    with pytest.raises(ew.Error, match="an input is beyond"):
         dsp(path).run(inputs)
     assert_close(dsp(path, ["dsp", "cpu"]).run(inputs), reference(path, inputs))
 

@@ -128,6 +128,29 @@ def test_an_overflow_in_float16_runs_again_in_float32(tmp_path, cache, capfd):
     assert capfd.readouterr().err.count("too large for float16") == 1
 
 
+DENORM, INF_NAN, TO_NEAREST, TO_ZERO = 1, 2, 4, 8
+
+
+@pytest.mark.parametrize(
+    ("config", "trusted"),
+    [
+        (DENORM | INF_NAN | TO_NEAREST, True),
+        (DENORM | INF_NAN | TO_ZERO, False),
+        (DENORM | TO_NEAREST, False),
+        (INF_NAN | TO_NEAREST, False),
+    ],
+)
+def test_half_arithmetic_is_used_only_where_it_is_exact(faulty_library, tmp_path, config, trusted):
+    script = """
+session = ew.Session(sys.argv[1], ["gpu"])
+run(session)
+print(json.dumps(session.plan()["steps"][-1]["precision"]))
+"""
+    device = {"EDGEWISE_OPENCL_LIBRARY": faulty_library, "HALF_CONFIG": config}
+    precision, sources = in_child(tmp_path, "gpu", script, **device)
+    assert precision == "float16" and f"#define HALF_MATH {trusted:d}" in sources
+
+
 def test_a_warm_cache_needs_no_compiler(tmp_path):
     _, notices = in_child(tmp_path, "gpu")
     assert "0 from the cache, 1 built" in notices

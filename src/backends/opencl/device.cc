@@ -23,6 +23,6 @@ std::unique_ptr<Device> open_device(const DeviceOptions& options) {
   }
 }
 
-int64_t kernel_set() { return 1; }
+int64_t kernel_set() { return 2; }
 
 }  // namespace edgewise::opencl

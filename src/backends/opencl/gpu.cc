@@ -15,6 +15,13 @@ bool is_transfer(const Step& step) {
          to.layout.is_identity() && !from.packed_shape;
 }
 
+bool mixes_widths(const Step& step) {
+  for (size_t i = 1; i < step.operand_count(); ++i) {
+    if (is_wide(step, i) != is_wide(step, 0)) return true;
+  }
+  return false;
+}
+
 /// A step may come from a file, and validate() knows nothing of kernels.
 Launches checked_launches(const Kernels& kernels, const Step& step) {
   for (size_t i = 0; i < step.operand_count(); ++i) {
@@ -31,6 +38,8 @@ Launches checked_launches(const Kernels& kernels, const Step& step) {
   const bool in_reach = std::ranges::all_of(step.inputs, is_in_reach) &&
                         std::ranges::all_of(step.outputs, is_on_device);
   Launches launches = in_reach && step.op != kDelegate ? launches_for(kernels, step) : Launches{};
+  if (!launches.empty() && launches[0].function != "elementwise" && mixes_widths(step))
+    launches = {};
   require(!launches.empty(), "the GPU has no kernel '{}' that takes its operands", step.kernel);
   return launches;
 }
@@ -68,7 +77,9 @@ class GpuProgram final : public DeviceProgram {
   }
 
   std::string_view precision(size_t step) const override {
-    return halves_ && program_.steps[step].output().type.dtype == DType::kFloat32 ? "float16" : "";
+    const Step& own = program_.steps[step];
+    const bool halved = halves_ && !own.attributes.has(kWideOperands);
+    return halved && own.output().type.dtype == DType::kFloat32 ? "float16" : "";
   }
 
  private:

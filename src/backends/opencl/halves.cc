@@ -29,7 +29,7 @@ uint32_t float_magnitude(uint32_t bits) {
 
 }  // namespace
 
-Fit to_halves(std::span<const float> from, uint16_t* to) {
+Fit to_halves(std::span<const float> from, uint16_t* to, float least) {
   uint32_t largest = 0;
   for (const float value : from) {
     const auto bits = std::bit_cast<uint32_t>(value);
@@ -38,7 +38,7 @@ Fit to_halves(std::span<const float> from, uint16_t* to) {
     *to++ = static_cast<uint16_t>((bits >> 16 & 0x8000) | half_magnitude(magnitude));
   }
   if (largest >= kRoundsToInfinity) return Fit::kTooLarge;
-  return largest > 0 && largest < kSmallestNormal ? Fit::kTooSmall : Fit::kFits;
+  return largest > 0 && largest < std::bit_cast<uint32_t>(least) ? Fit::kTooSmall : Fit::kFits;
 }
 
 void to_floats(std::span<const uint16_t> from, float* to) {

@@ -16,13 +16,11 @@ bool is_bias(const Step& step, size_t i) {
   return (weighted::is(step.op) || step.op == "LayerNorm") && i == weighted::kBias;
 }
 
-int64_t most_elements(std::span<const Launches> launches, Binding::Kind kind) {
+int64_t most_elements(const Launches& launches, Binding::Kind kind) {
   int64_t most = 0;
-  for (const Launches& of_step : launches) {
-    for (const Launch& launch : of_step) {
-      for (const Binding& binding : launch.bindings) {
-        if (binding.kind == kind) most = std::max(most, binding.number);
-      }
+  for (const Launch& launch : launches) {
+    for (const Binding& binding : launch.bindings) {
+      if (binding.kind == kind) most = std::max(most, binding.number);
     }
   }
   return most;
@@ -34,35 +32,40 @@ Memory::Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shar
                const Program& program, std::span<const Launches> launches, bool halves)
     : context_(context), halves_(halves) {
   std::map<int64_t, int64_t> sizes;
+  int64_t zeros = 0, scratch = 0;
   for (size_t s = 0; s < program.steps.size(); ++s) {
     const Step& step = program.steps[s];
     for (size_t i = 0; i < step.operand_count() && step.runtime == kGpu; ++i) {
       const Operand& operand = step.operand(i);
       if (operand.space == Space::kDevice) {
-        sizes[operand.location] = std::max(sizes[operand.location], bytes_of(operand));
+        sizes[operand.location] = std::max(sizes[operand.location], bytes_of(step, i));
       } else if (operand.space == Space::kWeights && !launches[s].empty()) {
-        add_weights(queue, shared, program.weights[operand.location], operand, is_bias(step, i));
+        add_weights(queue, shared, program.weights[operand.location], step, i);
       }
     }
+    const int64_t element = halves && !step.attributes.has(kWideOperands) ? 2 : 4;
+    zeros = std::max(zeros, element * most_elements(launches[s], Binding::Kind::kZeros));
+    scratch = std::max(scratch, element * most_elements(launches[s], Binding::Kind::kScratch));
   }
   for (const auto& [location, bytes] : sizes) tensors_[location] = zeroed(queue, bytes);
-  const int64_t element = halves ? 2 : 4;
-  zeros_ = zeroed(queue, element * most_elements(launches, Binding::Kind::kZeros));
-  scratch_ = zeroed(queue, element * most_elements(launches, Binding::Kind::kScratch));
+  zeros_ = zeroed(queue, zeros);
+  scratch_ = zeroed(queue, scratch);
   overflow_ = zeroed(queue, 0);
 }
 
-const Buffer& Memory::buffer_of(const Operand& operand) const {
+const Buffer& Memory::buffer_of(const Step& step, size_t i) const {
+  const Operand& operand = step.operand(i);
   return operand.space == Space::kDevice ? tensors_.at(operand.location)
-                                         : *weights_.at({operand.location, is_halved(operand)});
+                                         : *weights_.at({operand.location, is_halved(step, i)});
 }
 
-cl_mem Memory::image_of(const Operand& operand) {
-  const Buffer& buffer = buffer_of(operand);
-  const auto [image, is_new] = images_.try_emplace(&buffer);
+cl_mem Memory::image_of(const Step& step, size_t i) {
+  const Buffer& buffer = buffer_of(step, i);
+  const bool halved = is_halved(step, i);
+  const auto [image, is_new] = images_.try_emplace({&buffer, halved});
   if (is_new) {
     image->second =
-        context_.make_image(buffer.memory.get(), buffer.bytes / (halves_ ? 2 : 4), halves_);
+        context_.make_image(buffer.memory.get(), buffer.bytes / (halved ? 2 : 4), halved);
   }
   return image->second.get();
 }
@@ -95,17 +98,17 @@ Buffer Memory::holding(cl_command_queue queue, std::span<const std::byte> bytes)
 }
 
 void Memory::add_weights(cl_command_queue queue, Gpu::Shared& shared, const Bytes& bytes,
-                         const Operand& operand, bool may_vanish) {
-  const bool halved = is_halved(operand);
+                         const Step& step, size_t i) {
+  const bool halved = is_halved(step, i);
   std::weak_ptr<const Buffer>& known = shared.weights[{bytes.data.get(), bytes.size, halved}];
-  std::shared_ptr<const Buffer>& own = weights_[{operand.location, halved}];
+  std::shared_ptr<const Buffer>& own = weights_[{step.operand(i).location, halved}];
   own = known.lock();
   if (own != nullptr) return;
   std::vector<uint16_t> halves(halved ? bytes.size / sizeof(float) : 0);
   const Fit fit =
       to_halves({reinterpret_cast<const float*>(bytes.data.get()), halves.size()}, halves.data());
   if (fit == Fit::kTooLarge) throw OutOfRange("a weight is too large");
-  if (fit == Fit::kTooSmall && !may_vanish) throw OutOfRange("some weights are too small");
+  if (fit == Fit::kTooSmall && !is_bias(step, i)) throw OutOfRange("some weights are too small");
   known = own = std::make_shared<Buffer>(
       holding(queue, halved ? std::as_bytes(std::span(halves)) : bytes.span()));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/opencl/gpu.h"
+#include "program/precision.h"
 
 namespace edgewise::opencl {
 
@@ -13,21 +14,22 @@ class OutOfRange : public std::runtime_error {
 /// All that a program's steps need in the device's memory. Throws DeviceError and OutOfRange.
 class Memory {
  public:
-  /// `launches` are those of each step. With `halves`, float32 tensors are stored as float16.
+  /// `launches` are those of each step. With `halves`, float32 tensors are stored as float16, but
+  /// for those that the plan keeps wide. Below, `i` is the index of an operand.
   Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shared,
          const Program& program, std::span<const Launches> launches, bool halves);
 
-  bool is_halved(const Operand& operand) const {
-    return halves_ && operand.type.dtype == DType::kFloat32;
+  bool is_halved(const Step& step, size_t i) const {
+    return halves_ && step.operand(i).type.dtype == DType::kFloat32 && !is_wide(step, i);
   }
   /// The size of its buffer up to its last element.
-  int64_t bytes_of(const Operand& operand) const {
-    return operand.end_bytes() / (is_halved(operand) ? 2 : 1);
+  int64_t bytes_of(const Step& step, size_t i) const {
+    return step.operand(i).end_bytes() / (is_halved(step, i) ? 2 : 1);
   }
 
-  const Buffer& buffer_of(const Operand& operand) const;
+  const Buffer& buffer_of(const Step& step, size_t i) const;
   /// Null if the device cannot view its buffer as an image.
-  cl_mem image_of(const Operand& operand);
+  cl_mem image_of(const Step& step, size_t i);
   cl_mem zeros() const { return zeros_.memory.get(); }
   cl_mem scratch() const { return scratch_.memory.get(); }
   /// One int, which a kernel sets if it stores a value that is too large for float16.
@@ -40,7 +42,7 @@ class Memory {
   Buffer zeroed(cl_command_queue queue, int64_t bytes) const;
   Buffer holding(cl_command_queue queue, std::span<const std::byte> bytes) const;
   void add_weights(cl_command_queue queue, Gpu::Shared& shared, const Bytes& bytes,
-                   const Operand& operand, bool may_vanish);
+                   const Step& step, size_t i);
 
   const Context& context_;
   bool halves_;
@@ -51,7 +53,7 @@ class Memory {
   Buffer zeros_;
   Buffer scratch_;
   Buffer overflow_;
-  std::map<const Buffer*, Handle<cl_mem>> images_;
+  std::map<std::pair<const Buffer*, bool>, Handle<cl_mem>> images_;
 };
 
 }  // namespace edgewise::opencl

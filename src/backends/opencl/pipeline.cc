@@ -13,6 +13,9 @@ namespace {
 /// A GPU starts only on a flush, and should not idle while the rest is enqueued.
 constexpr size_t kCommandsPerFlush = 24;
 
+/// The plan keeps in float32 what would vanish for inputs of 1/256. Below this, more might.
+constexpr float kQuietestInput = 0x1p-10F;
+
 void keep_for_good(std::unique_ptr<std::byte[]> memory) {
   static std::mutex mutex;
   static auto* kept = new std::vector<std::unique_ptr<std::byte[]>>;
@@ -50,9 +53,8 @@ Pipeline::Pipeline(const Gpu& gpu, Gpu::Shared& shared, const Program& program,
     }
     if (step.runtime != kGpu || !launches[i].empty()) continue;
     const bool uploads = step.output().space == Space::kDevice;
-    const Operand& operand = uploads ? step.output() : step.inputs[0];
-    commands_.push_back({.step = i, .operand = &operand, .uploads = uploads, .staged_at = staged});
-    staged += round_up(memory_.bytes_of(operand), kAlignment);
+    commands_.push_back({.step = i, .uploads = uploads, .staged_at = staged});
+    staged += round_up(memory_.bytes_of(step, commands_.back().operand()), kAlignment);
   }
   staging_ = std::make_unique<std::byte[]>(staged);
 
@@ -67,11 +69,11 @@ bool Pipeline::add_launch(Gpu::Shared& shared, size_t step, const Launch& launch
   const Step& its_step = program_.steps[step];
   bool images = shared.images_build && can_use_images(its_step, launch);
   try {
-    if (images) shared.programs.get(source_for(launch, true));
+    if (images) shared.programs.get(source_for(its_step, launch, true));
   } catch (const DeviceError&) {
     images = shared.images_build = false;
   }
-  const ProgramCache::Entry& built = shared.programs.get(source_for(launch, images));
+  const ProgramCache::Entry& built = shared.programs.get(source_for(its_step, launch, images));
   Command& command = commands_.emplace_back(Command{step});
   command.kernel = create("make a kernel", api_.clCreateKernel, api_.clReleaseKernel,
                           built.program.get(), std::string(launch.function).c_str());
@@ -95,9 +97,8 @@ bool Pipeline::can_use_images(const Step& step, const Launch& launch) {
   for (const Binding& binding : launch.bindings) {
     if (binding.kind != Binding::Kind::kImage) continue;
     // What a kernel writes to a buffer may or may not show in an image of it.
-    const Operand& operand = step.operand(binding.number);
-    if (&memory_.buffer_of(operand) == &memory_.buffer_of(step.output()) ||
-        memory_.image_of(operand) == nullptr) {
+    if (&memory_.buffer_of(step, binding.number) == &memory_.buffer_of(step, step.inputs.size()) ||
+        memory_.image_of(step, binding.number) == nullptr) {
       return false;
     }
     any = true;
@@ -105,11 +106,18 @@ bool Pipeline::can_use_images(const Step& step, const Launch& launch) {
   return any;
 }
 
-std::string Pipeline::source_for(const Launch& launch, bool images) const {
+std::string Pipeline::source_for(const Step& step, const Launch& launch, bool images) const {
   const Hardware& hardware = context_.hardware();
+  const bool wide = is_wide(step, step.inputs.size()), halves = halves_ && !wide;
   std::string source =
       fmt::format("#define HALF_STORAGE {:d}\n#define HALF_MATH {:d}\n#define IMAGES {:d}\n",
-                  halves_, halves_ && hardware.has("cl_khr_fp16"), images);
+                  halves, halves && hardware.exact_halves, images);
+  for (size_t i = 0; i < launch.bindings.size() && halves_; ++i) {
+    const Binding& binding = launch.bindings[i];
+    if (binding.kind == Binding::Kind::kOperand && is_wide(step, binding.number) != wide) {
+      source += fmt::format("#define CONVERTS_{}\n", i);
+    }
+  }
   // PoCL compiles for each work-group, and a saved binary holds only those that had run by then.
   if (hardware.is_cpu()) source += fmt::format("// In groups of {}\n", to_string(launch.group));
   return source.append(launch.defines).append(prelude()).append(launch.source);
@@ -121,9 +129,8 @@ cl_mem Pipeline::memory_for(const Step& step, const Launch& launch, const Bindin
   if (binding.kind == kZeros) return memory_.zeros();
   if (binding.kind == kScratch) return memory_.scratch();
   if (binding.kind == kTable) return memory_.add_table(queue_.get(), launch.table);
-  const Operand& operand = step.operand(binding.number);
-  return binding.kind == kImage && images ? memory_.image_of(operand)
-                                          : memory_.buffer_of(operand).memory.get();
+  return binding.kind == kImage && images ? memory_.image_of(step, binding.number)
+                                          : memory_.buffer_of(step, binding.number).memory.get();
 }
 
 void Pipeline::size_grid(Command& command, const Launch& launch) const {
@@ -163,7 +170,7 @@ void Pipeline::run(size_t first, std::span<const HostBuffers> buffers,
   std::ranges::fill(milliseconds, 0);
   for (const Command& command : commands) {
     const size_t i = command.step - first;
-    if (command.operand != nullptr && !command.uploads) finish_download(command, buffers[i][1]);
+    if (command.is_transfer() && !command.uploads) finish_download(command, buffers[i][1]);
     if (!milliseconds.empty()) milliseconds[i] += milliseconds_of(command);
   }
 }
@@ -199,15 +206,16 @@ void Pipeline::execute(std::span<Command> commands) {
 cl_int Pipeline::enqueue(Command& command) {
   cl_event event = nullptr;
   cl_int status = CL_SUCCESS;
-  if (command.operand == nullptr) {
+  if (!command.is_transfer()) {
     status = api_.clEnqueueNDRangeKernel(queue_.get(), command.kernel.get(), 3, nullptr,
                                          command.global.data(), command.local.data(), 0, nullptr,
                                          &event);
   } else {
+    const Step& step = program_.steps[command.step];
     const auto transfer = [&](auto function) {
-      return function(queue_.get(), memory_.buffer_of(*command.operand).memory.get(), CL_FALSE, 0,
-                      memory_.bytes_of(*command.operand), &staging_[command.staged_at], 0, nullptr,
-                      &event);
+      return function(queue_.get(), memory_.buffer_of(step, command.operand()).memory.get(),
+                      CL_FALSE, 0, memory_.bytes_of(step, command.operand()),
+                      &staging_[command.staged_at], 0, nullptr, &event);
     };
     status =
         command.uploads ? transfer(api_.clEnqueueWriteBuffer) : transfer(api_.clEnqueueReadBuffer);
@@ -217,22 +225,24 @@ cl_int Pipeline::enqueue(Command& command) {
 }
 
 void Pipeline::stage_upload(const Command& command, const std::byte* from) const {
-  const Operand& operand = *command.operand;
+  const Step& step = program_.steps[command.step];
+  const Operand& operand = step.operand(command.operand());
   std::byte* to = &staging_[command.staged_at];
-  if (!memory_.is_halved(operand)) {
+  if (!memory_.is_halved(step, command.operand())) {
     std::memcpy(to, from, operand.type.bytes());
     return;
   }
   const Fit fit = to_halves(std::span(reinterpret_cast<const float*>(from), operand.type.count()),
-                            reinterpret_cast<uint16_t*>(to));
+                            reinterpret_cast<uint16_t*>(to), kQuietestInput);
   if (fit == Fit::kFits) return;
   throw OutOfRange(fit == Fit::kTooLarge ? "an input is too large" : "an input is too small");
 }
 
 void Pipeline::finish_download(const Command& command, std::byte* to) const {
-  const Operand& operand = *command.operand;
+  const Step& step = program_.steps[command.step];
+  const Operand& operand = step.operand(command.operand());
   const std::byte* from = &staging_[command.staged_at];
-  if (memory_.is_halved(operand)) {
+  if (memory_.is_halved(step, command.operand())) {
     to_floats(std::span(reinterpret_cast<const uint16_t*>(from), operand.type.count()),
               reinterpret_cast<float*>(to));
   } else {

@@ -8,8 +8,8 @@ namespace edgewise::opencl {
 /// `largest`. What a narrow `grid` would waste of one side goes to the other.
 Group fit_group(Group wanted, const Group& grid, const Group& largest, int64_t most_items);
 
-/// A program's steps at one precision, as commands that only have to be enqueued. It throws
-/// DeviceError and OutOfRange.
+/// A program's steps in float32, or in float16 where the plan allows it, as commands that only have
+/// to be enqueued. It throws DeviceError and OutOfRange.
 class Pipeline {
  public:
   /// `launches` are those of each step; a step of the GPU that has none is a transfer.
@@ -26,17 +26,20 @@ class Pipeline {
     Handle<cl_kernel> kernel;
     std::array<size_t, 3> global{};
     std::array<size_t, 3> local{};
-    /// Of a transfer: the operand on the device, and where in the staging area its bytes wait.
-    const Operand* operand = nullptr;
+    /// Of a transfer: which way it goes, and where in the staging area its bytes wait.
     bool uploads = false;
     int64_t staged_at = 0;
     Handle<cl_event> event;
+
+    bool is_transfer() const { return kernel == nullptr; }
+    /// The index of a transfer's operand that is on the device.
+    size_t operand() const { return uploads ? 1 : 0; }
   };
 
   /// Says whether its program is fresh.
   bool add_launch(Gpu::Shared& shared, size_t step, const Launch& launch);
   bool can_use_images(const Step& step, const Launch& launch);
-  std::string source_for(const Launch& launch, bool images) const;
+  std::string source_for(const Step& step, const Launch& launch, bool images) const;
   cl_mem memory_for(const Step& step, const Launch& launch, const Binding& binding, bool images);
   void size_grid(Command& command, const Launch& launch) const;
 

@@ -4,12 +4,20 @@
 #include <cmath>
 
 #include "backends/qnn/delegate.h"
+#include "base/half_limits.h"
 
 namespace edgewise::qnn {
 namespace {
 
-/// The HTP's 16-bit floats have no infinity or NaN. Both, and every overflow, become 131008.
-bool is_saturated(float y) { return !std::isfinite(y) || std::abs(std::abs(y) - 131008) < 1; }
+/// The HTP's 16-bit floats have no infinity or NaN. Both, and every overflow, become 131008, which
+/// a later sum may move. So nothing beyond the usual float16 is believed.
+bool is_saturated(float y) { return !(std::abs(y) <= kLargestHalf); }
+
+/// What is far lower still is a mask, which hides as well when it is saturated.
+bool would_saturate(float x) {
+  constexpr float kHighestMask = -1e9F;
+  return is_saturated(x) && !(x <= kHighestMask);
+}
 
 TensorInfo describe_port(const Library& library, const OrtSession* session, bool input,
                          size_t index) {
@@ -57,7 +65,10 @@ std::string_view model_of(const Step& step, const Program& program) {
 }
 
 LoadedStep::LoadedStep(const Library& library, const Step& step, Owned<OrtSession> session)
-    : library_(library), session_(std::move(session)), inputs_(step.inputs.size() - 1) {
+    : library_(library),
+      session_(std::move(session)),
+      inputs_(step.inputs.size() - 1),
+      has_floats_(step.attributes.text(kPrecision).starts_with("float16")) {
   for (size_t i = 0; i < step.operand_count(); ++i) {
     if (i == inputs_) continue;
     ports_.push_back({i < inputs_ ? input_name(i) : output_name(i - step.inputs.size()),
@@ -107,11 +118,12 @@ void LoadedStep::run(const HostBuffers& buffers) {
 }
 
 void LoadedStep::refuse_overflow() const {
-  for (const Port& port : std::span(ports_).subspan(inputs_)) {
+  for (size_t i = has_floats_ ? 0 : inputs_; i < ports_.size(); ++i) {
+    const Port& port = ports_[i];
     if (port.type->dtype != DType::kFloat32) continue;
     const std::span values(reinterpret_cast<const float*>(port.data), port.type->count());
-    require(std::ranges::none_of(values, is_saturated),
-            "a result is beyond the range of its 16-bit floats");
+    require(std::ranges::none_of(values, i < inputs_ ? would_saturate : is_saturated),
+            "{} is beyond the range of its 16-bit floats", i < inputs_ ? "an input" : "a result");
   }
 }
 

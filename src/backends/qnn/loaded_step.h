@@ -37,6 +37,8 @@ class LoadedStep {
   std::vector<const char*> names_;
   std::vector<OrtValue*> values_;
   size_t inputs_;
+  /// Whether any node computes in 16-bit floats.
+  bool has_floats_;
 };
 
 }  // namespace edgewise::qnn

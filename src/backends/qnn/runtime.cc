@@ -7,6 +7,7 @@
 #include "backends/qnn/device.h"
 #include "base/checksum.h"
 #include "plan/partition.h"
+#include "plan/precision.h"
 #include "targets/htp/htp.h"
 
 namespace edgewise::qnn {
@@ -48,6 +49,15 @@ std::string precision_of(const Graph& graph) {
   return text;
 }
 
+/// Whether the HTP computes `node` in integers.
+bool is_on_a_grid(const Graph& graph, const Node& node) {
+  const auto quantizes_it = [&](const Node& reader) {
+    return reader.op == "Quantize" && root_of(graph, reader.inputs[0]) == node.outputs[0];
+  };
+  return graph.producer(root_of(graph, node.inputs[0]), "Dequantize") != nullptr &&
+         std::ranges::any_of(graph.nodes, quantizes_it);
+}
+
 std::vector<std::string> sources_of(const Graph& graph) {
   std::vector<std::string> sources;
   std::set<std::string_view> seen;
@@ -82,6 +92,11 @@ class HtpRuntime : public Runtime {
   Verdict judge(const Graph& graph, const Node& node) const override {
     if (std::optional<std::string> reason = htp::refusal(graph, node)) {
       return {.reason = std::move(*reason)};
+    }
+    const HalfHazard hazard = half_hazard_of(node.attributes);
+    if (!may_saturate(hazard) && node.op != "Quantize" && node.op != "Dequantize" &&
+        !is_on_a_grid(graph, node)) {
+      return {.reason = std::string(describe(hazard))};
     }
     return {1e9 * soc_.target.seconds(graph, node)};
   }

@@ -4,11 +4,11 @@
 #include <bit>
 #include <cstdint>
 
+#include "base/half_limits.h"
+
 namespace edgewise::coreml {
 
-inline constexpr double kLargestHalf = 65504;
-inline constexpr double kSmallestHalf = 0x1p-24;
-inline constexpr double kSmallestNormalHalf = 0x1p-14;
+using edgewise::kLargestHalf;
 
 /// The bits of the nearest float16, except that a finite number stays finite.
 inline uint16_t to_half(float value) {

@@ -66,7 +66,7 @@ void add_named_type(Message& message, int field, std::string_view name, int code
 }
 
 /// A Value that holds its data. `fill` writes them into the list for their type.
-enum class List : uint8_t { kInts = 2, kBools = 3, kStrings = 4, kBytes = 7 };
+enum class List : uint8_t { kFloats = 1, kInts = 2, kBools = 3, kStrings = 4, kBytes = 7 };
 template <typename Fill>
 void add_immediate(Message& value, List kind, const Fill& fill) {
   Message immediate(value, 3);
@@ -94,7 +94,7 @@ Tensor converted(const Tensor& tensor, DType to) {
   for (int64_t i = 0; i < count; ++i) {
     double value = from.get(i);
     if (to != DType::kFloat16) {
-      result.ref().set(i, std::clamp<double>(value, INT32_MIN, INT32_MAX));
+      result.ref().set(i, is_float(to) ? value : std::clamp<double>(value, INT32_MIN, INT32_MAX));
       continue;
     }
     // A lone tiny number is an epsilon or a scale, whose point is not to be zero.
@@ -108,7 +108,7 @@ Tensor converted(const Tensor& tensor, DType to) {
 }
 
 /// Any setting but text.
-Variable as_variable(const Setting& setting) {
+Variable as_variable(const Setting& setting, DType reals) {
   const auto list = [](DType dtype, const Ints& values) {
     const Shape shape = {std::ssize(values)};
     return Variable{{dtype, shape}, Tensor::of_ints(shape, values)};
@@ -118,7 +118,7 @@ Variable as_variable(const Setting& setting) {
   };
   if (const auto* flag = std::get_if<bool>(&setting)) return scalar(DType::kBool, *flag);
   if (const auto* integer = std::get_if<int64_t>(&setting)) return scalar(DType::kInt32, *integer);
-  if (const auto* real = std::get_if<double>(&setting)) return scalar(DType::kFloat16, *real);
+  if (const auto* real = std::get_if<double>(&setting)) return scalar(reals, *real);
   if (const auto* ints = std::get_if<Ints>(&setting)) return list(DType::kInt32, *ints);
   const auto& flags = std::get<std::vector<bool>>(setting);
   return list(DType::kBool, Ints(flags.begin(), flags.end()));
@@ -190,8 +190,9 @@ class BlockWriter {
       }
       arguments[parameter].push_back(names_[x]);
     }
+    const DType reals = program_.is_float32(op) ? DType::kFloat32 : DType::kFloat16;
     for (const auto& [parameter, setting] : op.settings) {
-      arguments[parameter] = {write_setting(fmt::format("{}_{}", name, parameter), setting)};
+      arguments[parameter] = {write_setting(fmt::format("{}_{}", name, parameter), setting, reals)};
     }
 
     Message operation = begin(op.type, name, program_.type(op.result));
@@ -229,6 +230,10 @@ class BlockWriter {
         const Ints ints = data.ints();
         add_immediate(value, kind,
                       [&](Message& list) { list.add_packed_int64(1, ints.begin(), ints.end()); });
+      } else if (data.count() < kLeastInWeightsFile && codes.dtype == DType::kFloat32) {
+        add_immediate(value, List::kFloats, [&](Message& list) {
+          list.add_packed_float(1, data.data<float>(), data.data<float>() + data.count());
+        });
       } else if (data.count() < kLeastInWeightsFile) {
         add_immediate(value, List::kBytes, [&](Message& list) {
           list.add_bytes(1, data.data<char>(), data.type().bytes());
@@ -248,9 +253,9 @@ class BlockWriter {
     return name;
   }
 
-  std::string write_setting(std::string_view wanted, const Setting& setting) {
+  std::string write_setting(std::string_view wanted, const Setting& setting, DType reals) {
     const auto* text = std::get_if<std::string>(&setting);
-    if (text == nullptr) return write_constant(wanted, as_variable(setting));
+    if (text == nullptr) return write_constant(wanted, as_variable(setting, reals));
     std::string name = identifiers_.take(wanted);
     Message operation = begin("const", name, kStringCode, {});
     add_entry(operation, kAttributes, "val", [&](Message& v) { write_text_value(v, *text); });
@@ -262,7 +267,7 @@ class BlockWriter {
     Message operation = begin(op.type, names_[op.result], program_.type(op.result));
     for (const auto& [key, x] : op.operands) add_attribute(operation, key, program_.variables[x]);
     for (const auto& [key, setting] : op.settings) {
-      add_attribute(operation, key, as_variable(setting));
+      add_attribute(operation, key, as_variable(setting, DType::kFloat16));
     }
   }
 

@@ -32,7 +32,7 @@ struct Operand {
   auto operator<=>(const Operand&) const = default;
 };
 
-/// Integers are written as int32, and reals as float16.
+/// Integers are written as int32, and reals in the operation's type of float.
 using Setting = std::variant<bool, int64_t, double, std::string, Ints, std::vector<bool>>;
 using Settings = std::map<std::string_view, Setting>;
 
@@ -59,6 +59,11 @@ struct Program {
   Var add_variable(const TensorType& type, std::optional<Tensor> constant = std::nullopt);
   const TensorType& type(Var x) const { return variables[x].type; }
   bool is_constant(Var x) const { return variables[x].constant.has_value(); }
+  /// Whether its result or its first operand is.
+  bool is_float32(const Operation& op) const {
+    return type(op.result).dtype == DType::kFloat32 ||
+           type(op.operands[0].var).dtype == DType::kFloat32;
+  }
 
   /// Drops the operations that no output needs.
   void drop_dead_code();

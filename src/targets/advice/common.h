@@ -52,8 +52,8 @@ void add_dynamic_shapes(const Subject& subject, Advice& advice);
 /// The nodes that reduce all the pixels of an image at once.
 std::vector<const Node*> find_global_pools(const Graph& written);
 
-/// What may leave the range of float16. `export_cures` for a target whose export rescales norms and
-/// bounds masks.
+/// The nodes that float16 would spoil. `export_cures` for a target whose export keeps them in
+/// float32.
 void add_overflows(const Graph& canonical, bool export_cures, Advice& advice);
 
 }  // namespace edgewise::advice

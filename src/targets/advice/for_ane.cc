@@ -3,7 +3,6 @@
 #include <set>
 
 #include "ops/op.h"
-#include "passes/pipeline.h"
 #include "targets/advice/common.h"
 #include "targets/ane/ane.h"
 #include "targets/ane/costs.h"
@@ -106,7 +105,7 @@ void add_transposes(const coreml::Program& program, Advice& advice) {
 void add_hazards(const coreml::Program& program, Advice& advice) {
   using Kind = ane::Hazard::Kind;
   for (const auto& [kind, op] : ane::find_hazards(program)) {
-    if (kind == Kind::kSaturates) continue;
+    if (kind == Kind::kFloat32) continue;
     const bool too_long = kind == Kind::kTooLong;
     advice.findings.push_back(
         {.kind = too_long ? "long-axis" : "unsupported-operator",
@@ -184,8 +183,8 @@ void examine_for_ane(const Subject& subject, Advice& advice) {
   const Graph& written = subject.written;
   add_dynamic_shapes(subject, advice);
   add_high_ranks(written, ane::target().max_rank, "coremltools' check of an ML Program", advice);
-  add_overflows(canonicalize(written), true, advice);
   Graph prepared = ane::prepare(written);
+  add_overflows(prepared, true, advice);
   if (add_refusals(prepared, ane::refusal, "coremltools' definitions of MIL's operations",
                    advice)) {
     prepared = without_refused(std::move(prepared));

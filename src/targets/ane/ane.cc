@@ -1,6 +1,7 @@
 #include "targets/ane/ane.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "formats/coreml/program.h"
 #include "ops/activation.h"
@@ -33,6 +34,12 @@ constexpr std::string_view kOnWideIntegers[] = {
 
 bool lists(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
+}
+
+bool is_beyond_int32(const Tensor* constant) {
+  return constant != nullptr && !is_float(constant->dtype()) &&
+         !std::ranges::all_of(constant->ints(),
+                              [](int64_t x) { return std::in_range<int32_t>(x); });
 }
 
 bool suits_types(const Graph& graph, const Node& node) {
@@ -83,6 +90,11 @@ std::optional<std::string> refusal(const Graph& graph, const Node& node) {
     return fmt::format("Core ML has no {} from {} to {}", node.op,
                        name_of(graph.type(node.inputs[0]).dtype),
                        name_of(graph.type(node.outputs[0]).dtype));
+  }
+  if (lists(kOnWideIntegers, node.op) && std::ranges::any_of(node.inputs, [&](ValueId x) {
+        return is_beyond_int32(graph.constant(x));
+      })) {
+    return "Core ML computes with 32-bit integers, and a constant is beyond them";
   }
   const bool pools = node.op == "MaxPool" || node.op == "AveragePool";
   if ((pools || node.op.starts_with("Conv")) &&

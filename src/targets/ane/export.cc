@@ -4,7 +4,6 @@
 
 #include <deque>
 
-#include "formats/coreml/half.h"
 #include "formats/coreml/package.h"
 #include "targets/ane/ane.h"
 #include "targets/ane/costs.h"
@@ -84,9 +83,6 @@ void report_hazards(const Program& program, std::vector<std::string>& notices) {
   using Kind = Hazard::Kind;
   std::map<Kind, std::vector<std::string>> nodes;
   for (const auto& [kind, op] : find_hazards(program)) {
-    require(kind != Kind::kSaturates || !is_product(*op),
-            "node '{}' has weights beyond {}, the largest float16; rescale the layer", op->source,
-            coreml::kLargestHalf);
     const std::string name = fmt::format("'{}'", op->source);
     if (nodes[kind].empty() || nodes[kind].back() != name) nodes[kind].push_back(name);
   }
@@ -94,7 +90,7 @@ void report_hazards(const Program& program, std::vector<std::string>& notices) {
     if (!nodes.contains(kind)) return;
     notices.push_back(fmt::format("{}: {}", text, some_of(nodes[kind], ", ")));
   };
-  tell(Kind::kSaturates, "constants beyond float16 became 65504, which is right only for a mask");
+  tell(Kind::kFloat32, "float16 would spoil these, so they stay in float32, off the Neural Engine");
   tell(Kind::kTooLong, fmt::format("axes longer than {} may keep these off the Neural Engine",
                                    target().max_extent));
   tell(Kind::kOffEngine, "gathers and integer arithmetic may run on the CPU");

@@ -47,7 +47,7 @@ struct Report {
   int64_t transposes = 0;
   /// By the cost model. It ranks variants, and does not predict a device.
   double estimated_seconds = 0;
-  /// For the user: renamed ports, constants beyond float16, and work that may leave the engine.
+  /// For the user: renamed ports, and work that may leave the engine.
   std::vector<std::string> notices;
 };
 

@@ -38,8 +38,12 @@ Var write_binary(Mil& mil, std::string_view op, Var x, Var y) {
   return mil.binary(arithmetic.at(op), x, y);
 }
 
-Var write_cast(Mil& mil, Var x, DType to) {
+Var write_cast(Mil& mil, Var x, DType from, DType to) {
   if (to == DType::kBool) x = mil.compare("not_equal", x, mil.scalar(mil.dtype(x), 0));
+  // ONNX rounds towards zero, and MIL does not say how it rounds.
+  if (is_float(from) && !is_float(to) && to != DType::kBool) {
+    x = mil.binary("mul", mil.unary("sign", x), mil.unary("floor", mil.unary("abs", x)));
+  }
   return mil.cast(x, held_type(to));
 }
 
@@ -58,9 +62,9 @@ Var write_dequantize(Mil& mil, Var x, const Affine& affine) {
                  {{"scale", double{affine.scale}}}, {DType::kFloat16, mil.shape(x)});
 }
 
-Var write_node(Mil& mil, const Node& node, DType to, Vars x) {
+Var write_node(Mil& mil, const Node& node, DType from, DType to, Vars x) {
   if (node.op == "View" || node.op == "Copy") return x[0];
-  if (node.op == "Cast") return write_cast(mil, x[0], to);
+  if (node.op == "Cast") return write_cast(mil, x[0], from, to);
   if (node.op == "Where") return mil.select(x[0], x[1], x[2]);
   if (node.op == "Quantize") return write_quantize(mil, x[0], Affine::of(node.attributes), to);
   if (node.op == "Dequantize") return write_dequantize(mil, x[0], Affine::of(node.attributes));
@@ -76,6 +80,7 @@ Forms elementwise_forms(const Site& site) {
   if (find_op(node.op).axes != AxisRule::kElementwise && node.op != "View" && node.op != "Copy") {
     return {};
   }
+  const DType from = site.graph.type(node.inputs[0]).dtype;
   const DType to = site.graph.type(node.outputs[0]).dtype;
   std::vector<Frame> frames = site.frames;
   add_once(frames, Frame::of(site.output()));
@@ -83,8 +88,8 @@ Forms elementwise_forms(const Site& site) {
   forms.reserve(frames.size());
   for (const Frame& frame : frames) {
     forms.push_back({std::vector<Need>(node.inputs.size(), {frame, true}), frame,
-                     [&node, to, shape = frame.shape](Mil& mil, Vars inputs) {
-                       return mil.expand(write_node(mil, node, to, inputs), shape);
+                     [&node, from, to, shape = frame.shape](Mil& mil, Vars inputs) {
+                       return mil.expand(write_node(mil, node, from, to, inputs), shape);
                      }});
   }
   return forms;

@@ -1,6 +1,6 @@
 // Nodes that work on each row of a matrix: Linear, the norms and the reductions. The rows become
 // the pixels of an image, with the columns as its channels or as its last axis.
-#include "formats/coreml/half.h"
+#include "base/half_limits.h"
 #include "ops/op.h"
 #include "ops/product.h"
 #include "targets/ane/ane.h"
@@ -100,7 +100,8 @@ Forms linear_forms(const Site& site) {
 /// One fused operator, which unlike the sum of squares that it stands for does not overflow.
 Var write_layer_norm(Mil& mil, const Node& node, Vars x, const Ints& axes, const Shape& columns) {
   // A smaller epsilon is zero in float16, and a constant row would give 0 / 0.
-  const double epsilon = std::max(node.attributes.real("epsilon"), 2 * coreml::kSmallestHalf);
+  const double least = mil.dtype(x[0]) == DType::kFloat16 ? 2 * kSmallestHalf : 0;
+  const double epsilon = std::max(node.attributes.real("epsilon"), least);
   const Settings settings = {{"axes", axes}, {"epsilon", epsilon}};
   const bool fixed = mil.known(x[1]) && mil.known(x[2]);
   const auto parameter = [&](size_t i, double neutral) {

@@ -1,4 +1,4 @@
-// What in a program may go wrong on a device, although Core ML accepts it.
+// What in a program may keep it off the Neural Engine, although Core ML accepts it.
 #pragma once
 
 #include "formats/coreml/program.h"
@@ -7,7 +7,7 @@ namespace edgewise::ane {
 
 struct Hazard {
   enum class Kind : uint8_t {
-    kSaturates,  ///< A constant is beyond float16, and is stored as the largest one.
+    kFloat32,    ///< Float16 would spoil it, and the engine has nothing wider.
     kTooLong,    ///< An axis is longer than the engine takes.
     kOffEngine,  ///< The engine is reported not to run such an operation.
   };

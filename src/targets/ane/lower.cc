@@ -1,6 +1,8 @@
 #include "targets/ane/lower.h"
 
+#include "ops/product.h"
 #include "ops/view.h"
+#include "passes/half_hazards.h"
 #include "plan/pbqp.h"
 #include "targets/ane/costs.h"
 #include "targets/ane/form.h"
@@ -21,6 +23,8 @@ struct Source {
 /// A node that stores a tensor: any but a View, unless another View needs its result.
 struct Unit {
   const Node* node;
+  /// Whether it computes in float32.
+  bool wide;
   std::vector<Source> inputs;
   Forms forms;
 };
@@ -112,11 +116,17 @@ class Lowering {
     Mil mil;
     coreml::Program& program = mil.program();
     std::map<ValueId, std::pair<Var, Layout>> held;
+    std::map<ValueId, Var> saturated;
+    const auto hold = [&](ValueId value, Var x, const Layout& layout) {
+      held[value] = {x, layout};
+      if (masks_.contains(value)) saturated[value] = mil.saturate(x);
+    };
     for (const Port& port : graph_.inputs) {
+      mil.set_source(port.name);
       const Frame frame = port_need(port).frame;
       const Var x = program.add_variable({port_type(graph_.type(port.value).dtype), frame.shape});
       program.inputs.push_back({port.name, x});
-      held[port.value] = {x, frame.layout};
+      hold(port.value, x, frame.layout);
     }
     const auto fetch = [&](const Source& source, const Need& need, bool takes_bytes) {
       if (graph_.constant(source.root) != nullptr) return read_constant(mil, source, need);
@@ -125,19 +135,34 @@ class Lowering {
       if (!stays) x = mil.cast(x, held_type(graph_.type(source.root).dtype));
       return read(mil, x, layout, source, need);
     };
+    const auto fetch_mask = [&](const Source& source, const Need& need) {
+      if (graph_.constant(source.root) != nullptr) {
+        return mil.saturate(read_constant(mil, source, need));
+      }
+      const Var mask = mil.cast(saturated.at(source.root), DType::kFloat16);
+      return read(mil, mask, held.at(source.root).second, source, need);
+    };
     for (size_t i = 0; i < units_.size(); ++i) {
       const Node& node = *units_[i].node;
       const Form& form = units_[i].forms[choices[i]];
       mil.set_source(node.sources.empty() ? node.op : node.sources.front());
+      mil.set_wide(units_[i].wide);
       std::vector<Var> inputs(form.inputs.size());
       for (size_t k = 0; k < inputs.size(); ++k) {
-        inputs[k] = fetch(units_[i].inputs[k], form.inputs[k], node.op == "Dequantize");
+        const Source& source = units_[i].inputs[k];
+        inputs[k] = node.op == "Attention" && k == attention::kMask
+                        ? fetch_mask(source, form.inputs[k])
+                        : fetch(source, form.inputs[k], node.op == "Dequantize");
       }
-      held[node.outputs[0]] = {form.write(mil, inputs), form.output.layout};
+      hold(node.outputs[0], form.write(mil, inputs), form.output.layout);
     }
     for (const Port& port : graph_.outputs) {
       mil.set_source(port.name);
-      const Var y = fetch(source_of(port.value), port_need(port), false);
+      const Source source = source_of(port.value);
+      // What is still in float32 is not rounded on its way out.
+      const auto stored = held.find(source.root);
+      mil.set_wide(stored == held.end() || mil.dtype(stored->second.first) == DType::kFloat32);
+      const Var y = fetch(source, port_need(port), false);
       program.outputs.push_back(
           {port.name, mil.output(y, port_type(graph_.type(port.value).dtype))});
     }
@@ -151,12 +176,20 @@ class Lowering {
     for (const Node& node : graph_.nodes) {
       if (node.op == "View") viewed.insert(node.inputs[0]);
     }
-    for (const Node& node : graph_.nodes) {
+    const std::vector<HalfHazard> hazards = find_half_hazards(graph_);
+    for (size_t id = 0; id < hazards.size(); ++id) {
+      const Node& node = graph_.nodes[id];
       const ValueId y = node.outputs[0];
       if (node.op == "View" && !viewed.contains(y)) continue;
-      Unit unit{&node, {}};
+      // The forms of attention need only a saturated mask.
+      const HalfHazard harmless =
+          node.op == "Attention" ? HalfHazard::kLargeMask : HalfHazard::kNone;
+      Unit unit{&node, hazards[id] > harmless, {}};
       for (const ValueId x : node.inputs)
         unit.inputs.push_back(source_of(node.op == "View" ? y : x));
+      if (node.op == "Attention" && unit.inputs.size() > attention::kMask) {
+        masks_.insert(unit.inputs[attention::kMask].root);
+      }
       unit_of_[y] = units_.size();
       units_.push_back(std::move(unit));
     }
@@ -287,6 +320,7 @@ class Lowering {
   const Options& options_;
   std::vector<Unit> units_;
   std::map<ValueId, size_t> unit_of_;
+  std::set<ValueId> masks_;
   // For each stored value, what its maker and its readers have proposed.
   std::vector<std::vector<Shape>> shapes_;
   std::vector<std::vector<Frame>> frames_;

@@ -1,9 +1,10 @@
 #include "targets/ane/mil.h"
 
+#include <cfloat>
 #include <cmath>
 
+#include "base/half_limits.h"
 #include "base/moves.h"
-#include "formats/coreml/half.h"
 #include "ops/builder.h"
 
 namespace edgewise::ane {
@@ -16,12 +17,11 @@ std::string type_name(DType dtype) {
 
 std::string_view plain_activation(std::string_view op) {
   static const std::map<std::string_view, std::string_view> names = {
-      {"Abs", "abs"},           {"Acos", "acos"},         {"Asin", "asin"},   {"Atan", "atan"},
-      {"Atanh", "atanh"},       {"Ceil", "ceil"},         {"Cos", "cos"},     {"Cosh", "cosh"},
-      {"Erf", "erf"},           {"Exp", "exp"},           {"Floor", "floor"}, {"Round", "round"},
-      {"Sigmoid", "sigmoid"},   {"Sign", "sign"},         {"Sin", "sin"},     {"Sinh", "sinh"},
-      {"Softplus", "softplus"}, {"Softsign", "softsign"}, {"Sqrt", "sqrt"},   {"Tan", "tan"},
-      {"Tanh", "tanh"}};
+      {"Abs", "abs"},     {"Acos", "acos"}, {"Asin", "asin"},   {"Atan", "atan"},
+      {"Atanh", "atanh"}, {"Ceil", "ceil"}, {"Cos", "cos"},     {"Cosh", "cosh"},
+      {"Erf", "erf"},     {"Exp", "exp"},   {"Floor", "floor"}, {"Sigmoid", "sigmoid"},
+      {"Sign", "sign"},   {"Sin", "sin"},   {"Sinh", "sinh"},   {"Softsign", "softsign"},
+      {"Sqrt", "sqrt"},   {"Tan", "tan"},   {"Tanh", "tanh"}};
   const auto found = names.find(op);
   require(found != names.end(), "Core ML has no {}", op);
   return found->second;
@@ -43,11 +43,11 @@ DType held_type(DType dtype) {
 }
 
 Var Mil::constant(const Tensor& tensor) {
-  return program_.add_variable({held_type(tensor.dtype()), tensor.shape()}, tensor);
+  return program_.add_variable({actual(held_type(tensor.dtype())), tensor.shape()}, tensor);
 }
 
 Var Mil::scalar(DType dtype, double value) {
-  return program_.add_variable({dtype, {}}, Tensor::filled({DType::kFloat64, {}}, value));
+  return program_.add_variable({actual(dtype), {}}, Tensor::filled({DType::kFloat64, {}}, value));
 }
 
 Var Mil::append(std::string_view op, std::vector<coreml::Operand> operands, Settings settings,
@@ -62,8 +62,11 @@ Var Mil::append(std::string_view op, std::vector<coreml::Operand> operands, Sett
 
 Var Mil::add(std::string_view op, std::vector<coreml::Operand> operands, Settings settings,
              const TensorType& result) {
-  const auto [entry, is_new] = results_.try_emplace({op, operands, settings});
-  if (is_new) entry->second = append(op, std::move(operands), std::move(settings), result);
+  const auto [entry, is_new] = results_.try_emplace({op, operands, settings, actual(result.dtype)});
+  if (is_new) {
+    entry->second =
+        append(op, std::move(operands), std::move(settings), {actual(result.dtype), result.shape});
+  }
   return entry->second;
 }
 
@@ -106,6 +109,7 @@ Var Mil::select(Var condition, Var a, Var b) {
 }
 
 Var Mil::cast(Var x, DType to) {
+  to = actual(to);
   if (dtype(x) == to) return x;
   if (known(x)) return program_.add_variable({to, shape(x)}, known(x));
   const std::optional<Var> before = operand_of(x, "cast");
@@ -113,8 +117,24 @@ Var Mil::cast(Var x, DType to) {
   return add("cast", {{"x", x}}, {{"dtype", type_name(to)}}, {to, shape(x)});
 }
 
+Var Mil::saturate(Var x) {
+  if (dtype(x) != DType::kFloat32) return x;
+  const Var is_finite = compare("less_equal", unary("abs", x), scalar(dtype(x), FLT_MAX));
+  return select(is_finite, clip(x, -kLargestHalf, kLargestHalf), x);
+}
+
+/// MIL does not say where its round takes 1.5 or 2.5. Half of a tie is no tie, and rounds to half
+/// of the even neighbour.
+Var Mil::round_to_even(Var x) {
+  const Var nearest = unary("round", x);
+  const Var is_tie =
+      compare("equal", unary("abs", binary("sub", x, nearest)), scalar(dtype(x), 0.5));
+  return select(is_tie, with_scalar("mul", unary("round", with_scalar("mul", x, 0.5)), 2), nearest);
+}
+
 Var Mil::clip(Var x, double low, double high) {
-  const double limit = is_float(dtype(x)) ? coreml::kLargestHalf : INT32_MAX;
+  double limit = INT32_MAX;
+  if (is_float(dtype(x))) limit = dtype(x) == DType::kFloat16 ? kLargestHalf : FLT_MAX;
   const bool has_low = low > -limit, has_high = high < limit;
   if (is_float(dtype(x))) {
     if (low == 0 && (!has_high || high == 6)) return unary(has_high ? "relu6" : "relu", x);
@@ -137,8 +157,13 @@ Var Mil::activate(Var x, const Activation& activation) {
   if (op == "HardSwish") return binary("mul", x, activate(x, {"HardSigmoid", alpha, beta}));
   if (op == "LeakyRelu") return unary("leaky_relu", x, {{"alpha", alpha}});
   if (op == "Log") return unary("log", x, {{"epsilon", 0.0}});
-  if (op == "Mish") return binary("mul", x, unary("tanh", unary("softplus", x)));
+  if (op == "Mish") return binary("mul", x, unary("tanh", activate(x, {"Softplus"})));
   if (op == "Reciprocal") return unary("inverse", x, {{"epsilon", 0.0}});
+  if (op == "Round") return round_to_even(x);
+  if (op == "Softplus") {
+    // MIL's own is log(1 + exp(x)), so it is safe only below zero.
+    return binary("add", unary("relu", x), unary("softplus", scaled(unary("abs", x), -1)));
+  }
   if (op == "Silu") {
     return alpha == 1 ? unary("silu", x) : binary("mul", x, unary("sigmoid", scaled(x, alpha)));
   }

@@ -26,6 +26,9 @@ class Mil {
   /// The node that new operations come from.
   void set_source(std::string source) { source_ = std::move(source); }
 
+  /// Forms are written for float16. While this is on, float32 takes its place in all that is added.
+  void set_wide(bool wide) { wide_ = wide; }
+
   Var constant(const Tensor& tensor);
   Var scalar(DType dtype, double value);
   Var add(std::string_view op, std::vector<coreml::Operand> operands, Settings settings,
@@ -41,6 +44,8 @@ class Mil {
   Var select(Var condition, Var a, Var b);
 
   Var cast(Var x, DType to);
+  /// Brings finite numbers within float16, and leaves infinities as they are.
+  Var saturate(Var x);
   Var activate(Var x, const Activation& activation);
   /// The axes stay, with one element.
   Var reduce(std::string_view op, Var x, const Ints& axes);
@@ -57,18 +62,23 @@ class Mil {
   Var pad(Var x, const Ints& pads, double value);
 
  private:
-  using Key = std::tuple<std::string_view, std::vector<coreml::Operand>, Settings>;
+  using Key = std::tuple<std::string_view, std::vector<coreml::Operand>, Settings, DType>;
 
+  DType actual(DType dtype) const {
+    return wide_ && dtype == DType::kFloat16 ? DType::kFloat32 : dtype;
+  }
   /// The operand of the `op` that makes `x`, if one does.
   std::optional<Var> operand_of(Var x, std::string_view op) const;
   Var append(std::string_view op, std::vector<coreml::Operand> operands, Settings settings,
              const TensorType& result);
   Var clip(Var x, double low, double high);
+  Var round_to_even(Var x);
   Var strided_slice(Var x, const Shape& to, const Dims& starts, const Dims& steps);
   std::optional<Var> upsample(Var x, const Shape& to, const Layout& view);
 
   coreml::Program program_;
   std::string source_;
+  bool wide_ = false;
   std::map<Key, Var> results_;
   std::map<Var, size_t> producers_;
 };

@@ -1,7 +1,7 @@
 // The rewrites that a graph needs before its forms are chosen.
 #include <cmath>
 
-#include "formats/coreml/half.h"
+#include "base/half_limits.h"
 #include "ops/interpret.h"
 #include "ops/product.h"
 #include "ops/quantized.h"
@@ -62,18 +62,18 @@ std::optional<RootOfSquares> find_root_of_squares(const Graph& graph, const Node
 
 /// A square overflows float16 from 256 on, and vanishes below 0.0002. So each row is divided by its
 /// largest magnitude s first: sqrt(sum(x^2) + e) = s * sqrt(sum((x / s)^2) + (sqrt(e) / s)^2).
+/// That keeps the norm in float16, unless its epsilon needs float32 anyway.
 Result scale_squares(Rewriter& r, const Node& node) {
   const std::optional<RootOfSquares> found = find_root_of_squares(r.graph(), node);
-  if (!found) return std::nullopt;
+  if (!found || std::sqrt(found->epsilon) < kSmallestNormalHalf) return std::nullopt;
   const auto squared = [&](ValueId x) { return r.add("Mul", {x, x}); };
   const double floor = std::sqrt(found->epsilon);
   const ValueId rows = r.view(found->x, r.shape(found->reduction->inputs[0]), found->view);
-  const ValueId scale = r.with_scalar("Max", r.add("ReduceMax", {r.activate(rows, {"Abs"})}),
-                                      std::max(floor, coreml::kSmallestNormalHalf));
-  ValueId total = r.add(found->reduction->op, {squared(r.elementwise("Div", {rows, scale}))});
-  if (floor > 0) {
-    total = r.add("Add", {total, squared(r.add("Div", {r.filled(r.type(scale), floor), scale}))});
-  }
+  const ValueId scale =
+      r.with_scalar("Max", r.add("ReduceMax", {r.activate(rows, {"Abs"})}), floor);
+  const ValueId total =
+      r.add("Add", {r.add(found->reduction->op, {squared(r.elementwise("Div", {rows, scale}))}),
+                    squared(r.add("Div", {r.filled(r.type(scale), floor), scale}))});
   return r.add("Mul", {r.activate(total, {"Sqrt"}), scale});
 }
 
@@ -177,10 +177,6 @@ Rule share_input(const Graph& graph) {
 }
 
 }  // namespace
-
-bool is_root_of_squares(const Graph& graph, const Node& node) {
-  return find_root_of_squares(graph, node).has_value();
-}
 
 Graph prepare(Graph graph) {
   graph = canonicalize_without(kSkipped, std::move(graph));

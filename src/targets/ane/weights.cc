@@ -43,7 +43,8 @@ Tensor as_float32(const Tensor& tensor) {
 void store_weights_as_int8(coreml::Program& program, bool may_round) {
   std::vector<coreml::Operation> operations;
   for (coreml::Operation op : program.operations) {
-    if ((op.type == "conv" || op.type == "linear") && program.is_constant(op.operands[1].var)) {
+    if ((op.type == "conv" || op.type == "linear") && program.is_constant(op.operands[1].var) &&
+        !program.is_float32(op)) {
       coreml::Var& weights = op.operands[1].var;
       const TensorType type = program.type(weights);
       const Layout all = Layout::identity(type.count());

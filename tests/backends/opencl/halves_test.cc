@@ -82,26 +82,52 @@ TEST_F(GpuHalvesTest, AutoFollowsTheDevice) {
 }
 
 TEST_F(GpuHalvesTest, WhatIsOutOfRangeRunsInFloat32) {
-  EXPECT_EQ(precision_after(scaling_chain(200, 2)), "float16");
+  EXPECT_EQ(precision_after(scaling_chain(3, 2), 7000), "float16");
   EXPECT_EQ(precision_after(scaling_chain(2), INFINITY), "float16");
   EXPECT_THAT(notices, ::testing::Not(Contains(HasSubstr("float32"))));
 
-  EXPECT_EQ(precision_after(scaling_chain(200, 2), 2), "");
+  EXPECT_EQ(precision_after(scaling_chain(3, 2), 8000), "");
   EXPECT_THAT(notices, Contains(HasSubstr("a value became too large for float16")).Times(1));
   EXPECT_EQ(precision_after(scaling_chain(0.5), 1e5), "");
   EXPECT_THAT(notices, Contains(HasSubstr("an input is too large")));
-  EXPECT_EQ(precision_after(scaling_chain(1e5)), "");
-  EXPECT_THAT(notices, Contains(HasSubstr("a weight is too large")));
-  EXPECT_EQ(precision_after(scaling_chain(1e-9)), "");
-  EXPECT_THAT(notices, Contains(HasSubstr("some weights are too small")));
+}
+
+TEST_F(GpuHalvesTest, AQuietInputRunsInFloat32) {
+  const Graph graph = scaling_chain(0.001);
+  const opencl::Gpu gpu = open(GpuPrecision::kFloat16);
+  Runner runner(plan_for_gpu(graph), gpu);
+  const std::array inputs = {Tensor::filled(graph.type(graph.inputs[0].value), 1e-4).copy()};
+  EXPECT_NEAR(runner.run(inputs)[0].get(0), 1e-7, 1e-10);
+  EXPECT_THAT(notices, Contains(HasSubstr("an input is too small")));
+}
+
+TEST_F(GpuHalvesTest, WhatThePlanForeseesNeedsNoSecondRun) {
+  for (const double factor : {1e5, 1e-9}) EXPECT_EQ(precision_after(scaling_chain(factor)), "");
+  EXPECT_THAT(notices, ::testing::Not(Contains(HasSubstr("float32"))));
 }
 
 TEST_F(GpuHalvesTest, AnOverflowThatIsClippedAwayStillCounts) {
-  Graph graph = scaling_chain(300, 2);
+  Graph graph = scaling_chain(3, 2);
   Builder b(graph);
   graph.outputs[0].value =
-      b.activate(b.with_scalar("Div", graph.outputs[0].value, 6e4), {"Clip", 0, 6});
-  EXPECT_EQ(precision_after(graph), "");
+      b.activate(b.with_scalar("Div", graph.outputs[0].value, 1e3), {"Clip", 0, 100});
+  EXPECT_EQ(precision_after(graph, 1e4), "");
+}
+
+/// Products, rows and elementwise steps meet the other precision on either side.
+TEST_F(GpuHalvesTest, EveryFamilyMixesPrecisions) {
+  Graph graph = residual_network(1, 2);
+  Builder b(graph);
+  const ValueId y = graph.outputs[0].value;
+  graph.outputs.push_back({"log", b.activate(y, {"Log"})});
+  const opencl::Gpu gpu = open(GpuPrecision::kFloat16);
+  for (const opencl::Family& family : opencl::families()) {
+    if (!sweeps_gpu() && family.name != "adreno") continue;
+    Runner runner(plan_for_gpu(graph, family.name), gpu);
+    EXPECT_TRUE(computes(runner, graph, 1e-2));
+    EXPECT_EQ(runner.executor().precision(1), "float16");
+    EXPECT_EQ(runner.executor().precision(runner.executor().program().steps.size() - 1), "");
+  }
 }
 
 }  // namespace

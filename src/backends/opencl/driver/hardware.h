@@ -21,6 +21,9 @@ struct Hardware {
   Group largest_group{1, 1};
   /// The most texels in an image of a buffer. 0 if it has no images.
   int64_t image_texels = 0;
+  /// Whether it computes in float16 as IEEE 754 does. Rounding to zero would hide an overflow, as
+  /// would a lack of infinities, and without subnormals small products would be lost.
+  bool exact_halves = false;
 
   bool has(std::string_view extension) const;
   bool is_cpu() const { return (type & CL_DEVICE_TYPE_CPU) != 0; }

@@ -1,0 +1,261 @@
+// A value that leaves the range of float16 does harm only through what reads it. So the search goes
+// from the outputs to the inputs, and each operation says which of its operands it needs in
+// float32.
+#include "passes/half_hazards.h"
+
+#include "base/half_limits.h"
+#include "ops/product.h"
+#include "passes/magnitudes.h"
+
+namespace edgewise {
+namespace magnitudes {
+namespace {
+
+using enum HalfHazard;
+
+/// Float16 has every integer up to here.
+constexpr double kLargestExactHalf = 2048;
+
+/// An offset up to this, such as the mean of an image, is no larger than what it is added to.
+constexpr double kLargestPixel = 256;
+
+bool overflows_half(double size) { return size > kLargestHalf; }
+bool vanishes_in_half(double size) { return size > 0 && size < kSmallestNormalHalf; }
+
+bool compares(std::string_view op) { return is_among(op, {"Equal", "Less", "LessOrEqual"}); }
+
+/// What the readers of a value need of it.
+struct Demand {
+  bool is_mask = false;
+  /// kLargeMask, kLargeResult or kTooLarge, if they need its large elements.
+  HalfHazard large = kNone;
+  bool small = false;
+  bool digits = false;
+  /// They scale it down, which says that it may be far larger than its estimate.
+  bool room = false;
+
+  HalfHazard hazard() const {
+    return std::max(
+        {large, digits ? kTooCoarse : kNone, small ? kTooSmall : kNone, room ? kTooLarge : kNone});
+  }
+};
+
+class HazardFinder {
+ public:
+  explicit HazardFinder(const Graph& graph)
+      : graph_(graph),
+        estimate_(estimate(graph)),
+        demands_(estimate_.ranges.size()),
+        hazards_(graph.nodes.size()) {}
+
+  std::vector<HalfHazard> find() && {
+    for (const Port& port : graph_.outputs) {
+      if (!holds_floats(port.value)) continue;
+      const Range& y = estimate_.ranges[port.value];
+      if (std::ranges::any_of(y.sizes, overflows_half)) demands_[port.value].large = kLargeResult;
+      demands_[port.value].small = vanishes_in_half(y.sizes[kUsual]);
+    }
+    for (size_t i = estimate_.operations.size(); i-- > 0;) visit(estimate_.operations[i]);
+    return std::move(hazards_);
+  }
+
+ private:
+  /// An operation, and one of its operands.
+  struct Use {
+    const Node& node;
+    std::string_view op;
+    size_t index;
+    const Range& x;
+    /// The other operand of two, or else `x`.
+    const Range& other;
+    const Range& y;
+    const Demand& wanted;
+
+    bool is_product() const { return weighted::is(op) || op == "MatMul"; }
+    bool is_mask() const {
+      return op == "Attention" ? index == attention::kMask : wanted.is_mask && !is_product();
+    }
+  };
+
+  bool holds_floats(size_t value) const {
+    return value >= graph_.values.size() || is_float(graph_.values[value].type.dtype);
+  }
+
+  /// A product whose results are sums of many terms.
+  bool is_layer(const Node& node) const {
+    constexpr int64_t kFewTerms = 8;
+    return node.op == "Attention" || depth_of(graph_, node) > kFewTerms;
+  }
+
+  void visit(const Operation& operation) {
+    const Node& node = graph_.nodes[operation.id];
+    Demand wanted = demands_[operation.result];
+    // More digits in a layer's result would be noise, unless it saturates or has a large offset.
+    if (is_layer(node) && !is_among(operation.op, {"Sigmoid", "Tanh"}) &&
+        estimate_.ranges[operation.result].sizes[kUsual] <= kLargestPixel) {
+      wanted.digits = false;
+    }
+    HalfHazard& hazard = hazards_[operation.id];
+    hazard = std::max({hazard, wanted.hazard(), within(node, operation)});
+
+    for (size_t i = 0; i < operation.inputs.size(); ++i) {
+      const size_t x = operation.inputs[i];
+      if (!holds_floats(x)) continue;
+      const std::vector<Range>& ranges = estimate_.ranges;
+      const size_t other = operation.inputs.size() == 2 ? operation.inputs[1 - i] : x;
+      const Use use{node,  operation.op, i, ranges[x], ranges[other], ranges[operation.result],
+                    wanted};
+      const Demand own{use.is_mask(), needs_large(use), needs_small(use), needs_digits(use),
+                       needs_room(use)};
+      hazard = std::max(hazard, own.hazard());
+      Demand& all = demands_[x];
+      all = {all.is_mask || own.is_mask, std::max(all.large, own.large), all.small || own.small,
+             all.digits || own.digits, all.room || own.room};
+    }
+  }
+
+  /// Of what a primitive computes on the way to its result.
+  HalfHazard within(const Node& node, const Operation& operation) const {
+    const std::string_view op = operation.op;
+    if (op == "LogSoftmax" && graph_.shape(node.inputs[0]).back() > kLargestHalf) return kTooLarge;
+    if (op == "Attention") {
+      // Trained projections keep their scores in range. Nothing does that for a model's inputs.
+      const auto loud = [&](size_t i) {
+        return estimate_.ranges[operation.inputs[i]].sizes[kLoud];
+      };
+      if (loud(attention::kQueries) * loud(attention::kKeys) >= kLoudInput * kLoudInput)
+        return kTooLarge;
+    }
+    if (op == "LayerNorm") {
+      // Its epsilon would have to grow, which shows unless the variance is far larger.
+      const double quiet = estimate_.ranges[operation.inputs[0]].sizes[kQuiet];
+      if (node.attributes.real("epsilon") < 2 * kSmallestHalf && quiet < 0x1p-6) return kTooSmall;
+    }
+    if (op == "Quantize" || op == "Dequantize") {
+      const DType stored = graph_.type(op == "Quantize" ? node.outputs[0] : node.inputs[0]).dtype;
+      if (size_of(stored) == 1 && vanishes_in_half(node.attributes.real("scale"))) return kTooSmall;
+    }
+    return kNone;
+  }
+
+  static HalfHazard needs_large(const Use& use) {
+    HalfHazard need = kNone;
+    for (const Level k : kLevels) {
+      if (overflows_half(use.x.sizes[k])) need = std::max(need, harm_of_overflow(use, k));
+    }
+    return need;
+  }
+
+  static HalfHazard harm_of_overflow(const Use& use, Level k) {
+    const double x = use.x.sizes[k], y = use.y.sizes[k];
+    if (use.is_mask())
+      return std::max(kLargeMask, use.op == "Attention" ? kNone : use.wanted.large);
+    if (use.x.is_constant() || use.is_product()) return kTooLarge;
+    const bool meets_large = &use.other != &use.x && overflows_half(use.other.sizes[k]);
+    if (!overflows_half(y)) {
+      const bool clips = compares(use.op) ||
+                         is_among(use.op, {"Clip", "Erf", "HardSigmoid", "Max", "Min", "Sigmoid",
+                                           "Sign", "Tanh"}) ||
+                         (use.op == "Cast" && use.y.bound() <= 1);
+      return clips && !meets_large ? kLargeResult : kTooLarge;
+    }
+    const bool hides =
+        meets_large || y < x || use.op.starts_with("Reduce") || use.op == "AveragePool";
+    return use.wanted.large == kLargeResult && hides ? kTooLarge : use.wanted.large;
+  }
+
+  static bool needs_small(const Use& use) {
+    // A threshold matters, and so does all that may be near it.
+    if (compares(use.op)) {
+      const auto is_tiny = [](const Range& x) { return vanishes_in_half(x.sizes[kQuiet]); };
+      return is_tiny(use.other) && (vanishes_in_half(use.x.sizes[kSilent]) || is_tiny(use.x));
+    }
+    return std::ranges::any_of(kLevels, [&](Level k) {
+      return vanishes_in_half(use.x.sizes[k]) &&
+             (magnifies(use, k) || (use.wanted.small && vanishes_in_half(use.y.sizes[k])));
+    });
+  }
+
+  static bool magnifies(const Use& use, Level k) {
+    const std::string_view op = use.op;
+    if (is_among(op, {"Log", "Reciprocal"}) || (op == "Div" && use.index == 1) ||
+        (op == "Pow" && use.index == 0 && use.other.low < 0)) {
+      return true;
+    }
+    const double y = use.y.sizes[k], factor = y / use.x.sizes[k];
+    const bool scales = is_among(op, {"Div", "Mul", "Pow", "Sqrt"});
+    // Among the smallest elements, an error counts only if it shows beside the usual results.
+    if (k == kSilent) return scales && factor > 0x1p12 * std::min(use.y.sizes[kUsual], 1.0);
+    if (k == kLoud && use.x.is_constant() && y < 0x1p-4) return false;
+    return (scales || use.is_product() || is_among(op, {"Cast", "LayerNorm", "Sign"})) &&
+           !vanishes_in_half(y) && factor >= 32;
+  }
+
+  bool needs_digits(const Use& use) const {
+    const std::string_view op = use.op;
+    if (use.wanted.digits) return !is_layer(use.node);
+    const double loud = use.x.sizes[kLoud];
+    if (is_among(op, {"Cos", "Sin", "Tan"})) return loud > 8;
+    if (is_among(op, {"Atanh", "Ceil", "Floor", "Mod", "Rem", "Round"})) return true;
+    if (op == "Cast") return !holds_floats(use.node.outputs[0]) && use.y.bound() > 1;
+    if ((op != "Add" && op != "Sub" && !compares(op)) || use.is_mask() || is_layer(use.node)) {
+      return false;
+    }
+    // What a rounding leaves over.
+    if (use.x.is_rounded != use.other.is_rounded && !use.x.is_constant() &&
+        !use.other.is_constant())
+      return true;
+    const double least_offset = use.x.follows_layer ? kLargestExactHalf : kLargestPixel;
+    // A large offset, or a difference that is wanted where it nearly cancels.
+    return (use.other.is_constant() && use.other.sizes[kLoud] > least_offset) ||
+           (use.wanted.small && vanishes_in_half(use.y.sizes[kSilent]) &&
+            use.other.sizes[kSilent] >= kSmallestNormalHalf);
+  }
+
+  bool needs_room(const Use& use) const {
+    if (use.x.is_constant() || use.x.bound() <= kLargestHalf) return false;
+    if (use.wanted.room) return !is_layer(use.node);
+    // An input may use all of float16, so what has only grown from one must not need to shrink.
+    const double loud = use.x.sizes[kLoud];
+    if (!use.x.follows_layer && loud > 1.25 * kLoudInput && use.y.sizes[kLoud] < loud &&
+        is_among(use.op, {"Div", "Log", "Mul", "Sqrt"}) && !use.is_mask()) {
+      return true;
+    }
+    constexpr double kTelling = 0x1p12;
+    const Range& constant = use.other;
+    return constant.is_constant() &&
+           ((use.op == "Mul" && constant.sizes[kLoud] > 0 &&
+             constant.sizes[kLoud] < 1 / kTelling) ||
+            (use.op == "Div" && use.index == 0 && constant.sizes[kSilent] > kTelling));
+  }
+
+  const Graph& graph_;
+  Estimate estimate_;
+  std::vector<Demand> demands_;  ///< For each range.
+  std::vector<HalfHazard> hazards_;
+};
+
+}  // namespace
+}  // namespace magnitudes
+
+std::vector<HalfHazard> find_half_hazards(const Graph& graph) {
+  return magnitudes::HazardFinder(graph).find();
+}
+
+std::string_view describe(HalfHazard hazard) {
+  using enum HalfHazard;
+  switch (hazard) {
+    case kNone:
+      return "its values fit 16-bit floats";
+    case kLargeMask:
+      return "an attention mask may be too large for 16-bit floats";
+    case kTooCoarse:
+      return "it needs more digits than 16-bit floats have";
+    case kTooSmall:
+      return "its values may be too small for 16-bit floats";
+    default:
+      return "its values may be too large for 16-bit floats";
+  }
+}
+
+}  // namespace edgewise

@@ -1,0 +1,137 @@
+#include "plan/precision.h"
+
+#include "ops/op.h"
+#include "program/precision.h"
+
+namespace edgewise {
+namespace {
+
+constexpr std::string_view kHalfHazard = "half_hazard";
+
+bool is_device_float(const Operand& operand) {
+  return operand.space == Space::kDevice && operand.type.dtype == DType::kFloat32;
+}
+
+bool has_half_hazard(const Step& step) { return step.attributes.has(kHalfHazard); }
+
+bool mixes_precisions(const Step& step) {
+  return step.is_copy() || step.op == "Pad" || find_op(step.op).axes == AxisRule::kElementwise;
+}
+
+/// What writes or reads a buffer, at the far end of any copies.
+enum class Peer : uint8_t { kHalves, kHost, kHazard };
+
+class WideBuffers {
+ public:
+  explicit WideBuffers(std::span<const DraftStep> drafts) {
+    for (const DraftStep& draft : drafts) {
+      const Step& step = draft.step;
+      note(step, step.inputs, step.outputs, writers_);
+      // A step with one precision cannot round its results.
+      if (has_half_hazard(step) && !mixes_precisions(step)) note(step, {}, step.outputs, readers_);
+    }
+    for (size_t i = drafts.size(); i-- > 0;) {
+      note(drafts[i].step, drafts[i].step.outputs, drafts[i].step.inputs, readers_);
+    }
+  }
+
+  bool contains(const Operand& operand) {
+    if (!is_device_float(operand)) return false;
+    const auto [less, more] = std::minmax(writers_[operand.location], readers_[operand.location]);
+    return less != Peer::kHalves && more == Peer::kHazard;
+  }
+
+ private:
+  using Peers = std::map<int64_t, Peer>;
+
+  static void note(const Step& step, std::span<const Operand> far, std::span<const Operand> near,
+                   Peers& peers) {
+    for (const Operand& operand : near) {
+      if (!is_device_float(operand)) continue;
+      Peer peer = has_half_hazard(step) ? Peer::kHazard : Peer::kHalves;
+      if (step.is_copy() && peer == Peer::kHalves) {
+        peer = far[0].space == Space::kDevice ? peers[far[0].location] : Peer::kHost;
+      }
+      peers[operand.location] = std::max(peers[operand.location], peer);
+    }
+  }
+
+  Peers writers_;
+  Peers readers_;
+};
+
+/// Copies the elements of `operand` to the same positions in `buffer`, in the other precision.
+Step conversion_for(const Step& reader, const Operand& operand, bool widens, int64_t buffer) {
+  Modes modes;
+  for (const Mode& mode : operand.layout.modes()) {
+    if (mode.stride != 0) modes.push_back(mode);
+  }
+  Operand from = operand;
+  from.layout = Layout(modes, operand.layout.offset());
+  from.type.shape = {from.layout.count()};
+  Step copy{.runtime = reader.runtime,
+            .kernel = "copy",
+            .op = "Copy",
+            .attributes = {{std::string(kWideOperands), Ints{widens ? 1 : 0}}},
+            .inputs = {from},
+            .outputs = {from}};
+  copy.outputs[0].location = buffer;
+  copy.nanoseconds = reader.nanoseconds * static_cast<double>(from.stored_bytes()) /
+                     static_cast<double>(reader.bytes_moved());
+  return copy;
+}
+
+int64_t first_free_buffer(std::span<const DraftStep> drafts) {
+  int64_t buffer = 0;
+  for (const DraftStep& draft : drafts) {
+    for (const Operand& y : draft.step.outputs) buffer = std::max(buffer, y.location + 1);
+  }
+  return buffer;
+}
+
+}  // namespace
+
+Graph with_half_hazards(Graph graph) {
+  const std::vector<HalfHazard> hazards = find_half_hazards(graph);
+  for (size_t i = 0; i < hazards.size(); ++i) {
+    if (hazards[i] == HalfHazard::kNone || graph.nodes[i].op == "View") continue;
+    graph.nodes[i].attributes.set(std::string(kHalfHazard), static_cast<int64_t>(hazards[i]));
+  }
+  return graph;
+}
+
+HalfHazard half_hazard_of(const Attributes& attributes) {
+  return static_cast<HalfHazard>(attributes.integer(kHalfHazard, 0));
+}
+
+void choose_precisions(std::vector<DraftStep>& steps) {
+  WideBuffers wide(steps);
+  const auto is_wide_buffer = [&](const Operand& operand) { return wide.contains(operand); };
+  int64_t buffer = first_free_buffer(steps);
+  std::vector<DraftStep> result;
+  for (DraftStep& draft : steps) {
+    Step& step = draft.step;
+    if (std::ranges::any_of(step.inputs, is_device_float) ||
+        std::ranges::any_of(step.outputs, is_device_float)) {
+      const bool mixes = mixes_precisions(step);
+      const bool computes_wide =
+          has_half_hazard(step) || std::ranges::any_of(step.outputs, is_wide_buffer);
+      Ints operands;
+      for (size_t i = 0; i < step.operand_count(); ++i) {
+        Operand& operand = step.operand(i);
+        const bool is_stored = is_device_float(operand);
+        if (mixes && is_stored ? wide.contains(operand) : computes_wide) {
+          operands.push_back(static_cast<int64_t>(i));
+        }
+        if (mixes || !is_stored || wide.contains(operand) == computes_wide) continue;
+        result.push_back({conversion_for(step, operand, computes_wide, buffer)});
+        operand.location = buffer++;
+      }
+      if (!operands.empty()) step.attributes.set(std::string(kWideOperands), std::move(operands));
+    }
+    result.push_back(std::move(draft));
+  }
+  steps = std::move(result);
+}
+
+}  // namespace edgewise
