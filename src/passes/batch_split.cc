@@ -1,0 +1,339 @@
+// Each value gets a tensor of its own shape that holds the owner of each element: the item that it
+// was computed from. Nodes that move elements move their owners the same way, so any spelling is
+// followed exactly. Owners stay broadcast where they can, which keeps the work small.
+#include "passes/batch_split.h"
+
+#include <numeric>
+#include <set>
+
+#include "ops/interpret.h"
+#include "ops/pool.h"
+#include "ops/product.h"
+#include "ops/quantized.h"
+#include "ops/recurrent.h"
+#include "ops/resize.h"
+#include "ops/view.h"
+
+namespace edgewise {
+namespace {
+
+/// Item i is i + 1.
+using Owner = int32_t;
+constexpr Owner kNobody = 0;
+constexpr Owner kSeveral = INT32_MAX;
+
+Owner joint_owner(Owner a, Owner b) {
+  return a == b || a == kNobody || b == kNobody ? std::max(a, b) : kSeveral;
+}
+
+Tensor owned_by(Owner owner, const Shape& shape) {
+  return Tensor::filled({DType::kInt32, shape}, owner);
+}
+
+std::span<Owner> each_owner(const Tensor& dense) {
+  return {dense.data<Owner>(), static_cast<size_t>(dense.count())};
+}
+
+Tensor owners_as(const Tensor& owners, const Shape& shape) {
+  return owners.view(shape, Layout::identity(owners.count()));
+}
+
+Tensor repeated_to(const Tensor& owners, const Shape& shape) {
+  return owners.view(shape, Layout::broadcast(owners.shape(), shape));
+}
+
+/// With size 1 along each axis that is broadcast.
+Tensor without_repeats(const Tensor& owners) {
+  const std::optional<Dims> strides = owners.layout().strides(owners.shape());
+  if (!strides || owners.count() == 0) return owners;
+  Shape shape = owners.shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if ((*strides)[axis] == 0) shape[axis] = 1;
+  }
+  return owners.view(shape, Layout::strided(shape, row_major_strides(owners.shape())));
+}
+
+/// The owners of what is computed from `a` and `b`, position by position.
+Tensor joint_owners(const Tensor& a, const Tensor& b) {
+  if (a.uniform_value() == kNobody) return b;
+  if (b.uniform_value() == kNobody) return a;
+  const Tensor few_a = without_repeats(a), few_b = without_repeats(b);
+  Shape shape = few_a.shape();
+  std::ranges::transform(shape, few_b.shape(), shape.begin(), std::ranges::max);
+  const Tensor result = repeated_to(few_a, shape).copy(), other = repeated_to(few_b, shape).dense();
+  std::ranges::transform(each_owner(result), each_owner(other), result.data<Owner>(), joint_owner);
+  return repeated_to(result, a.shape());
+}
+
+/// For each axis of an operand, the axis of the result that runs along with it, in ascending
+/// order. An element of the result may read anywhere along the others, and along any left out.
+using AxisMap = Dims;
+constexpr int64_t kAcross = -1;
+
+/// The owners that an operand gives to a result of `shape`.
+Tensor spread(const Tensor& owners, const AxisMap& map, const Shape& shape) {
+  if (owners.count() == 0) return owned_by(kNobody, shape);
+  const Tensor few = without_repeats(owners);
+  Dims order, across;
+  Shape kept(shape.size(), 1);
+  for (size_t axis = 0; axis < few.shape().size(); ++axis) {
+    const bool runs_along =
+        axis < map.size() && map[axis] != kAcross && owners.shape()[axis] == shape[map[axis]];
+    (runs_along ? order : across).push_back(static_cast<int64_t>(axis));
+    if (runs_along) kept[map[axis]] = few.shape()[axis];
+  }
+  order.append(across);
+  const Tensor rows =
+      few.view(permuted(few.shape(), order), Layout::transpose(few.shape(), order)).dense();
+  const Tensor result({DType::kInt32, kept});
+  const int64_t length = rows.count() / result.count();
+  const Owner* row = rows.data<Owner>();
+  for (Owner& owner : each_owner(result)) {
+    owner = std::accumulate(row, row + length, kNobody, joint_owner);
+    row += length;
+  }
+  return repeated_to(result, shape);
+}
+
+/// `map`, then `count` axes that run along with those from `first` on.
+AxisMap then_along(AxisMap map, size_t first, size_t count) {
+  for (size_t axis = first; axis < first + count; ++axis) map.push_back(static_cast<int64_t>(axis));
+  return map;
+}
+
+AxisMap then_across(AxisMap map, size_t count) {
+  map.append(AxisMap(count, kAcross));
+  return map;
+}
+
+AxisMap then_sliding(AxisMap map, const Window& window) {
+  for (const Slide& slide : window) {
+    const bool stays = slide.size == 1 && slide.stride == 1 && !slide.is_padded();
+    map.push_back(stays ? std::ssize(map) : kAcross);
+  }
+  return map;
+}
+
+AxisMap unresized_axes(const Attributes& attributes, const Shape& x) {
+  const Resize resize(attributes);
+  AxisMap map = all_axes(x.size());
+  for (size_t axis = 0; axis < x.size(); ++axis) {
+    for (int64_t i = 0; i < attributes.ints("shape")[axis] && map[axis] != kAcross; ++i) {
+      for (const Tap& tap : resize.taps(axis, i, x[axis])) {
+        if (tap.index != i && tap.weight != 0) map[axis] = kAcross;
+      }
+    }
+  }
+  return map;
+}
+
+/// The maps of a node that takes its indices from the data. Empty if it has no indices.
+std::vector<AxisMap> index_maps(const Node& node, const Graph& graph) {
+  if (node.inputs.size() < 2) return {};
+  const Shape &x = graph.shape(node.inputs[0]), &indices = graph.shape(node.inputs[1]);
+  if (node.op == "Gather") {
+    const size_t axis = node.attributes.integer("axis");
+    return {then_along(then_across(all_axes(axis), 1), axis + indices.size(), x.size() - axis - 1),
+            then_along({}, axis, indices.size())};
+  }
+  if (node.op == "GatherElements" || node.op == "ScatterElements") {
+    const AxisMap all = all_axes(x.size());
+    AxisMap others = all;
+    others[node.attributes.integer("axis")] = kAcross;
+    return node.op == "GatherElements" ? std::vector{others, all}
+                                       : std::vector{all, others, others};
+  }
+  if (node.op == "GatherND") {
+    const size_t shared = node.attributes.integer("batch_dims", 0), depth = indices.back();
+    const size_t tuples = indices.size() - 1;
+    return {then_along(then_across(all_axes(shared), depth), tuples, x.size() - shared - depth),
+            all_axes(tuples)};
+  }
+  if (node.op == "ScatterND" || node.op == "AccumulateND") {
+    const size_t depth = indices.back();
+    return {all_axes(x.size()), AxisMap(),
+            then_along(then_across({}, indices.size() - 1), depth, x.size() - depth)};
+  }
+  return {};
+}
+
+/// The maps of a node's first inputs. All of any other input may reach all of the result.
+std::vector<AxisMap> axis_maps(const Node& node, const Graph& graph) {
+  const std::string& op = node.op;
+  const AxisRule rule = find_op(op).axes;
+  if (rule == AxisRule::kElementwise || op == "Copy") {
+    return std::vector(node.inputs.size(), all_axes(graph.type(node.outputs[0]).rank()));
+  }
+  if (rule == AxisRule::kRowwise || op == "CumSum" || op == "CumProd" || op == "TopIndices" ||
+      op == "Det") {
+    return {AxisMap{0}};
+  }
+  if (op == "MatMul") return {{0, 1}, {0, kAcross, 2}};
+  if (op == "Attention") return {{0, 1}, AxisMap{0}, {0, kAcross, 2}, {0, 1}};
+  if (recurrent::Cell::find(op) != nullptr) return {{kAcross, 1}, {}, AxisMap{1}, AxisMap{1}};
+  if (op.ends_with("Pool")) return {then_sliding({0, 1}, Pool(node.attributes).window)};
+  if (op == "Resize") return {unresized_axes(node.attributes, graph.shape(node.inputs[0]))};
+  if (op == "GridSample") return {{0, 1}, AxisMap{0}};
+  if (op == "RoiAlign") return {{kAcross, 1}, AxisMap{0}, AxisMap{0}};
+  return index_maps(node, graph);
+}
+
+/// Evaluates a node that moves elements, on owners in place of its data.
+Tensor moved(const Node& node, const Attributes& attributes, std::span<const Tensor> operands) {
+  return evaluate(find_op(node.op), attributes, operands)[0];
+}
+
+class OwnerFlow {
+ public:
+  explicit OwnerFlow(const Graph& graph)
+      : graph_(graph), owners_(graph.values.size()), mixers_(graph.values.size()) {
+    for (size_t id = 0; id < graph.values.size(); ++id) {
+      owners_[id] = owned_by(kNobody, graph.values[id].type.shape);
+    }
+    for (const Port& input : graph.inputs) {
+      const Shape& shape = graph.shape(input.value);
+      const Tensor items({DType::kInt32, {batch_ = shape[0]}});
+      std::iota(items.data<Owner>(), items.data<Owner>() + batch_, 1);
+      owners_[input.value] = spread(items, AxisMap{0}, shape);
+    }
+    std::vector<int> readers = graph.count_readers();
+    for (const Node& node : graph.nodes) {
+      follow(node);
+      for (const ValueId input : node.inputs) {
+        if (--readers[input] == 0) owners_[input] = {};
+      }
+    }
+  }
+
+  BatchSplit split(ValueId output) const {
+    if (const Node* mixer = mixers_[output]) {
+      return {false, mixer->sources.empty() ? mixer->op : mixer->sources.front()};
+    }
+    const Tensor& owners = owners_[output];
+    if (spread(owners, {}, {}).get_int(0) == kNobody) return {};
+    for (size_t axis = 0; axis < owners.shape().size(); ++axis) {
+      const AxisMap map = then_along(then_across({}, axis), 0, 1);
+      Ints items = spread(owners, map, {owners.shape()[axis]}).ints();
+      for (int64_t& item : items) --item;
+      const std::set distinct(items.begin(), items.end());
+      if (std::ssize(distinct) == batch_ && *distinct.begin() == 0 && *distinct.rbegin() < batch_) {
+        return {.axis = axis, .items = std::move(items)};
+      }
+    }
+    return {.is_possible = false};
+  }
+
+ private:
+  void follow(const Node& node) {
+    const Node* mixer = &node;
+    for (const ValueId input : node.inputs) {
+      if (mixers_[input] != nullptr) mixer = mixers_[input];
+    }
+    for (const ValueId output : node.outputs) {
+      if (graph_.type(output).count() == 0) continue;
+      owners_[output] = owners_of(node, graph_.shape(output));
+      const Tensor few = without_repeats(owners_[output]).dense();
+      if (std::ranges::count(each_owner(few), kSeveral) > 0) mixers_[output] = mixer;
+    }
+  }
+
+  Tensor owners_of(const Node& node, const Shape& shape) const {
+    if (node.op == "View") return owners_[node.inputs[0]].view(shape, view_of(node.attributes));
+    if (node.op == "Concat" || node.op == "Pad") return moved(node, node.attributes, inputs(node));
+    if (weighted::is(node.op) || qweighted::is(node.op)) return of_product(node, shape);
+    if (!index_maps(node, graph_).empty() && graph_.constant(node.inputs[1]) != nullptr) {
+      return of_constant_indices(node);
+    }
+    return gathered(inputs(node), axis_maps(node, graph_), shape);
+  }
+
+  std::vector<Tensor> inputs(const Node& node) const {
+    std::vector<Tensor> owners;
+    owners.reserve(node.inputs.size());
+    for (const ValueId input : node.inputs) owners.push_back(owners_[input]);
+    return owners;
+  }
+
+  static Tensor gathered(std::span<const Tensor> operands, std::vector<AxisMap> maps,
+                         const Shape& shape) {
+    maps.resize(operands.size());
+    Tensor result = owned_by(kNobody, shape);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      result = joint_owners(result, spread(operands[i], maps[i], shape));
+    }
+    return result;
+  }
+
+  Tensor of_constant_indices(const Node& node) const {
+    const Tensor& indices = *graph_.constant(node.inputs[1]);
+    std::vector<Tensor> operands = inputs(node);
+    operands[1] = indices;
+    if (node.attributes.text("reduction", "none") == "none") {
+      return moved(node, node.attributes, operands);
+    }
+    // What is accumulated has one owner if the greatest is also the least that is somebody.
+    Attributes attributes = node.attributes;
+    attributes.set("reduction", "max");
+    const Tensor greatest = moved(node, attributes, operands);
+    for (const size_t i : {0, 2}) {
+      operands[i] = operands[i].copy();
+      std::ranges::replace(each_owner(operands[i]), kNobody, kSeveral);
+    }
+    attributes.set("reduction", "min");
+    Tensor result = moved(node, attributes, operands);
+    std::ranges::transform(each_owner(greatest), each_owner(result), result.data<Owner>(),
+                           [](Owner a, Owner b) { return a == kNobody ? a : joint_owner(a, b); });
+    return result;
+  }
+
+  /// Groups get an axis of their own, since a model may give each item a group.
+  Tensor of_product(const Node& node, const Shape& shape) const {
+    const Shape& weights = graph_.shape(node.inputs[weighted::kWeights]);
+    const auto in_groups = [&](const Shape& whole) {
+      Shape parted{whole[0], weights[0], whole[1] / weights[0]};
+      parted.append(whole.from(2));
+      return parted;
+    };
+    const Shape result = in_groups(shape);
+    std::vector<Tensor> operands = inputs(node);
+    operands[0] = owners_as(operands[0], in_groups(operands[0].shape()));
+    operands[weighted::kBias] = owners_as(operands[weighted::kBias], {weights[0], weights[1]});
+    std::vector<AxisMap> maps = {
+        then_sliding({0, 1, kAcross}, weighted::window(node.attributes, weights)), {1, 2}, {1, 2}};
+    const size_t residual = weighted::is(node.op) ? weighted::kResidual : qweighted::kResidual;
+    if (operands.size() > residual) {
+      operands[residual] = owners_as(operands[residual], result);
+      maps.resize(residual);
+      maps.push_back(all_axes(result.size()));
+    }
+    return owners_as(gathered(operands, std::move(maps), result), shape);
+  }
+
+  const Graph& graph_;
+  int64_t batch_ = 0;
+  std::vector<Tensor> owners_;
+  /// For a value with an element of several owners, where they met.
+  std::vector<const Node*> mixers_;
+};
+
+}  // namespace
+
+Tensor BatchSplit::part(const Tensor& output, int64_t item) const {
+  if (items.empty()) return output;
+  Ints indices;
+  for (int64_t i = 0; i < std::ssize(items); ++i) {
+    if (items[i] == item) indices.push_back(i);
+  }
+  return evaluate(find_op("Gather"), {{"axis", static_cast<int64_t>(axis)}},
+                  std::array{output, Tensor::of_ints({std::ssize(indices)}, indices)})[0];
+}
+
+std::vector<BatchSplit> split_batch(const Graph& graph) {
+  const OwnerFlow flow(graph);
+  std::vector<BatchSplit> splits;
+  splits.reserve(graph.outputs.size());
+  for (const Port& output : graph.outputs) splits.push_back(flow.split(output.value));
+  return splits;
+}
+
+}  // namespace edgewise
