@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "edgewise/image_settings.h"
+#include "edgewise/compile.h"
 #include "graph/graph.h"
 #include "program/weight.h"
 
@@ -23,6 +23,8 @@ struct Settings {
   /// The list that sessions use by default.
   std::vector<std::string> runtimes;
   int64_t memory_limit = 0;
+  /// Those that were stated. The graph has them already.
+  TensorLayouts input_layouts;
 };
 
 /// What a container holds in place of a graph if shapes are open or depend on data.

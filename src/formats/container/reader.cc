@@ -265,6 +265,11 @@ Settings Reader::settings() const {
   if (image.channel_order()) {
     settings.image.channel_order = static_cast<ChannelOrder>(*image.channel_order());
   }
+  if (const auto* layouts = root_->input_layouts()) {
+    for (const fb::InputLayout* input : *layouts) {
+      settings.input_layouts[input->name()->str()] = static_cast<TensorLayout>(input->layout());
+    }
+  }
   return settings;
 }
 

@@ -57,6 +57,10 @@ class MetadataWriter {
     return fb::CreatePort(b_, table(port.name), port.value);
   }
 
+  Offset<fb::InputLayout> table(const TensorLayouts::value_type& entry) {
+    return fb::CreateInputLayout(b_, table(entry.first), static_cast<uint8_t>(entry.second));
+  }
+
   Offset<fb::Operand> table(const Operand& operand) {
     return create(
         fb::CreateOperand,
@@ -161,7 +165,7 @@ std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<
                    std::tuple{b_.CreateVectorOfStructs(sections), graph_table, plan_tables,
                               table(settings.image), settings.as_written, settings.prefer_size,
                               settings.fingerprint, each(settings.runtimes), source_table,
-                              settings.memory_limit}));
+                              settings.memory_limit, each(settings.input_layouts)}));
   return std::as_bytes(std::span(b_.GetBufferPointer(), b_.GetSize()));
 }
 
