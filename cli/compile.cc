@@ -102,7 +102,8 @@ void define(Flags& flags, CompileCommand& command) {
   add_extra_output_flag(flags, command.options.extra_outputs);
   add_memory_limit_flag(flags, command.options.memory_limit);
   add_prefer_flag(flags, command.options.prefer);
-  add_layout_flag(flags, "--input-layout", "Take this input with its channels last",
+  add_layout_flag(flags, "--input-layout",
+                  "Take this input with its channels last; with nchw, as the model has it",
                   command.options.input_layouts);
   add_layout_flag(flags, "--output-layout", "Give this output with its channels last",
                   command.options.output_layouts);

@@ -38,7 +38,7 @@ Contender::Contender(const ModelFlags& model, SessionOptions options)
 }
 
 void Contender::read_inputs(const InputFlags& flags) {
-  keep(copies_of(Inputs(*first_, flags, IfMissing::kRandom).views()));
+  keep(copies_of(Inputs(*first_, path_, flags, IfMissing::kRandom).views()));
 }
 
 bool Contender::share_inputs(const Contender& other) {

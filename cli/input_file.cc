@@ -1,41 +1,55 @@
 #include "input_file.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/error.h"
 #include "formats/data/npy.h"
 #include "formats/data/preprocess.h"
 #include "formats/data/raw.h"
+#include "formats/data/text_file.h"
 #include "model.h"
 #include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
 
-std::string lower_case_extension(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return extension;
-}
-
 bool fits(const Shape& shape, std::span<const int64_t> wanted) {
   return std::equal(shape.begin(), shape.end(), wanted.begin(), wanted.end(),
                     [](int64_t size, int64_t want) { return want == kDynamic || size == want; });
 }
 
+/// The order of a 4-d input's own axes.
+TensorLayout layout_of(const TensorInfo& input, const TensorLayouts& stored) {
+  const auto has_colours = [&](size_t axis) {
+    return input.shape[axis] == 1 || input.shape[axis] == 3;
+  };
+  const auto entry = stored.find(input.name);
+  const bool was_moved = entry != stored.end() && entry->second == TensorLayout::kNhwc;
+  return was_moved || (has_colours(3) && !has_colours(1)) ? TensorLayout::kNhwc
+                                                          : TensorLayout::kNchw;
+}
+
+/// Whether an NCHW tensor is a picture whose bytes would differ in NHWC.
+bool is_colour_picture(const TensorType& type) {
+  const bool holds_pixels = is_float(type.dtype) || size_of(type.dtype) <= 2;
+  return holds_pixels && (type.shape[1] == 3 || type.shape[1] == 4) &&
+         type.shape[2] * type.shape[3] > 1;
+}
+
 Tensor read_raw(const Bytes& file, const TensorInfo& input, const FileSettings& settings) {
   const TensorType type = type_of(input);
   if (type.rank() != 4) return decode_raw(file, type);
-  const auto has_colours = [&](size_t axis) {
-    return type.shape[axis] == 1 || type.shape[axis] == 3;
-  };
-  const TensorLayout own =
-      has_colours(3) && !has_colours(1) ? TensorLayout::kNhwc : TensorLayout::kNchw;
-  if (settings.is_from_list && !settings.raw_layout && type.shape[1] == 3) {
-    settings.on_notice(".raw files are read as NCHW; for SNPE's NHWC files give --raw-layout nhwc");
+  const TensorLayout own = layout_of(input, settings.stored_layouts);
+  if (settings.raw_layout.value_or(own) == own) {
+    Tensor tensor = decode_raw(file, type);
+    require(settings.raw_layout || settings.stored_layouts.contains(input.name) ||
+                own == TensorLayout::kNhwc || !is_colour_picture(tensor.type()),
+            "input {} is NCHW, and a raw file does not show its order; give --raw-layout nhwc if "
+            "it has the channels last, as SNPE's files do, or --raw-layout nchw if it has the "
+            "model's order",
+            describe({&input, 1}));
+    return tensor;
   }
-  if (settings.raw_layout.value_or(own) == own) return decode_raw(file, type);
 
   const Dims to_file = own == TensorLayout::kNchw ? Dims{0, 2, 3, 1} : Dims{0, 3, 1, 2};
   const Dims back = inverse_permutation(to_file);
@@ -82,16 +96,21 @@ Tensor read_photo(const Bytes& file, const std::string& path, const TensorInfo& 
 
 }  // namespace
 
+bool is_raw_file(const std::filesystem::path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  return extension == ".raw" || extension == ".bin";
+}
+
 Tensor read_input(const std::filesystem::path& path, const TensorInfo& input,
                   const FileSettings& settings) {
   return in_context(path.string(), [&] {
     const Bytes file = read_file(path);
-    const std::string extension = lower_case_extension(path);
-    // Raw data can start with any bytes, so only its name can tell it.
-    if (extension == ".raw" || extension == ".bin") return read_raw(file, input, settings);
+    if (is_raw_file(path)) return read_raw(file, input, settings);
     if (is_image(file)) return read_photo(file, path.string(), input, settings);
+    const std::string extension = lower_case(path.extension().string());
     require(is_npy(file) || extension == ".npy" || extension == ".npz",
-            "it is not an .npy, JPEG or PNG file; name headerless data .raw");
+            "it is not an .npy, JPEG or PNG file; convert other photos to PNG, and name headerless "
+            "data .raw");
     return read_array(file, path.string(), input, settings.on_notice);
   });
 }

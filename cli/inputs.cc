@@ -69,11 +69,13 @@ Tensor random_tensor(const TensorInfo& input, std::mt19937& random) {
 
 }  // namespace
 
-Inputs::Inputs(const Session& session, const InputFlags& flags, IfMissing if_missing)
+Inputs::Inputs(const Session& session, const std::string& model, const InputFlags& flags,
+               IfMissing if_missing)
     : infos_(session.inputs().begin(), session.inputs().end()) {
   const std::vector<std::string> paths = paths_for(infos_, flags.files);
   const FileSettings settings = {overridden(session.image_settings(), flags.image),
-                                 flags.raw_layout};
+                                 flags.raw_layout, stored_layouts(model)};
+  files_.assign(paths.begin(), paths.end());
   std::mt19937 random;  // The default seed, so that every run sees the same values.
   for (size_t i = 0; i < infos_.size(); ++i) {
     TensorInfo& info = infos_[i];

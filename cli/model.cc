@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "console.h"
+#include "formats/container/container.h"
 #include "report/text.h"
 
 namespace edgewise::cli {
@@ -34,6 +35,20 @@ LoadedModel load_model(const ModelFlags& model, SessionOptions options) {
   options.on_notice = notice;
   const Stopwatch stopwatch;
   return {Session(model.path, options), stopwatch.milliseconds()};
+}
+
+TensorLayouts stored_layouts(const std::string& model) {
+  return in_context(model, [&] {
+    const Bytes file = map_file(model);
+    return container::has_magic(file) ? container::Reader(file).settings().input_layouts
+                                      : TensorLayouts();
+  });
+}
+
+std::vector<std::string> output_names(const Session& session) {
+  std::vector<std::string> names;
+  for (const TensorInfo& output : session.outputs()) names.push_back(output.name);
+  return names;
 }
 
 std::string describe(std::span<const TensorInfo> tensors) {

@@ -25,6 +25,11 @@ struct LoadedModel {
 
 LoadedModel load_model(const ModelFlags& model, SessionOptions options);
 
+/// What a container was compiled with as --input-layout. Nothing for an ONNX model.
+TensorLayouts stored_layouts(const std::string& model);
+
+std::vector<std::string> output_names(const Session& session);
+
 /// "'x' float32[1,3], 'mask' bool[1]".
 std::string describe(std::span<const TensorInfo> tensors);
 

@@ -4,11 +4,10 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "console.h"
-#include "formats/timings/profile_json.h"
 #include "inputs.h"
 #include "model.h"
-#include "profile_file.h"
 #include "report/text.h"
+#include "results.h"
 #include "run.h"
 #include "top_k.h"
 
@@ -24,8 +23,7 @@ struct RunResult {
   double load_ms = 0;
   double latency_ms = 0;
   int threads = 0;
-  std::string profile;  // The file, if there is one.
-  std::string profile_summary;
+  Results::Profile profile;
 };
 
 /// Runs again and again after the first run, since percentiles need samples.
@@ -39,14 +37,12 @@ void repeat(Session& session, const Inputs& inputs, std::optional<int> runs) {
   }
 }
 
-std::vector<std::string> write_outputs(std::span<const TensorView> outputs,
-                                       const RunCommand& command) {
-  OutputFolder folder(std::filesystem::path(command.output_dir) / "Result_0",
-                      command.output_format);
-  std::vector<std::string> files;
-  for (const TensorView& output : outputs) files.push_back(folder.add(output).string());
-  folder.commit();
-  return files;
+void write_result(const RunCommand& command, Session& session, const Inputs& inputs,
+                  RunResult& result) {
+  Results results(command, 1, output_names(session), inputs.files());
+  if (command.session.profile) repeat(session, inputs, command.runs);
+  for (const TensorView& output : result.outputs) result.files.push_back(results.add(0, output));
+  result.profile = results.commit(session);
 }
 
 Json ranking_json(const Ranking& ranking) {
@@ -77,7 +73,7 @@ Json result_json(const RunResult& result) {
   json["load_ms"] = result.load_ms;
   json["latency_ms"] = result.latency_ms;
   json["threads"] = result.threads;
-  if (!result.profile.empty()) json["profile"] = result.profile;
+  if (!result.profile.file.empty()) json["profile"] = result.profile.file;
   return json;
 }
 
@@ -105,7 +101,7 @@ void print_result(const RunResult& result) {
   if (result.ranking) print_ranking(*result.ranking);
   fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {})\n", result.load_ms,
              result.latency_ms, counted(result.threads, "thread"));
-  fmt::print("{}", result.profile_summary);
+  fmt::print("{}", result.profile.summary);
 }
 
 }  // namespace
@@ -136,7 +132,7 @@ void define(Flags& flags, RunCommand& command) {
 void execute(const RunCommand& command) {
   if (!command.input_list.empty()) return run_input_list(command);
   LoadedModel model = load_model(command.model, command.session);
-  const Inputs inputs(model.session, command.inputs, IfMissing::kFail);
+  const Inputs inputs(model.session, command.model.path, command.inputs, IfMissing::kFail);
   model.prepare(inputs.views());
 
   RunResult result{.load_ms = model.load_ms, .threads = model.session.threads()};
@@ -149,12 +145,7 @@ void execute(const RunCommand& command) {
     result.ranking =
         rank_classes(result.outputs, command.labels, command.top_k.value_or(kDefaultTopK));
   }
-  if (command.session.profile) repeat(model.session, inputs, command.runs);
-  if (!command.output_dir.empty()) result.files = write_outputs(result.outputs, command);
-  if (command.session.profile) {
-    result.profile = (std::filesystem::path(command.output_dir) / kProfileFileName).string();
-    result.profile_summary = save_profile(model.session, result.profile);
-  }
+  if (!command.output_dir.empty()) write_result(command, model.session, inputs, result);
 
   if (command.json) {
     print_json(result_json(result));

@@ -1,60 +1,60 @@
 // `run --input-list`.
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "base/error.h"
 #include "base/median.h"
 #include "base/stopwatch.h"
 #include "console.h"
 #include "formats/data/preprocess.h"
-#include "formats/timings/profile_json.h"
+#include "line_splitter.h"
 #include "model.h"
-#include "profile_file.h"
 #include "progress_bar.h"
 #include "report/text.h"
+#include "results.h"
 #include "run.h"
 #include "samples.h"
 
 namespace edgewise::cli {
 namespace {
 
-/// Reads every file, so that a bad one stops the command before anything is written.
-void check(Samples& samples, const Session& session, const std::string& list) {
-  for (const std::string& name : samples.list().output_tensors) {
-    require(std::ranges::count(session.outputs(), name, &TensorInfo::name) > 0,
-            "{}: its '%' line names '{}', but the model's outputs are {}", list,
+/// Those that the list's '%' line names, or else all.
+std::vector<std::string> wanted_outputs(const Session& session, const InputList& list,
+                                        const std::string& path) {
+  std::vector<std::string> names = output_names(session);
+  const std::vector<std::string>& wanted = list.output_tensors;
+  for (const std::string& name : wanted) {
+    require(std::ranges::count(names, name) > 0,
+            "{}: its '%' line names '{}', but the model's outputs are {}", path,
             without_controls(name), describe(session.outputs()));
   }
-  for (size_t i = 0; i < samples.size(); ++i) samples.read(i);
+  std::erase_if(names, [&](const std::string& name) {
+    return !wanted.empty() && std::ranges::count(wanted, name) == 0;
+  });
+  return names;
 }
 
-/// Which of the lines that ran together a result is for.
-struct Item {
-  size_t index;
-  size_t count;
-};
-
-/// Writes the outputs that are `wanted`, or all if none is, and lists them. One that has a row for
-/// each line is cut to the item's.
-Json write_outputs(std::span<const TensorView> outputs, const std::vector<std::string>& wanted,
-                   const Item& item, OutputFolder folder) {
-  Json written = Json::array();
-  for (TensorView output : outputs) {
-    if (!wanted.empty() && std::ranges::count(wanted, output.name) == 0) continue;
-    TensorType type{output.dtype, Shape(output.shape)};
-    if (type.rank() > 0 && std::cmp_equal(type.shape[0], item.count)) {
-      type.shape[0] = 1;
-      output.shape = type.shape;
-      output.data = static_cast<const std::byte*>(output.data) + item.index * type.bytes();
-    }
-    written.push_back({{"name", output.name},
-                       {"dtype", name_of(output.dtype)},
-                       {"shape", std::vector(output.shape.begin(), output.shape.end())},
-                       {"file", folder.add(output).string()}});
+std::vector<std::filesystem::path> files_of(const InputList& list) {
+  std::vector<std::filesystem::path> files;
+  for (const InputList::Entry& entry : list.entries) {
+    files.insert(files.end(), entry.files.begin(), entry.files.end());
   }
-  folder.commit();
-  return written;
+  return files;
+}
+
+/// `output`'s elements, which it does not keep alive.
+Tensor borrowed(const TensorView& output) {
+  const TensorType type{output.dtype, Shape(output.shape)};
+  return {type,
+          Layout::identity(type.count()),
+          {std::shared_ptr<void>(), static_cast<const std::byte*>(output.data)}};
+}
+
+Json write_output(Results& results, size_t line, std::string_view name, const Tensor& output) {
+  return {{"name", name},
+          {"dtype", name_of(output.dtype())},
+          {"shape", to_ints(output.shape())},
+          {"file", results.add(line, {name, output.dtype(), output.shape(), output.storage()})}};
 }
 
 }  // namespace
@@ -65,10 +65,20 @@ void run_input_list(const RunCommand& command) {
   Samples samples(command.input_list, session.inputs(),
                   {.image = overridden(session.image_settings(), command.inputs.image),
                    .raw_layout = command.inputs.raw_layout,
-                   .is_from_list = true});
-  check(samples, session, command.input_list);
+                   .stored_layouts = stored_layouts(command.model.path)},
+                  command.output_dir);
+  const size_t lines = samples.list().entries.size();
+  const std::vector<std::string> wanted =
+      wanted_outputs(session, samples.list(), command.input_list);
+  std::optional<LineSplitter> splitter;
+  if (samples.lines_per_inference() > 1) splitter.emplace(command, wanted);
+  // A bad file, or an output that cannot be split, stops the command before the long work.
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const std::span<const TensorView> inputs = samples.read(i);
+    if (splitter) splitter->splits_for(inputs);
+  }
 
-  const std::filesystem::path root = command.output_dir;
+  Results folder(command, lines, wanted, files_of(samples.list()));
   Json results = Json::array();
   std::vector<double> latencies;
   ProgressBar progress("running");
@@ -81,34 +91,34 @@ void run_input_list(const RunCommand& command) {
       latencies.push_back(stopwatch.milliseconds());
       return views;
     });
-    const InputList& list = samples.list();
-    for (Item item{0, samples.lines_per_inference()};
-         item.index < item.count && results.size() < list.entries.size(); ++item.index) {
+    for (size_t item = 0; item < samples.lines_per_inference() && results.size() < lines; ++item) {
       const size_t line = results.size();
+      Json written = Json::array();
+      for (const std::string& name : wanted) {
+        Tensor output = borrowed(*std::ranges::find(outputs, name, &TensorView::name));
+        if (splitter) output = splitter->splits_for(inputs).at(name).part(output, item);
+        written.push_back(write_output(folder, line, name, output));
+      }
       results.push_back({{"source", samples.line_label(line)},
-                         {"outputs", write_outputs(outputs, list.output_tensors, item,
-                                                   {root / fmt::format("Result_{}", line),
-                                                    command.output_format})},
+                         {"outputs", std::move(written)},
                          {"latency_ms", latencies.back()}});
     }
     progress.update(static_cast<double>(i + 1) / static_cast<double>(samples.size()));
   }
   progress.clear();
+  const Results::Profile profile = folder.commit(session);
 
   Json json = {{"results", std::move(results)},
                {"load_ms", model.load_ms},
                {"latency_ms", median(latencies)},
                {"threads", session.threads()}};
-  std::string profile_summary;
-  if (command.session.profile) {
-    json["profile"] = (root / kProfileFileName).string();
-    profile_summary = save_profile(session, root / kProfileFileName);
-  }
+  if (!profile.file.empty()) json["profile"] = profile.file;
   if (command.json) return print_json(json);
+  const std::filesystem::path root = command.output_dir;
   fmt::print("wrote {} to {}\n\nload {:.2f} ms, latency {:.2f} ms (median, {})\n{}",
-             counted(json["results"].size(), "result"),
-             without_controls((root / "Result_*").string()), model.load_ms, median(latencies),
-             counted(session.threads(), "thread"), profile_summary);
+             counted(lines, "result"), without_controls((root / "Result_*").string()),
+             model.load_ms, median(latencies), counted(session.threads(), "thread"),
+             profile.summary);
 }
 
 }  // namespace edgewise::cli

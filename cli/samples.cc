@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "console.h"
+#include "model.h"
 
 namespace edgewise::cli {
 namespace {
@@ -20,25 +21,33 @@ int64_t common_batch(std::span<const TensorInfo> inputs) {
 }  // namespace
 
 Samples::Samples(const std::filesystem::path& list, std::span<const TensorInfo> inputs,
-                 FileSettings settings)
+                 FileSettings settings, const std::filesystem::path& output_folder)
     : inputs_(inputs.begin(), inputs.end()),
-      list_(read_input_list(list, inputs)),
+      list_(read_input_list(list, inputs, output_folder)),
       settings_(std::move(settings)),
       tensors_(inputs.size()),
       views_(inputs.size()) {
-  if (common_batch(inputs) > 1) group_single_items();
+  for (const std::string& omission : list_.omissions) settings_.on_notice(omission);
+  if (common_batch(inputs) == 1 || !holds_single_items()) return;
+  lines_per_inference_ = common_batch(inputs);
+  for (TensorInfo& input : inputs_) input.shape[0] = 1;
 }
 
-void Samples::group_single_items() {
+bool Samples::holds_single_items() const {
   FileSettings quiet = settings_;
   quiet.on_notice = ignore_notice;
-  try {
-    read_input(list_.entries[0].files[0], inputs_[0], quiet);
-  } catch (const Error&) {
-    // If the file is no single item either, reading it as one will say so.
-    lines_per_inference_ = common_batch(inputs_);
-    for (TensorInfo& input : inputs_) input.shape[0] = 1;
+  if (!quiet.raw_layout) quiet.raw_layout = TensorLayout::kNchw;  // Only the size matters here.
+  const std::vector<std::filesystem::path>& files = list_.entries[0].files;
+  for (size_t i = 0; i < files.size(); ++i) {
+    try {
+      read_input(files[i], inputs_[i], quiet);
+    } catch (const Error&) {
+      return true;  // If the file is no single item either, reading it as one will say so.
+    }
+    if (!is_raw_file(files[i]) || std::ranges::count(inputs_[i].shape, kDynamic) == 0) return false;
   }
+  fail("{}: its size fits both one item and a whole batch of input {}; give --shape, or use .npy",
+       files[0].string(), describe({inputs_.data(), 1}));
 }
 
 std::string Samples::line_label(size_t line) const {

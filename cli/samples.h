@@ -17,9 +17,10 @@ namespace edgewise::cli {
 /// calibration.
 class Samples {
  public:
-  /// Throws unless every line is well formed and every file exists.
+  /// Throws unless every line is well formed and every file exists. If `list` is a folder, the
+  /// results in `output_folder` are left out, and notices name all that is.
   Samples(const std::filesystem::path& list, std::span<const TensorInfo> inputs,
-          FileSettings settings);
+          FileSettings settings, const std::filesystem::path& output_folder = {});
 
   const InputList& list() const { return list_; }
   size_t lines_per_inference() const { return lines_per_inference_; }
@@ -33,7 +34,7 @@ class Samples {
   std::span<const TensorView> read(size_t inference);
 
  private:
-  void group_single_items();
+  bool holds_single_items() const;
   Tensor read_file(size_t line, size_t input);
   Tensor read_batch(size_t first_line, size_t input);
 

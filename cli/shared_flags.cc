@@ -101,7 +101,7 @@ void add_image_flags(Flags& flags, ImageSettings& image) {
 
 void add_raw_layout_flag(Flags& flags, std::optional<TensorLayout>& layout) {
   flags.choice<TensorLayout>("--raw-layout", "nchw|nhwc",
-                             "The order of .raw pictures (default: the model's)", layout);
+                             "The order of .raw pictures; SNPE's are nhwc", layout);
 }
 
 Flag add_input_list_flag(Flags& flags, std::string& path) {

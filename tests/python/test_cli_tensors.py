@@ -151,7 +151,8 @@ def test_each_output_gets_its_own_file_inside_the_folder(run, files_under, tmp_p
 
     assert run(model, "--input", *inputs) == {name: i for i, name in enumerate(names)}
     folder = tmp_path / "out" / "Result_0"
-    assert files_under(tmp_path).keys() - before == {folder.parent, folder, *folder.rglob("*")}
+    around = {folder.parent, folder.with_name(".edgewise-results"), folder}
+    assert files_under(tmp_path).keys() - before == {*around, *folder.rglob("*")}
     assert all((folder / f"{name}.npy").exists() for name in names[:3])
 
 

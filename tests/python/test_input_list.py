@@ -1,14 +1,16 @@
 """`run --input-list`, on lists as SNPE's users have them."""
 
 import json
+import os
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from models import Graph
 from oracle import noise
 
-SHAPE = (1, 3, 2, 4)
+SHAPE = (1, 6, 4)
 
 
 @pytest.fixture
@@ -102,20 +104,6 @@ def test_a_percent_line_chooses_the_outputs(run, save, negate, tmp_path):
     assert report["results"][0]["source"] == "data/list.txt, line 2"
 
 
-def test_raw_files_may_have_their_channels_last(run, save, results, negate):
-    picture = save("one.raw", (1, 2, 4, 3))
-    assert "--raw-layout nhwc" in run(negate, "one.raw").stderr
-    run(negate, "one.raw", "--raw-layout", "nhwc")
-    assert results() == flat(-picture.transpose(0, 3, 1, 2))
-
-
-def test_raw_files_may_have_their_channels_first(run, save, results, tmp_path):
-    g = Graph(x=(1, 2, 4, 3))
-    picture = save("one.raw")
-    run(g.save(tmp_path / "m.onnx", g("Neg", "x", name="y")), "one.raw", "--raw-layout", "nchw")
-    assert results() == flat(-picture.transpose(0, 2, 3, 1))
-
-
 @pytest.mark.parametrize("items", [1, 2])
 def test_lines_fill_a_fixed_batch(run, save, results, tmp_path, items):
     g = Graph(x=(2, 5))
@@ -130,6 +118,67 @@ def test_a_folder_is_read_in_order(cli, save, results, negate, tmp_path):
     (tmp_path / "data/notes.txt").write_text("not a sample")
     cli("run", negate, "--input-list", tmp_path / "data", "--output-dir", tmp_path / "out")
     assert results() == flat(-first, -second)
+
+
+class TestFolders:
+    @pytest.fixture
+    def run_folder(self, cli, negate, tmp_path):
+        def run_folder(output="out", folder="data", model=negate, code=0):
+            flags = "--input-list", folder, "--output-dir", output, "--json"
+            result = cli("run", model, *flags, code=code, cwd=tmp_path)
+            lines = json.loads(result.stdout)["results"] if code == 0 else []
+            return [line["source"] for line in lines], result.stderr
+
+        return run_folder
+
+    def test_photos_are_read_by_any_name_or_named(self, run_folder, save, tmp_path):
+        g = Graph(x=(1, 3, 4, 4))
+        model = g.save(tmp_path / "m.onnx", g("Neg", "x"))
+        read = {"a.jfif": "JPEG", "b.JPE": "JPEG", "c": "PNG", "d.download": "JPEG"}
+        named = {"e.webp": "WEBP", "f.BMP": "BMP", "g.tiff": "TIFF", "h": "GIF", ".i.png": "PNG"}
+        (tmp_path / "data").mkdir()
+        for name, kind in (read | named).items():
+            Image.new("RGB", (4, 4)).save(tmp_path / "data" / name, kind)
+        for i in range(50):
+            (tmp_path / f"data/{i}.txt").write_text("a label")
+        save("j.bin"), save(".cache/k.raw")
+        (tmp_path / "data/l.jpg").symlink_to("gone.jpg")
+        os.mkfifo(tmp_path / "data/m.png")
+
+        sources, notices = run_folder(model=model)
+        assert sources == [f"data/{name}" for name in read]
+        for name in [*named, "0.txt", "j.bin", ".cache", "l.jpg", "m.png"]:
+            assert f"'data/{name}'" in notices
+        assert "and 30 more" in notices
+
+    def test_a_folder_without_samples_names_what_it_holds(self, run_folder, save):
+        save("cat.heic")
+        assert "'data/cat.heic'" in run_folder(code=1)[1]
+
+    def test_linked_folders_are_read_once(self, run_folder, save, tmp_path):
+        save("real/a.raw"), save("../far/b.raw"), save("../beside.raw")
+        links = {"data/far": "../far", "data/alias": "real", "data/up": "..", "far/back": "../data"}
+        for link, target in (links | {"data/self": "self"}).items():
+            (tmp_path / link).symlink_to(target)
+        sources, notices = run_folder()
+        assert sources == ["data/far/b.raw", "data/real/a.raw"]
+        for name in ("alias", "up", "far/back", "self"):
+            assert f"'data/{name}'" in notices
+
+    @pytest.mark.parametrize("output", ["data/out", "data/../data/a/out/", "data", "link"])
+    def test_results_are_not_read_as_samples(self, run_folder, save, tmp_path, output):
+        save("x.raw")
+        (tmp_path / "data/target").mkdir()
+        (tmp_path / "link").symlink_to("data/target")
+        for folder in (output, output, "elsewhere"):
+            assert run_folder(folder)[0] == ["data/x.raw"]
+        (tmp_path / output / ".edgewise-results").unlink()
+        assert run_folder(output)[0] == ["data/x.raw"]
+
+    def test_a_folder_of_nothing_but_results_is_read(self, run_folder, save):
+        save("x.raw")
+        run_folder("first")
+        assert run_folder("second", "first")[0] == ["first/Result_0/y.raw", "first/Result_0/z.raw"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 edgewise_library(data
-  SOURCES input_list.cc labels.cc npy.cc output_folder.cc raw.cc text_file.cc
+  SOURCES input_list.cc labels.cc npy.cc output_folder.cc raw.cc results_record.cc
+          sample_folder.cc staged_files.cc text_file.cc
   USES edgewise_base)
 
 if(EDGEWISE_CLI)

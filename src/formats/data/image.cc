@@ -6,9 +6,6 @@
 namespace edgewise {
 namespace {
 
-bool is_jpeg(const Bytes& file) { return file.text().starts_with("\xFF\xD8\xFF"); }
-bool is_png(const Bytes& file) { return file.text().starts_with("\x89PNG"); }
-
 TensorType pixel_type(const ImageSize& size, int64_t channels) {
   require(size.width <= kMaxPixels / std::max<int64_t>(size.height, 1),
           "a picture of {}x{} is too large: the limit is {} pixels", size.width, size.height,
@@ -19,8 +16,6 @@ TensorType pixel_type(const ImageSize& size, int64_t channels) {
 }  // namespace
 
 Image::Image(const ImageSize& size, int64_t channels) : pixels_(pixel_type(size, channels)) {}
-
-bool is_image(const Bytes& file) { return is_jpeg(file) || is_png(file); }
 
 Image decode_image(const Bytes& file) {
   require(is_image(file), "it is neither a JPEG nor a PNG");

@@ -31,8 +31,10 @@ class Image {
   Tensor pixels_{TensorType{DType::kUint8, {0, 0, 0}}};
 };
 
-/// True if the file starts like a JPEG or a PNG.
-bool is_image(const Bytes& file);
+// These go by how the file starts.
+inline bool is_jpeg(const Bytes& file) { return file.text().starts_with("\xFF\xD8\xFF"); }
+inline bool is_png(const Bytes& file) { return file.text().starts_with("\x89PNG"); }
+inline bool is_image(const Bytes& file) { return is_jpeg(file) || is_png(file); }
 
 /// Decodes a JPEG or PNG to upright RGB. Alpha is dropped. Throws if the file is damaged.
 Image decode_image(const Bytes& file);

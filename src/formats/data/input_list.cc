@@ -1,11 +1,11 @@
 #include "formats/data/input_list.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "formats/data/sample_folder.h"
 #include "formats/data/text_file.h"
 
 namespace edgewise {
@@ -162,39 +162,26 @@ InputList read_lines(const fs::path& path, Inputs inputs) {
   return list;
 }
 
-bool is_sample(const fs::path& path) {
-  constexpr std::array kExtensions = {".jpg", ".jpeg", ".png", ".npy", ".raw"};
-  const std::string extension = lower_case(path.extension().string());
-  return std::ranges::count(kExtensions, extension) > 0 && is_file(path);
-}
-
-InputList list_folder(const fs::path& folder, Inputs inputs) {
+InputList list_folder(const fs::path& folder, Inputs inputs, const fs::path& output_folder) {
   require(inputs.size() == 1, "a folder can fill one input, but the model takes {}; use a list",
           names_of(inputs));
-  InputList list;
-  std::error_code error;
-  for (fs::recursive_directory_iterator item(folder, error), end; !error && item != end;
-       item.increment(error)) {
-    // Hidden ones are thumbnails and the like.
-    if (item->path().filename().string().starts_with('.')) {
-      item.disable_recursion_pending();
-    } else if (is_sample(item->path())) {
-      list.entries.push_back({"", {item->path()}});
-    }
-  }
-  require(!error, "cannot list it: {}", error.message());
-  require(!list.entries.empty(), "the folder holds no JPEG, PNG, .npy or .raw file");
-  std::ranges::sort(list.entries, {}, &InputList::Entry::files);
+  SampleFolder found = find_samples(folder, output_folder);
+  InputList list{.omissions = std::move(found.omissions)};
+  for (fs::path& file : found.samples) list.entries.push_back({"", {std::move(file)}});
+  std::string reasons;
+  for (const std::string& omission : list.omissions) reasons += "\n  " + omission;
+  require(!list.entries.empty(), "the folder holds no JPEG, PNG, .npy or .raw file to read{}",
+          reasons);
   return list;
 }
 
 }  // namespace
 
-InputList read_input_list(const fs::path& path, Inputs inputs) {
+InputList read_input_list(const fs::path& path, Inputs inputs, const fs::path& output_folder) {
   require(!inputs.empty(), "{}: the model has no inputs to fill", path.string());
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) return read_lines(path, inputs);
-  return in_context(path.string(), [&] { return list_folder(path, inputs); });
+  return in_context(path.string(), [&] { return list_folder(path, inputs, output_folder); });
 }
 
 }  // namespace edgewise

@@ -22,6 +22,8 @@ struct InputList {
   std::vector<Entry> entries;
   /// What a leading line that starts with '%' names: the outputs that are wanted.
   std::vector<std::string> output_tensors;
+  /// Sentences that name what was left out of a folder.
+  std::vector<std::string> omissions;
 };
 
 /// Reads a list as SNPE and QAIRT take it, or else lists the photos and tensors under a folder.
@@ -29,6 +31,8 @@ struct InputList {
 /// A line has a path for each input: as "name:=path", or bare and in the model's order. A path may
 /// hold spaces or be quoted. A relative one starts from the working folder or from the list's.
 /// A line that starts with '#', which names output layers in SNPE, is skipped unless it is a path.
-InputList read_input_list(const std::filesystem::path& path, std::span<const TensorInfo> inputs);
+/// Of a folder, the results in `output_folder` are left out.
+InputList read_input_list(const std::filesystem::path& path, std::span<const TensorInfo> inputs,
+                          const std::filesystem::path& output_folder = {});
 
 }  // namespace edgewise

@@ -1,15 +1,18 @@
 #include "formats/data/output_folder.h"
 
 #include <algorithm>
-#include <string>
+#include <set>
 #include <system_error>
 
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/shape.h"
 #include "formats/data/npy.h"
 
 namespace edgewise {
 namespace {
+
+namespace fs = std::filesystem;
 
 /// File systems allow 255 bytes, which must also hold the position and the extension.
 constexpr size_t kMaxNameBytes = 200;
@@ -43,47 +46,99 @@ std::string simplified(std::string_view name) {
 
 }  // namespace
 
-std::filesystem::path tensor_file_name(std::string_view name, size_t position,
-                                       TensorFormat format) {
+fs::path tensor_file_name(std::string_view name, size_t position, TensorFormat format) {
   const std::string_view extension = format == TensorFormat::kNpy ? "npy" : "raw";
   if (is_ordinary(name)) return fmt::format("{}.{}", name, extension);
   return fmt::format("{}~{}.{}", simplified(name), position, extension);
 }
 
-OutputFolder::OutputFolder(std::filesystem::path folder, TensorFormat format)
-    : folder_(std::move(folder)), format_(format) {}
-
-OutputFolder::~OutputFolder() {
-  files_.clear();
-  std::error_code ignored;  // A folder that holds anything is not removed.
-  for (; !created_.empty(); created_.pop_back()) std::filesystem::remove(created_.back(), ignored);
-}
-
-std::filesystem::path OutputFolder::add(const TensorView& tensor) {
-  const TensorType type{tensor.dtype, Shape(tensor.shape)};
-  std::filesystem::path path = folder_ / tensor_file_name(tensor.name, files_.size(), format_);
-  create_folders(path.parent_path());
-  AtomicFile& file = files_.emplace_back(path);
-  if (format_ == TensorFormat::kNpy) {
-    file.write(in_context(path.string(), [&] { return npy_header(type); }));
+OutputFolder::OutputFolder(fs::path root, ResultsPlan plan)
+    : root_(std::move(root)),
+      plan_(std::move(plan)),
+      staged_(root_),
+      stale_(read_results_record(root_)) {
+  claim(kResultsRecordName);
+  for (const std::string& name : plan_.other_files) claim(name);
+  for (size_t result = 0; result < plan_.results; ++result) {
+    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+      claim(result_folder_name(result) / tensor_path(i));
+    }
   }
-  file.write(std::span(static_cast<const std::byte*>(tensor.data), type.bytes()));
-  return path;
+  std::erase_if(
+      stale_, [&](const auto& entry) { return !has_checksum(root_ / entry.first, entry.second); });
+  for (const auto& [file, sum] : stale_) affected_.push_back(root_ / file);
+  check_leftovers();
 }
 
-void OutputFolder::commit() {
-  for (AtomicFile& file : files_) file.commit();
-  created_.clear();
+void OutputFolder::claim(const fs::path& file) {
+  stale_.erase(file);
+  const fs::path path = root_ / file;
+  std::error_code error;
+  const fs::file_status status = symlink_status(path, error);
+  if (error == std::errc::no_such_file_or_directory) return;
+  require(is_regular_file(status), "{}: cannot write the file: {}; name another --output-dir",
+          path.string(), error ? error.message() : "a folder, a link or a special file is there");
+  affected_.push_back(path);
 }
 
-void OutputFolder::create_folders(const std::filesystem::path& folder) {
-  std::filesystem::path partial;
-  for (const std::filesystem::path& part : folder) {
-    partial /= part;
-    std::error_code error;
-    if (std::filesystem::create_directory(partial, error)) created_.push_back(partial);
-    require(!error, "{}: cannot create the folder: {}", partial.string(), error.message());
+void OutputFolder::check_leftovers() const {
+  for (const fs::path& folder : other_result_folders()) {
+    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+      const fs::path file = folder.filename() / tensor_path(i);
+      std::error_code ignored;
+      require(stale_.contains(file) || !exists(root_ / file, ignored),
+              "{}: it would pass for a result of this run, and Edgewise has no record of writing "
+              "it; remove it, or name another --output-dir",
+              (root_ / file).string());
+    }
   }
+}
+
+std::vector<fs::path> OutputFolder::other_result_folders() const {
+  std::set<std::string> own;
+  for (size_t result = 0; result < plan_.results; ++result) own.insert(result_folder_name(result));
+  std::vector<fs::path> others;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root_)) {
+    const std::string name = entry.path().filename().string();
+    if (is_result_folder_name(name) && !own.contains(name)) others.push_back(entry.path());
+  }
+  std::ranges::sort(others);
+  return others;
+}
+
+fs::path OutputFolder::tensor_path(size_t position) const {
+  return tensor_file_name(plan_.outputs.at(position), position, plan_.format);
+}
+
+fs::path OutputFolder::add(size_t result, const TensorView& output) {
+  const size_t position = std::ranges::find(plan_.outputs, output.name) - plan_.outputs.begin();
+  const fs::path file = result_folder_name(result) / tensor_path(position);
+  const TensorType type{output.dtype, Shape(output.shape)};
+  const std::string header = in_context((root_ / file).string(), [&] {
+    return plan_.format == TensorFormat::kNpy ? npy_header(type) : "";
+  });
+  return stage(file, header, std::span(static_cast<const std::byte*>(output.data), type.bytes()));
+}
+
+fs::path OutputFolder::add(const std::string& name, std::string_view text) {
+  return stage(name, text, {});
+}
+
+fs::path OutputFolder::stage(const fs::path& file, std::string_view header,
+                             std::span<const std::byte> bytes) {
+  written_[file] = checksum(map_file(staged_.add(file, header, bytes)).span());
+  return root_ / file;
+}
+
+std::vector<fs::path> OutputFolder::commit() {
+  staged_.add(kResultsRecordName, encode_results_record(written_), {});
+  std::vector<fs::path> obsolete;
+  for (const auto& [file, sum] : stale_) {
+    // A run can be long enough for someone to change one.
+    if (has_checksum(root_ / file, sum)) obsolete.push_back(file);
+  }
+  staged_.commit(obsolete);
+  return other_result_folders();
 }
 
 }  // namespace edgewise

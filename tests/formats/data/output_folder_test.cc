@@ -1,11 +1,12 @@
 #include "formats/data/output_folder.h"
 
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <set>
 
+#include "base/checksum.h"
 #include "file_testing.h"
+#include "support/folder.h"
 
 namespace edgewise {
 namespace {
@@ -37,42 +38,75 @@ TEST(TensorFileName, GivesOddNamesDistinctFilesInsideTheFolder) {
   }
 }
 
-class OutputFolderTest : public testing::Test {
+class OutputFolderTest : public ::testing::Test {
  protected:
-  void TearDown() override { fs::remove_all(root); }
-
-  static TensorView byte_tensor(std::string_view name, const char* value) {
-    return {name, DType::kUint8, {}, value};
+  /// Each file holds the byte `value`.
+  std::unique_ptr<OutputFolder> staged(size_t results, const std::vector<std::string>& outputs,
+                                       const char* value) const {
+    auto folder = std::make_unique<OutputFolder>(root, ResultsPlan{results, outputs});
+    for (size_t i = 0; i < results; ++i) {
+      for (const std::string& name : outputs) folder->add(i, {name, DType::kUint8, {}, value});
+    }
+    return folder;
   }
 
-  const fs::path root = fs::path(testing::TempDir()) / ("outputs-" + std::to_string(getpid()));
+  std::map<fs::path, std::string> contents() const {
+    std::map<fs::path, std::string> all;
+    for (const fs::path& path : fs::recursive_directory_iterator(root)) {
+      all[path] = is_directory(path) ? "" : read_file(path).text();
+    }
+    return all;
+  }
+
+  const testing::Folder above;
+  const fs::path root = above / "new/out";
 };
 
 TEST_F(OutputFolderTest, FilesAppearOnCommit) {
-  OutputFolder folder(root / "Result_0", TensorFormat::kRaw);
-  const fs::path file = folder.add(byte_tensor("head/y", "7"));
-  EXPECT_EQ(file, root / "Result_0/head/y.raw");
-  EXPECT_FALSE(fs::exists(file));
-  folder.commit();
-  EXPECT_EQ(read_file(file).text(), "7");
+  const auto folder = staged(1, {"head/y"}, "7");
+  EXPECT_FALSE(fs::exists(root / "Result_0"));
+  folder->commit();
+  EXPECT_EQ(read_file(root / "Result_0/head/y.raw").text(), "7");
 }
 
 TEST_F(OutputFolderTest, LeavesNothingWithoutCommit) {
-  OutputFolder(root / "Result_0", TensorFormat::kNpy).add(byte_tensor("head/y", "7"));
-  EXPECT_FALSE(fs::exists(root));
+  staged(2, {"head/y"}, "7");
+  EXPECT_TRUE(fs::is_empty(above.path()));
 }
 
-TEST_F(OutputFolderTest, AFailureKeepsEarlierFiles) {
-  OutputFolder earlier(root, TensorFormat::kRaw);
-  earlier.add(byte_tensor("y", "1"));
-  earlier.commit();
-  fs::create_directory(root / "z.raw");
-  EXPECT_TRUE(is_refused("z.raw", [&] {
-    OutputFolder later(root, TensorFormat::kRaw);
-    later.add(byte_tensor("y", "2"));
-    later.add(byte_tensor("z", "3"));
-  }));
-  EXPECT_EQ(read_file(root / "y.raw").text(), "1");
+TEST_F(OutputFolderTest, AFailureInMidCommitPutsEverythingBack) {
+  staged(3, {"y", "old/z"}, "1")->commit();
+  auto expected = contents();
+  auto later = staged(2, {"y", "new/w"}, "2");
+  write_file(root / "Result_0/new", expected[root / "Result_0/new"] = "in the way");
+  EXPECT_TRUE(is_refused("Result_0/new", [&] { later->commit(); }));
+  later.reset();
+  EXPECT_EQ(contents(), expected);
+}
+
+TEST_F(OutputFolderTest, AResultThatIsChangedDuringTheRunStays) {
+  staged(2, {"y"}, "1")->commit();
+  const auto later = staged(1, {"y"}, "2");
+  write_file(root / "Result_1/y.raw", "9");
+  EXPECT_EQ(later->commit(), std::vector{root / "Result_1"});
+  EXPECT_EQ(read_file(root / "Result_1/y.raw").text(), "9");
+}
+
+TEST_F(OutputFolderTest, TakesOneWriterAtATime) {
+  const auto first = staged(1, {"y"}, "1");
+  EXPECT_TRUE(is_refused("another run", [&] { staged(1, {"y"}, "2"); }));
+  first->commit();
+  EXPECT_EQ(read_file(root / "Result_0/y.raw").text(), "1");
+}
+
+TEST_F(OutputFolderTest, ARecordCannotNameFilesOutside) {
+  fs::create_directories(root);
+  above.write("mine", "1");
+  const uint64_t sum = checksum("1");
+  write_file(root / kResultsRecordName,
+             encode_results_record({{"../../mine", sum}, {above / "mine", sum}}));
+  staged(1, {"y"}, "2")->commit();
+  EXPECT_EQ(above.read("mine"), "1");
 }
 
 }  // namespace

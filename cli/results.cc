@@ -1,0 +1,81 @@
+#include "results.h"
+
+#include <sys/stat.h>
+
+#include <set>
+
+#include "api/model_file.h"
+#include "base/error.h"
+#include "formats/timings/profile_json.h"
+#include "profile_file.h"
+
+namespace edgewise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+void spare_inputs(const RunCommand& command, std::span<const fs::path> inputs,
+                  std::span<const fs::path> affected) {
+  std::vector<fs::path> reads = {command.model.path, command.input_list, command.labels};
+  reads.insert(reads.end(), inputs.begin(), inputs.end());
+  const ModelFile model(command.model.path, map_file(command.model.path), {});
+  if (const onnx::Model* onnx = model.onnx_model()) {
+    reads.insert(reads.end(), onnx->external_files.begin(), onnx->external_files.end());
+  }
+  std::set<std::pair<dev_t, ino_t>> identities;
+  struct stat status {};
+  for (const fs::path& file : reads) {
+    if (stat(file.c_str(), &status) == 0) identities.emplace(status.st_dev, status.st_ino);
+  }
+  for (const fs::path& file : affected) {
+    require(
+        stat(file.c_str(), &status) != 0 || !identities.contains({status.st_dev, status.st_ino}),
+        "{}: it is being read; name another output", file.string());
+  }
+}
+
+}  // namespace
+
+Results::Results(const RunCommand& command, size_t count, std::vector<std::string> outputs,
+                 std::span<const fs::path> inputs)
+    : has_profile_(command.session.profile),
+      profile_(fs::path(command.output_dir) / kProfileFileName) {
+  ResultsPlan plan{count, std::move(outputs), command.output_format};
+  if (has_profile_) plan.other_files.emplace_back(kProfileFileName);
+  const auto lock = guard_.hold();
+  folder_.emplace(command.output_dir, std::move(plan));
+  const std::vector<fs::path>& affected = folder_->affected_files();
+  if (!affected.empty()) spare_inputs(command, inputs, affected);
+}
+
+Results::~Results() {
+  const auto lock = guard_.hold();
+  folder_.reset();
+}
+
+std::string Results::add(size_t result, const TensorView& output) {
+  const auto lock = guard_.hold();
+  return folder_->add(result, output).string();
+}
+
+Results::Profile Results::commit(const Session& session) {
+  Profile profile;
+  if (has_profile_) {
+    const std::string json = session.profile_json();
+    const auto lock = guard_.hold();
+    profile.file = folder_->add(std::string(kProfileFileName), json).string();
+    profile.summary = profile_summary(json, profile.file);
+  }
+  const auto lock = guard_.hold();
+  std::vector<fs::path> others = folder_->commit();
+  folder_.reset();
+  std::error_code ignored;
+  if (!has_profile_ && exists(profile_, ignored)) others.push_back(profile_);
+  for (const fs::path& other : others) {
+    notice(fmt::format("{} is not of this run; it stays, as Edgewise has no record of writing it",
+                       other.string()));
+  }
+  return profile;
+}
+
+}  // namespace edgewise::cli

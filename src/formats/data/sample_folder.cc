@@ -1,0 +1,142 @@
+#include "formats/data/sample_folder.h"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <set>
+
+#include "base/error.h"
+#include "formats/data/image.h"
+#include "formats/data/npy.h"
+#include "formats/data/results_record.h"
+#include "formats/data/staged_files.h"
+#include "formats/data/text_file.h"
+
+namespace edgewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// One that is named like a sample is one, so that reading it reports any damage.
+bool is_sample(const fs::path& path) {
+  constexpr std::array kExtensions = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".npy", ".raw"};
+  const std::string extension = lower_case(path.extension().string());
+  if (std::ranges::count(kExtensions, extension) > 0) return true;
+  if (extension == ".bin") return false;  // It would be read as raw data, however it starts.
+  try {
+    const Bytes file = map_file(path);
+    return is_image(file) || is_npy(file);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// What programs keep in a folder for themselves.
+bool is_bookkeeping(const std::string& name) {
+  return name == kResultsRecordName || name == kStagingFolderName || name == ".DS_Store" ||
+         name.starts_with("._");
+}
+
+class FolderWalk {
+ public:
+  FolderWalk(const fs::path& top, const fs::path& output_folder) : output_folder_(output_folder) {
+    // A link to a folder above leads back here too.
+    for (fs::path above = canonical(top); seen_.insert(above).second;) above = above.parent_path();
+    list(top);
+    // Links come last, so that a folder goes by its own name where it can.
+    for (; !links_.empty(); links_.pop_front()) enter(links_.front());
+  }
+
+  SampleFolder finish() && {
+    if (samples_.empty()) samples_.swap(results_);
+    for (const fs::path& file : results_) leave_out(file, "results of an earlier run");
+    std::ranges::sort(samples_);
+    SampleFolder folder{std::move(samples_)};
+    for (const auto& [reason, paths] : left_out_) {
+      constexpr size_t kMostNamed = 20;
+      std::string text = fmt::format("left out {}", reason);
+      for (size_t i = 0; i < std::min(paths.size(), kMostNamed); ++i) {
+        text += fmt::format("{} '{}'", i == 0 ? ":" : ",", paths[i].string());
+      }
+      if (paths.size() > kMostNamed) text += fmt::format(" and {} more", paths.size() - kMostNamed);
+      folder.omissions.push_back(std::move(text));
+    }
+    return folder;
+  }
+
+ private:
+  void enter(const fs::path& folder) {
+    if (is_output_folder(folder)) return leave_out(folder, "the output folder");
+    if (seen_.insert(canonical(folder)).second) return list(folder);
+    leave_out(folder, "links that lead back, or to a folder that is read already");
+  }
+
+  void list(const fs::path& folder) {
+    std::error_code error;
+    std::vector<fs::directory_entry> entries;
+    for (fs::directory_iterator item(folder, error), end; !error && item != end;
+         item.increment(error)) {
+      entries.push_back(*item);
+    }
+    require(!error, "cannot list {}: {}", folder.string(), error.message());
+    std::ranges::sort(entries);
+    for (const auto& [file, sum] : read_results_record(folder)) recorded_[folder / file] = sum;
+    const bool takes_results = is_output_folder(folder);
+    for (const fs::directory_entry& entry : entries) {
+      if (takes_results && is_result_folder_name(entry.path().filename().string())) {
+        leave_out(entry, "results of an earlier run");
+      } else {
+        visit(entry);
+      }
+    }
+  }
+
+  void visit(const fs::directory_entry& entry) {
+    const fs::path& path = entry;
+    const std::string name = path.filename().string();
+    const auto recorded = recorded_.find(path);
+    std::error_code ignored;
+    if (is_bookkeeping(name)) return;
+    if (name.starts_with('.')) {
+      leave_out(path, "what is hidden");
+    } else if (entry.is_directory(ignored)) {
+      entry.is_symlink(ignored) ? links_.push_back(path) : enter(path);
+    } else if (!entry.is_regular_file(ignored)) {
+      leave_out(path, "broken links and special files");
+    } else if (!is_sample(path)) {
+      // Each extension has its own sentence, so that many labels cannot hide a few photos.
+      const std::string extension = lower_case(path.extension().string());
+      leave_out(path, fmt::format("{} files, as only JPEG, PNG, .npy and .raw files are read",
+                                  extension.empty() ? "other" : extension));
+    } else if (recorded != recorded_.end() && has_checksum(path, recorded->second)) {
+      results_.push_back(path);
+    } else {
+      samples_.push_back(path);
+    }
+  }
+
+  bool is_output_folder(const fs::path& folder) const {
+    std::error_code ignored;
+    return equivalent(folder, output_folder_, ignored);
+  }
+
+  void leave_out(const fs::path& path, const std::string& reason) {
+    left_out_[reason].push_back(path);
+  }
+
+  const fs::path& output_folder_;
+  std::set<fs::path> seen_;
+  std::deque<fs::path> links_;
+  ResultsRecord recorded_;
+  std::vector<fs::path> samples_;
+  std::vector<fs::path> results_;
+  std::map<std::string, std::vector<fs::path>> left_out_;
+};
+
+}  // namespace
+
+SampleFolder find_samples(const fs::path& folder, const fs::path& output_folder) {
+  return FolderWalk(folder, output_folder).finish();
+}
+
+}  // namespace edgewise
