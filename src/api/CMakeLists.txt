@@ -1,4 +1,5 @@
-# Sessions need no importer and no planner. The two libraries below each add an open_planner().
+# Sessions need no importer and no planner. The two libraries below each add an open_planner()
+# and a map_model().
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 set(session_files "/(arguments|course|custom_ops|model|notice|prepared|recorder|runtimes|session|stored_plans|version)\\.cc$")
 set(session_sources ${sources})

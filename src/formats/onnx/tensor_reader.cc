@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "formats/onnx/near_miss.h"
+
 namespace edgewise::onnx {
 namespace {
 
@@ -185,7 +187,11 @@ const Bytes& TensorReader::external_file(const std::string& location) {
           "external data path '{}' leaves the model's folder through a link, to {}; copy the data "
           "beside the model",
           location, target.string());
-  Bytes bytes = in_context("external data " + path.string(), [&] { return load_(path); });
+  Bytes bytes = in_context("external data " + path.string(), [&] {
+    Bytes loaded = load_(path);
+    refuse_placeholder(loaded.text());
+    return loaded;
+  });
   return external_files_[relative] = std::move(bytes);
 }
 
