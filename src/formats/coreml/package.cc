@@ -1,6 +1,8 @@
 #include "formats/coreml/package.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -35,14 +37,21 @@ constexpr std::string_view kManifest = R"({
 }
 )";
 
+/// What a package holds. A folder comes after its contents.
+constexpr std::string_view kContents[] = {"Data/com.apple.CoreML/weights/weight.bin",
+                                          "Data/com.apple.CoreML/weights",
+                                          "Data/com.apple.CoreML/model.mlmodel",
+                                          "Data/com.apple.CoreML",
+                                          "Data",
+                                          "Manifest.json",
+                                          "."};
+
+/// Not hidden, so that the user sees what a kill has left.
+constexpr std::string_view kWorkspacePrefix = "edgewise-unfinished-";
+constexpr std::string_view kWorkspaceSuffix = "XXXXXX";
+
 /// Whether nothing would be lost with `path` but the files of a package.
 bool is_replaceable(const fs::path& path) {
-  constexpr std::string_view kContents[] = {"Manifest.json",
-                                            "Data",
-                                            "Data/com.apple.CoreML",
-                                            "Data/com.apple.CoreML/model.mlmodel",
-                                            "Data/com.apple.CoreML/weights",
-                                            "Data/com.apple.CoreML/weights/weight.bin"};
   std::error_code error;
   if (!fs::exists(fs::symlink_status(path, error))) return true;
   if (fs::is_directory(path, error) && fs::is_empty(path, error)) return true;
@@ -66,6 +75,56 @@ void require_replaceable(const fs::path& path) {
           "{}: it exists, and is not just a Core ML package; name another output", path.string());
 }
 
+/// Gives each part of the package `to` the owner, the group and the mode that it has in `from`.
+void copy_permissions(const fs::path& from, const fs::path& to) {
+  for (const std::string_view part : kContents) {
+    struct stat old {};
+    const fs::path path = to / part;
+    if (stat((from / part).c_str(), &old) != 0) continue;
+    const bool keeps_group = chown(path.c_str(), old.st_uid, old.st_gid) == 0 ||
+                             chown(path.c_str(), static_cast<uid_t>(-1), old.st_gid) == 0;
+    // Rights that were meant for one group must not go to another.
+    if (!keeps_group) old.st_mode &= ~S_IRWXG | (old.st_mode << 3);
+    chmod(path.c_str(), old.st_mode & ~S_IFMT);
+  }
+}
+
+/// A descriptor that holds the lock of `folder`, or -1 if it cannot be had.
+int lock_folder(const fs::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (descriptor < 0 || flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
+  close(descriptor);
+  return -1;
+}
+
+void remove_workspace(const fs::path& workspace) {
+  std::error_code error, ignored;
+  for (fs::recursive_directory_iterator entry(workspace, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!fs::is_directory(entry->symlink_status(ignored))) continue;
+    fs::permissions(*entry, fs::perms::owner_all, fs::perm_options::add, ignored);
+  }
+  fs::remove_all(workspace, ignored);
+}
+
+void remove_abandoned_workspaces(const fs::path& folder) {
+  std::error_code error, ignored;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    // "new" is made under the lock. With "old", the workspace may have a package's only copy.
+    if (!name.starts_with(kWorkspacePrefix) ||
+        name.size() != kWorkspacePrefix.size() + kWorkspaceSuffix.size() ||
+        !fs::exists(entry->path() / "new", ignored) || fs::exists(entry->path() / "old", ignored)) {
+      continue;
+    }
+    const int lock = lock_folder(*entry);
+    if (lock < 0) continue;
+    remove_workspace(*entry);
+    close(lock);
+  }
+}
+
 bool swap_at_once([[maybe_unused]] const fs::path& a, [[maybe_unused]] const fs::path& b) {
 #if defined(__GLIBC__) && defined(RENAME_EXCHANGE)
   return renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
@@ -84,14 +143,17 @@ StagedPackage::StagedPackage(const fs::path& path)
   std::error_code error;
   // Write through a link, instead of replacing it.
   if (fs::is_symlink(path_, error)) path_ = fs::canonical(path_, error);
-  std::string pattern = (path_.parent_path() / ".edgewise-XXXXXX").string();
+  const fs::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
+  remove_abandoned_workspaces(folder);
+  std::string pattern = folder / fmt::format("{}{}", kWorkspacePrefix, kWorkspaceSuffix);
   if (mkdtemp(pattern.data()) == nullptr) check({errno, std::generic_category()});
   workspace_ = pattern;
+  lock_ = lock_folder(workspace_);
 }
 
 StagedPackage::~StagedPackage() {
-  std::error_code ignored;
-  fs::remove_all(workspace_, ignored);
+  remove_workspace(workspace_);
+  if (lock_ >= 0) close(lock_);
 }
 
 void StagedPackage::write(const Program& program) {
@@ -104,15 +166,18 @@ void StagedPackage::write(const Program& program) {
     write_file(data / "model.mlmodel", write_model(program, weights));
     weights.commit();
     write_file(workspace_ / "new/Manifest.json", kManifest);
+    require(!HeldSignals::is_one_waiting(), "the export was interrupted");
   });
 }
 
 void StagedPackage::commit() {
   require_replaceable(path_);
   const fs::path fresh = workspace_ / "new", old = workspace_ / "old";
+  copy_permissions(path_, fresh);
   if (swap_at_once(fresh, path_)) return;
   std::error_code error, ignored;
-  fs::rename(path_, old, ignored);
+  fs::rename(path_, old, error);
+  if (error != std::errc::no_such_file_or_directory) check(error);
   fs::rename(fresh, path_, error);
   if (error) fs::rename(old, path_, ignored);
   check(error);

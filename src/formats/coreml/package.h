@@ -2,12 +2,15 @@
 
 #include <filesystem>
 
+#include "formats/coreml/held_signals.h"
 #include "formats/coreml/program.h"
 
 namespace edgewise::coreml {
 
 /// Writes an .mlpackage, which is a folder, so that it appears whole or not at all. Until commit(),
-/// `path` is untouched, and nothing is left behind if the writer is destroyed. Errors name `path`.
+/// `path` is untouched, and nothing is left behind if the writer is destroyed or the process is
+/// asked to stop. What a killed process leaves, the next writer in that folder removes. Errors name
+/// `path`.
 class StagedPackage {
  public:
   /// Throws if there is something at `path` other than a package or an empty folder.
@@ -17,14 +20,18 @@ class StagedPackage {
   ~StagedPackage();
 
   void write(const Program& program);
+  /// The new package takes the permissions of the one that it replaces.
   void commit();
 
  private:
   void check(const std::error_code& error) const;
 
+  HeldSignals signals_;
   std::filesystem::path path_;
   /// Beside `path_`. It holds the new package until commit(), and the old one afterwards.
   std::filesystem::path workspace_;
+  /// Locks `workspace_`, which tells it from an abandoned one.
+  int lock_ = -1;
 };
 
 }  // namespace edgewise::coreml
