@@ -3,6 +3,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "api/file_guard.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "console.h"
@@ -95,8 +96,22 @@ void define(Flags& flags, BenchCommand& command) {
   add_session_flags(flags, command.session);
 }
 
+void check_profile_file(const BenchCommand& command) {
+  FileGuard files;
+  files.reads_model(command.model.path, weight_files(command.model.path));
+  for (const std::string& flag : command.inputs.files) {
+    // Names and paths may both hold a '=', so the file of NAME=FILE can start after any.
+    size_t start = 0;
+    do {
+      files.reads(flag.substr(start), "one of the inputs");
+      start = flag.find('=', start) + 1;
+    } while (start != 0);
+  }
+  files.writes(command.profile, FileFormat::kJson);
+}
+
 void execute(const BenchCommand& command) {
-  refuse_to_replace(command.model.path, command.profile);
+  if (!command.profile.empty()) check_profile_file(command);
   SessionOptions options = command.session;
   options.profile = !command.profile.empty();
   LoadedModel model = load_model(command.model, options);

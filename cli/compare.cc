@@ -8,6 +8,7 @@
 #include "console.h"
 #include "contender.h"
 #include "flag_values.h"
+#include "formats/onnx/near_miss.h"
 #include "formats/timings/profile_json.h"
 #include "model.h"
 #include "progress_bar.h"
@@ -190,6 +191,7 @@ void execute(const CompareCommand& command) {
   for (const std::string& path : command.paths) {
     std::error_code error;
     require(std::filesystem::exists(path, error), "{}: there is no such file or folder", path);
+    in_context(path, [&] { onnx::refuse_model_folder(path); });
   }
   const bool profiles = is_profile(command.paths[0]);
   require(profiles == is_profile(command.paths[1]),

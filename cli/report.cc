@@ -1,10 +1,10 @@
 #include <list>
 
+#include "api/file_guard.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/timings/device_profile.h"
 #include "formats/timings/profile_json.h"
-#include "profile_file.h"
 #include "report/device_report.h"
 #include "report/profile_report.h"
 #include "shared_flags.h"
@@ -45,13 +45,16 @@ void report_device(const ReportCommand& command) {
 
 void execute(const ReportCommand& command) {
   if (is_device_profile(command.results)) return report_device(command);
+  FileGuard guard;
+  guard.reads(profile_file(command.results), "the profile that is being read");
+  guard.writes(command.csv, FileFormat::kCsv);
+  guard.writes(command.trace, FileFormat::kJson);
+  guard.writes(command.html, FileFormat::kHtml);
   const Profile profile = read_profile(command.results);
 
   std::list<AtomicFile> files;  // All are written before any is put in place.
   const auto write = [&](const std::string& path, std::string (*render)(const Profile&)) {
-    if (path.empty()) return;
-    refuse_to_replace(command.results, path);
-    files.emplace_back(path).write(render(profile));
+    if (!path.empty()) files.emplace_back(path).write(render(profile));
   };
   write(command.csv, report_csv);
   write(command.trace, report_trace);

@@ -39,7 +39,8 @@ def compile(
 
     Args:
         model: The file to read.
-        output: The container to write.
+        output: The container to write. It may not be a file that is read, nor have the extension
+            of another format, such as .dlc or .onnx.
         shapes: Fixes dynamic input dimensions, by input name. A list of such dicts gets a plan
             for each, with shared weights, and the container plans any other shape on first use.
         tune: Chooses kernels by timing them on this machine. Ctrl-C stops it.

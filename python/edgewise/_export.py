@@ -32,6 +32,7 @@ def export(
     Args:
         model: The file to read.
         output: An ONNX file for "htp", and a Core ML package for "ane". Other files go beside it.
+            It may not be a file that is read, nor have another format's extension, such as .dlc.
         target: The NPU.
         shapes: Fixes dynamic input dimensions. None may be left open.
         form: Of linear layers. "auto" chooses for each region, counting the transposes.

@@ -1,5 +1,6 @@
 #include "edgewise/advise.h"
 
+#include "api/map_model.h"
 #include "api/model_file.h"
 #include "backends/cpu/backend.h"
 #include "backends/opencl/family.h"
@@ -15,14 +16,14 @@ using Kind = AdviseOptions::Target;
 
 advice::Subject read_subject(const std::filesystem::path& path, const Shapes& shapes,
                              Advice& result) {
-  const Bytes file = map_file(path);
+  const Bytes file = map_model(path);
   if (!container::has_magic(file) && path.extension() != ".ewm") {
     return advice::import_known_part(onnx::read_model(file, path.parent_path()), shapes, result);
   }
   result.notes.emplace_back(
       "A container has lost the model's spelling; the .onnx model says more.");
   Phases phases;
-  return {ModelFile(path, {shapes}).graph(shapes, phases).graph, {}};
+  return {ModelFile(path, file, {shapes}).graph(shapes, phases).graph, {}};
 }
 
 /// Settles the device, and returns what examines a model for it.

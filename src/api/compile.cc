@@ -2,6 +2,8 @@
 
 #include "api/arguments.h"
 #include "api/compile_runtimes.h"
+#include "api/file_guard.h"
+#include "api/map_model.h"
 #include "api/model_file.h"
 #include "api/notice.h"
 #include "api/tuning.h"
@@ -218,18 +220,17 @@ void compile(const std::filesystem::path& model, const std::filesystem::path& ou
              const CompileOptions& options) {
   Compilation compilation(options);
   const ModelFile file = in_context(model.string(), [&] {
-    const Bytes bytes = map_file(model);
-    ModelFile opened(
-        model, bytes,
+    return ModelFile(
+        model, map_model(model),
         {options.more_shapes.empty() ? options.shapes : Shapes(), options.input_layouts,
          options.output_layouts, options.as_written, options.extra_outputs});
-    std::error_code ignored;
-    require(container::has_magic(bytes) || !std::filesystem::equivalent(model, output, ignored),
-            "the output is the model itself; name another file");
-    opened.check_output(output);
-    compilation.plan(opened);
-    return opened;
   });
+  FileGuard files;
+  files.reads_model(model, weight_files(file));
+  files.reads(profile_file(options.profile), "the profile");
+  files.writes(output, FileFormat::kContainer);
+  if (options.tune) files.writes(options.tune_cache, FileFormat::kJson);
+  in_context(model.string(), [&] { compilation.plan(file); });
   compilation.write(output, file);
 }
 

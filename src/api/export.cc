@@ -1,4 +1,5 @@
 #include "api/export_job.h"
+#include "api/map_model.h"
 #include "api/notice.h"
 #include "backends/qnn/compiler.h"
 #include "targets/htp/htp.h"
@@ -31,30 +32,15 @@ void check_options(const ExportOptions& options) {
 
 ModelFile open_as_written(const fs::path& path, const Shapes& shapes) {
   return in_context(path.string(), [&] {
-    const Bytes file = map_file(path);
+    const Bytes file = map_model(path);
     return ModelFile(path, file, {.shapes = shapes, .as_written = !container::has_magic(file)});
   });
 }
 
-SourceModel::SourceModel(const fs::path& path, const Shapes& shapes)
-    : path_(path), file_(open_as_written(path, shapes)) {
+SourceModel::SourceModel(fs::path path, ModelFile file, const Shapes& shapes)
+    : path_(std::move(path)), file_(std::move(file)) {
   Phases phases;
-  graph_ = in_context(path.string(), [&] { return file_.graph(shapes, phases); }).graph;
-}
-
-void SourceModel::check_output(const fs::path& output) const {
-  const auto holds = [&](const fs::path& input) {
-    std::error_code ignored;
-    for (fs::path part = fs::weakly_canonical(input, ignored); part.has_relative_path();
-         part = part.parent_path()) {
-      if (fs::equivalent(part, output, ignored)) return true;
-    }
-    return false;
-  };
-  require(!holds(path_), "{}: writing it would destroy the model itself; name another output",
-          output.string());
-  require(onnx() == nullptr || std::ranges::none_of(onnx()->external_files, holds),
-          "{}: it holds the model's weights; name another output", output.string());
+  graph_ = in_context(path_.string(), [&] { return file_.graph(shapes, phases); }).graph;
 }
 
 fs::path beside(const fs::path& output, std::string_view extension, std::string_view suffix) {
@@ -66,14 +52,18 @@ fs::path beside(const fs::path& output, std::string_view extension, std::string_
 ExportReport export_model(const fs::path& model, const fs::path& output,
                           const ExportOptions& options) {
   check_options(options);
-  require(output.extension() != ".ewm",
-          "{}: an export is no container; name an .onnx file or an .mlpackage", output.string());
+  const bool is_for_htp = options.target == "htp";
+  ModelFile file = open_as_written(model, options.shapes);
+  FileGuard files;
+  files.reads_model(model, weight_files(file));
+  for (const fs::path& profile : options.profiles) files.reads(profile, "one of the profiles");
+  files.writes(output, is_for_htp ? FileFormat::kOnnx : FileFormat::kCoreMl);
+
   ExportOptions complete = options;
   complete.on_notice = [&](std::string_view text) { notify(options.on_notice, text); };
   if (!options.on_stage) complete.on_stage = [](std::string_view) {};
-  const SourceModel source(model, options.shapes);
-  source.check_output(output);
-  return (options.target == "htp" ? export_for_htp : export_for_ane)(source, output, complete);
+  const SourceModel source(model, std::move(file), options.shapes);
+  return (is_for_htp ? export_for_htp : export_for_ane)(source, output, complete, files);
 }
 
 }  // namespace edgewise

@@ -106,8 +106,8 @@ class HtpExport {
             "some profiles have only cycles and others only wall time, which cannot be compared");
   }
 
-  ExportReport run() {
-    check_files();
+  ExportReport run(FileGuard& files) {
+    add_side_files(files);
     AtomicFile file(output_);
     in_context(source_.path().string(), [&] { try_all(); });
     for (const auto& [name, profile] : profiles_) {
@@ -148,22 +148,13 @@ class HtpExport {
     return {side_file("_ctx.onnx"), side_file("_ctx_qnn.bin"), side_file(".dlc")};
   }
 
-  void check_files() const {
-    std::vector<fs::path> paths = {output_};
-    if (compiles_) std::ranges::copy(compiled_files(), std::back_inserter(paths));
-    if (options_.variants) {
-      for (const Recipe& recipe : recipes_for(options_)) paths.push_back(variant_file(recipe.name));
-      paths.push_back(variant_file(kAsWritten));
+  void add_side_files(FileGuard& files) const {
+    if (compiles_) {
+      for (const fs::path& path : compiled_files()) files.writes(path);
     }
-    for (const fs::path& path : paths) {
-      source_.check_output(path);
-      std::error_code ignored;
-      const auto is_it = [&](const fs::path& profile) {
-        return fs::equivalent(profile, path, ignored);
-      };
-      require(std::ranges::none_of(options_.profiles, is_it),
-              "{}: it is one of the profiles; name another output", path.string());
-    }
+    if (!options_.variants) return;
+    for (const Recipe& recipe : recipes_for(options_)) files.writes(variant_file(recipe.name));
+    files.writes(variant_file(kAsWritten));
   }
 
   void try_all() {
@@ -319,8 +310,8 @@ class HtpExport {
 }  // namespace
 
 ExportReport export_for_htp(const SourceModel& source, const fs::path& output,
-                            const ExportOptions& options) {
-  return HtpExport(source, output, options).run();
+                            const ExportOptions& options, FileGuard& files) {
+  return HtpExport(source, output, options).run(files);
 }
 
 }  // namespace edgewise

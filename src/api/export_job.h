@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/file_guard.h"
 #include "api/model_file.h"
 #include "edgewise/export.h"
 
@@ -8,8 +9,8 @@ namespace edgewise {
 /// A model as an exporter wants it, with its own spelling if the file keeps that.
 class SourceModel {
  public:
-  /// Errors name the file.
-  SourceModel(const std::filesystem::path& path, const Shapes& shapes);
+  /// `file` is what open_as_written() gave for `path`. Errors name it.
+  SourceModel(std::filesystem::path path, ModelFile file, const Shapes& shapes);
 
   /// Null for a container that holds a graph in place of an ONNX model.
   const onnx::Model* onnx() const { return file_.onnx_model(); }
@@ -17,9 +18,6 @@ class SourceModel {
   std::string_view onnx_bytes() const { return file_.files().at("").text(); }
   const std::filesystem::path& path() const { return path_; }
   const Graph& graph() const { return graph_; }
-
-  /// Throws if writing `output` would destroy the model or its weights.
-  void check_output(const std::filesystem::path& output) const;
 
  private:
   std::filesystem::path path_;
@@ -34,10 +32,11 @@ ModelFile open_as_written(const std::filesystem::path& path, const Shapes& shape
 std::filesystem::path beside(const std::filesystem::path& output, std::string_view extension,
                              std::string_view suffix);
 
-// The handlers of the options are set.
+// The handlers of the options are set. `files` knows the inputs and `output`, and is told of the
+// files beside it before any is written.
 ExportReport export_for_htp(const SourceModel& source, const std::filesystem::path& output,
-                            const ExportOptions& options);
+                            const ExportOptions& options, FileGuard& files);
 ExportReport export_for_ane(const SourceModel& source, const std::filesystem::path& output,
-                            const ExportOptions& options);
+                            const ExportOptions& options, FileGuard& files);
 
 }  // namespace edgewise

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/file_guard.h"
 #include "edgewise/quantize.h"
 
 namespace edgewise {
@@ -10,15 +11,14 @@ class ModelFile;
 std::filesystem::path encodings_file(const std::filesystem::path& output,
                                      const QuantizeOptions& options);
 
-/// Throws if a file that quantizing writes is one that it reads, or is named twice, however the
-/// paths are spelled. `page` and `list` are the caller's own, and may be empty.
-void check_quantize_files(const std::filesystem::path& model, const std::filesystem::path& output,
-                          const QuantizeOptions& options, const std::filesystem::path& page = {},
-                          const std::filesystem::path& list = {});
+/// Throws unless quantizing may write its files. `page` and `list` are the caller's own, and may be
+/// empty. A caller that reads samples from files tells the result of them.
+FileGuard check_quantize_files(const std::filesystem::path& model,
+                               const std::filesystem::path& output, const QuantizeOptions& options,
+                               const std::filesystem::path& page = {},
+                               const std::filesystem::path& list = {});
 /// The same for a model that is open already, as `file`.
 void check_quantize_files(const ModelFile& file, const std::filesystem::path& model,
-                          const std::filesystem::path& output, const QuantizeOptions& options,
-                          const std::filesystem::path& page = {},
-                          const std::filesystem::path& list = {});
+                          const std::filesystem::path& output, const QuantizeOptions& options);
 
 }  // namespace edgewise

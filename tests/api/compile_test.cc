@@ -58,6 +58,12 @@ TEST_F(Compile, LeavesAnEarlierOutputAloneIfItFails) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
 }
 
+TEST_F(Compile, RefusesItsInputAndAnotherFormatsName) {
+  EXPECT_TRUE(is_refused("the model itself", [&] { compile(model, folder / "./model.ewm"); }));
+  EXPECT_TRUE(is_refused("says a Qualcomm DLC", [&] { compile(model, folder / "model.Dlc"); }));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
 TEST_F(Compile, PlansFromAProfileOfTheSameModelOnly) {
   Session session(model, {.profile = true});
   session.run(inputs);

@@ -75,3 +75,8 @@ def test_refuses_what_needs_a_planner(network, compile_for_device):
     message = run_app(compile_for_device(network, cpu="avx2" if on_arm else "neon"), code=1)
     assert "edgewise compile" in message
     assert "--cpu" in message
+
+
+def test_names_a_git_lfs_pointer(tmp_path):
+    (tmp_path / "m.ewm").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "git lfs pull" in run_app(tmp_path / "m.ewm", code=1)

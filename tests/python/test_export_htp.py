@@ -348,7 +348,7 @@ def test_logic_is_not_written_as_equal(tmp_path):
     assert "Equal" not in {node.op_type for node in onnx.load(tmp_path / "o.onnx").graph.node}
     inputs = inputs_for(g)
     assert_close(reference(tmp_path / "o.onnx", inputs), reference(tmp_path / "m.onnx", inputs))
-    with pytest.raises(ew.Error, match="no container"):
+    with pytest.raises(ew.Error, match="name says an Edgewise container"):
         ew.export(tmp_path / "m.onnx", tmp_path / "o.ewm", target="htp")
 
 

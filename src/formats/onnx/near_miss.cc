@@ -166,7 +166,7 @@ Verdict as_safetensors(std::string_view file) {
   std::memcpy(&length, file.data(), sizeof(length));
   constexpr uint64_t kLongestHeader = 100'000'000;
   if (length > kLongestHeader) return {};
-  return NearMiss{"a safetensors file, which has weights but no graph", kExportFromTorch};
+  return NearMiss{"a safetensors file of weights alone", kExportFromTorch};
 }
 
 Verdict as_pickle(std::string_view file) {

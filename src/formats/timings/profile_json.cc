@@ -163,10 +163,13 @@ Profile parse_profile(std::string_view json) {
   return profile;
 }
 
-Profile read_profile(const std::filesystem::path& path) {
+std::filesystem::path profile_file(const std::filesystem::path& path) {
   std::error_code ignored;
-  const std::filesystem::path file =
-      std::filesystem::is_directory(path, ignored) ? path / kProfileFileName : path;
+  return std::filesystem::is_directory(path, ignored) ? path / kProfileFileName : path;
+}
+
+Profile read_profile(const std::filesystem::path& path) {
+  const std::filesystem::path file = profile_file(path);
   try {
     return parse_profile(map_file(file).text());
   } catch (const Error& error) {

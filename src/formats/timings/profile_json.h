@@ -16,6 +16,8 @@ std::string to_json(const Profile& profile);
 /// returned has at least one plan, and each plan at least one run.
 PlanSummary parse_plan(std::string_view json);
 Profile parse_profile(std::string_view json);
+/// `path`, or the profile in it if it is a folder of results.
+std::filesystem::path profile_file(const std::filesystem::path& path);
 /// Reads a profile, or the one in a folder of results. Errors name the file.
 Profile read_profile(const std::filesystem::path& path);
 
