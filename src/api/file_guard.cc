@@ -69,8 +69,7 @@ void FileGuard::reads_model(const fs::path& path, std::span<const fs::path> weig
   for (const fs::path& file : weights) reads(file, "a file that holds the model's weights");
 }
 
-void FileGuard::writes(const fs::path& path) {
-  if (path.empty()) return;
+void FileGuard::check_replaceable(const fs::path& path) const {
   const Identity identity = identity_of(fully_resolved(path));
   if (const auto input = inputs_.find(identity); input != inputs_.end()) {
     refuse_output(path, input->second);
@@ -79,7 +78,14 @@ void FileGuard::writes(const fs::path& path) {
   if (fs::is_regular_file(path, ignored) && is_loaded_library(identity)) {
     refuse_output(path, "it is a plug-in or another library that is in use");
   }
-  if (!outputs_.emplace(identity, path).second) refuse_output(path, "it is named for two outputs");
+}
+
+void FileGuard::writes(const fs::path& path) {
+  if (path.empty()) return;
+  check_replaceable(path);
+  if (!outputs_.emplace(identity_of(fully_resolved(path)), path).second) {
+    refuse_output(path, "it is named for two outputs");
+  }
 }
 
 void FileGuard::writes(const fs::path& path, FileFormat format) {

@@ -33,6 +33,9 @@ class FileGuard {
   void writes(const std::filesystem::path& path);
   /// The same for one that the user named, whose name must not say another format.
   void writes(const std::filesystem::path& path, FileFormat format);
+  /// As writes(), but against the inputs so far and no other output. It suits the files of an
+  /// earlier run, which may well be hard links to each other.
+  void check_replaceable(const std::filesystem::path& path) const;
 
  private:
   /// A file; or for one that does not exist, the nearest folder that does and the way from there.
