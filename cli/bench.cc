@@ -115,7 +115,7 @@ void execute(const BenchCommand& command) {
   SessionOptions options = command.session;
   options.profile = !command.profile.empty();
   LoadedModel model = load_model(command.model, options);
-  const Inputs inputs(model.session, command.inputs, IfMissing::kRandom);
+  const Inputs inputs(model.session, command.model.path, command.inputs, IfMissing::kRandom);
   model.prepare(inputs.views());
 
   BenchResult result{.threads = model.session.threads(), .load_ms = model.load_ms};

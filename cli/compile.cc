@@ -5,7 +5,6 @@
 #include "base/stopwatch.h"
 #include "console.h"
 #include "model.h"
-#include "profile_file.h"
 #include "progress_bar.h"
 #include "shared_flags.h"
 
@@ -113,12 +112,8 @@ void define(Flags& flags, CompileCommand& command) {
 }
 
 void execute(const CompileCommand& command) {
-  std::error_code ignored;
-  require(!std::filesystem::equivalent(command.model, command.output, ignored),
-          "{}: the output is the model itself; name another file with -o", command.output);
   CompileOptions options = command.options;
   set_shapes(command, options);
-  refuse_to_replace(options.profile, command.output);
   name_layouts(command.model, options);
   ProgressBar progress("tuning");
   options.on_progress = [&](double share) { progress.update(share); };

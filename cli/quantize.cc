@@ -51,16 +51,20 @@ class Progress {
 
 class ListStream final : public SampleStream {
  public:
-  ListStream(const QuantizeCommand& command, Progress& progress)
-      : command_(command), progress_(progress) {}
+  ListStream(const QuantizeCommand& command, FileGuard& files, Progress& progress)
+      : command_(command), files_(files), progress_(progress) {}
 
   void open(std::span<const TensorInfo> inputs, const ImageSettings& image) override {
     samples_.emplace(command_.input_list, inputs,
                      FileSettings{.image = image,
                                   .raw_layout = command_.raw_layout,
-                                  .is_from_list = true,
+                                  .stored_layouts = stored_layouts(command_.model.path),
                                   .needs_image_settings = true,
                                   .on_notice = progress_.notices()});
+    for (const InputList::Entry& entry : samples_->list().entries) {
+      for (const std::filesystem::path& file : entry.files)
+        files_.reads(file, "one of the samples");
+    }
   }
 
   std::optional<Sample> next() override {
@@ -73,6 +77,7 @@ class ListStream final : public SampleStream {
 
  private:
   const QuantizeCommand& command_;
+  FileGuard& files_;
   Progress& progress_;
   std::optional<Samples> samples_;
   size_t next_ = 0;
@@ -138,8 +143,8 @@ void define(Flags& flags, QuantizeCommand& command) {
 }
 
 void execute(const QuantizeCommand& command) {
-  check_quantize_files(command.model.path, command.output, command.options, command.html,
-                       command.input_list);
+  FileGuard files = check_quantize_files(command.model.path, command.output, command.options,
+                                         command.html, command.input_list);
   // Opened first, so that a bad path does not cost the whole calibration.
   std::optional<AtomicFile> page;
   if (!command.html.empty()) page.emplace(command.html);
@@ -151,7 +156,7 @@ void execute(const QuantizeCommand& command) {
   options.on_progress = [&](std::string_view stage, double share) {
     progress.update(stage, share);
   };
-  ListStream samples(command, progress);
+  ListStream samples(command, files, progress);
   const Stopwatch stopwatch;
   const QuantizeReport report = quantize(command.model.path, command.output, samples, options);
   const double quantize_ms = stopwatch.milliseconds();

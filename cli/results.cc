@@ -1,10 +1,6 @@
 #include "results.h"
 
-#include <sys/stat.h>
-
-#include <set>
-
-#include "api/model_file.h"
+#include "api/file_guard.h"
 #include "base/error.h"
 #include "formats/timings/profile_json.h"
 #include "profile_file.h"
@@ -16,22 +12,12 @@ namespace fs = std::filesystem;
 
 void spare_inputs(const RunCommand& command, std::span<const fs::path> inputs,
                   std::span<const fs::path> affected) {
-  std::vector<fs::path> reads = {command.model.path, command.input_list, command.labels};
-  reads.insert(reads.end(), inputs.begin(), inputs.end());
-  const ModelFile model(command.model.path, map_file(command.model.path), {});
-  if (const onnx::Model* onnx = model.onnx_model()) {
-    reads.insert(reads.end(), onnx->external_files.begin(), onnx->external_files.end());
-  }
-  std::set<std::pair<dev_t, ino_t>> identities;
-  struct stat status {};
-  for (const fs::path& file : reads) {
-    if (stat(file.c_str(), &status) == 0) identities.emplace(status.st_dev, status.st_ino);
-  }
-  for (const fs::path& file : affected) {
-    require(
-        stat(file.c_str(), &status) != 0 || !identities.contains({status.st_dev, status.st_ino}),
-        "{}: it is being read; name another output", file.string());
-  }
+  FileGuard files;
+  files.reads_model(command.model.path, weight_files(command.model.path));
+  files.reads(command.input_list, "the input list");
+  files.reads(command.labels, "the file of labels");
+  for (const fs::path& file : inputs) files.reads(file, "one of the inputs");
+  for (const fs::path& file : affected) files.check_replaceable(file);
 }
 
 }  // namespace

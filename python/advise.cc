@@ -16,10 +16,7 @@ nb::str advise_on_model(nb::handle model, const nb::kwargs& arguments) {
       as_choice<AdviseOptions::Target>(arguments["target"], "target", {"cpu", "gpu", "htp", "ane"});
   if (const auto value = given(arguments, "shapes")) options.shapes = as_shapes(*value);
   read(arguments, "device", options.device, "the name of a device");
-  const std::string json = [&] {
-    const ReleasedGil released;
-    return advice_json(advise(path, options));
-  }();
+  const std::string json = without_gil([&] { return advice_json(advise(path, options)); });
   return message_to_python(json);
 }
 

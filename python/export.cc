@@ -42,10 +42,8 @@ nb::str export_for_target(nb::handle model, nb::handle output, const nb::kwargs&
   const std::filesystem::path model_path = to_path(model, "model");
   const std::filesystem::path output_path = to_path(output, "output");
   const ExportOptions options = to_export_options(arguments);
-  const ExportReport report = [&] {
-    const ReleasedGil released;
-    return export_model(model_path, output_path, options);
-  }();
+  const ExportReport report =
+      without_gil([&] { return export_model(model_path, output_path, options); });
   return message_to_python(export_json(report));
 }
 

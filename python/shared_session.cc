@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "api/file_guard.h"
 #include "arrays.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -73,7 +74,11 @@ nb::list to_python(const std::vector<TensorInfo>& tensors) {
 
 SharedSession::SharedSession(nb::handle model, const nb::kwargs& options)
     : model_(open_model(to_path(model, "model"), to_session_options(options))),
-      state_(without_gil([&] { return std::make_unique<State>(model_); })) {}
+      state_(without_gil([&] { return std::make_unique<State>(model_); })) {
+  if (!to_session_options(options).profile) return;
+  path_ = std::filesystem::absolute(to_path(model, "model"));
+  weights_ = weight_files(path_);
+}
 
 template <typename Body>
 auto SharedSession::exclusively(const Body& body) {
@@ -125,12 +130,11 @@ nb::str SharedSession::profile_json() {
 }
 
 void SharedSession::save_profile(nb::handle path) {
-  const std::filesystem::path target = to_path(path, "path");
-  exclusively([&](Session& session) {
-    std::error_code ignored;
-    write_file(std::filesystem::is_directory(target, ignored) ? target / kProfileFileName : target,
-               session.profile_json());
-  });
+  const std::filesystem::path target = profile_file(to_path(path, "path"));
+  FileGuard files;
+  files.reads_model(path_, weights_);
+  files.writes(target, FileFormat::kJson);
+  exclusively([&](Session& session) { write_file(target, session.profile_json()); });
 }
 
 }  // namespace edgewise::python

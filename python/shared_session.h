@@ -44,6 +44,9 @@ class SharedSession {
 
   Model model_;
   std::unique_ptr<State> state_;
+  /// What save_profile() must spare. Only a session that profiles knows them.
+  std::filesystem::path path_;
+  std::vector<std::filesystem::path> weights_;
 };
 
 }  // namespace edgewise::python

@@ -111,6 +111,9 @@ class Session:
 
         Args:
             path: The file to write, or an existing folder to write "profile.json" in.
+
+        Raises:
+            Error: If it is the model or its weights, or has another format's extension.
         """
         self._session.save_profile(path)
 

@@ -2,6 +2,7 @@
 
 #include "api/arguments.h"
 #include "api/cache_folder.h"
+#include "api/map_model.h"
 #include "api/notice.h"
 #include "exec/timing.h"
 
@@ -55,7 +56,7 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& optio
 }
 
 void Model::Impl::open_file() {
-  file_ = map_file(path_);
+  file_ = map_model(path_);
   if (!container::has_magic(file_)) return;
   image_ = stored_.emplace(file_, backend_).settings().image;
   watch_.emplace(file_, [reader = stored_->reader()] { reader.verify_sections(); });

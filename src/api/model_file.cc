@@ -46,7 +46,8 @@ const cpu::Isa& ModelGraph::least_isa(const cpu::Isa& isa) const {
 }
 
 ModelFile::ModelFile(const std::filesystem::path& path, const Bytes& file, ImportOptions options)
-    : settings_{.as_written = options.as_written}, options_(std::move(options)) {
+    : settings_{.as_written = options.as_written, .input_layouts = options.input_layouts},
+      options_(std::move(options)) {
   fold_large_constants_with(fold_on_kernels);
   if (container::has_magic(file)) {
     folder_ = path;  // No folder, so no link on the disk can be taken for external data.
@@ -162,15 +163,6 @@ ModelStage ModelFile::finish(onnx::Stage stage, Phases& phases) const {
   graph = settings_.as_written ? without_dead_code(graph) : canonicalize(std::move(graph));
   phases.book("canonicalize");
   return {{std::move(graph), fingerprint}, std::move(stage)};
-}
-
-void ModelFile::check_output(const std::filesystem::path& output) const {
-  if (container() != nullptr) return;
-  for (const std::filesystem::path& weights : onnx_->external_files) {
-    std::error_code ignored;
-    require(!std::filesystem::equivalent(weights, output, ignored),
-            "the output {} holds the model's weights; name another file", output.string());
-  }
 }
 
 }  // namespace edgewise

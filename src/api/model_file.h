@@ -36,8 +36,6 @@ struct ModelStage {
 /// An .onnx or .ewm file, told apart by its contents. Errors leave it to the caller to name it.
 class ModelFile {
  public:
-  ModelFile(const std::filesystem::path& path, ImportOptions options)
-      : ModelFile(path, map_file(path), std::move(options)) {}
   ModelFile(const std::filesystem::path& path, const Bytes& file, ImportOptions options);
 
   /// Null for an ONNX model, and for a container that holds one in place of a graph.
@@ -68,9 +66,6 @@ class ModelFile {
   const container::Source::Files& files() const { return files_; }
   /// Copies them, so that they may be rewritten. False if there was no need.
   bool detach();
-
-  /// Throws if writing `output` would destroy the weights of an ONNX model.
-  void check_output(const std::filesystem::path& output) const;
 
  private:
   void open_container(const Bytes& file);

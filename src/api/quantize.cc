@@ -151,9 +151,11 @@ QuantizeReport quantize(const std::filesystem::path& model, const std::filesyste
     if (options.encodings_out.empty()) result.encodings = quant::encodings_of(spelled);
     qdq = onnx::write_model(spelled);
   }
-  if (output.extension() == ".ewm") {
+  if (is_named_as(output, FileFormat::kContainer)) {
     write_container(output, std::move(qdq), isa,
-                    {.image = intake.image(), .prefer_size = options.prefer == Preference::kSize});
+                    {.image = intake.image(),
+                     .prefer_size = options.prefer == Preference::kSize,
+                     .input_layouts = intake.file().settings().input_layouts});
   } else {
     write_file(output, qdq);
   }

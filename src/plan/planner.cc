@@ -2,6 +2,7 @@
 
 #include "plan/direct.h"
 #include "plan/link.h"
+#include "plan/precision.h"
 
 namespace edgewise {
 namespace {
@@ -35,10 +36,17 @@ Plan make_plan(const Graph& graph, std::span<const Runtime* const> runtimes, con
   std::vector<const Runtime*> all(runtimes.begin(), runtimes.end());
   all.push_back(&host);
 
-  const std::optional<Graph> marked = with_direct_convolutions(graph);
-  const Graph& whole = marked ? *marked : graph;
-  Partition parts = partition(whole, all, cpu_takes_rest);
-  Plan plan = finish(whole, std::move(target), link(whole, parts.segments, host, options));
+  const Graph for_cpu = with_direct_convolutions(graph).value_or(graph);
+  Graph marked = with_half_hazards(for_cpu);
+  Partition parts = partition(marked, all, cpu_takes_rest);
+  for (const Segment& segment : parts.segments) {
+    if (segment.runtime != &host) continue;
+    // The CPU's steps keep the keys under which their times are filed.
+    for (const NodeId id : segment.nodes) marked.nodes[id] = for_cpu.nodes[id];
+  }
+  Lowered linked = link(marked, parts.segments, host, options);
+  choose_precisions(linked.steps);
+  Plan plan = finish(graph, std::move(target), std::move(linked));
   plan.program.fallbacks = std::move(parts.fallbacks);
   return plan;
 }

@@ -34,7 +34,7 @@ def folder(tmp_path):
 @pytest.fixture
 def quantize(cli, folder):
     def quantize(*flags, model="model.onnx", samples="list.txt", output="q.onnx", code=0):
-        arguments = [model, "--input-list", samples, "-o", output, *flags]
+        arguments = [model, "--input-list", samples, "--raw-layout", "nchw", "-o", output, *flags]
         return cli("quantize", *arguments, code=code, cwd=folder)
 
     return quantize

@@ -223,8 +223,6 @@ Model read_model(const Bytes& file, const std::filesystem::path& folder, const F
   constexpr std::string_view kNotOnnx = "it is not an ONNX model or an Edgewise container";
   constexpr std::string_view kTruncated = "the ONNX model is truncated; copy or export it again";
   require(file.size > 0, "the file is empty, so {}", kNotOnnx);
-  require(!file.text().starts_with("version https://git-lfs"),
-          "it is a Git LFS pointer, not an ONNX model; run `git lfs pull`");
   // Writers put ir_version first, which tells a damaged model from some other file.
   const bool starts_like_onnx = file.text()[0] == '\x08';
 

@@ -119,6 +119,16 @@ Var Mil::cast(Var x, DType to) {
 
 Var Mil::saturate(Var x) {
   if (dtype(x) != DType::kFloat32) return x;
+  if (const std::optional<Tensor> given = known(x)) {
+    const Tensor copy = given->copy();
+    const TensorRef values = copy.ref();
+    for (int64_t i = 0, n = copy.count(); i < n; ++i) {
+      const double value = values.get(i);
+      if (std::isfinite(value))
+        values.set(i, std::clamp<double>(value, -kLargestHalf, kLargestHalf));
+    }
+    return program_.add_variable(type(x), copy);
+  }
   const Var is_finite = compare("less_equal", unary("abs", x), scalar(dtype(x), FLT_MAX));
   return select(is_finite, clip(x, -kLargestHalf, kLargestHalf), x);
 }

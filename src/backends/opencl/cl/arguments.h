@@ -77,10 +77,10 @@ struct Normalizing {
   int scale, bias;
   float epsilon;
   // Of attention.
-  int has_mask, has_fill, zero_nan;
+  int has_mask, has_fill, zero_nan, zero_blind;
   struct Index mask;
   int mask_stride;
-  float fill;
+  float fill, cutoff;
 };
 
 /// Folds `length` elements into one. There are `rows` rows of `width` adjacent results.

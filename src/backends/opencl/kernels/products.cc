@@ -211,8 +211,12 @@ bool read_mask(const Step& step, Normalizing& softmax) {
   softmax.has_mask = 1;
   softmax.mask = mask->items;
   softmax.mask_stride = mask->column_stride;
-  softmax.has_fill = step.attributes.has("fill");
-  softmax.fill = static_cast<float>(step.attributes.real("fill", 0));
+  softmax.zero_blind = step.attributes.has("zero_blind");
+  if (const auto hiding = attention::Hiding::of(step.attributes)) {
+    softmax.has_fill = 1;
+    softmax.fill = hiding->fill;
+    softmax.cutoff = hiding->cutoff;
+  }
   return true;
 }
 
