@@ -9,6 +9,7 @@
 #include "formats/onnx/export.h"
 #include "formats/onnx/import.h"
 #include "formats/timings/device_profile.h"
+#include "passes/half_hazards.h"
 #include "targets/htp/htp.h"
 
 namespace edgewise {
@@ -85,6 +86,22 @@ std::map<std::string, DeviceProfile, std::less<>> read_profiles(const Options& o
             name);
   }
   return profiles;
+}
+
+/// The HTP has no float32 to keep such nodes in.
+void tell_of_half_hazards(const Graph& prepared, const Options& options) {
+  if (std::ranges::count(prepared.nodes, "Dequantize", &Node::op) > 0) return;
+  const std::vector<HalfHazard> hazards = find_half_hazards(prepared);
+  for (size_t id = 0; id < hazards.size(); ++id) {
+    const Node& node = prepared.nodes[id];
+    if (hazards[id] <= HalfHazard::kLargeMask || node.sources.empty()) continue;
+    return options.on_notice(fmt::format(
+        "the HTP computes in float16, which does not suit node '{}', as {}; `edgewise advise "
+        "--target htp` lists all such nodes with their cures, and `--runtime dsp,cpu` keeps them "
+        "on "
+        "the CPU",
+        node.sources.back(), describe(hazards[id])));
+  }
 }
 
 class HtpExport {
@@ -178,6 +195,7 @@ class HtpExport {
 
   void try_rewrites() {
     const Graph prepared = htp::prepare(source_.graph());
+    tell_of_half_hazards(prepared, options_);
     const std::vector<Quantization> grids = source_.onnx() != nullptr
                                                 ? htp::stated_grids(*source_.onnx())
                                                 : std::vector<Quantization>{};

@@ -19,7 +19,9 @@ from models import Graph
 from oracle import assert_close, inputs_for, noise, reference, weights
 
 HAS_COMPILER = find_spec("onnxruntime_qnn") is not None
-needs_compiler = pytest.mark.skipif(not HAS_COMPILER, reason="it needs the extra 'qnn'")
+needs_compiler = pytest.mark.skipif(
+    not HAS_COMPILER, reason="it needs the extra 'qnn'; see `.ci/full qnn`"
+)
 CHECK = Path(__file__).resolve().parents[2] / "bench/htp_check.py"
 MOVES = {"Reshape", "Transpose", "Slice", "Expand"}
 
@@ -250,13 +252,24 @@ def test_the_compiler_chooses_and_leaves_a_context(network, tmp_path):
         assert (tmp_path / name).stat().st_size > 0
 
 
-@pytest.mark.skipif(HAS_COMPILER, reason="the extra 'qnn' is installed")
+@pytest.mark.skipif(HAS_COMPILER, reason="the extra 'qnn' is installed; see `.ci/full run`")
 def test_without_the_compiler_it_says_how_to_install_it(cli, tmp_path):
     command = "export", save(tmp_path), "--target", "htp", "-o", tmp_path / "out.onnx"
     assert "[qnn]" in cli(*command, "--compiler", "on", code=1).stderr
     assert not (tmp_path / "out.onnx").exists()
     result = cli(*command)
     assert "[qnn]" in result.stderr and "nothing was timed" in result.stdout
+
+
+def test_a_node_that_float16_would_spoil_is_named(tmp_path, capsys):
+    g = Graph(x=(4, 16))
+    plain = g.save(tmp_path / "plain.onnx", g("Relu", "x"))
+    ew.export(plain, tmp_path / "out.onnx", target="htp", compiler=False)
+    assert "float16" not in capsys.readouterr().err
+    g = Graph(x=(4, 16))
+    risky = g.save(tmp_path / "risky.onnx", g("Log", g("Exp", "x", name="growth")))
+    ew.export(risky, tmp_path / "out.onnx", target="htp", compiler=False)
+    assert "does not suit node 'growth'" in capsys.readouterr().err
 
 
 def profile(path, microseconds):

@@ -211,7 +211,9 @@ assert os.wait()[1] == 0 and run(session) == "gpu"
     assert "forked" in notices
 
 
-@pytest.mark.skipif("EDGEWISE_GPU_SWEEP" not in os.environ, reason="set EDGEWISE_GPU_SWEEP")
+@pytest.mark.skipif(
+    "EDGEWISE_GPU_SWEEP" not in os.environ, reason="set EDGEWISE_GPU_SWEEP; see `.ci/full gpu`"
+)
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.label)
 def test_the_suite_matches_the_cpu(model, cache):
     if not model.path.is_file():

@@ -49,7 +49,7 @@ def ones(g, *shape):
 def capped(cli_path):
     """The options that give a command 1 GB of address space and 2 s of CPU."""
     if b"__asan_init" in cli_path.read_bytes():
-        pytest.skip("AddressSanitizer needs terabytes of address space")
+        pytest.skip("AddressSanitizer needs terabytes of address space; see `.ci/full run`")
 
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
@@ -235,7 +235,10 @@ def test_stopping_in_mid_write_leaves_earlier_files(cli_path, files_under, tmp_p
     assert after == before
 
 
-@pytest.mark.skipif("EDGEWISE_LARGE" not in os.environ, reason="needs 2.3 GB; set EDGEWISE_LARGE")
+@pytest.mark.skipif(
+    "EDGEWISE_LARGE" not in os.environ,
+    reason="needs 2.3 GB; set EDGEWISE_LARGE, as `.ci/full large` does",
+)
 def test_a_container_may_be_larger_than_two_gigabytes(cli, tmp_path):
     last = np.random.default_rng(0).standard_normal((1024, 1024), np.float32) / 32
     model = heavy_model(tmp_path, 540, last)

@@ -18,6 +18,12 @@ INPUTS = {"x": noise(0, 256, 256)}
 
 
 @pytest.fixture(autouse=True)
+def slow_cpu(monkeypatch):
+    """A fast one would keep these small layers from the GPU."""
+    monkeypatch.setenv("EDGEWISE_CPU", "portable")
+
+
+@pytest.fixture(autouse=True)
 def cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "runtimes"))
 
