@@ -53,7 +53,7 @@ inline void stop_if_interrupted() {
 
 /// The same for a loop whose turns may be shorter.
 inline void stop_if_interrupted(int64_t turn) {
-  constexpr int64_t kTurnsBetweenChecks = 64;
+  constexpr int64_t kTurnsBetweenChecks = 16;
   if (turn % kTurnsBetweenChecks == kTurnsBetweenChecks - 1) stop_if_interrupted();
 }
 
