@@ -60,7 +60,9 @@ def quantize_onnxruntime(job: Job) -> None:
 def quantize_edgewise(job: Job) -> None:
     import edgewise
 
-    edgewise.quantize(job.source, job.output.with_suffix(".ewm"), job.samples)
+    # It holds two samples out, to check its result on.
+    mirrored = [{key: np.flip(x, -1).copy() for key, x in each.items()} for each in job.samples]
+    edgewise.quantize(job.source, job.output.with_suffix(".ewm"), job.samples + mirrored)
 
 
 def convert_openvino(job: Job) -> None:

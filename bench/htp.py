@@ -98,16 +98,17 @@ class Bench:
             verdict = "no answer" if result.returncode < 0 else "refused"
             return {"int8": "accepted" if result.returncode == 0 else verdict}
 
-        # Only the graph matters here, so two samples will do, and no search for more bits.
+        # Only the graph matters here, so four samples will do, at any error and with no more bits.
         overrides = self.output.with_suffix(".json")
         overrides.write_text('{"*": "a8w8"}')
-        samples = (noise(model, seed) for seed in range(2))
+        samples = (noise(model, seed) for seed in range(4))
         ew.quantize(
             model,
             self.output,
             samples,
             "minmax",
             "htp",
+            error_budget=1e6,
             overrides=overrides,
             equalize=False,
             smooth=False,

@@ -68,8 +68,8 @@ struct QuantizeOptions {
   int activation_bits = 8;  ///< 8 or 16.
   int weight_bits = 8;      ///< 8 or 4.
   /// The most error that the outputs may have: its RMS as a share of theirs, so 0.1 is an SQNR of
-  /// 20 dB. The cheapest set of layers that meets it gets more bits. Without a budget, fragile
-  /// layers get more bits only while nine tenths of the MACs keep the bits asked for.
+  /// 20 dB. The cheapest set of layers that meets it gets more bits. Without a budget, layers get
+  /// more bits where that is cheap, or where they would ruin the model.
   std::optional<double> error_budget;
   /// A JSON file that sets the bits of layers; see docs/quantization.md.
   std::filesystem::path overrides;
@@ -106,25 +106,45 @@ struct LayerReport {
   /// Of its output against the float model's, with the errors of the layers before it. SQNRs are
   /// finite: no error at all is 200 dB.
   double sqnr_db = 0;
-  /// The share of its input values that lie outside the chosen range.
+  /// The share of its input values, on held-out samples, that lie outside the chosen range.
   double clipped_share = 0;
   int64_t macs = 0;
 };
 
+/// The finite values that an input takes in all the samples.
+struct InputReport {
+  std::string name;
+  double min = 0;
+  double max = 0;
+  double mean = 0;
+};
+
+struct OutputReport {
+  std::string name;
+  /// Of the written model against the float model, on the held-out samples.
+  double sqnr_db = 0;
+};
+
 struct QuantizeReport {
   std::vector<LayerReport> layers;
+  /// Those that were calibrated on or held out. Duplicates are neither.
   int64_t samples = 0;
-  /// Of the model's outputs against the float model's, on calibration samples; the worst of them.
+  /// The worst of `outputs`.
   double output_sqnr_db = 0;
   /// Of the whole model, attention included.
   int64_t macs = 0;
   /// The share of `macs` whose input has 8 bits and whose weights have 8 or fewer.
   double int8_mac_share = 0;
+  /// The samples that all errors were measured on, and nothing was calibrated on.
+  int64_t held_out_samples = 0;
+  std::vector<InputReport> inputs;
+  std::vector<OutputReport> outputs;
 };
 
 /// Quantizes a float .onnx or .ewm model into `output`: a container if its name ends in .ewm, and
 /// otherwise a QDQ ONNX model. The file appears whole or not at all. The samples are read once,
-/// before the long work, and kept in a temporary file. Throws Error.
+/// before the long work, and kept in a temporary file. Some are held out, to check the result on.
+/// Throws Error, also if fewer than four samples differ, or if the result would be ruined.
 QuantizeReport quantize(const std::filesystem::path& model, const std::filesystem::path& output,
                         SampleStream& samples, const QuantizeOptions& options = {});
 

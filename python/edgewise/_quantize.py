@@ -39,6 +39,9 @@ def quantize(
 ) -> dict[str, Any]:
     """Quantize a float .onnx or .ewm model. The output appears whole or not at all.
 
+    The result is checked against the float model on samples that are held out from calibration.
+    Layers that would ruin it get more bits, and if that cannot save it, nothing is written.
+
     The arguments from `prefer` on are those of `compile`, and are stored in an .ewm output. They
     do not change the samples.
 
@@ -46,7 +49,8 @@ def quantize(
         model: The file to read.
         output: A container if its name ends in .ewm, and otherwise a QDQ ONNX model.
         samples: Inputs as `Session.run` takes them. They are read once, one at a time, so a
-            generator will do. Errors count them from 1.
+            generator will do. Errors count them from 1. At least four must differ and not be
+            blank, and about a hundred is best.
         method: How the range of each activation is chosen. "enhanced" has the least rounding plus
             clipping error.
         target: None suits the CPU. "htp" follows the rules of Qualcomm's NPU, and writes the
@@ -56,7 +60,8 @@ def quantize(
         activation_bits: Of each layer's input, unless it is given more.
         weight_bits: Of each layer's weights, unless they are given more.
         error_budget: The most RMS error that the outputs may have, as a share of their RMS. The
-            cheapest set of layers that meets it gets more bits.
+            cheapest set of layers that meets it gets more bits. Without a budget, layers get more
+            bits where that is cheap, or where they would ruin the model.
         overrides: A JSON file that sets the bits of layers.
         encodings_in: An AIMET or QAIRT encodings file whose scales replace the calibrated ones.
         encodings_out: Where to write the scales, in that format.
@@ -67,11 +72,12 @@ def quantize(
         html: Where to write the report as a page.
 
     Returns:
-        The report: `samples`, `output_sqnr_db`, `macs`, `int8_mac_share`, and `layers`, as
-        `edgewise quantize --json` prints them.
+        The report: `samples`, `held_out_samples`, `output_sqnr_db`, `macs`, `int8_mac_share`,
+        `inputs`, `outputs` and `layers`, as `edgewise quantize --json` prints them.
 
     Raises:
-        Error: If the model, a sample or an argument is bad or unsupported.
+        Error: If the model, a sample or an argument is bad or unsupported, if there are too few
+            samples, or if quantizing would ruin the model.
     """
     text = _core.quantize(
         model,

@@ -96,18 +96,17 @@ onnx::Model parse(std::string file) {
 }
 
 /// As `export` would write it.
-onnx::Model spell_for_htp(std::string qdq, const NoticeHandler& on_notice) {
+htp::Spelling spell_for_htp(std::string qdq) {
   const onnx::Model model = parse(std::move(qdq));
-  htp::Spelling spelling =
-      htp::spell(htp::prepare(onnx::import_model(model)), htp::find_soc(htp::kDefaultSoc), {},
-                 htp::stated_grids(model));
-  if (spelling.float_layers > 0) {
-    on_notice(
-        fmt::format("{} layers with a quantized input will run in float16 on the HTP, since their "
-                    "weights or results stay float",
-                    spelling.float_layers));
-  }
-  return std::move(spelling.model);
+  return htp::spell(htp::prepare(onnx::import_model(model)), htp::find_soc(htp::kDefaultSoc), {},
+                    htp::stated_grids(model));
+}
+
+/// What a session makes of the file that `quantized` is written to.
+Graph read_back(const Graph& quantized, bool is_for_htp) {
+  std::string qdq = onnx::export_model(without_dead_code(quantized));
+  if (is_for_htp) qdq = onnx::write_model(spell_for_htp(std::move(qdq)).model);
+  return canonicalize(onnx::import_model(parse(std::move(qdq))));
 }
 
 /// Compiles the bytes of the QDQ model, so that both kinds of output give the same results.
@@ -138,18 +137,27 @@ QuantizeReport quantize(const std::filesystem::path& model, const std::filesyste
           "{}: encodings name tensors, and a container keeps no such names; give the .onnx model",
           model.string());
   const quant::Samples kept = intake.read(samples);
+  const quant::Survey survey = quant::survey_samples(kept, recipe.options.on_notice);
 
   const cpu::Isa& isa = cpu::find_isa("");
   const cpu::CpuBackend backend(isa);
   ThreadPool pool(available_cpus());
   quant::Quantized result = quant::quantize_graph(
-      intake.graph(), source, recipe, {backend, pool, kept, recipe.options.on_progress});
+      intake.graph(), source, recipe,
+      [&](const Graph& quantized) { return read_back(quantized, recipe.is_for_htp()); },
+      {backend, pool, kept, survey, recipe.options.on_progress});
 
   std::string qdq = onnx::export_model(std::exchange(result.graph, {}));
   if (recipe.is_for_htp()) {
-    const onnx::Model spelled = spell_for_htp(std::move(qdq), recipe.options.on_notice);
-    if (options.encodings_out.empty()) result.encodings = quant::encodings_of(spelled);
-    qdq = onnx::write_model(spelled);
+    const htp::Spelling spelled = spell_for_htp(std::move(qdq));
+    if (spelled.float_layers > 0) {
+      recipe.options.on_notice(fmt::format(
+          "{} layers with a quantized input will run in float16 on the HTP, since their weights or "
+          "results stay float",
+          spelled.float_layers));
+    }
+    if (options.encodings_out.empty()) result.encodings = quant::encodings_of(spelled.model);
+    qdq = onnx::write_model(spelled.model);
   }
   if (output.extension() == ".ewm") {
     write_container(output, std::move(qdq), isa,

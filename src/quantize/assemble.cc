@@ -25,7 +25,8 @@ ValueId add_bias(Graph& graph, const RoundedLayer& layer, float input_scale) {
     const float scale = input_scale * static_cast<float>(layer.scales[scales.size()]);
     const float steps = std::rint(value / scale);
     if (!std::isnormal(scale) || std::abs(steps) > 0x1.8p30F) return graph.add_constant(layer.bias);
-    value = steps * scale;
+    // A tiny bias may be the epsilon that keeps a logarithm or a division finite.
+    value = (steps == 0 && value > 0 ? 1 : steps) * scale;
     scales.push_back(scale);
   }
   return add_quantized_constant(graph, bias, std::move(scales), 32);

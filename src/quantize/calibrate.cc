@@ -29,8 +29,8 @@ Calibration calibrate(const Graph& graph, const Sites& sites, const Workbench& b
 
   Runner runner(probed, bench);
   const bool wants_moments = options.compensate_rounding || options.correct_bias;
-  const int64_t patches = ceil_div(kPatchesPerLayer, bench.samples.size());
-  bench.for_samples("calibrating", bench.samples.spread(bench.samples.size()), [&](auto inputs) {
+  const int64_t patches = ceil_div(kPatchesPerLayer, std::ssize(bench.survey.calibration));
+  bench.for_samples("calibrating", bench.survey.calibration, [&](auto inputs) {
     const std::span<const Tensor> seen = runner.run(inputs);
     bench.in_parallel(sites.sites.size(), [&](size_t site) {
       calibration.histograms[site].add(floats_of(seen[site_probes[site]]));

@@ -14,7 +14,7 @@ struct Calibration {
   std::vector<PatchMoments> moments;  ///< For each layer.
 };
 
-/// Runs every sample through the float graph once.
+/// Runs every calibration sample through the float graph once.
 Calibration calibrate(const Graph& graph, const Sites& sites, const Workbench& bench,
                       const QuantizeOptions& options);
 

@@ -94,7 +94,7 @@ class Equalizer {
     }
     Runner runner(probed, bench);
     const int64_t count = std::max(kLeastSamples, kMacsToSpend / count_macs(graph_));
-    bench.for_samples("equalizing", bench.samples.spread(count), [&](auto inputs) {
+    bench.for_samples("equalizing", spread(bench.survey.calibration, count), [&](auto inputs) {
       const std::span<const Tensor> seen = runner.run(inputs);
       bench.in_parallel(groups_.size(), [&](size_t i) {
         for (size_t j = 0; j < probes[i].size(); ++j) {

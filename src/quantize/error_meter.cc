@@ -9,49 +9,131 @@ namespace {
 constexpr double kLeastRatio = 1e-20;
 constexpr double kMostRatio = 1e20;
 
+double bounded_ratio(double noise, double signal) {
+  if (noise == 0) return 0;
+  return noise / signal < kMostRatio ? noise / signal : kMostRatio;
+}
+
+bool holds_labels(const Graph& graph, ValueId value) {
+  if (graph.type(value).dtype == DType::kBool) return true;
+  const Node* node = graph.producer(value);
+  if (node == nullptr) return false;
+  if (node->op == "View" || node->op == "Cast") return holds_labels(graph, node->inputs[0]);
+  return node->op == "ArgMax" || node->op == "ArgMin";
+}
+
+bool is_all_nan(const Tensor& tensor) {
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    if (!std::isnan(tensor.get(i))) return false;
+  }
+  return tensor.count() > 0;
+}
+
 }  // namespace
 
+void NoiseMeter::add(double exact, double actual) {
+  constexpr double kMasked = 1e30;
+  if (holds_labels_) {
+    signal_ += exact != 0 || actual != 0 ? 1 : 0;
+    noise_ += exact != actual ? 1 : 0;
+  } else if (std::abs(exact) < kMasked) {
+    ++count_;
+    sum_ += exact;
+    signal_ += exact * exact;
+    noise_ += (actual - exact) * (actual - exact);
+  }
+}
+
 void NoiseMeter::add(const Tensor& exact, const Tensor& actual) {
-  const auto count = [&](double expected, double found) {
-    constexpr double kMasked = 1e30;
-    if (!(std::abs(expected) < kMasked)) return;
-    signal_ += expected * expected;
-    noise_ += (found - expected) * (found - expected);
-  };
   if (exact.dtype() == DType::kFloat32) {
     const std::span<const float> expected = floats_of(exact), found = floats_of(actual);
-    for (size_t i = 0; i < expected.size(); ++i) count(expected[i], found[i]);
+    for (size_t i = 0; i < expected.size(); ++i) add(expected[i], found[i]);
   } else {
-    for (int64_t i = 0; i < exact.count(); ++i) count(exact.get(i), actual.get(i));
+    for (int64_t i = 0; i < exact.count(); ++i) add(exact.get(i), actual.get(i));
+  }
+}
+
+void NoiseMeter::add_non_finite(const Tensor& exact, const Tensor& actual) {
+  for (int64_t i = 0; i < exact.count(); ++i) {
+    if (!std::isfinite(actual.get(i))) add(exact.get(i), actual.get(i));
   }
 }
 
 double NoiseMeter::ratio() const {
+  const double share = bounded_ratio(noise_, signal_);
+  return holds_labels_ ? share * share : share;
+}
+
+double NoiseMeter::harm() const {
   if (noise_ == 0) return 0;
-  return noise_ / signal_ < kMostRatio ? noise_ / signal_ : kMostRatio;
+  // One wrong label may be a near tie, however few there are.
+  if (holds_labels_) return std::pow((noise_ - 1) / signal_, 2);
+  // The lower bound leaves room for rounding in an output that does not vary at all.
+  const double variation = signal_ - sum_ * sum_ / count_;
+  return bounded_ratio(noise_, std::clamp(10 * variation, 1e-6 * signal_, signal_));
 }
 
-double NoiseMeter::sqnr_db(double ratio) { return -10 * std::log10(std::max(ratio, kLeastRatio)); }
+double NoiseMeter::sqnr_db() const { return -10 * std::log10(std::max(ratio(), kLeastRatio)); }
 
-OutputMeter::OutputMeter(const Graph& graph, const Workbench& bench, int64_t samples)
-    : bench_(bench), chosen_(bench.samples.spread(samples)) {
-  Runner runner(graph, bench);
-  bench.for_samples("running the float model", chosen_, [&](auto inputs) {
-    std::vector<Tensor>& kept = exact_.emplace_back();
-    for (const Tensor& output : runner.run(inputs)) kept.push_back(output.copy());
-  });
+bool NoiseMeter::is_finite() const { return std::isfinite(noise_); }
+
+size_t OutputErrors::worst() const {
+  return std::ranges::max_element(outputs, {}, &NoiseMeter::harm) - outputs.begin();
 }
 
-double OutputMeter::noise(const Graph& quantized, int64_t samples) const {
-  Runner runner(quantized, bench_);
-  std::vector<NoiseMeter> meters(quantized.outputs.size());
-  for (int64_t i = 0; i < std::min(samples, std::ssize(chosen_)); ++i) {
-    const std::span<const Tensor> outputs = runner.run(bench_.samples.read(chosen_[i]));
-    for (size_t j = 0; j < meters.size(); ++j) meters[j].add(exact_[i][j], outputs[j]);
+OutputMeter::OutputMeter(const Graph& graph, const Workbench& bench) : bench_(bench) {
+  for (const Port& output : graph.outputs) {
+    empty_.outputs.emplace_back(holds_labels(graph, output.value));
   }
-  double worst = 0;
-  for (const NoiseMeter& meter : meters) worst = std::max(worst, meter.ratio());
-  return worst;
+  Runner runner(graph, bench);
+  bench.for_samples("running the float model", bench.survey.held_out, [&](auto inputs) {
+    Reference reference{bench.survey.held_out[references_.size()]};
+    for (const Tensor& output : runner.run(inputs)) {
+      require(!is_all_nan(output),
+              "it makes all of the float model's output '{}' NaN; check its values and its "
+              "preprocessing",
+              graph.outputs[reference.outputs.size()].name);
+      reference.outputs.push_back(output.copy());
+    }
+    references_.push_back(std::move(reference));
+  });
+  try {
+    Reference silence;
+    for (const Tensor& output : runner.run(inputs({}))) silence.outputs.push_back(output.copy());
+    references_.push_back(std::move(silence));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model need not take zeros.
+  }
+}
+
+std::vector<Tensor> OutputMeter::inputs(std::optional<int64_t> sample) const {
+  std::vector<Tensor> tensors = bench_.samples.read(sample.value_or(bench_.survey.held_out[0]));
+  for (Tensor& tensor : tensors) {
+    if (!sample && is_float(tensor.dtype())) tensor = Tensor(tensor.type());
+  }
+  return tensors;
+}
+
+OutputErrors OutputMeter::measure(const Graph& quantized, int64_t samples) {
+  Runner runner(quantized, bench_);
+  OutputErrors errors = empty_;
+  const auto is_finite = [&] {
+    return std::ranges::all_of(errors.outputs, &NoiseMeter::is_finite);
+  };
+  for (int64_t i = 0; i < std::ssize(references_) && samples > 0; ++i) {
+    const bool was_finite = is_finite();
+    const auto& [sample, exact] = references_[i];
+    const std::span<const Tensor> found = runner.run(inputs(sample));
+    if (sample) --samples;
+    for (size_t j = 0; j < found.size(); ++j) {
+      if (sample) {
+        errors.outputs[j].add(exact[j], found[j]);
+      } else {
+        errors.outputs[j].add_non_finite(exact[j], found[j]);
+      }
+    }
+    if (was_finite && !is_finite()) std::swap(references_[0], references_[i]);
+  }
+  return errors;
 }
 
 }  // namespace edgewise::quant

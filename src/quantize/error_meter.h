@@ -7,32 +7,69 @@ namespace edgewise::quant {
 /// Compares a tensor with its exact version, over any number of samples.
 class NoiseMeter {
  public:
+  /// Labels are class numbers or truth values, which are either right or wrong.
+  explicit NoiseMeter(bool holds_labels = false) : holds_labels_(holds_labels) {}
+
   /// Elements whose exact value is not finite, or is a mask's, do not count.
   void add(const Tensor& exact, const Tensor& actual);
+  /// Counts only the elements of `actual` that are NaN or infinite.
+  void add_non_finite(const Tensor& exact, const Tensor& actual);
 
-  /// The power of the error as a share of the signal's. It is finite.
+  /// The power of the error as a share of the signal's. It is finite. For labels it is the square
+  /// of the share that are wrong, of those that are not 0 in both tensors.
   double ratio() const;
-  double sqnr_db() const { return sqnr_db(ratio()); }
-  static double sqnr_db(double ratio);
+  /// The same, except that a constant offset is signal only up to about three standard deviations,
+  /// so that it hides no loss of what varies.
+  double harm() const;
+  /// It is finite: no error at all is 200 dB.
+  double sqnr_db() const;
+
+  /// False if an element is NaN or infinite where the exact one is not.
+  bool is_finite() const;
+  /// False if all exact elements are 0 or do not count.
+  bool has_signal() const { return signal_ > 0; }
 
  private:
+  void add(double exact, double actual);
+
+  bool holds_labels_;
+  double count_ = 0;
+  double sum_ = 0;
   double signal_ = 0;
   double noise_ = 0;
 };
 
-/// The float model's outputs for a few samples, against which quantized versions are measured.
+/// How far each output of a quantized model is from the float model's.
+struct OutputErrors {
+  std::vector<NoiseMeter> outputs;
+
+  size_t worst() const;
+  double harm() const { return outputs[worst()].harm(); }
+};
+
+/// The float model's outputs for the held-out samples, against which quantized versions are
+/// measured. After those comes silence, whose outputs need only be finite where the float model's
+/// are.
 class OutputMeter {
  public:
-  OutputMeter(const Graph& graph, const Workbench& bench, int64_t samples);
+  /// Throws if a sample makes all of an output NaN.
+  OutputMeter(const Graph& graph, const Workbench& bench);
 
-  /// The noise ratio of the worst output, on the first `samples` of those kept.
-  double noise(const Graph& quantized, int64_t samples) const;
-  double noise(const Graph& quantized) const { return noise(quantized, std::ssize(chosen_)); }
+  /// On at most `samples` of them. A sample that gives NaN or infinity goes to the front, so that
+  /// later and shorter measurements see it too.
+  OutputErrors measure(const Graph& quantized, int64_t samples = INT64_MAX);
 
  private:
+  struct Reference {
+    std::optional<int64_t> sample;  ///< Empty for silence.
+    std::vector<Tensor> outputs;
+  };
+
+  std::vector<Tensor> inputs(std::optional<int64_t> sample) const;
+
   const Workbench& bench_;
-  std::vector<int64_t> chosen_;
-  std::vector<std::vector<Tensor>> exact_;
+  OutputErrors empty_;
+  std::vector<Reference> references_;
 };
 
 }  // namespace edgewise::quant

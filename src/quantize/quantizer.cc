@@ -2,17 +2,12 @@
 
 #include <cmath>
 
-#include "passes/pipeline.h"
 #include "quantize/equalize.h"
-#include "quantize/error_meter.h"
-#include "quantize/mixed_precision.h"
+#include "quantize/layer_reports.h"
 #include "quantize/named_encodings.h"
-#include "quantize/ranges.h"
 
 namespace edgewise::quant {
 namespace {
-
-constexpr int64_t kSamplesForReport = 4;
 
 /// The bits of the options, then of the encodings, then of the overrides.
 Precisions requested_precisions(const Graph& graph, const Sites& sites, const TensorNames& names,
@@ -36,40 +31,16 @@ Precisions requested_precisions(const Graph& graph, const Sites& sites, const Te
   return precisions;
 }
 
-std::vector<NoiseMeter> measure_layers(Graph exact, const Sites& sites, Assembled quantized,
-                                       const Workbench& bench) {
-  exact.outputs.clear();
-  quantized.graph.outputs.clear();
-  for (size_t i = 0; i < sites.layers.size(); ++i) {
-    add_probe(exact, exact.nodes[sites.layers[i].node].outputs[0]);
-    add_probe(quantized.graph, quantized.results[i]);
-  }
-  Runner expected(exact, bench), found(canonicalize(std::move(quantized.graph)), bench);
-  std::vector<NoiseMeter> meters(sites.layers.size());
-  bench.for_samples("measuring layers", bench.samples.spread(kSamplesForReport), [&](auto inputs) {
-    const std::span<const Tensor> a = expected.run(inputs), b = found.run(inputs);
-    bench.in_parallel(meters.size(), [&](size_t i) { meters[i].add(a[i], b[i]); });
-  });
-  return meters;
-}
-
-std::vector<LayerReport> report_layers(Assembler& assembler, const Precisions& precisions,
-                                       const Calibration& calibration, const Workbench& bench) {
-  const Graph& graph = assembler.graph();
-  const Sites& sites = assembler.sites();
-  const std::vector<NoiseMeter> meters =
-      measure_layers(graph, sites, assembler.assemble(precisions), bench);
-  std::vector<LayerReport> reports;
-  for (size_t i = 0; i < sites.layers.size(); ++i) {
-    const auto& [node, input, macs] = sites.layers[i];
-    const int bits = precisions.bits_of(sites, input), weight_bits = precisions.weights[i].bits;
-    const double clipped = bits == kFloatBits
-                               ? 0
-                               : calibration.histograms[input].share_outside(
-                                     range_of(assembler.affine(precisions, input), bits));
-    reports.push_back({name_of(graph, node), graph.nodes[node].sources, graph.nodes[node].op, bits,
-                       weight_bits, precision_name(bits, weight_bits), meters[i].sqnr_db(), clipped,
-                       macs});
+std::vector<OutputReport> report_outputs(const Graph& graph, const OutputErrors& errors,
+                                         const QuantizeOptions& options) {
+  std::vector<OutputReport> reports;
+  for (const NoiseMeter& meter : errors.outputs) {
+    const std::string& name = graph.outputs[reports.size()].name;
+    if (!meter.has_signal()) {
+      options.on_notice(fmt::format(
+          "output '{}' is 0 on all held-out samples; add samples to which it responds", name));
+    }
+    reports.push_back({name, meter.sqnr_db()});
   }
   return reports;
 }
@@ -121,13 +92,14 @@ void check_quantizable(const Graph& graph) {
 }
 
 Quantized quantize_graph(const Graph& graph, const onnx::Model* source, const Recipe& recipe,
-                         const Workbench& bench) {
+                         const RoundTrip& as_written, const Workbench& bench) {
   const QuantizeOptions& options = recipe.options;
   const Sites before = find_sites(graph);
   // A pattern that matches nothing is found before the long work.
   Precisions unused(before, 8, 8);
   apply_overrides(recipe.overrides, graph, before, unused);
 
+  OutputMeter meter(graph, bench);
   const Graph balanced = equalize(graph, bench, options);
   const Sites sites = find_sites(balanced, recipe.is_for_htp());
   const TensorNames names =
@@ -135,13 +107,22 @@ Quantized quantize_graph(const Graph& graph, const onnx::Model* source, const Re
   Precisions precisions = requested_precisions(balanced, sites, names, recipe);
   const Calibration calibration = calibrate(balanced, sites, bench, options);
   Assembler assembler(balanced, sites, calibration, bench, options);
-  const double noise = raise_fragile_layers(assembler, precisions, bench, options.error_budget);
+  const OutputErrors errors =
+      raise_fragile_layers(assembler, precisions, meter, as_written, bench, options);
 
+  const Survey& survey = bench.survey;
   const int64_t macs = count_macs(balanced);
-  QuantizeReport report{report_layers(assembler, precisions, calibration, bench),
-                        bench.samples.size(), NoiseMeter::sqnr_db(noise), macs,
-                        static_cast<double>(precisions.int8_macs(sites)) / macs};
-  give_notices(report, noise, options);
+  std::vector<OutputReport> outputs = report_outputs(graph, errors, options);
+  QuantizeReport report{
+      .layers = report_layers(assembler, precisions, bench),
+      .samples = std::ssize(survey.calibration) + std::ssize(survey.held_out),
+      .output_sqnr_db = std::ranges::min(outputs, {}, &OutputReport::sqnr_db).sqnr_db,
+      .macs = macs,
+      .int8_mac_share = static_cast<double>(precisions.int8_macs(sites)) / macs,
+      .held_out_samples = std::ssize(survey.held_out),
+      .inputs = survey.inputs,
+      .outputs = std::move(outputs)};
+  give_notices(report, errors.harm(), options);
   return {without_dead_code(assembler.assemble(precisions).graph), std::move(report),
           collect_encodings(names, assembler, precisions)};
 }

@@ -3,6 +3,7 @@
 #include "edgewise/quantize.h"
 #include "formats/encodings/encodings.h"
 #include "formats/onnx/model.h"
+#include "quantize/mixed_precision.h"
 #include "quantize/overrides.h"
 #include "quantize/runner.h"
 
@@ -34,8 +35,8 @@ struct Quantized {
 void check_quantizable(const Graph& graph);
 
 /// Quantizes a canonical graph that passes that check. `source` is the model that it came from,
-/// which is needed only if the recipe has encodings.
+/// which is needed only if the recipe has encodings. Throws rather than return a ruined model.
 Quantized quantize_graph(const Graph& graph, const onnx::Model* source, const Recipe& recipe,
-                         const Workbench& bench);
+                         const RoundTrip& as_written, const Workbench& bench);
 
 }  // namespace edgewise::quant

@@ -55,6 +55,38 @@ Range least_error_range(Bins bins, Range extent, int bits) {
   return best;
 }
 
+/// By how much the most extreme values exceed the one after them, on average. `bin` is the first.
+template <typename Iterator>
+double mean_excess(Iterator bin, Iterator end) {
+  constexpr double kTailValues = 8;
+  double count = 0, sum = 0;
+  for (; bin + 1 != end && count + bin->count <= kTailValues; ++bin) {
+    count += bin->count;
+    sum += bin->count * bin->value;
+  }
+  return count == 0 ? 0 : std::abs(sum / count - bin->value);
+}
+
+/// Among as many new values as were seen, about one lies beyond each extreme. That matters in a
+/// tensor with few values, such as a pooled one. So an end that clips nothing moves out, to where
+/// an exponential tail's clipping and everyone's rounding cost the least together.
+Range with_headroom(Bins bins, Range extent, Range range, int bits) {
+  double count = 0;
+  for (const Histogram::Bin& bin : bins) count += bin.count;
+  const double rounding_slope =
+      count * (range.high - range.low) / (6 * std::pow(steps_of(bits), 2));
+  const auto headroom = [&](double tail) {
+    return 2 * tail > rounding_slope ? tail * std::log(2 * tail / rounding_slope) : 0;
+  };
+  if (range.high == extent.high && range.high > 0) {
+    range.high += headroom(mean_excess(bins.rbegin(), bins.rend()));
+  }
+  if (range.low == extent.low && range.low < 0) {
+    range.low -= headroom(mean_excess(bins.begin(), bins.end()));
+  }
+  return range;
+}
+
 /// The counts of the magnitudes other than 0, in equal cells from 0 to `largest`.
 std::vector<double> magnitudes(Bins bins, double largest, int64_t cells) {
   std::vector<double> counts(cells);
@@ -119,7 +151,9 @@ Range choose_range(const Histogram& histogram, int bits, RangeMethod method, dou
   if (method == RangeMethod::kMinMax || extent.low == extent.high) return extent;
   const std::vector<Histogram::Bin> bins = histogram.bins();
   if (method == RangeMethod::kEntropy) return entropy_range(bins, extent, bits);
-  if (method == RangeMethod::kEnhanced) return least_error_range(bins, extent, bits);
+  if (method == RangeMethod::kEnhanced) {
+    return with_headroom(bins, extent, least_error_range(bins, extent, bits), bits);
+  }
   const Range range = percentile_range(bins, extent, percentile);
   return range.low == range.high ? extent : range;
 }

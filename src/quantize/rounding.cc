@@ -122,7 +122,11 @@ RoundedLayer round_layer(const Tensor& weights, const Tensor& bias, const PatchM
   RoundedLayer layer{exact.copy(), {}, bias.copy()};
   for (const Grid& grid : grids) layer.scales.push_back(grid.scale);
 
-  const bool has_moments = moments.patches() >= kLeastPatches;
+  // Weights that are never negative, such as a mel filter bank's, often feed a root or a logarithm.
+  // Passing their errors on, to each other or to the bias, could make a sum of powers negative.
+  const bool has_moments = moments.patches() >= kLeastPatches &&
+                           std::ranges::any_of(std::span(exact.data<const float>(), exact.count()),
+                                               [](float weight) { return weight < 0; });
   if (has_moments && !moments.blocks().empty()) {
     const int64_t per_group = filters.count / filters.groups;
     std::vector<float> targets;

@@ -5,7 +5,7 @@
 
 #include "exec/executor.h"
 #include "quantize/channels.h"
-#include "quantize/samples.h"
+#include "quantize/survey.h"
 
 namespace edgewise::quant {
 
@@ -14,6 +14,7 @@ struct Workbench {
   const Backend& backend;
   ThreadPool& pool;
   const Samples& samples;
+  const Survey& survey;
   std::function<void(std::string_view stage, double share)> progress;
 
   /// Calls `body` for 0 to count - 1 on the pool's threads, and rethrows the first failure.

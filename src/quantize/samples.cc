@@ -72,10 +72,4 @@ std::vector<Tensor> Samples::read(int64_t sample) const {
   return tensors;
 }
 
-std::vector<int64_t> Samples::spread(int64_t count) const {
-  std::vector<int64_t> chosen(std::min(count, size()));
-  for (int64_t i = 0; i < std::ssize(chosen); ++i) chosen[i] = i * size() / std::ssize(chosen);
-  return chosen;
-}
-
 }  // namespace edgewise::quant

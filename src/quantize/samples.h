@@ -24,9 +24,6 @@ class Samples {
   void add(std::string label, std::span<const void* const> data);
   std::vector<Tensor> read(int64_t sample) const;
 
-  /// At most `count` samples, spread evenly, since lists are often sorted by class.
-  std::vector<int64_t> spread(int64_t count) const;
-
  private:
   std::vector<TensorInfo> inputs_;
   int64_t sample_bytes_ = 0;

@@ -24,6 +24,11 @@ std::string int8_share(const QuantizeReport& report) {
   return fmt::format("{:.1f}%", 100 * report.int8_mac_share);
 }
 
+std::string significant(double value) { return fmt::format("{:.4g}", value); }
+std::string held_out(const QuantizeReport& report) {
+  return counted(report.held_out_samples, "held-out sample");
+}
+
 bool is_raised(const LayerReport& layer) {
   return layer.activation_bits > 8 || layer.weight_bits > 8;
 }
@@ -44,11 +49,30 @@ std::string page_figures(const QuantizeReport& report) {
         value, detail);
   };
   return figure("Output SQNR", decibels(report.output_sqnr_db) + " dB",
-                "on " + counted(report.samples, "calibration sample")) +
+                fmt::format("on {} of {}", held_out(report), report.samples)) +
          figure("In int8", int8_share(report), "of " + millions(report.macs) + " MMAC") +
          figure("Layers", std::to_string(report.layers.size()),
                 fmt::format("{} with more than 8 bits",
                             std::ranges::count_if(report.layers, is_raised)));
+}
+
+std::string page_inputs(const QuantizeReport& report) {
+  std::string rows;
+  for (const InputReport& input : report.inputs) {
+    rows += fmt::format("<tr><td class=\"text\">{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n",
+                        escaped(input.name), significant(input.min), significant(input.max),
+                        significant(input.mean));
+  }
+  return rows;
+}
+
+std::string page_outputs(const QuantizeReport& report) {
+  std::string rows;
+  for (const OutputReport& output : report.outputs) {
+    rows += fmt::format("<tr><td class=\"text\">{}</td><td>{}</td></tr>\n", escaped(output.name),
+                        decibels(output.sqnr_db));
+  }
+  return rows;
 }
 
 std::string page_rows(const QuantizeReport& report) {
@@ -69,9 +93,24 @@ std::string page_rows(const QuantizeReport& report) {
   return rows;
 }
 
-}  // namespace
+std::string input_table(const QuantizeReport& report) {
+  Table table({{"input"}, {"min", Align::kRight}, {"max", Align::kRight}, {"mean", Align::kRight}});
+  for (const InputReport& input : report.inputs) {
+    table.add_row(
+        {input.name, significant(input.min), significant(input.max), significant(input.mean)});
+  }
+  return table.text();
+}
 
-std::string quantize_table(const QuantizeReport& report) {
+std::string output_table(const QuantizeReport& report) {
+  Table table({{"output"}, {"SQNR dB", Align::kRight}});
+  for (const OutputReport& output : report.outputs) {
+    table.add_row({output.name, decibels(output.sqnr_db)});
+  }
+  return table.text();
+}
+
+std::string layer_table(const QuantizeReport& report) {
   Table table({{"layer"},
                {"op"},
                {"precision"},
@@ -82,13 +121,27 @@ std::string quantize_table(const QuantizeReport& report) {
     table.add_row({layer.name, layer.op, layer.precision, decibels(layer.sqnr_db), clipped(layer),
                    millions(layer.macs)});
   }
-  return fmt::format("{}\noutput SQNR {} dB on {}; {} of {} MMAC in int8\n", table.text(),
-                     decibels(report.output_sqnr_db), counted(report.samples, "sample"),
-                     int8_share(report), millions(report.macs));
+  return table.text();
+}
+
+}  // namespace
+
+std::string quantize_table(const QuantizeReport& report) {
+  return fmt::format(
+      "{}\n{}\n{}\noutput SQNR {} dB on {}\ncalibrated or checked on {}; {} of {} MMAC in int8\n",
+      layer_table(report), input_table(report), output_table(report),
+      decibels(report.output_sqnr_db), held_out(report), counted(report.samples, "sample"),
+      int8_share(report), millions(report.macs));
 }
 
 std::string quantize_json(const QuantizeReport& report) {
-  report::Json layers = report::Json::array();
+  report::Json inputs = report::Json::array(), outputs = inputs, layers = inputs;
+  for (const auto& [name, min, max, mean] : report.inputs) {
+    inputs.push_back({{"name", name}, {"min", min}, {"max", max}, {"mean", mean}});
+  }
+  for (const auto& [name, sqnr_db] : report.outputs) {
+    outputs.push_back({{"name", name}, {"sqnr_db", sqnr_db}});
+  }
   for (const LayerReport& layer : report.layers) {
     layers.push_back({{"name", layer.name},
                       {"nodes", layer.nodes},
@@ -101,9 +154,12 @@ std::string quantize_json(const QuantizeReport& report) {
                       {"macs", layer.macs}});
   }
   return report::dump({{"samples", report.samples},
+                       {"held_out_samples", report.held_out_samples},
                        {"output_sqnr_db", report.output_sqnr_db},
                        {"macs", report.macs},
                        {"int8_mac_share", report.int8_mac_share},
+                       {"inputs", std::move(inputs)},
+                       {"outputs", std::move(outputs)},
                        {"layers", std::move(layers)}},
                       2);
 }
@@ -115,6 +171,8 @@ std::string quantize_page(const QuantizeReport& report, std::string_view model) 
   };
   fill("{{model}}", escaped(model));
   fill("{{figures}}", page_figures(report));
+  fill("{{inputs}}", page_inputs(report));
+  fill("{{outputs}}", page_outputs(report));
   fill("{{rows}}", page_rows(report));
   return page;
 }

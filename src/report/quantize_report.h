@@ -8,7 +8,7 @@
 
 namespace edgewise {
 
-/// A row for each layer, then the totals. It fits a terminal.
+/// A row for each layer, input and output, then the totals. It fits a terminal.
 std::string quantize_table(const QuantizeReport& report);
 
 /// The fields of QuantizeReport, under their own names.

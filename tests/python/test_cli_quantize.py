@@ -53,6 +53,9 @@ def test_the_table_has_a_row_for_each_layer_and_fits_a_terminal(quantize):
     lines = quantize().stdout.splitlines()
     assert sum(" a8w8 " in line for line in lines) == 2
     assert any("on 4 samples; 100.0% of" in line for line in lines)
+    assert any("dB on 2 held-out samples" in line for line in lines)
+    values = np.stack([sample["x"] for sample in SAMPLES])
+    assert ["x", f"{values.min():.4g}", f"{values.max():.4g}"] in [s.split()[:3] for s in lines]
     assert max(map(len, lines)) <= 100
 
 

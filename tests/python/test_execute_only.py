@@ -54,7 +54,7 @@ def test_runs_a_container(network, compile_for_device):
 
 
 def test_runs_a_quantized_container(network, compile_for_device, tmp_path):
-    ew.quantize(network, tmp_path / "int8.onnx", samples=[{"x": X}])
+    ew.quantize(network, tmp_path / "int8.onnx", ({"x": np.roll(X, i)} for i in range(8)))
     # The emulator has every integer extension.
     y = run_app(compile_for_device(tmp_path / "int8.onnx", cpu=CPU and f"{CPU}-i8mm"))
     assert_close({"y": y.reshape(1, 10)}, ew.Session(tmp_path / "int8.onnx").run({"x": X}))

@@ -234,7 +234,8 @@ def test_a_container_for_several_shapes_is_exported_and_gives_encodings(tmp_path
     assert_close(reference(tmp_path / "o.onnx", inputs), reference(model, inputs))
     ew.export(container, tmp_path / "o.mlpackage", target="ane", shapes=shapes)
     assert (tmp_path / "o.mlpackage/Manifest.json").exists()
-    ew.quantize(container, tmp_path / "q.onnx", [inputs], encodings_out=tmp_path / "e.json")
+    samples = ({"x": noise(seed, 2, 8)} for seed in range(8))
+    ew.quantize(container, tmp_path / "q.onnx", samples, encodings_out=tmp_path / "e.json")
     assert "x" in json.loads((tmp_path / "e.json").read_text())["activation_encodings"]
 
 

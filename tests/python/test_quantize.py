@@ -213,7 +213,7 @@ def test_encodings_replace_calibration(cnn, tmp_path):
     assert {"x", "relu_1"} <= set(written["activation_encodings"])
     assert [len(channels) for channels in written["param_encodings"].values()].count(8) == 3
 
-    unlike = [{"x": 50 * noise(0, *IMAGE)}]
+    unlike = [{"x": noise(seed, *IMAGE) / 2} for seed in range(4)]
     ew.quantize(cnn.model, cnn.output, samples=unlike, encodings_in=file, **PLAIN)
     assert sqnr(expected, cnn.pairs()[1]) > 50
 
@@ -222,7 +222,9 @@ class TestHazards:
     def test_the_largest_products_do_not_saturate(self, tmp_path):
         g = Graph(x=(1, 64))
         y = g("MatMul", "x", np.full((64, 16), 127, np.float32))
-        case = Case(tmp_path, g, [y], lambda _: {"x": np.full((1, 64), 255, np.float32)})
+        case = Case(
+            tmp_path, g, [y], lambda seed: {"x": 255 * np.float32([np.arange(64) != seed])}
+        )
         assert case.quantize(method="minmax")["int8_mac_share"] == 1
         np.testing.assert_array_equal(case.pairs()[1], 2_072_640)
 
@@ -294,8 +296,9 @@ class TestErrors:
         ],
     )
     def test_a_bad_sample_is_named(self, cnn, third, message):
+        samples = [cnn.feed(0), cnn.feed(1), third, cnn.feed(3), cnn.feed(4)]
         with pytest.raises(ew.Error, match=message):
-            ew.quantize(cnn.model, cnn.output, samples=[cnn.feed(0), cnn.feed(1), third])
+            ew.quantize(cnn.model, cnn.output, samples)
         assert not cnn.output.exists()
 
     def test_no_samples(self, cnn):
@@ -321,7 +324,7 @@ def test_memory_does_not_grow_with_the_samples(tmp_path):
         import sys, numpy as np, edgewise as ew
         x = np.random.default_rng(0).random((1, 8, 128, 128), np.float32)
         for count in (40, 400):
-            ew.quantize(sys.argv[1], sys.argv[2], samples=({"x": x} for _ in range(count)))
+            ew.quantize(sys.argv[1], sys.argv[2], ({"x": np.roll(x, i)} for i in range(count)))
             print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     """
     command = [sys.executable, "-c", script, model, tmp_path / "q.onnx"]
@@ -337,7 +340,7 @@ def test_narrow_strided_convolutions_stay_in_bytes_and_cost_less(tmp_path, cpu):
     for layer, inputs in enumerate([3, 16, 16, 16, 16]):
         y = g("Relu", g("Conv", y, weights(layer, 16, inputs, 3, 3), strides=[2, 2], pads=[1] * 4))
     files = [g.save(tmp_path / "float.onnx", y), tmp_path / "int8.onnx"]
-    ew.quantize(*files, samples=[{"x": noise(0, *shape)}], **UNMIXED)
+    ew.quantize(*files, samples=map(feed_of(shape), range(4)), **UNMIXED)
     plain, quantized = (ew.Session(file, cpu=cpu).plan()["steps"] for file in files)
     assert [step["op"] for step in quantized if not step["copy"]] == ["Quantize", *["QConv"] * 5]
     assert sum(s["modelled_ms"] for s in quantized) < sum(s["modelled_ms"] for s in plain)
