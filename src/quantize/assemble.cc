@@ -58,7 +58,9 @@ Affine Assembler::affine(const Precisions& precisions, size_t site) {
     if (graph_.producer(own.value, "Tanh") != nullptr) return {0x1p-15F, 1 << 15};
   }
   const bool shares = own.shares_scale && precisions.bits_of(sites_, *own.next) == bits;
-  return shares ? affine(precisions, *own.next) : calibrated_affine(site, bits);
+  if (shares) return affine(precisions, *own.next);
+  const Affine calibrated = calibrated_affine(site, bits);
+  return {calibrated.scale * precisions.activations[site].stretch, calibrated.zero_point};
 }
 
 const RoundedLayer& Assembler::rounded(const Precisions& precisions, size_t layer) const {

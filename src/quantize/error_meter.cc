@@ -116,23 +116,24 @@ std::vector<Tensor> OutputMeter::inputs(std::optional<int64_t> sample) const {
 OutputErrors OutputMeter::measure(const Graph& quantized, int64_t samples) {
   Runner runner(quantized, bench_);
   OutputErrors errors = empty_;
-  const auto is_finite = [&] {
-    return std::ranges::all_of(errors.outputs, &NoiseMeter::is_finite);
-  };
-  for (int64_t i = 0; i < std::ssize(references_) && samples > 0; ++i) {
-    const bool was_finite = is_finite();
-    const auto& [sample, exact] = references_[i];
+  std::vector<std::vector<double>> added(errors.outputs.size());  // By output and sample.
+  for (const auto& [sample, exact] : references_) {
+    if (sample && samples-- == 0) break;
     const std::span<const Tensor> found = runner.run(inputs(sample));
-    if (sample) --samples;
-    for (size_t j = 0; j < found.size(); ++j) {
+    for (size_t i = 0; i < found.size(); ++i) {
+      NoiseMeter& meter = errors.outputs[i];
+      const double before = meter.noise();
       if (sample) {
-        errors.outputs[j].add(exact[j], found[j]);
+        meter.add(exact[i], found[i]);
       } else {
-        errors.outputs[j].add_non_finite(exact[j], found[j]);
+        meter.add_non_finite(exact[i], found[i]);
       }
+      added[i].push_back(meter.is_finite() ? meter.noise() - before : HUGE_VAL);
     }
-    if (was_finite && !is_finite()) std::swap(references_[0], references_[i]);
   }
+  const std::vector<double>& noises = added[errors.worst()];
+  const auto worst = references_.begin() + (std::ranges::max_element(noises) - noises.begin());
+  std::rotate(references_.begin(), worst, worst + 1);
   return errors;
 }
 

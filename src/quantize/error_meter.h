@@ -24,6 +24,8 @@ class NoiseMeter {
   /// It is finite: no error at all is 200 dB.
   double sqnr_db() const;
 
+  /// The sum of the squared errors.
+  double noise() const { return noise_; }
   /// False if an element is NaN or infinite where the exact one is not.
   bool is_finite() const;
   /// False if all exact elements are 0 or do not count.
@@ -55,7 +57,7 @@ class OutputMeter {
   /// Throws if a sample makes all of an output NaN.
   OutputMeter(const Graph& graph, const Workbench& bench);
 
-  /// On at most `samples` of them. A sample that gives NaN or infinity goes to the front, so that
+  /// On at most `samples` of them. The sample that does the most harm goes to the front, so that
   /// later and shorter measurements see it too.
   OutputErrors measure(const Graph& quantized, int64_t samples = INT64_MAX);
 

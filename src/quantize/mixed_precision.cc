@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include "quantize/parts.h"
+
 namespace edgewise::quant {
 namespace {
 
@@ -19,28 +21,18 @@ constexpr int64_t kFewMacs = 50'000'000'000;
 constexpr double kHarmlessError = 0.07;
 constexpr double kFragileShare = 0.1;
 constexpr double kLeastInt8Share = 0.9;
+/// A site with less error than this is not tried with a wider range.
+constexpr double kSlightError = 0.02;
 
 // Good int8 classifiers and detectors have errors of up to a quarter, from many small causes. So a
 // model is ruined by more than that, or by a noticeable error that has a single cause.
 constexpr double kNoticeableError = 0.1;
 constexpr double kRuinousError = 0.3;
-/// What a part must cause alone to be raised whatever that costs, once the error is noticeable.
+/// What a part must cause alone to be a cause of a noticeable error.
 constexpr double kGuiltyError = 0.06;
 /// A repair aims at this share of its limit, since other inputs will not give quite the same error.
 constexpr double kRepairMargin = 0.8;
 constexpr int kMostTakenBack = 16;
-
-/// Something that can get more bits.
-struct Part {
-  bool is_site;
-  size_t index;
-  /// What it adds to the outputs' noise ratio, at its present bits.
-  double noise = 0;
-
-  int& bits(Precisions& precisions) const {
-    return is_site ? precisions.activations[index].bits : precisions.weights[index].bits;
-  }
-};
 
 class Search {
  public:
@@ -61,6 +53,7 @@ class Search {
     if (options_.error_budget) {
       meet(*options_.error_budget);
     } else {
+      stretch_the_clipped();
       raise_the_worst();
       if (exceeds(errors_, kNoticeableError)) repair();
     }
@@ -78,6 +71,32 @@ class Search {
  private:
   static bool exceeds(const OutputErrors& errors, double error) {
     return errors.harm() > error * error;
+  }
+
+  /// Doubles the range of a site for as long as that halves its noise, which costs no speed.
+  void stretch_the_clipped() {
+    if (!exceeds(errors_, kHarmlessError)) return;
+    find_parts(false);
+    const Precisions before = precisions_;
+    const std::vector<Part> parts = parts_;
+    for (Part& part : parts_) {
+      float& stretch = precisions_.activations[part.index].stretch;
+      while (part.noise > kSlightError * kSlightError) {
+        stretch *= 2;
+        const double noise = noise_alone(part);
+        if (noise > part.noise / 2) {
+          stretch /= 2;
+          break;
+        }
+        part.noise = noise;
+      }
+    }
+    if (OutputErrors after = measure(precisions_); after.harm() < errors_.harm()) {
+      errors_ = std::move(after);
+    } else {
+      precisions_ = before;
+      parts_ = parts;
+    }
   }
 
   /// Raises what is cheap to raise, and does much harm.
@@ -117,8 +136,8 @@ class Search {
     }
   }
 
-  /// Raises each part that is guilty alone, and keeps that if it helps. 4-bit weights were asked
-  /// for, and always have a noticeable error.
+  /// Raises each part that is guilty alone, and keeps that if it is a cure, or else a cheap help.
+  /// 4-bit weights were asked for, and always have a noticeable error.
   void raise_the_guilty() {
     const Precisions before = precisions_;
     const std::vector<Part> parts = parts_;
@@ -128,7 +147,9 @@ class Search {
     if (std::ranges::none_of(parts_, is_guilty)) return;
     while (std::ranges::any_of(parts_, is_guilty)) raise(*std::ranges::find_if(parts_, is_guilty));
     OutputErrors after = measure(precisions_);
-    if (after.harm() < (1 - kFragileShare) * errors_.harm()) {
+    const bool is_cure = !exceeds(after, kNoticeableError) || after.harm() < errors_.harm() / 4;
+    const bool helps = after.harm() < (1 - kFragileShare) * errors_.harm();
+    if (is_cure || (helps && precisions_.int8_macs(sites_) >= kLeastInt8Share * macs_)) {
       errors_ = std::move(after);
     } else {
       precisions_ = before;
@@ -136,7 +157,7 @@ class Search {
     }
   }
 
-  /// Throws if that leaves nothing quantized.
+  /// Raises what causes a noticeable error. Throws if that leaves nothing quantized.
   void repair() {
     const OutputErrors before = errors_;
     find_parts(true);
@@ -184,6 +205,7 @@ class Search {
         std::min<int64_t>({std::ssize(parts), kMostTakenBack,
                            kMacsForParts / (macs_ * std::ssize(bench_.survey.held_out))});
     for (int64_t i = 0; i < count; ++i) {
+      if (feeds_float_weights(parts[i])) continue;
       const Precisions trial = lowered(parts[i]);
       if (OutputErrors errors = measure(trial); !exceeds(errors, error)) {
         precisions_ = trial;
@@ -196,9 +218,9 @@ class Search {
   /// Throws if the error that is left is ruinous, or the user's own choice for one part causes it.
   void refuse_ruin() {
     const bool is_ruined = exceeds(errors_, kRuinousError);
-    std::vector<Part> fixed = parts_where([&](const Part& part) {
+    std::vector<Part> fixed = parts_where(sites_, [&](const Part& part) {
       const int bits = part.bits(precisions_);
-      return is_fixed(part) && bits != kFloatBits && (bits > 4 || is_ruined);
+      return part.is_fixed(precisions_) && bits != kFloatBits && (bits > 4 || is_ruined);
     });
     if (fixed.empty()) {
       require(!is_ruined, "quantizing would ruin the model: {}, even with all layers in float. {}",
@@ -232,40 +254,20 @@ class Search {
                        100 * std::sqrt(worst.harm()));
   }
 
-  std::string name(const Part& part) const {
-    const Graph& graph = assembler_.graph();
-    const auto layer = [&](size_t i) { return name_of(graph, sites_.layers[i].node); };
-    if (!part.is_site) return fmt::format("the weights of layer '{}'", layer(part.index));
-    const Site& site = sites_.sites[part.index];
-    if (!site.layers.empty()) return fmt::format("the input of layer '{}'", layer(site.layers[0]));
-    return fmt::format("the result of '{}'", name_of(graph, graph.values[site.value].producer));
-  }
+  std::string name(const Part& part) const { return part.name(assembler_.graph(), sites_); }
 
   OutputErrors measure(const Precisions& precisions) {
     return meter_.measure(as_written_(assembler_.assemble(precisions).graph));
   }
 
-  bool is_fixed(const Part& part) const {
-    return part.is_site ? precisions_.activations[part.index].is_fixed
-                        : precisions_.weights[part.index].is_fixed;
-  }
-
-  std::vector<Part> parts_where(const std::function<bool(const Part&)>& is_wanted) const {
-    std::vector<Part> parts;
-    for (size_t i = 0; i < sites_.sites.size(); ++i) parts.push_back({true, i});
-    for (size_t i = 0; i < sites_.layers.size(); ++i) parts.push_back({false, i});
-    std::erase_if(parts, std::not_fn(is_wanted));
-    return parts;
-  }
-
   /// Makes parts_ all that can still be raised, and measures those that are new to it.
   void find_parts(bool with_weights) {
-    std::erase_if(parts_, [&](const Part& part) { return part.bits(precisions_) == kFloatBits; });
-    std::vector<Part> added = parts_where([&](const Part& part) {
+    drop_float_parts();
+    std::vector<Part> added = parts_where(sites_, [&](const Part& part) {
       const auto is_it = [&](const Part& known) {
         return known.is_site == part.is_site && known.index == part.index;
       };
-      return (part.is_site || with_weights) && !is_fixed(part) &&
+      return (part.is_site || with_weights) && !part.is_fixed(precisions_) &&
              part.bits(precisions_) != kFloatBits && std::ranges::none_of(parts_, is_it);
     });
     measure_alone(added);
@@ -280,17 +282,11 @@ class Search {
   }
 
   double noise_alone(const Part& part) {
-    Precisions alone(sites_, kFloatBits, kFloatBits);
-    if (part.is_site) {
-      alone.activations[part.index] = precisions_.activations[part.index];
-      alone.activations[part.index].is_fixed = true;
-    } else {
-      alone.weights[part.index] = precisions_.weights[part.index];
-    }
     const int64_t macs = macs_ * std::ssize(sites_.sites);
     const int64_t samples =
         std::max(std::clamp<int64_t>(kMacsForParts / macs, 1, 8), kFewMacs / macs);
-    return meter_.measure(assembler_.assemble(alone).graph, samples).harm();
+    return meter_.measure(assembler_.assemble(part.alone(sites_, precisions_)).graph, samples)
+        .harm();
   }
 
   double predicted_noise() const {
@@ -309,12 +305,8 @@ class Search {
   /// The MACs that leave the integer kernels, and a few more for each element that grows.
   double cost(const Part& part, const Precisions& low, const Precisions& high) const {
     constexpr int64_t kMacsPerElement = 16;
-    const Graph& graph = assembler_.graph();
-    const ValueId value =
-        part.is_site ? sites_.sites[part.index].value
-                     : graph.nodes[sites_.layers[part.index].node].inputs[weighted::kWeights];
     return static_cast<double>(low.int8_macs(sites_) - high.int8_macs(sites_) +
-                               kMacsPerElement * graph.type(value).count());
+                               kMacsPerElement * part.elements(assembler_.graph(), sites_));
   }
 
   double merit(const Part& part) {
@@ -326,11 +318,26 @@ class Search {
   /// `part` is one of parts_, and leaves them once it is float.
   void raise(Part& part) {
     const int more = part.bits(precisions_) = next_bits(part);
-    if (more == kFloatBits) {
-      parts_.erase(parts_.begin() + (&part - parts_.data()));
-    } else {
+    if (more != kFloatBits) {
       part.noise = noise_alone(part);
+      return;
     }
+    // ONNX Runtime would round float weights itself, behind a quantized input.
+    if (!part.is_site && !options_.error_budget) {
+      const Part input{true, sites_.layers[part.index].input};
+      if (!input.is_fixed(precisions_)) input.bits(precisions_) = kFloatBits;
+    }
+    drop_float_parts();
+  }
+
+  void drop_float_parts() {
+    std::erase_if(parts_, [&](const Part& part) { return part.bits(precisions_) == kFloatBits; });
+  }
+
+  bool feeds_float_weights(const Part& part) const {
+    return part.is_site && std::ranges::any_of(sites_.sites[part.index].layers, [&](size_t layer) {
+             return precisions_.weights[layer].bits == kFloatBits;
+           });
   }
 
   Assembler& assembler_;

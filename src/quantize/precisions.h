@@ -14,6 +14,8 @@ struct Precisions {
     bool is_fixed = false;
     /// Replaces the calibrated one.
     std::optional<Affine> affine;
+    /// Widens the calibrated range.
+    float stretch = 1;
   };
   struct Weights {
     int bits = 8;

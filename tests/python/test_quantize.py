@@ -222,9 +222,7 @@ class TestHazards:
     def test_the_largest_products_do_not_saturate(self, tmp_path):
         g = Graph(x=(1, 64))
         y = g("MatMul", "x", np.full((64, 16), 127, np.float32))
-        case = Case(
-            tmp_path, g, [y], lambda seed: {"x": 255 * np.float32([np.arange(64) != seed])}
-        )
+        case = Case(tmp_path, g, [y], lambda seed: {"x": 255 * np.float32([np.arange(64) != seed])})
         assert case.quantize(method="minmax")["int8_mac_share"] == 1
         np.testing.assert_array_equal(case.pairs()[1], 2_072_640)
 

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 
 import edgewise as ew
@@ -135,10 +136,27 @@ def test_the_command_fails_if_no_layer_can_stay_quantized(cli, tmp_path, files_u
     assert files_under(tmp_path) == before
 
 
+def test_guilty_weights_stay_float_in_onnx_runtime_too(tmp_path, output):
+    """One huge weight in each filter, on a silent input, sets the scale of the others."""
+    g = Graph(x=(16, 16))
+    matrix = weights(0, 16, 16)
+    matrix[0] = 200
+    y = g("Relu", g("MatMul", "x", matrix, name="guilty"))
+    model = g.save(tmp_path / "m.onnx", g("MatMul", y, weights(1, 16, 16), name="innocent"))
+    samples = [{"x": noise(seed, 16, 16) * (np.arange(16) > 0)} for seed in range(9)]
+    report = ew.quantize(model, output, samples[:8], equalize=False)
+    assert precisions(report) == {"guilty": "float", "innocent": "a8w8"}
+    (exact,) = reference(model, samples[8]).values()
+    (found,) = ort.InferenceSession(output).run(None, samples[8])
+    assert np.linalg.norm(found - exact) < 0.03 * np.linalg.norm(exact)
+
+
 class TestOutputs:
     @TARGETS
     @pytest.mark.parametrize(("function", "epsilon"), [("Sqrt", 0.0), ("Log", 1e-9)])
-    def test_a_sum_of_squares_stays_in_the_domain(self, tmp_path, output, target, function, epsilon):
+    def test_a_sum_of_squares_stays_in_the_domain(
+        self, tmp_path, output, target, function, epsilon
+    ):
         """Even on an input that is silent, as none of the samples is."""
         g = Graph(x=IMAGE)
         y = conv(g, "x", 0, 8, 3)
@@ -182,7 +200,9 @@ class TestOutputs:
         model = g.save(tmp_path / "m.onnx", y)
         report = ew.quantize(model, output, map(image, range(16)))
         assert (precisions(report)["second"] == "a8w8") == (offset == 0)
-        assert np.mean(ew.Session(output).run(image(100))[y] == reference(model, image(100))[y]) > 0.9
+        assert (
+            np.mean(ew.Session(output).run(image(100))[y] == reference(model, image(100))[y]) > 0.9
+        )
 
     def test_outputs_that_are_zero_or_masked_cost_no_layer(self, tmp_path, output, capfd):
         g = Graph(x=IMAGE)
@@ -233,6 +253,13 @@ class TestSamples:
             assert (report["output_sqnr_db"] < 20) == is_clipped
             clipping.append(is_clipped)
         assert sum(clipping) == report["held_out_samples"]
+
+    def test_clipping_is_cured_without_leaving_int8(self, cnn, output):
+        for largest in range(8):
+            samples = [image(seed) for seed in range(8)]
+            samples[largest]["x"] *= 3
+            assert ew.quantize(cnn, output, samples)["int8_mac_share"] == 1
+            assert errors(cnn, output, [samples[largest]])[0] < 0.05
 
     @TARGETS
     @pytest.mark.parametrize("period", [3, 4, 32])

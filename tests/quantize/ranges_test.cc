@@ -72,6 +72,15 @@ TEST(Ranges, EnhancedHasTheLeastError) {
   }
 }
 
+TEST(Ranges, EnhancedLeavesRoomBeyondFewValues) {
+  const std::vector<float> values = long_tailed(100'000);
+  const Histogram histogram = histogram_of(std::span(values).first(200));
+  const auto error = [&](RangeMethod method) {
+    return squared_error(values, choose_range(histogram, 8, method, 0));
+  };
+  EXPECT_LT(error(RangeMethod::kEnhanced), 0.2 * error(RangeMethod::kMinMax));
+}
+
 TEST(Ranges, ZerosAndConstantsGetUsableScales) {
   for (const RangeMethod method : kMethods) {
     for (const float value : {0.0F, 1e-40F, 3.0F, -3.0F}) {
