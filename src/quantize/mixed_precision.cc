@@ -79,7 +79,8 @@ class Search {
     find_parts(false);
     const Precisions before = precisions_;
     const std::vector<Part> parts = parts_;
-    for (Part& part : parts_) {
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      Part& part = parts_[i];
       float& stretch = precisions_.activations[part.index].stretch;
       while (part.noise > kSlightError * kSlightError) {
         stretch *= 2;
@@ -90,6 +91,7 @@ class Search {
         }
         part.noise = noise;
       }
+      bench_.progress("widening ranges", static_cast<double>(i + 1) / parts_.size());
     }
     if (OutputErrors after = measure(precisions_); after.harm() < errors_.harm()) {
       errors_ = std::move(after);

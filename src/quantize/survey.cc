@@ -13,7 +13,7 @@ namespace edgewise::quant {
 namespace {
 
 /// Two to calibrate on, and two to check on.
-constexpr int64_t kLeastSamples = 4;
+constexpr int64_t kLeastOrdinary = 4;
 constexpr int64_t kLeastHeldOut = 2;
 constexpr int64_t kMostHeldOut = 16;
 /// A range so much too wide leaves the other samples three bits of eight.
@@ -92,10 +92,10 @@ class Surveyor {
       survey_.inputs.push_back(values_[i].report(input.name));
       if (is_float(input.dtype)) find_outliers(input.name, values_[i]);
     }
-    require(std::ssize(ordinary_) >= kLeastSamples,
+    require(std::ssize(ordinary_) >= kLeastOrdinary,
             "too few samples to calibrate on and to check the result with: {} given{}. Give at "
             "least {} different real inputs, each a whole batch; about a hundred is best",
-            samples_.size(), uncounted(), kLeastSamples);
+            samples_.size(), uncounted(), kLeastOrdinary);
     if (repeats_ + blanks_ > 0) {
       on_notice(
           fmt::format("{} of {} samples count{}", ordinary_.size(), samples_.size(), uncounted()));
