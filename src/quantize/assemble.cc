@@ -25,7 +25,8 @@ ValueId add_bias(Graph& graph, const RoundedLayer& layer, float input_scale) {
     const float scale = input_scale * static_cast<float>(layer.scales[scales.size()]);
     const float steps = std::rint(value / scale);
     if (!std::isnormal(scale) || std::abs(steps) > 0x1.8p30F) return graph.add_constant(layer.bias);
-    value = steps * scale;
+    // A tiny bias may be the epsilon that keeps a logarithm or a division finite.
+    value = (steps == 0 && value > 0 ? 1 : steps) * scale;
     scales.push_back(scale);
   }
   return add_quantized_constant(graph, bias, std::move(scales), 32);
@@ -57,7 +58,9 @@ Affine Assembler::affine(const Precisions& precisions, size_t site) {
     if (graph_.producer(own.value, "Tanh") != nullptr) return {0x1p-15F, 1 << 15};
   }
   const bool shares = own.shares_scale && precisions.bits_of(sites_, *own.next) == bits;
-  return shares ? affine(precisions, *own.next) : calibrated_affine(site, bits);
+  if (shares) return affine(precisions, *own.next);
+  const Affine calibrated = calibrated_affine(site, bits);
+  return {calibrated.scale * precisions.activations[site].stretch, calibrated.zero_point};
 }
 
 const RoundedLayer& Assembler::rounded(const Precisions& precisions, size_t layer) const {
