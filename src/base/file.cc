@@ -29,7 +29,8 @@ class InputFile {
 
   size_t size() const {
     struct stat status {};
-    require(fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode), "it is {}, not a file",
+    fstat(descriptor_, &status);
+    require(S_ISREG(status.st_mode), "it is {}, not a file",
             S_ISDIR(status.st_mode) ? "a folder" : "a special file");
     return status.st_size;
   }

@@ -99,7 +99,8 @@ def test_float_models_match_the_reference(dsp, tmp_path, build):
 def test_quantized_models_match_the_cpu(dsp, tmp_path, bits, target):
     path, inputs = saved(block, tmp_path)
     quantized = tmp_path / "quantized.onnx"
-    ew.quantize(path, quantized, [inputs], "minmax", target, activation_bits=bits)
+    samples = ({name: np.roll(x, i) for name, x in inputs.items()} for i in range(8))
+    ew.quantize(path, quantized, samples, "minmax", target, activation_bits=bits)
     session = dsp(quantized)
     assert_close(session.run(inputs), ew.Session(quantized, threads=1).run(inputs), 0.03)
     assert f"int{bits}" in on_dsp(session)[0]["precision"]
