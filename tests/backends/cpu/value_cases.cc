@@ -94,38 +94,39 @@ Cases images(Dice& dice) {
 
 /// Winograd mixes the inputs of a tile, which must not show where they differ greatly in size.
 Cases uneven_images(Dice& dice) {
-  constexpr int64_t kChannels = 5, kHeight = 13, kWidth = 16;
-  Cases cases;
-  for (int i = 0; i < 12; ++i) {
-    const int64_t pad = dice.between(0, 3);
-    Case node = weighted_case(dice, 1, {1, 19, kChannels}, {kHeight, kWidth},
+  constexpr int64_t kChannels = 5, kOutputs = 19, kHeight = 13, kWidth = 16;
+  const auto conv = [&](int64_t pad, const auto& change_weight) {
+    Case node = weighted_case(dice, 1, {1, kOutputs, kChannels}, {kHeight, kWidth},
                               Window(2, {3, 1, 1, pad, pad}));
-    // Pruned weights meet an infinity as exact zeros.
     const Tensor& weights = node.inputs[1] = node.inputs[1].copy();
-    for (int64_t j = 0; j < weights.count(); ++j) {
-      if (dice.one_in(3)) weights.data<float>()[j] = 0;
+    std::ranges::for_each(std::span(weights.data<float>(), weights.count()), change_weight);
+    return node;
+  };
+  const auto prune = [&](float& weight) { weight *= dice.pick({0.0F, 1.0F, 1.0F}); };
+  const auto keep_positive = [](float& weight) { weight = std::abs(weight) + 0.01F; };
+  const auto any_window = [&] {
+    return dice.between(0, kHeight - 3) * kWidth + dice.between(0, kWidth - 3);
+  };
+
+  Cases cases;
+  for (int64_t pad = 0; pad <= 3; ++pad) {
+    for (const float outlier : {INFINITY, NAN, 1e30F}) {
+      Case& node = cases.emplace_back(planted(conv(pad, prune), 0, any_window(), outlier));
+      const Shape y = {1, kOutputs, kHeight + 2 * pad - 2, kWidth + 2 * pad - 2};
+      if (dice.one_in(2)) node.inputs.push_back(floats(dice, y));
     }
-    const int64_t top = dice.between(0, kHeight - 3), left = dice.between(0, kWidth - 3);
-    if (i % 2 == 0) {
-      const float outlier = dice.pick({INFINITY, NAN, 1e30F, -1e6F});
-      cases.push_back(planted(node, 0, top * kWidth + left, outlier));
-      if (dice.one_in(2))
-        cases.back().inputs.push_back(
-            floats(dice, {1, 19, kHeight + 2 * pad - 2, kWidth + 2 * pad - 2}));
-      continue;
+    cases.push_back(planted(conv(pad, keep_positive), 0, any_window(), -1e6F));
+    // A hole in a mask of large values. Its sums have all their digits, and zero is exact.
+    for (const float filling : {0.0F, 1e-3F}) {
+      Case& node = cases.emplace_back(conv(pad, keep_positive));
+      node.inputs[0] = Tensor::filled(node.inputs[0].type(), 1e4).copy();
+      float* hole = node.inputs[0].data<float>() + any_window();
+      for (int64_t i = 0; i < kChannels * 9; ++i) {
+        hole[(i / 9 * kHeight + i / 3 % 3) * kWidth + i % 3] = filling;
+      }
+      node.inputs[2] = Tensor(node.inputs[2].type());
+      node.floor = 0;
     }
-    // A hole in a mask of large values. Its sums are exact, whether they are zero or tiny.
-    const float filling = dice.pick({0.0F, 1e-3F});
-    const Tensor& image = node.inputs[0] = Tensor::filled(node.inputs[0].type(), 1e4).copy();
-    for (int64_t j = 0; j < kChannels * 9; ++j) {
-      image.data<float>()[(j / 9 * kHeight + top + j / 3 % 3) * kWidth + left + j % 3] = filling;
-    }
-    for (int64_t j = 0; j < weights.count(); ++j) {
-      weights.data<float>()[j] = std::abs(weights.data<float>()[j]);
-    }
-    node.inputs[2] = Tensor(node.inputs[2].type());
-    node.floor = 0;
-    cases.push_back(node);
   }
   return cases;
 }
