@@ -25,6 +25,8 @@ nanoseconds since_epoch(const timespec& time) {
   return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
 }
 
+}  // namespace
+
 struct FileState {
   int64_t size = 0;
   nanoseconds written{};
@@ -45,8 +47,6 @@ struct FileState {
     return std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - written) > tick;
   }
 };
-
-}  // namespace
 
 class Mapping {
  public:
