@@ -19,7 +19,7 @@ struct SessionOptions {
   /// that is absent or fails gives way to the next, with a notice, and so it is with each node that
   /// it cannot take. The default is a container's own list, or else the CPU.
   std::vector<std::string> runtimes;
-  /// 0 leaves it to `perf_profile`, whose default is one for each CPU that the process may run on.
+  /// 0 leaves it to `perf_profile`, whose default is one for each CPU that the process may use.
   int threads = 0;
   /// Forces an instruction set; see CompileOptions::cpus.
   std::string cpu;

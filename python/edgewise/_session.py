@@ -23,7 +23,8 @@ class Session:
     """A model that is ready to run. Threads may share one: their runs take turns.
 
     Ctrl-C stops a run, and the session stays usable. So it does in a forked child, even if another
-    thread was running it at the time.
+    thread was running it at the time; if that thread was planning a new shape, the child gets an
+    Error and opens the model again.
 
     Args:
         model: An .ewm container, or an .onnx model to compile in memory.

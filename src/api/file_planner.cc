@@ -5,6 +5,7 @@
 #include "api/weight_cache.h"
 #include "backends/cpu/backend.h"
 #include "base/mapping.h"
+#include "plan/direct.h"
 
 namespace edgewise {
 namespace {
@@ -50,10 +51,13 @@ class FilePlanner final : public Planner {
     }
     const cpu::CpuBackend backend(aim.isa);
     const MemoryLimit limit = aim.limit.bytes > 0 ? aim.limit : MemoryLimit{settings.memory_limit};
-    Plan plan = plan_within(limit, model.graph, aim.isa, [&](const Graph& graph) {
-      return make_plan(graph, runtimes, backend, aim.lineup.has_cpu,
-                       {settings.as_written, settings.prefer_size});
-    });
+    const std::optional<Graph> marked =
+        stage.remainder == nullptr ? std::nullopt : with_direct_convolutions(model.graph, true);
+    Plan plan =
+        plan_within(limit, marked ? *marked : model.graph, aim.isa, [&](const Graph& graph) {
+          return make_plan(graph, runtimes, backend, aim.lineup.has_cpu,
+                           {settings.as_written, settings.prefer_size});
+        });
     plan.program.target.cpu = model.least_isa(aim.isa).name;
     if (!std::exchange(has_planned_, true)) {
       if (!settings.as_written) tell_of_float_products(model.graph, on_notice_);

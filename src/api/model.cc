@@ -112,6 +112,8 @@ void Model::Impl::describe_ports() {
 bool Model::Impl::can_plan() {
   if (planner_ == nullptr) {
     planner_ = open_planner(path_, file_, options_, !lineup_.devices.empty());
+    // The planner copies an ONNX file if it needs it for long.
+    if (!stored_) file_ = {};
   }
   return planner_ != nullptr;
 }

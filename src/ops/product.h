@@ -23,8 +23,11 @@ inline constexpr size_t kWeights = 1;
 inline constexpr size_t kBias = 2;
 inline constexpr size_t kResidual = 3;
 
-/// The attribute of a Conv that no kernel may compute through a transform, such as Winograd's.
+// The planner marks a Conv with these attributes.
+/// No kernel may compute it through a transform, such as Winograd's.
 inline constexpr const char* kDirect = "direct";
+/// Equal pixels must give equal results, since a normalization would blow up any difference.
+inline constexpr const char* kKeepsFlat = "keeps_flat";
 
 inline bool is(std::string_view op) {
   return op == "Linear" || op == "Conv" || op == "ConvTranspose";

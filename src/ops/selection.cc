@@ -34,9 +34,10 @@ void evaluate_top(const Evaluation& e) {
   const int64_t k = e.attributes.integer("k"), n = x.shape[1];
   const bool largest = e.attributes.integer("largest") != 0;
   const std::span<int64_t> results = zeroed(e.outputs[0]);
+  int64_t comparisons = 0;
   for (int64_t row = 0; row < x.shape[0] && k > 0; ++row) {
-    stop_if_interrupted(row);
     const auto is_better = [&](int64_t a, int64_t b) {
+      stop_if_interrupted(comparisons++);
       if (sorts_before(x, row * n + a, row * n + b)) return !largest;
       return sorts_before(x, row * n + b, row * n + a) ? largest : a < b;
     };
@@ -89,7 +90,9 @@ void evaluate_unique(const Evaluation& e) {
   const TensorRef& x = e.inputs[0];
   const std::span<int64_t> firsts = zeroed(e.outputs[0]), groups = zeroed(e.outputs[2]);
   const std::span<int64_t> counts = zeroed(e.outputs[3]), order = zeroed(e.outputs[4]);
+  int64_t comparisons = 0;
   const auto compare = [&, length = x.shape[1]](int64_t a, int64_t b) {
+    stop_if_interrupted(comparisons++);
     for (int64_t i = 0; i < length; ++i) {
       if (sorts_before(x, a * length + i, b * length + i)) return -1;
       if (sorts_before(x, b * length + i, a * length + i)) return 1;
@@ -172,11 +175,11 @@ void evaluate_suppression(const Evaluation& e) {
     };
     auto end = heap.begin();
     for (int64_t i = 0; i < n; ++i) {
-      stop_if_interrupted(i);
       if (scores[i] > least_score) *end++ = i;
     }
     std::make_heap(heap.begin(), end, is_worse);
     for (const int64_t first = found; end != heap.begin() && found - first < most;) {
+      stop_if_interrupted(end - heap.begin());
       std::pop_heap(heap.begin(), end--, is_worse);
       const Box box(boxes + *end * 4, centred);
       int64_t kept = first;

@@ -12,6 +12,14 @@ using namespace weighted;
 
 bool is_plain(const Node* node) { return node != nullptr && !node->attributes.has("activation"); }
 
+/// A small number that is added everywhere keeps a sum of exactly zero from a division or a
+/// logarithm. It must be added last, or the terms would swallow it before they cancel.
+bool is_epsilon(const Tensor* addend) {
+  constexpr double kLargestEpsilon = 1e-3;
+  const double size = addend == nullptr ? 0 : std::abs(addend->uniform_value().value_or(0));
+  return size > 0 && size <= kLargestEpsilon;
+}
+
 /// Multiplies each filter by its factor. Weights are too large for the reference to do this.
 Tensor scale_filters(const Tensor& weights, const Tensor& factors) {
   Tensor result = weights.copy();
@@ -104,7 +112,9 @@ Result fold_affine(Rewriter& r, const Node& node) {
   if (!is_plain(producer) || (!weighted::is(producer->op) && producer->op != "LayerNorm")) {
     return std::nullopt;
   }
-  const std::optional<Tensor> values = per_channel(r.known(node.inputs[1 - side]));
+  const Tensor* operand = r.known(node.inputs[1 - side]);
+  if ((node.op == "Add" || node.op == "Sub") && is_epsilon(operand)) return std::nullopt;
+  const std::optional<Tensor> values = per_channel(operand);
   return values ? fold_into(r, *producer, node.op, *values) : std::nullopt;
 }
 
@@ -115,7 +125,7 @@ Result fuse_residual(Rewriter& r, const Node& node) {
   for (const size_t side : {later, 1 - later}) {
     const Node* producer = r.private_producer(node.inputs[side]);
     if (!is_plain(producer) || (producer->op != "Conv" && producer->op != "Linear") ||
-        producer->inputs.size() > kResidual) {
+        producer->inputs.size() > kResidual || is_epsilon(r.known(node.inputs[1 - side]))) {
       continue;
     }
     std::vector<ValueId> inputs = producer->inputs;

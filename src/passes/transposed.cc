@@ -29,14 +29,17 @@ struct PhaseGroup {
   }
 };
 
-std::vector<PhaseGroup> phase_groups(const Slide& transposed) {
+using PhaseGroups = std::vector<PhaseGroup>;
+
+/// Of the taps from `first` to `end`.
+PhaseGroups phase_groups(const Slide& transposed, int64_t first, int64_t end) {
   std::vector<Ints> taps(transposed.stride), distances(transposed.stride);
-  for (int64_t tap = transposed.size - 1; tap >= 0; --tap) {
+  for (int64_t tap = end - 1; tap >= first; --tap) {
     const int64_t offset = tap * transposed.dilation;
     taps[offset % transposed.stride].push_back(tap);
     distances[offset % transposed.stride].push_back(offset / transposed.stride);
   }
-  std::vector<PhaseGroup> groups;
+  PhaseGroups groups;
   for (int64_t phase = 0; phase < transposed.stride; ++phase) {
     if (groups.empty() || groups.back().distances != distances[phase]) {
       groups.push_back({distances[phase]});
@@ -44,6 +47,17 @@ std::vector<PhaseGroup> phase_groups(const Slide& transposed) {
     groups.back().taps.push_back(taps[phase]);
   }
   return groups;
+}
+
+/// Parts of the taps, whose results add up. Few outputs fill a vector only if all phases share a
+/// convolution, so then the last taps, which only some phases have, are a part of their own.
+std::vector<PhaseGroups> parts_of(const Slide& transposed, int64_t outputs) {
+  constexpr int64_t kWidestVector = 16;
+  const int64_t size = transposed.size, shared = size - size % transposed.stride;
+  if (outputs >= kWidestVector || transposed.dilation > 1 || shared == 0 || shared == size) {
+    return {phase_groups(transposed, 0, size)};
+  }
+  return {phase_groups(transposed, 0, shared), phase_groups(transposed, shared, size)};
 }
 
 /// [groups, phases * outputs, inputs, taps...], with the phases of the two axes in row-major order.
@@ -94,6 +108,19 @@ ValueId convolve_phases(Rewriter& r, const Node& node, const Tensor& weights,
   return r.reshape(r.transpose(sums, {0, 1, 4, 5, 2, 6, 3}), shape);
 }
 
+ValueId convolve_part(Rewriter& r, const Node& node, const Tensor& weights, const PhaseGroups& down,
+                      const PhaseGroups& across, int64_t height, int64_t width) {
+  std::vector<ValueId> lines;
+  for (const PhaseGroup& rows : down) {
+    std::vector<ValueId> line;
+    for (const PhaseGroup& columns : across) {
+      line.push_back(convolve_phases(r, node, weights, rows, columns, height, width));
+    }
+    lines.push_back(r.concat(line, 5));
+  }
+  return r.concat(lines, 3);
+}
+
 }  // namespace
 
 Result transposed_to_conv(Rewriter& r, const Node& node) {
@@ -110,16 +137,20 @@ Result transposed_to_conv(Rewriter& r, const Node& node) {
   const Tensor weights = known->dense();
   const int64_t height = ceil_div(down.pad_before + y[2], down.stride);
   const int64_t width = ceil_div(across.pad_before + y[3], across.stride);
-  std::vector<ValueId> lines;
-  for (const PhaseGroup& rows : phase_groups(down)) {
-    std::vector<ValueId> line;
-    for (const PhaseGroup& columns : phase_groups(across)) {
-      line.push_back(convolve_phases(r, node, weights, rows, columns, height, width));
+  const std::vector<PhaseGroups> rows = parts_of(down, weights.shape()[1]);
+  const std::vector<PhaseGroups> columns = parts_of(across, weights.shape()[1]);
+  const bool has_parts = rows.size() * columns.size() > 1;
+  Node part{.attributes = has_parts ? Attributes() : node.attributes, .inputs = node.inputs};
+  std::optional<ValueId> sums;
+  for (const PhaseGroups& ys : rows) {
+    for (const PhaseGroups& xs : columns) {
+      const ValueId term = convolve_part(r, part, weights, ys, xs, height, width);
+      sums = sums ? r.add("Add", {*sums, term}) : term;
+      part.inputs[kBias] = r.filled(r.type(node.inputs[kBias]), 0);
     }
-    lines.push_back(r.concat(line, 5));
   }
-  const ValueId whole =
-      r.reshape(r.concat(lines, 3), {x[0], y[1], height * down.stride, width * across.stride});
+  if (has_parts) sums = r.activate(*sums, Activation::fused_in(node.attributes));
+  const ValueId whole = r.reshape(*sums, {x[0], y[1], height * down.stride, width * across.stride});
   return r.slice(r.slice(whole, 2, down.pad_before, y[2]), 3, across.pad_before, y[3]);
 }
 

@@ -23,6 +23,8 @@ bool is_steep(std::string_view op) {
 }
 
 bool magnifies_noise(const Graph& graph, const Node& node) {
+  // A usual epsilon bounds a normalization's gain at a few hundred.
+  if (node.op == "LayerNorm") return node.attributes.real("epsilon") < 1e-7;
   if (node.op == "Div") return graph.constant(node.inputs[1]) == nullptr;
   if (node.op == "Pow") {
     const Tensor* exponent = graph.constant(node.inputs[1]);
@@ -46,30 +48,76 @@ bool blurs_its_input(const Graph& graph, const Node& node) {
          });
 }
 
-bool has_extreme_weights(const Graph& graph, const Node& conv) {
+/// Such a filter has exact zeros wherever its own few channels do, which a kernel would not notice
+/// among the others.
+bool has_narrow_filter(const Tensor& weights) {
+  const int64_t inputs = weights.shape()[2], taps = element_count(weights.shape().from(3));
+  const auto is_used = [&](int64_t kernel) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      if (weights.get(kernel * taps + tap) != 0) return true;
+    }
+    return false;
+  };
+  const int64_t few = std::min<int64_t>(inputs / 2, 8);
+  for (int64_t first = 0; first * taps < weights.count(); first += inputs) {
+    int64_t used = 0;
+    for (int64_t i = 0; i < inputs && used <= few; ++i) used += int64_t{is_used(first + i)};
+    if (used > 0 && used <= few) return true;
+  }
+  return false;
+}
+
+bool may_be_transformed(const Graph& graph, const Node& node) {
+  if (node.op != "Conv") return false;
+  const Shape& w = graph.shape(node.inputs[weighted::kWeights]);
+  return w[0] == 1 && std::ranges::all_of(weighted::window(node.attributes, w),
+                                          [](const Slide& slide) { return slide.stride == 1; });
+}
+
+bool has_unfit_weights(const Graph& graph, const Node& conv) {
   const Tensor* weights = graph.constant(conv.inputs[weighted::kWeights]);
   return weights != nullptr && weights->dtype() == DType::kFloat32 &&
-         !is_below(*weights, kLargestWeight);
+         (!is_below(*weights, kLargestWeight) || has_narrow_filter(*weights));
+}
+
+/// What the readers of a value need of it.
+enum class Need : uint8_t { kNothing, kFlatness, kExactness };
+
+Need need_of_result(const Node& node, const std::vector<Need>& needs) {
+  if (is_steep(Activation::fused_in(node.attributes).op)) return Need::kExactness;
+  Need need = Need::kNothing;
+  for (const ValueId y : node.outputs) need = std::max(need, needs[y]);
+  return node.op == "Quantize" ? Need::kNothing : need;
 }
 
 }  // namespace
 
-std::optional<Graph> with_direct_convolutions(const Graph& graph) {
+std::optional<Graph> with_direct_convolutions(const Graph& graph, bool outputs_are_read) {
   std::optional<Graph> marked;
-  std::vector<bool> is_sensitive(graph.values.size());
+  std::vector<Need> needs(graph.values.size());
+  for (const Port& output : graph.outputs) {
+    if (outputs_are_read) needs[output.value] = Need::kExactness;
+  }
   for (size_t id = graph.nodes.size(); id-- > 0;) {
     const Node& node = graph.nodes[id];
-    const bool passes_noise_on =
-        is_steep(Activation::fused_in(node.attributes).op) ||
-        (node.op != "Quantize" &&
-         std::ranges::any_of(node.outputs, [&](ValueId y) -> bool { return is_sensitive[y]; }));
-    if (node.op == "Conv" && (passes_noise_on || has_extreme_weights(graph, node))) {
-      if (!marked) marked = graph;
-      marked->nodes[id].attributes.set(weighted::kDirect, int64_t{1});
+    Need need = need_of_result(node, needs);
+    if (may_be_transformed(graph, node)) {
+      const Need own = has_unfit_weights(graph, node) ? Need::kExactness : need;
+      if (own != Need::kNothing) {
+        if (!marked) marked = graph;
+        marked->nodes[id].attributes.set(
+            own == Need::kExactness ? weighted::kDirect : weighted::kKeepsFlat, int64_t{1});
+      }
     }
-    if (!passes_noise_on && !magnifies_noise(graph, node)) continue;
-    const size_t first = blurs_its_input(graph, node) ? weighted::kBias : 0;
-    for (size_t i = first; i < node.inputs.size(); ++i) is_sensitive[node.inputs[i]] = true;
+    if (magnifies_noise(graph, node)) need = Need::kExactness;
+    if (node.op == "LayerNorm") need = std::max(need, Need::kFlatness);
+    if (need == Need::kNothing) continue;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      // Flatness outlasts a trained layer, though exact values do not.
+      const bool is_blurred = i == weighted::kInput && blurs_its_input(graph, node);
+      Need& all = needs[node.inputs[i]];
+      if (!is_blurred || need == Need::kFlatness) all = std::max(all, need);
+    }
   }
   return marked;
 }

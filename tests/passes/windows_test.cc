@@ -78,7 +78,8 @@ TEST_F(Windows, KeepAnInfinityWhereATransposedConvolutionPutsIt) {
   for (int i = 0; i < 5 * kGraphs; ++i, graph = {}) {
     Window window = random_window(dice.between(2, 3));
     for (Slide& slide : window) slide.stride = dice.between(1, 4);
-    Shape shape = {2, 2, 1};
+    const int64_t outputs = dice.pick({2, 16});
+    Shape shape = {2, outputs, 1};
     for (const Slide& slide : window) shape.push_back(slide.size);
     Attributes attributes;
     write_window(window, attributes);
@@ -88,9 +89,9 @@ TEST_F(Windows, KeepAnInfinityWhereATransposedConvolutionPutsIt) {
     const Tensor image = random_tensor(b.type(x), i).copy();
     const Tensor& spoilt = spoils_weights ? filters : image;
     spoilt.data<float>()[dice.index(spoilt.count())] = INFINITY;
-    const ValueId y =
-        b.add("ConvTranspose", {x, computed ? input(shape) : b.constant(filters), weights({4})},
-              attributes);
+    const ValueId y = b.add(
+        "ConvTranspose", {x, computed ? input(shape) : b.constant(filters), weights({2 * outputs})},
+        attributes);
     graph.outputs = {{"y", y}};
     const std::array both = {image, filters};
     const std::span<const Tensor> inputs(both.data(), graph.inputs.size());

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import edgewise as ew
 from models import Graph
@@ -46,6 +47,52 @@ def test_a_count_of_mask_pixels_compares_exactly(tmp_path):
     count = g("Conv", "x", np.ones((64, 64, 3, 3), np.float32), **SAME)
     path = g.save(tmp_path / "m.onnx", g("Equal", count, 64.0 * 9), g("Div", 1.0, count))
     assert_matches(path, {"x": holed_mask()})
+
+
+def test_so_it_does_in_a_later_stage(tmp_path):
+    g = Graph(x=(1, 64, 32, 32))
+    count = g("Conv", "x", np.ones((64, 64, 3, 3), np.float32), **SAME)
+
+    def branch(op):
+        result = helper.make_tensor_value_info(op, 1, None)
+        return helper.make_graph([helper.make_node(op, [count], [op])], op, [], [result])
+
+    is_set = g("Greater", g("ReduceMax", "x", keepdims=0), 0.0)
+    y = g("If", is_set, then_branch=branch("Identity"), else_branch=branch("Neg"))
+    assert_matches(g.save(tmp_path / "m.onnx", g("Equal", y, 64.0 * 9)), {"x": holed_mask()})
+
+
+def test_a_filter_of_one_channel_keeps_that_channels_zeros(tmp_path):
+    g = Graph(x=(1, 64, 32, 32))
+    w = np.eye(64, dtype=np.float32)[..., None, None] * noise(0, 64, 1, 3, 3)
+    x = noise(1, 1, 64, 32, 32)
+    x[:, ::2] *= holed_mask()[:, ::2]
+    path = g.save(tmp_path / "m.onnx", g("Conv", "x", w, name="y", **SAME))
+    assert not assert_matches(path, {"x": x})["y"][:, ::2, 4:26, 6:28].any()
+
+
+def test_normalized_layers_keep_an_image_of_one_colour_flat(tmp_path):
+    g = Graph(x=(1, 32, 45, 46))
+    y = "x"
+    for i in range(4):
+        y = g("Pad", y, [0, 0, 1, 1] * 2, mode="reflect")
+        y = g("Conv", y, weights(i, 32, 32, 3, 3), noise(i, 32))
+        y = g("InstanceNormalization", y, np.ones(32, np.float32), noise(9, 32))
+    path = g.save(tmp_path / "m.onnx", y)
+    assert "winograd" in kernels(path)
+    x = noise(0, 32, 1, 1) * np.ones((1, 1, 45, 46), np.float32)
+    result = ew.Session(path).run({"x": x})[y]
+    np.testing.assert_allclose(result, np.broadcast_to(noise(9, 32, 1, 1), x.shape), atol=1e-3)
+
+
+def test_an_epsilon_is_added_after_the_terms_have_cancelled(tmp_path):
+    g = Graph(x=(1, 1, 8, 8), rows=(4, 2))
+    sobel = np.array([[[[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]]], np.float32)
+    sums = [g("Conv", "x", sobel), g("MatMul", "rows", np.array([[1, 2], [-1, -2]], np.float32))]
+    path = g.save(tmp_path / "m.onnx", *(g("Reciprocal", g("Add", y, 1e-8)) for y in sums))
+    inputs = {"x": np.full((1, 1, 8, 8), 100, np.float32), "rows": np.ones((4, 2), np.float32)}
+    for y in ew.Session(path).run(inputs).values():
+        np.testing.assert_allclose(y, 1e8, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

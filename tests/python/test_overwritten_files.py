@@ -96,6 +96,15 @@ def test_onnx_files_and_small_containers_are_not_needed_once_open(tmp_path, suff
     assert_close(session.run(inputs), before, 0)
 
 
+def test_a_model_may_be_exported_again_while_its_session_lives(tmp_path):
+    path = layer(tmp_path / "model.onnx", 1, rows="rows")
+    session = ew.Session(path)
+    before = session.run(INPUTS)["y"]
+    layer(path, 2, rows="rows")
+    assert not np.allclose(ew.Session(path).run(INPUTS)["y"], before)
+    np.testing.assert_allclose(session.run({"x": INPUTS["x"][:3]})["y"], before[:3], atol=1e-5)
+
+
 def test_a_cut_in_the_middle_of_a_run_is_an_error_too(tmp_path):
     ew.compile(layer(tmp_path / "model.onnx", 1, rows=2048), tmp_path / "model.ewm")
     script = """

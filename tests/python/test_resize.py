@@ -44,7 +44,7 @@ def resized(path, x, *operands, opset=19, **attributes):
     return ew.Session(path, threads=1).run({"x": x}).popitem()[1]
 
 
-@pytest.mark.parametrize(("transform", "rounding"), itertools.product(COORDINATES, ROUNDINGS))
+@pytest.mark.parametrize(("transform", "rounding"), [*itertools.product(COORDINATES, ROUNDINGS)])
 def test_nearest_settles_ties_exactly(path, transform, rounding):
     pairs = list(itertools.product([2, 7, 14, 20, 26, 110], [1, 3, 6, 10, 22, 46, 82]))
     g = Graph(x=(1, 1, 1, 110))

@@ -109,6 +109,7 @@ class WinogradJob final : public Job {
         p_(problem),
         tiling_(step, variant.side),
         epilogue_(*Epilogue::fused_in(step.attributes)),
+        keeps_flat_(step.attributes.has(kKeepsFlat)),
         side_(variant.side),
         positions_((side_ + 2) * (side_ + 2)),
         product_(variant, p_.output.channels, {{0, p_.input.channels}}),
@@ -249,9 +250,13 @@ class WinogradJob final : public Job {
     float energy = 0;
     micro.winograd_input[side_ / 2 - 1](
         {pixels.data(), p_.input.channels, to, input_stride_, &energy});
-    return suits_winograd(micro, {pixels.data(), side_, p_.input.channels,
-                                  std::min(side_, p_.output.height - corner.y),
-                                  std::min(side_, p_.output.width - corner.x), energy});
+    const WinogradTile inputs{pixels.data(),
+                              side_,
+                              p_.input.channels,
+                              std::min(side_, p_.output.height - corner.y),
+                              std::min(side_, p_.output.width - corner.x),
+                              energy};
+    return suits_winograd(micro, inputs) && !(keeps_flat_ && is_flat(inputs));
   }
 
   /// Adds up the products of the window's taps, one after the other.
@@ -280,6 +285,7 @@ class WinogradJob final : public Job {
   Problem p_;
   Tiling tiling_;
   Epilogue epilogue_;
+  bool keeps_flat_;
   int64_t side_;
   int64_t positions_;
   PanelProduct product_;

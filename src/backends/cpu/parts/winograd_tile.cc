@@ -50,4 +50,16 @@ bool suits_winograd(const Microkernels& micro, const WinogradTile& tile) {
   return common_pixels_reach(micro, tile, least) || all_windows_reach(micro, tile, least);
 }
 
+bool is_flat(const WinogradTile& tile) {
+  const auto centre = [&](int64_t y, int64_t x) {
+    return tile.pixels[(y + 1) * (tile.side + 2) + x + 1];
+  };
+  for (int64_t y = 0; y < tile.height; ++y) {
+    for (int64_t x = 0; x < tile.width; ++x) {
+      if (!std::equal(centre(0, 0), centre(0, 0) + tile.channels, centre(y, x))) return false;
+    }
+  }
+  return tile.energy > 0;
+}
+
 }  // namespace edgewise::cpu

@@ -23,4 +23,7 @@ struct WinogradTile {
 /// if some output's own 3x3 window holds only zeros or far smaller values.
 bool suits_winograd(const Microkernels& micro, const WinogradTile& tile);
 
+/// Whether the pixels in the centres of its windows are all equal, and not zero.
+bool is_flat(const WinogradTile& tile);
+
 }  // namespace edgewise::cpu
