@@ -19,6 +19,9 @@ constexpr double kLargestExactHalf = 2048;
 /// An offset up to this, such as the mean of an image, is no larger than what it is added to.
 constexpr double kLargestPixel = 256;
 
+/// The root mean square of an input up to which attention on its projections must fit.
+constexpr double kAttendedInput = 64;
+
 bool overflows_half(double size) { return size > kLargestHalf; }
 bool vanishes_in_half(double size) { return size > 0 && size < kSmallestNormalHalf; }
 
@@ -118,14 +121,7 @@ class HazardFinder {
   HalfHazard within(const Node& node, const Operation& operation) const {
     const std::string_view op = operation.op;
     if (op == "LogSoftmax" && graph_.shape(node.inputs[0]).back() > kLargestHalf) return kTooLarge;
-    if (op == "Attention") {
-      // Trained projections keep their scores in range. Nothing does that for a model's inputs.
-      const auto loud = [&](size_t i) {
-        return estimate_.ranges[operation.inputs[i]].sizes[kLoud];
-      };
-      if (loud(attention::kQueries) * loud(attention::kKeys) >= kLoudInput * kLoudInput)
-        return kTooLarge;
-    }
+    if (op == "Attention" && scores_overflow(node)) return kTooLarge;
     if (op == "LayerNorm") {
       // Its epsilon would have to grow, which shows unless the variance is far larger.
       const double quiet = estimate_.ranges[operation.inputs[0]].sizes[kQuiet];
@@ -136,6 +132,20 @@ class HazardFinder {
       if (size_of(stored) == 1 && vanishes_in_half(node.attributes.real("scale"))) return kTooSmall;
     }
     return kNone;
+  }
+
+  /// Training keeps the scores in range deep in a network. Near its inputs, they grow as the square
+  /// of those, and most where a query is parallel to a key.
+  bool scores_overflow(const Node& node) const {
+    constexpr int kEmbeddingAndProjection = 2;
+    const Range& queries = estimate_.ranges[node.inputs[attention::kQueries]];
+    const Range& keys = estimate_.ranges[node.inputs[attention::kKeys]];
+    const double loud = queries.sizes[kLoud] * keys.sizes[kLoud];
+    if (loud >= kLoudInput * kLoudInput) return true;
+    const auto depth = static_cast<double>(graph_.shape(node.inputs[attention::kKeys]).back());
+    return std::min(queries.layers, keys.layers) <= kEmbeddingAndProjection &&
+           overflows_half(loud * std::pow(kAttendedInput / kProvedInput, 2) * depth *
+                          std::abs(node.attributes.real("scale")));
   }
 
   static HalfHazard needs_large(const Use& use) {
@@ -205,7 +215,7 @@ class HazardFinder {
     if (use.x.is_rounded != use.other.is_rounded && !use.x.is_constant() &&
         !use.other.is_constant())
       return true;
-    const double least_offset = use.x.follows_layer ? kLargestExactHalf : kLargestPixel;
+    const double least_offset = use.x.layers > 0 ? kLargestExactHalf : kLargestPixel;
     // A large offset, or a difference that is wanted where it nearly cancels.
     return (use.other.is_constant() && use.other.sizes[kLoud] > least_offset) ||
            (use.wanted.small && vanishes_in_half(use.y.sizes[kSilent]) &&
@@ -217,16 +227,23 @@ class HazardFinder {
     if (use.wanted.room) return !is_layer(use.node);
     // An input may use all of float16, so what has only grown from one must not need to shrink.
     const double loud = use.x.sizes[kLoud];
-    if (!use.x.follows_layer && loud > 1.25 * kLoudInput && use.y.sizes[kLoud] < loud &&
+    if (use.x.layers == 0 && loud > 1.25 * kLoudInput && use.y.sizes[kLoud] < loud &&
         is_among(use.op, {"Div", "Log", "Mul", "Sqrt"}) && !use.is_mask()) {
       return true;
     }
+    // A model compresses an input because that spans many orders of magnitude.
+    const bool is_raw = use.x.layers == 0 && loud >= kLoudInput;
+    const bool is_root =
+        use.op == "Sqrt" || (use.op == "Pow" && use.index == 0 && use.other.high < 1);
+    if (is_root ? is_raw : use.x.layers == 0 && is_among(use.op, {"Acosh", "Asinh", "Log"})) {
+      return true;
+    }
+    // Each feature of an input has its own unit. After a layer, one tiny factor is a dead channel.
     constexpr double kTelling = 0x1p12;
-    const Range& constant = use.other;
-    return constant.is_constant() &&
-           ((use.op == "Mul" && constant.sizes[kLoud] > 0 &&
-             constant.sizes[kLoud] < 1 / kTelling) ||
-            (use.op == "Div" && use.index == 0 && constant.sizes[kSilent] > kTelling));
+    if (!use.other.is_constant()) return false;
+    const double largest = use.other.sizes[kLoud], smallest = use.other.sizes[kSilent];
+    if (use.op == "Mul") return largest > 0 && (is_raw ? smallest : largest) < 1 / kTelling;
+    return use.op == "Div" && use.index == 0 && (is_raw ? largest : smallest) > kTelling;
   }
 
   const Graph& graph_;

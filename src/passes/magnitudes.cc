@@ -186,11 +186,28 @@ double recovered(const Range& x, Level k) {
   return std::clamp(usual, size / (is_plausible ? kLoudRecovery : kRecovery), size * kRecovery);
 }
 
+double usual_gain(const Range& w, double depth) {
+  return std::max(w.sizes[kUsual] * std::sqrt(depth), w.low >= 0 ? w.mean.value_or(0) * depth : 0);
+}
+
+/// The largest L1 norm of the `depth` weights of one result, which lie `stride` apart.
+double worst_gain(const Tensor& weights, int64_t depth, int64_t stride) {
+  const auto elements = weights.floats();
+  double worst = 0;
+  for (int64_t block = 0; block < std::ssize(elements); block += depth * stride) {
+    for (int64_t first = block; first < block + stride; ++first) {
+      double norm = 0;
+      for (int64_t i = 0; i < depth; ++i) norm += std::abs(elements[first + i * stride]);
+      worst = std::max(worst, norm);
+    }
+  }
+  return worst;
+}
+
 Range contracted(const Range& a, const Range& b, double depth) {
   const bool positive = a.low >= 0 && b.low >= 0;
   const Range &x = a.is_constant() ? b : a, &w = a.is_constant() ? a : b;
-  const double gain =
-      std::max(w.sizes[kUsual] * std::sqrt(depth), w.low >= 0 ? w.mean.value_or(0) * depth : 0);
+  const double gain = usual_gain(w, depth);
   return with_sizes(positive ? 0 : -HUGE_VAL, HUGE_VAL, [&](Level k) {
     if (k == kSilent && x.sizes[k] <= kLargestHalf) return positive ? x.sizes[k] * w.sizes[k] : 0;
     return w.is_constant() ? gain * recovered(x, k) : x.sizes[k] * w.sizes[k] * std::sqrt(depth);
@@ -258,9 +275,9 @@ class Estimator {
 
   void add_node(NodeId id, const Node& node) {
     const auto add = [&](std::string_view op, std::vector<size_t> inputs, Range range) {
-      range.follows_layer =
-          op == "Attention" || depth_of(graph_, node) > 0 ||
-          std::ranges::any_of(inputs, [&](size_t x) { return ranges()[x].follows_layer; });
+      range.layers = 0;
+      for (const size_t x : inputs) range.layers = std::max(range.layers, ranges()[x].layers);
+      if (op == node.op && (op == "Attention" || depth_of(graph_, node) > 0)) ++range.layers;
       estimate_.operations.push_back({id, op, std::move(inputs), ranges().size()});
       ranges().push_back(settled(range));
       return ranges().size() - 1;
@@ -285,7 +302,9 @@ class Estimator {
     const auto x = [&](size_t i) -> const Range& { return ranges()[node.inputs[i]]; };
     if (is_activation(op)) return activated(x(0), Activation::of(op, node.attributes));
     if (const int64_t depth = depth_of(graph_, node)) {
-      return contracted(x(0), x(1), static_cast<double>(depth));
+      Range range = contracted(x(0), x(1), static_cast<double>(depth));
+      range.sizes[kLoud] = std::max(range.sizes[kLoud], loud_as_first_layer(node, depth));
+      return range;
     }
     if (op == "Add") return sum_of(x(0), x(1));
     if (op == "Sub") {
@@ -321,6 +340,19 @@ class Estimator {
       return some_of(x(0));
     }
     return along_rows(node).value_or(ranges()[node.outputs[0]]);
+  }
+
+  /// No training keeps an input from matching the weights, as a tone matches a row of a DFT.
+  double loud_as_first_layer(const Node& node, int64_t depth) {
+    const size_t side = graph_.constant(node.inputs[1]) != nullptr ? 1 : 0;
+    const Tensor* weights = graph_.constant(node.inputs[side]);
+    const Range &w = ranges()[node.inputs[side]], &x = ranges()[node.inputs[1 - side]];
+    if (weights == nullptr || x.layers > 0 || (side == 0 && weighted::is(node.op))) return 0;
+    const double peak =
+        x.bound() <= kLargestHalf ? x.bound() : x.sizes[kLoud] * kProvedInput / kLoudInput;
+    const int64_t stride = node.op == "MatMul" && side == 1 ? weights->shape().back() : 1;
+    const double worst = peak * worst_gain(*weights, depth, stride);
+    return worst > kLargestHalf ? worst : peak * usual_gain(w, static_cast<double>(depth));
   }
 
   static Range some_of(const Range& x) { return {x.low, x.high, x.sizes, {}, x.is_rounded}; }

@@ -22,6 +22,8 @@ enum Level : uint8_t {
 inline constexpr std::array kLevels = {kLoud, kUsual, kQuiet, kSilent};
 
 inline constexpr double kLoudInput = 4096;
+/// The loud size of a first layer shows whether any inputs up to this can make it overflow.
+inline constexpr double kProvedInput = 1024;
 
 struct Range {
   /// Bounds of its finite elements.
@@ -34,8 +36,8 @@ struct Range {
   std::optional<double> mean;
   /// Whether it is a multiple of a result that was rounded to an integer.
   bool is_rounded = false;
-  /// Whether a product lies between it and an input.
-  bool follows_layer = false;
+  /// The most products that lie between it and an input.
+  int layers = 0;
 
   bool is_constant() const { return mean.has_value(); }
   double bound() const { return std::max(-low, high); }

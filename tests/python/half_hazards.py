@@ -52,6 +52,22 @@ def layer(g, x="x"):
     return g("MatMul", x, W)
 
 
+def projected_attention(g):
+    scores = g("MatMul", layer(g), g("Transpose", layer(g)))
+    return g("MatMul", g("Softmax", scores), layer(g))
+
+
+def cosines(length):
+    return np.cos(np.outer(np.arange(64), np.arange(length)) * 2 * np.pi / length).astype(f32)
+
+
+def log_magnitude(g, x):
+    return g("Log", g("Add", g("Abs", x), 1e3))
+
+
+TONES = 3000 * cosines(400)[[10, 20]]
+UNITS = np.where(np.arange(64) == 3, f32(5e4), f32(1))
+
 #: How each model is built, and an input on which float16 alone is wrong.
 HAZARDS = {
     "rms_norm": (rms_norm, SPIKED),
@@ -71,6 +87,13 @@ HAZARDS = {
     "long_product": (lambda g: g("Log", g("ReduceProd", "x", axes=[1])), abs(X) + 1),
     "gram_matrix": (lambda g: g("Div", g("MatMul", "x", g("Transpose", "x")), 64.0), 100 * X),
     "bare_attention": (bare_attention, 100 * X),
+    "projected_attention": (projected_attention, 60 * X),
+    "dft": (lambda g: log_magnitude(g, g("MatMul", "x", cosines(400).T)), TONES),
+    "dft_from_the_left": (lambda g: log_magnitude(g, g("MatMul", cosines(400), "x")), TONES.T),
+    "dft_by_convolution": (
+        lambda g: log_magnitude(g, g("Conv", "x", cosines(400)[:, None])),
+        TONES[:, None],
+    ),
     "softmax_by_hand": (softmax_by_hand, 10 * X),
     "large_result": (lambda g: g("Exp", "x"), 10 * X),
     "small_result": (lambda g: g("Mul", "x", 1e-9), X),
@@ -78,6 +101,10 @@ HAZARDS = {
     "large_weights": (lambda g: g("Softmax", g("MatMul", "x", W * 1e6)), X * f32(1e-6)),
     "small_weights": (lambda g: g("MatMul", "x", W * 1e-7), 1000 * X),
     "large_input": (lambda g: layer(g, g("Tanh", g("Div", "x", 1e6))), X * f32(1e6)),
+    "one_large_divisor": (lambda g: layer(g, g("Div", "x", UNITS)), 4 * X * UNITS),
+    "one_small_factor": (lambda g: layer(g, g("Mul", "x", 1 / UNITS)), 4 * X * UNITS),
+    "log_of_input": (lambda g: layer(g, g("Log", g("Add", "x", 1.0))), abs(X) * f32(1e5)),
+    "root_of_input": (lambda g: layer(g, g("Sqrt", "x")), abs(X) * f32(1e5)),
     "large_offset": (lambda g: layer(g, g("Sub", "x", 1e4)), X + 10000),
     "log_of_clamp": (lambda g: g("Log", g("Clip", square(g), 1e-10)), HOLED),
     "log_of_spectrum": (

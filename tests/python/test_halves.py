@@ -103,6 +103,15 @@ def test_an_ordinary_model_stays_in_float16(session, tmp_path):
     assert {step["precision"] for step in gpu.plan()["steps"]} == {"float16"}
 
 
+@pytest.mark.parametrize("depth", [16, 64, 256, 4096])
+def test_no_input_up_to_1024_overflows_a_first_layer(depth, tmp_path):
+    w = 2 * weights(0, depth, 8)
+    g = Graph(x=(8, depth))
+    path = g.save(tmp_path / "model.onnx", g("MatMul", "x", w))
+    package = assert_exports(path, {"x": 1024 * np.sign(w.T).copy()})
+    assert bool(package.in_float32()) == (1024 * abs(w).sum(axis=0).max() > 65504)
+
+
 def test_the_usual_rms_norm_stays_on_the_neural_engine(tmp_path):
     g = Graph(x=X.shape)
     y = g("Div", "x", g("Sqrt", g("Add", mean(g, square(g)), 1e-6)))
