@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import edgewise as ew
 import suite
 from models import Graph
 from oracle import assert_close, inputs_for, noise, reference, weights
+from test_interrupts import interrupted
 
 ROOT = Path(__file__).resolve().parents[2]
 SUITE = Path(os.environ.get("EDGEWISE_SUITE", ROOT / "build/suite"))
@@ -108,6 +110,32 @@ def test_a_model_runs_wholly_on_the_gpu_and_is_timed(tmp_path, cache):
     assert_close(session.run(inputs), reference(path, inputs))
     assert runtimes_of(session) == {"gpu"}
     assert session.profile()["plans"]
+
+
+def many_products(g):
+    y, w = "x", g.constant(np.eye(1024, dtype=np.float32)[::-1].copy())
+    for _ in range(100):
+        y = g("Relu", g("MatMul", y, w))
+    return y
+
+
+def one_wide_window(g):
+    image = g("Reshape", "x", [1, 16, 256, 256])
+    return g("Conv", image, np.ones((64, 16, 45, 45), np.float32), pads=[22] * 4)
+
+
+@pytest.mark.parametrize("build", [many_products, one_wide_window])
+def test_ctrl_c_stops_a_run_long_before_its_end(tmp_path, cache, build):
+    g = Graph(x=(1024, 1024))
+    path = g.save(tmp_path / "model.onnx", build(g))
+    session = ew.Session(path, ["gpu"], gpu_precision="float32", cache_dir=cache)
+    inputs = {"x": np.random.default_rng(0).integers(0, 9, (1024, 1024)).astype(np.float32)}
+    expected = ew.Session(path).run(inputs)
+    start = time.monotonic()
+    interrupted(lambda: session.run(inputs))
+    stopped = time.monotonic()
+    assert_close(session.run(inputs), expected)
+    assert stopped - start < 0.5 + (time.monotonic() - stopped) / 2
 
 
 def test_a_container_for_another_family_runs_here(tmp_path, cache, cli):

@@ -1,10 +1,12 @@
 #include "backends/opencl/pipeline.h"
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "backends/opencl/halves.h"
 #include "backends/opencl/sources.h"
+#include "base/interrupt.h"
 #include "base/pages.h"
 
 namespace edgewise::opencl {
@@ -12,6 +14,11 @@ namespace {
 
 /// A GPU starts only on a flush, and should not idle while the rest is enqueued.
 constexpr size_t kCommandsPerFlush = 24;
+
+/// What is enqueued cannot be taken back, so work that may be interrupted waits after about this
+/// much. That leaves room for a device that is several times as slow as the plan expects.
+constexpr double kBatchNanoseconds = 50e6;
+constexpr double kMostSlices = 4096;
 
 /// The plan keeps in float32 what would vanish for inputs of 1/256. Below this, more might.
 constexpr float kQuietestInput = 0x1p-10F;
@@ -49,7 +56,10 @@ Pipeline::Pipeline(const Gpu& gpu, Gpu::Shared& shared, const Program& program,
   for (size_t i = 0; i < program.steps.size(); ++i) {
     const Step& step = program.steps[i];
     for (const Launch& launch : launches[i]) {
-      if (add_launch(shared, i, launch)) fresh.push_back(commands_.size() - 1);
+      stop_if_interrupted();
+      const double nanoseconds = step.nanoseconds / static_cast<double>(launches[i].size());
+      const size_t first = commands_.size();
+      if (add_launch(shared, i, launch, nanoseconds)) fresh.push_back(first);
     }
     if (step.runtime != kGpu || !launches[i].empty()) continue;
     const bool uploads = step.output().space == Space::kDevice;
@@ -65,7 +75,8 @@ Pipeline::Pipeline(const Gpu& gpu, Gpu::Shared& shared, const Program& program,
   shared.programs.save();
 }
 
-bool Pipeline::add_launch(Gpu::Shared& shared, size_t step, const Launch& launch) {
+bool Pipeline::add_launch(Gpu::Shared& shared, size_t step, const Launch& launch,
+                          double nanoseconds) {
   const Step& its_step = program_.steps[step];
   bool images = shared.images_build && can_use_images(its_step, launch);
   try {
@@ -74,12 +85,12 @@ bool Pipeline::add_launch(Gpu::Shared& shared, size_t step, const Launch& launch
     images = shared.images_build = false;
   }
   const ProgramCache::Entry& built = shared.programs.get(source_for(its_step, launch, images));
-  Command& command = commands_.emplace_back(Command{step});
-  command.kernel = create("make a kernel", api_.clCreateKernel, api_.clReleaseKernel,
-                          built.program.get(), std::string(launch.function).c_str());
+  kernels_.push_back(create("make a kernel", api_.clCreateKernel, api_.clReleaseKernel,
+                            built.program.get(), std::string(launch.function).c_str()));
+  Command command{.step = step, .kernel = kernels_.back().get(), .nanoseconds = nanoseconds};
   cl_uint count = 0;
   const auto pass = [&](size_t size, const void* value) {
-    check(api_.clSetKernelArg(command.kernel.get(), count++, size, value), "take an argument");
+    check(api_.clSetKernelArg(command.kernel, count++, size, value), "take an argument");
   };
   const auto pass_memory = [&](cl_mem memory) {
     pass(sizeof(cl_mem), static_cast<const void*>(&memory));
@@ -89,7 +100,24 @@ bool Pipeline::add_launch(Gpu::Shared& shared, size_t step, const Launch& launch
   pass_memory(memory_.overflow());
   pass(launch.arguments.size(), launch.arguments.data());
   size_grid(command, launch);
+  add_in_slices(command);
   return built.fresh;
+}
+
+void Pipeline::add_in_slices(const Command& whole) {
+  // Kernels may ask for the size of axis 0, so that stays whole.
+  const auto groups_along = [&](size_t i) { return whole.global[i] / whole.local[i]; };
+  const size_t axis = groups_along(2) >= groups_along(1) ? 2 : 1, groups = groups_along(axis);
+  const double wanted = std::fmin(std::fmax(whole.nanoseconds / kBatchNanoseconds, 1), kMostSlices);
+  const size_t slices = std::max<size_t>(std::min(static_cast<size_t>(wanted), groups), 1);
+  const auto start_of = [&](size_t i) { return i * groups / slices * whole.local[axis]; };
+  for (size_t i = 0; i < slices; ++i) {
+    Command slice{whole.step,   whole.kernel, {},
+                  whole.global, whole.local,  whole.nanoseconds / static_cast<double>(slices)};
+    slice.offset[axis] = start_of(i);
+    slice.global[axis] = start_of(i + 1) - start_of(i);
+    commands_.push_back(std::move(slice));
+  }
 }
 
 bool Pipeline::can_use_images(const Step& step, const Launch& launch) {
@@ -135,8 +163,8 @@ cl_mem Pipeline::memory_for(const Step& step, const Launch& launch, const Bindin
 
 void Pipeline::size_grid(Command& command, const Launch& launch) const {
   const Hardware& hardware = context_.hardware();
-  const auto most_items = query<size_t>(api_.clGetKernelWorkGroupInfo, command.kernel.get(),
-                                        hardware.id, CL_KERNEL_WORK_GROUP_SIZE);
+  const auto most_items = query<size_t>(api_.clGetKernelWorkGroupInfo, command.kernel, hardware.id,
+                                        CL_KERNEL_WORK_GROUP_SIZE);
   // On a CPU, idle work-items cost nothing and another shape of group costs a build.
   Group grid = hardware.is_cpu() ? launch.group : Group{launch.grid[0], launch.grid[1]};
   if (launch.teams) grid[1] = 1;
@@ -176,9 +204,22 @@ void Pipeline::run(size_t first, std::span<const HostBuffers> buffers,
 }
 
 void Pipeline::execute(std::span<Command> commands) {
+  const auto finish = [&] {
+    const cl_int waited = api_.clFinish(queue_.get());
+    if (waited != CL_SUCCESS) keep_for_good(std::move(staging_));
+    return waited;
+  };
+  stop_if_interrupted();
   Handle<cl_event> flag_event;
   cl_int status = CL_SUCCESS;
+  double enqueued = 0;
   for (size_t i = 0; i < commands.size() && status == CL_SUCCESS; ++i) {
+    if (enqueued >= kBatchNanoseconds && Interruptible::current() != nullptr) {
+      check(finish(), "finish its work");
+      stop_if_interrupted();
+      enqueued = 0;
+    }
+    enqueued += commands[i].nanoseconds;
     status = enqueue(commands[i]);
     if (status == CL_SUCCESS && (i + 1) % kCommandsPerFlush == 0)
       status = api_.clFlush(queue_.get());
@@ -189,8 +230,7 @@ void Pipeline::execute(std::span<Command> commands) {
                                       staging_.get(), 0, nullptr, &event);
     flag_event = {event, {api_.clReleaseEvent}};
   }
-  const cl_int waited = api_.clFinish(queue_.get());
-  if (waited != CL_SUCCESS) keep_for_good(std::move(staging_));
+  const cl_int waited = finish();
   check(status, "start a step");
   check(waited, "finish its work");
 
@@ -207,7 +247,7 @@ cl_int Pipeline::enqueue(Command& command) {
   cl_event event = nullptr;
   cl_int status = CL_SUCCESS;
   if (!command.is_transfer()) {
-    status = api_.clEnqueueNDRangeKernel(queue_.get(), command.kernel.get(), 3, nullptr,
+    status = api_.clEnqueueNDRangeKernel(queue_.get(), command.kernel, 3, command.offset.data(),
                                          command.global.data(), command.local.data(), 0, nullptr,
                                          &event);
   } else {

@@ -9,7 +9,7 @@ namespace edgewise::opencl {
 Group fit_group(Group wanted, const Group& grid, const Group& largest, int64_t most_items);
 
 /// A program's steps in float32, or in float16 where the plan allows it, as commands that only have
-/// to be enqueued. It throws DeviceError and OutOfRange.
+/// to be enqueued. It throws DeviceError, OutOfRange and Interrupted.
 class Pipeline {
  public:
   /// `launches` are those of each step; a step of the GPU that has none is a transfer.
@@ -20,12 +20,15 @@ class Pipeline {
   void run(size_t first, std::span<const HostBuffers> buffers, std::span<double> milliseconds);
 
  private:
-  /// A launch, or else a transfer.
+  /// A launch or a slice of one, or else a transfer.
   struct Command {
     size_t step;
-    Handle<cl_kernel> kernel;
+    cl_kernel kernel = nullptr;
+    std::array<size_t, 3> offset{};
     std::array<size_t, 3> global{};
     std::array<size_t, 3> local{};
+    /// As the plan expects.
+    double nanoseconds = 0;
     /// Of a transfer: which way it goes, and where in the staging area its bytes wait.
     bool uploads = false;
     int64_t staged_at = 0;
@@ -37,7 +40,8 @@ class Pipeline {
   };
 
   /// Says whether its program is fresh.
-  bool add_launch(Gpu::Shared& shared, size_t step, const Launch& launch);
+  bool add_launch(Gpu::Shared& shared, size_t step, const Launch& launch, double nanoseconds);
+  void add_in_slices(const Command& whole);
   bool can_use_images(const Step& step, const Launch& launch);
   std::string source_for(const Step& step, const Launch& launch, bool images) const;
   cl_mem memory_for(const Step& step, const Launch& launch, const Binding& binding, bool images);
@@ -57,6 +61,7 @@ class Pipeline {
   bool profiles_;
   Handle<cl_command_queue> queue_;
   Memory memory_;
+  std::vector<Handle<cl_kernel>> kernels_;
   std::vector<Command> commands_;
   /// The overflow flag, then the bytes of each transfer. The driver sees no other host memory. Null
   /// once a wait has failed, since the driver may then use it at any time.
