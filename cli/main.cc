@@ -18,7 +18,8 @@ int report(ExitCode code, const char* message) {
   std::fputs("edgewise: error: ", stderr);
   std::istringstream lines(message);
   for (std::string line; std::getline(lines, line);) {
-    fmt::print(stderr, "{}\n", edgewise::without_controls(line));
+    // Unlike fmt::print, this does not throw if standard error is closed.
+    std::fprintf(stderr, "%s\n", edgewise::without_controls(line).c_str());
   }
   if (code == kBadUsage) std::fputs("Add --help for the flags and an example.\n", stderr);
   return code;

@@ -20,6 +20,23 @@ void spare_inputs(const RunCommand& command, std::span<const fs::path> inputs,
   for (const fs::path& file : affected) files.check_replaceable(file);
 }
 
+/// Other programs call their files profile.json too.
+void spare_foreign_profile(const fs::path& file) {
+  std::error_code ignored;
+  if (!exists(file, ignored)) return;
+  const ResultsRecord record = read_results_record(file.parent_path());
+  const auto recorded = record.find(file.filename());
+  if (recorded != record.end() && has_checksum(file, recorded->second)) return;
+  try {
+    read_profile(file);
+  } catch (const Error&) {
+    fail(
+        "{}: the run's profile would replace it, and it is not a profile that Edgewise wrote; move "
+        "it, or name another --output-dir",
+        file.string());
+  }
+}
+
 }  // namespace
 
 Results::Results(const RunCommand& command, size_t count, std::vector<std::string> outputs,
@@ -32,6 +49,7 @@ Results::Results(const RunCommand& command, size_t count, std::vector<std::strin
   folder_.emplace(command.output_dir, std::move(plan));
   const std::vector<fs::path>& affected = folder_->affected_files();
   if (!affected.empty()) spare_inputs(command, inputs, affected);
+  if (has_profile_) spare_foreign_profile(profile_);
 }
 
 Results::~Results() {

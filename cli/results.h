@@ -13,7 +13,7 @@ namespace edgewise::cli {
 class Results {
  public:
   /// For `count` results that each hold `outputs`. Throws if they would take the place of one of
-  /// `inputs`, or of another file that the command reads.
+  /// `inputs`, of another file that the command reads, or of another program's profile.json.
   Results(const RunCommand& command, size_t count, std::vector<std::string> outputs,
           std::span<const std::filesystem::path> inputs);
   ~Results();

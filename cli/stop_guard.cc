@@ -19,7 +19,7 @@ void request_stop(int signal) {
 
 /// A signal that is ignored, as under nohup, stays so.
 void replace_stop_handlers(void (*from)(int), void (*to)(int)) {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
     struct sigaction action {};
     if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler == from) {
       std::signal(signal, to);

@@ -6,9 +6,9 @@
 
 namespace edgewise::cli {
 
-/// While it lives, Ctrl-C and the other requests to stop call `clean_up` before they end the
-/// process. A thread of its own does that, so they do not wait for an inference. There may be only
-/// one at a time.
+/// While it lives, Ctrl-C, a closed pipe and the other requests to stop call `clean_up` before they
+/// end the process. A thread of its own does that, so they do not wait for an inference. There may
+/// be only one at a time.
 class StopGuard {
  public:
   explicit StopGuard(std::function<void()> clean_up);

@@ -175,6 +175,12 @@ class TestFolders:
         (tmp_path / output / ".edgewise-results").unlink()
         assert run_folder(output)[0] == ["data/x.raw"]
 
+    def test_results_without_a_record_are_named(self, run_folder, save):
+        save("x.raw"), save("old/Result_0/y.raw"), save("Result_1/head/y.npy")
+        sources, notices = run_folder()
+        assert sources == ["data/x.raw"]
+        assert "'data/Result_1/head/y.npy', 'data/old/Result_0/y.raw'" in notices
+
     def test_a_folder_of_nothing_but_results_is_read(self, run_folder, save):
         save("x.raw")
         run_folder("first")

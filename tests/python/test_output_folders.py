@@ -1,6 +1,7 @@
 """A run's results take the place of the last run's, whole or not at all, and of nothing else."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -79,6 +80,16 @@ def test_a_file_that_would_pass_for_a_result_is_refused(run, out, files_under):
     assert files_under(out) == before
     run([3, 4])
     assert value(out / "Result_1/y.raw") == TABLE[4]
+
+
+def test_only_a_profile_of_edgewises_is_replaced(run, out, files_under):
+    run([1], "--profile")
+    (out / RECORD).unlink()
+    run([1], "--profile")
+    (out / "profile.json").write_text('{"name": "Ada"}')
+    before = files_under(out)
+    assert "profile.json: the run's profile would replace it" in run([2], "--profile", code=1)
+    assert files_under(out) == before
 
 
 def test_a_list_that_fails_midway_changes_nothing(run, out, files_under):
@@ -160,6 +171,22 @@ def test_a_stopped_list_leaves_the_earlier_results(cli_path, run, out, files_und
     if stop == signal.SIGKILL:
         assert before.items() <= files_under(out).items()
         run([1, 2])
+    assert files_under(out) == before
+
+
+@pytest.mark.parametrize(("ignores_it", "code"), [(False, -signal.SIGPIPE), (True, 1)])
+def test_a_closed_pipe_leaves_the_earlier_results(
+    cli_path, run, out, files_under, ignores_it, code
+):
+    run([1, 2])
+    before = files_under(out)
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [cli_path, "run", "look.onnx", "--input-list", "list.txt", "--output-dir", out]
+    # Python itself ignores SIGPIPE.
+    process = subprocess.run(words, cwd=out.parent, stderr=writer, restore_signals=not ignores_it)
+    os.close(writer)
+    assert process.returncode == code
     assert files_under(out) == before
 
 

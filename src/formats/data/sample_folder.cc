@@ -39,7 +39,8 @@ bool is_bookkeeping(const std::string& name) {
 
 class FolderWalk {
  public:
-  FolderWalk(const fs::path& top, const fs::path& output_folder) : output_folder_(output_folder) {
+  FolderWalk(const fs::path& top, const fs::path& output_folder)
+      : top_(top), output_folder_(output_folder) {
     // A link to a folder above leads back here too.
     for (fs::path above = canonical(top); seen_.insert(above).second;) above = above.parent_path();
     list(top);
@@ -94,7 +95,6 @@ class FolderWalk {
   void visit(const fs::directory_entry& entry) {
     const fs::path& path = entry;
     const std::string name = path.filename().string();
-    const auto recorded = recorded_.find(path);
     std::error_code ignored;
     if (is_bookkeeping(name)) return;
     if (name.starts_with('.')) {
@@ -108,11 +108,21 @@ class FolderWalk {
       const std::string extension = lower_case(path.extension().string());
       leave_out(path, fmt::format("{} files, as only JPEG, PNG, .npy and .raw files are read",
                                   extension.empty() ? "other" : extension));
-    } else if (recorded != recorded_.end() && has_checksum(path, recorded->second)) {
+    } else if (is_result(path)) {
       results_.push_back(path);
     } else {
       samples_.push_back(path);
     }
+  }
+
+  /// Not every Result_N folder has a record: SNPE's have none.
+  bool is_result(const fs::path& file) const {
+    const auto recorded = recorded_.find(file);
+    if (recorded != recorded_.end() && has_checksum(file, recorded->second)) return true;
+    const fs::path folders = file.lexically_relative(top_).parent_path();
+    return (file.extension() == ".raw" || file.extension() == ".npy") &&
+           std::any_of(folders.begin(), folders.end(),
+                       [](const fs::path& name) { return is_result_folder_name(name.string()); });
   }
 
   bool is_output_folder(const fs::path& folder) const {
@@ -124,6 +134,7 @@ class FolderWalk {
     left_out_[reason].push_back(path);
   }
 
+  const fs::path& top_;
   const fs::path& output_folder_;
   std::set<fs::path> seen_;
   std::deque<fs::path> links_;
