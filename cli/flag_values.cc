@@ -22,6 +22,17 @@ bool parse_number(std::string_view text, Number& value) {
   return error == std::errc() && end == last;
 }
 
+template <typename Layouts>
+void parse_named_layout(std::string_view text, std::string_view choices, Layouts& layouts) {
+  const size_t equals = text.rfind('=');
+  const bool named = equals != std::string_view::npos;
+  std::string word(text.substr(named ? equals + 1 : 0));
+  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const auto layout = static_cast<typename Layouts::mapped_type>(parse_choice(word, choices));
+  expect(layouts.emplace(text.substr(0, named ? equals : 0), layout).second,
+         "one layout for each name");
+}
+
 }  // namespace
 
 std::vector<std::string> split(std::string_view list, char separator) {
@@ -88,13 +99,11 @@ void parse_shape(std::string_view text, Shapes& shapes) {
 }
 
 void parse_layout(std::string_view text, TensorLayouts& layouts) {
-  const size_t equals = text.rfind('=');
-  const bool named = equals != std::string_view::npos;
-  std::string word(text.substr(named ? equals + 1 : 0));
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const auto layout = static_cast<TensorLayout>(parse_choice(word, "nchw|nhwc"));
-  expect(layouts.emplace(text.substr(0, named ? equals : 0), layout).second,
-         "one layout for each name");
+  parse_named_layout(text, "nchw|nhwc", layouts);
+}
+
+void parse_raw_layout(std::string_view text, RawLayouts& layouts) {
+  parse_named_layout(text, "nchw|nhwc|model", layouts);
 }
 
 ImageSize parse_size(std::string_view text) {

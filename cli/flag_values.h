@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -37,6 +38,12 @@ void parse_shape(std::string_view text, Shapes& shapes);
 
 /// Adds "NAME=nhwc" or "NAME=nchw" to `layouts`. Without "NAME=", the name is empty.
 void parse_layout(std::string_view text, TensorLayouts& layouts);
+
+/// The order of a raw file: channels first, channels last, or as the model has its input.
+enum class RawLayout : uint8_t { kNchw, kNhwc, kModel };
+/// By the name of the input. The one under the empty name is for all other images.
+using RawLayouts = std::map<std::string, RawLayout>;
+void parse_raw_layout(std::string_view text, RawLayouts& layouts);
 
 /// "WxH", or "N" for a square.
 ImageSize parse_size(std::string_view text);

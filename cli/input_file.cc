@@ -18,46 +18,6 @@ bool fits(const Shape& shape, std::span<const int64_t> wanted) {
                     [](int64_t size, int64_t want) { return want == kDynamic || size == want; });
 }
 
-/// The order of a 4-d input's own axes.
-TensorLayout layout_of(const TensorInfo& input, const TensorLayouts& stored) {
-  const auto has_colours = [&](size_t axis) {
-    return input.shape[axis] == 1 || input.shape[axis] == 3;
-  };
-  const auto entry = stored.find(input.name);
-  const bool was_moved = entry != stored.end() && entry->second == TensorLayout::kNhwc;
-  return was_moved || (has_colours(3) && !has_colours(1)) ? TensorLayout::kNhwc
-                                                          : TensorLayout::kNchw;
-}
-
-/// Whether an NCHW tensor is a picture whose bytes would differ in NHWC.
-bool is_colour_picture(const TensorType& type) {
-  const bool holds_pixels = is_float(type.dtype) || size_of(type.dtype) <= 2;
-  return holds_pixels && (type.shape[1] == 3 || type.shape[1] == 4) &&
-         type.shape[2] * type.shape[3] > 1;
-}
-
-Tensor read_raw(const Bytes& file, const TensorInfo& input, const FileSettings& settings) {
-  const TensorType type = type_of(input);
-  if (type.rank() != 4) return decode_raw(file, type);
-  const TensorLayout own = layout_of(input, settings.stored_layouts);
-  if (settings.raw_layout.value_or(own) == own) {
-    Tensor tensor = decode_raw(file, type);
-    require(settings.raw_layout || settings.stored_layouts.contains(input.name) ||
-                own == TensorLayout::kNhwc || !is_colour_picture(tensor.type()),
-            "input {} is NCHW, and a raw file does not show its order; give --raw-layout nhwc if "
-            "it has the channels last, as SNPE's files do, or --raw-layout nchw if it has the "
-            "model's order",
-            describe({&input, 1}));
-    return tensor;
-  }
-
-  const Dims to_file = own == TensorLayout::kNchw ? Dims{0, 2, 3, 1} : Dims{0, 3, 1, 2};
-  const Dims back = inverse_permutation(to_file);
-  const Tensor stored = decode_raw(file, {type.dtype, permuted(type.shape, to_file)});
-  return stored.view(permuted(stored.shape(), back), Layout::transpose(stored.shape(), back))
-      .dense();
-}
-
 Tensor read_array(const Bytes& file, const std::string& path, const TensorInfo& input,
                   const NoticeHandler& notice) {
   Tensor array = decode_npy(file);
@@ -105,7 +65,7 @@ Tensor read_input(const std::filesystem::path& path, const TensorInfo& input,
                   const FileSettings& settings) {
   return in_context(path.string(), [&] {
     const Bytes file = read_file(path);
-    if (is_raw_file(path)) return read_raw(file, input, settings);
+    if (is_raw_file(path)) return decode_raw(file, type_of(input));
     if (is_image(file)) return read_photo(file, path.string(), input, settings);
     const std::string extension = lower_case(path.extension().string());
     require(is_npy(file) || extension == ".npy" || extension == ".npz",

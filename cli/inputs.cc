@@ -7,6 +7,7 @@
 #include "formats/data/preprocess.h"
 #include "input_file.h"
 #include "model.h"
+#include "raw_order.h"
 #include "report/text.h"
 
 namespace edgewise::cli {
@@ -73,8 +74,7 @@ Inputs::Inputs(const Session& session, const std::string& model, const InputFlag
                IfMissing if_missing)
     : infos_(session.inputs().begin(), session.inputs().end()) {
   const std::vector<std::string> paths = paths_for(infos_, flags.files);
-  const FileSettings settings = {overridden(session.image_settings(), flags.image),
-                                 flags.raw_layout, stored_layouts(model)};
+  const FileSettings settings = {overridden(session.image_settings(), flags.image)};
   files_.assign(paths.begin(), paths.end());
   std::mt19937 random;  // The default seed, so that every run sees the same values.
   for (size_t i = 0; i < infos_.size(); ++i) {
@@ -85,7 +85,13 @@ Inputs::Inputs(const Session& session, const std::string& model, const InputFlag
     const Tensor& tensor = tensors_.emplace_back(
         paths[i].empty() ? random_tensor(info, random) : read_input(paths[i], info, settings));
     info.shape.assign(tensor.shape().begin(), tensor.shape().end());
-    views_.push_back({info.name, info.dtype, info.shape, tensor.storage()});
+  }
+  RawOrder raw_order(model, flags.raw_layouts, infos_);
+  for (size_t i = 0; i < infos_.size(); ++i) {
+    if (is_raw_file(paths[i])) {
+      tensors_[i] = in_context(paths[i], [&] { return raw_order.arrange(tensors_[i], i); });
+    }
+    views_.push_back({infos_[i].name, infos_[i].dtype, infos_[i].shape, tensors_[i].storage()});
   }
 }
 

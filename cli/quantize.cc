@@ -21,7 +21,7 @@ struct QuantizeCommand {
   ModelFlags model;
   std::string output;
   std::string input_list;
-  std::optional<TensorLayout> raw_layout;
+  RawLayouts raw_layouts;
   QuantizeOptions options;
   std::string html;
   bool json = false;
@@ -55,12 +55,11 @@ class ListStream final : public SampleStream {
       : command_(command), files_(files), progress_(progress) {}
 
   void open(std::span<const TensorInfo> inputs, const ImageSettings& image) override {
-    samples_.emplace(command_.input_list, inputs,
-                     FileSettings{.image = image,
-                                  .raw_layout = command_.raw_layout,
-                                  .stored_layouts = stored_layouts(command_.model.path),
-                                  .needs_image_settings = true,
-                                  .on_notice = progress_.notices()});
+    samples_.emplace(
+        command_.input_list, command_.model.path, inputs,
+        FileSettings{
+            .image = image, .needs_image_settings = true, .on_notice = progress_.notices()},
+        command_.raw_layouts);
     for (const InputList::Entry& entry : samples_->list().entries) {
       for (const std::filesystem::path& file : entry.files)
         files_.reads(file, "one of the samples");
@@ -129,7 +128,7 @@ void define(Flags& flags, QuantizeCommand& command) {
   flags.text("-o,--output", "FILE", "A container (.ewm), or else a QDQ ONNX model", command.output)
       .required();
   add_input_list_flag(flags, command.input_list).required();
-  add_raw_layout_flag(flags, command.raw_layout);
+  add_raw_layout_flag(flags, command.raw_layouts);
   flags.value("--target", "htp", "Follow the rules of Qualcomm's NPU, and write encodings too",
               [&](const std::string& name) {
                 parse_choice(name, "htp");

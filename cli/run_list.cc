@@ -62,11 +62,9 @@ Json write_output(Results& results, size_t line, std::string_view name, const Te
 void run_input_list(const RunCommand& command) {
   LoadedModel model = load_model(command.model, command.session);
   Session& session = model.session;
-  Samples samples(command.input_list, session.inputs(),
-                  {.image = overridden(session.image_settings(), command.inputs.image),
-                   .raw_layout = command.inputs.raw_layout,
-                   .stored_layouts = stored_layouts(command.model.path)},
-                  command.output_dir);
+  Samples samples(command.input_list, command.model.path, session.inputs(),
+                  {.image = overridden(session.image_settings(), command.inputs.image)},
+                  command.inputs.raw_layouts, command.output_dir);
   const size_t lines = samples.list().entries.size();
   const std::vector<std::string> wanted =
       wanted_outputs(session, samples.list(), command.input_list);

@@ -20,23 +20,34 @@ int64_t common_batch(std::span<const TensorInfo> inputs) {
 
 }  // namespace
 
-Samples::Samples(const std::filesystem::path& list, std::span<const TensorInfo> inputs,
-                 FileSettings settings, const std::filesystem::path& output_folder)
+Samples::Samples(const std::filesystem::path& list, const std::string& model,
+                 std::span<const TensorInfo> inputs, FileSettings settings,
+                 const RawLayouts& raw_layouts, const std::filesystem::path& output_folder)
     : inputs_(inputs.begin(), inputs.end()),
       list_(read_input_list(list, inputs, output_folder)),
       settings_(std::move(settings)),
       tensors_(inputs.size()),
       views_(inputs.size()) {
   for (const std::string& omission : list_.omissions) settings_.on_notice(omission);
-  if (common_batch(inputs) == 1 || !holds_single_items()) return;
-  lines_per_inference_ = common_batch(inputs);
-  for (TensorInfo& input : inputs_) input.shape[0] = 1;
+  if (common_batch(inputs) > 1 && holds_single_items()) {
+    lines_per_inference_ = common_batch(inputs);
+    for (TensorInfo& input : inputs_) input.shape[0] = 1;
+  }
+  raw_order_.emplace(model, raw_layouts, first_inputs());
+}
+
+std::vector<TensorInfo> Samples::first_inputs() {
+  std::vector<TensorInfo> inputs = inputs_;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i].shape = to_ints(read_file(0, i).shape());
+    if (lines_per_inference_ > 1) inputs[i].shape[0] = static_cast<int64_t>(lines_per_inference_);
+  }
+  return inputs;
 }
 
 bool Samples::holds_single_items() const {
   FileSettings quiet = settings_;
   quiet.on_notice = ignore_notice;
-  if (!quiet.raw_layout) quiet.raw_layout = TensorLayout::kNchw;  // Only the size matters here.
   const std::vector<std::filesystem::path>& files = list_.entries[0].files;
   for (size_t i = 0; i < files.size(); ++i) {
     try {
@@ -67,7 +78,12 @@ Tensor Samples::read_file(size_t line, size_t input) {
   // What was worth a notice in the first files would be so in all.
   if (++files_read_ > inputs_.size()) settings_.on_notice = ignore_notice;
   const InputList::Entry& entry = list_.entries[line];
-  const auto read = [&] { return read_input(entry.files[input], inputs_[input], settings_); };
+  const auto read = [&] {
+    const std::filesystem::path& file = entry.files[input];
+    Tensor tensor = read_input(file, inputs_[input], settings_);
+    if (!raw_order_ || !is_raw_file(file)) return tensor;
+    return in_context(file.string(), [&] { return raw_order_->arrange(tensor, input); });
+  };
   return entry.place.empty() ? read() : in_context(entry.place, read);
 }
 

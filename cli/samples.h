@@ -7,6 +7,7 @@
 #include "base/tensor.h"
 #include "formats/data/input_list.h"
 #include "input_file.h"
+#include "raw_order.h"
 
 namespace edgewise::cli {
 
@@ -19,8 +20,10 @@ class Samples {
  public:
   /// Throws unless every line is well formed and every file exists. If `list` is a folder, the
   /// results in `output_folder` are left out, and notices name all that is.
-  Samples(const std::filesystem::path& list, std::span<const TensorInfo> inputs,
-          FileSettings settings, const std::filesystem::path& output_folder = {});
+  /// `inputs` are those of the file `model`.
+  Samples(const std::filesystem::path& list, const std::string& model,
+          std::span<const TensorInfo> inputs, FileSettings settings, const RawLayouts& raw_layouts,
+          const std::filesystem::path& output_folder = {});
 
   const InputList& list() const { return list_; }
   size_t lines_per_inference() const { return lines_per_inference_; }
@@ -35,6 +38,8 @@ class Samples {
 
  private:
   bool holds_single_items() const;
+  /// The inputs, with the sizes that the first inference gives them.
+  std::vector<TensorInfo> first_inputs();
   Tensor read_file(size_t line, size_t input);
   Tensor read_batch(size_t first_line, size_t input);
 
@@ -42,6 +47,7 @@ class Samples {
   std::vector<TensorInfo> inputs_;
   InputList list_;
   FileSettings settings_;
+  std::optional<RawOrder> raw_order_;
   size_t lines_per_inference_ = 1;
   size_t files_read_ = 0;
   std::vector<Tensor> tensors_;

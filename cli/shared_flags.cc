@@ -99,9 +99,11 @@ void add_image_flags(Flags& flags, ImageSettings& image) {
       .under("Photos");
 }
 
-void add_raw_layout_flag(Flags& flags, std::optional<TensorLayout>& layout) {
-  flags.choice<TensorLayout>("--raw-layout", "nchw|nhwc",
-                             "The order of .raw pictures; SNPE's are nhwc", layout);
+void add_raw_layout_flag(Flags& flags, RawLayouts& layouts) {
+  flags
+      .value("--raw-layout", "[NAME=]ORDER", "Of .raw images: nchw, nhwc (SNPE's) or model",
+             [&](const std::string& value) { parse_raw_layout(value, layouts); })
+      .repeats();
 }
 
 Flag add_input_list_flag(Flags& flags, std::string& path) {
@@ -114,7 +116,7 @@ void add_input_flags(Flags& flags, InputFlags& inputs) {
       .value("--input", "[NAME=]FILE", "An input: .npy, .raw, JPEG or PNG",
              [&](const std::string& value) { inputs.files.push_back(value); })
       .takes_many();
-  add_raw_layout_flag(flags, inputs.raw_layout);
+  add_raw_layout_flag(flags, inputs.raw_layouts);
   add_image_flags(flags, inputs.image);
 }
 

@@ -1,8 +1,6 @@
 // Flags that several commands have.
 #pragma once
 
-#include <optional>
-
 #include "edgewise/session.h"
 #include "flags.h"
 
@@ -19,7 +17,7 @@ struct InputFlags {
   /// Each is NAME=FILE or FILE. Both may contain '=', so only the model's names can split them.
   std::vector<std::string> files;
   ImageSettings image;
-  std::optional<TensorLayout> raw_layout;
+  RawLayouts raw_layouts;
 };
 
 void add_shape_flag(Flags& flags, Shapes& shapes);
@@ -34,7 +32,7 @@ void add_memory_limit_flag(Flags& flags, int64_t& bytes);
 void add_prefer_flag(Flags& flags, Preference& prefer);
 void add_session_flags(Flags& flags, SessionOptions& session);
 void add_image_flags(Flags& flags, ImageSettings& image);
-void add_raw_layout_flag(Flags& flags, std::optional<TensorLayout>& layout);
+void add_raw_layout_flag(Flags& flags, RawLayouts& layouts);
 Flag add_input_list_flag(Flags& flags, std::string& path);
 void add_input_flags(Flags& flags, InputFlags& inputs);
 

@@ -16,12 +16,16 @@
 namespace edgewise {
 namespace {
 
+bool moves_channels(const TensorLayouts& layouts) {
+  return std::ranges::count(layouts, TensorLayout::kNhwc, &TensorLayouts::value_type::second) > 0;
+}
+
 class Compilation {
  public:
   explicit Compilation(const CompileOptions& options) : options_(options) {
     require(options.memory_limit >= 0, "the memory limit must be a number of bytes, or 0 for none");
     require(options.more_shapes.empty() ||
-                (options.input_layouts.empty() && options.output_layouts.empty()),
+                !(moves_channels(options.input_layouts) || moves_channels(options.output_layouts)),
             "a container with several sets of shapes keeps the model's own layouts");
     require(!options.tune || options.profile.empty(),
             "tuning and a profile are two sources of times; give only one");
