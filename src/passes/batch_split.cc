@@ -13,6 +13,7 @@
 #include "ops/recurrent.h"
 #include "ops/resize.h"
 #include "ops/view.h"
+#include "passes/index_bounds.h"
 
 namespace edgewise {
 namespace {
@@ -183,10 +184,55 @@ Tensor moved(const Node& node, const Attributes& attributes, std::span<const Ten
   return evaluate(find_op(node.op), attributes, operands)[0];
 }
 
+/// The positions of an axis of `size` that an index between `low` and `high` can address, as the
+/// first and their number.
+std::pair<int64_t, int64_t> addressable(double low, double high, int64_t size) {
+  const auto end = static_cast<double>(size), wrap = high < 0 ? end : 0;
+  if (low + wrap < 0 || high + wrap >= end) return {0, size};
+  return {static_cast<int64_t>(low + wrap), static_cast<int64_t>(high - low) + 1};
+}
+
+/// Whether the single number `value` is computed from the least and the greatest element of a
+/// tensor, and from constants.
+bool is_from_range(const Graph& graph, ValueId value) {
+  std::set<ValueId> open = {value}, seen;
+  std::multiset<std::string> reductions;
+  while (!open.empty()) {
+    const ValueId next = open.extract(open.begin()).value();
+    if (graph.constant(next) != nullptr || !seen.insert(next).second) continue;
+    const Node* node = graph.producer(next);
+    if (node == nullptr || graph.type(next).count() != 1) return false;
+    if (node->op.starts_with("Reduce")) {
+      reductions.insert(node->op);
+    } else {
+      open.insert(node->inputs.begin(), node->inputs.end());
+    }
+  }
+  return reductions == std::multiset<std::string>{"ReduceMax", "ReduceMin"};
+}
+
+/// The scales and zero points of dynamic quantization, where zero point = Quantize(-low / scale).
+/// They come from the range of a whole batch, but decide only how each item is rounded.
+std::set<ValueId> dynamic_grids(const Graph& graph) {
+  std::set<ValueId> grids;
+  for (const Node& node : graph.nodes) {
+    const Node* ratio = node.op == "Quantize" ? graph.producer(node.inputs[0], "Div") : nullptr;
+    if (ratio != nullptr && is_from_range(graph, node.outputs[0]) &&
+        is_from_range(graph, ratio->inputs[1])) {
+      grids.insert({node.outputs[0], ratio->inputs[1]});
+    }
+  }
+  return grids;
+}
+
 class OwnerFlow {
  public:
   explicit OwnerFlow(const Graph& graph)
-      : graph_(graph), owners_(graph.values.size()), mixers_(graph.values.size()) {
+      : graph_(graph),
+        bounds_(find_index_bounds(graph)),
+        grids_(dynamic_grids(graph)),
+        owners_(graph.values.size()),
+        mixers_(graph.values.size()) {
     for (size_t id = 0; id < graph.values.size(); ++id) {
       owners_[id] = owned_by(kNobody, graph.values[id].type.shape);
     }
@@ -230,7 +276,7 @@ class OwnerFlow {
       if (mixers_[input] != nullptr) mixer = mixers_[input];
     }
     for (const ValueId output : node.outputs) {
-      if (graph_.type(output).count() == 0) continue;
+      if (graph_.type(output).count() == 0 || grids_.contains(output)) continue;
       owners_[output] = owners_of(node, graph_.shape(output));
       const Tensor few = without_repeats(owners_[output]).dense();
       if (std::ranges::count(each_owner(few), kSeveral) > 0) mixers_[output] = mixer;
@@ -243,6 +289,14 @@ class OwnerFlow {
     if (weighted::is(node.op) || qweighted::is(node.op)) return of_product(node, shape);
     if (!index_maps(node, graph_).empty() && graph_.constant(node.inputs[1]) != nullptr) {
       return of_constant_indices(node);
+    }
+    const bool takes_slices =
+        node.op == "Gather" ||
+        (node.op == "GatherND" && node.attributes.integer("batch_dims", 0) == 0);
+    if (takes_slices && bounds_.contains(node.inputs[1]) &&
+        graph_.constant(node.inputs[0]) == nullptr) {
+      return joint_owners(of_bounded_slices(node),
+                          spread(owners_[node.inputs[1]], index_maps(node, graph_)[1], shape));
     }
     return gathered(inputs(node), axis_maps(node, graph_), shape);
   }
@@ -286,6 +340,47 @@ class OwnerFlow {
     return result;
   }
 
+  /// Each slice that is gathered has the owners of all that its indices can address. In
+  /// x[arange(batch), argmax(ids)], that is one item's.
+  Tensor of_bounded_slices(const Node& node) const {
+    const Tensor& x = owners_[node.inputs[0]];
+    const auto& [low, high] = bounds_.at(node.inputs[1]);
+    const bool has_tuples = node.op == "GatherND";
+    const int64_t first = has_tuples ? 0 : node.attributes.integer("axis");
+    const int64_t depth = has_tuples ? low.shape().back() : 1;
+    Shape slice(x.shape().before(first)), tuples = low.shape();
+    slice.push_back(1);
+    slice.append(x.shape().from(first + depth));
+    if (has_tuples) tuples.pop_back();
+    const AxisMap map = then_along(then_across(all_axes(first), depth), first + 1,
+                                   x.shape().size() - first - depth);
+
+    using Box = std::vector<std::pair<int64_t, int64_t>>;
+    std::map<Box, int64_t> numbers;
+    std::vector<Tensor> slices;
+    Ints picks;
+    for (int64_t i = 0; i < low.count(); i += depth) {
+      Box box;
+      for (int64_t j = 0; j < depth; ++j) {
+        box.push_back(addressable(low.get(i + j), high.get(i + j), x.shape()[first + j]));
+      }
+      const auto [entry, is_new] = numbers.emplace(box, std::ssize(slices));
+      picks.push_back(entry->second);
+      if (!is_new) continue;
+      Tensor part = x;
+      for (int64_t j = 0; j < depth; ++j) {
+        Shape shape = part.shape();
+        shape[first + j] = box[j].second;
+        part =
+            part.view(shape, Layout::slice(part.shape(), first + j, box[j].first, box[j].second));
+      }
+      slices.push_back(spread(part, map, slice));
+    }
+    const Tensor table = evaluate(find_op("Concat"), {{"axis", first}}, slices)[0];
+    return evaluate(find_op("Gather"), {{"axis", first}},
+                    std::array{table, Tensor::of_ints(tuples, picks)})[0];
+  }
+
   /// Groups get an axis of their own, since a model may give each item a group.
   Tensor of_product(const Node& node, const Shape& shape) const {
     const Shape& weights = graph_.shape(node.inputs[weighted::kWeights]);
@@ -310,6 +405,8 @@ class OwnerFlow {
   }
 
   const Graph& graph_;
+  std::map<ValueId, IndexBounds> bounds_;
+  std::set<ValueId> grids_;
   int64_t batch_ = 0;
   std::vector<Tensor> owners_;
   /// For a value with an element of several owners, where they met.

@@ -7,7 +7,8 @@ namespace edgewise {
 
 /// How one output is shared out among the items.
 struct BatchSplit {
-  /// The part of `output` that was computed from `item`, and from no other. Requires is_possible.
+  /// The part of `output` that was computed from `item`, and from no other, but for the scales of
+  /// dynamic quantization. Requires is_possible.
   Tensor part(const Tensor& output, int64_t item) const;
 
   bool is_possible = true;

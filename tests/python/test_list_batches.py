@@ -71,6 +71,36 @@ def assignments(g, batch):
     return [g("ScatterND", "x", places, update, reduction=how) for how in ("none", "add")]
 
 
+def best_token(g, offsets):
+    """Picks from all lines' tokens, as x[arange(batch), ids.argmax(-1)] is exported."""
+    best = g("ArgMax", g("Reshape", g("ReduceMax", "x", axes=[3]), [0, 4]), axis=1, keepdims=0)
+    return g("Gather", g("Reshape", "x", [-1, 2]), g("Add", best, offsets))
+
+
+def pooled_tokens(g, batch):
+    lines, tokens = np.arange(batch), g("Reshape", "x", [batch, 4, 2])
+    positive = g("Cast", g("Greater", g("Flatten", "x"), 0.0), to=7)
+    count = g("Min", g("ReduceSum", positive, [1]), [3])
+    last = g("Mod", g("Sub", count, [1]), [4])
+    return [
+        best_token(g, lines * 4),
+        best_token(g, (lines - batch) * 4),
+        g("GatherND", tokens, g("Concat", lines[:, None], count, axis=1)),
+        g("Gather", g("Reshape", "x", [-1, 2]), g("Add", last, lines[:, None] * 4)),
+    ]
+
+
+def dynamically_quantized(g, x):
+    q, scale, zero_point = g.many("DynamicQuantizeLinear", 3, x)
+    sums = g("MatMulInteger", q, np.int8([[3, -5], [7, 2]]), zero_point)
+    return g("Mul", g("Cast", sums, to=1), g("Mul", scale, 0.1))
+
+
+def min_max_scaled(g):
+    low = g("ReduceMin", "x")
+    return g("Div", g("Sub", "x", low), g("Sub", g("ReduceMax", "x"), low))
+
+
 SEPARATE = {
     "transposes": lambda g, _: [g("Transpose", "x", perm=p) for p in ([1, 0, 2, 3], [3, 2, 1, 0])],
     "merged": lambda g, _: [g("Reshape", "x", [-1]), g("Reshape", "x", [-1, 2])],
@@ -84,7 +114,7 @@ SEPARATE = {
     "lstm": recurrent("LSTM", 4, 3),
     "gru": recurrent("GRU", 3, 2),
     **{f.__name__: f for f in (attention, convolutions, volumes, quantized)},
-    **{f.__name__: f for f in (own_filters, one_by_one, selections, assignments)},
+    **{f.__name__: f for f in (own_filters, one_by_one, selections, assignments, pooled_tokens)},
 }
 
 MIXED = {
@@ -98,6 +128,9 @@ MIXED = {
     "steps": lambda g: g(
         "RNN", g("Reshape", "x", [2, 2, 4]), noise(0, 1, 2, 4), noise(1, 1, 2, 2), hidden_size=2
     ),
+    "overlapping": lambda g: best_token(g, [0, 3]),
+    "neighbours": lambda g: best_token(g, [4, 0]),
+    "scaled": lambda g: g("Add", dynamically_quantized(g, "x"), min_max_scaled(g)),
     "first": lambda g: g("Gather", "x", 0),
     "folded": lambda g: g("Reshape", g("Slice", g("Flatten", "x"), [0], [3], [1]), [3, 2]),
 }
@@ -117,6 +150,7 @@ def run(cli, tmp_path, items):
         lines = lines or [f"{i}.raw" for i in range(LINES)]
         (tmp_path / "list.txt").write_text("\n".join([heading, *lines]))
         flags += "--input-list", "list.txt", "--output-dir", "out", "--output-format", "npy"
+        flags += "--raw-layout", "model"
         return cli("run", model, *flags, "--threads", "1", code=code, cwd=tmp_path).stderr
 
     return run
@@ -160,6 +194,23 @@ def test_an_output_that_is_not_one_lines_is_refused_or_left_out(run, items, tmp_
     assert_close(result(tmp_path, 2, ["y"]), {"y": -items[2]})
 
 
+@pytest.mark.parametrize("form", ["onnx", "as written", "container"])
+def test_lines_share_the_scales_of_dynamic_quantization(cli, run, items, tmp_path, form):
+    g = Graph(x=(2, 2, 2, 2))
+    y = dynamically_quantized(g, g("Relu", dynamically_quantized(g, "x")))
+    q, scale, zero_point = g.many("DynamicQuantizeLinear", 3, "x")
+    sums = g("ConvInteger", q, np.uint8([3, 5, 7, 2]).reshape(1, 2, 2, 1), zero_point)
+    z = g("Mul", g("Cast", sums, to=1), scale)
+    model = g.save(tmp_path / "m.onnx", y, z)
+    whole = reference(model, {"x": np.concatenate(items[:2])})
+    if form == "container":
+        cli("compile", model, "-o", model := tmp_path / "m.ewm")
+    run(model, *(["--as-written"] if form == "as written" else []))
+    for line in range(2):
+        expected = {name: rows[line : line + 1] for name, rows in whole.items()}
+        assert_close(result(tmp_path, line, [y, z]), expected)
+
+
 def test_the_node_that_mixes_lines_is_named(run, tmp_path):
     g = Graph(x=(2, 2, 2, 2))
     model = g.save(tmp_path / "m.onnx", g("Exp", MIXED["centred"](g)))
@@ -200,3 +251,10 @@ def test_a_raw_file_that_fits_an_item_and_a_batch_is_refused(run, items, tmp_pat
     assert "--shape" in run(model, code=1)
     run(model, "--shape", "x=2,8")
     assert_close(result(tmp_path, 1, ["y"]), {"y": -items[1].reshape(1, 8)})
+
+
+@pytest.mark.parametrize("offset", range(-9, 6))
+def test_an_index_is_followed_only_if_it_cannot_leave_its_line(run, tmp_path, offset):
+    g = Graph(x=(2, 2, 2, 2))
+    model = g.save(tmp_path / "m.onnx", best_token(g, [0, offset]))
+    assert ("cannot be split" in run(model, code=(0, 1))) == (offset not in (-4, 4))
