@@ -1,5 +1,6 @@
 #pragma once
 
+#include "quantize/bands.h"
 #include "quantize/runner.h"
 
 namespace edgewise::quant {
@@ -18,8 +19,7 @@ class NoiseMeter {
   /// The power of the error as a share of the signal's. It is finite. For labels it is the square
   /// of the share that are wrong, of those that are not 0 in both tensors.
   double ratio() const;
-  /// The same, except that a constant offset is signal only up to about three standard deviations,
-  /// so that it hides no loss of what varies.
+  /// The same, as a share of signal_power().
   double harm() const;
   /// It is finite: no error at all is 200 dB.
   double sqnr_db() const;
@@ -41,9 +41,19 @@ class NoiseMeter {
   double noise_ = 0;
 };
 
-/// How far each output of a quantized model is from the float model's.
+/// How far an output of a quantized model is from the float model's.
+struct OutputError {
+  NoiseMeter whole;
+  /// The harm to the worst of its bands.
+  double band_harm = 0;
+
+  double harm() const { return std::max(whole.harm(), band_harm); }
+  /// Of the whole or of the worst band, whichever is less.
+  double sqnr_db() const;
+};
+
 struct OutputErrors {
-  std::vector<NoiseMeter> outputs;
+  std::vector<OutputError> outputs;
 
   size_t worst() const;
   double harm() const { return outputs[worst()].harm(); }
@@ -68,9 +78,11 @@ class OutputMeter {
   };
 
   std::vector<Tensor> inputs(std::optional<int64_t> sample) const;
+  void find_bands(const Graph& graph, Runner& runner);
 
   const Workbench& bench_;
   OutputErrors empty_;
+  std::vector<std::vector<Band>> bands_;  ///< For each output.
   std::vector<Reference> references_;
 };
 

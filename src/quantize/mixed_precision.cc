@@ -248,12 +248,14 @@ class Search {
   }
 
   std::string describe(const OutputErrors& errors) const {
-    const NoiseMeter& worst = errors.outputs[errors.worst()];
+    const OutputError& worst = errors.outputs[errors.worst()];
     const std::string& output = assembler_.graph().outputs[errors.worst()].name;
-    if (!worst.is_finite()) return fmt::format("output '{}' holds NaN or infinity", output);
-    if (!worst.has_signal()) return fmt::format("output '{}' is not 0 where it should be", output);
-    return fmt::format("output '{}' is off by {:.0f}% on held-out samples", output,
-                       100 * std::sqrt(worst.harm()));
+    if (!worst.whole.is_finite()) return fmt::format("output '{}' holds NaN or infinity", output);
+    if (!worst.whole.has_signal())
+      return fmt::format("output '{}' is not 0 where it should be", output);
+    return fmt::format("{}output '{}' is off by {:.0f}% on held-out samples",
+                       worst.band_harm > worst.whole.harm() ? "a small-valued part of " : "",
+                       output, 100 * std::sqrt(worst.harm()));
   }
 
   std::string name(const Part& part) const { return part.name(assembler_.graph(), sites_); }

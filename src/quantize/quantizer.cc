@@ -34,13 +34,13 @@ Precisions requested_precisions(const Graph& graph, const Sites& sites, const Te
 std::vector<OutputReport> report_outputs(const Graph& graph, const OutputErrors& errors,
                                          const QuantizeOptions& options) {
   std::vector<OutputReport> reports;
-  for (const NoiseMeter& meter : errors.outputs) {
+  for (const OutputError& error : errors.outputs) {
     const std::string& name = graph.outputs[reports.size()].name;
-    if (!meter.has_signal()) {
+    if (!error.whole.has_signal()) {
       options.on_notice(fmt::format(
           "output '{}' is 0 on all held-out samples; add samples to which it responds", name));
     }
-    reports.push_back({name, meter.sqnr_db()});
+    reports.push_back({name, error.sqnr_db()});
   }
   return reports;
 }

@@ -164,6 +164,7 @@ class Surveyor {
       survey_.held_out.push_back(ordinary_[first + static_cast<int64_t>(place * length)]);
       std::erase(survey_.calibration, survey_.held_out.back());
     }
+    std::ranges::set_difference(ordinary_, survey_.held_out, std::back_inserter(survey_.ordinary));
   }
 
   const Samples& samples_;

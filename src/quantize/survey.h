@@ -12,6 +12,8 @@ struct Survey {
   /// The samples that every error is measured on. None of them is in `calibration`, or equals one
   /// that is.
   std::vector<int64_t> held_out;
+  /// Those of `calibration` that are neither blank nor outliers.
+  std::vector<int64_t> ordinary;
   std::vector<InputReport> inputs;
   /// A sentence on a sample whose values dwarf the others', if there is one.
   std::string outlier;

@@ -221,6 +221,118 @@ class TestOutputs:
             ew.quantize(g.save(tmp_path / "m.onnx", y), output, map(image, range(8)))
 
 
+def row(seed):
+    return {"x": noise(seed, 1, 32)}
+
+
+def perceptron(g, matrix, bias=0):
+    hidden = g("Relu", g("Gemm", "x", weights(0, 64, 32), transB=1, name="body"))
+    bias = np.full(len(matrix), bias, np.float32)
+    return g("Gemm", hidden, np.float32(matrix), bias, transB=1, name="head")
+
+
+def column_errors(model, output, feeds, columns):
+    """The RMS error of each column of the only output, as a share of its standard deviation."""
+    exact, found = (
+        np.float64([list(reference(file, feed).values()) for feed in feeds]).reshape(-1, columns)
+        for file in (model, output)
+    )
+    return np.sqrt(np.mean((found - exact) ** 2, axis=0)) / exact.std(axis=0)
+
+
+@TARGETS
+class TestMixedRanges:
+    @pytest.mark.parametrize(("count", "limit"), [(12, 0.2), (100, 0.1)])
+    @pytest.mark.parametrize(
+        ("scales", "offsets"),
+        [
+            ([300, 1], 0),
+            ([1, 1e-4], 0),
+            ([1e3] * 30 + [1], 0),
+            (3.0 ** np.arange(8), 0),
+            ([1, 1], [1000, 0]),
+        ],
+    )
+    def test_each_column_of_a_regression_keeps_its_resolution(
+        self, tmp_path, output, target, scales, offsets, count, limit
+    ):
+        g = Graph(x=(1, 32))
+        y = perceptron(g, weights(2, len(scales), 64) * np.c_[scales], offsets)
+        model = g.save(tmp_path / "m.onnx", y)
+        report = ew.quantize(model, output, map(row, range(count)), target=target)
+        fresh = [row(seed) for seed in range(200, 250)]
+        assert column_errors(model, output, fresh, len(scales)).max() < limit
+        assert precisions(report)["body"] == "a8w8"
+
+    @pytest.mark.parametrize("shape", [(1, 12, 12, 6), (1, 144, 6), (1, 864)])
+    def test_scores_beside_pixels_keep_their_resolution(self, tmp_path, output, target, shape):
+        g = Graph(x=IMAGE)
+        filters = weights(1, 6, 8, 1, 1)
+        filters[:4] *= 200
+        y = g("Conv", g("Relu", conv(g, "x", 0, 8, 3)), filters, np.float32([320] * 4 + [0] * 2))
+        boxes, logits = g.many("Split", 2, y, [4, 2], axis=1)
+        y = g("Transpose", g("Concat", boxes, g("Sigmoid", logits), axis=1), perm=[0, 2, 3, 1])
+        model = g.save(tmp_path / "m.onnx", g("Reshape", y, list(shape)))
+        report = ew.quantize(model, output, map(image, range(32)), target=target)
+        assert column_errors(model, output, [image(100)], 6).max() < 0.05
+        assert report["layers"][0]["precision"] == "a8w8"
+
+    def test_ranges_that_mix_before_the_last_layer_are_found(self, tmp_path, output, target):
+        g = Graph(x=(16, 2))
+        y = g("MatMul", "x", np.eye(2, dtype=np.float32), name="mixed")
+        model = g.save(tmp_path / "m.onnx", y, g("MatMul", g("Tanh", "x"), weights(0, 2, 8)))
+        samples = [{"x": noise(seed, 16, 2) * np.float32([1000, 1])} for seed in range(33)]
+        ew.quantize(model, output, samples[:32], target=target, equalize=False)
+        exact, found = (reference(file, samples[32])[y][:, 1] for file in (model, output))
+        assert np.linalg.norm(found - exact) < 0.1 * np.linalg.norm(exact)
+
+    def test_the_report_gives_the_worst_part(self, tmp_path, output, target, capfd):
+        g = Graph(x=(16, 2))
+        y = g("MatMul", "x", np.eye(2, dtype=np.float32), name="y")
+        samples = ({"x": noise(seed, 16, 2) * np.float32([1000, 1])} for seed in range(32))
+        model = g.save(tmp_path / "m.onnx", y)
+        report = ew.quantize(
+            model, output, samples, target=target, equalize=False, error_budget=100
+        )
+        assert report["output_sqnr_db"] < 3
+        assert "a small-valued part of output 'y' is off by" in capfd.readouterr().err
+
+    @pytest.mark.parametrize("count", [8, 64])
+    @pytest.mark.parametrize("ending", ["Identity", "Softmax", "Sigmoid", "Relu"])
+    def test_rare_classes_and_dead_channels_cost_no_bits(
+        self, tmp_path, output, target, ending, count
+    ):
+        g = Graph(x=(1, 32))
+        matrix = weights(1, 500, 64)
+        matrix[::50] = 0
+        y = g(ending, perceptron(g, matrix, np.linspace(-8, 2, 500)))
+        model = g.save(tmp_path / "m.onnx", y)
+        samples = [row(seed) for seed in range(count)]
+        report = ew.quantize(model, output, samples, target=target)
+        assert report["int8_mac_share"] == 1
+        ew.quantize(model, tmp_path / "plain.onnx", samples, target=target, error_budget=100)
+        assert count == 8 or output.read_bytes() == (tmp_path / "plain.onnx").read_bytes()
+
+    def test_the_weakest_features_of_an_embedding_cost_no_bits(self, tmp_path, output, target):
+        g = Graph(x=(1, 32))
+        scales = np.r_[np.ones(190), 0.6 ** np.arange(10)]
+        model = g.save(tmp_path / "m.onnx", perceptron(g, weights(1, 200, 64) * np.c_[scales]))
+        ew.quantize(model, output, map(row, range(64)), target=target)
+        plain = tmp_path / "plain.onnx"
+        ew.quantize(model, plain, map(row, range(64)), target=target, error_budget=100)
+        assert output.read_bytes() == plain.read_bytes()
+
+    def test_quiet_heat_maps_beside_pixels_cost_no_layer(self, tmp_path, output, target):
+        g = Graph(x=IMAGE)
+        y = g("Relu", conv(g, "x", 0, 8, 3))
+        heat = g("Conv", y, weights(1, 4, 8, 1, 1), np.float32([-2, -5, -9, -14]))
+        y = g("Concat", g("Mul", conv(g, y, 2, 2, 8), 100.0), g("Sigmoid", heat), axis=1)
+        model = g.save(tmp_path / "m.onnx", y)
+        report = ew.quantize(model, output, map(image, range(32)), target=target)
+        assert report["int8_mac_share"] == 1
+        assert report["output_sqnr_db"] > 25
+
+
 class TestSamples:
     @pytest.mark.parametrize(
         ("samples", "message"),
