@@ -15,9 +15,9 @@ struct NamedFormat {
   std::string_view extensions;
   std::string_view description;
   /// The command that writes such a file, if there is one.
-  std::string_view command = {};
+  std::string_view command;
   /// Set for the formats that an output can have.
-  std::optional<FileFormat> format = {};
+  std::optional<FileFormat> format;
 };
 
 constexpr std::string_view kPlainText = "plain text";

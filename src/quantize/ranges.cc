@@ -57,7 +57,7 @@ Range least_error_range(Bins bins, Range extent, int bits) {
 
 /// By how much the most extreme values exceed the one after them, on average. `bin` is the first.
 template <typename Iterator>
-double mean_excess(Iterator bin, Iterator end) {
+double mean_excess(Iterator bin, const Iterator& end) {
   constexpr double kTailValues = 8;
   double count = 0, sum = 0;
   for (; bin + 1 != end && count + bin->count <= kTailValues; ++bin) {

@@ -17,9 +17,9 @@ struct Takes {
   /// The most that a node may have.
   size_t inputs;
   /// Those that the lowering reads.
-  std::string_view attributes = {};
+  std::string_view attributes;
   /// Those that cannot change a result by more than its rounding. Each has its reason beside it.
-  std::string_view idle = {};
+  std::string_view idle;
   /// From this opset on, it replaces an earlier entry.
   int64_t since = 0;
 };
