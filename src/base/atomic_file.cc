@@ -1,11 +1,6 @@
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sys/xattr.h>
-#endif
 
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <system_error>
@@ -13,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/mapping.h"
+#include "base/permissions.h"
 
 namespace edgewise {
 namespace {
@@ -45,23 +41,6 @@ int open_unnamed([[maybe_unused]] const std::filesystem::path& temporary) {
   if (can_be_named) return create();
 #endif
   return -1;
-}
-
-/// As far as the user and the file system may set them.
-void inherit_permissions(int descriptor, const std::filesystem::path& replaced) {
-  struct stat old {};
-  if (stat(replaced.c_str(), &old) != 0) return;
-  const bool keeps_group = fchown(descriptor, old.st_uid, old.st_gid) == 0 ||
-                           fchown(descriptor, static_cast<uid_t>(-1), old.st_gid) == 0;
-  // Another group must not gain what the old one had.
-  const mode_t others = old.st_mode & S_IRWXO, group = keeps_group ? S_IRWXG : others << 3;
-  fchmod(descriptor, old.st_mode & (S_IRWXU | group | S_IRWXO));
-#ifdef __linux__
-  constexpr const char* kAccessList = "system.posix_acl_access";
-  std::array<char, 4096> list;
-  const ssize_t size = getxattr(replaced.c_str(), kAccessList, list.data(), list.size());
-  if (size > 0 && keeps_group) fsetxattr(descriptor, kAccessList, list.data(), size, 0);
-#endif
 }
 
 }  // namespace

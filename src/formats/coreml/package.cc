@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/permissions.h"
 #include "formats/coreml/model.h"
 
 namespace edgewise::coreml {
@@ -73,20 +73,6 @@ bool is_replaceable(const fs::path& path) {
 void require_replaceable(const fs::path& path) {
   require(is_replaceable(path),
           "{}: it exists, and is not just a Core ML package; name another output", path.string());
-}
-
-/// Gives each part of the package `to` the owner, the group and the mode that it has in `from`.
-void copy_permissions(const fs::path& from, const fs::path& to) {
-  for (const std::string_view part : kContents) {
-    struct stat old {};
-    const fs::path path = to / part;
-    if (stat((from / part).c_str(), &old) != 0) continue;
-    const bool keeps_group = chown(path.c_str(), old.st_uid, old.st_gid) == 0 ||
-                             chown(path.c_str(), static_cast<uid_t>(-1), old.st_gid) == 0;
-    // Rights that were meant for one group must not go to another.
-    if (!keeps_group) old.st_mode &= ~S_IRWXG | (old.st_mode << 3);
-    chmod(path.c_str(), old.st_mode & ~S_IFMT);
-  }
 }
 
 /// A descriptor that holds the lock of `folder`, or -1 if it cannot be had.
@@ -173,7 +159,7 @@ void StagedPackage::write(const Program& program) {
 void StagedPackage::commit() {
   require_replaceable(path_);
   const fs::path fresh = workspace_ / "new", old = workspace_ / "old";
-  copy_permissions(path_, fresh);
+  for (const std::string_view part : kContents) inherit_permissions(fresh / part, path_ / part);
   if (swap_at_once(fresh, path_)) return;
   std::error_code error, ignored;
   fs::rename(path_, old, error);

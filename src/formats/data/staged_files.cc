@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/permissions.h"
 
 namespace edgewise {
 
@@ -74,9 +75,8 @@ void StagedFiles::swap_files(std::span<const fs::path> obsolete) {
   for (const fs::path& file : obsolete) take_away(file);
   for (size_t i = 0; i < files_.size(); ++i) {
     std::error_code ignored;
-    const fs::file_status earlier = symlink_status(root_ / files_[i], ignored);
-    if (!is_regular_file(earlier)) continue;
-    fs::permissions(waiting(i), earlier.permissions(), ignored);
+    if (!is_regular_file(symlink_status(root_ / files_[i], ignored))) continue;
+    inherit_permissions(waiting(i), root_ / files_[i]);
     take_away(files_[i]);
   }
   for (size_t i = files_.size(); i-- > 0;) {
