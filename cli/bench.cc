@@ -3,7 +3,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "api/file_guard.h"
+#include "compiler/file_guard.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "console.h"

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "api/export_report.h"
+#include "compiler/export_report.h"
 #include "console.h"
 #include "model.h"
 #include "shared_flags.h"

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "api/model_file.h"
+#include "compiler/model_file.h"
 #include "passes/batch_split.h"
 #include "run.h"
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/quantize_files.h"
+#include "compiler/quantize_files.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/stopwatch.h"

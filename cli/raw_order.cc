@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/model_file.h"
+#include "compiler/model_file.h"
 #include "base/error.h"
 #include "model.h"
 #include "report/text.h"

@@ -1,6 +1,6 @@
 #include <list>
 
-#include "api/file_guard.h"
+#include "compiler/file_guard.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/timings/device_profile.h"

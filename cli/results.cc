@@ -1,6 +1,6 @@
 #include "results.h"
 
-#include "api/file_guard.h"
+#include "compiler/file_guard.h"
 #include "base/error.h"
 #include "formats/timings/profile_json.h"
 #include "profile_file.h"

@@ -1,6 +1,6 @@
 #include "edgewise/export.h"
 
-#include "api/export_report.h"
+#include "compiler/export_report.h"
 #include "arguments.h"
 #include "gil.h"
 #include "targets.h"

@@ -1,6 +1,6 @@
 #include "quantize.h"
 
-#include "api/quantize_files.h"
+#include "compiler/quantize_files.h"
 #include "arguments.h"
 #include "arrays.h"
 #include "base/error.h"

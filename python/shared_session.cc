@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "api/file_guard.h"
+#include "compiler/file_guard.h"
 #include "arrays.h"
 #include "base/error.h"
 #include "base/file.h"

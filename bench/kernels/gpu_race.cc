@@ -13,9 +13,9 @@
 #include "base/median.h"
 #include "base/stopwatch.h"
 #include "exec/executor.h"
-#include "formats/onnx/import.h"
+#include "frontend/import.h"
 #include "naive_kernels.h"
-#include "ops/builder.h"
+#include "graph/builder.h"
 #include "passes/pipeline.h"
 
 #ifdef EDGEWISE_CLBLAST

@@ -2,7 +2,7 @@
 
 #include "backends/opencl/kernels/operands.h"
 #include "ops/pool.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise::bench {
 namespace {

@@ -16,7 +16,7 @@ namespace edgewise {
 /// Runs a program. All memory is allocated on construction.
 class Executor {
  public:
-  /// Throws if the program is not valid, and DeviceError if a device cannot load its steps. `pool`
+  /// Throws if the program is not valid, and DeviceFailure if a device cannot load its steps. `pool`
   /// and `devices` must outlive the executor.
   Executor(std::shared_ptr<const Program> program, const Backend& backend, ThreadPool& pool,
            std::span<const Device* const> devices = {});
@@ -31,7 +31,7 @@ class Executor {
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
   /// Takes one buffer for each input and output of the program. `milliseconds` is empty, or
-  /// receives the time of each step. After a DeviceError the outputs hold nothing of use.
+  /// receives the time of each step. After a DeviceFailure the outputs hold nothing of use.
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            std::span<double> milliseconds = {});
 

@@ -1,7 +1,7 @@
 #include "exec/validate.h"
 
 #include "base/pages.h"
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 
 namespace edgewise {
 namespace {

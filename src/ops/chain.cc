@@ -1,6 +1,6 @@
 #include "ops/chain.h"
 
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 
 namespace edgewise {
 namespace {

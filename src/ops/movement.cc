@@ -1,7 +1,7 @@
 // Primitives that move elements without looking at them.
 #include "base/strided_copy.h"
 #include "ops/index.h"
-#include "ops/view.h"
+#include "ops/movement.h"
 
 namespace edgewise {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/interrupt.h"
 #include "ops/activation.h"
 #include "ops/op.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise {
 namespace {

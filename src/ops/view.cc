@@ -1,4 +1,4 @@
-#include "ops/view.h"
+#include "ops/movement.h"
 
 namespace edgewise {
 namespace {

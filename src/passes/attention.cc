@@ -1,7 +1,7 @@
 // Finds attention, however its scale, its masks and its transposes are spelled.
 #include <cmath>
 
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "passes/rules.h"
 
 namespace edgewise::rules {

@@ -6,13 +6,13 @@
 #include <numeric>
 #include <set>
 
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 #include "ops/pool.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "ops/quantized.h"
 #include "ops/recurrent.h"
 #include "ops/resize.h"
-#include "ops/view.h"
+#include "ops/movement.h"
 #include "passes/index_bounds.h"
 
 namespace edgewise {

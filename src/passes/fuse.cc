@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "ops/pool.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "passes/rules.h"
 
 namespace edgewise::rules {

@@ -4,7 +4,7 @@
 #include "passes/half_hazards.h"
 
 #include "base/half_limits.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "passes/magnitudes.h"
 
 namespace edgewise {

@@ -2,7 +2,7 @@
 #include <map>
 #include <memory>
 
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "passes/rules.h"
 
 namespace edgewise::rules {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ops/interpret.h"
-#include "ops/view.h"
+#include "graph/interpret.h"
+#include "ops/movement.h"
 
 namespace edgewise {
 namespace {

@@ -3,9 +3,9 @@
 #include "passes/input_axes.h"
 
 #include "ops/op.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "ops/quantized.h"
-#include "ops/view.h"
+#include "ops/movement.h"
 
 namespace edgewise {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "base/half_limits.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "ops/quantized.h"
-#include "ops/view.h"
+#include "ops/movement.h"
 
 namespace edgewise::magnitudes {
 namespace {

@@ -1,6 +1,6 @@
 #include "passes/pipeline.h"
 
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 #include "passes/rules.h"
 
 namespace edgewise {

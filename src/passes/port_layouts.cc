@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "ops/builder.h"
-#include "ops/view.h"
+#include "graph/builder.h"
+#include "ops/movement.h"
 
 namespace edgewise {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "ops/builder.h"
-#include "ops/view.h"
+#include "graph/builder.h"
+#include "ops/movement.h"
 
 namespace edgewise {
 

@@ -1,5 +1,5 @@
 #include "ops/op.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "ops/resize.h"
 #include "passes/rules.h"
 

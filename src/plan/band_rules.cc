@@ -2,9 +2,9 @@
 
 #include "ops/op.h"
 #include "ops/pool.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "ops/quantized.h"
-#include "ops/view.h"
+#include "ops/movement.h"
 
 namespace edgewise {
 namespace {

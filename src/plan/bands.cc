@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "ops/interpret.h"
-#include "ops/view.h"
+#include "graph/interpret.h"
+#include "ops/movement.h"
 #include "plan/band_rules.h"
 #include "plan/partition.h"
 #include "plan/units.h"

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "ops/chain.h"
-#include "ops/product.h"
-#include "ops/view.h"
+#include "ops/convolution.h"
+#include "ops/movement.h"
 #include "plan/units.h"
 
 namespace edgewise {

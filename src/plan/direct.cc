@@ -6,7 +6,7 @@
 
 #include "ops/activation.h"
 #include "ops/magnitude.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "ops/builder.h"
+#include "graph/builder.h"
 
 namespace edgewise {
 namespace {

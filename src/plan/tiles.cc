@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "ops/op.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "ops/quantized.h"
 
 namespace edgewise {

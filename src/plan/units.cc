@@ -4,7 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/interrupt.h"
-#include "ops/view.h"
+#include "ops/movement.h"
 #include "plan/zeros.h"
 
 namespace edgewise {

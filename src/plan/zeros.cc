@@ -3,7 +3,7 @@
 #include "ops/activation.h"
 #include "ops/chain.h"
 #include "ops/magnitude.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise {
 namespace {

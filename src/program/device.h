@@ -13,9 +13,9 @@ namespace edgewise {
 
 /// The device failed, and the input is not to blame. Another runtime may still do the work. It is
 /// no Error, so that it passes in_context(); a session that cannot fall back makes it one.
-class DeviceError : public std::runtime_error {
+class DeviceFailure : public std::runtime_error {
  public:
-  DeviceError(std::string_view runtime, const std::string& message)
+  DeviceFailure(std::string_view runtime, const std::string& message)
       : std::runtime_error(message), runtime_(runtime) {}
 
   std::string_view runtime() const { return runtime_; }
@@ -39,7 +39,7 @@ class DeviceProgram {
   virtual ~DeviceProgram() = default;
 
   /// Runs the consecutive steps from `first` on, one for each of `buffers`, and waits for them.
-  /// `milliseconds` is empty, or receives the time of each. Throws DeviceError.
+  /// `milliseconds` is empty, or receives the time of each. Throws DeviceFailure.
   virtual Outcome run(size_t first, std::span<const HostBuffers> buffers,
                       std::span<double> milliseconds) = 0;
   /// Such as "float16", if the step does not compute in the type of its output.
@@ -65,7 +65,7 @@ class Device {
 
   virtual const DeviceInfo& info() const = 0;
   /// Prepares the steps of `program` whose runtime is info().runtime. The program and the device
-  /// outlive the result. Throws DeviceError.
+  /// outlive the result. Throws DeviceFailure.
   virtual std::unique_ptr<DeviceProgram> load(const Program& program) const = 0;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/builder.h"
+#include "graph/builder.h"
 #include "quantize/calibrate.h"
 #include "quantize/precisions.h"
 #include "quantize/rounding.h"

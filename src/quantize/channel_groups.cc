@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "ops/activation.h"
-#include "ops/product.h"
-#include "ops/view.h"
+#include "ops/convolution.h"
+#include "ops/movement.h"
 
 namespace edgewise::quant {
 namespace {

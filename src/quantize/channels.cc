@@ -1,6 +1,6 @@
 #include "quantize/channels.h"
 
-#include "ops/view.h"
+#include "ops/movement.h"
 
 namespace edgewise::quant {
 

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "graph/graph.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise::quant {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/builder.h"
+#include "graph/builder.h"
 
 namespace edgewise::quant {
 

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "ops/activation.h"
-#include "ops/product.h"
-#include "ops/view.h"
+#include "ops/convolution.h"
+#include "ops/movement.h"
 #include "quantize/channels.h"
 
 namespace edgewise::quant {

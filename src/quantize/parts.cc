@@ -1,6 +1,6 @@
 #include "quantize/parts.h"
 
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise::quant {
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "ops/builder.h"
+#include "graph/builder.h"
 #include "ops/op.h"
 #include "plan/planner.h"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "quantize/runner.h"
 
 namespace edgewise::quant {

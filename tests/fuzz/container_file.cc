@@ -7,7 +7,7 @@
 #include "formats/container/container.h"
 #include "formats/container/header.h"
 #include "fuzz/targets.h"
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 
 namespace edgewise::fuzz {
 namespace {

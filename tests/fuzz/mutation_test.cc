@@ -3,7 +3,7 @@
 
 #include "formats/container/container.h"
 #include "formats/data/npy.h"
-#include "formats/onnx/export.h"
+#include "export/onnx/export.h"
 #include "formats/timings/profile_json.h"
 #include "formats/timings/tuning_cache.h"
 #include "fuzz/targets.h"

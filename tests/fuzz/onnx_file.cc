@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "formats/onnx/import.h"
-#include "formats/onnx/stages.h"
+#include "frontend/import.h"
+#include "frontend/stages.h"
 #include "fuzz/targets.h"
 #include "passes/pipeline.h"
 

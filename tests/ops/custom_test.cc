@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "formats/data/file_testing.h"
-#include "ops/builder.h"
-#include "ops/interpret.h"
+#include "graph/builder.h"
+#include "graph/interpret.h"
 #include "passes/pipeline.h"
 #include "support/custom_ops.h"
 #include "support/dice.h"

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 #include "passes/pipeline.h"
 #include "support/random_graph.h"
 

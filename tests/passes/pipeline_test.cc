@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 #include "support/random_graph.h"
 
 namespace edgewise::testing {

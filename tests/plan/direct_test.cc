@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "plan/planner.h"
 #include "support/graph_test.h"
 #include "support/programs.h"

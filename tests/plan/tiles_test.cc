@@ -1,4 +1,4 @@
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 #include "passes/pipeline.h"
 #include "support/networks.h"
 #include "support/programs.h"

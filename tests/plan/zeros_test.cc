@@ -5,7 +5,7 @@
 #include <cmath>
 #include <map>
 
-#include "ops/builder.h"
+#include "graph/builder.h"
 #include "plan/chains.h"
 #include "support/networks.h"
 #include "support/programs.h"

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ops/builder.h"
-#include "ops/interpret.h"
+#include "graph/builder.h"
+#include "graph/interpret.h"
 #include "passes/pipeline.h"
 #include "support/random_graph.h"
 

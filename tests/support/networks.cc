@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/builder.h"
+#include "graph/builder.h"
 #include "passes/pipeline.h"
 #include "support/dice.h"
 #include "support/random_graph.h"

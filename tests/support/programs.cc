@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "exec/executor.h"
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 #include "support/dice.h"
 #include "support/random_graph.h"
 

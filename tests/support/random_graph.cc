@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/builder.h"
+#include "graph/builder.h"
 #include "ops/window.h"
 #include "support/dice.h"
 

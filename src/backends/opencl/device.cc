@@ -18,7 +18,7 @@ std::vector<DeviceInfo> find_devices() {
 std::unique_ptr<Device> open_device(const DeviceOptions& options) {
   try {
     return std::make_unique<Gpu>(find_hardware()[0], options);
-  } catch (const DeviceError& error) {
+  } catch (const DeviceFailure& error) {
     fail("{}", error.what());
   }
 }

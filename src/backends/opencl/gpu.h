@@ -17,7 +17,7 @@ struct Buffer {
 /// An open OpenCL device, and what its programs share.
 class Gpu final : public Device {
  public:
-  /// Throws DeviceError.
+  /// Throws DeviceFailure.
   Gpu(Hardware hardware, const DeviceOptions& options)
       : options_(options),
         context_(std::move(hardware), options.perf_profile.gpu),

@@ -1,7 +1,7 @@
 #include "backends/opencl/memory.h"
 
 #include "backends/opencl/halves.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise::opencl {
 namespace {

@@ -11,7 +11,7 @@ class OutOfRange : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// All that a program's steps need in the device's memory. Throws DeviceError and OutOfRange.
+/// All that a program's steps need in the device's memory. Throws DeviceFailure and OutOfRange.
 class Memory {
  public:
   /// `launches` are those of each step. With `halves`, float32 tensors are stored as float16, but

@@ -81,7 +81,7 @@ bool Pipeline::add_launch(Gpu::Shared& shared, size_t step, const Launch& launch
   bool images = shared.images_build && can_use_images(its_step, launch);
   try {
     if (images) shared.programs.get(source_for(its_step, launch, true));
-  } catch (const DeviceError&) {
+  } catch (const DeviceFailure&) {
     images = shared.images_build = false;
   }
   const ProgramCache::Entry& built = shared.programs.get(source_for(its_step, launch, images));

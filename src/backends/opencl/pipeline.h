@@ -9,7 +9,7 @@ namespace edgewise::opencl {
 Group fit_group(Group wanted, const Group& grid, const Group& largest, int64_t most_items);
 
 /// A program's steps in float32, or in float16 where the plan allows it, as commands that only have
-/// to be enqueued. It throws DeviceError, OutOfRange and Interrupted.
+/// to be enqueued. It throws DeviceFailure, OutOfRange and Interrupted.
 class Pipeline {
  public:
   /// `launches` are those of each step; a step of the GPU that has none is a transfer.

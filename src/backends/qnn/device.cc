@@ -20,7 +20,7 @@ decltype(auto) on_device(const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
-    throw DeviceError(kRuntime, error.what());
+    throw DeviceFailure(kRuntime, error.what());
   }
 }
 

@@ -8,7 +8,7 @@
 #include "base/checksum.h"
 #include "plan/partition.h"
 #include "plan/precision.h"
-#include "targets/htp/htp.h"
+#include "export/htp/htp.h"
 
 namespace edgewise::qnn {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/strided_copy.h"
 #include "formats/container/container.h"
 #include "formats/container/header.h"
-#include "ops/view.h"
+#include "ops/movement.h"
 #include "schema_generated.h"
 
 namespace edgewise::container {

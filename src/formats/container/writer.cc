@@ -3,7 +3,7 @@
 #include "formats/container/container.h"
 #include "formats/container/header.h"
 #include "formats/container/sections.h"
-#include "ops/view.h"
+#include "ops/movement.h"
 #include "schema_generated.h"
 
 namespace edgewise::container {

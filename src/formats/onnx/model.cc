@@ -1,6 +1,6 @@
 #include "formats/onnx/model.h"
 
-#include "formats/onnx/schedule.h"
+#include "frontend/schedule.h"
 #include "formats/onnx/tensor_reader.h"
 
 namespace edgewise::onnx {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/kernel_cases.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 #include "ops/quantized.h"
 
 namespace edgewise::testing {

@@ -6,8 +6,8 @@
 #include <random>
 
 #include "base/pages.h"
-#include "ops/interpret.h"
-#include "ops/product.h"
+#include "graph/interpret.h"
+#include "ops/convolution.h"
 #include "ops/quantized.h"
 #include "ops/recurrent.h"
 #include "support/allocations.h"

@@ -2,8 +2,8 @@
 
 #include "backends/cpu/custom_cases.h"
 #include "backends/cpu/kernel_cases.h"
-#include "ops/interpret.h"
-#include "ops/product.h"
+#include "graph/interpret.h"
+#include "ops/convolution.h"
 #include "support/random_graph.h"
 
 namespace edgewise::testing {

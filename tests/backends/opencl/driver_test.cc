@@ -100,7 +100,7 @@ TEST_F(GpuTest, EveryFailingCallIsAnErrorAndLeavesNothingBehind) {
     for (const int64_t call : {int64_t{1}, count}) {
       spy.calls.clear();
       spy.fault = {name, call};
-      EXPECT_THROW(attempt(), DeviceError) << name << ' ' << call;
+      EXPECT_THROW(attempt(), DeviceFailure) << name << ' ' << call;
       const auto made = [&](std::string_view maker) { return spy.calls[maker] - (maker == name); };
       EXPECT_EQ(spy.calls["clReleaseMemObject"], made("clCreateBuffer")) << name;
       EXPECT_EQ(spy.calls["clReleaseKernel"], made("clCreateKernel")) << name;
@@ -118,10 +118,10 @@ TEST_F(GpuTest, AFailedRunWritesNothing) {
                            "clEnqueueReadBuffer", "clGetEventInfo", "clFinish"}) {
     Runner runner(plan_for_gpu(graph), gpu);
     spy.fault = {name, spy.calls[name] + 1};
-    EXPECT_THROW(runner.run(inputs), DeviceError) << name;
+    EXPECT_THROW(runner.run(inputs), DeviceFailure) << name;
     EXPECT_THAT(runner.outputs()[0].floats(), ::testing::Each(0)) << name;
     if (name == std::string_view("clFinish")) {
-      EXPECT_THAT([&] { runner.run(inputs); }, ThrowsMessage<DeviceError>(HasSubstr("was lost")));
+      EXPECT_THAT([&] { runner.run(inputs); }, ThrowsMessage<DeviceFailure>(HasSubstr("was lost")));
     } else {
       EXPECT_TRUE(computes(runner, graph)) << name;
     }
@@ -135,7 +135,7 @@ TEST_F(GpuTest, ACommandThatDiesOnTheDeviceIsAnError) {
   };
   const Graph graph = scaling_chain(3);
   EXPECT_THAT([&] { std::ignore = computes(plan_for_gpu(graph), open(), graph); },
-              ThrowsMessage<DeviceError>(HasSubstr("failed to run a step")));
+              ThrowsMessage<DeviceFailure>(HasSubstr("failed to run a step")));
 }
 
 TEST_F(GpuTest, HintsGoToTheExtensionsThatTheDeviceHas) {

@@ -6,8 +6,8 @@
 
 #include "backends/opencl/device.h"
 #include "backends/opencl/runtime.h"
-#include "ops/builder.h"
-#include "ops/interpret.h"
+#include "graph/builder.h"
+#include "graph/interpret.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "backends/opencl/gpu_test.h"
-#include "ops/builder.h"
-#include "ops/interpret.h"
+#include "graph/builder.h"
+#include "graph/interpret.h"
 #include "support/networks.h"
 #include "support/programs.h"
 #include "support/random_graph.h"

@@ -7,7 +7,7 @@
 #include "backends/cpu/kernel_check.h"
 #include "backends/opencl/backend.h"
 #include "backends/opencl/gpu_test.h"
-#include "ops/interpret.h"
+#include "graph/interpret.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
 #include "support/random_layout.h"

@@ -4,8 +4,8 @@
 
 #include "backends/opencl/gpu_test.h"
 #include "backends/opencl/pipeline.h"
-#include "ops/builder.h"
-#include "ops/interpret.h"
+#include "graph/builder.h"
+#include "graph/interpret.h"
 #include "passes/pipeline.h"
 #include "support/allocations.h"
 #include "support/networks.h"

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "backends/qnn/child.h"
-#include "formats/onnx/export.h"
+#include "export/onnx/export.h"
 #include "support/folder.h"
 #include "support/graph_test.h"
 

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/panels.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise::cpu {
 namespace {

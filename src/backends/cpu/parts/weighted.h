@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/parts/panels.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise::cpu {
 

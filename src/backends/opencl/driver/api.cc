@@ -97,7 +97,7 @@ void require_driver() {
       "start workers with 'spawn'");
 }
 
-void fail_on_device(const std::string& message) { throw DeviceError(kGpu, message); }
+void fail_on_device(const std::string& message) { throw DeviceFailure(kGpu, message); }
 
 void check(cl_int status, std::string_view action) {
   if (status == CL_SUCCESS) return;

@@ -39,13 +39,13 @@ std::vector<std::string> library_paths();
 /// unloaded, since drivers leave threads behind.
 std::unique_ptr<Api> load_library(const std::string& path);
 
-/// Throws DeviceError in a process that was forked after a library was loaded, where the driver's
+/// Throws DeviceFailure in a process that was forked after a library was loaded, where the driver's
 /// threads are gone, and in one that is exiting.
 void require_driver();
 bool is_driver_alive();
 
 [[noreturn]] void fail_on_device(const std::string& message);
-/// Throws DeviceError unless `status` is CL_SUCCESS. `action` is such as "build a kernel".
+/// Throws DeviceFailure unless `status` is CL_SUCCESS. `action` is such as "build a kernel".
 void check(cl_int status, std::string_view action);
 
 template <typename Object>

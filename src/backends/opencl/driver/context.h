@@ -5,7 +5,7 @@
 
 namespace edgewise::opencl {
 
-/// An OpenCL context on one device. Everything here throws DeviceError.
+/// An OpenCL context on one device. Everything here throws DeviceFailure.
 class Context {
  public:
   /// The hint goes to whichever extensions for clock speed and priority the device has.

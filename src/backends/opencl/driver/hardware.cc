@@ -113,7 +113,7 @@ std::vector<Hardware> find_hardware(const Api& api) {
          list_ids<cl_device_id>(api.clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
       try {
         found.push_back(describe(api, platform, id));
-      } catch (const DeviceError& error) {
+      } catch (const DeviceFailure& error) {
         found.push_back({.info = {std::string(kGpu), "an OpenCL device", "", error.what()}});
       }
     }
@@ -132,7 +132,7 @@ std::vector<Hardware> find_hardware(const Api& api) {
 std::vector<Hardware> find_hardware() {
   try {
     require_driver();
-  } catch (const DeviceError& error) {
+  } catch (const DeviceFailure& error) {
     fail("{}", error.what());
   }
   // Drivers start up on their first call, and some cannot do that on two threads at once.

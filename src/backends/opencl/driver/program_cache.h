@@ -21,7 +21,7 @@ class ProgramCache {
   ProgramCache(const Context& context, std::filesystem::path folder)
       : context_(context), folder_(std::move(folder)) {}
 
-  /// Throws DeviceError if the source does not build.
+  /// Throws DeviceFailure if the source does not build.
   const Entry& get(const std::string& source);
 
   /// Writes the fresh programs to the folder. Some drivers finish compiling a kernel only when it

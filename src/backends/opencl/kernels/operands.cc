@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "backends/opencl/sources.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise::opencl {
 

@@ -1,6 +1,6 @@
 // Linear, convolutions, MatMul and attention, all on cl/product.cl.
 #include "backends/opencl/kernels/operands.h"
-#include "ops/product.h"
+#include "ops/convolution.h"
 
 namespace edgewise::opencl {
 namespace {

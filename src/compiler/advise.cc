@@ -1,0 +1,74 @@
+#include "edgewise/advise.h"
+
+#include "session/map_model.h"
+#include "compiler/model_file.h"
+#include "backends/cpu/backend.h"
+#include "backends/opencl/family.h"
+#include "backends/opencl/runtime.h"
+#include "passes/pipeline.h"
+#include "plan/planner.h"
+#include "export/advice/advice.h"
+
+namespace edgewise {
+namespace {
+
+using Kind = AdviseOptions::Target;
+
+advice::Subject read_subject(const std::filesystem::path& path, const Shapes& shapes,
+                             Advice& result) {
+  const Bytes file = map_model(path);
+  if (!container::has_magic(file) && path.extension() != ".ewm") {
+    return advice::import_known_part(onnx::read_model(file, path.parent_path()), shapes, result);
+  }
+  result.notes.emplace_back(
+      "A container has lost the model's spelling; the .onnx model says more.");
+  Phases phases;
+  return {ModelFile(path, file, {shapes}).graph(shapes, phases).graph, {}};
+}
+
+/// Settles the device, and returns what examines a model for it.
+std::function<void(const advice::Subject&)> examiner(const AdviseOptions& options, Advice& result) {
+  const std::string& device = options.device;
+  if (options.target == Kind::kAne) {
+    require(device.empty(), "the target ane has no devices to choose from");
+    result = {"ane", "Neural Engine"};
+    return [&](const advice::Subject& subject) { advice::examine_for_ane(subject, result); };
+  }
+  if (options.target == Kind::kHtp) {
+    const htp::Soc& soc = htp::find_soc(device.empty() ? htp::kDefaultSoc : device);
+    result = {"htp", std::string(soc.name)};
+    return [&](const advice::Subject& subject) { advice::examine_for_htp(subject, soc, result); };
+  }
+  if (options.target == Kind::kCpu) {
+    const cpu::Isa& isa = cpu::find_isa(device);
+    result = {"cpu", std::string(isa.name)};
+    return [&](const advice::Subject& subject) {
+      const Graph graph = canonicalize(subject.written);
+      advice::examine_plan(graph, make_plan(graph, cpu::CpuBackend(isa)).program, isa.lanes,
+                           result);
+    };
+  }
+  const std::shared_ptr<const Runtime> gpu =
+      opencl::make_runtime(device.empty() ? "adreno" : device, nullptr);
+  result = {"gpu", gpu->target().family};
+  return [&result, gpu](const advice::Subject& subject) {
+    const Graph graph = canonicalize(subject.written);
+    // A phone's GPU falls back to a phone's CPU.
+    const cpu::CpuBackend fallback(cpu::find_isa("neon"));
+    const Program program = make_plan(graph, std::array{gpu.get()}, fallback, true).program;
+    advice::examine_plan(graph, program, opencl::find_family(result.device).lanes, result);
+    advice::examine_fallbacks(graph, program, *gpu, result);
+  };
+}
+
+}  // namespace
+
+Advice advise(const std::filesystem::path& model, const AdviseOptions& options) {
+  Advice result;
+  const auto examine = examiner(options, result);
+  in_context(model.string(), [&] { examine(read_subject(model, options.shapes, result)); });
+  advice::rank(result);
+  return result;
+}
+
+}  // namespace edgewise

@@ -1,0 +1,335 @@
+// Spells the variants of a model one at a time, and keeps the best: by a device's profiles, or else
+// by the traffic that Qualcomm's compiler reports, or else by the cost model.
+#include <cmath>
+#include <set>
+
+#include "compiler/export_job.h"
+#include "backends/qnn/compiler.h"
+#include "base/checksum.h"
+#include "export/onnx/export.h"
+#include "frontend/import.h"
+#include "formats/timings/device_profile.h"
+#include "passes/half_hazards.h"
+#include "export/htp/htp.h"
+
+namespace edgewise {
+namespace {
+
+namespace fs = std::filesystem;
+using Options = ExportOptions;
+
+constexpr std::string_view kPlanned = "planned";
+constexpr std::string_view kPadded = "padded";
+constexpr std::string_view kAsWritten = "as-written";
+/// Compiling is slow, so a variant that the cost model puts this far behind is left out.
+constexpr double kPlausible = 1.5;
+
+struct Recipe {
+  std::string_view name;
+  htp::Choices choices;
+};
+
+/// What the options force, and then each other choice for something that they leave open.
+std::vector<Recipe> recipes_for(const Options& options) {
+  const htp::Choices given{static_cast<htp::LinearForm>(options.form),
+                           options.heads == Options::Heads::kSplit,
+                           options.pad_channels == Options::Padding::kOn};
+  std::vector<Recipe> recipes = {{kPlanned, given}};
+  const auto vary = [&](std::string_view name, auto htp::Choices::*member, auto value) {
+    recipes.emplace_back(name, given).choices.*member = value;
+  };
+  if (options.form == Options::Form::kAuto) {
+    vary("linear", &htp::Choices::linear, htp::LinearForm::kLinear);
+    vary("conv", &htp::Choices::linear, htp::LinearForm::kConv);
+  }
+  if (options.heads == Options::Heads::kAuto) vary("split-heads", &htp::Choices::split_heads, true);
+  if (options.pad_channels == Options::Padding::kAuto)
+    vary(kPadded, &htp::Choices::pad_channels, true);
+  return recipes;
+}
+
+bool forces_anything(const Options& options) {
+  return options.form != Options::Form::kAuto || options.heads != Options::Heads::kAuto ||
+         options.pad_channels != Options::Padding::kAuto;
+}
+
+/// The model's own nodes, in one file with fixed shapes. Empty if we cannot write such a file.
+std::optional<std::string> as_written(const SourceModel& source) {
+  if (source.onnx() == nullptr) return std::nullopt;
+  onnx::Model model = *source.onnx();
+  if (model.external_files.empty() && std::ranges::all_of(model.inputs, onnx::is_fixed) &&
+      std::ranges::all_of(model.outputs, onnx::is_fixed)) {
+    return std::string(source.onnx_bytes());
+  }
+  const auto is_plain = [](const onnx::Node& node) {
+    return node.domain.empty() && node.graphs.empty() && node.text_lists.empty();
+  };
+  if (!std::ranges::all_of(model.nodes, is_plain)) return std::nullopt;
+  const Graph& graph = source.graph();
+  model.inputs = onnx::declare(graph, graph.inputs);
+  model.outputs = onnx::declare(graph, graph.outputs);
+  return onnx::write_model(model);
+}
+
+/// By the name of their variant.
+std::map<std::string, DeviceProfile, std::less<>> read_profiles(const Options& options) {
+  std::map<std::string, DeviceProfile, std::less<>> profiles;
+  for (const fs::path& path : options.profiles) {
+    const std::string stem = path.stem().string(), name = stem.substr(stem.rfind('.') + 1);
+    const DeviceProfile profile = read_device_profile(path);
+    require(!profile.emulated,
+            "{}: it is from Qualcomm's emulator, whose figures say nothing about a chip",
+            path.string());
+    for (const std::string& warning : profile.warnings)
+      options.on_notice(fmt::format("{}: {}", path.string(), warning));
+    require(profiles.emplace(name, profile).second, "there are two profiles of the variant '{}'",
+            name);
+  }
+  return profiles;
+}
+
+/// The HTP has no float32 to keep such nodes in.
+void tell_of_half_hazards(const Graph& prepared, const Options& options) {
+  if (std::ranges::count(prepared.nodes, "Dequantize", &Node::op) > 0) return;
+  const std::vector<HalfHazard> hazards = find_half_hazards(prepared);
+  for (size_t id = 0; id < hazards.size(); ++id) {
+    const Node& node = prepared.nodes[id];
+    if (hazards[id] <= HalfHazard::kLargeMask || node.sources.empty()) continue;
+    return options.on_notice(fmt::format(
+        "the HTP computes in float16, which does not suit node '{}', as {}; `edgewise advise "
+        "--target htp` lists all such nodes with their cures, and `--runtime dsp,cpu` keeps them "
+        "on "
+        "the CPU",
+        node.sources.back(), describe(hazards[id])));
+  }
+}
+
+class HtpExport {
+ public:
+  HtpExport(const SourceModel& source, const fs::path& output, const Options& options)
+      : source_(source),
+        output_(output),
+        options_(options),
+        soc_(htp::find_soc(options.soc.empty() ? htp::kDefaultSoc : options.soc)),
+        compiles_(options.compiler != Options::Compiler::kOff && qnn::is_installed()),
+        profiles_(read_profiles(options)),
+        report_{.target = "htp", .soc = std::string(soc_.name)} {
+    const auto all_have = [&](auto member) {
+      return std::ranges::all_of(
+          profiles_, [&](const auto& entry) { return (entry.second.*member).has_value(); });
+    };
+    by_wall_time_ = all_have(&DeviceProfile::wall_ms);
+    require(by_wall_time_ || all_have(&DeviceProfile::cycles),
+            "some profiles have only cycles and others only wall time, which cannot be compared");
+  }
+
+  ExportReport run(FileGuard& files) {
+    add_side_files(files);
+    AtomicFile file(output_);
+    in_context(source_.path().string(), [&] { try_all(); });
+    for (const auto& [name, profile] : profiles_) {
+      std::string names;
+      for (const ExportVariant& each : report_.variants)
+        names += (names.empty() ? "" : ", ") + each.name;
+      require(std::ranges::count(report_.variants, name, &ExportVariant::name) == 1,
+              "a profile is of '{}', but the variants are {}; name each file as in 'model.{}.csv'",
+              name, names, kPlanned);
+    }
+    file.write(best_->bytes);
+    file.commit();
+
+    ExportVariant& chosen = report_.variants[best_->index];
+    chosen.files.insert(chosen.files.begin(), output_);
+    report_.files.insert(report_.files.begin(), output_);
+    report_.chosen = chosen.name;
+    report_.chosen_by = !profiles_.empty()    ? "profile"
+                        : is_accepted(chosen) ? "compiler"
+                                              : "estimate";
+    if (is_accepted(chosen)) write_compiled();
+    give_notices(chosen);
+    return std::move(report_);
+  }
+
+ private:
+  struct Best {
+    size_t index;
+    std::string bytes;
+    qnn::Context context;
+  };
+
+  fs::path side_file(std::string_view suffix) const { return beside(output_, ".onnx", suffix); }
+  fs::path variant_file(std::string_view name) const {
+    return side_file(fmt::format(".{}.onnx", name));
+  }
+  std::array<fs::path, 3> compiled_files() const {
+    return {side_file("_ctx.onnx"), side_file("_ctx_qnn.bin"), side_file(".dlc")};
+  }
+
+  void add_side_files(FileGuard& files) const {
+    if (compiles_) {
+      for (const fs::path& path : compiled_files()) files.writes(path);
+    }
+    if (!options_.variants) return;
+    for (const Recipe& recipe : recipes_for(options_)) files.writes(variant_file(recipe.name));
+    files.writes(variant_file(kAsWritten));
+  }
+
+  void try_all() {
+    const bool may_stay =
+        !forces_anything(options_) && (compiles_ || profiles_.contains(kAsWritten));
+    const auto try_as_written = [&] {
+      std::optional<std::string> bytes = may_stay ? as_written(source_) : std::nullopt;
+      if (bytes) consider({.name = std::string(kAsWritten)}, std::move(*bytes));
+    };
+    try {
+      try_rewrites();
+    } catch (const Error& error) {
+      // The compiler takes some operators for which we have no rewrite.
+      if (best_) throw;
+      try_as_written();
+      if (!best_ || !is_accepted(report_.variants[0])) throw;
+      return options_.on_notice(fmt::format("the model stays as it is written: {}", error.what()));
+    }
+    try_as_written();
+  }
+
+  void try_rewrites() {
+    const Graph prepared = htp::prepare(source_.graph());
+    tell_of_half_hazards(prepared, options_);
+    const std::vector<Quantization> grids = source_.onnx() != nullptr
+                                                ? htp::stated_grids(*source_.onnx())
+                                                : std::vector<Quantization>{};
+    const bool wants_others = compiles_ || options_.variants || !profiles_.empty();
+    std::set<uint64_t> seen;
+    for (const Recipe& recipe : recipes_for(options_)) {
+      options_.on_stage(fmt::format("spelling '{}'", recipe.name));
+      const htp::Spelling spelling = htp::spell(prepared, soc_, recipe.choices, grids);
+      if (recipe.name == kPlanned) float_layers_ = spelling.float_layers;
+      std::string bytes = onnx::write_model(spelling.model);
+      if (seen.insert(checksum(bytes)).second) {
+        consider({.name = std::string(recipe.name),
+                  .estimated_ms = spelling.seconds * 1000,
+                  .transposes = spelling.transposes},
+                 std::move(bytes));
+      }
+      if (!wants_others) return;
+    }
+  }
+
+  static bool is_accepted(const ExportVariant& variant) {
+    return variant.compiled && variant.compiled->accepted;
+  }
+
+  bool is_worth_compiling(const ExportVariant& variant) const {
+    if (!profiles_.empty()) return profiles_.contains(variant.name);
+    if (!best_ || !variant.estimated_ms || !is_accepted(report_.variants[best_->index]))
+      return true;
+    // More channels are more bytes, so only a device can show that they pay.
+    return variant.name != kPadded &&
+           *variant.estimated_ms <= kPlausible * *report_.variants[0].estimated_ms;
+  }
+
+  qnn::Context compile(ExportVariant& variant, std::string_view bytes) {
+    options_.on_stage(fmt::format("compiling '{}'", variant.name));
+    ExportVariant::Compiled& compiled = variant.compiled.emplace();
+    try {
+      const qnn::Compilation result =
+          qnn::compile(bytes, {soc_.model, true, side_file("_ctx").filename().string()});
+      compiled = {result.accepted, {}, result.transposes, result.traffic.total()};
+      for (const qnn::RejectedNode& node : result.rejected) {
+        compiled.rejected.push_back(fmt::format("{} ({}): {}", node.name, node.op, node.reason));
+      }
+      report_.compiler = result.versions;
+      return result.context;
+    } catch (const Error& error) {
+      compiled.failure = error.what();
+      return {};
+    }
+  }
+
+  /// Less is better. The earlier of two equals stays.
+  static std::tuple<double, int64_t, int64_t> rank(const ExportVariant& variant) {
+    const double on_device = variant.device_ms.value_or(variant.device_cycles.value_or(HUGE_VAL));
+    if (!is_accepted(variant)) return {on_device, INT64_MAX, 0};
+    return {on_device, variant.compiled->traffic_bytes, variant.compiled->transposes};
+  }
+
+  void consider(ExportVariant variant, std::string bytes) {
+    if (const auto found = profiles_.find(variant.name); found != profiles_.end()) {
+      if (by_wall_time_) {
+        variant.device_ms = found->second.wall_ms->p50;
+      } else {
+        variant.device_cycles = found->second.cycles->p50;
+      }
+    }
+    qnn::Context context;
+    if (compiles_ && is_worth_compiling(variant)) context = compile(variant, bytes);
+    if (options_.variants && (variant.name != kAsWritten || is_accepted(variant))) {
+      variant.files = {variant_file(variant.name)};
+      write_file(variant.files[0], bytes);
+      report_.files.push_back(variant.files[0]);
+    }
+    if (!best_ || rank(variant) < rank(report_.variants[best_->index])) {
+      best_ = {report_.variants.size(), std::move(bytes), std::move(context)};
+    }
+    report_.variants.push_back(std::move(variant));
+  }
+
+  void write_compiled() {
+    const auto [model, binary, dlc] = compiled_files();
+    write_file(binary, best_->context.binary.text());
+    write_file(model, best_->context.model.text());
+    report_.files.insert(report_.files.end(), {model, binary});
+    options_.on_stage("writing the .dlc");
+    write_file(dlc, qnn::to_dlc(best_->bytes, soc_.model).text());
+    report_.files.push_back(dlc);
+  }
+
+  void give_notices(const ExportVariant& chosen) const {
+    if (float_layers_ > 0) {
+      options_.on_notice(fmt::format(
+          "{} quantized layers will run in float16, since their results have no scale or their "
+          "weights do not suit the HTP; use `edgewise quantize --target htp`",
+          float_layers_));
+    }
+    if (is_accepted(chosen)) return;
+    if (const auto& compiled = chosen.compiled) {
+      options_.on_notice(
+          !compiled->failure.empty()
+              ? compiled->failure
+              : fmt::format("Qualcomm's compiler leaves {} nodes to the CPU, such as {}",
+                            compiled->rejected.size(),
+                            compiled->rejected.empty() ? "one that it does not name"
+                                                       : compiled->rejected[0]));
+    } else if (options_.compiler == Options::Compiler::kAuto) {
+      options_.on_notice(
+          "Qualcomm's compiler has not checked the model. With it, which \"pip install '.[qnn]'\" "
+          "installs, export also writes a context binary and a .dlc");
+    }
+    for (const fs::path& path : compiled_files()) {
+      std::error_code ignored;
+      if (fs::exists(path, ignored))
+        options_.on_notice(fmt::format("{} is not from this export", path.string()));
+    }
+  }
+
+  const SourceModel& source_;
+  const fs::path& output_;
+  const Options& options_;
+  const htp::Soc& soc_;
+  bool compiles_;
+  std::map<std::string, DeviceProfile, std::less<>> profiles_;
+  bool by_wall_time_ = true;
+  int float_layers_ = 0;
+  std::optional<Best> best_;
+  ExportReport report_;
+};
+
+}  // namespace
+
+ExportReport export_for_htp(const SourceModel& source, const fs::path& output,
+                            const ExportOptions& options, FileGuard& files) {
+  return HtpExport(source, output, options).run(files);
+}
+
+}  // namespace edgewise

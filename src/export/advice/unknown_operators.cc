@@ -1,0 +1,146 @@
+// A model with operators that Edgewise cannot import still gets advice on its other nodes.
+#include <set>
+
+#include "frontend/import.h"
+#include "frontend/lowering.h"
+#include "frontend/stages.h"
+#include "export/advice/advice.h"
+#include "export/advice/common.h"
+
+namespace edgewise::advice {
+namespace {
+
+using onnx::Model;
+
+/// Adds to `names` the operators of `node` that cannot be imported, those in its bodies included.
+void find_unknown(const Model& model, const onnx::Node& node, std::set<std::string>& visited,
+                  std::set<std::string>& names) {
+  const std::string op = full_op(node);
+  const auto look_into = [&](const Model& body) {
+    for (const onnx::Node& inner : body.nodes) find_unknown(model, inner, visited, names);
+  };
+  for (const auto& [name, body] : node.graphs) look_into(*body);
+  if (onnx::find_lowering(op) != nullptr) return;
+  const auto function = model.functions.find(op);
+  if (function == model.functions.end()) {
+    names.insert(op);
+  } else if (visited.insert(op).second) {
+    look_into(*function->second);
+  }
+}
+
+/// The model, with each unknown node handing its first input to all its outputs.
+Model with_stand_ins(Model model, const std::vector<bool>& is_unknown) {
+  std::vector<onnx::Node> nodes;
+  for (size_t i = 0; i < model.nodes.size(); ++i) {
+    const onnx::Node& node = model.nodes[i];
+    if (!is_unknown[i]) nodes.push_back(node);
+    if (!is_unknown[i] || node.inputs.empty()) continue;
+    for (const std::string& output : node.outputs) {
+      nodes.push_back({node.name, "Identity", "", {node.inputs[0]}, {output}});
+    }
+  }
+  model.nodes = std::move(nodes);
+  return model;
+}
+
+/// The model, less the unknown nodes and all that depends on them.
+Model cut_short(Model model, const std::vector<bool>& is_unknown) {
+  std::set<std::string> lost;
+  std::vector<onnx::Node> kept;
+  const auto is_lost = [&](const std::string& name) {
+    return !name.empty() && lost.contains(name);
+  };
+  for (size_t i = 0; i < model.nodes.size(); ++i) {
+    const onnx::Node& node = model.nodes[i];
+    // A body may read anything that came before it.
+    if (!is_unknown[i] && std::ranges::none_of(node.inputs, is_lost) &&
+        (node.graphs.empty() || lost.empty())) {
+      kept.push_back(node);
+      continue;
+    }
+    lost.insert(node.outputs.begin(), node.outputs.end());
+    for (const std::string& input : node.inputs) {
+      if (!input.empty() && !model.initializers.contains(input)) model.outputs.push_back({input});
+    }
+  }
+  model.nodes = std::move(kept);
+  std::erase_if(model.outputs, [&](const onnx::Declaration& port) { return is_lost(port.name); });
+  return model;
+}
+
+/// Whether what the target cannot take falls back to the CPU.
+bool runs_on_cpu(std::string_view target) { return target == "cpu" || target == "gpu"; }
+
+Finding unknown_operator(const onnx::Node& node, const std::string& op, std::string_view target) {
+  const bool is_custom = op.find('.') != std::string::npos;
+  return {.kind = is_custom ? "custom-operator" : "unsupported-operator",
+          .effect = Effect::kRefused,
+          .nodes = {node.name},
+          .reason = fmt::format("Edgewise does not know the operator {}.", op),
+          .source = "Edgewise's table of operators",
+          .cure = fmt::format("Spell it in other ONNX operators, or {}.",
+                              runs_on_cpu(target)
+                                  ? "register it as a custom operator, which runs on the CPU"
+                                  : "compute it outside the model"),
+          .remedy = Remedy::kEdit};
+}
+
+void report_stages(const std::string& asker, Advice& advice) {
+  advice.notes.push_back(
+      fmt::format("What follows {} depends on the input's values, and was not examined.", asker));
+  if (runs_on_cpu(advice.target)) return;
+  advice.findings.push_back({.kind = "dynamic-shape",
+                             .effect = Effect::kRefused,
+                             .nodes = {asker},
+                             .reason = "A shape, a branch or a loop depends on the input's values.",
+                             .source = "Edgewise's export, which writes fixed shapes only",
+                             .cure = "Cut the model there, and run the rest on the CPU.",
+                             .remedy = Remedy::kEdit});
+}
+
+}  // namespace
+
+Subject import_known_part(Model model, const Shapes& shapes, Advice& advice) {
+  Subject subject;
+  for (const onnx::Declaration& input : model.inputs) {
+    if (!onnx::is_fixed(input)) subject.dynamic_inputs.push_back(onnx::describe(input));
+  }
+  std::vector<Finding> findings;
+  std::vector<bool> is_unknown;
+  for (const onnx::Node& node : model.nodes) {
+    std::set<std::string> visited, names;
+    find_unknown(model, node, visited, names);
+    for (const std::string& op : names)
+      findings.push_back(unknown_operator(node, op, advice.target));
+    is_unknown.push_back(!names.empty());
+  }
+  const auto read = [&](const Model& known) {
+    onnx::Stage first = onnx::import_first_stage(known, shapes);
+    subject.written = std::move(first.graph);
+    if (first.remainder != nullptr) report_stages(first.asker, advice);
+  };
+  try {
+    // It does not mind an unknown node that no output needs.
+    read(model);
+    return subject;
+  } catch (const Error&) {
+    if (findings.empty()) throw;
+  }
+
+  advice.findings.insert(advice.findings.end(), findings.begin(), findings.end());
+  try {
+    read(with_stand_ins(model, is_unknown));
+    advice.notes.emplace_back(
+        "Each unknown operator is assumed to keep the shape of its first input, and to take no "
+        "time.");
+  } catch (const Error&) {
+    read(cut_short(std::move(model), is_unknown));
+    advice.notes.emplace_back(
+        "The nodes that follow an unknown operator were not examined, since their shapes are "
+        "unknown.");
+  }
+  return subject;
+}
+
+}  // namespace edgewise::advice

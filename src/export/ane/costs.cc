@@ -1,0 +1,167 @@
+#include "export/ane/costs.h"
+
+#include <algorithm>
+
+#include "ops/op.h"
+#include "export/ane/ane.h"
+
+namespace edgewise::ane {
+namespace {
+
+using coreml::Operation;
+using coreml::Program;
+
+/// How many times slower an operation is taken to be if it must leave the engine.
+constexpr double kOffEngine = 20;
+
+/// Whether `x` was made by a primitive of the same node of the model as `node`.
+bool is_inner(const Graph& graph, const Node& node, ValueId x) {
+  return graph.producer(x) != nullptr && graph.producer(x)->sources == node.sources;
+}
+
+int64_t batch_in(const Shape& shape) { return shape.size() >= 3 ? shape[0] : 1; }
+
+int64_t batch_of(const Program& program, const Operation& op) {
+  return is_product(op) ? batch_in(program.type(op.operands[0].var).shape) : 1;
+}
+
+int64_t macs(const Program& program, const Operation& op) {
+  const TensorType &x = program.type(op.operands[0].var), &y = program.type(op.result);
+  if (op.type == "einsum") return y.count() * x.shape.back();
+  if (op.type == "matmul") {
+    return y.count() * x.shape[x.rank() - (std::get<bool>(op.settings.at("transpose_x")) ? 2 : 1)];
+  }
+  const int64_t filter = element_count(program.type(op.operands[1].var).shape.from(1));
+  return (op.type == "conv_transpose" ? x : y).count() * filter;
+}
+
+/// The engine sums along the channel axis. So we take linear and matmul, which sum along the last
+/// one, to transpose what they read and write, and to work on those copies.
+std::optional<TensorType> hidden_copy(const Program& program, const Operation& op, coreml::Var x) {
+  TensorType type = program.type(x);
+  if ((op.type != "linear" && op.type != "matmul") || (x != op.operands[0].var && x != op.result) ||
+      type.count() == type.shape.back()) {
+    return std::nullopt;
+  }
+  std::swap(type.shape.back(), type.shape[type.rank() - 2]);
+  return type;
+}
+
+}  // namespace
+
+int64_t padded_bytes(const TensorType& type) {
+  const int64_t last = type.rank() > 0 ? std::max<int64_t>(type.shape.back(), 1) : 1;
+  const int64_t row = Accelerator::stored_bytes({type.dtype, {last}});
+  return type.count() / last * round_up(row, target().last_axis_bytes);
+}
+
+double stream_seconds(int64_t bytes) {
+  const int64_t on_chip = std::min(bytes, target().on_chip_bytes);
+  return target().stream_seconds(on_chip) +
+         static_cast<double>(bytes - on_chip) / target().costs.memory_bytes_per_second;
+}
+
+bool exceeds_limits(const Program& program, const Operation& op) {
+  const auto is_long = [&](coreml::Var x) {
+    return std::ranges::any_of(program.type(x).shape,
+                               [](int64_t size) { return size > target().max_extent; });
+  };
+  return is_long(op.result) || std::ranges::any_of(op.operands, is_long, &coreml::Operand::var);
+}
+
+bool is_product(const Operation& op) {
+  return op.type == "conv" || op.type == "conv_transpose" || op.type == "linear" ||
+         op.type == "matmul" || op.type == "einsum";
+}
+
+double seconds(const Program& program, const Operation& op) {
+  const Accelerator& engine = target();
+  const TensorType& y = program.type(op.result);
+  const bool keeps_rows = program.type(op.operands[0].var).rank() > 0 && y.rank() > 0 &&
+                          program.type(op.operands[0].var).shape.back() == y.shape.back();
+  // The rows stay where they are. It is not quite free, so that none is added idly.
+  if (op.type == "reshape" && keeps_rows) return engine.costs.node_seconds / 8;
+
+  int64_t activations = 0, constants = 0;
+  double copying = 0;
+  const auto add_activation = [&](coreml::Var x) {
+    const int64_t bytes = padded_bytes(program.type(x));
+    const std::optional<TensorType> copy = hidden_copy(program, op, x);
+    activations += copy ? padded_bytes(*copy) : bytes;
+    if (copy) copying += stream_seconds(bytes + padded_bytes(*copy));
+  };
+  add_activation(op.result);
+  for (const auto& [name, x] : op.operands) {
+    if (program.is_constant(x)) {
+      constants += Accelerator::stored_bytes(program.type(x));
+    } else {
+      add_activation(op.type == "slice_by_index" || op.type == "gather" ? op.result : x);
+    }
+  }
+  double time = stream_seconds(activations) +
+                static_cast<double>(constants) / engine.costs.memory_bytes_per_second;
+  if (op.type == "transpose" &&
+      std::get<Ints>(op.settings.at("perm")).back() + 1 != std::ssize(y.shape)) {
+    time *= engine.costs.transpose_factor;
+  }
+  if (is_product(op)) {
+    time =
+        std::max(time, static_cast<double>(macs(program, op)) / engine.costs.float_macs_per_second);
+  }
+  time += engine.costs.transpose_factor * copying;
+  return (engine.costs.node_seconds + time) * (exceeds_limits(program, op) ? kOffEngine : 1);
+}
+
+double price(const Program& program, Options::Prefer prefer) {
+  // The run time that is given up to save one operation, or one item of a product's batch.
+  const double worth = prefer == Options::Prefer::kLoadTime ? 1e-3 : 2.5e-7;
+  double total = 0;
+  for (const Operation& op : program.operations) {
+    total += seconds(program, op) + worth * static_cast<double>(batch_of(program, op));
+  }
+  return total;
+}
+
+int64_t batch_of(const Graph& written, const Node& node) {
+  if (!target().runs(node.op) || !find_op(node.op).macs) return 1;
+  ValueId x = node.inputs[0];
+  while (is_inner(written, node, x) && written.producer(x, "View") != nullptr) {
+    x = written.producer(x)->inputs[0];
+  }
+  return batch_in(written.shape(x));
+}
+
+Proxies proxies_of(const Program& program) {
+  Proxies proxies;
+  std::vector<int64_t> depths(program.variables.size());
+  for (const Operation& op : program.operations) {
+    if (op.type.starts_with("constexpr_")) continue;
+    for (const auto& [name, x] : op.operands) {
+      depths[op.result] = std::max(depths[op.result], depths[x] + 1);
+    }
+    ++proxies.operators;
+    proxies.largest_batch = std::max(proxies.largest_batch, batch_of(program, op));
+    proxies.depth = std::max(proxies.depth, depths[op.result]);
+  }
+  return proxies;
+}
+
+Proxies proxies_of(const Graph& graph) {
+  Proxies proxies;
+  std::set<std::string_view> names;
+  std::vector<int64_t> depths(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    names.insert(node.sources.begin(), node.sources.end());
+    int64_t depth = 0;
+    for (const ValueId x : node.inputs) {
+      depth = std::max(depth, depths[x] + (is_inner(graph, node, x) ? 0 : 1));
+    }
+    for (const ValueId y : node.outputs) depths[y] = depth;
+    proxies.depth = std::max(proxies.depth, depth);
+    proxies.largest_batch = std::max(proxies.largest_batch, batch_of(graph, node));
+  }
+  proxies.operators = std::ssize(names);
+  return proxies;
+}
+
+}  // namespace edgewise::ane

@@ -1,0 +1,159 @@
+// Convolutions, pools and Resize, whose tensors are [batch, channels, spatial...].
+#include "ops/pool.h"
+#include "ops/convolution.h"
+#include "ops/resize.h"
+#include "export/ane/form.h"
+
+namespace edgewise::ane {
+namespace {
+
+/// The engine's images have at least two spatial axes.
+Shape as_image(Shape shape) {
+  while (shape.size() < 4) shape.insert(2, 1);
+  return shape;
+}
+
+Window as_image(Window window) {
+  while (window.size() < 2) window.insert(0, {});
+  return window;
+}
+
+Ints each(const Window& window, int64_t Slide::*member) {
+  Ints values;
+  values.reserve(window.size());
+  for (const Slide& slide : window) values.push_back(slide.*member);
+  return values;
+}
+
+Settings slide_settings(const Window& window) {
+  Ints pads;
+  for (const Slide& slide : window) pads.insert(pads.end(), {slide.pad_before, slide.pad_after});
+  return {{"strides", each(window, &Slide::stride)}, {"pad_type", "custom"}, {"pad", pads}};
+}
+
+Form conv_form(const Site& site) {
+  const Node& node = site.node;
+  const bool transposed = node.op == "ConvTranspose";
+  const Shape& w = site.input(weighted::kWeights);
+  Window window = as_image(weighted::window(node.attributes, w));
+
+  // MIL's filters are [outputs, inputs of a group, taps...], or the reverse if transposed.
+  Shape filters = {w[0] * w[transposed ? 2 : 1], w[transposed ? 1 : 2]};
+  filters.append(each(window, &Slide::size));
+  const Frame weights = Frame::ordered({w[0], w[1], w[2], element_count(w.from(3))},
+                                       transposed ? Dims{0, 2, 1, 3} : all_axes(4), filters);
+  // A negative pad of a transposed convolution adds outputs that no input reaches.
+  Ints grow(4, 0);
+  for (Slide& slide : window) {
+    for (int64_t* pad : {&slide.pad_before, &slide.pad_after}) {
+      grow.push_back(std::max<int64_t>(-*pad, 0));
+      *pad += grow.back();
+    }
+  }
+  const Frame y = Frame::of(as_image(site.output()));
+  return {product_needs(site, Frame::of(as_image(site.input(0))), weights, y, 1), y,
+          [=, &node, settings = window_settings(window, w[0])](Mil& mil, Vars inputs) {
+            return write_product(mil, node, transposed ? "conv_transpose" : "conv", inputs,
+                                 settings, y.shape, grow);
+          }};
+}
+
+/// What turns averages over whole windows into those of `pool`, which leaves out of its count the
+/// taps that ceil_mode adds.
+Tensor overhang_factors(const Pool& pool, const Shape& x, const Shape& y) {
+  const Shape pixels(y.from(2));
+  Shape shape = {1, 1};
+  shape.append(pixels);
+  Tensor factors({DType::kFloat32, as_image(shape)});
+  Dims at(pixels.size(), 0);
+  for (int64_t i = 0; i < factors.count(); ++i, advance(at, pixels)) {
+    double factor = 1;
+    for (size_t axis = 0; axis < pixels.size(); ++axis) {
+      factor *= static_cast<double>(pool.window[axis].size) /
+                static_cast<double>(pool.counted_taps(axis, at[axis], x[axis + 2]));
+    }
+    factors.ref().set(i, factor);
+  }
+  return factors;
+}
+
+Var write_pool(Mil& mil, const Node& node, Var image, const Shape& x, const Shape& y) {
+  const Pool pool(node.attributes);
+  // MIL's own ceil_mode takes only some pads, so the last window gets the padding that it needs.
+  Window window = pool.window;
+  bool overhangs = false;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    Slide& slide = window[axis];
+    const int64_t needed = slide.source(y[axis + 2] - 1, slide.size - 1) + 1 - x[axis + 2];
+    overhangs = overhangs || needed > slide.pad_after;
+    if (pool.ceil_mode) slide.pad_after = std::max<int64_t>(needed, 0);
+  }
+  window = as_image(window);
+  Settings settings = slide_settings(window);
+  settings.insert({{"kernel_sizes", each(window, &Slide::size)}, {"ceil_mode", false}});
+  const TensorType result{DType::kFloat16, as_image(y)};
+  if (node.op == "MaxPool") return mil.add("max_pool", {{"x", image}}, settings, result);
+
+  const bool counts_pads = pool.counts_pads && std::ranges::any_of(pool.window, &Slide::is_padded);
+  settings["exclude_padding_from_average"] = !counts_pads;
+  const Var averages = mil.add("avg_pool", {{"x", image}}, settings, result);
+  if (!counts_pads || !overhangs) return averages;
+  return mil.binary("mul", averages, mil.constant(overhang_factors(pool, x, y)));
+}
+
+/// One product with a matrix of taps for each axis that changes. That says every mode exactly, and
+/// needs no resampling unit, which older engines lack.
+Var write_resize(Mil& mil, const Node& node, Var x, Shape shape, const Shape& to) {
+  const Resize resize(node.attributes);
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    const int64_t from = shape[axis];
+    if (from == to[axis] && node.attributes.floats("scales")[axis] == 1) continue;
+    const Tensor matrix({DType::kFloat32, {to[axis], from}});
+    for (int64_t i = 0; i < to[axis]; ++i) {
+      for (const Tap& tap : resize.taps(axis, i, from)) {
+        matrix.data<float>()[i * from + tap.index] += static_cast<float>(tap.weight);
+      }
+    }
+    const Var taps = mil.constant(matrix);
+    if (axis + 1 == shape.size()) {
+      x = mil.matmul(shape.size() == 1 ? mil.reshape(x, {1, from}) : x, taps, false, true);
+    } else {
+      if (axis + 2 < shape.size() || mil.shape(x) != shape) {
+        x = mil.reshape(
+            x, {element_count(shape.before(axis)), from, element_count(shape.from(axis + 1))});
+      }
+      x = mil.matmul(taps, x);
+    }
+    shape[axis] = to[axis];
+  }
+  return mil.reshape(x, Frame::of(to).shape);
+}
+
+}  // namespace
+
+Settings window_settings(const Window& window, int64_t groups) {
+  Settings settings = slide_settings(window);
+  settings.insert({{"dilations", each(window, &Slide::dilation)}, {"groups", groups}});
+  return settings;
+}
+
+Forms window_forms(const Site& site) {
+  const Node& node = site.node;
+  const Shape &x = site.input(0), &y = site.output();
+  if (node.op == "Conv" || node.op == "ConvTranspose") return {conv_form(site)};
+  if (node.op == "MaxPool" || node.op == "AveragePool") {
+    return {{{{Frame::of(as_image(x))}}, Frame::of(as_image(y)), [&](Mil& mil, Vars inputs) {
+               return write_pool(mil, node, inputs[0], x, y);
+             }}};
+  }
+  if (node.op != "Resize") return {};
+  // The last axis must stay one of its own.
+  const Shape rows = x.size() > coreml::kMaxProgramRank
+                         ? Shape{element_count(x.before(x.size() - 1)), x.back()}
+                         : x;
+  return {{{{Frame::of(rows)}}, Frame::of(y), [&](Mil& mil, Vars inputs) {
+             return write_resize(mil, node, inputs[0], x, y);
+           }}};
+}
+
+}  // namespace edgewise::ane

@@ -1,0 +1,218 @@
+// Fourier transforms as matrix products, and the tables that go with them.
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "frontend/spelling.h"
+
+namespace edgewise::onnx {
+namespace {
+
+/// A transform of `length` points, of which the first `bins` are wanted.
+struct Fourier {
+  /// The cosine and sine of `turns` / `length` of a circle, in the transform's direction. Zeros
+  /// are exact.
+  std::array<double, 2> root(int64_t turns) const {
+    const double angle =
+        2 * std::numbers::pi * static_cast<double>(turns % length) / static_cast<double>(length);
+    const auto exact = [](double v) { return std::abs(v) < 1e-15 ? 0 : v; };
+    return {exact(std::cos(angle)), exact(inverse ? std::sin(angle) : -std::sin(angle))};
+  }
+  Fourier whole(int64_t points) const { return {points, points, inverse}; }
+
+  int64_t length;
+  int64_t bins;
+  bool inverse;
+};
+
+// These take [rows, length, 1 or 2], which is real or complex, and give [rows, bins, 2].
+
+ValueId transform_densely(Builder& b, ValueId x, const Fourier& f) {
+  const int64_t rows = b.shape(x)[0], parts = b.shape(x)[2], depth = f.length * parts;
+  const Tensor matrix = new_table({b.dtype(x), {1, 2 * f.bins, depth}});
+  const TensorRef table = matrix.ref();
+  for (int64_t bin = 0; bin < f.bins; ++bin) {
+    for (int64_t j = 0; j < f.length; ++j) {
+      const auto [cos, sin] = f.root(bin * j);
+      const int64_t real = 2 * bin * depth + j * parts, imaginary = real + depth;
+      table.set(real, cos);
+      table.set(imaginary, sin);
+      if (parts == 1) continue;
+      table.set(real + 1, -sin);
+      table.set(imaginary + 1, cos);
+    }
+  }
+  const ValueId y = b.add("Linear", {b.reshape(x, {rows, depth}), b.constant(matrix),
+                                     b.filled({b.dtype(x), {2 * f.bins}}, 0)});
+  return b.reshape(y, {rows, f.bins, 2});
+}
+
+/// Multiplies element (j, k) of [rows, inner, outer, 2] by root j * k.
+ValueId twiddle(Builder& b, ValueId x, const Fourier& f) {
+  const TensorType type{b.dtype(x), Shape(b.shape(x).from(1))};
+  const Tensor cosines = new_table(type), sines = new_table(type);
+  for (int64_t i = 0; i < type.count(); ++i) {
+    const auto [cos, sin] = f.root(i / 2 / type.shape[1] * (i / 2 % type.shape[1]));
+    cosines.ref().set(i, cos);
+    sines.ref().set(i, i % 2 == 0 ? -sin : sin);
+  }
+  return b.add("Add", {b.elementwise("Mul", {x, b.constant(cosines)}),
+                       b.elementwise("Mul", {reversed(b, x, 3), b.constant(sines)})});
+}
+
+/// A long transform is two rounds of shorter ones (Cooley and Tukey).
+ValueId transform(Builder& b, ValueId x, const Fourier& f) {
+  constexpr int64_t kLongestDense = 512;
+  auto outer = static_cast<int64_t>(std::sqrt(f.length));
+  while (f.length % outer != 0) --outer;
+  if (f.length <= kLongestDense || outer == 1) return transform_densely(b, x, f);
+
+  const int64_t rows = b.shape(x)[0], inner = f.length / outer;
+  const auto along_columns = [&](ValueId matrices) {
+    const Shape& shape = b.shape(matrices);
+    const ValueId columns =
+        b.reshape(b.transpose(matrices, {0, 2, 1, 3}), {rows * shape[2], shape[1], shape[3]});
+    return b.reshape(transform(b, columns, f.whole(shape[1])), {rows, shape[2], shape[1], 2});
+  };
+  x = along_columns(b.reshape(x, {rows, outer, inner, b.shape(x)[2]}));
+  x = along_columns(twiddle(b, x, f));
+  return b.slice(b.reshape(b.transpose(x, {0, 2, 1, 3}), {rows, f.length, 2}), 1, 0, f.bins);
+}
+
+void check_length(int64_t length) {
+  require(length > 0 && length <= 1 << 24, "length {} is out of range", length);
+}
+
+void check_signal(const Site& s) {
+  require(s.rank(0) >= 2 && (s.shape(0).back() == 1 || s.shape(0).back() == 2),
+          "the last dimension must be 1 for a real signal, or 2 for a complex one");
+}
+
+/// The whole spectrum of a real signal, from its lower half.
+ValueId mirror_spectrum(Builder& b, ValueId x, int64_t length) {
+  x = fit_axis(b, fit_axis(b, x, 1, length / 2 + 1), 2, 2);
+  const ValueId conjugate = b.cast(b.constant(Tensor::of_ints({2}, Ints{1, -1})), b.dtype(x));
+  const int64_t mirrored = (length - 1) / 2;
+  return b.concat({x, b.elementwise("Mul", {b.slice(x, 1, mirrored, mirrored, -1), conjugate})}, 1);
+}
+
+Outputs lower_dft(const Site& s) {
+  Builder& b = s.b;
+  check_signal(s);
+  const size_t rank = s.rank(0);
+  const size_t axis =
+      s.opset < 20 ? s.axis(1) : checked_axis(s.has(2) ? known_integer(s, 2) : -2, rank);
+  require(axis < rank - 1, "the last axis cannot be transformed");
+  const bool inverse = s.flag("inverse"), one_sided = s.flag("onesided");
+  const bool gives_real = inverse && one_sided;
+  const int64_t size = s.shape(0)[axis];
+  const int64_t length = s.has(1) ? known_integer(s, 1) : gives_real ? 2 * (size - 1) : size;
+  check_length(length);
+
+  Dims order = all_axes(rank);
+  order.erase(axis);
+  order.insert(rank - 2, static_cast<int64_t>(axis));
+  Shape shape = permuted(s.shape(0), order);
+  ValueId x = b.reshape(b.transpose(s.input(0), order),
+                        {element_count(shape.before(rank - 2)), size, shape.back()});
+  x = gives_real ? mirror_spectrum(b, x, length) : fit_axis(b, x, 1, length);
+  shape[rank - 2] = one_sided && !inverse ? length / 2 + 1 : length;
+  shape.back() = gives_real ? 1 : 2;
+  x = b.slice(transform(b, x, {length, shape[rank - 2], inverse}), 2, 0, shape.back());
+  if (inverse) x = b.with_scalar("Div", x, static_cast<double>(length));
+  return {b.transpose(b.reshape(x, shape), inverse_permutation(order))};
+}
+
+Outputs lower_stft(const Site& s) {
+  Builder& b = s.b;
+  const ValueId signal = s.rank(0) == 2 ? with_new_axis(b, s.input(0), 2) : s.input(0);
+  if (s.rank(0) != 2) {
+    expect_rank(s, 0, 3);
+    check_signal(s);
+  }
+  const int64_t batch = s.shape(0)[0], samples = s.shape(0)[1], parts = b.shape(signal)[2];
+  const int64_t step = known_integer(s, 1);
+  const int64_t length = s.has(3)   ? known_integer(s, 3)
+                         : s.has(2) ? element_count(s.shape(2))
+                                    : samples;
+  check_length(length);
+  check_length(step);
+  require(length <= samples, "a frame of {} does not fit a signal of {}", length, samples);
+  expect_shape(s, 2, {length});
+
+  // Frames are gathered in the longest pieces that they have in common.
+  const int64_t frames = (samples - length) / step + 1, piece = std::gcd(step, length);
+  const int64_t per_frame = length / piece;
+  const Tensor pieces = new_table({DType::kInt64, {frames, per_frame}});
+  for (int64_t i = 0; i < pieces.count(); ++i) {
+    pieces.data<int64_t>()[i] = i / per_frame * (step / piece) + i % per_frame;
+  }
+  ValueId x = b.reshape(b.slice(signal, 1, 0, samples / piece * piece),
+                        {batch, samples / piece, piece * parts});
+  x = b.reshape(spell(b, "Gather", {x, b.constant(pieces)}, {{"axis", int64_t{1}}}),
+                {batch * frames, length, parts});
+  if (s.has(2)) x = b.elementwise("Mul", {x, along(b, s.input(2), 0, 2)});
+  const int64_t bins = s.flag("onesided", true) ? length / 2 + 1 : length;
+  return {b.reshape(transform(b, x, {length, bins, false}), {batch, frames, bins, 2})};
+}
+
+DType output_type(const Site& s) { return dtype_attribute(s, "output_datatype", DType::kFloat32); }
+
+/// A window that is a sum of cosines.
+Lowering window(std::string_view op, std::array<double, 3> terms) {
+  return {op, [=](const Site& s) -> Outputs {
+            const int64_t size = known_integer(s, 0);
+            const Tensor values = new_table({output_type(s), {size}});
+            const auto period = static_cast<double>(s.flag("periodic", true) ? size : size - 1);
+            for (int64_t i = 0; i < size; ++i) {
+              const double angle = 2 * std::numbers::pi * static_cast<double>(i) / period;
+              values.ref().set(
+                  i, terms[0] - terms[1] * std::cos(angle) + terms[2] * std::cos(2 * angle));
+            }
+            return {s.b.constant(values)};
+          }};
+}
+
+Outputs lower_mel_matrix(const Site& s) {
+  const int64_t bands = known_integer(s, 0), length = known_integer(s, 1), bins = length / 2 + 1;
+  check_length(length);
+  const Tensor weights = new_table({output_type(s), {bins, bands}});
+  const auto mel = [&](size_t i) { return 2595 * std::log10(1 + known_real(s, i) / 700); };
+  const double lowest = mel(3), spacing = (mel(4) - lowest) / static_cast<double>(bands + 2);
+  require(spacing >= 0, "the lower edge is above the upper one");
+  const double rate = known_real(s, 2);
+  const auto bin_at = [&](int64_t edge) {
+    const double hertz =
+        700 * (std::pow(10, (lowest + static_cast<double>(edge) * spacing) / 2595) - 1);
+    const double bin = std::floor(static_cast<double>(length + 1) * hertz / rate);
+    require(bin >= 0 && bin < static_cast<double>(bins), "{} Hz is outside the spectrum", hertz);
+    return static_cast<int64_t>(bin);
+  };
+  for (int64_t band = 0; band < bands; ++band) {
+    const int64_t peak = bin_at(band + 1);
+    weights.ref().set(peak * bands + band, 1);
+    for (const int64_t foot : {bin_at(band), bin_at(band + 2)}) {
+      for (int64_t bin = std::min(foot, peak) + 1; bin < std::max(foot, peak); ++bin) {
+        weights.ref().set(bin * bands + band,
+                          static_cast<double>(bin - foot) / static_cast<double>(peak - foot));
+      }
+    }
+  }
+  return {s.b.constant(weights)};
+}
+
+}  // namespace
+
+std::span<const Lowering> signal_lowerings() {
+  static const Lowering table[] = {
+      window("BlackmanWindow", {0.42, 0.5, 0.08}),
+      window("HammingWindow", {25.0 / 46, 21.0 / 46, 0}),
+      window("HannWindow", {0.5, 0.5, 0}),
+      {"DFT", lower_dft},
+      {"MelWeightMatrix", lower_mel_matrix},
+      {"STFT", lower_stft},
+  };
+  return table;
+}
+
+}  // namespace edgewise::onnx

@@ -1,0 +1,137 @@
+#include "graph/builder.h"
+
+#include "base/expansion.h"
+#include "base/interrupt.h"
+#include "graph/fold.h"
+#include "ops/movement.h"
+
+namespace edgewise {
+namespace {
+
+/// Whether folding would make a huge tensor out of few stored values. That is left to the run.
+bool is_too_large_to_fold(std::span<const Tensor> inputs, std::span<const TensorType> results) {
+  int64_t stored = 0, largest = 0;
+  for (const Tensor& input : inputs) {
+    stored += stored_elements(input);
+    largest = std::max(largest, input.count());
+  }
+  for (const TensorType& type : results) largest = std::max(largest, type.count());
+  return expands_too_far(stored, largest);
+}
+
+}  // namespace
+
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return broadcast_shapes(b, a);
+  Shape result = a;
+  for (size_t i = 0; i < b.size(); ++i) {
+    int64_t& size = result[a.size() - b.size() + i];
+    if (size != b[i] && size != 1 && b[i] != 1) {
+      fail("shapes {} and {} do not broadcast", to_string(a), to_string(b));
+    }
+    if (size == 1) size = b[i];
+  }
+  return result;
+}
+
+ValueId Builder::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
+  return add_many(op, std::move(inputs), std::move(attributes))[0];
+}
+
+std::vector<ValueId> Builder::add_many(std::string_view op, std::vector<ValueId> inputs,
+                                       Attributes attributes) {
+  stop_if_interrupted();
+  const Op& definition = find_op(op);
+  const std::vector<TensorType> types = infer(definition, attributes, graph_.types(inputs));
+  const auto is_empty = [](const TensorType& type) { return type.count() == 0; };
+  std::vector<Tensor> known;
+  for (const ValueId input : inputs) {
+    if (const Tensor* tensor = graph_.constant(input)) known.push_back(*tensor);
+  }
+
+  std::vector<ValueId> outputs(types.size());
+  if (std::ranges::all_of(types, is_empty)) {
+    // The loop below makes them all.
+  } else if (known.size() == inputs.size() && !is_too_large_to_fold(known, types)) {
+    std::ranges::transform(fold(definition, attributes, known, types), outputs.begin(),
+                           [&](const Tensor& result) { return constant(result); });
+  } else {
+    Node node{std::string(op), std::move(attributes), std::move(inputs), {}, sources_};
+    outputs = graph_.add_node(std::move(node), types).outputs;
+  }
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (is_empty(types[i])) outputs[i] = constant(Tensor(types[i]));
+  }
+  return outputs;
+}
+
+ValueId Builder::filled(const TensorType& type, double value) {
+  return constant(Tensor::filled(type, value));
+}
+
+ValueId Builder::view(ValueId x, const Shape& shape, const Layout& view) {
+  if (shape == this->shape(x) && view.is_identity()) return x;
+  if (const Tensor* tensor = graph_.constant(x)) return constant(tensor->view(shape, view));
+  return add("View", {x}, view_attributes(shape, view));
+}
+
+ValueId Builder::reshape(ValueId x, const Shape& shape) {
+  const int64_t count = element_count(shape);
+  if (count != type(x).count()) {
+    fail("cannot reshape {} to {}", to_string(this->shape(x)), to_string(shape));
+  }
+  return view(x, shape, Layout::identity(count));
+}
+
+ValueId Builder::transpose(ValueId x, const Dims& order) {
+  if (!std::ranges::is_permutation(order, all_axes(type(x).rank()))) {
+    fail("{} is not an order for the axes of {}", to_string(order), to_string(shape(x)));
+  }
+  return view(x, permuted(shape(x), order), Layout::transpose(shape(x), order));
+}
+
+ValueId Builder::broadcast(ValueId x, const Shape& shape) {
+  element_count(shape);
+  if (broadcast_shapes(this->shape(x), shape) != shape) {
+    fail("cannot broadcast {} to {}", to_string(this->shape(x)), to_string(shape));
+  }
+  return view(x, shape, Layout::broadcast(this->shape(x), shape));
+}
+
+ValueId Builder::slice(ValueId x, size_t axis, int64_t start, int64_t size, int64_t step) {
+  Shape result = shape(x);
+  const auto inside = [&](int64_t index) { return index >= 0 && index < result[axis]; };
+  require(size == 0 || (size > 0 && inside(start) && inside(start + (size - 1) * step)),
+          "{} elements from {} do not fit a dimension of size {}", size, start, result[axis]);
+  result[axis] = size;
+  return view(x, result, Layout::slice(shape(x), axis, start, size, step));
+}
+
+ValueId Builder::concat(const std::vector<ValueId>& parts, size_t axis) {
+  const Attributes attributes = {{"axis", static_cast<int64_t>(axis)}};
+  std::vector<ValueId> kept = parts;
+  std::erase_if(kept, [&](ValueId part) { return type(part).count() == 0; });
+  if (kept.empty()) return add("Concat", parts, attributes);
+  return kept.size() == 1 ? kept[0] : add("Concat", kept, attributes);
+}
+
+ValueId Builder::cast(ValueId x, DType dtype) {
+  return this->dtype(x) == dtype ? x : add("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}});
+}
+
+ValueId Builder::activate(ValueId x, const Activation& activation) {
+  return activation ? add(activation.op, {x}, activation.attributes()) : x;
+}
+
+ValueId Builder::elementwise(std::string_view op, std::vector<ValueId> operands) {
+  Shape common;
+  for (const ValueId operand : operands) common = broadcast_shapes(common, shape(operand));
+  for (ValueId& operand : operands) operand = broadcast(operand, common);
+  return add(op, std::move(operands));
+}
+
+ValueId Builder::with_scalar(std::string_view op, ValueId x, double scalar) {
+  return add(op, {x, filled(type(x), scalar)});
+}
+
+}  // namespace edgewise

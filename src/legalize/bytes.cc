@@ -1,0 +1,137 @@
+// Functions of one byte are tables.
+#include "legalize/bytes.h"
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "graph/interpret.h"
+
+namespace edgewise::rules {
+namespace {
+
+constexpr int kSignBit = 0x80;
+
+ByteTable identity_table() {
+  ByteTable table{};
+  std::iota(table.begin(), table.end(), 0);
+  return table;
+}
+
+/// Joins a Lookup that makes `x`, and vanishes if the two undo each other.
+ValueId lookup(Rewriter& r, ValueId x, const ByteTable& table, DType to) {
+  const Viewed source = r.viewed(x);
+  if (const Node* earlier = r.graph().producer(source.root, "Lookup")) {
+    ByteTable both = table_of(earlier->attributes);
+    for (uint8_t& byte : both) byte = table[byte];
+    return lookup(r, r.view(earlier->inputs[0], r.shape(x), source.view), both, to);
+  }
+  if (r.dtype(x) == to && table == identity_table()) return x;
+  return r.add("Lookup", {x}, lookup_attributes(table, to));
+}
+
+/// Turns int8 into the uint8 that is 128 more, and back.
+ValueId flip_sign(Rewriter& r, ValueId x) {
+  ByteTable table = identity_table();
+  for (uint8_t& byte : table) byte ^= kSignBit;
+  return lookup(r, x, table, r.dtype(x) == DType::kInt8 ? DType::kUint8 : DType::kInt8);
+}
+
+/// Evaluates elementwise nodes on all 256 values of the byte that they start from.
+class Tabulator {
+ public:
+  explicit Tabulator(const Rewriter& r) : r_(r) {}
+
+  const std::optional<Viewed>& origin() const { return origin_; }
+
+  /// For `x` seen through `view`.
+  std::optional<Tensor> tabulate(ValueId x, const Layout& view) {
+    const TensorType type{r_.dtype(x), {std::tuple_size_v<ByteTable>}};
+    if (const Tensor* constant = r_.known(x)) {
+      if (!r_.scalar(x)) return std::nullopt;
+      return constant->view(type.shape, Layout({Mode{type.count(), 0}}));
+    }
+    if (--budget_ < 0) return std::nullopt;
+    const Node* node = r_.graph().producer(x);
+    if (node != nullptr && node->op == "View") {
+      const std::optional<Layout> merged = view_of(node->attributes).through(view);
+      return merged ? tabulate(node->inputs[0], *merged) : std::nullopt;
+    }
+    const bool is_byte = type.dtype == DType::kUint8 || type.dtype == DType::kInt8;
+    if (is_byte && (node == nullptr || node->op != "Lookup")) return start_from({x, view}, type);
+    // An integer division could fail on a byte that never occurs.
+    if (node == nullptr || find_op(node->op).axes != AxisRule::kElementwise ||
+        (!is_byte && !is_float(type.dtype))) {
+      return std::nullopt;
+    }
+    std::vector<Tensor> inputs;
+    for (const ValueId input : node->inputs) {
+      const std::optional<Tensor> values = tabulate(input, view);
+      if (!values) return std::nullopt;
+      inputs.push_back(*values);
+    }
+    return evaluate(find_op(node->op), node->attributes, inputs)[0];
+  }
+
+ private:
+  std::optional<Tensor> start_from(const Viewed& bytes, const TensorType& type) {
+    if (origin_ && (origin_->root != bytes.root || origin_->view != bytes.view))
+      return std::nullopt;
+    origin_ = bytes;
+    Tensor all(type);
+    std::ranges::copy(identity_table(), all.data<uint8_t>());
+    return all;
+  }
+
+  const Rewriter& r_;
+  std::optional<Viewed> origin_;
+  int budget_ = 48;  ///< Of nodes to visit.
+};
+
+}  // namespace
+
+std::optional<Dequantized> dequantized(Rewriter& r, ValueId x) {
+  const Viewed source = r.viewed(x);
+  const Node* node = r.graph().producer(source.root, "Dequantize");
+  if (node == nullptr || r.dtype(node->inputs[0]) != DType::kUint8) return std::nullopt;
+  const Affine affine = Affine::of(node->attributes);
+  if (!std::isnormal(affine.scale) || affine.scale < 0 || affine.zero_point < 0 ||
+      affine.zero_point > UINT8_MAX) {
+    return std::nullopt;
+  }
+  return Dequantized{r.view(node->inputs[0], r.shape(x), source.view), affine};
+}
+
+Result as_lookup(Rewriter& r, ValueId x, const Attributes& quantize) {
+  Tabulator tabulator(r);
+  const std::optional<Tensor> values = tabulator.tabulate(x, Layout::identity(r.type(x).count()));
+  if (!values || !tabulator.origin()) return std::nullopt;
+  const Tensor bytes = evaluate(find_op("Quantize"), quantize, std::span(&*values, 1))[0];
+  ByteTable table{};
+  std::memcpy(table.data(), bytes.storage(), table.size());
+  const auto& [root, view] = *tabulator.origin();
+  // A broadcast is cheaper after the table than before it.
+  if (view.count() > r.type(root).count())
+    return r.view(lookup(r, root, table, bytes.dtype()), r.shape(x), view);
+  return lookup(r, r.view(root, r.shape(x), view), table, bytes.dtype());
+}
+
+Result unsign_bytes(Rewriter& r, const Node& node) {
+  if (node.inputs.size() != 1) return std::nullopt;
+  const ValueId x = node.inputs[0];
+  const auto shifted = [&] {
+    const Affine affine = Affine::of(node.attributes);
+    return quantize_attributes({affine.scale, affine.zero_point + kSignBit}, DType::kUint8);
+  };
+  if (node.op == "Quantize" && r.dtype(node.outputs[0]) == DType::kInt8) {
+    return flip_sign(r, r.add(node.op, {x}, shifted()));
+  }
+  if (r.dtype(x) != DType::kInt8) return std::nullopt;
+  if (node.op == "Dequantize") return r.add(node.op, {flip_sign(r, x)}, shifted());
+  if (node.op == "MaxPool") return flip_sign(r, r.add(node.op, {flip_sign(r, x)}, node.attributes));
+  if (node.op != "Lookup" || r.graph().producer(r.viewed(x).root, "Lookup") == nullptr)
+    return std::nullopt;
+  return lookup(r, x, table_of(node.attributes), r.dtype(node.outputs[0]));
+}
+
+}  // namespace edgewise::rules

@@ -1,0 +1,90 @@
+#include "session/arguments.h"
+
+#include <algorithm>
+
+#include "base/attributes.h"
+#include "base/error.h"
+#include "base/shape.h"
+
+namespace edgewise {
+namespace {
+
+std::string names_of(std::span<const TensorInfo> tensors) {
+  std::string names;
+  for (const TensorInfo& tensor : tensors) {
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", tensor.name);
+  }
+  return names.empty() ? "none" : names;
+}
+
+}  // namespace
+
+void match_inputs(std::span<const TensorInfo> expected, std::span<const TensorView> given,
+                  std::span<const TensorView*> matched) {
+  std::ranges::fill(matched, nullptr);
+  for (const TensorView& input : given) {
+    const auto info = std::ranges::find(expected, input.name, &TensorInfo::name);
+    if (info == expected.end()) {
+      fail("the model has no input '{}'; its inputs are {}", input.name, names_of(expected));
+    }
+    const TensorView*& slot = matched[info - expected.begin()];
+    require(slot == nullptr, "input '{}' is given twice", input.name);
+    require(input.dtype == info->dtype, "input '{}' must be {}, but is {}; convert it", input.name,
+            name_of(info->dtype), name_of(input.dtype));
+    slot = &input;
+  }
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (matched[i] != nullptr) continue;
+    fail("input '{}' is missing; the model's inputs are {}", expected[i].name, names_of(expected));
+  }
+}
+
+bool have_shapes(std::span<const TensorInfo> expected, std::span<const TensorView* const> matched) {
+  return std::ranges::equal(expected, matched, [](const TensorInfo& info, const TensorView* input) {
+    return std::ranges::equal(info.shape, input->shape);
+  });
+}
+
+void check_shapes(std::span<const TensorInfo> expected,
+                  std::span<const TensorView* const> matched) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (std::ranges::equal(expected[i].shape, matched[i]->shape)) continue;
+    fail("input '{}' must have the shape {}, but has {}", expected[i].name,
+         to_string(expected[i].shape), to_string(matched[i]->shape));
+  }
+}
+
+void check_shapes(std::span<const TensorInfo> compiled, const Shapes& shapes) {
+  const auto fits = [](int64_t open, int64_t size) { return open == kDynamic || open == size; };
+  for (const auto& [name, shape] : shapes) {
+    const auto input = std::ranges::find(compiled, name, &TensorInfo::name);
+    require(input != compiled.end(), "a shape is given for '{}', which is not an input", name);
+    require(
+        std::ranges::equal(input->shape, shape, fits),
+        "input '{}' was compiled for the shape {}, not {}; compile the .onnx model with --shape",
+        name, to_string(input->shape), to_string(shape));
+  }
+}
+
+bool is_open(const TensorInfo& info) { return std::ranges::count(info.shape, kDynamic) > 0; }
+
+Shapes shapes_of(std::span<const TensorInfo> tensors) {
+  Shapes shapes;
+  for (const TensorInfo& info : tensors) shapes.emplace(info.name, info.shape);
+  return shapes;
+}
+
+Shapes shapes_of(std::span<const TensorView* const> tensors) {
+  Shapes shapes;
+  for (const TensorView* view : tensors) shapes.emplace(view->name, to_ints(view->shape));
+  return shapes;
+}
+
+void check_buffer(const TensorInfo& info, const void* data) {
+  require(data != nullptr || element_count(info.shape) == 0, "the buffer for '{}' is null",
+          info.name);
+  require(reinterpret_cast<uintptr_t>(data) % size_of(info.dtype) == 0,
+          "the buffer for '{}' is not aligned to the size of its elements", info.name);
+}
+
+}  // namespace edgewise

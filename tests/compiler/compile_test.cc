@@ -1,0 +1,96 @@
+#include "support/api_test.h"
+#include "formats/timings/profile_json.h"
+
+namespace edgewise::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+class Compile : public ApiTest {
+ protected:
+  std::string compiled(const CompileOptions& options = {}) const {
+    compile(model, output, options);
+    return folder.read("output.ewm");
+  }
+
+  const std::filesystem::path output = folder / "output.ewm";
+};
+
+TEST_F(Compile, GivesAContainerItsOwnBytesBack) {
+  EXPECT_TRUE(compiled() == folder.read("model.ewm"));
+}
+
+TEST_F(Compile, StoresAPlanForEachInstructionSet) {
+  compiled({.cpus = {"avx512", "avx2", "neon", "portable", "neon"}});
+  EXPECT_EQ(container::Reader(map_file(output)).targets().size(), 4);
+  for (const Backend& backend : runnable_backends()) {
+    Session session(output, {.cpu = backend.target().cpu, .on_notice = note});
+    EXPECT_EQ(parse_plan(session.plan_json()).cpu, cpu::find_isa(backend.target().cpu).base);
+    EXPECT_TRUE(runs_correctly(session));
+  }
+  EXPECT_THAT(notices, IsEmpty());
+}
+
+TEST_F(Compile, RecordsAPreferenceForSizeThatLaterPlansFollow) {
+  use(wide_convolution());
+  const size_t for_speed = compiled({.cpus = {"neon"}}).size();
+  EXPECT_LT(compiled({.cpus = {"neon"}, .prefer = Preference::kSize}).size(), for_speed);
+  Session session(output, {.cpu = "portable", .on_notice = note});
+  for (const StepSummary& step : parse_plan(session.plan_json()).steps) {
+    EXPECT_FALSE(step.kernel.starts_with("winograd"));
+  }
+  EXPECT_TRUE(runs_correctly(session));
+}
+
+TEST_F(Compile, LeavesAnEarlierOutputAloneIfItFails) {
+  const std::string earlier = compiled();
+  const auto refuses = [&](std::string_view cause, const CompileOptions& options) {
+    return is_refused(cause, [&] { compiled(options); });
+  };
+  EXPECT_TRUE(refuses("unknown instruction set", {.cpus = {"mmx"}}));
+  EXPECT_TRUE(refuses("not an input", {.shapes = {{"z", {1}}}}));
+  EXPECT_TRUE(refuses("more than 0 seconds", {.tune_seconds = 0}));
+  EXPECT_TRUE(refuses("give only one", {.tune = true, .profile = model}));
+  EXPECT_TRUE(refuses("not a usable profile", {.profile = model}));
+  EXPECT_TRUE(folder.read("output.ewm") == earlier);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
+}
+
+TEST_F(Compile, RefusesItsInputAndAnotherFormatsName) {
+  EXPECT_TRUE(is_refused("the model itself", [&] { compile(model, folder / "./model.ewm"); }));
+  EXPECT_TRUE(is_refused("says a Qualcomm DLC", [&] { compile(model, folder / "model.Dlc"); }));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST_F(Compile, PlansFromAProfileOfTheSameModelOnly) {
+  Session session(model, {.profile = true});
+  session.run(inputs);
+  folder.write(kProfileFileName, session.profile_json());
+  compiled({.profile = folder.path()});
+  Session replanned(output);
+  EXPECT_TRUE(std::ranges::any_of(parse_plan(replanned.plan_json()).steps, &StepSummary::measured));
+  EXPECT_TRUE(runs_correctly(replanned));
+
+  container::write(model, graph, {}, {.fingerprint = 1});
+  EXPECT_TRUE(is_refused("of another model", [&] { compiled({.profile = folder.path()}); }));
+}
+
+TEST_F(Compile, TunesToTheSameBytesFromItsCacheAndSparesADamagedOne) {
+  const CompileOptions options{
+      .on_notice = note, .tune = true, .tune_seconds = 600, .tune_cache = folder / "cache.json"};
+  const std::string first = compiled(options);
+  EXPECT_TRUE(compiled(options) == first);
+  EXPECT_THAT(notices, IsEmpty());
+
+  folder.write("cache.json", "notes");
+  compiled(options);
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("cache.json is ignored")));
+  EXPECT_EQ(folder.read("cache.json"), "notes");
+  Session session(output);
+  EXPECT_TRUE(runs_correctly(session));
+}
+
+}  // namespace
+}  // namespace edgewise::testing

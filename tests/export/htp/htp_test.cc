@@ -1,0 +1,177 @@
+#include "export/htp/htp.h"
+
+#include <cmath>
+
+#include "frontend/import.h"
+#include "ops/convolution.h"
+#include "quantize/graph_copy.h"
+#include "support/dice.h"
+#include "support/graph_test.h"
+#include "export/htp/rewrites.h"
+
+namespace edgewise::htp {
+namespace {
+
+using testing::close;
+
+const Soc& soc() { return find_soc("SM8650"); }
+
+bool is_refused(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes,
+                             [&](const Node& node) { return refusal(graph, node).has_value(); });
+}
+
+/// Spells `graph`, and checks the results and the ranks.
+onnx::Model checked(const Graph& graph, const Choices& choices = {}, double tolerance = 1e-4) {
+  onnx::Model model = spell(prepare(graph), soc(), choices).model;
+  for (const onnx::Node& node : model.nodes) {
+    if (node.op == "Reshape" || node.op == "Expand") {
+      EXPECT_LE(model.initializers.at(node.inputs[1]).count(), 5) << node.name;
+    }
+  }
+  const std::vector<Tensor> inputs = testing::random_inputs(graph, 1);
+  const std::vector<Tensor> actual = interpret(onnx::import_model(model), inputs),
+                            expected = interpret(graph, inputs);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_TRUE(close(actual[i], expected[i], tolerance)) << to_string(graph);
+  }
+  return model;
+}
+
+bool has_deep_port(const Graph& graph) {
+  const auto is_deep = [&](const Port& port) { return graph.type(port.value).rank() > 5; };
+  return std::ranges::any_of(graph.inputs, is_deep) || std::ranges::any_of(graph.outputs, is_deep);
+}
+
+TEST(HtpOnRandomGraphs, EveryChoiceKeepsTheResults) {
+  int tried = 0;
+  for (uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    const Graph written = testing::random_graph(seed), canonical = canonicalize(written);
+    if (is_refused(canonical) || is_refused(prepare(written)) || has_deep_port(written)) continue;
+    ++tried;
+    checked(seed % 4 == 0 ? canonical : written);
+    checked(written, {static_cast<LinearForm>(seed % 3), seed % 2 == 0, seed % 5 < 3});
+  }
+  EXPECT_GT(tried, 50);
+}
+
+/// Rounds weights, and most float results.
+Graph with_quantizers(const Graph& graph, uint64_t seed) {
+  testing::Dice dice(seed);
+  quant::GraphCopy copy(graph);
+  const auto round = [&](ValueId x) {
+    if (graph.type(x).dtype != DType::kFloat32 || dice.one_in(6)) return;
+    const bool is_signed = dice.one_in(5);
+    copy[x] = round_trip(copy.builder, copy[x],
+                         {static_cast<float>(dice.real(0.02, 0.04)), is_signed ? -7 : 121},
+                         is_signed ? DType::kInt8 : DType::kUint8);
+  };
+  for (const Port& input : graph.inputs) round(input.value);
+  for (const Node& node : graph.nodes) {
+    Node draft = copy.draft(node);
+    for (size_t i = weighted::kWeights; weighted::is(node.op) && i <= weighted::kBias; ++i) {
+      if (graph.constant(node.inputs[i]) == nullptr) continue;
+      const ValueId rounded =
+          copy.builder.activate(copy.builder.with_scalar("Mul", draft.inputs[i], 64), {"Round"});
+      draft.inputs[i] = copy.builder.with_scalar("Div", rounded, 64);
+    }
+    copy.add(std::move(draft));
+    round(node.outputs[0]);
+  }
+  copy.add_outputs();
+  return without_dead_code(copy.graph);
+}
+
+TEST(HtpOnRandomGraphs, QuantizedOnesKeepTheirResultsFromQdqAndFromIntegers) {
+  int tried = 0, differing = 0, with_integers = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    const Graph qdq = with_quantizers(testing::random_graph(seed), seed),
+                integers = canonicalize(qdq);
+    if (is_refused(integers) || is_refused(prepare(qdq)) || has_deep_port(qdq)) continue;
+    with_integers += std::ranges::any_of(integers.nodes, is_integer_op, &Node::op) ? 1 : 0;
+    const std::vector<Tensor> inputs = testing::random_inputs(qdq, 1);
+    for (const Graph& graph : {qdq, integers}) {
+      const onnx::Model model = spell(prepare(graph), soc(), {.pad_channels = seed % 3 == 0}).model;
+      const std::vector<Tensor> actual = interpret(onnx::import_model(model), inputs),
+                                expected = interpret(graph, inputs);
+      ++tried;
+      // A tie that rounds the other way is one step, which later nodes may grow.
+      differing += close(actual[0], expected[0], 1e-4) ? 0 : 1;
+      for (size_t i = 0; i < expected.size(); ++i) {
+        ASSERT_TRUE(close(actual[i], expected[i], 0.1)) << seed << '\n' << to_string(graph);
+      }
+    }
+  }
+  EXPECT_GT(with_integers, 60);
+  EXPECT_LT(differing, tried / 5);
+}
+
+class Htp : public testing::GraphTest {
+ protected:
+  std::string operators(ValueId y, const Choices& choices = {}) {
+    graph.outputs = {{"y", y}};
+    model = checked(without_dead_code(graph), choices);
+    std::string text;
+    for (const onnx::Node& node : model.nodes) text += (text.empty() ? "" : " ") + node.op;
+    return text;
+  }
+
+  onnx::Model model;
+};
+
+TEST_F(Htp, ALoneLinearStaysLinearUnlessItIsForced) {
+  const ValueId image = b.transpose(b.reshape(input({7, 16}), {1, 7, 1, 16}), {0, 3, 2, 1});
+  const ValueId y = b.reshape(b.transpose(conv(image, 8, 1), {0, 3, 2, 1}), {7, 8});
+  EXPECT_EQ(operators(y), "Gemm");
+  EXPECT_THAT(operators(y, {LinearForm::kConv}), ::testing::HasSubstr("Transpose Conv Transpose"));
+}
+
+TEST_F(Htp, LinearsBetweenConvolutionsBecomeConvolutions) {
+  const ValueId rows =
+      b.reshape(b.transpose(conv(input({2, 3, 8, 8}), 8, 3), {0, 2, 3, 1}), {72, 8});
+  const ValueId mixed = linear(b.activate(linear(rows, 16), {"Gelu"}), 8);
+  const ValueId y = conv(b.transpose(b.reshape(mixed, {2, 6, 6, 8}), {0, 3, 1, 2}), 4, 3);
+  EXPECT_EQ(operators(y), "Conv Conv Gelu Conv Conv");
+  EXPECT_EQ(spell(prepare(graph), soc()).transposes, 2);
+}
+
+TEST_F(Htp, SqueezeAndExciteNeedsNoMoves) {
+  const ValueId x = conv(input({2, 3, 8, 8}), 8, 3);
+  const ValueId mean = b.reshape(b.add("ReduceMean", {b.reshape(x, {16, 36})}), {2, 8, 1, 1});
+  const ValueId gated = b.elementwise("Mul", {x, b.activate(conv(mean, 8, 1), {"Sigmoid"})});
+  EXPECT_EQ(operators(conv(gated, 4, 1)), "Conv GlobalAveragePool Conv Sigmoid Mul Conv");
+}
+
+TEST_F(Htp, PaddedChannelsAreCutOffOnlyAtTheEnd) {
+  const ValueId y = conv(relu(conv(relu(conv(input({1, 3, 8, 8}), 10, 3)), 40, 1)), 5, 3);
+  EXPECT_EQ(operators(y, {.pad_channels = true}), "Conv Relu Conv Relu Conv Slice");
+  EXPECT_EQ(model.initializers.at(model.nodes[2].inputs[1]).shape(), (Shape{64, 32, 1, 1}));
+}
+
+TEST_F(Htp, HeadsCanBeSplit) {
+  const ValueId x = input({10, 12});
+  const auto heads = [&] {
+    return b.reshape(b.transpose(b.reshape(linear(x, 12), {2, 5, 3, 4}), {0, 2, 1, 3}), {6, 5, 4});
+  };
+  const ValueId y =
+      b.add("Attention", {heads(), heads(), heads(), b.broadcast(weights({5, 5}), {6, 5, 5})},
+            {{"scale", 0.5}});
+  for (const bool split : {false, true}) {
+    operators(y, {.split_heads = split});
+    EXPECT_EQ(std::ranges::count(model.nodes, "Softmax", &onnx::Node::op), split ? 3 : 1);
+  }
+}
+
+TEST_F(Htp, NamesTheNodesThatItCannotTake) {
+  b.set_sources({"lone_erf"});
+  graph.outputs = {{"y", b.activate(input({4}), {"Erf"})}};
+  EXPECT_THAT([&] { to_onnx(graph, soc()); },
+              ::testing::ThrowsMessage<Error>(
+                  ::testing::HasSubstr("'lone_erf' (Erf): Edgewise has no form of Erf")));
+  EXPECT_THAT([] { find_soc("sm1"); },
+              ::testing::ThrowsMessage<Error>(::testing::HasSubstr("sm8550")));
+}
+
+}  // namespace
+}  // namespace edgewise::htp
