@@ -3,9 +3,9 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "compiler/file_guard.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "compiler/file_guard.h"
 #include "console.h"
 #include "inputs.h"
 #include "model.h"

@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "compiler/quantize_files.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/stopwatch.h"
+#include "compiler/quantize_files.h"
 #include "console.h"
 #include "model.h"
 #include "progress_bar.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/model_file.h"
 #include "base/error.h"
+#include "compiler/model_file.h"
 #include "model.h"
 #include "report/text.h"
 

@@ -1,8 +1,8 @@
 #include <list>
 
-#include "compiler/file_guard.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "compiler/file_guard.h"
 #include "formats/timings/device_profile.h"
 #include "formats/timings/profile_json.h"
 #include "report/device_report.h"

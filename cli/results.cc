@@ -1,7 +1,7 @@
 #include "results.h"
 
-#include "compiler/file_guard.h"
 #include "base/error.h"
+#include "compiler/file_guard.h"
 #include "formats/timings/profile_json.h"
 #include "profile_file.h"
 

@@ -1,7 +1,7 @@
 #include "edgewise/export.h"
 
-#include "compiler/export_report.h"
 #include "arguments.h"
+#include "compiler/export_report.h"
 #include "gil.h"
 #include "targets.h"
 #include "text.h"

@@ -1,10 +1,10 @@
 #include "quantize.h"
 
-#include "compiler/quantize_files.h"
 #include "arguments.h"
 #include "arrays.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "compiler/quantize_files.h"
 #include "edgewise/quantize.h"
 #include "gil.h"
 #include "report/quantize_report.h"

@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/file_guard.h"
 #include "arrays.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "compiler/file_guard.h"
 #include "formats/timings/profile_json.h"
 #include "options.h"
 #include "text.h"

@@ -18,8 +18,8 @@ function(edgewise_exact_floats)
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 endfunction()
 
-foreach(folder base program graph ops formats passes exec plan quantize targets
-               backends/cpu backends/opencl backends/qnn report api c_api)
+foreach(folder base ops graph program formats frontend passes legalize exec plan export quantize
+               backends/cpu backends/opencl backends/qnn report compiler c_api)
   add_subdirectory(${folder})
 endforeach()
 

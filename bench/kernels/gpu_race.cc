@@ -14,9 +14,9 @@
 #include "base/stopwatch.h"
 #include "exec/executor.h"
 #include "frontend/import.h"
-#include "naive_kernels.h"
 #include "graph/builder.h"
-#include "passes/pipeline.h"
+#include "legalize/kernels.h"
+#include "naive_kernels.h"
 
 #ifdef EDGEWISE_CLBLAST
 #include <clblast_c.h>
@@ -125,8 +125,8 @@ class NaiveGpu final : public Device {
 
 void race_naive(const Gpu& gpu, const std::filesystem::path& path, double tuning_seconds,
                 int rounds) {
-  const Graph graph =
-      canonicalize(onnx::import_model(onnx::read_model(map_file(path), path.parent_path())));
+  const Graph graph = legalize_for_kernels(
+      canonicalize(onnx::import_model(onnx::read_model(map_file(path), path.parent_path()))));
   const std::vector<Tensor> inputs = {noise(graph.shape(graph.inputs[0].value))};
   const NaiveGpu first(gpu, false), last(gpu, true);
   race(graph, inputs,

@@ -1,8 +1,8 @@
 #include "naive_kernels.h"
 
 #include "backends/opencl/kernels/operands.h"
-#include "ops/pool.h"
 #include "ops/convolution.h"
+#include "ops/pool.h"
 
 namespace edgewise::bench {
 namespace {

@@ -17,7 +17,7 @@ using Floats = std::vector<double>;
 
 inline Ints to_ints(std::span<const int64_t> dims) { return {dims.begin(), dims.end()}; }
 
-/// The named settings of an operator. Reading them never allocates.
+/// Settings by name, as files hold them. Operators keep theirs in structs; see ops/fields.h.
 class Attributes {
  public:
   using Value = std::variant<int64_t, double, std::string, Ints, Floats>;
@@ -53,7 +53,6 @@ class Attributes {
 
   bool operator==(const Attributes&) const = default;
 
- private:
   template <typename T>
   const T& get(std::string_view name) const {
     const auto entry = entries_.find(name);
@@ -63,6 +62,7 @@ class Attributes {
     return *value;
   }
 
+ private:
   Map entries_;
 };
 

@@ -1,13 +1,13 @@
 #include "edgewise/advise.h"
 
-#include "session/map_model.h"
-#include "compiler/model_file.h"
 #include "backends/cpu/backend.h"
 #include "backends/opencl/family.h"
 #include "backends/opencl/runtime.h"
-#include "passes/pipeline.h"
-#include "plan/planner.h"
+#include "compiler/model_file.h"
 #include "export/advice/advice.h"
+#include "legalize/kernels.h"
+#include "plan/planner.h"
+#include "session/map_model.h"
 
 namespace edgewise {
 namespace {
@@ -43,7 +43,7 @@ std::function<void(const advice::Subject&)> examiner(const AdviseOptions& option
     const cpu::Isa& isa = cpu::find_isa(device);
     result = {"cpu", std::string(isa.name)};
     return [&](const advice::Subject& subject) {
-      const Graph graph = canonicalize(subject.written);
+      const Graph graph = legalize_for_kernels(canonicalize(subject.written));
       advice::examine_plan(graph, make_plan(graph, cpu::CpuBackend(isa)).program, isa.lanes,
                            result);
     };
@@ -52,7 +52,7 @@ std::function<void(const advice::Subject&)> examiner(const AdviseOptions& option
       opencl::make_runtime(device.empty() ? "adreno" : device, nullptr);
   result = {"gpu", gpu->target().family};
   return [&result, gpu](const advice::Subject& subject) {
-    const Graph graph = canonicalize(subject.written);
+    const Graph graph = legalize_for_kernels(canonicalize(subject.written));
     // A phone's GPU falls back to a phone's CPU.
     const cpu::CpuBackend fallback(cpu::find_isa("neon"));
     const Program program = make_plan(graph, std::array{gpu.get()}, fallback, true).program;

@@ -1,17 +1,17 @@
 #include "edgewise/compile.h"
 
-#include "session/arguments.h"
-#include "compiler/compile_runtimes.h"
-#include "compiler/file_guard.h"
-#include "session/map_model.h"
-#include "compiler/model_file.h"
-#include "session/notice.h"
-#include "compiler/tuning.h"
 #include "backends/cpu/backend.h"
 #include "base/checksum.h"
+#include "compiler/compile_runtimes.h"
+#include "compiler/file_guard.h"
+#include "compiler/model_file.h"
+#include "compiler/tuning.h"
 #include "formats/timings/profile_json.h"
 #include "plan/profile_prices.h"
 #include "plan/same_packing.h"
+#include "session/arguments.h"
+#include "session/map_model.h"
+#include "session/notice.h"
 
 namespace edgewise {
 namespace {

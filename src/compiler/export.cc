@@ -1,8 +1,8 @@
+#include "backends/qnn/compiler.h"
 #include "compiler/export_job.h"
+#include "export/htp/htp.h"
 #include "session/map_model.h"
 #include "session/notice.h"
-#include "backends/qnn/compiler.h"
-#include "export/htp/htp.h"
 
 namespace edgewise {
 namespace {

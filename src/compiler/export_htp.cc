@@ -3,14 +3,14 @@
 #include <cmath>
 #include <set>
 
-#include "compiler/export_job.h"
 #include "backends/qnn/compiler.h"
 #include "base/checksum.h"
-#include "export/onnx/export.h"
-#include "frontend/import.h"
-#include "formats/timings/device_profile.h"
-#include "passes/half_hazards.h"
+#include "compiler/export_job.h"
 #include "export/htp/htp.h"
+#include "export/onnx/export.h"
+#include "formats/timings/device_profile.h"
+#include "frontend/import.h"
+#include "passes/half_hazards.h"
 
 namespace edgewise {
 namespace {

@@ -3,7 +3,7 @@
 #include "backends/cpu/backend.h"
 #include "exec/executor.h"
 #include "graph/builder.h"
-#include "passes/pipeline.h"
+#include "legalize/kernels.h"
 #include "plan/planner.h"
 
 namespace edgewise {
@@ -13,13 +13,12 @@ namespace {
 /// better left constant, for the planner to arrange. Something must be an input, lest the node be
 /// folded again.
 bool is_fed(const Op& op, const Tensor& operand, size_t index) {
-  return index == 0 || (op.axes == AxisRule::kElementwise && operand.layout().is_identity());
+  return index == 0 || (op.has(kElementwise) && operand.layout().is_identity());
 }
 
 }  // namespace
 
-std::vector<Tensor> fold_on_kernels(const Op& op, const Attributes& attributes,
-                                    std::span<const Tensor> inputs) {
+std::vector<Tensor> fold_on_kernels(const Op& op, std::span<const Tensor> inputs) {
   Graph graph;
   std::vector<ValueId> operands;
   std::vector<Tensor> fed;
@@ -33,16 +32,17 @@ std::vector<Tensor> fold_on_kernels(const Op& op, const Attributes& attributes,
     }
   }
   std::vector<Tensor> results;
-  for (const ValueId y : Builder(graph).add_many(op.name, operands, attributes)) {
+  for (const ValueId y : Builder(graph).add_many(op, operands)) {
     graph.outputs.push_back({std::to_string(y), y});
     results.emplace_back(graph.type(y));
   }
 
   const cpu::CpuBackend backend(cpu::find_isa(""));
   ThreadPool pool(1);
-  Executor executor(with_packed_weights(
-                        make_plan(canonicalize(std::move(graph)), backend, {.prefer_size = true})),
-                    backend, pool);
+  Executor executor(
+      with_packed_weights(make_plan(legalize_for_kernels(canonicalize(std::move(graph))), backend,
+                                    {.prefer_size = true})),
+      backend, pool);
   std::vector<const void*> from(fed.size());
   std::vector<void*> to(results.size());
   std::ranges::transform(fed, from.begin(), &Tensor::data<const void>);

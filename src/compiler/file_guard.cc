@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "session/map_model.h"
-#include "compiler/model_file.h"
 #include "base/error.h"
+#include "compiler/model_file.h"
+#include "session/map_model.h"
 
 namespace edgewise {
 namespace {

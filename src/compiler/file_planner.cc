@@ -1,11 +1,11 @@
 // The end of the full library.
-#include "compiler/model_file.h"
-#include "session/notice.h"
-#include "compiler/planning.h"
-#include "compiler/weight_cache.h"
 #include "backends/cpu/backend.h"
 #include "base/mapping.h"
+#include "compiler/model_file.h"
+#include "compiler/planning.h"
+#include "compiler/weight_cache.h"
 #include "plan/direct.h"
+#include "session/notice.h"
 
 namespace edgewise {
 namespace {

@@ -1,17 +1,17 @@
 #include "compiler/model_file.h"
 
-#include "session/arguments.h"
-#include "compiler/fast_folding.h"
 #include "base/checksum.h"
 #include "base/mapping.h"
 #include "base/pages.h"
+#include "compiler/fast_folding.h"
 #include "frontend/import.h"
-#include "ops/custom.h"
 #include "graph/fold.h"
+#include "legalize/kernels.h"
+#include "ops/custom.h"
 #include "ops/quantized.h"
-#include "passes/pipeline.h"
 #include "passes/port_layouts.h"
 #include "plan/planner.h"
+#include "session/arguments.h"
 
 namespace edgewise {
 namespace {
@@ -160,7 +160,8 @@ ModelStage ModelFile::finish(onnx::Stage stage, Phases& phases) const {
     onnx::refuse_stages(stage);
   graph = with_port_layouts(std::move(graph), options_.input_layouts, options_.output_layouts);
   phases.book("import");
-  graph = settings_.as_written ? without_dead_code(graph) : canonicalize(std::move(graph));
+  graph = settings_.as_written ? without_dead_code(graph)
+                               : legalize_for_kernels(canonicalize(std::move(graph)));
   phases.book("canonicalize");
   return {{std::move(graph), fingerprint}, std::move(stage)};
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "session/phases.h"
 #include "backends/cpu/isa.h"
 #include "edgewise/compile.h"
 #include "formats/container/container.h"
 #include "frontend/stages.h"
+#include "session/phases.h"
 
 namespace edgewise {
 

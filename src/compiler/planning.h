@@ -1,8 +1,8 @@
 // What compile() and sessions both do to make a plan.
 #pragma once
 
-#include "session/planner.h"
 #include "plan/runtime.h"
+#include "session/planner.h"
 
 namespace edgewise {
 

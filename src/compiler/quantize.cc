@@ -1,18 +1,18 @@
 #include "edgewise/quantize.h"
 
-#include "session/arguments.h"
-#include "compiler/export_job.h"
-#include "session/notice.h"
-#include "compiler/quantize_files.h"
 #include "backends/cpu/backend.h"
 #include "base/checksum.h"
+#include "compiler/export_job.h"
+#include "compiler/quantize_files.h"
+#include "export/htp/htp.h"
 #include "export/onnx/export.h"
 #include "frontend/import.h"
-#include "passes/pipeline.h"
+#include "legalize/kernels.h"
 #include "plan/planner.h"
 #include "quantize/model_encodings.h"
 #include "quantize/quantizer.h"
-#include "export/htp/htp.h"
+#include "session/arguments.h"
+#include "session/notice.h"
 
 namespace edgewise {
 namespace {
@@ -106,7 +106,7 @@ htp::Spelling spell_for_htp(std::string qdq) {
 Graph read_back(const Graph& quantized, bool is_for_htp) {
   std::string qdq = onnx::export_model(without_dead_code(quantized));
   if (is_for_htp) qdq = onnx::write_model(spell_for_htp(std::move(qdq)).model);
-  return canonicalize(onnx::import_model(parse(std::move(qdq))));
+  return legalize_for_kernels(canonicalize(onnx::import_model(parse(std::move(qdq)))));
 }
 
 /// Compiles the bytes of the QDQ model, so that both kinds of output give the same results.
@@ -114,7 +114,7 @@ void write_container(const std::filesystem::path& output, std::string qdq, const
                      container::Settings settings) {
   Graph imported = onnx::import_model(parse(std::move(qdq)));
   settings.fingerprint = checksum(to_string(imported));
-  const ModelGraph model{canonicalize(std::move(imported))};
+  const ModelGraph model{legalize_for_kernels(canonicalize(std::move(imported)))};
   const Plan plan = make_plan(model.graph, cpu::CpuBackend(model.least_isa(isa)),
                               {.prefer_size = settings.prefer_size});
   container::write(output, model.graph, std::span(&plan, 1), settings);

@@ -1,12 +1,12 @@
 #include "compiler/tuning.h"
 
-#include "session/cache_folder.h"
-#include "session/notice.h"
 #include "backends/cpu/machine.h"
 #include "base/checksum.h"
 #include "exec/timing.h"
 #include "formats/timings/tuning_cache.h"
 #include "plan/tuner.h"
+#include "session/cache_folder.h"
+#include "session/notice.h"
 
 namespace edgewise {
 namespace {

@@ -1,2 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(exec SOURCES ${sources} USES edgewise_program edgewise_ops)
+edgewise_library(exec SOURCES ${sources} USES edgewise_program)

@@ -117,8 +117,7 @@ void Executor::run_on_cpu(const Segment& segment, std::span<double> milliseconds
   stop_if_interrupted();
   if (!failed) return;
   const Step& step = program_->steps[failed_step_];
-  in_context(fmt::format("node '{}'", step.sources.empty() ? step.op : step.sources.back()),
-             [&] { std::rethrow_exception(failure_); });
+  in_context(fmt::format("node '{}'", step.name()), [&] { std::rethrow_exception(failure_); });
 }
 
 void Executor::work(const Segment& segment, int thread, std::span<double> milliseconds) {

@@ -16,8 +16,8 @@ namespace edgewise {
 /// Runs a program. All memory is allocated on construction.
 class Executor {
  public:
-  /// Throws if the program is not valid, and DeviceFailure if a device cannot load its steps. `pool`
-  /// and `devices` must outlive the executor.
+  /// Throws if the program is not valid, and DeviceFailure if a device cannot load its steps.
+  /// `pool` and `devices` must outlive the executor.
   Executor(std::shared_ptr<const Program> program, const Backend& backend, ThreadPool& pool,
            std::span<const Device* const> devices = {});
   Executor(Program program, const Backend& backend, ThreadPool& pool,

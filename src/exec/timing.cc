@@ -26,9 +26,10 @@ void fill_with_floats(std::byte* data, int64_t bytes) {
 /// count on most bytes being near their zero point.
 void fill_input(const Step& step, size_t input, std::byte* data, int64_t bytes) {
   constexpr int64_t kPeriod = 1 << 16;  // Too long for a branch predictor to learn.
-  const double zeros = input == 0 ? step.attributes.real("zeros", 0) : 0;
+  const double zeros = input == 0 ? step.hints.zeros : 0;
   const bool are_bytes = step.inputs[input].type.dtype == DType::kUint8;
-  const int64_t first = std::min(bytes, kPeriod), zero_point = qweighted::padding(step.attributes);
+  const auto* quantized = step.op.as<ops::QConvolution>();
+  const int64_t first = std::min(bytes, kPeriod), zero_point = quantized ? quantized->padding : 0;
   std::minstd_rand random;
   fill_with_floats(data, first);
   for (int64_t i = 0; i < first && are_bytes; ++i) {

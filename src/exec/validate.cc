@@ -1,7 +1,6 @@
 #include "exec/validate.h"
 
 #include "base/pages.h"
-#include "graph/interpret.h"
 
 namespace edgewise {
 namespace {
@@ -52,9 +51,8 @@ void validate_step(const Program& program, const Step& step) {
     validate_operand(program, step.operand(i), step.tiles);
     require(!on_cpu || step.operand(i).space != Space::kDevice, "an operand is on the device");
   }
-  if (on_cpu || step.op != kDelegate) {
-    const std::vector<TensorType> types =
-        infer(find_op(step.op), step.attributes, step.input_types());
+  if (on_cpu || step.op != Op::kDelegate) {
+    const TensorTypes types = step.op.infer(step.input_types());
     require(std::ranges::equal(types, step.outputs, {}, {}, &Operand::type),
             "its outputs do not have the types that its shape rule gives");
   }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ops/op.h"
 #include "ops/convolution.h"
 #include "ops/movement.h"
+#include "ops/op.h"
 
 namespace edgewise {
 namespace {

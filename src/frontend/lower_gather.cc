@@ -1,6 +1,6 @@
 // Operators that read or write single elements by index.
 #include "frontend/spelling.h"
-#include "ops/index.h"
+#include "ops/elements.h"
 
 namespace edgewise::onnx {
 namespace {

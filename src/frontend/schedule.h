@@ -6,10 +6,6 @@
 
 namespace edgewise::onnx {
 
-/// Limits that are far above any real model.
-inline constexpr int64_t kMaxNodes = 250'000;
-inline constexpr size_t kMaxNesting = 32;
-
 /// The order in which the nodes of one graph are imported.
 struct Schedule {
   /// Those that the outputs need, each after its inputs, and otherwise in the file's order.

@@ -1,1 +1,2 @@
-edgewise_library(graph SOURCES graph.cc print.cc verify.cc USES edgewise_base)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+edgewise_library(graph SOURCES ${sources} USES edgewise_ops)

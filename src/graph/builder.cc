@@ -1,9 +1,10 @@
 #include "graph/builder.h"
 
+#include <atomic>
+
 #include "base/expansion.h"
 #include "base/interrupt.h"
-#include "graph/fold.h"
-#include "ops/movement.h"
+#include "ops/elementwise.h"
 
 namespace edgewise {
 namespace {
@@ -19,7 +20,19 @@ bool is_too_large_to_fold(std::span<const Tensor> inputs, std::span<const Tensor
   return expands_too_far(stored, largest);
 }
 
+std::atomic<ConstantFolder> large_folder = nullptr;
+
+bool is_worth_planning(const Op& op, Types inputs, Types results) {
+  // Below this, the reference is done in about the time that planning takes.
+  constexpr int64_t kLeastOperations = 1 << 20;
+  const DType dtype = results[0].dtype;
+  return !inputs.empty() && is_float(dtype) && dtype != DType::kFloat64 && op != Op::kConcat &&
+         std::max({inputs[0].count(), results[0].count(), op.macs(inputs)}) >= kLeastOperations;
+}
+
 }  // namespace
+
+void fold_large_constants_with(ConstantFolder folder) { large_folder = folder; }
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
   if (a.size() < b.size()) return broadcast_shapes(b, a);
@@ -34,15 +47,9 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
   return result;
 }
 
-ValueId Builder::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
-  return add_many(op, std::move(inputs), std::move(attributes))[0];
-}
-
-std::vector<ValueId> Builder::add_many(std::string_view op, std::vector<ValueId> inputs,
-                                       Attributes attributes) {
+std::vector<ValueId> Builder::add_many(const Op& op, std::vector<ValueId> inputs) {
   stop_if_interrupted();
-  const Op& definition = find_op(op);
-  const std::vector<TensorType> types = infer(definition, attributes, graph_.types(inputs));
+  const TensorTypes input_types = graph_.types(inputs), types = op.infer(input_types);
   const auto is_empty = [](const TensorType& type) { return type.count() == 0; };
   std::vector<Tensor> known;
   for (const ValueId input : inputs) {
@@ -53,11 +60,12 @@ std::vector<ValueId> Builder::add_many(std::string_view op, std::vector<ValueId>
   if (std::ranges::all_of(types, is_empty)) {
     // The loop below makes them all.
   } else if (known.size() == inputs.size() && !is_too_large_to_fold(known, types)) {
-    std::ranges::transform(fold(definition, attributes, known, types), outputs.begin(),
+    const ConstantFolder fast =
+        is_worth_planning(op, input_types, types) ? large_folder.load() : nullptr;
+    std::ranges::transform(fast != nullptr ? fast(op, known) : op.evaluate(known), outputs.begin(),
                            [&](const Tensor& result) { return constant(result); });
   } else {
-    Node node{std::string(op), std::move(attributes), std::move(inputs), {}, sources_};
-    outputs = graph_.add_node(std::move(node), types).outputs;
+    outputs = graph_.add_node({op, std::move(inputs), {}, sources_}, types).outputs;
   }
   for (size_t i = 0; i < types.size(); ++i) {
     if (is_empty(types[i])) outputs[i] = constant(Tensor(types[i]));
@@ -72,7 +80,7 @@ ValueId Builder::filled(const TensorType& type, double value) {
 ValueId Builder::view(ValueId x, const Shape& shape, const Layout& view) {
   if (shape == this->shape(x) && view.is_identity()) return x;
   if (const Tensor* tensor = graph_.constant(x)) return constant(tensor->view(shape, view));
-  return add("View", {x}, view_attributes(shape, view));
+  return add(ops::View{shape, view}, {x});
 }
 
 ValueId Builder::reshape(ValueId x, const Shape& shape) {
@@ -108,29 +116,28 @@ ValueId Builder::slice(ValueId x, size_t axis, int64_t start, int64_t size, int6
 }
 
 ValueId Builder::concat(const std::vector<ValueId>& parts, size_t axis) {
-  const Attributes attributes = {{"axis", static_cast<int64_t>(axis)}};
   std::vector<ValueId> kept = parts;
   std::erase_if(kept, [&](ValueId part) { return type(part).count() == 0; });
-  if (kept.empty()) return add("Concat", parts, attributes);
-  return kept.size() == 1 ? kept[0] : add("Concat", kept, attributes);
+  if (kept.empty()) return add(ops::Concat{axis}, parts);
+  return kept.size() == 1 ? kept[0] : add(ops::Concat{axis}, kept);
 }
 
 ValueId Builder::cast(ValueId x, DType dtype) {
-  return this->dtype(x) == dtype ? x : add("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}});
+  return this->dtype(x) == dtype ? x : add(ops::Cast{.to = dtype}, {x});
 }
 
 ValueId Builder::activate(ValueId x, const Activation& activation) {
-  return activation ? add(activation.op, {x}, activation.attributes()) : x;
+  return activation ? add(activation, {x}) : x;
 }
 
-ValueId Builder::elementwise(std::string_view op, std::vector<ValueId> operands) {
+ValueId Builder::elementwise(const Op& op, std::vector<ValueId> operands) {
   Shape common;
   for (const ValueId operand : operands) common = broadcast_shapes(common, shape(operand));
   for (ValueId& operand : operands) operand = broadcast(operand, common);
   return add(op, std::move(operands));
 }
 
-ValueId Builder::with_scalar(std::string_view op, ValueId x, double scalar) {
+ValueId Builder::with_scalar(const Op& op, ValueId x, double scalar) {
   return add(op, {x, filled(type(x), scalar)});
 }
 

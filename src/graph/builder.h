@@ -11,6 +11,11 @@ namespace edgewise {
 /// NumPy's broadcasting rule. Throws if the shapes do not fit.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 
+/// Names what folds large float constants from now on, in place of the reference. Kernels and the
+/// planner are built on graphs, so it falls to the compiler to lend them.
+using ConstantFolder = std::vector<Tensor> (*)(const Op& op, std::span<const Tensor> inputs);
+void fold_large_constants_with(ConstantFolder folder);
+
 /// Appends nodes to a graph. It checks each against its shape rule and folds constants, so shape
 /// arithmetic and the preparation of weights never become nodes.
 class Builder {
@@ -29,10 +34,11 @@ class Builder {
   void set_sources(std::vector<std::string> sources) { sources_ = std::move(sources); }
 
   /// Adds a primitive that has one output.
-  ValueId add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes = {});
+  ValueId add(const Op& op, std::vector<ValueId> inputs) {
+    return add_many(op, std::move(inputs))[0];
+  }
   /// Adds a primitive that has any number of them.
-  std::vector<ValueId> add_many(std::string_view op, std::vector<ValueId> inputs,
-                                Attributes attributes = {});
+  std::vector<ValueId> add_many(const Op& op, std::vector<ValueId> inputs);
   ValueId constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
   ValueId filled(const TensorType& type, double value);
 
@@ -46,8 +52,8 @@ class Builder {
   ValueId cast(ValueId x, DType dtype);
   ValueId activate(ValueId x, const Activation& activation);
   /// An elementwise primitive, with its operands broadcast to one shape.
-  ValueId elementwise(std::string_view op, std::vector<ValueId> operands);
-  ValueId with_scalar(std::string_view op, ValueId x, double scalar);
+  ValueId elementwise(const Op& op, std::vector<ValueId> operands);
+  ValueId with_scalar(const Op& op, ValueId x, double scalar);
 
  protected:
   Graph& graph_;

@@ -24,6 +24,18 @@ const Node& Graph::add_node(Node node, std::span<const TensorType> output_types)
   return nodes.emplace_back(std::move(node));
 }
 
+void Graph::adopt(Node node) {
+  for (const ValueId output : node.outputs)
+    values[output].producer = static_cast<NodeId>(nodes.size());
+  nodes.push_back(std::move(node));
+}
+
+Graph Graph::without_nodes() const {
+  Graph result{values, {}, inputs, outputs};
+  for (Value& value : result.values) value.producer = kNoNode;
+  return result;
+}
+
 std::vector<TensorType> Graph::types(std::span<const ValueId> ids) const {
   std::vector<TensorType> result;
   result.reserve(ids.size());
@@ -41,7 +53,7 @@ const Node* Graph::producer(ValueId value) const {
   return node == kNoNode ? nullptr : &nodes[node];
 }
 
-const Node* Graph::producer(ValueId value, std::string_view op) const {
+const Node* Graph::producer(ValueId value, OpKind op) const {
   const Node* node = producer(value);
   return node != nullptr && node->op == op ? node : nullptr;
 }
@@ -53,6 +65,12 @@ std::vector<int> Graph::count_readers() const {
   }
   for (const Port& output : outputs) ++readers[output.value];
   return readers;
+}
+
+Viewed look_through_view(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value, Op::kView);
+  if (node == nullptr) return {value, Layout::identity(graph.type(value).count())};
+  return {node->inputs[0], view_of(node->op)};
 }
 
 Graph without_dead_code(const Graph& graph, std::span<const NodeId> order) {

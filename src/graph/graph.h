@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "base/attributes.h"
-#include "base/tensor.h"
+#include "base/half_limits.h"
+#include "ops/movement.h"
 
 namespace edgewise {
 
@@ -37,12 +37,16 @@ struct Value {
 };
 
 struct Node {
-  std::string op;
-  Attributes attributes;
+  Op op;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   /// The names of the model's nodes that this one stands for.
   std::vector<std::string> sources;
+  /// The planner sets it, for runtimes that compute in float16.
+  HalfHazard half_hazard = HalfHazard::kNone;
+
+  /// What messages call it.
+  std::string_view name() const { return sources.empty() ? op.name() : sources[0]; }
 };
 
 /// A named input or output of a graph.
@@ -63,6 +67,11 @@ struct Graph {
   /// Appends `node`, with a new value for each of its outputs.
   const Node& add_node(Node node, std::span<const TensorType> output_types);
 
+  /// Appends `node`, whose outputs exist already.
+  void adopt(Node node);
+  /// A copy with the same values and ports, in which no value has a producer yet.
+  Graph without_nodes() const;
+
   const TensorType& type(ValueId value) const { return values[value].type; }
   const Shape& shape(ValueId value) const { return type(value).shape; }
   std::vector<TensorType> types(std::span<const ValueId> ids) const;
@@ -71,18 +80,31 @@ struct Graph {
   /// Null for inputs and constants.
   const Node* producer(ValueId value) const;
   /// Null unless an `op` node makes `value`.
-  const Node* producer(ValueId value, std::string_view op) const;
+  const Node* producer(ValueId value, OpKind op) const;
+
+  /// See Op::regions().
+  Regions regions(const Node& node) const { return node.op.regions(types(node.inputs)); }
 
   /// How often each value is read. Being a graph output counts as once.
   std::vector<int> count_readers() const;
 };
 
+/// A value as a view of another.
+struct Viewed {
+  ValueId root;
+  Layout view;
+};
+
+/// Looks through the View node that makes `value`. Without one, a value is its own root.
+Viewed look_through_view(const Graph& graph, ValueId value);
+
 /// A copy with the nodes of `order`, less those that no output needs, and with no unused value.
 Graph without_dead_code(const Graph& graph, std::span<const NodeId> order);
 Graph without_dead_code(const Graph& graph);
 
-/// Throws unless every value is defined once, before it is read.
-void verify_structure(const Graph& graph);
+/// Throws unless every value is defined once, before it is read, and has the type that
+/// its shape rule gives.
+void verify(const Graph& graph);
 
 /// One line for each node.
 std::string to_string(const Graph& graph);

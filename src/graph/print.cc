@@ -22,8 +22,8 @@ std::string to_string(const Graph& graph) {
                         to_string(graph.type(input.value)));
   }
   for (const Node& node : graph.nodes) {
-    text += fmt::format("{} = {}({}) {{{}}} :", show(graph, node.outputs), node.op,
-                        show(graph, node.inputs), to_string(node.attributes));
+    text += fmt::format("{} = {}({}) {{{}}} :", show(graph, node.outputs), node.op.name(),
+                        show(graph, node.inputs), to_string(node.op.attributes()));
     for (const ValueId output : node.outputs) text += ' ' + to_string(graph.type(output));
     text += '\n';
   }

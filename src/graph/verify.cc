@@ -2,7 +2,7 @@
 
 namespace edgewise {
 
-void verify_structure(const Graph& graph) {
+void verify(const Graph& graph) {
   std::vector<bool> defined(graph.values.size());
   const auto exists = [&](ValueId id) { return id >= 0 && id < std::ssize(graph.values); };
   const auto define = [&](ValueId id, NodeId producer) {
@@ -25,6 +25,10 @@ void verify_structure(const Graph& graph) {
     const Node& node = graph.nodes[id];
     for (const ValueId input : node.inputs) read(input);
     for (const ValueId output : node.outputs) define(output, id);
+    in_context(node.op.name(), [&] {
+      require(node.op.infer(graph.types(node.inputs)) == graph.types(node.outputs),
+              "its outputs do not have the types that its shape rule gives");
+    });
   }
   for (const Port& output : graph.outputs) read(output.value);
 }

@@ -5,8 +5,6 @@
 #include <cstring>
 #include <numeric>
 
-#include "graph/interpret.h"
-
 namespace edgewise::rules {
 namespace {
 
@@ -21,13 +19,13 @@ ByteTable identity_table() {
 /// Joins a Lookup that makes `x`, and vanishes if the two undo each other.
 ValueId lookup(Rewriter& r, ValueId x, const ByteTable& table, DType to) {
   const Viewed source = r.viewed(x);
-  if (const Node* earlier = r.graph().producer(source.root, "Lookup")) {
-    ByteTable both = table_of(earlier->attributes);
+  if (const Node* earlier = r.graph().producer(source.root, Op::kLookup)) {
+    ByteTable both = earlier->op.get<ops::Lookup>().table;
     for (uint8_t& byte : both) byte = table[byte];
     return lookup(r, r.view(earlier->inputs[0], r.shape(x), source.view), both, to);
   }
   if (r.dtype(x) == to && table == identity_table()) return x;
-  return r.add("Lookup", {x}, lookup_attributes(table, to));
+  return r.add(ops::Lookup{table, to}, {x});
 }
 
 /// Turns int8 into the uint8 that is 128 more, and back.
@@ -53,15 +51,14 @@ class Tabulator {
     }
     if (--budget_ < 0) return std::nullopt;
     const Node* node = r_.graph().producer(x);
-    if (node != nullptr && node->op == "View") {
-      const std::optional<Layout> merged = view_of(node->attributes).through(view);
+    if (node != nullptr && node->op == Op::kView) {
+      const std::optional<Layout> merged = view_of(node->op).through(view);
       return merged ? tabulate(node->inputs[0], *merged) : std::nullopt;
     }
     const bool is_byte = type.dtype == DType::kUint8 || type.dtype == DType::kInt8;
-    if (is_byte && (node == nullptr || node->op != "Lookup")) return start_from({x, view}, type);
+    if (is_byte && (node == nullptr || node->op != Op::kLookup)) return start_from({x, view}, type);
     // An integer division could fail on a byte that never occurs.
-    if (node == nullptr || find_op(node->op).axes != AxisRule::kElementwise ||
-        (!is_byte && !is_float(type.dtype))) {
+    if (node == nullptr || !node->op.has(kElementwise) || (!is_byte && !is_float(type.dtype))) {
       return std::nullopt;
     }
     std::vector<Tensor> inputs;
@@ -70,7 +67,7 @@ class Tabulator {
       if (!values) return std::nullopt;
       inputs.push_back(*values);
     }
-    return evaluate(find_op(node->op), node->attributes, inputs)[0];
+    return node->op.evaluate(inputs)[0];
   }
 
  private:
@@ -92,9 +89,9 @@ class Tabulator {
 
 std::optional<Dequantized> dequantized(Rewriter& r, ValueId x) {
   const Viewed source = r.viewed(x);
-  const Node* node = r.graph().producer(source.root, "Dequantize");
+  const Node* node = r.graph().producer(source.root, Op::kDequantize);
   if (node == nullptr || r.dtype(node->inputs[0]) != DType::kUint8) return std::nullopt;
-  const Affine affine = Affine::of(node->attributes);
+  const Affine affine = node->op.get<ops::Dequantize>().affine;
   if (!std::isnormal(affine.scale) || affine.scale < 0 || affine.zero_point < 0 ||
       affine.zero_point > UINT8_MAX) {
     return std::nullopt;
@@ -102,11 +99,11 @@ std::optional<Dequantized> dequantized(Rewriter& r, ValueId x) {
   return Dequantized{r.view(node->inputs[0], r.shape(x), source.view), affine};
 }
 
-Result as_lookup(Rewriter& r, ValueId x, const Attributes& quantize) {
+Result as_lookup(Rewriter& r, ValueId x, const ops::Quantize& quantize) {
   Tabulator tabulator(r);
   const std::optional<Tensor> values = tabulator.tabulate(x, Layout::identity(r.type(x).count()));
   if (!values || !tabulator.origin()) return std::nullopt;
-  const Tensor bytes = evaluate(find_op("Quantize"), quantize, std::span(&*values, 1))[0];
+  const Tensor bytes = Op(quantize).evaluate(std::span(&*values, 1))[0];
   ByteTable table{};
   std::memcpy(table.data(), bytes.storage(), table.size());
   const auto& [root, view] = *tabulator.origin();
@@ -119,19 +116,20 @@ Result as_lookup(Rewriter& r, ValueId x, const Attributes& quantize) {
 Result unsign_bytes(Rewriter& r, const Node& node) {
   if (node.inputs.size() != 1) return std::nullopt;
   const ValueId x = node.inputs[0];
-  const auto shifted = [&] {
-    const Affine affine = Affine::of(node.attributes);
-    return quantize_attributes({affine.scale, affine.zero_point + kSignBit}, DType::kUint8);
+  const auto shifted = [](const Affine& affine) {
+    return Affine{affine.scale, affine.zero_point + kSignBit};
   };
-  if (node.op == "Quantize" && r.dtype(node.outputs[0]) == DType::kInt8) {
-    return flip_sign(r, r.add(node.op, {x}, shifted()));
+  if (const auto* op = node.op.as<ops::Quantize>(); op != nullptr && op->to == DType::kInt8) {
+    return flip_sign(r, r.add(ops::Quantize{shifted(op->affine)}, {x}));
   }
   if (r.dtype(x) != DType::kInt8) return std::nullopt;
-  if (node.op == "Dequantize") return r.add(node.op, {flip_sign(r, x)}, shifted());
-  if (node.op == "MaxPool") return flip_sign(r, r.add(node.op, {flip_sign(r, x)}, node.attributes));
-  if (node.op != "Lookup" || r.graph().producer(r.viewed(x).root, "Lookup") == nullptr)
+  if (const auto* op = node.op.as<ops::Dequantize>()) {
+    return r.add(ops::Dequantize{shifted(op->affine)}, {flip_sign(r, x)});
+  }
+  if (node.op == Op::kMaxPool) return flip_sign(r, r.add(node.op, {flip_sign(r, x)}));
+  if (node.op != Op::kLookup || r.graph().producer(r.viewed(x).root, Op::kLookup) == nullptr)
     return std::nullopt;
-  return lookup(r, x, table_of(node.attributes), r.dtype(node.outputs[0]));
+  return lookup(r, x, node.op.get<ops::Lookup>().table, r.dtype(node.outputs[0]));
 }
 
 }  // namespace edgewise::rules

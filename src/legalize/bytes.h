@@ -1,8 +1,8 @@
 // What the rules for quantized graphs share.
 #pragma once
 
+#include "legalize/rules.h"
 #include "ops/quantized.h"
-#include "passes/rules.h"
 
 namespace edgewise::rules {
 
@@ -16,7 +16,7 @@ struct Dequantized {
 std::optional<Dequantized> dequantized(Rewriter& r, ValueId x);
 
 /// `x`, which is float, as a Lookup, if all that it depends on is one 8-bit value, element by
-/// element. `quantize` holds the attributes of the Quantize that is to follow.
-Result as_lookup(Rewriter& r, ValueId x, const Attributes& quantize);
+/// element. `quantize` is to follow it.
+Result as_lookup(Rewriter& r, ValueId x, const ops::Quantize& quantize);
 
 }  // namespace edgewise::rules

@@ -1,30 +1,10 @@
 // 16-bit floats have no kernels, so they are computed in float32.
 #include <unordered_map>
 
-#include "ops/op.h"
-#include "passes/rules.h"
+#include "legalize/rules.h"
 
 namespace edgewise::rules {
 namespace {
-
-bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBfloat16; }
-
-bool only_moves(std::string_view op) {
-  return op == "View" || op == "Concat" || op == "Pad" || op == "ScatterND" ||
-         op.starts_with("Gather");
-}
-
-/// Whether `op` means the same for every type of float. A custom operator need not.
-bool takes_any_float(std::string_view op) {
-  const auto has_it = [&](std::span<const Op> family) {
-    return std::ranges::find(family, op, &Op::name) != family.end();
-  };
-  return op != "BitCast" &&
-         std::ranges::any_of(
-             std::array{elementwise_ops(), index_ops(), movement_ops(), pool_ops(), product_ops(),
-                        recurrent_ops(), resize_ops(), row_ops(), sampling_ops(), selection_ops()},
-             has_it);
-}
 
 /// A broadcast stays one.
 Tensor widened(const Tensor& narrow) {
@@ -43,19 +23,19 @@ class Widener {
   Result operator()(Rewriter& r, const Node& node) {
     const auto is_narrow = [&](ValueId x) { return is_half(r.dtype(x)); };
     const auto is_unrounded = [&](ValueId x) { return unrounded_.contains(x); };
-    if (std::ranges::none_of(node.inputs, is_narrow) || !takes_any_float(node.op))
+    if (std::ranges::none_of(node.inputs, is_narrow) || node.op.has(kTypeBound))
       return std::nullopt;
     const DType dtype = r.dtype(node.outputs[0]);
-    if (only_moves(node.op) || node.op == "Cast") {
+    if (node.op.has(kMoves) || node.op == Op::kCast) {
       if (std::ranges::none_of(node.inputs, is_unrounded)) return std::nullopt;
-      if (node.op == "Cast") return r.cast(unrounded_.at(node.inputs[0]), dtype);
+      if (node.op == Op::kCast) return r.cast(unrounded_.at(node.inputs[0]), dtype);
     }
 
     std::vector<ValueId> inputs = node.inputs;
     for (ValueId& input : inputs) {
       if (is_narrow(input)) input = wide(r, input);
     }
-    const ValueId y = r.add(node.op, inputs, node.attributes);
+    const ValueId y = r.add(node.op, inputs);
     if (!is_half(dtype)) return y;
     const ValueId rounded = r.cast(y, dtype);
     unrounded_[rounded] = y;

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/pool.h"
-#include "ops/convolution.h"
 #include "legalize/bytes.h"
 #include "legalize/weight_grid.h"
+#include "ops/convolution.h"
+#include "ops/pool.h"
 
 namespace edgewise::rules {
 namespace {
@@ -14,21 +14,17 @@ namespace {
 /// Up to this many products of two bytes fit an int32.
 constexpr int64_t kDeepestSum = INT32_MAX / (UINT8_MAX * -INT8_MIN);
 
-ValueId dequantize(Rewriter& r, ValueId bytes, const Affine& affine) {
-  return r.add("Dequantize", {bytes}, dequantize_attributes(affine));
-}
-
 /// `x` as an operand that may be uint8 or float.
-ValueId operand(Rewriter& r, ValueId x, Attributes& attributes, const Affine::Keys& keys) {
+ValueId operand(Rewriter& r, ValueId x, Affine& affine) {
   const std::optional<Dequantized> source = dequantized(r, x);
   if (!source) return x;
-  source->affine.write(attributes, keys);
+  affine = source->affine;
   return source->bytes;
 }
 
-/// The inputs of an integer product, up to its residual.
-std::vector<ValueId> product_inputs(Rewriter& r, const Dequantized& x, const WeightGrid& grid,
-                                    const Tensor& bias, Attributes& attributes) {
+ValueId add_convolution(Rewriter& r, ops::QConvolution op, const Dequantized& x,
+                        const WeightGrid& grid, const Tensor& bias,
+                        std::optional<ValueId> residual = {}) {
   const int64_t outputs = bias.count(), length = grid.integers.count() / outputs;
   const Tensor offsets({DType::kInt32, {outputs}}), factors({DType::kFloat32, {2, outputs}});
   for (int64_t i = 0; i < outputs; ++i) {
@@ -37,11 +33,14 @@ std::vector<ValueId> product_inputs(Rewriter& r, const Dequantized& x, const Wei
     factors.data<float>()[i] = x.affine.scale * grid.steps[i];
     factors.data<float>()[outputs + i] = static_cast<float>(bias.get(i));
   }
-  attributes.set("padding", int64_t{x.affine.zero_point});
-  return {x.bytes, r.constant(grid.integers), r.constant(offsets), r.constant(factors)};
+  op.padding = x.affine.zero_point;
+  std::vector<ValueId> inputs = {x.bytes, r.constant(grid.integers), r.constant(offsets),
+                                 r.constant(factors)};
+  if (residual) inputs.push_back(operand(r, *residual, op.residual));
+  return r.add(op, inputs);
 }
 
-Result integer_product(Rewriter& r, const Node& node) {
+Result integer_convolution(Rewriter& r, const Node& node) {
   using namespace weighted;
   const Tensor *weights = r.known(node.inputs[kWeights]), *bias = r.known(node.inputs[kBias]);
   const std::optional<Dequantized> x = dequantized(r, node.inputs[kInput]);
@@ -51,20 +50,19 @@ Result integer_product(Rewriter& r, const Node& node) {
   }
   const std::optional<WeightGrid> grid = find_weight_grid(*weights);
   if (!grid) return std::nullopt;
-  Attributes attributes = node.attributes;
-  std::vector<ValueId> inputs = product_inputs(r, *x, *grid, *bias, attributes);
-  if (node.inputs.size() > kResidual) {
-    inputs.push_back(operand(r, node.inputs[kResidual], attributes, Affine::kSecond));
-  }
-  return r.add("Q" + node.op, inputs, attributes);
+  const ops::QConvolution op{node.op == Op::kLinear ? Op::kQLinear : Op::kQConv, node.op.geometry(),
+                             node.op.activation()};
+  return add_convolution(
+      r, op, *x, *grid, *bias,
+      node.inputs.size() > kResidual ? Result(node.inputs[kResidual]) : std::nullopt);
 }
 
 /// With one divisor throughout, an average is a depthwise convolution with ones.
 Result integer_average(Rewriter& r, const Node& node, const Dequantized& x) {
-  const Pool pool(node.attributes);
-  const Shape taps = node.attributes.dims("kernel_shape");
+  const auto& pool = node.op.get<ops::Pool>();
+  const Shape taps(pool.kernel_shape);
   if (pool.ceil_mode || taps.size() > 2 || element_count(taps) > kDeepestSum ||
-      (!pool.counts_pads && std::ranges::any_of(pool.window, &Slide::is_padded))) {
+      (!pool.counts_pads && std::ranges::any_of(pool.window(), &Slide::is_padded))) {
     return std::nullopt;
   }
   const int64_t channels = r.shape(x.bytes)[1];
@@ -72,23 +70,17 @@ Result integer_average(Rewriter& r, const Node& node, const Dequantized& x) {
   shape.append(taps);
   const WeightGrid ones{Tensor::filled({DType::kInt8, shape}, 1).copy(),
                         std::vector(channels, 1 / static_cast<float>(element_count(taps)))};
-  Attributes attributes;
-  write_window(pool.window, attributes);
-  const std::vector<ValueId> inputs =
-      product_inputs(r, x, ones, Tensor({DType::kFloat32, {channels}}), attributes);
-  return r.add("QConv", inputs, attributes);
+  return add_convolution(r, {Op::kQConv, pool.geometry}, x, ones,
+                         Tensor({DType::kFloat32, {channels}}));
 }
 
 Result integer_binary(Rewriter& r, const Node& node) {
-  Attributes attributes;
-  const ValueId a = operand(r, node.inputs[0], attributes, Affine::kFirst);
-  const ValueId b = operand(r, node.inputs[1], attributes, Affine::kSecond);
+  ops::QBinary op{node.op == Op::kAdd ? Op::kQAdd : Op::kQMul};
+  const ValueId a = operand(r, node.inputs[0], op.first), b = operand(r, node.inputs[1], op.second);
   if (a == node.inputs[0] && b == node.inputs[1]) return std::nullopt;
-  const Activation activation = Activation::fused_in(node.attributes);
-  if (activation.op != "Clip")
-    return r.activate(r.add("Q" + node.op, {a, b}, attributes), activation);
-  activation.fuse_into(attributes);
-  return r.add("Q" + node.op, {a, b}, attributes);
+  Activation after = node.op.activation();
+  if (after.kind == Op::kClip) std::swap(op.activation, after);
+  return r.activate(r.add(op, {a, b}), after);
 }
 
 Result integer_concat(Rewriter& r, const Node& node, const Affine& affine) {
@@ -98,25 +90,24 @@ Result integer_concat(Rewriter& r, const Node& node, const Affine& affine) {
     if (!part || part->affine != affine) return std::nullopt;
     parts.push_back(part->bytes);
   }
-  return dequantize(r, r.add(node.op, parts, node.attributes), affine);
+  return r.add(ops::Dequantize{affine}, {r.add(node.op, parts)});
 }
 
-/// Ends a product in uint8, with `gains` on its channels first.
-Result end_product(Rewriter& r, const Node& product, const Tensor& gains, const Affine& affine) {
+/// Requantizes the result of a QConvolution to uint8, with `gains` on its channels first.
+Result requantize(Rewriter& r, const Node& conv, const Tensor& gains, const Affine& affine) {
   using namespace qweighted;
-  const Tensor* old = r.known(product.inputs[kFactors]);
+  const Tensor* old = r.known(conv.inputs[kFactors]);
   if (old == nullptr) return std::nullopt;
-  Attributes attributes = product.attributes;
-  Ending{DType::kUint8, 1, affine.zero_point}.write(attributes);
+  auto op = conv.op.get<ops::QConvolution>();
+  op.output = {DType::kUint8, 1, affine.zero_point};
 
   // Multipliers join the other factors, if they can pass the activation and there is no residual.
-  Activation activation = Activation::fused_in(product.attributes);
-  const bool is_relu =
-      activation.op == "Clip" && activation.alpha == 0 && activation.beta == HUGE_VAL;
-  const bool is_uniform_clip = activation.op == "Clip" && gains.uniform_value();
+  Activation& activation = op.activation;
+  const bool is_uniform_clip = activation.kind == Op::kClip && gains.uniform_value();
   const std::vector<double> all_gains = gains.floats();
-  const bool folds = product.inputs.size() <= kResidual &&
-                     (!activation || is_relu || is_uniform_clip) && std::ranges::min(all_gains) > 0;
+  const bool folds = conv.inputs.size() <= kResidual &&
+                     (!activation || activation.is_relu() || is_uniform_clip) &&
+                     std::ranges::min(all_gains) > 0;
   const int64_t outputs = gains.count();
   const Tensor factors({DType::kFloat32, {folds ? 2 : 3, outputs}});
   for (int64_t i = 0; i < outputs; ++i) {
@@ -128,86 +119,83 @@ Result end_product(Rewriter& r, const Node& product, const Tensor& gains, const 
   if (folds && is_uniform_clip) {
     for (double* bound : {&activation.alpha, &activation.beta})
       *bound *= all_gains[0] / affine.scale;
-    activation.fuse_into(attributes);
   }
-  std::vector<ValueId> inputs = product.inputs;
+  std::vector<ValueId> inputs = conv.inputs;
   inputs[kFactors] = r.constant(factors);
-  return r.add(product.op, inputs, attributes);
+  return r.add(op, inputs);
 }
 
 /// Quantizes `x` to uint8 within the node that makes it, if that can be done.
 Result absorb_quantize(Rewriter& r, ValueId x, const Affine& affine) {
-  const Attributes quantize = quantize_attributes(affine, DType::kUint8);
+  const ops::Quantize quantize{affine};
   if (const Result table = as_lookup(r, x, quantize)) return table;
   const Node* node = r.private_producer(x);
   if (node == nullptr || !std::isnormal(affine.scale) || affine.scale < 0) return std::nullopt;
 
-  if (qweighted::is(node->op)) {
-    return end_product(r, *node, Tensor::filled({DType::kFloat32, {r.shape(x)[1]}}, 1), affine);
+  if (node->op.as<ops::QConvolution>()) {
+    return requantize(r, *node, Tensor::filled({DType::kFloat32, {r.shape(x)[1]}}, 1), affine);
   }
-  if (is_integer_op(node->op)) {
-    Attributes attributes = node->attributes;
-    Ending{DType::kUint8, 1 / affine.scale, affine.zero_point}.write(attributes);
-    return r.add(node->op, node->inputs, attributes);
-  }
-  if (node->op == "View") {
+  const auto requantized = [&](auto op) {
+    op.output = {DType::kUint8, 1 / affine.scale, affine.zero_point};
+    return r.add(op, node->inputs);
+  };
+  if (const auto* op = node->op.as<ops::QBinary>()) return requantized(*op);
+  if (const auto* op = node->op.as<ops::QReduceMean>()) return requantized(*op);
+  if (node->op == Op::kView) {
     const Result inner = absorb_quantize(r, node->inputs[0], affine);
-    return inner ? r.view(*inner, r.shape(x), view_of(node->attributes)) : inner;
+    return inner ? r.view(*inner, r.shape(x), view_of(node->op)) : inner;
   }
-  if (node->op == "Concat") {
+  if (node->op == Op::kConcat) {
     std::vector<ValueId> parts;
     for (const ValueId part : node->inputs) {
       const Result absorbed = absorb_quantize(r, part, affine);
-      parts.push_back(absorbed ? *absorbed : r.add("Quantize", {part}, quantize));
+      parts.push_back(absorbed ? *absorbed : r.add(quantize, {part}));
     }
-    return r.add(node->op, parts, node->attributes);
+    return r.add(node->op, parts);
   }
-  for (size_t side = 0; side < 2 && node->op == "Mul" && !node->attributes.has("activation");
-       ++side) {
-    const Node* product = r.private_producer(node->inputs[side]);
+  for (size_t side = 0; side < 2 && node->op == Op::kMul && !node->op.activation(); ++side) {
+    const Node* conv = r.private_producer(node->inputs[side]);
     const std::optional<Tensor> gains = per_channel(r.known(node->inputs[1 - side]));
-    if (product != nullptr && qweighted::is(product->op) && gains)
-      return end_product(r, *product, *gains, affine);
+    if (conv != nullptr && conv->op.as<ops::QConvolution>() && gains)
+      return requantize(r, *conv, *gains, affine);
   }
   return std::nullopt;
 }
 
-/// A cast of exact sums to float is a product with the factors 1 and 0.
+/// A cast of exact sums to float is an output stage with the factors 1 and 0.
 Result absorb_cast(Rewriter& r, const Node& node) {
-  const Node* product = r.private_producer(node.inputs[0]);
-  if (product == nullptr || !qweighted::is(product->op) ||
+  const Node* conv = r.private_producer(node.inputs[0]);
+  if (conv == nullptr || !conv->op.as<ops::QConvolution>() ||
       r.dtype(node.inputs[0]) != DType::kInt32 || r.dtype(node.outputs[0]) != DType::kFloat32 ||
-      product->inputs.size() > qweighted::kResidual || product->attributes.has("activation")) {
+      conv->inputs.size() > qweighted::kResidual || conv->op.activation()) {
     return std::nullopt;
   }
-  std::vector<ValueId> inputs = product->inputs;
+  std::vector<ValueId> inputs = conv->inputs;
   const ValueId factors = r.constant(Tensor::of_floats({2, 1}, std::array{1.0F, 0.0F}));
   inputs[qweighted::kFactors] = r.broadcast(factors, {2, r.shape(node.outputs[0])[1]});
-  Attributes attributes = product->attributes;
-  Ending{}.write(attributes);
-  return r.add(product->op, inputs, attributes);
+  auto op = conv->op.get<ops::QConvolution>();
+  op.output = {};
+  return r.add(op, inputs);
 }
 
 }  // namespace
 
 Result compute_in_integers(Rewriter& r, const Node& node) {
-  if (node.op == "Linear" || node.op == "Conv") return integer_product(r, node);
-  if (node.op == "Add" || node.op == "Mul") return integer_binary(r, node);
-  if (node.op == "Cast") return absorb_cast(r, node);
-  if (node.op == "Quantize" && r.dtype(node.outputs[0]) == DType::kUint8) {
-    return absorb_quantize(r, node.inputs[0], Affine::of(node.attributes));
+  if (node.op.is(Op::kLinear, Op::kConv)) return integer_convolution(r, node);
+  if (node.op.is(Op::kAdd, Op::kMul)) return integer_binary(r, node);
+  if (node.op == Op::kCast) return absorb_cast(r, node);
+  if (node.op == Op::kQuantize && r.dtype(node.outputs[0]) == DType::kUint8) {
+    return absorb_quantize(r, node.inputs[0], node.op.get<ops::Quantize>().affine);
   }
-  constexpr std::array kPassOn = {"AveragePool", "Concat", "MaxPool", "ReduceMean"};
-  if (std::ranges::count(kPassOn, node.op) == 0) return std::nullopt;
+  if (!node.op.is(Op::kAveragePool, Op::kConcat, Op::kMaxPool, Op::kReduceMean))
+    return std::nullopt;
   const std::optional<Dequantized> x = dequantized(r, node.inputs[0]);
   if (!x) return std::nullopt;
-  if (node.op == "AveragePool") return integer_average(r, node, *x);
-  if (node.op == "Concat") return integer_concat(r, node, x->affine);
-  if (node.op == "MaxPool")
-    return dequantize(r, r.add(node.op, {x->bytes}, node.attributes), x->affine);
-  Attributes attributes;
-  x->affine.write(attributes);
-  return r.add("QReduceMean", {x->bytes}, attributes);
+  if (node.op == Op::kAveragePool) return integer_average(r, node, *x);
+  if (node.op == Op::kConcat) return integer_concat(r, node, x->affine);
+  if (node.op == Op::kMaxPool)
+    return r.add(ops::Dequantize{x->affine}, {r.add(node.op, {x->bytes})});
+  return r.add(ops::QReduceMean{x->affine}, {x->bytes});
 }
 
 }  // namespace edgewise::rules

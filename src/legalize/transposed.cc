@@ -4,9 +4,9 @@
 // Each tap adds to one phase, so a phase is an ordinary convolution with its own taps. Phases whose
 // taps lie alike share a convolution, as more channels. None is filled up with weights of zero,
 // which would make NaN of an infinite input.
-#include "ops/magnitude.h"
+#include "legalize/rules.h"
 #include "ops/convolution.h"
-#include "passes/rules.h"
+#include "ops/finite.h"
 
 namespace edgewise::rules {
 namespace {
@@ -92,17 +92,17 @@ ValueId convolve_phases(Rewriter& r, const Node& node, const Tensor& weights,
   const Shape shape{x[0], groups * outputs, height, rows.phases(), width, columns.phases()};
   if (rows.distances.empty() || columns.distances.empty()) {
     const ValueId bias = r.reshape(node.inputs[kBias], {groups * outputs, 1, 1, 1, 1});
-    return r.broadcast(r.activate(bias, Activation::fused_in(node.attributes)), shape);
+    return r.broadcast(r.activate(bias, node.op.activation()), shape);
   }
-  Attributes attributes = node.attributes;
-  write_window({rows.slide(x[2], height), columns.slide(x[3], width)}, attributes);
+  const ops::Convolution conv{Op::kConv,
+                              Geometry::of({rows.slide(x[2], height), columns.slide(x[3], width)}),
+                              node.op.activation()};
   const int64_t phases = rows.phases() * columns.phases();
   const ValueId bias =
       r.broadcast(r.reshape(node.inputs[kBias], {groups, 1, outputs}), {groups, phases, outputs});
-  ValueId sums = r.add("Conv",
-                       {node.inputs[kInput], r.constant(phase_weights(weights, rows, columns)),
-                        r.reshape(bias, {groups * phases * outputs})},
-                       attributes);
+  ValueId sums =
+      r.add(conv, {node.inputs[kInput], r.constant(phase_weights(weights, rows, columns)),
+                   r.reshape(bias, {groups * phases * outputs})});
   sums = r.slice(r.slice(sums, 2, 0, height), 3, 0, width);
   sums = r.reshape(sums, {x[0], groups, rows.phases(), columns.phases(), outputs, height, width});
   return r.reshape(r.transpose(sums, {0, 1, 4, 5, 2, 6, 3}), shape);
@@ -124,13 +124,13 @@ ValueId convolve_part(Rewriter& r, const Node& node, const Tensor& weights, cons
 }  // namespace
 
 Result transposed_to_conv(Rewriter& r, const Node& node) {
-  if (node.op != "ConvTranspose" || node.inputs.size() > kResidual) return std::nullopt;
+  if (node.op != Op::kConvTranspose || node.inputs.size() > kResidual) return std::nullopt;
   const Tensor* known = r.known(node.inputs[kWeights]);
   const Shape &x = r.shape(node.inputs[kInput]), &y = r.shape(node.outputs[0]);
   // The phases' padding would make NaN of an infinite weight.
   if (known == nullptr || known->dtype() != DType::kFloat32 || x.size() != 4 || !is_finite(*known))
     return std::nullopt;
-  const Window slides = window(node.attributes, known->shape());
+  const Window slides = window(node.op, known->shape());
   const Slide &down = slides[0], &across = slides[1];
   if (down.pad_before < 0 || across.pad_before < 0) return std::nullopt;
 
@@ -140,16 +140,16 @@ Result transposed_to_conv(Rewriter& r, const Node& node) {
   const std::vector<PhaseGroups> rows = parts_of(down, weights.shape()[1]);
   const std::vector<PhaseGroups> columns = parts_of(across, weights.shape()[1]);
   const bool has_parts = rows.size() * columns.size() > 1;
-  Node part{.attributes = has_parts ? Attributes() : node.attributes, .inputs = node.inputs};
+  Node part{has_parts ? node.op.with(Activation{}) : node.op, node.inputs};
   std::optional<ValueId> sums;
   for (const PhaseGroups& ys : rows) {
     for (const PhaseGroups& xs : columns) {
       const ValueId term = convolve_part(r, part, weights, ys, xs, height, width);
-      sums = sums ? r.add("Add", {*sums, term}) : term;
+      sums = sums ? r.add(Op::kAdd, {*sums, term}) : term;
       part.inputs[kBias] = r.filled(r.type(node.inputs[kBias]), 0);
     }
   }
-  if (has_parts) sums = r.activate(*sums, Activation::fused_in(node.attributes));
+  if (has_parts) sums = r.activate(*sums, node.op.activation());
   const ValueId whole = r.reshape(*sums, {x[0], y[1], height * down.stride, width * across.stride});
   return r.slice(r.slice(whole, 2, down.pad_before, y[2]), 3, across.pad_before, y[3]);
 }

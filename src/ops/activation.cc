@@ -1,9 +1,8 @@
 #include "ops/activation.h"
 
-#include <cmath>
 #include <numbers>
 
-namespace edgewise {
+namespace edgewise::ops {
 namespace {
 
 using Real = double;
@@ -21,88 +20,81 @@ Real gelu_tanh(Real x) {
   return x * sigmoid(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
 }
 
-struct Entry {
-  std::string_view name;
-  Real (*function)(Real x, Real alpha, Real beta);
+struct Function {
+  OpKind kind;
+  Real (*of)(Real x, Real alpha, Real beta);
 };
 
 // clang-format off
-constexpr Entry kActivations[] = {
-    {"Abs",         [](Real x, Real, Real) { return std::abs(x); }},
-    {"Acos",        [](Real x, Real, Real) { return std::acos(x); }},
-    {"Acosh",       [](Real x, Real, Real) { return std::acosh(x); }},
-    {"Asin",        [](Real x, Real, Real) { return std::asin(x); }},
-    {"Asinh",       [](Real x, Real, Real) { return std::asinh(x); }},
-    {"Atan",        [](Real x, Real, Real) { return std::atan(x); }},
-    {"Atanh",       [](Real x, Real, Real) { return std::atanh(x); }},
-    {"Ceil",        [](Real x, Real, Real) { return std::ceil(x); }},
-    {"Clip",        clip},
-    {"Cos",         [](Real x, Real, Real) { return std::cos(x); }},
-    {"Cosh",        [](Real x, Real, Real) { return std::cosh(x); }},
-    {"Elu",         [](Real x, Real a, Real b) { return b * (x < 0 ? a * std::expm1(x) : x); }},
-    {"Erf",         [](Real x, Real, Real) { return std::erf(x); }},
-    {"Exp",         [](Real x, Real, Real) { return std::exp(x); }},
-    {"Floor",       [](Real x, Real, Real) { return std::floor(x); }},
-    {"Gelu",        [](Real x, Real, Real) { return gelu(x); }},
-    {"GeluTanh",    [](Real x, Real, Real) { return gelu_tanh(x); }},
-    {"HardSigmoid", [](Real x, Real a, Real b) { return clip(a * x + b, 0, 1); }},
-    {"HardSwish",   [](Real x, Real a, Real b) { return x * clip(a * x + b, 0, 1); }},
-    {"LeakyRelu",   [](Real x, Real a, Real) { return x < 0 ? a * x : x; }},
-    {"Log",         [](Real x, Real, Real) { return std::log(x); }},
-    {"Mish",        [](Real x, Real, Real) { return x * std::tanh(softplus(x)); }},
-    {"Reciprocal",  [](Real x, Real, Real) { return 1 / x; }},
-    {"Round",       [](Real x, Real, Real) { return std::nearbyint(x); }},
-    {"Sigmoid",     [](Real x, Real, Real) { return sigmoid(x); }},
-    {"Sign",        [](Real x, Real, Real) { return x > 0 ? 1 : x < 0 ? -1 : x; }},
-    {"Silu",        [](Real x, Real a, Real) { return x * sigmoid(a * x); }},
-    {"Sin",         [](Real x, Real, Real) { return std::sin(x); }},
-    {"Sinh",        [](Real x, Real, Real) { return std::sinh(x); }},
-    {"Softplus",    [](Real x, Real, Real) { return softplus(x); }},
-    {"Softsign",    [](Real x, Real, Real) { return x / (1 + std::abs(x)); }},
-    {"Sqrt",        [](Real x, Real, Real) { return std::sqrt(x); }},
-    {"Tan",         [](Real x, Real, Real) { return std::tan(x); }},
-    {"Tanh",        [](Real x, Real, Real) { return std::tanh(x); }},
+constexpr Function kFunctions[] = {
+    {Op::kAbs,             [](Real x, Real, Real) { return std::abs(x); }},
+    {Op::kAcos,            [](Real x, Real, Real) { return std::acos(x); }},
+    {Op::kAcosh,           [](Real x, Real, Real) { return std::acosh(x); }},
+    {Op::kAffine,          [](Real x, Real a, Real b) { return a * x + b; }},
+    {Op::kAsin,            [](Real x, Real, Real) { return std::asin(x); }},
+    {Op::kAsinh,           [](Real x, Real, Real) { return std::asinh(x); }},
+    {Op::kAtan,            [](Real x, Real, Real) { return std::atan(x); }},
+    {Op::kAtanh,           [](Real x, Real, Real) { return std::atanh(x); }},
+    {Op::kCeil,            [](Real x, Real, Real) { return std::ceil(x); }},
+    {Op::kClip,            clip},
+    {Op::kCos,             [](Real x, Real, Real) { return std::cos(x); }},
+    {Op::kCosh,            [](Real x, Real, Real) { return std::cosh(x); }},
+    {Op::kElu,             [](Real x, Real a, Real b) { return b * (x < 0 ? a * std::expm1(x) : x); }},
+    {Op::kErf,             [](Real x, Real, Real) { return std::erf(x); }},
+    {Op::kExp,             [](Real x, Real, Real) { return std::exp(x); }},
+    {Op::kFloor,           [](Real x, Real, Real) { return std::floor(x); }},
+    {Op::kGelu,            [](Real x, Real, Real) { return gelu(x); }},
+    {Op::kGeluTanh,        [](Real x, Real, Real) { return gelu_tanh(x); }},
+    {Op::kHardSigmoid,     [](Real x, Real a, Real b) { return clip(a * x + b, 0, 1); }},
+    {Op::kHardSwish,       [](Real x, Real a, Real b) { return x * clip(a * x + b, 0, 1); }},
+    {Op::kLeakyRelu,       [](Real x, Real a, Real) { return x < 0 ? a * x : x; }},
+    {Op::kLog,             [](Real x, Real, Real) { return std::log(x); }},
+    {Op::kMish,            [](Real x, Real, Real) { return x * std::tanh(softplus(x)); }},
+    {Op::kReciprocal,      [](Real x, Real, Real) { return 1 / x; }},
+    {Op::kRound,           [](Real x, Real, Real) { return std::nearbyint(x); }},
+    {Op::kScaledTanh,      [](Real x, Real a, Real b) { return a * std::tanh(b * x); }},
+    {Op::kSigmoid,         [](Real x, Real, Real) { return sigmoid(x); }},
+    {Op::kSign,            [](Real x, Real, Real) { return x > 0 ? 1 : x < 0 ? -1 : x; }},
+    {Op::kSilu,            [](Real x, Real a, Real) { return x * sigmoid(a * x); }},
+    {Op::kSin,             [](Real x, Real, Real) { return std::sin(x); }},
+    {Op::kSinh,            [](Real x, Real, Real) { return std::sinh(x); }},
+    {Op::kSoftplus,        [](Real x, Real, Real) { return softplus(x); }},
+    {Op::kSoftsign,        [](Real x, Real, Real) { return x / (1 + std::abs(x)); }},
+    {Op::kSqrt,            [](Real x, Real, Real) { return std::sqrt(x); }},
+    {Op::kTan,             [](Real x, Real, Real) { return std::tan(x); }},
+    {Op::kTanh,            [](Real x, Real, Real) { return std::tanh(x); }},
+    {Op::kThresholdedRelu, [](Real x, Real a, Real) { return x > a ? x : 0; }},
 };
 // clang-format on
-
-const Entry* find_entry(std::string_view name) {
-  const Entry* entry = std::ranges::find(kActivations, name, &Entry::name);
-  return entry == std::end(kActivations) ? nullptr : entry;
-}
+static_assert(covers<Activation>(kFunctions), "each Activation in ops/table.h needs a line here");
 
 }  // namespace
 
-Activation Activation::of(std::string_view op, const Attributes& attributes) {
-  return {op, attributes.real("alpha", 0), attributes.real("beta", 0)};
+double Activation::operator()(double x) const {
+  return *this ? std::ranges::find(kFunctions, kind, &Function::kind)->of(x, alpha, beta) : x;
 }
 
-Activation Activation::fused_in(const Attributes& attributes) {
-  return of(attributes.text("activation", ""), attributes);
+void Activation::fields(Fields f) { f("alpha", alpha), f("beta", beta); }
+
+void Activation::fused_fields(Fields f, std::string_view name, const std::string& prefix) {
+  std::string function(name_of(kind));
+  f.optional(name, function);
+  if (function.empty()) return;
+  if (f.reads()) kind = kind_named(function);
+  require(kHasStruct<Activation>[static_cast<size_t>(kind)], "unknown activation '{}'", function);
+  f(prefix + "alpha", alpha), f(prefix + "beta", beta);
 }
 
-void Activation::fuse_into(Attributes& attributes) const {
-  if (op.empty()) return;
-  attributes.set("activation", std::string(op));
-  attributes.set("alpha", alpha);
-  attributes.set("beta", beta);
+TensorTypes Activation::infer(const Signature& s) const {
+  s.expect_inputs(1);
+  return {s.inputs[0]};
 }
 
-bool is_activation(std::string_view op) { return find_entry(op) != nullptr; }
-
-ActivationFunction::ActivationFunction(const Activation& activation)
-    : function_([](Real x, Real, Real) { return x; }),
-      alpha_(activation.alpha),
-      beta_(activation.beta) {
-  if (!activation) return;
-  const Entry* entry = find_entry(activation.op);
-  require(entry != nullptr, "unknown activation '{}'", activation.op);
-  function_ = entry->function;
+void Activation::evaluate(const Evaluation& e) const {
+  const auto function = std::ranges::find(kFunctions, kind, &Function::kind)->of;
+  for (int64_t i = 0, n = e.outputs[0].count(); i < n; ++i) {
+    e.outputs[0].set(i, function(e.inputs[0].get(i), alpha, beta));
+  }
 }
 
-std::vector<std::string_view> activation_names() {
-  std::vector<std::string_view> names;
-  for (const Entry& entry : kActivations) names.push_back(entry.name);
-  return names;
-}
-
-}  // namespace edgewise
+}  // namespace edgewise::ops

@@ -1,89 +1,60 @@
 #include "ops/chain.h"
 
-#include "graph/interpret.h"
+namespace edgewise::ops {
 
-namespace edgewise {
-namespace {
-
-using chain::Link;
-
-constexpr std::string_view kFirstPrefix = "first.";
-constexpr std::string_view kSecondPrefix = "second.";
-
-void write_link(const Link& link, std::string_view prefix, Attributes& attributes) {
-  attributes.set(fmt::format("{}op", prefix), link.op);
-  for (const auto& [name, value] : link.attributes.entries()) {
-    attributes.set(std::string(prefix) + name, value);
+void Chain::fields(Fields f) {
+  f("image", image);
+  for (const auto& [prefix, op] : {std::pair("first.", &first), {"second.", &second}}) {
+    Attributes own = f.reads() ? Attributes() : op->attributes();
+    own.set("op", std::string(op->name()));
+    f.nested(prefix, own);
+    if (f.reads()) {
+      require(own.text("op") != name_of(kind), "a chain cannot hold another");
+      *op = Op::read(own.text("op"), own);
+    }
   }
 }
 
-Link read_link(const Attributes& attributes, std::string_view prefix, std::string_view other_op,
-               std::vector<TensorType> inputs) {
-  Link link{.inputs = std::move(inputs)};
-  for (const auto& [name, value] : attributes.entries()) {
-    if (name.starts_with(prefix)) link.attributes.set(name.substr(prefix.size()), value);
+TensorTypes Chain::second_inputs(Types inputs) const {
+  TensorTypes types = first.infer(inputs.first(kSecondWeights));
+  if (Shape& between = types[0].shape; first == Op::kLinear) {
+    const int64_t pixels = element_count(image);
+    require(image.size() == 2 && pixels > 0 && between[0] % pixels == 0,
+            "its rows do not make whole images");
+    between[0] /= pixels;
+    between.append(image);
   }
-  link.op = link.attributes.text("op");
-  require(link.op == "Conv" || link.op == other_op, "it cannot hold a {}", link.op);
-  link.output = infer(find_op(link.op), link.attributes, link.inputs)[0];
-  return link;
+  types.insert(types.end(), inputs.begin() + kSecondWeights, inputs.end());
+  return types;
 }
 
-std::vector<TensorType> infer_chain(const Signature& s) { return {chain::links(s)[1].output}; }
+TensorTypes Chain::infer(const Signature& s) const {
+  s.expect_inputs(kSecondWeights, kSecondBias + 1);
+  require(first.is(Op::kLinear, Op::kConv) && second.is(Op::kConv, Op::kMaxPool),
+          "it cannot hold a {} and a {}", first.name(), second.name());
+  return second.infer(second_inputs(s.inputs));
+}
 
-void evaluate_chain(const Evaluation& e) {
-  std::vector<TensorType> types(e.inputs.begin(), e.inputs.end());
-  const auto [first, second] = chain::links({e.attributes, types});
-  Tensor between(first.output);
-  find_op(first.op).evaluate(
-      {first.attributes, e.inputs.first(chain::kSecondWeights), std::array{between.ref()}});
-  if (first.op == "Linear") {
-    const Shape& image = second.inputs[0].shape;
-    between = between.view(image, Layout::channels_last(image)).dense();
+void Chain::evaluate(const Evaluation& e) const {
+  const TensorTypes types(e.inputs.begin(), e.inputs.end());
+  Tensor between(first.infer(std::span(types).first(kSecondWeights))[0]);
+  first.evaluate({e.inputs.first(kSecondWeights), std::array{between.ref()}});
+  if (first == Op::kLinear) {
+    const Shape images = second_inputs(types)[0].shape;
+    between = between.view(images, Layout::channels_last(images)).dense();
   }
   std::vector<TensorRef> inputs = {between.ref()};
-  inputs.insert(inputs.end(), e.inputs.begin() + chain::kSecondWeights, e.inputs.end());
-  find_op(second.op).evaluate({second.attributes, inputs, e.outputs});
+  inputs.insert(inputs.end(), e.inputs.begin() + kSecondWeights, e.inputs.end());
+  second.evaluate({inputs, e.outputs});
 }
 
-int64_t chain_macs(const Signature& s) {
-  int64_t macs = 0;
-  for (const Link& link : chain::links(s)) {
-    if (const Op& op = find_op(link.op); op.macs) macs += op.macs({link.attributes, link.inputs});
-  }
-  return macs;
+Regions Chain::regions(Types /*inputs*/) const {
+  const int64_t rows = first == Op::kLinear ? element_count(image) : 1;
+  return {Region{Reach(0, {.size = rows, .stride = rows})}};
 }
 
-}  // namespace
-
-Attributes chain::attributes(const Link& first, const Shape& between, const Link& second) {
-  Attributes attributes = {{"image", to_ints(between.from(2))}};
-  write_link(first, kFirstPrefix, attributes);
-  write_link(second, kSecondPrefix, attributes);
-  return attributes;
+int64_t Chain::macs(Types inputs) const {
+  return first.macs(inputs.first(kSecondWeights)) + second.macs(second_inputs(inputs));
 }
 
-std::array<Link, 2> chain::links(const Signature& chain) {
-  chain.expect_inputs(kSecondWeights, kSecondBias + 1);
-  const auto middle = chain.inputs.begin() + kSecondWeights;
-  Link first = read_link(chain.attributes, kFirstPrefix, "Linear", {chain.inputs.begin(), middle});
-  TensorType between = first.output;
-  if (first.op == "Linear") {
-    const Dims image = chain.attributes.dims("image");
-    const int64_t pixels = element_count(image);
-    require(image.size() == 2 && pixels > 0 && between.shape[0] % pixels == 0,
-            "its rows do not make whole images");
-    between.shape[0] /= pixels;
-    between.shape.append(image);
-  }
-  std::vector<TensorType> inputs = {between};
-  inputs.insert(inputs.end(), middle, chain.inputs.end());
-  return {std::move(first), read_link(chain.attributes, kSecondPrefix, "MaxPool", inputs)};
-}
-
-std::span<const Op> chain_ops() {
-  static const Op table[] = {{"Chain", AxisRule::kOther, infer_chain, evaluate_chain, chain_macs}};
-  return table;
-}
-
-}  // namespace edgewise
+}  // namespace edgewise::ops

@@ -1,62 +1,78 @@
-// The primitive that stands for every operator that a user has registered.
 #pragma once
 
 #include <optional>
 
 #include "edgewise/custom_op.h"
-#include "program/step.h"
+#include "ops/op.h"
 
-namespace edgewise::custom {
+namespace edgewise {
 
-inline constexpr std::string_view kOp = "Custom";
+/// The primitive that stands for every operator that a user has registered. Its reference runs the
+/// operator's own kernel on copies, so it allocates, and only folds constants.
+struct ops::Custom {
+  static constexpr OpKind kind = Op::kCustom;
+  /// Such as "com.example.Swish".
+  std::string name;
+  Attributes attributes;
+
+  /// Throws, with the cure, unless it is registered.
+  const CustomOp& definition() const;
+
+  void fields(Fields f) { f("custom_op", name), f.nested("custom.", attributes); }
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types) const { return {}; }
+};
+
+namespace custom {
 
 /// Adds all of `ops` to the process's registry, for good, or throws and adds none.
 void register_all(std::vector<CustomOp> ops);
 bool is_registered(std::string_view name);
 
-/// The primitive's attributes, for a node of the operator `name` that has `own`.
-Attributes attributes_for(std::string_view name, const Attributes& own);
-/// The operator that the primitive's attributes name. Throws, with the cure, if it is unknown.
-const CustomOp& op_of(const Attributes& attributes);
-
-/// `step`, whose operands are row-major, in each dense layout that its operator accepts.
-std::vector<Step> in_accepted_layouts(const Step& step);
-/// Which of the layouts that its operator accepts `step` has.
-std::optional<ew_layout> layout_of(const Step& step);
+/// The strides of a dense tensor that is channels-last, or else row-major.
+Dims dense_strides(const Shape& shape, ew_layout layout);
+/// What `layout` asks of operand `i` of a node with that many `inputs`. Empty operands, and outputs
+/// after the first, are always row-major.
+inline ew_layout asked_of(ew_layout layout, size_t i, size_t inputs, const TensorType& type) {
+  return i > inputs || type.count() == 0 ? ew_layout{EW_ROW_MAJOR} : layout;
+}
 
 /// A node as its operator's functions see it. Whatever they throw becomes an Error that names it.
 class Invocation {
  public:
-  /// Enough for infer().
-  Invocation(Attributes attributes, std::span<const TensorType> inputs);
-  /// Requires layout_of(step).
-  explicit Invocation(const Step& step);
+  /// This is enough for infer(). For the rest, place() every operand.
+  Invocation(ops::Custom node, Types inputs, ew_layout layout = EW_ROW_MAJOR);
   Invocation(const Invocation&) = delete;
   Invocation& operator=(const Invocation&) = delete;
+
+  /// Says where operand `i` lies in its buffer, in elements. The outputs follow the inputs.
+  void place(size_t i, const TensorType& type, const Dims& strides, int64_t offset);
 
   const CustomOp& op() const { return op_; }
   /// Its operands have no data.
   ew_node node() const { return node_over(operands_); }
 
-  std::vector<TensorType> infer() const;
+  TensorTypes infer() const;
   int64_t parts() const;
   /// `buffers` holds the start of each operand's buffer. Does not allocate.
   void run(std::span<std::byte* const> buffers, int64_t first, int64_t end) const;
 
  private:
   /// Always whole, so that a careless shape rule reads zeros for an input that is missing.
-  using Operands = std::array<ew_operand, kMaxOperands>;
+  using Operands = std::array<ew_operand, EW_MAX_OPERANDS>;
 
   ew_node node_over(const Operands& operands) const;
 
-  Attributes attributes_;
+  ops::Custom node_;
   const CustomOp& op_;
-  std::vector<ew_attribute> own_attributes_;  ///< They point into `attributes_`.
+  std::vector<ew_attribute> own_attributes_;  ///< They point into `node_`.
   size_t inputs_;
   size_t outputs_ = 0;
-  ew_layout layout_ = EW_ROW_MAJOR;
+  ew_layout layout_;
   Operands operands_{};
-  std::array<int64_t, kMaxOperands> byte_offsets_{};
+  std::array<int64_t, EW_MAX_OPERANDS> byte_offsets_{};
 };
 
-}  // namespace edgewise::custom
+}  // namespace custom
+}  // namespace edgewise

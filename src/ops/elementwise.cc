@@ -1,11 +1,8 @@
-// Primitives whose operands all have one shape. Broadcasting is a view, not their business.
-#include <cmath>
+#include "ops/elementwise.h"
+
 #include <cstring>
 
-#include "ops/activation.h"
-#include "ops/op.h"
-
-namespace edgewise {
+namespace edgewise::ops {
 namespace {
 
 using Real = double;
@@ -40,107 +37,9 @@ T floored(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
-Op activation(std::string_view name) {
-  return {name, AxisRule::kElementwise,
-          [](const Signature& s) {
-            s.expect_inputs(1);
-            return std::vector{s.inputs[0]};
-          },
-          [name](const Evaluation& e) {
-            const ActivationFunction function(Activation::of(name, e.attributes));
-            for (int64_t i = 0, n = e.outputs[0].count(); i < n; ++i) {
-              e.outputs[0].set(i, function(e.inputs[0].get(i)));
-            }
-          }};
-}
-
-enum class Result : uint8_t { kLikeInputs, kBool };
-
-Op binary(std::string_view name, Real (*real)(Real, Real), Int (*integer)(Int, Int),
-          Result result = Result::kLikeInputs) {
-  return {name, AxisRule::kElementwise,
-          [result](const Signature& s) {
-            s.expect_inputs(2);
-            s.expect_type(1, s.inputs[0]);
-            const DType dtype = result == Result::kBool ? DType::kBool : s.inputs[0].dtype;
-            return std::vector{TensorType{dtype, s.inputs[0].shape}};
-          },
-          [real, integer](const Evaluation& e) {
-            const TensorRef &a = e.inputs[0], &b = e.inputs[1], &y = e.outputs[0];
-            const ActivationFunction activate(Activation::fused_in(e.attributes));
-            const bool floats = is_float(a.dtype);
-            for (int64_t i = 0, n = y.count(); i < n; ++i) {
-              if (floats) {
-                y.set(i, activate(real(a.get(i), b.get(i))));
-              } else {
-                y.set_int(i, static_cast<int64_t>(integer(get_wide(a, i), get_wide(b, i))));
-              }
-            }
-          }};
-}
-
-/// For a generic lambda that serves floats and integers alike.
-template <typename Function>
-Op binary(std::string_view name, Function function, Result result = Result::kLikeInputs) {
-  return binary(name, static_cast<Real (*)(Real, Real)>(function),
-                static_cast<Int (*)(Int, Int)>(function), result);
-}
-
-/// A primitive on the bits of integers.
-Op bitwise(std::string_view name, Int (*integer)(Int, Int)) {
-  Op op = binary(name, nullptr, integer);
-  op.infer = [infer = op.infer](const Signature& s) {
-    std::vector<TensorType> types = infer(s);
-    require(!is_float(types[0].dtype), "the inputs must be integers");
-    return types;
-  };
-  return op;
-}
-
 bool is_shift(Int bits) { return bits >= 0 && bits < 64; }
 Int shift_left(Int a, Int bits) { return is_shift(bits) ? multiply(a, Int{1} << bits) : 0; }
 Int shift_right(Int a, Int bits) { return a >> (is_shift(bits) ? bits : 64); }
-
-std::vector<TensorType> infer_cast(const Signature& s) {
-  s.expect_inputs(1);
-  return {{checked_dtype(s.attributes.integer("to")), s.inputs[0].shape}};
-}
-
-void evaluate_cast(const Evaluation& e) {
-  const TensorRef &x = e.inputs[0], &y = e.outputs[0];
-  const bool integers = !is_float(x.dtype) && !is_float(y.dtype);
-  for (int64_t i = 0, n = y.count(); i < n; ++i) {
-    integers ? y.set_int(i, x.get_int(i)) : y.set(i, x.get(i));
-  }
-}
-
-std::vector<TensorType> infer_bit_cast(const Signature& s) {
-  std::vector<TensorType> types = infer_cast(s);
-  const DType from = s.inputs[0].dtype, to = types[0].dtype;
-  require(size_of(from) == size_of(to), "{} and {} differ in size", name_of(from), name_of(to));
-  return types;
-}
-
-void evaluate_bit_cast(const Evaluation& e) {
-  const TensorRef &x = e.inputs[0], &y = e.outputs[0];
-  if (y.dtype == DType::kBool) return evaluate_cast(e);
-  if (y.count() > 0) std::memmove(y.data, x.data, y.bytes());
-}
-
-std::vector<TensorType> infer_where(const Signature& s) {
-  s.expect_inputs(3);
-  s.expect_type(0, {DType::kBool, s.inputs[1].shape});
-  s.expect_type(2, s.inputs[1]);
-  return {s.inputs[1]};
-}
-
-void evaluate_where(const Evaluation& e) {
-  const size_t size = size_of(e.outputs[0].dtype);
-  for (int64_t i = 0, n = e.outputs[0].count(); i < n; ++i) {
-    const TensorRef& chosen = e.inputs[e.inputs[0].get_int(i) != 0 ? 1 : 2];
-    std::memcpy(e.outputs[0].address(i), chosen.address(i), size);
-  }
-}
 
 // A NaN on either side gives NaN.
 template <typename T>
@@ -152,45 +51,104 @@ T minimum(T a, T b) {
   return a < b || std::isnan(static_cast<Real>(a)) ? a : b;
 }
 
-std::vector<Op> make_table() {
-  constexpr Result kBool = Result::kBool;
-  // clang-format off
-  std::vector<Op> table = {
-      binary("Add",   [](auto a, auto b) { return a + b; }),
-      binary("Sub",   [](auto a, auto b) { return a - b; }),
-      binary("Mul",   [](Real a, Real b) { return a * b; }, multiply),
-      binary("Div",   [](Real a, Real b) { return a / b; },
-                      [](Int a, Int b) { return a / nonzero(b); }),
-      binary("Rem",   [](Real a, Real b) { return std::fmod(a, b); },
-                      [](Int a, Int b) { return a % nonzero(b); }),
-      binary("Mod",   [](Real a, Real b) { return floored(std::fmod(a, b), b); },
-                      [](Int a, Int b) { return floored(a % nonzero(b), b); }),
-      binary("Pow",   [](Real a, Real b) { return std::pow(a, b); }, power),
-      binary("Max",   maximum<Real>, maximum<Int>),
-      binary("Min",   minimum<Real>, minimum<Int>),
-      binary("PRelu", [](auto a, auto b) { return a < 0 ? a * b : a; }),
-      binary("Equal",       [](auto a, auto b) -> decltype(a) { return a == b; }, kBool),
-      binary("Less",        [](auto a, auto b) -> decltype(a) { return a < b; }, kBool),
-      binary("LessOrEqual", [](auto a, auto b) -> decltype(a) { return a <= b; }, kBool),
-      bitwise("BitwiseAnd", [](Int a, Int b) { return a & b; }),
-      bitwise("BitwiseOr",  [](Int a, Int b) { return a | b; }),
-      bitwise("BitwiseXor", [](Int a, Int b) { return a ^ b; }),
-      bitwise("ShiftLeft",  shift_left),
-      bitwise("ShiftRight", shift_right),
-      {"BitCast", AxisRule::kElementwise, infer_bit_cast, evaluate_bit_cast},
-      {"Cast",  AxisRule::kElementwise, infer_cast,  evaluate_cast},
-      {"Where", AxisRule::kElementwise, infer_where, evaluate_where},
-  };
-  // clang-format on
-  for (const std::string_view name : activation_names()) table.push_back(activation(name));
-  return table;
+struct Arithmetic {
+  constexpr Arithmetic(OpKind op, Real (*on_floats)(Real, Real), Int (*on_integers)(Int, Int))
+      : kind(op), real(on_floats), integer(on_integers) {}
+  /// For a generic lambda that serves floats and integers alike.
+  constexpr Arithmetic(OpKind op, auto function) : Arithmetic(op, function, function) {}
+
+  OpKind kind;
+  Real (*real)(Real, Real);  ///< Null if it works on the bits of integers.
+  Int (*integer)(Int, Int);
+};
+
+// clang-format off
+constexpr Arithmetic kArithmetic[] = {
+    {Op::kAdd,   [](auto a, auto b) { return a + b; }},
+    {Op::kSub,   [](auto a, auto b) { return a - b; }},
+    {Op::kMul,   [](Real a, Real b) { return a * b; }, multiply},
+    {Op::kDiv,   [](Real a, Real b) { return a / b; },
+                 [](Int a, Int b) { return a / nonzero(b); }},
+    {Op::kRem,   [](Real a, Real b) { return std::fmod(a, b); },
+                 [](Int a, Int b) { return a % nonzero(b); }},
+    {Op::kMod,   [](Real a, Real b) { return floored(std::fmod(a, b), b); },
+                 [](Int a, Int b) { return floored(a % nonzero(b), b); }},
+    {Op::kPow,   [](Real a, Real b) { return std::pow(a, b); }, power},
+    {Op::kMax,   maximum<Real>, maximum<Int>},
+    {Op::kMin,   minimum<Real>, minimum<Int>},
+    {Op::kPRelu, [](auto a, auto b) { return a < 0 ? a * b : a; }},
+    {Op::kEqual,       [](auto a, auto b) -> decltype(a) { return a == b; }},
+    {Op::kLess,        [](auto a, auto b) -> decltype(a) { return a < b; }},
+    {Op::kLessOrEqual, [](auto a, auto b) -> decltype(a) { return a <= b; }},
+    {Op::kBitwiseAnd, nullptr, [](Int a, Int b) { return a & b; }},
+    {Op::kBitwiseOr,  nullptr, [](Int a, Int b) { return a | b; }},
+    {Op::kBitwiseXor, nullptr, [](Int a, Int b) { return a ^ b; }},
+    {Op::kShiftLeft,  nullptr, shift_left},
+    {Op::kShiftRight, nullptr, shift_right},
+};
+// clang-format on
+static_assert(covers<Binary>(kArithmetic), "each Binary in ops/table.h needs a line here");
+
+const Arithmetic& arithmetic_of(OpKind kind) {
+  return *std::ranges::find(kArithmetic, kind, &Arithmetic::kind);
 }
 
 }  // namespace
 
-std::span<const Op> elementwise_ops() {
-  static const std::vector<Op> table = make_table();
-  return table;
+TensorTypes Binary::infer(const Signature& s) const {
+  s.expect_inputs(2);
+  s.expect_type(1, s.inputs[0]);
+  const TensorType& a = s.inputs[0];
+  require(arithmetic_of(kind).real != nullptr || !is_float(a.dtype), "the inputs must be integers");
+  return {{has_trait(kind, kCompares) ? DType::kBool : a.dtype, a.shape}};
 }
 
-}  // namespace edgewise
+void Binary::evaluate(const Evaluation& e) const {
+  const TensorRef &a = e.inputs[0], &b = e.inputs[1], &y = e.outputs[0];
+  const Arithmetic& arithmetic = arithmetic_of(kind);
+  const bool floats = is_float(a.dtype);
+  for (int64_t i = 0, n = y.count(); i < n; ++i) {
+    if (floats) {
+      y.set(i, activation(arithmetic.real(a.get(i), b.get(i))));
+    } else {
+      y.set_int(i, static_cast<int64_t>(arithmetic.integer(get_wide(a, i), get_wide(b, i))));
+    }
+  }
+}
+
+TensorTypes Cast::infer(const Signature& s) const {
+  s.expect_inputs(1);
+  const DType from = s.inputs[0].dtype;
+  require(kind == Op::kCast || size_of(from) == size_of(to), "{} and {} differ in size",
+          name_of(from), name_of(to));
+  return {{to, s.inputs[0].shape}};
+}
+
+void Cast::evaluate(const Evaluation& e) const {
+  const TensorRef &x = e.inputs[0], &y = e.outputs[0];
+  if (kind == Op::kBitCast && to != DType::kBool) {
+    if (y.count() > 0) std::memmove(y.data, x.data, y.bytes());
+    return;
+  }
+  const bool integers = !is_float(x.dtype) && !is_float(y.dtype);
+  for (int64_t i = 0, n = y.count(); i < n; ++i) {
+    integers ? y.set_int(i, x.get_int(i)) : y.set(i, x.get(i));
+  }
+}
+
+TensorTypes Where::infer(const Signature& s) const {
+  s.expect_inputs(3);
+  s.expect_type(0, {DType::kBool, s.inputs[1].shape});
+  s.expect_type(2, s.inputs[1]);
+  return {s.inputs[1]};
+}
+
+void Where::evaluate(const Evaluation& e) const {
+  const size_t size = size_of(e.outputs[0].dtype);
+  for (int64_t i = 0, n = e.outputs[0].count(); i < n; ++i) {
+    const TensorRef& chosen = e.inputs[e.inputs[0].get_int(i) != 0 ? 1 : 2];
+    std::memcpy(e.outputs[0].address(i), chosen.address(i), size);
+  }
+}
+
+}  // namespace edgewise::ops

@@ -1,44 +1,63 @@
-// What the primitives that address single elements have in common.
+// The Gather and Scatter families, as ONNX defines them. An index that is out of range is an error.
 #pragma once
-
-#include <cmath>
-#include <cstring>
 
 #include "ops/op.h"
 
-namespace edgewise {
+namespace edgewise::ops {
 
-/// The attribute "axis", which must be one of input 0.
-inline size_t axis_of(const Signature& s) {
-  const int64_t axis = s.attributes.integer("axis");
-  require(axis >= 0 && axis < std::ssize(s.inputs[0].shape), "axis {} is out of range", axis);
-  return axis;
-}
+/// How a scatter combines an update with what is there.
+enum class Reduction : uint8_t { kNone, kAdd, kMul, kMax, kMin };
 
-/// Counts negative indices from the end, and refuses those that are outside.
-inline int64_t checked_index(int64_t index, int64_t size) {
-  if (index < -size || index >= size) {
-    fail("index {} is out of range for a dimension of size {}", index, size);
-  }
-  return index < 0 ? index + size : index;
-}
+struct Gather {
+  static constexpr OpKind kind = Op::kGather;
+  size_t axis = 0;
 
-inline void copy_elements(const TensorRef& to, int64_t to_index, const TensorRef& from,
-                          int64_t from_index, int64_t count) {
-  if (count == 0) return;
-  std::memcpy(to.address(to_index), from.address(from_index), count * size_of(to.dtype));
-}
+  void fields(Fields f) { f("axis", axis); }
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types inputs) const;
+};
 
-/// x[a] < x[b], exactly for every element type.
-inline bool is_less(const TensorRef& x, int64_t a, int64_t b) {
-  if (x.dtype == DType::kInt64) return x.get_int(a) < x.get_int(b);
-  if (x.dtype != DType::kUint64) return x.get(a) < x.get(b);
-  return static_cast<uint64_t>(x.get_int(a)) < static_cast<uint64_t>(x.get_int(b));
-}
+struct GatherElements {
+  static constexpr OpKind kind = Op::kGatherElements;
+  size_t axis = 0;
 
-/// The same as an order for sorting, in which NaN is the largest value.
-inline bool sorts_before(const TensorRef& x, int64_t a, int64_t b) {
-  return is_less(x, a, b) || (std::isnan(x.get(b)) && !std::isnan(x.get(a)));
-}
+  void fields(Fields f) { f("axis", axis); }
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types inputs) const;
+};
 
-}  // namespace edgewise
+struct GatherND {
+  static constexpr OpKind kind = Op::kGatherND;
+  size_t batch_dims = 0;
+
+  void fields(Fields f) { f("batch_dims", batch_dims); }
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types inputs) const;
+};
+
+struct ScatterElements {
+  static constexpr OpKind kind = Op::kScatterElements;
+  size_t axis = 0;
+  Reduction reduction = Reduction::kNone;
+
+  void fields(Fields f);
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types inputs) const;
+};
+
+/// ScatterND has no reduction, and AccumulateND is the same with one.
+struct ScatterND {
+  OpKind kind = Op::kScatterND;
+  Reduction reduction = Reduction::kNone;
+
+  void fields(Fields f);
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types inputs) const;
+};
+
+}  // namespace edgewise::ops

@@ -1,38 +1,44 @@
-// Primitives that move elements without looking at them.
-#include "base/strided_copy.h"
-#include "ops/index.h"
 #include "ops/movement.h"
 
-namespace edgewise {
-namespace {
+#include "base/strided_copy.h"
+#include "ops/elements.h"
 
-std::vector<TensorType> infer_view(const Signature& s) {
-  s.expect_inputs(1);
-  const TensorType result{s.inputs[0].dtype, s.attributes.dims("shape")};
-  checked_layout(s.attributes.ints("modes"), s.attributes.integer("offset"), result.count(),
-                 s.inputs[0].count());
-  return {result};
+namespace edgewise {
+namespace ops {
+
+void View::fields(Fields f) {
+  Ints sizes = to_ints(shape), modes = flatten_modes(layout);
+  int64_t offset = layout.offset();
+  f("shape", sizes), f("modes", modes), f("offset", offset);
+  if (!f.reads()) return;
+  shape = Shape(sizes);
+  layout = checked_layout(modes, offset, element_count(shape), kMaxElements);
 }
 
-void evaluate_view(const Evaluation& e) {
-  const Layout view = view_of(e.attributes);
-  for (int64_t i = 0, n = view.count(); i < n; ++i) {
-    copy_elements(e.outputs[0], i, e.inputs[0], view.at(i), 1);
+TensorTypes View::infer(const Signature& s) const {
+  s.expect_inputs(1);
+  checked_layout(flatten_modes(layout), layout.offset(), element_count(shape), s.inputs[0].count());
+  return {{s.inputs[0].dtype, shape}};
+}
+
+void View::evaluate(const Evaluation& e) const {
+  for (int64_t i = 0, n = layout.count(); i < n; ++i) {
+    copy_elements(e.outputs[0], i, e.inputs[0], layout.at(i), 1);
   }
 }
 
-std::vector<TensorType> infer_copy(const Signature& s) {
+TensorTypes Copy::infer(const Signature& s) const {
   s.expect_inputs(1);
   return {s.inputs[0]};
 }
 
-void evaluate_copy(const Evaluation& e) {
+void Copy::evaluate(const Evaluation& e) const {
   copy_elements(e.outputs[0], 0, e.inputs[0], 0, e.inputs[0].count());
 }
 
-std::vector<TensorType> infer_concat(const Signature& s) {
+TensorTypes Concat::infer(const Signature& s) const {
   s.expect_inputs(1, SIZE_MAX);
-  const size_t axis = axis_of(s);
+  s.expect_axis(axis);
   TensorType result = s.inputs[0];
   for (size_t i = 1; i < s.inputs.size(); ++i) {
     s.expect_rank(i, result.rank());
@@ -44,8 +50,7 @@ std::vector<TensorType> infer_concat(const Signature& s) {
   return {result};
 }
 
-void evaluate_concat(const Evaluation& e) {
-  const size_t axis = e.attributes.integer("axis");
+void Concat::evaluate(const Evaluation& e) const {
   int64_t written = 0;
   for (int64_t row = 0, rows = element_count(e.outputs[0].shape.before(axis)); row < rows; ++row) {
     for (const TensorRef& input : e.inputs) {
@@ -56,12 +61,10 @@ void evaluate_concat(const Evaluation& e) {
   }
 }
 
-/// Pad(x, value) adds `pads` copies of a scalar: first before each axis, then after each.
-std::vector<TensorType> infer_pad(const Signature& s) {
+TensorTypes Pad::infer(const Signature& s) const {
   s.expect_inputs(2);
   TensorType result = s.inputs[0];
   s.expect_type(1, {result.dtype, {}});
-  const Ints& pads = s.attributes.ints("pads");
   require(pads.size() == 2 * result.rank(), "it needs two pads for each dimension");
   for (size_t i = 0; i < pads.size(); ++i) {
     require(pads[i] >= 0 && pads[i] <= kMaxElements, "pad {} is out of range", pads[i]);
@@ -70,9 +73,8 @@ std::vector<TensorType> infer_pad(const Signature& s) {
   return {result};
 }
 
-void evaluate_pad(const Evaluation& e) {
+void Pad::evaluate(const Evaluation& e) const {
   const TensorRef &x = e.inputs[0], &y = e.outputs[0];
-  const Ints& pads = e.attributes.ints("pads");
   for (int64_t i = 0, n = y.count(); i < n; ++i) copy_elements(y, i, e.inputs[1], 0, 1);
   const Dims strides = row_major_strides(y.shape);
   int64_t offset = 0;
@@ -81,16 +83,39 @@ void evaluate_pad(const Evaluation& e) {
                Layout::identity(x.count()), size_of(x.dtype));
 }
 
-}  // namespace
+Regions Pad::regions(Types inputs) const {
+  Region region = same_axes(inputs[0].rank());
+  for (size_t axis = 0; axis < region.size(); ++axis) {
+    region[axis].slide = {.pad_before = pads[axis], .pad_after = pads[region.size() + axis]};
+  }
+  return {region};
+}
 
-std::span<const Op> movement_ops() {
-  static const Op table[] = {
-      {"Concat", AxisRule::kOther, infer_concat, evaluate_concat},
-      {"Copy", AxisRule::kOther, infer_copy, evaluate_copy},
-      {"Pad", AxisRule::kOther, infer_pad, evaluate_pad},
-      {"View", AxisRule::kOther, infer_view, evaluate_view},
-  };
-  return table;
+}  // namespace ops
+
+Layout checked_layout(std::span<const int64_t> modes, int64_t offset, int64_t count,
+                      int64_t limit) {
+  // Bounding each number first keeps the arithmetic on them from overflowing.
+  Modes pairs;
+  for (size_t i = 0; i + 1 < modes.size(); i += 2) pairs.push_back({modes[i], modes[i + 1]});
+  InlineVector<int64_t, kMaxModes> extents;
+  bool valid = modes.size() % 2 == 0 && offset >= 0 && offset <= limit;
+  for (const Mode& mode : pairs) {
+    extents.push_back(mode.extent);
+    const int64_t longest = mode.extent > 1 ? limit / (mode.extent - 1) : limit + 1;
+    valid = valid && mode.stride >= -longest && mode.stride <= longest;
+  }
+  require(valid && element_count(extents) == count, "a layout does not fit its tensor");
+  const Layout layout(pairs, offset);
+  require(count == 0 || (layout.first_position() >= 0 && layout.end_position() <= limit),
+          "a layout reaches outside its tensor");
+  return layout;
+}
+
+Ints flatten_modes(const Layout& layout) {
+  Ints numbers;
+  for (const Mode& mode : layout.modes()) numbers.insert(numbers.end(), {mode.extent, mode.stride});
+  return numbers;
 }
 
 }  // namespace edgewise

@@ -3,18 +3,9 @@
 #include <cmath>
 
 #include "base/interrupt.h"
-#include "ops/op.h"
 
-namespace edgewise {
+namespace edgewise::ops {
 namespace {
-
-std::vector<TensorType> infer_pool(const Signature& s) {
-  s.expect_inputs(1);
-  const Pool pool(s.attributes);
-  const TensorType& x = s.inputs[0];
-  s.expect_rank(0, pool.window.size() + 2);
-  return {{x.dtype, windowed_shape(x.shape, x.shape[1], pool.window, pool.ceil_mode)}};
-}
 
 /// The first tap of `output` that reads position `position` or a later one, or else the size.
 int64_t first_tap_from(const Slide& slide, int64_t output, int64_t position) {
@@ -41,31 +32,6 @@ void for_each_source(const Window& window, const Shape& x, const Dims& at, const
   } while (advance(tap, counts));
 }
 
-template <bool Average>
-void evaluate_pool(const Evaluation& e) {
-  const TensorRef &x = e.inputs[0], &y = e.outputs[0];
-  const Pool pool(e.attributes);
-  Dims at(y.rank(), 0);
-  for (int64_t i = 0, n = y.count(); i < n; ++i, advance(at, y.shape)) {
-    stop_if_interrupted(i);
-    double result = Average ? 0 : -HUGE_VAL;
-    for_each_source(pool.window, x.shape, at, [&](int64_t index) {
-      const double value = x.get(index);
-      result = Average ? result + value : value > result || std::isnan(value) ? value : result;
-    });
-    for (size_t axis = 0; axis < pool.window.size() && Average; ++axis) {
-      result /= static_cast<double>(pool.counted_taps(axis, at[axis + 2], x.shape[axis + 2]));
-    }
-    y.set(i, result);
-  }
-}
-
-/// ArgMaxPool gives the index in x of each window's first maximum, or -1 if it is all padding.
-/// With "column_major", the spatial axes count in reverse order.
-std::vector<TensorType> infer_arg_pool(const Signature& s) {
-  return {{DType::kInt64, infer_pool(s)[0].shape}};
-}
-
 int64_t to_column_major(int64_t index, const Shape& shape) {
   int64_t pixel = 0;
   for (size_t axis = shape.size(); axis-- > 2; index /= shape[axis]) {
@@ -74,38 +40,70 @@ int64_t to_column_major(int64_t index, const Shape& shape) {
   return index * element_count(shape.from(2)) + pixel;
 }
 
-void evaluate_arg_pool(const Evaluation& e) {
+}  // namespace
+
+Pool Pool::of(OpKind kind, const Window& window) {
+  Pool pool{kind, {}, Geometry::of(window)};
+  for (const Slide& slide : window) pool.kernel_shape.push_back(slide.size);
+  return pool;
+}
+
+void Pool::fields(Fields f) {
+  geometry.fields(f);
+  f("kernel_shape", kernel_shape), f("ceil_mode", ceil_mode), f("count_include_pad", counts_pads);
+  if (kind == Op::kArgMaxPool) f("column_major", column_major);
+}
+
+TensorTypes Pool::infer(const Signature& s) const {
+  s.expect_inputs(1);
+  s.expect_rank(0, kernel_shape.size() + 2);
+  const TensorType& x = s.inputs[0];
+  return {{kind == Op::kArgMaxPool ? DType::kInt64 : x.dtype,
+           windowed_shape(x.shape, x.shape[1], window(), ceil_mode)}};
+}
+
+void Pool::evaluate(const Evaluation& e) const {
   const TensorRef &x = e.inputs[0], &y = e.outputs[0];
-  const Pool pool(e.attributes);
-  const bool column_major = e.attributes.integer("column_major", 0) != 0;
+  const Window slides = window();
+  const bool averages = kind == Op::kAveragePool;
   Dims at(y.rank(), 0);
   for (int64_t i = 0, n = y.count(); i < n; ++i, advance(at, y.shape)) {
     stop_if_interrupted(i);
-    int64_t best = -1;
-    for_each_source(pool.window, x.shape, at, [&](int64_t index) {
-      if (best < 0 || x.get(index) > x.get(best)) best = index;
+    if (kind == Op::kArgMaxPool) {
+      int64_t best = -1;
+      for_each_source(slides, x.shape, at, [&](int64_t index) {
+        if (best < 0 || x.get(index) > x.get(best)) best = index;
+      });
+      y.set_int(i, column_major && best >= 0 ? to_column_major(best, x.shape) : best);
+      continue;
+    }
+    double result = averages ? 0 : -HUGE_VAL;
+    for_each_source(slides, x.shape, at, [&](int64_t index) {
+      const double value = x.get(index);
+      result = averages ? result + value : value > result || std::isnan(value) ? value : result;
     });
-    y.set_int(i, column_major && best >= 0 ? to_column_major(best, x.shape) : best);
+    for (size_t axis = 0; axis < slides.size() && averages; ++axis) {
+      result /= static_cast<double>(counted_taps(slides[axis], at[axis + 2], x.shape[axis + 2]));
+    }
+    y.set(i, result);
   }
 }
 
-}  // namespace
+Regions Pool::regions(Types /*inputs*/) const {
+  Region x = same_axes(2);
+  for (Slide slide : window()) {
+    // The last window may hang over the edge, which for the maximum is just more padding.
+    if (ceil_mode && kind == Op::kMaxPool) slide.pad_after += slide.stride - 1;
+    x.emplace_back(std::ssize(x), slide);
+  }
+  return {x};
+}
 
-int64_t Pool::counted_taps(size_t axis, int64_t output, int64_t input_size) const {
-  const Slide& slide = window[axis];
+int64_t Pool::counted_taps(const Slide& slide, int64_t output, int64_t input_size) const {
   const int64_t begin = counts_pads ? -slide.pad_before : 0;
   const int64_t end = counts_pads ? input_size + slide.pad_after : input_size;
   return std::max<int64_t>(
       first_tap_from(slide, output, end) - first_tap_from(slide, output, begin), 1);
 }
 
-std::span<const Op> pool_ops() {
-  static const Op table[] = {
-      {"ArgMaxPool", AxisRule::kOther, infer_arg_pool, evaluate_arg_pool},
-      {"AveragePool", AxisRule::kOther, infer_pool, evaluate_pool<true>},
-      {"MaxPool", AxisRule::kOther, infer_pool, evaluate_pool<false>},
-  };
-  return table;
-}
-
-}  // namespace edgewise
+}  // namespace edgewise::ops

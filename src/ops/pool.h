@@ -1,22 +1,30 @@
 #pragma once
 
-#include "ops/window.h"
+#include "ops/op.h"
 
-namespace edgewise {
+namespace edgewise::ops {
 
-/// The attributes of MaxPool and AveragePool, which are ONNX's.
+/// MaxPool and AveragePool, as in ONNX. ArgMaxPool gives the index in x of each window's first
+/// maximum, or -1 if the window is all padding.
 struct Pool {
-  explicit Pool(const Attributes& attributes)
-      : window(read_window(attributes, attributes.ints("kernel_shape"))),
-        ceil_mode(attributes.integer("ceil_mode", 0) != 0),
-        counts_pads(attributes.integer("count_include_pad", 0) != 0) {}
+  static Pool of(OpKind kind, const Window& window);
 
-  /// How many taps along `axis` an average divides by. What ceil_mode adds never counts.
-  int64_t counted_taps(size_t axis, int64_t output, int64_t input_size) const;
+  OpKind kind = Op::kMaxPool;
+  Ints kernel_shape;
+  Geometry geometry;
+  bool ceil_mode = false;
+  bool counts_pads = false;
+  /// ArgMaxPool counts the spatial axes in reverse order.
+  bool column_major = false;
 
-  Window window;
-  bool ceil_mode;
-  bool counts_pads;
+  Window window() const { return geometry.window(kernel_shape); }
+  /// How many taps of `slide` an average divides by. What ceil_mode adds never counts.
+  int64_t counted_taps(const Slide& slide, int64_t output, int64_t input_size) const;
+
+  void fields(Fields f);
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types inputs) const;
 };
 
-}  // namespace edgewise
+}  // namespace edgewise::ops

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/attributes.h"
+#include "ops/op.h"
 
 namespace edgewise {
 
@@ -10,36 +10,47 @@ struct Tap {
 };
 using Taps = InlineVector<Tap, 4>;
 
+enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
+
 /// Keys' cubic kernel with the coefficient `a`, for distances from 0 to 2.
 double cubic_weight(double distance, double a);
 
-/// The attributes of Resize: ONNX's, plus the output "shape" and the "scales" of all axes.
-class Resize {
- public:
-  /// Throws if a mode is unknown.
-  explicit Resize(const Attributes& attributes);
+/// The weighted sum of x over the taps of its last axes, one Taps each. `index` counts the earlier
+/// axes.
+double interpolate(const TensorRef& x, std::span<const Taps> taps, int64_t index);
 
+/// ONNX's Resize, with the output's shape and the scales of all axes as attributes.
+struct ops::Resize {
+  enum class Transform : uint8_t {
+    kHalfPixel,
+    kHalfPixelSymmetric,
+    kPytorchHalfPixel,
+    kAlignCorners,
+    kAsymmetric,
+    kTfHalfPixelForNn,
+  };
+  enum class Rounding : uint8_t { kPreferFloor, kPreferCeil, kFloor, kCeil };
+
+  static constexpr OpKind kind = Op::kResize;
+  Ints shape;
+  Floats scales;
+  Interpolation mode = Interpolation::kNearest;
+  Transform transform = Transform::kHalfPixel;
+  Rounding rounding = Rounding::kPreferFloor;
+  double cubic_a = -0.75;
+  bool exclude_outside = false;
+
+  bool is_nearest() const { return mode == Interpolation::kNearest; }
   /// The input positions along `axis` whose weighted sum is position `output`.
   Taps taps(size_t axis, int64_t output, int64_t input_size) const;
-  bool is_nearest() const { return mode_ == "nearest"; }
-
   /// Where position `output` lies in the input.
   float coordinate(size_t axis, int64_t output, int64_t input_size) const;
   int64_t nearest(double coordinate) const;
 
- private:
-  template <typename Real>
-  Real locate(size_t axis, int64_t output, int64_t input_size) const;
-  /// The coordinate, with a tie that rounding would have broken either way made exact.
-  double tied_coordinate(size_t axis, int64_t output, int64_t input_size) const;
-
-  const Ints& shape_;
-  const Floats& scales_;
-  std::string_view mode_;
-  std::string_view transform_;
-  std::string_view rounding_;
-  double cubic_a_;
-  bool exclude_outside_;
+  void fields(Fields f);
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types inputs) const;
 };
 
 }  // namespace edgewise

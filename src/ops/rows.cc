@@ -1,11 +1,9 @@
-// Primitives that work along each row of a matrix. A view brings any other axes there.
-#include <cmath>
-#include <utility>
+#include "ops/rows.h"
 
 #include "base/interrupt.h"
-#include "ops/index.h"
+#include "ops/elements.h"
 
-namespace edgewise {
+namespace edgewise::ops {
 namespace {
 
 /// Folds row `row` of `x`, read as T.
@@ -28,25 +26,13 @@ double row_mean(const TensorRef& x, int64_t row) {
   return fold_row(x, row, 0.0, std::plus<>()) / static_cast<double>(x.shape[1]);
 }
 
-/// [rows, n] to [rows, 1].
-template <bool Index = false>
-std::vector<TensorType> infer_reduction(const Signature& s) {
+TensorType reduced(const Signature& s, bool gives_index) {
   s.expect_inputs(1);
   s.expect_rank(0, 2);
   const TensorType& x = s.inputs[0];
-  require(x.shape[1] > 0 || (is_float(x.dtype) && !Index), "it cannot reduce an empty dimension");
-  return {{Index ? DType::kInt64 : x.dtype, {x.shape[0], 1}}};
-}
-
-/// `real` and `integer` each give the result for one row.
-Op reduction(std::string_view name, double (*real)(const TensorRef&, int64_t),
-             int64_t (*integer)(const TensorRef&, int64_t)) {
-  return {name, AxisRule::kRowwise, infer_reduction<>, [real, integer](const Evaluation& e) {
-            const TensorRef &x = e.inputs[0], &y = e.outputs[0];
-            for (int64_t row = 0; row < x.shape[0]; ++row) {
-              is_float(x.dtype) ? y.set(row, real(x, row)) : y.set_int(row, integer(x, row));
-            }
-          }};
+  require(x.shape[1] > 0 || (is_float(x.dtype) && !gives_index),
+          "it cannot reduce an empty dimension");
+  return {gives_index ? DType::kInt64 : x.dtype, {x.shape[0], 1}};
 }
 
 template <bool Largest>
@@ -61,14 +47,6 @@ int64_t best_index(const TensorRef& x, int64_t row, bool prefer_last) {
     if (prefer_last ? !precedes(best, i) : precedes(i, best)) best = i;
   }
   return best - first;
-}
-
-template <bool Largest>
-void evaluate_arg(const Evaluation& e) {
-  const bool prefer_last = e.attributes.integer("last", 0) != 0;
-  for (int64_t row = 0; row < e.inputs[0].shape[0]; ++row) {
-    e.outputs[0].set_int(row, best_index<Largest>(e.inputs[0], row, prefer_last));
-  }
 }
 
 template <bool Largest>
@@ -92,31 +70,30 @@ double row_product(const TensorRef& x, int64_t row) {
   return fold_row(x, row, 1.0, std::multiplies<>());
 }
 
-std::vector<TensorType> infer_same_matrix(const Signature& s) {
+/// Each gives the result for one row.
+struct Reducer {
+  OpKind kind;
+  double (*real)(const TensorRef&, int64_t);
+  int64_t (*integer)(const TensorRef&, int64_t);
+};
+
+constexpr Reducer kReducers[] = {{Op::kReduceMax, row_max, best_integer<true>},
+                                 {Op::kReduceMean, row_mean, integer_mean},
+                                 {Op::kReduceMin, row_min, best_integer<false>},
+                                 {Op::kReduceProd, row_product, integer_product},
+                                 {Op::kReduceSum, row_sum, integer_sum}};
+static_assert(covers<Reduce>(kReducers), "each Reduce in ops/table.h needs a line here");
+
+TensorTypes same_matrix(const Signature& s) {
   s.expect_inputs(1);
   s.expect_rank(0, 2);
   return {s.inputs[0]};
 }
 
-template <bool Log>
-void evaluate_softmax(const Evaluation& e) {
-  const TensorRef& x = e.inputs[0];
-  for (int64_t row = 0; row < x.shape[0]; ++row) {
-    const double largest = row_max(x, row);
-    const double total =
-        fold_row(x, row, 0.0, [&](double sum, double v) { return sum + std::exp(v - largest); });
-    for (int64_t i = row * x.shape[1], end = i + x.shape[1]; i < end; ++i) {
-      const double shifted = x.get(i) - largest;
-      e.outputs[0].set(i, Log ? shifted - std::log(total) : std::exp(shifted) / total);
-    }
-  }
-}
-
-/// Running sums or products. With "exclusive", each leaves out its own element.
 template <template <typename> typename Combine, int Neutral>
-void evaluate_running(const Evaluation& e) {
+void accumulate(const Evaluation& e, bool exclusive) {
   const TensorRef &x = e.inputs[0], &y = e.outputs[0];
-  const bool exclusive = e.attributes.integer("exclusive", 0) != 0, floats = is_float(x.dtype);
+  const bool floats = is_float(x.dtype);
   for (int64_t row = 0; row < x.shape[0]; ++row) {
     double real = Neutral;
     uint64_t integer = Neutral;
@@ -130,15 +107,6 @@ void evaluate_running(const Evaluation& e) {
       }
     }
   }
-}
-
-/// Det([batch, n, n]) gives [batch], and its workspace as a second output.
-std::vector<TensorType> infer_determinant(const Signature& s) {
-  s.expect_inputs(1);
-  s.expect_rank(0, 3);
-  const TensorType& x = s.inputs[0];
-  require(x.shape[1] == x.shape[2], "the matrices must be square");
-  return {{x.dtype, {x.shape[0]}}, {DType::kFloat64, Shape(x.shape.from(1))}};
 }
 
 /// Gaussian elimination with partial pivoting, in place.
@@ -160,7 +128,58 @@ double determinant(double* a, int64_t n) {
   return result;
 }
 
-void evaluate_determinant(const Evaluation& e) {
+}  // namespace
+
+TensorTypes Reduce::infer(const Signature& s) const { return {reduced(s, false)}; }
+
+void Reduce::evaluate(const Evaluation& e) const {
+  const TensorRef &x = e.inputs[0], &y = e.outputs[0];
+  const Reducer& reducer = *std::ranges::find(kReducers, kind, &Reducer::kind);
+  for (int64_t row = 0; row < x.shape[0]; ++row) {
+    is_float(x.dtype) ? y.set(row, reducer.real(x, row)) : y.set_int(row, reducer.integer(x, row));
+  }
+}
+
+TensorTypes ArgReduce::infer(const Signature& s) const { return {reduced(s, true)}; }
+
+void ArgReduce::evaluate(const Evaluation& e) const {
+  const auto best = kind == Op::kArgMax ? best_index<true> : best_index<false>;
+  for (int64_t row = 0; row < e.inputs[0].shape[0]; ++row) {
+    e.outputs[0].set_int(row, best(e.inputs[0], row, last));
+  }
+}
+
+TensorTypes Softmax::infer(const Signature& s) const { return same_matrix(s); }
+
+void Softmax::evaluate(const Evaluation& e) const {
+  const TensorRef& x = e.inputs[0];
+  for (int64_t row = 0; row < x.shape[0]; ++row) {
+    const double largest = row_max(x, row);
+    const double total =
+        fold_row(x, row, 0.0, [&](double sum, double v) { return sum + std::exp(v - largest); });
+    for (int64_t i = row * x.shape[1], end = i + x.shape[1]; i < end; ++i) {
+      const double shifted = x.get(i) - largest;
+      e.outputs[0].set(
+          i, kind == Op::kLogSoftmax ? shifted - std::log(total) : std::exp(shifted) / total);
+    }
+  }
+}
+
+TensorTypes Cumulative::infer(const Signature& s) const { return same_matrix(s); }
+
+void Cumulative::evaluate(const Evaluation& e) const {
+  (kind == Op::kCumSum ? accumulate<std::plus, 0> : accumulate<std::multiplies, 1>)(e, exclusive);
+}
+
+TensorTypes Det::infer(const Signature& s) const {
+  s.expect_inputs(1);
+  s.expect_rank(0, 3);
+  const TensorType& x = s.inputs[0];
+  require(x.shape[1] == x.shape[2], "the matrices must be square");
+  return {{x.dtype, {x.shape[0]}}, {DType::kFloat64, Shape(x.shape.from(1))}};
+}
+
+void Det::evaluate(const Evaluation& e) const {
   const TensorRef &x = e.inputs[0], &matrix = e.outputs[1];
   const int64_t n = x.shape[1];
   for (int64_t item = 0; item < x.shape[0]; ++item) {
@@ -169,8 +188,7 @@ void evaluate_determinant(const Evaluation& e) {
   }
 }
 
-/// LayerNorm(x, scale, bias), with a scale and a bias for each column.
-std::vector<TensorType> infer_layer_norm(const Signature& s) {
+TensorTypes LayerNorm::infer(const Signature& s) const {
   s.expect_inputs(3);
   s.expect_rank(0, 2);
   const TensorType& x = s.inputs[0];
@@ -179,10 +197,9 @@ std::vector<TensorType> infer_layer_norm(const Signature& s) {
   return {x};
 }
 
-void evaluate_layer_norm(const Evaluation& e) {
+void LayerNorm::evaluate(const Evaluation& e) const {
   const TensorRef &x = e.inputs[0], &scale = e.inputs[1], &bias = e.inputs[2];
   const int64_t n = x.shape[1];
-  const double epsilon = e.attributes.real("epsilon");
   for (int64_t row = 0; row < x.shape[0]; ++row) {
     const double mean = row_mean(x, row);
     const double squares =
@@ -195,26 +212,4 @@ void evaluate_layer_norm(const Evaluation& e) {
   }
 }
 
-}  // namespace
-
-std::span<const Op> row_ops() {
-  constexpr AxisRule kRowwise = AxisRule::kRowwise;
-  static const Op table[] = {
-      reduction("ReduceMax", row_max, best_integer<true>),
-      reduction("ReduceMean", row_mean, integer_mean),
-      reduction("ReduceMin", row_min, best_integer<false>),
-      reduction("ReduceProd", row_product, integer_product),
-      reduction("ReduceSum", row_sum, integer_sum),
-      {"ArgMax", kRowwise, infer_reduction<true>, evaluate_arg<true>},
-      {"ArgMin", kRowwise, infer_reduction<true>, evaluate_arg<false>},
-      {"CumProd", AxisRule::kOther, infer_same_matrix, evaluate_running<std::multiplies, 1>},
-      {"CumSum", AxisRule::kOther, infer_same_matrix, evaluate_running<std::plus, 0>},
-      {"Det", AxisRule::kOther, infer_determinant, evaluate_determinant},
-      {"LayerNorm", kRowwise, infer_layer_norm, evaluate_layer_norm},
-      {"LogSoftmax", kRowwise, infer_same_matrix, evaluate_softmax<true>},
-      {"Softmax", kRowwise, infer_same_matrix, evaluate_softmax<false>},
-  };
-  return table;
-}
-
-}  // namespace edgewise
+}  // namespace edgewise::ops

@@ -1,44 +1,51 @@
-// Primitives that read an image at places which another tensor gives.
+// Primitives that read an image at places which another tensor gives. Their attributes are ONNX's.
 #pragma once
 
-#include "base/tensor.h"
 #include "ops/resize.h"
 
-namespace edgewise {
+namespace edgewise::ops {
 
-/// The weighted sum of x over the taps of its last axes, one Taps each. `index` counts the earlier
-/// axes.
-double interpolate(const TensorRef& x, std::span<const Taps> taps, int64_t index);
+/// GridSample(x [batch, channels, sizes...], grid [batch, sizes..., rank]).
+struct GridSample {
+  enum class Padding : uint8_t { kZeros, kBorder, kReflection };
 
-/// The attributes of GridSample(x [batch, channels, sizes...], grid [batch, sizes..., rank]), which
-/// are ONNX's.
-class GridSampler {
- public:
-  /// Throws if a mode is unknown.
-  explicit GridSampler(const Attributes& attributes);
+  static constexpr OpKind kind = Op::kGridSample;
+  Interpolation mode = Interpolation::kLinear;
+  Padding padding = Padding::kZeros;
+  bool align_corners = false;
 
   /// What a coordinate of the grid reads along an axis. Zero padding has no taps.
   Taps taps(float coordinate, int64_t size) const;
 
- private:
-  enum class Mode : uint8_t { kLinear, kNearest, kCubic };
-  enum class Padding : uint8_t { kZeros, kBorder, kReflection };
-
-  /// Brings a position into the image, unless that is padded with zeros.
-  float inside(float position, int64_t size) const;
-
-  Mode mode_;
-  Padding padding_;
-  bool aligns_corners_;
+  void fields(Fields f);
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types) const { return {same_axes(2), same_axes(1)}; }
 };
 
-/// A region of RoiAlign(x [batch, channels, height, width], boxes [n, 4], items [n]). That has
-/// ONNX's attributes, with "half_pixel" as a flag.
-class Region {
+/// RoiAlign(x [batch, channels, height, width], boxes [n, 4], items [n]).
+struct RoiAlign {
+  enum class Mode : uint8_t { kAverage, kMax };
+
+  static constexpr OpKind kind = Op::kRoiAlign;
+  Mode mode = Mode::kAverage;
+  int64_t output_height = 1;
+  int64_t output_width = 1;
+  int64_t sampling_ratio = 0;
+  float spatial_scale = 1;
+  bool half_pixel = false;
+
+  void fields(Fields f);
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types) const { return {{Reach::kWhole, 1}, same_axes(1), same_axes(1)}; }
+};
+
+/// One of its regions of interest.
+class Roi {
  public:
   /// `box` is left, top, right and bottom. Throws if it is absurdly large.
-  Region(const Attributes& attributes, const Shape& x, const Shape& y,
-         const std::array<float, 4>& box);
+  Roi(const RoiAlign& op, const Shape& x, const std::array<float, 4>& box);
 
   /// In each bin, along axis 0 (down) or 1 (across).
   int64_t samples(size_t axis) const { return axes_[axis].samples; }
@@ -55,4 +62,4 @@ class Region {
   std::array<Axis, 2> axes_;
 };
 
-}  // namespace edgewise
+}  // namespace edgewise::ops

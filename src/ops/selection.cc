@@ -1,14 +1,11 @@
-// Primitives that choose elements by their values, and give their indices.
-//
-// Where the data decides how many there are, the result has the largest size that it could have,
-// with zeros at its end, and a second output counts the rest. A last output may be a workspace,
-// since a reference does not allocate.
+#include "ops/selection.h"
+
 #include <numeric>
 
 #include "base/interrupt.h"
-#include "ops/index.h"
+#include "ops/elements.h"
 
-namespace edgewise {
+namespace edgewise::ops {
 namespace {
 
 TensorType indices(const Shape& shape) { return {DType::kInt64, shape}; }
@@ -17,118 +14,6 @@ std::span<int64_t> zeroed(const TensorRef& indices) {
   const std::span all(static_cast<int64_t*>(indices.data), indices.count());
   std::ranges::fill(all, 0);
   return all;
-}
-
-/// TopIndices([rows, n]) gives where the "k" largest elements of each row are, or the smallest
-/// without "largest". The best comes first, and the earlier of two that are equal.
-std::vector<TensorType> infer_top(const Signature& s) {
-  s.expect_inputs(1);
-  s.expect_rank(0, 2);
-  const int64_t k = s.attributes.integer("k"), n = s.inputs[0].shape[1];
-  require(k >= 0 && k <= n, "k is {}, but there are {} elements to choose from", k, n);
-  return {indices({s.inputs[0].shape[0], k})};
-}
-
-void evaluate_top(const Evaluation& e) {
-  const TensorRef& x = e.inputs[0];
-  const int64_t k = e.attributes.integer("k"), n = x.shape[1];
-  const bool largest = e.attributes.integer("largest") != 0;
-  const std::span<int64_t> results = zeroed(e.outputs[0]);
-  int64_t comparisons = 0;
-  for (int64_t row = 0; row < x.shape[0] && k > 0; ++row) {
-    const auto is_better = [&](int64_t a, int64_t b) {
-      stop_if_interrupted(comparisons++);
-      if (sorts_before(x, row * n + a, row * n + b)) return !largest;
-      return sorts_before(x, row * n + b, row * n + a) ? largest : a < b;
-    };
-    // The worst that is kept so far is at the top of the heap.
-    const std::span heap = results.subspan(row * k, k);
-    std::iota(heap.begin(), heap.end(), 0);
-    std::ranges::make_heap(heap, is_better);
-    for (int64_t i = k; i < n; ++i) {
-      if (!is_better(i, heap.front())) continue;
-      std::ranges::pop_heap(heap, is_better);
-      heap.back() = i;
-      std::ranges::push_heap(heap, is_better);
-    }
-    std::ranges::sort_heap(heap, is_better);
-  }
-}
-
-/// NonZero(x) gives coordinates [rank, count of x], and how many are real.
-std::vector<TensorType> infer_non_zero(const Signature& s) {
-  s.expect_inputs(1);
-  return {indices({std::ssize(s.inputs[0].shape), s.inputs[0].count()}), indices({})};
-}
-
-void evaluate_non_zero(const Evaluation& e) {
-  const TensorRef& x = e.inputs[0];
-  const std::span<int64_t> coordinates = zeroed(e.outputs[0]);
-  int64_t found = 0;
-  for (int64_t i = 0, n = x.count(); i < n; ++i) {
-    if (x.get(i) == 0) continue;
-    int64_t rest = i;
-    for (size_t axis = x.rank(); axis-- > 0; rest /= x.shape[axis]) {
-      coordinates[axis * n + found] = rest % x.shape[axis];
-    }
-    ++found;
-  }
-  e.outputs[1].set_int(0, found);
-}
-
-/// Unique([n, length]) gives the first index of each distinct row, how many there are, which of
-/// them each row is, how often each occurs, and a workspace. They come in ascending order with
-/// "sorted", and otherwise as they first occur.
-std::vector<TensorType> infer_unique(const Signature& s) {
-  s.expect_inputs(1);
-  s.expect_rank(0, 2);
-  const TensorType list = indices({s.inputs[0].shape[0]});
-  return {list, indices({}), list, list, list};
-}
-
-void evaluate_unique(const Evaluation& e) {
-  const TensorRef& x = e.inputs[0];
-  const std::span<int64_t> firsts = zeroed(e.outputs[0]), groups = zeroed(e.outputs[2]);
-  const std::span<int64_t> counts = zeroed(e.outputs[3]), order = zeroed(e.outputs[4]);
-  int64_t comparisons = 0;
-  const auto compare = [&, length = x.shape[1]](int64_t a, int64_t b) {
-    stop_if_interrupted(comparisons++);
-    for (int64_t i = 0; i < length; ++i) {
-      if (sorts_before(x, a * length + i, b * length + i)) return -1;
-      if (sorts_before(x, b * length + i, a * length + i)) return 1;
-    }
-    return 0;
-  };
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, [&](int64_t a, int64_t b) {
-    const int sign = compare(a, b);
-    return sign != 0 ? sign < 0 : a < b;
-  });
-
-  // At first, each row names its group by that group's first row.
-  int64_t found = 0;
-  for (const int64_t row : order) {
-    if (found == 0 || compare(firsts[found - 1], row) != 0) firsts[found++] = row;
-    groups[row] = firsts[found - 1];
-  }
-  if (e.attributes.integer("sorted") == 0) std::ranges::sort(firsts.first(found));
-  for (int64_t group = 0; group < found; ++group) order[firsts[group]] = group;
-  for (int64_t& group : groups) ++counts[group = order[group]];
-  e.outputs[1].set_int(0, found);
-}
-
-/// NonMaxSuppression(boxes [batch, n, 4], scores [batch, classes, n], IoU threshold, score
-/// threshold) gives triples of item, class and box, how many are real, and a workspace. It keeps
-/// at most "most" boxes of each class. With "centred", a box is its centre and its size.
-std::vector<TensorType> infer_suppression(const Signature& s) {
-  s.expect_inputs(4);
-  s.expect_rank(1, 3);
-  const Shape& scores = s.inputs[1].shape;
-  s.expect_type(0, {DType::kFloat32, {scores[0], scores[2], 4}});
-  s.expect_type(1, {DType::kFloat32, scores});
-  for (const size_t i : {2, 3}) s.expect_type(i, {DType::kFloat32, {}});
-  const int64_t most = std::clamp<int64_t>(s.attributes.integer("most"), 0, scores[2]);
-  return {indices({scores[0] * scores[1] * most, 3}), indices({}), indices({scores[2]})};
 }
 
 struct Box {
@@ -156,11 +41,113 @@ struct Box {
   std::array<float, 2> high;
 };
 
-void evaluate_suppression(const Evaluation& e) {
+}  // namespace
+
+TensorTypes TopIndices::infer(const Signature& s) const {
+  s.expect_inputs(1);
+  s.expect_rank(0, 2);
+  const int64_t n = s.inputs[0].shape[1];
+  require(k >= 0 && k <= n, "k is {}, but there are {} elements to choose from", k, n);
+  return {indices({s.inputs[0].shape[0], k})};
+}
+
+void TopIndices::evaluate(const Evaluation& e) const {
+  const TensorRef& x = e.inputs[0];
+  const int64_t n = x.shape[1];
+  const std::span<int64_t> results = zeroed(e.outputs[0]);
+  int64_t comparisons = 0;
+  for (int64_t row = 0; row < x.shape[0] && k > 0; ++row) {
+    const auto is_better = [&](int64_t a, int64_t b) {
+      stop_if_interrupted(comparisons++);
+      if (sorts_before(x, row * n + a, row * n + b)) return !largest;
+      return sorts_before(x, row * n + b, row * n + a) ? largest : a < b;
+    };
+    // The worst that is kept so far is at the top of the heap.
+    const std::span heap = results.subspan(row * k, k);
+    std::iota(heap.begin(), heap.end(), 0);
+    std::ranges::make_heap(heap, is_better);
+    for (int64_t i = k; i < n; ++i) {
+      if (!is_better(i, heap.front())) continue;
+      std::ranges::pop_heap(heap, is_better);
+      heap.back() = i;
+      std::ranges::push_heap(heap, is_better);
+    }
+    std::ranges::sort_heap(heap, is_better);
+  }
+}
+
+TensorTypes NonZero::infer(const Signature& s) const {
+  s.expect_inputs(1);
+  return {indices({std::ssize(s.inputs[0].shape), s.inputs[0].count()}), indices({})};
+}
+
+void NonZero::evaluate(const Evaluation& e) const {
+  const TensorRef& x = e.inputs[0];
+  const std::span<int64_t> coordinates = zeroed(e.outputs[0]);
+  int64_t found = 0;
+  for (int64_t i = 0, n = x.count(); i < n; ++i) {
+    if (x.get(i) == 0) continue;
+    int64_t rest = i;
+    for (size_t axis = x.rank(); axis-- > 0; rest /= x.shape[axis]) {
+      coordinates[axis * n + found] = rest % x.shape[axis];
+    }
+    ++found;
+  }
+  e.outputs[1].set_int(0, found);
+}
+
+TensorTypes Unique::infer(const Signature& s) const {
+  s.expect_inputs(1);
+  s.expect_rank(0, 2);
+  const TensorType list = indices({s.inputs[0].shape[0]});
+  return {list, indices({}), list, list, list};
+}
+
+void Unique::evaluate(const Evaluation& e) const {
+  const TensorRef& x = e.inputs[0];
+  const std::span<int64_t> firsts = zeroed(e.outputs[0]), groups = zeroed(e.outputs[2]);
+  const std::span<int64_t> counts = zeroed(e.outputs[3]), order = zeroed(e.outputs[4]);
+  int64_t comparisons = 0;
+  const auto compare = [&, length = x.shape[1]](int64_t a, int64_t b) {
+    stop_if_interrupted(comparisons++);
+    for (int64_t i = 0; i < length; ++i) {
+      if (sorts_before(x, a * length + i, b * length + i)) return -1;
+      if (sorts_before(x, b * length + i, a * length + i)) return 1;
+    }
+    return 0;
+  };
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, [&](int64_t a, int64_t b) {
+    const int sign = compare(a, b);
+    return sign != 0 ? sign < 0 : a < b;
+  });
+
+  // At first, each row names its group by that group's first row.
+  int64_t found = 0;
+  for (const int64_t row : order) {
+    if (found == 0 || compare(firsts[found - 1], row) != 0) firsts[found++] = row;
+    groups[row] = firsts[found - 1];
+  }
+  if (!sorted) std::ranges::sort(firsts.first(found));
+  for (int64_t group = 0; group < found; ++group) order[firsts[group]] = group;
+  for (int64_t& group : groups) ++counts[group = order[group]];
+  e.outputs[1].set_int(0, found);
+}
+
+TensorTypes NonMaxSuppression::infer(const Signature& s) const {
+  s.expect_inputs(4);
+  s.expect_rank(1, 3);
+  const Shape& scores = s.inputs[1].shape;
+  s.expect_type(0, {DType::kFloat32, {scores[0], scores[2], 4}});
+  s.expect_type(1, {DType::kFloat32, scores});
+  for (const size_t i : {2, 3}) s.expect_type(i, {DType::kFloat32, {}});
+  const int64_t kept = std::clamp<int64_t>(most, 0, scores[2]);
+  return {indices({scores[0] * scores[1] * kept, 3}), indices({}), indices({scores[2]})};
+}
+
+void NonMaxSuppression::evaluate(const Evaluation& e) const {
   const int64_t lists = element_count(e.inputs[1].shape.before(2));
   const int64_t classes = e.inputs[1].shape[1], n = e.inputs[1].shape[2];
-  const int64_t most = e.attributes.integer("most");
-  const bool centred = e.attributes.integer("centred") != 0;
   const auto most_overlap = static_cast<float>(e.inputs[2].get(0));
   const auto least_score = static_cast<float>(e.inputs[3].get(0));
   require(most_overlap >= 0 && most_overlap <= 1, "iou_threshold must be from 0 to 1");
@@ -194,17 +181,4 @@ void evaluate_suppression(const Evaluation& e) {
   e.outputs[1].set_int(0, found);
 }
 
-}  // namespace
-
-std::span<const Op> selection_ops() {
-  constexpr AxisRule kOther = AxisRule::kOther;
-  static const Op table[] = {
-      {"NonMaxSuppression", kOther, infer_suppression, evaluate_suppression},
-      {"NonZero", kOther, infer_non_zero, evaluate_non_zero},
-      {"TopIndices", kOther, infer_top, evaluate_top},
-      {"Unique", kOther, infer_unique, evaluate_unique},
-  };
-  return table;
-}
-
-}  // namespace edgewise
+}  // namespace edgewise::ops

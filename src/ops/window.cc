@@ -21,13 +21,12 @@ int64_t Slide::transposed_output_size(int64_t input_size) const {
   return count;
 }
 
-Window read_window(const Attributes& attributes, std::span<const int64_t> kernel_shape) {
+Window Geometry::window(std::span<const int64_t> kernel_shape) const {
   constexpr int64_t kLimit = 1 << 24;
   const size_t rank = kernel_shape.size();
-  const auto read = [&](std::string_view name, size_t per_axis, size_t i, int64_t fallback,
-                        int64_t least) {
-    if (!attributes.has(name)) return fallback;
-    const Ints& values = attributes.ints(name);
+  const auto read = [&](std::string_view name, const Ints& values, size_t per_axis, size_t i,
+                        int64_t fallback, int64_t least) {
+    if (values.empty()) return fallback;
     require(values.size() == per_axis * rank, "'{}' has {} values, but needs {}", name,
             values.size(), per_axis * rank);
     require(values[i] >= least && values[i] <= kLimit, "'{}' holds {}, which is out of range", name,
@@ -38,23 +37,29 @@ Window read_window(const Attributes& attributes, std::span<const int64_t> kernel
   for (size_t i = 0; i < rank; ++i) {
     require(kernel_shape[i] >= 1 && kernel_shape[i] <= kLimit, "kernel size {} is out of range",
             kernel_shape[i]);
-    window.push_back({kernel_shape[i], read("strides", 1, i, 1, 1), read("dilations", 1, i, 1, 1),
-                      read("pads", 2, i, 0, -kLimit), read("pads", 2, rank + i, 0, -kLimit)});
+    window.push_back({kernel_shape[i], read("strides", strides, 1, i, 1, 1),
+                      read("dilations", dilations, 1, i, 1, 1),
+                      read("pads", pads, 2, i, 0, -kLimit),
+                      read("pads", pads, 2, rank + i, 0, -kLimit)});
   }
   return window;
 }
 
-void write_window(const Window& window, Attributes& attributes) {
-  Ints strides, dilations, pads;
+Geometry Geometry::of(const Window& window) {
+  Geometry geometry;
   for (const Slide& slide : window) {
-    strides.push_back(slide.stride);
-    dilations.push_back(slide.dilation);
-    pads.push_back(slide.pad_before);
+    geometry.strides.push_back(slide.stride);
+    geometry.dilations.push_back(slide.dilation);
+    geometry.pads.push_back(slide.pad_before);
   }
-  for (const Slide& slide : window) pads.push_back(slide.pad_after);
-  attributes.set("strides", std::move(strides));
-  attributes.set("dilations", std::move(dilations));
-  attributes.set("pads", std::move(pads));
+  for (const Slide& slide : window) geometry.pads.push_back(slide.pad_after);
+  return geometry;
+}
+
+void Geometry::fields(Fields f) {
+  f.optional("strides", strides);
+  f.optional("dilations", dilations);
+  f.optional("pads", pads);
 }
 
 Ints take_pads(Window& window) {

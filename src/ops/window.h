@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/attributes.h"
+#include "ops/fields.h"
 
 namespace edgewise {
 
@@ -19,6 +19,7 @@ struct Slide {
     return output * stride + tap * dilation - pad_before;
   }
   bool is_padded() const { return pad_before != 0 || pad_after != 0; }
+  bool is_point() const { return size == 1 && stride == 1 && !is_padded(); }
   int64_t output_size(int64_t input_size, bool ceil_mode = false) const;
   /// Here the pads crop the output, and may be negative.
   int64_t transposed_output_size(int64_t input_size) const;
@@ -26,11 +27,21 @@ struct Slide {
 
 using Window = InlineVector<Slide, kMaxRank>;
 
-/// Reads "strides", "dilations" and "pads", as ONNX spells them. Absent ones take their defaults.
-Window read_window(const Attributes& attributes, std::span<const int64_t> kernel_shape);
-void write_window(const Window& window, Attributes& attributes);
+/// A window but for its sizes, as ONNX has it. An empty list stands for the default.
+struct Geometry {
+  static Geometry of(const Window& window);
 
-/// Leaves `window` without padding, and gives that as the "pads" of a Pad in front of it.
+  Ints strides;
+  Ints dilations;
+  /// First before each axis, and then after each.
+  Ints pads;
+
+  /// Throws if a number is missing or out of range.
+  Window window(std::span<const int64_t> kernel_shape) const;
+  void fields(Fields f);
+};
+
+/// Leaves `window` without padding, and gives that as the pads of a Pad in front of it.
 Ints take_pads(Window& window);
 
 /// [batch, channels, output sizes...] for an input of shape [batch, _, sizes...].

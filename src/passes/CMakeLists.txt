@@ -1,4 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 edgewise_library(passes
   SOURCES ${sources}
-  USES edgewise_ops)
+  USES edgewise_graph)

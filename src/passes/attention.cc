@@ -1,7 +1,7 @@
 // Finds attention, however its scale, its masks and its transposes are spelled.
 #include <cmath>
 
-#include "ops/convolution.h"
+#include "ops/matmul.h"
 #include "passes/rules.h"
 
 namespace edgewise::rules {
@@ -10,11 +10,11 @@ namespace {
 /// Strips multiplications and divisions by a scalar off `x`, and gathers them in `scale`.
 ValueId strip_scale(const Rewriter& r, ValueId x, double& scale) {
   for (const Node* node = nullptr; (node = r.private_producer(x)) != nullptr;) {
-    if ((node->op != "Mul" && node->op != "Div") || node->attributes.has("activation")) break;
-    const size_t side = node->op == "Mul" && r.scalar(node->inputs[0]) ? 0 : 1;
+    if (!node->op.is(Op::kMul, Op::kDiv) || node->op.activation()) break;
+    const size_t side = node->op == Op::kMul && r.scalar(node->inputs[0]) ? 0 : 1;
     const std::optional<double> number = r.scalar(node->inputs[side]);
     if (!number) break;
-    scale *= node->op == "Mul" ? *number : 1 / *number;
+    scale *= node->op == Op::kMul ? *number : 1 / *number;
     x = node->inputs[1 - side];
   }
   return x;
@@ -26,9 +26,9 @@ ValueId strip_viewed_scale(Rewriter& r, ValueId x, double& scale) {
   return operand ? r.view(strip_scale(r, operand->root, scale), r.shape(x), operand->view) : x;
 }
 
-/// scale * product + the sum of the masks. See the primitive for `fill` and `cutoff`.
+/// scale * matmul + the sum of the masks. See the primitive for `fill` and `cutoff`.
 struct Scores {
-  const Node* product = nullptr;
+  const Node* matmul = nullptr;
   double scale = 1;
   std::vector<ValueId> masks;
   std::optional<double> fill;
@@ -45,7 +45,7 @@ ValueId change_mask(Rewriter& r, ValueId mask, const Change& change) {
   return r.view(change(root), r.shape(mask), view);
 }
 
-ValueId with_scalar(Rewriter& r, std::string_view op, ValueId mask, double scalar) {
+ValueId with_scalar(Rewriter& r, OpKind op, ValueId mask, double scalar) {
   return change_mask(r, mask, [&](ValueId x) { return r.with_scalar(op, x, scalar); });
 }
 
@@ -58,7 +58,7 @@ bool is_below_infinity(const Rewriter& r, ValueId mask) {
     }
     return true;
   }
-  const Node* where = r.graph().producer(r.viewed(mask).root, "Where");
+  const Node* where = r.graph().producer(r.viewed(mask).root, Op::kWhere);
   return where != nullptr && std::ranges::all_of(std::span(where->inputs).last(2), [&](ValueId x) {
            return r.known(x) != nullptr && is_below_infinity(r, x);
          });
@@ -73,7 +73,7 @@ bool take_where(Rewriter& r, Scores& scores, ValueId condition, size_t side, dou
   if (swallows) scores.cutoff = std::max(number / 2, scores.cutoff.value_or(-HUGE_VAL));
   const auto select = [&](ValueId flags, ValueId kept) {
     const ValueId hidden = r.filled(r.type(kept), swallows ? number : -HUGE_VAL);
-    return r.add("Where", {flags, side == 0 ? kept : hidden, side == 0 ? hidden : kept});
+    return r.add(Op::kWhere, {flags, side == 0 ? kept : hidden, side == 0 ? hidden : kept});
   };
   bool is_selected = false;
   for (ValueId& mask : scores.masks) {
@@ -90,26 +90,26 @@ bool take_where(Rewriter& r, Scores& scores, ValueId condition, size_t side, dou
 
 std::optional<Scores> find_scores(Rewriter& r, ValueId x, int depth = 0);
 
-/// Follows operand `side` of `node` to the product, and takes in what `node` does to the scores.
+/// Follows operand `side` of `node` to the matmul, and takes in what `node` does to the scores.
 std::optional<Scores> find_masked_scores(Rewriter& r, const Node& node, size_t side, int depth) {
-  const bool selects = node.op == "Where";
+  const bool selects = node.op == Op::kWhere;
   const ValueId other = node.inputs[selects ? 2 - side : 1 - side];
   const std::optional<double> number = r.scalar(other);
   const bool swallows = number && *number <= kSwallowing;
-  const bool fits = node.op == "Add" || (node.op == "Sub" && side == 0) ||
-                    (node.op == "Max" && swallows) || (selects && number);
+  const bool fits = node.op == Op::kAdd || (node.op == Op::kSub && side == 0) ||
+                    (node.op == Op::kMax && swallows) || (selects && number);
   std::optional<Scores> scores =
       fits ? find_scores(r, node.inputs[side + (selects ? 1 : 0)], depth + 1) : std::nullopt;
   if (!scores || scores->fill) return std::nullopt;
 
   if (selects) {
     if (!take_where(r, *scores, node.inputs[0], side, *number)) return std::nullopt;
-  } else if (node.op == "Max") {
+  } else if (node.op == Op::kMax) {
     if (scores->masks.size() != 1) return std::nullopt;
-    scores->masks[0] = with_scalar(r, "Max", scores->masks[0], *number);
+    scores->masks[0] = with_scalar(r, Op::kMax, scores->masks[0], *number);
     if (scores->cutoff) scores->cutoff = std::max(*scores->cutoff, *number / 2);
   } else {
-    scores->masks.push_back(node.op == "Sub" ? with_scalar(r, "Mul", other, -1) : other);
+    scores->masks.push_back(node.op == Op::kSub ? with_scalar(r, Op::kMul, other, -1) : other);
   }
   return scores;
 }
@@ -118,8 +118,8 @@ std::optional<Scores> find_scores(Rewriter& r, ValueId x, int depth) {
   constexpr int kDeepest = 3;
   double scale = 1;
   const Node* node = r.private_producer(strip_scale(r, x, scale));
-  if (node == nullptr || node->attributes.has("activation")) return std::nullopt;
-  if (node->op == "MatMul") return Scores{node, scale};
+  if (node == nullptr || node->op.activation()) return std::nullopt;
+  if (node->op == Op::kMatMul) return Scores{node, scale};
   if (depth == kDeepest || node->inputs.size() < 2 || !(scale > 0)) return std::nullopt;
   for (const size_t side : {0, 1}) {
     std::optional<Scores> scores = find_masked_scores(r, *node, side, depth);
@@ -128,7 +128,7 @@ std::optional<Scores> find_scores(Rewriter& r, ValueId x, int depth) {
     scores->scale *= scale;
     if (scores->fill) *scores->fill *= scale;
     if (scores->cutoff) *scores->cutoff *= scale;
-    for (ValueId& mask : scores->masks) mask = with_scalar(r, "Mul", mask, scale);
+    for (ValueId& mask : scores->masks) mask = with_scalar(r, Op::kMul, mask, scale);
     return scores;
   }
   return std::nullopt;
@@ -137,20 +137,20 @@ std::optional<Scores> find_scores(Rewriter& r, ValueId x, int depth) {
 /// The Softmax that makes `x`. Exporters may guard it with Where(IsNaN(p), 0, p), so that a query
 /// whose keys are all masked gives zeros; that sets `guarded`.
 const Node* find_softmax(const Rewriter& r, ValueId x, bool& guarded) {
-  const Node* where = r.private_producer(x, "Where");
-  if (where == nullptr) return r.private_producer(x, "Softmax");
+  const Node* where = r.private_producer(x, Op::kWhere);
+  if (where == nullptr) return r.private_producer(x, Op::kSoftmax);
   const ValueId p = where->inputs[2];
-  const Node* negation = r.private_producer(where->inputs[0], "Equal");
+  const Node* negation = r.private_producer(where->inputs[0], Op::kEqual);
   const Node* test =
-      negation != nullptr ? r.private_producer(negation->inputs[0], "Equal") : nullptr;
+      negation != nullptr ? r.private_producer(negation->inputs[0], Op::kEqual) : nullptr;
   guarded = test != nullptr && r.scalar(negation->inputs[1]) == 0 &&
             test->inputs == std::vector{p, p} && r.scalar(where->inputs[1]) == 0 &&
             r.readers(p) == 3;
-  return guarded ? r.graph().producer(p, "Softmax") : nullptr;
+  return guarded ? r.graph().producer(p, Op::kSoftmax) : nullptr;
 }
 
 /// Matches a MatMul whose operand `side` holds the probabilities. Only the roles of the axes
-/// matter: either product may be written transposed, with any views in between.
+/// matter: either matmul may be written transposed, with any views in between.
 Result match_attention(Rewriter& r, const Node& node, size_t side) {
   const Dims swapped_axes = {0, 2, 1};
   const auto oriented = [&](ValueId x, bool swap) {
@@ -171,38 +171,35 @@ Result match_attention(Rewriter& r, const Node& node, size_t side) {
       !split->within.is_identity() || !probabilities.view.is_permutation()) {
     return std::nullopt;
   }
-  // ...and the first product, or its transpose.
-  const Shape& product = r.shape(scores->product->outputs[0]);
-  const std::optional<Layout> in_product = rows->view.through(probabilities.view);
-  const bool swapped = product != shape || in_product != Layout::identity(element_count(product));
-  if (swapped && (permuted(product, swapped_axes) != shape ||
-                  in_product != Layout::transpose(product, swapped_axes))) {
+  // ...and the first matmul, or its transpose.
+  const Shape& matmul = r.shape(scores->matmul->outputs[0]);
+  const std::optional<Layout> in_matmul = rows->view.through(probabilities.view);
+  const bool swapped = matmul != shape || in_matmul != Layout::identity(element_count(matmul));
+  if (swapped && (permuted(matmul, swapped_axes) != shape ||
+                  in_matmul != Layout::transpose(matmul, swapped_axes))) {
     return std::nullopt;
   }
 
   double scale = scores->scale;
-  const ValueId left = strip_viewed_scale(r, scores->product->inputs[0], scale);
-  const ValueId right = oriented(strip_viewed_scale(r, scores->product->inputs[1], scale), true);
+  const ValueId left = strip_viewed_scale(r, scores->matmul->inputs[0], scale);
+  const ValueId right = oriented(strip_viewed_scale(r, scores->matmul->inputs[1], scale), true);
   std::vector<ValueId> inputs = {swapped ? right : left, swapped ? left : right,
                                  oriented(node.inputs[1 - side], side == 1)};
   for (const ValueId mask : scores->masks) {
     if (inputs.size() == attention::kMask) {
       inputs.push_back(oriented(mask, swapped));
     } else {
-      inputs.back() = r.add("Add", {inputs.back(), oriented(mask, swapped)});
+      inputs.back() = r.add(Op::kAdd, {inputs.back(), oriented(mask, swapped)});
     }
   }
-  Attributes attributes = {{"scale", scale}};
-  if (scores->fill) attributes.set("fill", *scores->fill);
-  if (scores->cutoff) attributes.set("cutoff", *scores->cutoff);
-  if (guarded) attributes.set("zero_nan", int64_t{1});
-  return oriented(r.add("Attention", inputs, attributes), side == 1);
+  const ops::Attention op{scale, scores->fill, scores->cutoff, guarded};
+  return oriented(r.add(op, inputs), side == 1);
 }
 
 }  // namespace
 
 Result recognise_attention(Rewriter& r, const Node& node) {
-  if (node.op != "MatMul" || r.dtype(node.outputs[0]) != DType::kFloat32) return std::nullopt;
+  if (node.op != Op::kMatMul || r.dtype(node.outputs[0]) != DType::kFloat32) return std::nullopt;
   const Result result = match_attention(r, node, 0);
   return result ? result : match_attention(r, node, 1);
 }

@@ -6,13 +6,8 @@
 #include <numeric>
 #include <set>
 
-#include "graph/interpret.h"
-#include "ops/pool.h"
-#include "ops/convolution.h"
+#include "ops/index.h"
 #include "ops/quantized.h"
-#include "ops/recurrent.h"
-#include "ops/resize.h"
-#include "ops/movement.h"
 #include "passes/index_bounds.h"
 
 namespace edgewise {
@@ -66,22 +61,18 @@ Tensor joint_owners(const Tensor& a, const Tensor& b) {
   return repeated_to(result, a.shape());
 }
 
-/// For each axis of an operand, the axis of the result that runs along with it, in ascending
-/// order. An element of the result may read anywhere along the others, and along any left out.
-using AxisMap = Dims;
-constexpr int64_t kAcross = -1;
-
-/// The owners that an operand gives to a result of `shape`.
-Tensor spread(const Tensor& owners, const AxisMap& map, const Shape& shape) {
+/// The owners that an operand gives to a result of `shape`. Whatever is not read pointwise counts
+/// as read whole.
+Tensor spread(const Tensor& owners, const Region& region, const Shape& shape) {
   if (owners.count() == 0) return owned_by(kNobody, shape);
   const Tensor few = without_repeats(owners);
   Dims order, across;
   Shape kept(shape.size(), 1);
   for (size_t axis = 0; axis < few.shape().size(); ++axis) {
-    const bool runs_along =
-        axis < map.size() && map[axis] != kAcross && owners.shape()[axis] == shape[map[axis]];
+    const bool runs_along = axis < region.size() && region[axis].is_pointwise() &&
+                            owners.shape()[axis] == shape[region[axis].axis];
     (runs_along ? order : across).push_back(static_cast<int64_t>(axis));
-    if (runs_along) kept[map[axis]] = few.shape()[axis];
+    if (runs_along) kept[region[axis].axis] = few.shape()[axis];
   }
   order.append(across);
   const Tensor rows =
@@ -96,94 +87,6 @@ Tensor spread(const Tensor& owners, const AxisMap& map, const Shape& shape) {
   return repeated_to(result, shape);
 }
 
-/// `map`, then `count` axes that run along with those from `first` on.
-AxisMap then_along(AxisMap map, size_t first, size_t count) {
-  for (size_t axis = first; axis < first + count; ++axis) map.push_back(static_cast<int64_t>(axis));
-  return map;
-}
-
-AxisMap then_across(AxisMap map, size_t count) {
-  map.append(AxisMap(count, kAcross));
-  return map;
-}
-
-AxisMap then_sliding(AxisMap map, const Window& window) {
-  for (const Slide& slide : window) {
-    const bool stays = slide.size == 1 && slide.stride == 1 && !slide.is_padded();
-    map.push_back(stays ? std::ssize(map) : kAcross);
-  }
-  return map;
-}
-
-AxisMap unresized_axes(const Attributes& attributes, const Shape& x) {
-  const Resize resize(attributes);
-  AxisMap map = all_axes(x.size());
-  for (size_t axis = 0; axis < x.size(); ++axis) {
-    for (int64_t i = 0; i < attributes.ints("shape")[axis] && map[axis] != kAcross; ++i) {
-      for (const Tap& tap : resize.taps(axis, i, x[axis])) {
-        if (tap.index != i && tap.weight != 0) map[axis] = kAcross;
-      }
-    }
-  }
-  return map;
-}
-
-/// The maps of a node that takes its indices from the data. Empty if it has no indices.
-std::vector<AxisMap> index_maps(const Node& node, const Graph& graph) {
-  if (node.inputs.size() < 2) return {};
-  const Shape &x = graph.shape(node.inputs[0]), &indices = graph.shape(node.inputs[1]);
-  if (node.op == "Gather") {
-    const size_t axis = node.attributes.integer("axis");
-    return {then_along(then_across(all_axes(axis), 1), axis + indices.size(), x.size() - axis - 1),
-            then_along({}, axis, indices.size())};
-  }
-  if (node.op == "GatherElements" || node.op == "ScatterElements") {
-    const AxisMap all = all_axes(x.size());
-    AxisMap others = all;
-    others[node.attributes.integer("axis")] = kAcross;
-    return node.op == "GatherElements" ? std::vector{others, all}
-                                       : std::vector{all, others, others};
-  }
-  if (node.op == "GatherND") {
-    const size_t shared = node.attributes.integer("batch_dims", 0), depth = indices.back();
-    const size_t tuples = indices.size() - 1;
-    return {then_along(then_across(all_axes(shared), depth), tuples, x.size() - shared - depth),
-            all_axes(tuples)};
-  }
-  if (node.op == "ScatterND" || node.op == "AccumulateND") {
-    const size_t depth = indices.back();
-    return {all_axes(x.size()), AxisMap(),
-            then_along(then_across({}, indices.size() - 1), depth, x.size() - depth)};
-  }
-  return {};
-}
-
-/// The maps of a node's first inputs. All of any other input may reach all of the result.
-std::vector<AxisMap> axis_maps(const Node& node, const Graph& graph) {
-  const std::string& op = node.op;
-  const AxisRule rule = find_op(op).axes;
-  if (rule == AxisRule::kElementwise || op == "Copy") {
-    return std::vector(node.inputs.size(), all_axes(graph.type(node.outputs[0]).rank()));
-  }
-  if (rule == AxisRule::kRowwise || op == "CumSum" || op == "CumProd" || op == "TopIndices" ||
-      op == "Det") {
-    return {AxisMap{0}};
-  }
-  if (op == "MatMul") return {{0, 1}, {0, kAcross, 2}};
-  if (op == "Attention") return {{0, 1}, AxisMap{0}, {0, kAcross, 2}, {0, 1}};
-  if (recurrent::Cell::find(op) != nullptr) return {{kAcross, 1}, {}, AxisMap{1}, AxisMap{1}};
-  if (op.ends_with("Pool")) return {then_sliding({0, 1}, Pool(node.attributes).window)};
-  if (op == "Resize") return {unresized_axes(node.attributes, graph.shape(node.inputs[0]))};
-  if (op == "GridSample") return {{0, 1}, AxisMap{0}};
-  if (op == "RoiAlign") return {{kAcross, 1}, AxisMap{0}, AxisMap{0}};
-  return index_maps(node, graph);
-}
-
-/// Evaluates a node that moves elements, on owners in place of its data.
-Tensor moved(const Node& node, const Attributes& attributes, std::span<const Tensor> operands) {
-  return evaluate(find_op(node.op), attributes, operands)[0];
-}
-
 /// The positions of an axis of `size` that an index between `low` and `high` can address, as the
 /// first and their number.
 std::pair<int64_t, int64_t> addressable(double low, double high, int64_t size) {
@@ -196,19 +99,19 @@ std::pair<int64_t, int64_t> addressable(double low, double high, int64_t size) {
 /// tensor, and from constants.
 bool is_from_range(const Graph& graph, ValueId value) {
   std::set<ValueId> open = {value}, seen;
-  std::multiset<std::string> reductions;
+  std::multiset<OpKind> reductions;
   while (!open.empty()) {
     const ValueId next = open.extract(open.begin()).value();
     if (graph.constant(next) != nullptr || !seen.insert(next).second) continue;
     const Node* node = graph.producer(next);
     if (node == nullptr || graph.type(next).count() != 1) return false;
-    if (node->op.starts_with("Reduce")) {
-      reductions.insert(node->op);
+    if (node->op.as<ops::Reduce>()) {
+      reductions.insert(node->op.kind());
     } else {
       open.insert(node->inputs.begin(), node->inputs.end());
     }
   }
-  return reductions == std::multiset<std::string>{"ReduceMax", "ReduceMin"};
+  return reductions == std::multiset{Op::kReduceMax, Op::kReduceMin};
 }
 
 /// The scales and zero points of dynamic quantization, where zero point = Quantize(-low / scale).
@@ -216,7 +119,8 @@ bool is_from_range(const Graph& graph, ValueId value) {
 std::set<ValueId> dynamic_grids(const Graph& graph) {
   std::set<ValueId> grids;
   for (const Node& node : graph.nodes) {
-    const Node* ratio = node.op == "Quantize" ? graph.producer(node.inputs[0], "Div") : nullptr;
+    const Node* ratio =
+        node.op == Op::kQuantize ? graph.producer(node.inputs[0], Op::kDiv) : nullptr;
     if (ratio != nullptr && is_from_range(graph, node.outputs[0]) &&
         is_from_range(graph, ratio->inputs[1])) {
       grids.insert({node.outputs[0], ratio->inputs[1]});
@@ -240,7 +144,7 @@ class OwnerFlow {
       const Shape& shape = graph.shape(input.value);
       const Tensor items({DType::kInt32, {batch_ = shape[0]}});
       std::iota(items.data<Owner>(), items.data<Owner>() + batch_, 1);
-      owners_[input.value] = spread(items, AxisMap{0}, shape);
+      owners_[input.value] = spread(items, same_axes(1), shape);
     }
     std::vector<int> readers = graph.count_readers();
     for (const Node& node : graph.nodes) {
@@ -253,13 +157,12 @@ class OwnerFlow {
 
   BatchSplit split(ValueId output) const {
     if (const Node* mixer = mixers_[output]) {
-      return {false, mixer->sources.empty() ? mixer->op : mixer->sources.front()};
+      return {false, std::string(mixer->name())};
     }
     const Tensor& owners = owners_[output];
     if (spread(owners, {}, {}).get_int(0) == kNobody) return {};
     for (size_t axis = 0; axis < owners.shape().size(); ++axis) {
-      const AxisMap map = then_along(then_across({}, axis), 0, 1);
-      Ints items = spread(owners, map, {owners.shape()[axis]}).ints();
+      Ints items = spread(owners, extended({}, axis, 0, 1), {owners.shape()[axis]}).ints();
       for (int64_t& item : items) --item;
       const std::set distinct(items.begin(), items.end());
       if (std::ssize(distinct) == batch_ && *distinct.begin() == 0 && *distinct.rbegin() < batch_) {
@@ -284,21 +187,22 @@ class OwnerFlow {
   }
 
   Tensor owners_of(const Node& node, const Shape& shape) const {
-    if (node.op == "View") return owners_[node.inputs[0]].view(shape, view_of(node.attributes));
-    if (node.op == "Concat" || node.op == "Pad") return moved(node, node.attributes, inputs(node));
-    if (weighted::is(node.op) || qweighted::is(node.op)) return of_product(node, shape);
-    if (!index_maps(node, graph_).empty() && graph_.constant(node.inputs[1]) != nullptr) {
+    if (node.op == Op::kView) return owners_[node.inputs[0]].view(shape, view_of(node.op));
+    using enum OpKind;
+    const Op& op = node.op;
+    if (op.is(kConcat, kPad)) return op.evaluate(inputs(node))[0];
+    if (op.as<ops::Convolution>() || op.as<ops::QConvolution>()) return of_convolution(node, shape);
+    if (op.is(kGather, kGatherElements, kGatherND, kScatterElements, kScatterND, kAccumulateND) &&
+        graph_.constant(node.inputs[1]) != nullptr) {
       return of_constant_indices(node);
     }
-    const bool takes_slices =
-        node.op == "Gather" ||
-        (node.op == "GatherND" && node.attributes.integer("batch_dims", 0) == 0);
-    if (takes_slices && bounds_.contains(node.inputs[1]) &&
+    const Regions regions = graph_.regions(node);
+    if ((op == kGather || op == ops::GatherND{0}) && bounds_.contains(node.inputs[1]) &&
         graph_.constant(node.inputs[0]) == nullptr) {
       return joint_owners(of_bounded_slices(node),
-                          spread(owners_[node.inputs[1]], index_maps(node, graph_)[1], shape));
+                          spread(owners_[node.inputs[1]], regions[1], shape));
     }
-    return gathered(inputs(node), axis_maps(node, graph_), shape);
+    return gathered(inputs(node), regions, shape);
   }
 
   std::vector<Tensor> inputs(const Node& node) const {
@@ -308,12 +212,11 @@ class OwnerFlow {
     return owners;
   }
 
-  static Tensor gathered(std::span<const Tensor> operands, std::vector<AxisMap> maps,
+  static Tensor gathered(std::span<const Tensor> operands, const Regions& regions,
                          const Shape& shape) {
-    maps.resize(operands.size());
     Tensor result = owned_by(kNobody, shape);
     for (size_t i = 0; i < operands.size(); ++i) {
-      result = joint_owners(result, spread(operands[i], maps[i], shape));
+      result = joint_owners(result, spread(operands[i], regions[i], shape));
     }
     return result;
   }
@@ -322,19 +225,23 @@ class OwnerFlow {
     const Tensor& indices = *graph_.constant(node.inputs[1]);
     std::vector<Tensor> operands = inputs(node);
     operands[1] = indices;
-    if (node.attributes.text("reduction", "none") == "none") {
-      return moved(node, node.attributes, operands);
+    const auto* elements = node.op.as<ops::ScatterElements>();
+    if (node.op != Op::kAccumulateND &&
+        (elements == nullptr || elements->reduction == ops::Reduction::kNone)) {
+      return node.op.evaluate(operands)[0];
     }
     // What is accumulated has one owner if the greatest is also the least that is somebody.
-    Attributes attributes = node.attributes;
-    attributes.set("reduction", "max");
-    const Tensor greatest = moved(node, attributes, operands);
+    const auto accumulated = [&](ops::Reduction by) {
+      const Op op = elements != nullptr ? Op(ops::ScatterElements{elements->axis, by})
+                                        : ops::ScatterND{Op::kAccumulateND, by};
+      return op.evaluate(operands)[0];
+    };
+    const Tensor greatest = accumulated(ops::Reduction::kMax);
     for (const size_t i : {0, 2}) {
       operands[i] = operands[i].copy();
       std::ranges::replace(each_owner(operands[i]), kNobody, kSeveral);
     }
-    attributes.set("reduction", "min");
-    Tensor result = moved(node, attributes, operands);
+    Tensor result = accumulated(ops::Reduction::kMin);
     std::ranges::transform(each_owner(greatest), each_owner(result), result.data<Owner>(),
                            [](Owner a, Owner b) { return a == kNobody ? a : joint_owner(a, b); });
     return result;
@@ -345,15 +252,15 @@ class OwnerFlow {
   Tensor of_bounded_slices(const Node& node) const {
     const Tensor& x = owners_[node.inputs[0]];
     const auto& [low, high] = bounds_.at(node.inputs[1]);
-    const bool has_tuples = node.op == "GatherND";
-    const int64_t first = has_tuples ? 0 : node.attributes.integer("axis");
+    const bool has_tuples = node.op == Op::kGatherND;
+    const size_t first = has_tuples ? 0 : node.op.get<ops::Gather>().axis;
     const int64_t depth = has_tuples ? low.shape().back() : 1;
     Shape slice(x.shape().before(first)), tuples = low.shape();
     slice.push_back(1);
     slice.append(x.shape().from(first + depth));
     if (has_tuples) tuples.pop_back();
-    const AxisMap map = then_along(then_across(all_axes(first), depth), first + 1,
-                                   x.shape().size() - first - depth);
+    const Region region =
+        extended(same_axes(first), depth, first + 1, x.shape().size() - first - depth);
 
     using Box = std::vector<std::pair<int64_t, int64_t>>;
     std::map<Box, int64_t> numbers;
@@ -374,15 +281,14 @@ class OwnerFlow {
         part =
             part.view(shape, Layout::slice(part.shape(), first + j, box[j].first, box[j].second));
       }
-      slices.push_back(spread(part, map, slice));
+      slices.push_back(spread(part, region, slice));
     }
-    const Tensor table = evaluate(find_op("Concat"), {{"axis", first}}, slices)[0];
-    return evaluate(find_op("Gather"), {{"axis", first}},
-                    std::array{table, Tensor::of_ints(tuples, picks)})[0];
+    const Tensor table = Op(ops::Concat{first}).evaluate(slices)[0];
+    return Op(ops::Gather{first}).evaluate(std::array{table, Tensor::of_ints(tuples, picks)})[0];
   }
 
   /// Groups get an axis of their own, since a model may give each item a group.
-  Tensor of_product(const Node& node, const Shape& shape) const {
+  Tensor of_convolution(const Node& node, const Shape& shape) const {
     const Shape& weights = graph_.shape(node.inputs[weighted::kWeights]);
     const auto in_groups = [&](const Shape& whole) {
       Shape parted{whole[0], weights[0], whole[1] / weights[0]};
@@ -393,15 +299,17 @@ class OwnerFlow {
     std::vector<Tensor> operands = inputs(node);
     operands[0] = owners_as(operands[0], in_groups(operands[0].shape()));
     operands[weighted::kBias] = owners_as(operands[weighted::kBias], {weights[0], weights[1]});
-    std::vector<AxisMap> maps = {
-        then_sliding({0, 1, kAcross}, weighted::window(node.attributes, weights)), {1, 2}, {1, 2}};
-    const size_t residual = weighted::is(node.op) ? weighted::kResidual : qweighted::kResidual;
-    if (operands.size() > residual) {
-      operands[residual] = owners_as(operands[residual], result);
-      maps.resize(residual);
-      maps.push_back(all_axes(result.size()));
+    Regions regions(operands.size());
+    regions[0] = {0, 1, Reach::kWhole};
+    for (const Region x = graph_.regions(node)[0]; const Reach& reach : std::span(x).subspan(2)) {
+      regions[0].push_back(reach.is_pointwise() ? reach.axis + 1 : Reach::kWhole);
     }
-    return owners_as(gathered(operands, std::move(maps), result), shape);
+    regions[weighted::kWeights] = regions[weighted::kBias] = {1, 2};
+    if (operands.size() > (node.op.has(kQuantized) ? qweighted::kResidual : weighted::kResidual)) {
+      operands.back() = owners_as(operands.back(), result);
+      regions.back() = same_axes(result.size());
+    }
+    return owners_as(gathered(operands, regions, result), shape);
   }
 
   const Graph& graph_;
@@ -421,8 +329,8 @@ Tensor BatchSplit::part(const Tensor& output, int64_t item) const {
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     if (items[i] == item) indices.push_back(i);
   }
-  return evaluate(find_op("Gather"), {{"axis", static_cast<int64_t>(axis)}},
-                  std::array{output, Tensor::of_ints({std::ssize(indices)}, indices)})[0];
+  return Op(ops::Gather{axis})
+      .evaluate(std::array{output, Tensor::of_ints({std::ssize(indices)}, indices)})[0];
 }
 
 std::vector<BatchSplit> split_batch(const Graph& graph) {

@@ -1,8 +1,8 @@
 // Work that a neighbouring node can do on the way.
 #include <cmath>
 
-#include "ops/pool.h"
 #include "ops/convolution.h"
+#include "ops/pool.h"
 #include "passes/rules.h"
 
 namespace edgewise::rules {
@@ -10,7 +10,7 @@ namespace {
 
 using namespace weighted;
 
-bool is_plain(const Node* node) { return node != nullptr && !node->attributes.has("activation"); }
+bool is_plain(const Node* node) { return node != nullptr && !node->op.activation(); }
 
 /// A small number that is added everywhere keeps a sum of exactly zero from a division or a
 /// logarithm. It must be added last, or the terms would swallow it before they cancel.
@@ -33,13 +33,13 @@ Tensor scale_filters(const Tensor& weights, const Tensor& factors) {
 }
 
 /// Folds `op`(producer, values), where `op` is Add, Sub, Mul or Div.
-Result fold_into(Rewriter& r, const Node& producer, std::string_view op, const Tensor& values) {
-  // LayerNorm's scale and bias stand where a product's weights and bias do.
+Result fold_into(Rewriter& r, const Node& producer, OpKind op, const Tensor& values) {
+  // LayerNorm's scale and bias stand where a convolution's weights and bias do.
   std::vector<ValueId> inputs = producer.inputs;
   if (r.known(inputs[kWeights]) == nullptr || r.known(inputs[kBias]) == nullptr)
     return std::nullopt;
   const ValueId operand = r.constant(values);
-  if (op == "Mul" || op == "Div") {
+  if (op == Op::kMul || op == Op::kDiv) {
     const ValueId factors = r.add(op, {r.filled(values.type(), 1), operand});
     if (inputs.size() > kResidual ||
         !per_channel(r.known(r.reshape(factors, {1, values.count()})))) {
@@ -48,7 +48,7 @@ Result fold_into(Rewriter& r, const Node& producer, std::string_view op, const T
     inputs[kWeights] = r.constant(scale_filters(*r.known(inputs[kWeights]), *r.known(factors)));
   }
   inputs[kBias] = r.add(op, {inputs[kBias], operand});
-  return r.add(producer.op, inputs, producer.attributes);
+  return r.add(producer.op, inputs);
 }
 
 }  // namespace
@@ -75,79 +75,78 @@ std::optional<Tensor> per_channel(const Tensor* constant) {
 }
 
 Result fold_pad(Rewriter& r, const Node& node) {
-  if (node.op != "Conv" && node.op != "AveragePool") return std::nullopt;
-  const Node* pad = r.graph().producer(node.inputs[0], "Pad");
+  if (!node.op.is(Op::kConv, Op::kAveragePool)) return std::nullopt;
+  const Node* pad = r.graph().producer(node.inputs[0], Op::kPad);
   if (pad == nullptr || r.scalar(pad->inputs[1]) != 0) return std::nullopt;
-  const Ints& pads = pad->attributes.ints("pads");
+  const Ints& pads = pad->op.get<ops::Pad>().pads;
   const size_t rank = pads.size() / 2;
   if (pads[0] + pads[1] + pads[rank] + pads[rank + 1] != 0) return std::nullopt;
 
-  Attributes attributes = node.attributes;
+  Op op = node.op;
   Window window;
-  if (node.op == "Conv") {
-    window = weighted::window(attributes, r.shape(node.inputs[kWeights]));
-  } else {
+  if (const auto* average = op.as<ops::Pool>()) {
     // The added zeros count in the average, so any other padding must count too.
-    const Pool pool(attributes);
-    window = pool.window;
+    ops::Pool pool = *average;
+    window = pool.window();
     const bool has_pads = std::ranges::any_of(window, &Slide::is_padded);
     if (pool.ceil_mode || (has_pads && !pool.counts_pads)) return std::nullopt;
-    attributes.set("count_include_pad", int64_t{1});
+    pool.counts_pads = true;
+    op = pool;
+  } else {
+    window = weighted::window(op, r.shape(node.inputs[kWeights]));
   }
   for (size_t i = 0; i < window.size(); ++i) {
     window[i].pad_before += pads[i + 2];
     window[i].pad_after += pads[rank + i + 2];
   }
-  write_window(window, attributes);
   std::vector<ValueId> inputs = node.inputs;
   inputs[0] = pad->inputs[0];
-  return r.add(node.op, inputs, attributes);
+  return r.add(op.with(window), inputs);
 }
 
 Result fold_affine(Rewriter& r, const Node& node) {
-  const bool commutes = node.op == "Add" || node.op == "Mul";
-  if ((!commutes && node.op != "Sub" && node.op != "Div") || !is_plain(&node)) return std::nullopt;
+  const bool commutes = node.op.is(Op::kAdd, Op::kMul);
+  if ((!commutes && !node.op.is(Op::kSub, Op::kDiv)) || !is_plain(&node)) return std::nullopt;
   const size_t side = commutes && r.known(node.inputs[0]) != nullptr ? 1 : 0;
   const Node* producer = r.private_producer(node.inputs[side]);
-  if (!is_plain(producer) || (!weighted::is(producer->op) && producer->op != "LayerNorm")) {
+  if (!is_plain(producer) ||
+      (!producer->op.as<ops::Convolution>() && producer->op != Op::kLayerNorm)) {
     return std::nullopt;
   }
   const Tensor* operand = r.known(node.inputs[1 - side]);
-  if ((node.op == "Add" || node.op == "Sub") && is_epsilon(operand)) return std::nullopt;
+  if ((node.op.is(Op::kAdd, Op::kSub)) && is_epsilon(operand)) return std::nullopt;
   const std::optional<Tensor> values = per_channel(operand);
-  return values ? fold_into(r, *producer, node.op, *values) : std::nullopt;
+  return values ? fold_into(r, *producer, node.op.kind(), *values) : std::nullopt;
 }
 
 Result fuse_residual(Rewriter& r, const Node& node) {
-  if (node.op != "Add" || !is_plain(&node)) return std::nullopt;
+  if (node.op != Op::kAdd || !is_plain(&node)) return std::nullopt;
   // Prefer the later operand: fusing into the earlier would keep that one's input alive.
   const size_t later = r.position(node.inputs[1]) > r.position(node.inputs[0]) ? 1 : 0;
   for (const size_t side : {later, 1 - later}) {
     const Node* producer = r.private_producer(node.inputs[side]);
-    if (!is_plain(producer) || (producer->op != "Conv" && producer->op != "Linear") ||
+    if (!is_plain(producer) || (!producer->op.is(Op::kConv, Op::kLinear)) ||
         producer->inputs.size() > kResidual || is_epsilon(r.known(node.inputs[1 - side]))) {
       continue;
     }
     std::vector<ValueId> inputs = producer->inputs;
     inputs.push_back(node.inputs[1 - side]);
-    return r.add(producer->op, inputs, producer->attributes);
+    return r.add(producer->op, inputs);
   }
   return std::nullopt;
 }
 
 Result fuse_activation(Rewriter& r, const Node& node) {
-  constexpr std::array kFusible = {"Clip",      "Gelu",    "GeluTanh", "HardSigmoid", "HardSwish",
-                                   "LeakyRelu", "Sigmoid", "Silu",     "Tanh"};
-  constexpr std::array kHosts = {"Add", "Conv", "ConvTranspose", "Div", "Linear", "Mul", "Sub"};
-  if (std::ranges::count(kFusible, node.op) == 0) return std::nullopt;
-  const Node* producer = r.private_producer(node.inputs[0]);
-  if (!is_plain(producer) || std::ranges::count(kHosts, producer->op) == 0 ||
-      !is_float(r.dtype(node.inputs[0]))) {
+  using enum OpKind;
+  const Node* producer = node.op.is(kClip, kGelu, kGeluTanh, kHardSigmoid, kHardSwish, kLeakyRelu,
+                                    kSigmoid, kSilu, kTanh)
+                             ? r.private_producer(node.inputs[0])
+                             : nullptr;
+  if (!is_plain(producer) || !is_float(r.dtype(node.inputs[0])) ||
+      !(producer->op.as<ops::Convolution>() || producer->op.is(kAdd, kDiv, kMul, kSub))) {
     return std::nullopt;
   }
-  Attributes attributes = producer->attributes;
-  Activation::of(node.op, node.attributes).fuse_into(attributes);
-  return r.add(producer->op, producer->inputs, attributes);
+  return r.add(producer->op.with(node.op.get<Activation>()), producer->inputs);
 }
 
 }  // namespace edgewise::rules

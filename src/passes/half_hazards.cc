@@ -5,6 +5,9 @@
 
 #include "base/half_limits.h"
 #include "ops/convolution.h"
+#include "ops/matmul.h"
+#include "ops/quantized.h"
+#include "ops/rows.h"
 #include "passes/magnitudes.h"
 
 namespace edgewise {
@@ -24,8 +27,6 @@ constexpr double kAttendedInput = 64;
 
 bool overflows_half(double size) { return size > kLargestHalf; }
 bool vanishes_in_half(double size) { return size > 0 && size < kSmallestNormalHalf; }
-
-bool compares(std::string_view op) { return is_among(op, {"Equal", "Less", "LessOrEqual"}); }
 
 /// What the readers of a value need of it.
 struct Demand {
@@ -66,7 +67,7 @@ class HazardFinder {
   /// An operation, and one of its operands.
   struct Use {
     const Node& node;
-    std::string_view op;
+    const Op& op;
     size_t index;
     const Range& x;
     /// The other operand of two, or else `x`.
@@ -74,9 +75,9 @@ class HazardFinder {
     const Range& y;
     const Demand& wanted;
 
-    bool is_product() const { return weighted::is(op) || op == "MatMul"; }
+    bool is_matmul() const { return op.as<ops::Convolution>() || op == Op::kMatMul; }
     bool is_mask() const {
-      return op == "Attention" ? index == attention::kMask : wanted.is_mask && !is_product();
+      return op == Op::kAttention ? index == attention::kMask : wanted.is_mask && !is_matmul();
     }
   };
 
@@ -84,17 +85,17 @@ class HazardFinder {
     return value >= graph_.values.size() || is_float(graph_.values[value].type.dtype);
   }
 
-  /// A product whose results are sums of many terms.
+  /// A matmul or a convolution whose results are sums of many terms.
   bool is_layer(const Node& node) const {
     constexpr int64_t kFewTerms = 8;
-    return node.op == "Attention" || depth_of(graph_, node) > kFewTerms;
+    return node.op == Op::kAttention || depth_of(graph_, node) > kFewTerms;
   }
 
   void visit(const Operation& operation) {
     const Node& node = graph_.nodes[operation.id];
     Demand wanted = demands_[operation.result];
     // More digits in a layer's result would be noise, unless it saturates or has a large offset.
-    if (is_layer(node) && !is_among(operation.op, {"Sigmoid", "Tanh"}) &&
+    if (is_layer(node) && !operation.op.is(Op::kSigmoid, Op::kTanh) &&
         estimate_.ranges[operation.result].sizes[kUsual] <= kLargestPixel) {
       wanted.digits = false;
     }
@@ -119,17 +120,22 @@ class HazardFinder {
 
   /// Of what a primitive computes on the way to its result.
   HalfHazard within(const Node& node, const Operation& operation) const {
-    const std::string_view op = operation.op;
-    if (op == "LogSoftmax" && graph_.shape(node.inputs[0]).back() > kLargestHalf) return kTooLarge;
-    if (op == "Attention" && scores_overflow(node)) return kTooLarge;
-    if (op == "LayerNorm") {
+    const Op& op = operation.op;
+    if (op == Op::kLogSoftmax && graph_.shape(node.inputs[0]).back() > kLargestHalf)
+      return kTooLarge;
+    if (op == Op::kAttention && scores_overflow(node)) return kTooLarge;
+    if (op == Op::kLayerNorm) {
       // Its epsilon would have to grow, which shows unless the variance is far larger.
       const double quiet = estimate_.ranges[operation.inputs[0]].sizes[kQuiet];
-      if (node.attributes.real("epsilon") < 2 * kSmallestHalf && quiet < 0x1p-6) return kTooSmall;
+      if (node.op.get<ops::LayerNorm>().epsilon < 2 * kSmallestHalf && quiet < 0x1p-6)
+        return kTooSmall;
     }
-    if (op == "Quantize" || op == "Dequantize") {
-      const DType stored = graph_.type(op == "Quantize" ? node.outputs[0] : node.inputs[0]).dtype;
-      if (size_of(stored) == 1 && vanishes_in_half(node.attributes.real("scale"))) return kTooSmall;
+    if (op.is(Op::kQuantize, Op::kDequantize)) {
+      const DType stored =
+          graph_.type(op == Op::kQuantize ? node.outputs[0] : node.inputs[0]).dtype;
+      const Affine& affine =
+          op == Op::kQuantize ? op.get<ops::Quantize>().affine : op.get<ops::Dequantize>().affine;
+      if (size_of(stored) == 1 && vanishes_in_half(affine.scale)) return kTooSmall;
     }
     return kNone;
   }
@@ -145,7 +151,7 @@ class HazardFinder {
     const auto depth = static_cast<double>(graph_.shape(node.inputs[attention::kKeys]).back());
     return std::min(queries.layers, keys.layers) <= kEmbeddingAndProjection &&
            overflows_half(loud * std::pow(kAttendedInput / kProvedInput, 2) * depth *
-                          std::abs(node.attributes.real("scale")));
+                          std::abs(node.op.get<ops::Attention>().scale));
   }
 
   static HalfHazard needs_large(const Use& use) {
@@ -159,24 +165,24 @@ class HazardFinder {
   static HalfHazard harm_of_overflow(const Use& use, Level k) {
     const double x = use.x.sizes[k], y = use.y.sizes[k];
     if (use.is_mask())
-      return std::max(kLargeMask, use.op == "Attention" ? kNone : use.wanted.large);
-    if (use.x.is_constant() || use.is_product()) return kTooLarge;
+      return std::max(kLargeMask, use.op == Op::kAttention ? kNone : use.wanted.large);
+    if (use.x.is_constant() || use.is_matmul()) return kTooLarge;
     const bool meets_large = &use.other != &use.x && overflows_half(use.other.sizes[k]);
     if (!overflows_half(y)) {
-      const bool clips = compares(use.op) ||
-                         is_among(use.op, {"Clip", "Erf", "HardSigmoid", "Max", "Min", "Sigmoid",
-                                           "Sign", "Tanh"}) ||
-                         (use.op == "Cast" && use.y.bound() <= 1);
+      const bool clips = use.op.has(kCompares) ||
+                         use.op.is(Op::kClip, Op::kErf, Op::kHardSigmoid, Op::kMax, Op::kMin,
+                                   Op::kSigmoid, Op::kSign, Op::kTanh) ||
+                         (use.op == Op::kCast && use.y.bound() <= 1);
       return clips && !meets_large ? kLargeResult : kTooLarge;
     }
     const bool hides =
-        meets_large || y < x || use.op.starts_with("Reduce") || use.op == "AveragePool";
+        meets_large || y < x || use.op.as<ops::Reduce>() || use.op == Op::kAveragePool;
     return use.wanted.large == kLargeResult && hides ? kTooLarge : use.wanted.large;
   }
 
   static bool needs_small(const Use& use) {
     // A threshold matters, and so does all that may be near it.
-    if (compares(use.op)) {
+    if (use.op.has(kCompares)) {
       const auto is_tiny = [](const Range& x) { return vanishes_in_half(x.sizes[kQuiet]); };
       return is_tiny(use.other) && (vanishes_in_half(use.x.sizes[kSilent]) || is_tiny(use.x));
     }
@@ -187,28 +193,28 @@ class HazardFinder {
   }
 
   static bool magnifies(const Use& use, Level k) {
-    const std::string_view op = use.op;
-    if (is_among(op, {"Log", "Reciprocal"}) || (op == "Div" && use.index == 1) ||
-        (op == "Pow" && use.index == 0 && use.other.low < 0)) {
+    const Op& op = use.op;
+    if (op.is(Op::kLog, Op::kReciprocal) || (op == Op::kDiv && use.index == 1) ||
+        (op == Op::kPow && use.index == 0 && use.other.low < 0)) {
       return true;
     }
     const double y = use.y.sizes[k], factor = y / use.x.sizes[k];
-    const bool scales = is_among(op, {"Div", "Mul", "Pow", "Sqrt"});
+    const bool scales = op.is(Op::kDiv, Op::kMul, Op::kPow, Op::kSqrt);
     // Among the smallest elements, an error counts only if it shows beside the usual results.
     if (k == kSilent) return scales && factor > 0x1p12 * std::min(use.y.sizes[kUsual], 1.0);
     if (k == kLoud && use.x.is_constant() && y < 0x1p-4) return false;
-    return (scales || use.is_product() || is_among(op, {"Cast", "LayerNorm", "Sign"})) &&
+    return (scales || use.is_matmul() || op.is(Op::kCast, Op::kLayerNorm, Op::kSign)) &&
            !vanishes_in_half(y) && factor >= 32;
   }
 
   bool needs_digits(const Use& use) const {
-    const std::string_view op = use.op;
+    const Op& op = use.op;
     if (use.wanted.digits) return !is_layer(use.node);
     const double loud = use.x.sizes[kLoud];
-    if (is_among(op, {"Cos", "Sin", "Tan"})) return loud > 8;
-    if (is_among(op, {"Atanh", "Ceil", "Floor", "Mod", "Rem", "Round"})) return true;
-    if (op == "Cast") return !holds_floats(use.node.outputs[0]) && use.y.bound() > 1;
-    if ((op != "Add" && op != "Sub" && !compares(op)) || use.is_mask() || is_layer(use.node)) {
+    if (op.is(Op::kCos, Op::kSin, Op::kTan)) return loud > 8;
+    if (op.is(Op::kAtanh, Op::kCeil, Op::kFloor, Op::kMod, Op::kRem, Op::kRound)) return true;
+    if (op == Op::kCast) return !holds_floats(use.node.outputs[0]) && use.y.bound() > 1;
+    if ((!op.is(Op::kAdd, Op::kSub) && !op.has(kCompares)) || use.is_mask() || is_layer(use.node)) {
       return false;
     }
     // What a rounding leaves over.
@@ -228,22 +234,22 @@ class HazardFinder {
     // An input may use all of float16, so what has only grown from one must not need to shrink.
     const double loud = use.x.sizes[kLoud];
     if (use.x.layers == 0 && loud > 1.25 * kLoudInput && use.y.sizes[kLoud] < loud &&
-        is_among(use.op, {"Div", "Log", "Mul", "Sqrt"}) && !use.is_mask()) {
+        use.op.is(Op::kDiv, Op::kLog, Op::kMul, Op::kSqrt) && !use.is_mask()) {
       return true;
     }
     // A model compresses an input because that spans many orders of magnitude.
     const bool is_raw = use.x.layers == 0 && loud >= kLoudInput;
     const bool is_root =
-        use.op == "Sqrt" || (use.op == "Pow" && use.index == 0 && use.other.high < 1);
-    if (is_root ? is_raw : use.x.layers == 0 && is_among(use.op, {"Acosh", "Asinh", "Log"})) {
+        use.op == Op::kSqrt || (use.op == Op::kPow && use.index == 0 && use.other.high < 1);
+    if (is_root ? is_raw : use.x.layers == 0 && use.op.is(Op::kAcosh, Op::kAsinh, Op::kLog)) {
       return true;
     }
     // Each feature of an input has its own unit. After a layer, one tiny factor is a dead channel.
     constexpr double kTelling = 0x1p12;
     if (!use.other.is_constant()) return false;
     const double largest = use.other.sizes[kLoud], smallest = use.other.sizes[kSilent];
-    if (use.op == "Mul") return largest > 0 && (is_raw ? smallest : largest) < 1 / kTelling;
-    return use.op == "Div" && use.index == 0 && (is_raw ? largest : smallest) > kTelling;
+    if (use.op == Op::kMul) return largest > 0 && (is_raw ? smallest : largest) < 1 / kTelling;
+    return use.op == Op::kDiv && use.index == 0 && (is_raw ? largest : smallest) > kTelling;
   }
 
   const Graph& graph_;

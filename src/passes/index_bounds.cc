@@ -2,8 +2,7 @@
 
 #include <cmath>
 
-#include "graph/interpret.h"
-#include "ops/movement.h"
+#include "ops/elementwise.h"
 
 namespace edgewise {
 namespace {
@@ -30,27 +29,25 @@ IndexBounds through_monotonic(const Node& node, const Graph& graph, const KnownB
   for (const ValueId input : node.inputs) {
     IndexBounds bounds = all_between(-HUGE_VAL, HUGE_VAL, graph.shape(input));
     if (const Tensor* constant = graph.constant(input)) {
-      bounds.low = bounds.high = evaluate(
-          find_op("Cast"), {{"to", static_cast<int64_t>(DType::kFloat64)}}, {constant, 1})[0];
+      bounds.low = bounds.high = Op(ops::Cast{.to = DType::kFloat64}).evaluate({constant, 1})[0];
     } else if (known.contains(input)) {
       bounds = known.at(input);
     }
     lows.push_back(bounds.low);
     highs.push_back(bounds.high);
   }
-  if (node.op == "Sub") std::swap(lows[1], highs[1]);
-  const Op& op = find_op(node.op);
-  return {evaluate(op, node.attributes, lows)[0], evaluate(op, node.attributes, highs)[0]};
+  if (node.op == Op::kSub) std::swap(lows[1], highs[1]);
+  return {node.op.evaluate(lows)[0], node.op.evaluate(highs)[0]};
 }
 
 std::optional<IndexBounds> bounds_after(const Node& node, const Graph& graph,
                                         const KnownBounds& known) {
-  const std::string& op = node.op;
+  const Op& op = node.op;
   const Shape& shape = graph.shape(node.outputs[0]);
-  if (op == "ArgMax" || op == "ArgMin" || op == "TopIndices") {
+  if (op.is(Op::kArgMax, Op::kArgMin, Op::kTopIndices)) {
     return all_between(0, static_cast<double>(graph.shape(node.inputs[0]).back() - 1), shape);
   }
-  if (op == "Mod" && graph.constant(node.inputs[1]) != nullptr) {
+  if (op == Op::kMod && graph.constant(node.inputs[1]) != nullptr) {
     const auto [least, greatest] = std::ranges::minmax(graph.constant(node.inputs[1])->floats());
     if (least > 0) return all_between(0, greatest - 1, shape);
   }
@@ -58,14 +55,14 @@ std::optional<IndexBounds> bounds_after(const Node& node, const Graph& graph,
     return known.contains(value) ||
            (graph.constant(value) != nullptr && holds_indices(graph.type(value).dtype));
   };
-  if ((op == "Cast" || op == "Copy" || op == "View") && known.contains(node.inputs[0])) {
+  if ((op.is(Op::kCast, Op::kCopy, Op::kView)) && known.contains(node.inputs[0])) {
     const IndexBounds& bounds = known.at(node.inputs[0]);
-    if (op != "View") return bounds;
-    const Layout view = view_of(node.attributes);
+    if (op != Op::kView) return bounds;
+    const Layout view = view_of(node.op);
     return IndexBounds{bounds.low.view(shape, view), bounds.high.view(shape, view)};
   }
-  if (((op == "Add" || op == "Sub") && std::ranges::all_of(node.inputs, is_bounded)) ||
-      (op == "Concat" && std::ranges::any_of(node.inputs, is_bounded))) {
+  if (((op.is(Op::kAdd, Op::kSub)) && std::ranges::all_of(node.inputs, is_bounded)) ||
+      (op == Op::kConcat && std::ranges::any_of(node.inputs, is_bounded))) {
     return through_monotonic(node, graph, known);
   }
   return std::nullopt;

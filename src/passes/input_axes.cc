@@ -2,11 +2,6 @@
 // nodes that keep elements in their places or only move them, up to the first convolution.
 #include "passes/input_axes.h"
 
-#include "ops/op.h"
-#include "ops/convolution.h"
-#include "ops/quantized.h"
-#include "ops/movement.h"
-
 namespace edgewise {
 namespace {
 
@@ -55,16 +50,14 @@ Mode digit_in_resized(const Mode& digit, const Shape& from, const Shape& to) {
 }
 
 bool slides_over_image(const Node& node) {
-  return weighted::is(node.op) || qweighted::is(node.op) ? !node.op.ends_with("Linear")
-                                                         : node.op.ends_with("Pool");
+  return node.op.is(Op::kConv, Op::kConvTranspose, Op::kQConv) || node.op.as<ops::Pool>();
 }
 
-bool keeps_axes(const Node& node, size_t operand) {
-  const AxisRule rule = find_op(node.op).axes;
-  if (rule == AxisRule::kElementwise || node.op == "Concat") return true;
-  return operand == 0 && (rule == AxisRule::kRowwise || node.op == "Copy" || node.op == "Pad" ||
-                          node.op == "Resize" || node.op == "Gather" || node.op == "GridSample" ||
-                          node.op.starts_with("Scatter"));
+bool keeps_axes(const Op& op, size_t operand) {
+  using enum OpKind;
+  return op.has(kElementwise) || op == kConcat ||
+         (operand == 0 && (op.has(kRowwise) || op.is(kCopy, kPad, kResize, kGather, kGridSample,
+                                                     kScatterElements, kScatterND)));
 }
 
 /// The input's axes that lie along axes `first` to `last` of a value of `shape`.
@@ -96,16 +89,17 @@ std::optional<ImageAxes> as_image(const Digits& digits, const Shape& shape) {
   return ImageAxes{first, false};
 }
 
-/// Whether `node` is a 1x1 convolution of the input, written as a product with rows of pixels.
+/// Whether `node` is a 1x1 convolution of the input, written as a matmul with rows of pixels.
 bool is_pointwise(const Node& node, const Digits& digits, const Shape& shape) {
-  return node.op.ends_with("Linear") && axes_along(digits, shape, 1, 1) == std::vector<size_t>{1} &&
+  return node.op.is(Op::kLinear, Op::kQLinear) &&
+         axes_along(digits, shape, 1, 1) == std::vector<size_t>{1} &&
          std::ranges::count_if(axes_along(digits, shape, 0, 0),
                                [](size_t axis) { return axis > 1; }) >= 2;
 }
 
 bool multiplies_activations(const Node& node, const Graph& graph) {
-  return node.op == "Attention" ||
-         (node.op == "MatMul" && graph.constant(node.inputs[0]) == nullptr &&
+  return node.op == Op::kAttention ||
+         (node.op == Op::kMatMul && graph.constant(node.inputs[0]) == nullptr &&
           graph.constant(node.inputs[1]) == nullptr);
 }
 
@@ -127,10 +121,10 @@ InputAxes follow_axes(const Graph& graph, ValueId input) {
         if (image && operand == 0) images.push_back(*image);
       } else if (multiplies_activations(node, graph)) {
         axes.has_heads = axes.has_heads || axis_holding(digits[1], from) == 0;
-      } else if (node.op == "View") {
-        for (Mode& digit : digits) digit = digit_in_view(digit, view_of(node.attributes));
+      } else if (node.op == Op::kView) {
+        for (Mode& digit : digits) digit = digit_in_view(digit, view_of(node.op));
         reached.emplace(node.outputs[0], std::move(digits));
-      } else if (from.size() == to.size() && keeps_axes(node, operand)) {
+      } else if (from.size() == to.size() && keeps_axes(node.op, operand)) {
         for (Mode& digit : digits) digit = digit_in_resized(digit, from, to);
         // The operand with most of the axes counts, as x does in mean(x) - x.
         const auto lost = [](const Digits& each) {

@@ -19,7 +19,7 @@ struct ImageAxes {
 struct InputAxes {
   /// Set if convolutions or pools slide along two or more axes of the input, and all agree.
   std::optional<ImageAxes> image;
-  /// Whether axis 1 counts the matrices of a product of two activations, as attention's heads do.
+  /// Whether axis 1 counts the matrices of a matmul of two activations, as attention's heads do.
   bool has_heads = false;
 };
 

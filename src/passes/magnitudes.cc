@@ -4,8 +4,9 @@
 
 #include "base/half_limits.h"
 #include "ops/convolution.h"
+#include "ops/matmul.h"
 #include "ops/quantized.h"
-#include "ops/movement.h"
+#include "ops/rows.h"
 
 namespace edgewise::magnitudes {
 namespace {
@@ -149,9 +150,8 @@ Range maximum_of(const Range& a, const Range& b) {
 }
 
 Range activated(const Range& x, const Activation& activation) {
-  const ActivationFunction function(activation);
   const auto f = [&](double at) {
-    return function(std::max(std::min({at, x.high, kEnormous}), std::max(x.low, -kEnormous)));
+    return activation(std::max(std::min({at, x.high, kEnormous}), std::max(x.low, -kEnormous)));
   };
   Range range = with_sizes(HUGE_VAL, -HUGE_VAL, [&](Level k) {
     return std::fmax(std::abs(f(x.sizes[k])), std::abs(f(-x.sizes[k])));
@@ -160,16 +160,16 @@ Range activated(const Range& x, const Activation& activation) {
     range.low = std::fmin(range.low, f(at));
     range.high = std::fmax(range.high, f(at));
   }
-  const std::string_view op = activation.op;
-  if (op == "Sin") return {-1, 1, x.sizes};
-  if (op == "Cos") return between(-1, 1);
-  if (op == "Tan" || range.low > range.high) return kLayerResult;
-  if (is_among(op, {"Exp", "Sigmoid", "Softplus"})) {
+  const Op op = activation;
+  if (op == Op::kSin) return {-1, 1, x.sizes};
+  if (op == Op::kCos) return between(-1, 1);
+  if (op == Op::kTan || range.low > range.high) return kLayerResult;
+  if (op.is(Op::kExp, Op::kSigmoid, Op::kSoftplus)) {
     range.sizes[kSilent] = std::max(f(-x.sizes[kLoud]), kVanishing);
   }
-  range.is_rounded = is_among(op, {"Ceil", "Floor", "Round"});
+  range.is_rounded = op.is(Op::kCeil, Op::kFloor, Op::kRound);
   // These have zeros at sizes that happen to be our levels.
-  if (is_among(op, {"Acos", "Acosh", "Floor", "Log", "Round"})) {
+  if (op.is(Op::kAcos, Op::kAcosh, Op::kFloor, Op::kLog, Op::kRound)) {
     for (const Level k : {kLoud, kUsual, kQuiet}) range.sizes[k] = std::fmax(range.sizes[k], 1);
   }
   return range;
@@ -232,9 +232,9 @@ Range normalized(const Range& x, const Range& scale, const Range& bias, double e
 
 /// Whether `node` is x - max(x), as in a softmax that is spelled out.
 bool subtracts_maximum(const Graph& graph, const Node* node) {
-  if (node == nullptr || node->op != "Sub") return false;
+  if (node == nullptr || node->op != Op::kSub) return false;
   const auto root = [&](ValueId x) { return look_through_view(graph, x).root; };
-  const Node* maximum = graph.producer(root(node->inputs[1]), "ReduceMax");
+  const Node* maximum = graph.producer(root(node->inputs[1]), Op::kReduceMax);
   return maximum != nullptr && root(maximum->inputs[0]) == root(node->inputs[0]);
 }
 
@@ -242,8 +242,8 @@ bool subtracts_maximum(const Graph& graph, const Node* node) {
 bool peaks_at_one(const Graph& graph, ValueId x) {
   const Node* node = graph.producer(look_through_view(graph, x).root);
   if (node == nullptr) return false;
-  if (node->op == "Exp") return subtracts_maximum(graph, graph.producer(node->inputs[0]));
-  return Activation::fused_in(node->attributes).op == "Exp" && subtracts_maximum(graph, node);
+  if (node->op == Op::kExp) return subtracts_maximum(graph, graph.producer(node->inputs[0]));
+  return node->op.activation().kind == Op::kExp && subtracts_maximum(graph, node);
 }
 
 Range of_type(DType dtype, const Range& as_float) {
@@ -265,7 +265,7 @@ class Estimator {
   Estimate run() && {
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       const Node& node = graph_.nodes[id];
-      if (!is_integer_op(node.op) && !node.outputs.empty()) add_node(id, node);
+      if (!node.op.has(kQuantized) && !node.outputs.empty()) add_node(id, node);
     }
     return std::move(estimate_);
   }
@@ -274,21 +274,22 @@ class Estimator {
   std::vector<Range>& ranges() { return estimate_.ranges; }
 
   void add_node(NodeId id, const Node& node) {
-    const auto add = [&](std::string_view op, std::vector<size_t> inputs, Range range) {
+    const auto add = [&](const Op& op, std::vector<size_t> inputs, Range range) {
       range.layers = 0;
       for (const size_t x : inputs) range.layers = std::max(range.layers, ranges()[x].layers);
-      if (op == node.op && (op == "Attention" || depth_of(graph_, node) > 0)) ++range.layers;
+      if (op == node.op.kind() && (op == Op::kAttention || depth_of(graph_, node) > 0))
+        ++range.layers;
       estimate_.operations.push_back({id, op, std::move(inputs), ranges().size()});
       ranges().push_back(settled(range));
       return ranges().size() - 1;
     };
-    const size_t own = weighted::is(node.op) ? weighted::kBias : node.inputs.size();
+    const size_t own = node.op.as<ops::Convolution>() ? weighted::kBias : node.inputs.size();
     size_t y = add(node.op, {node.inputs.begin(), node.inputs.begin() + own}, range_of(node));
     for (const size_t term : std::span(node.inputs).subspan(own)) {
-      y = add("Add", {y, term}, sum_of(ranges()[y], ranges()[term]));
+      y = add(Op::kAdd, {y, term}, sum_of(ranges()[y], ranges()[term]));
     }
-    if (const Activation activation = Activation::fused_in(node.attributes)) {
-      y = add(activation.op, {y}, activated(ranges()[y], activation));
+    if (const Activation activation = node.op.activation()) {
+      y = add(activation, {y}, activated(ranges()[y], activation));
     }
     const DType dtype = graph_.type(node.outputs[0]).dtype;
     if (size_of(dtype) > 1) ranges()[node.outputs[0]] = ranges()[y];
@@ -298,45 +299,46 @@ class Estimator {
 
   /// Without the bias, the residual and the activation.
   Range range_of(const Node& node) {
-    const std::string_view op = node.op;
+    const Op& op = node.op;
     const auto x = [&](size_t i) -> const Range& { return ranges()[node.inputs[i]]; };
-    if (is_activation(op)) return activated(x(0), Activation::of(op, node.attributes));
+    if (op.as<Activation>()) return activated(x(0), node.op.get<Activation>());
     if (const int64_t depth = depth_of(graph_, node)) {
       Range range = contracted(x(0), x(1), static_cast<double>(depth));
       range.sizes[kLoud] = std::max(range.sizes[kLoud], loud_as_first_layer(node, depth));
       return range;
     }
-    if (op == "Add") return sum_of(x(0), x(1));
-    if (op == "Sub") {
+    if (op == Op::kAdd) return sum_of(x(0), x(1));
+    if (op == Op::kSub) {
       Range range = sum_of(x(0), negated(x(1)));
       if (subtracts_maximum(graph_, &node)) range.high = 0;
       return range;
     }
-    if (op == "Mul") return product_of(x(0), x(1));
-    if (op == "Div") return quotient_of(x(0), x(1));
-    if (op == "Pow") return power_of(x(0), x(1));
-    if (op == "Max") return maximum_of(x(0), x(1));
-    if (op == "Min") return negated(maximum_of(negated(x(0)), negated(x(1))));
-    if (op == "PRelu") return joined(x(0), product_of(x(0), x(1)));
-    if (op == "Mod" || op == "Rem")
+    if (op == Op::kMul) return product_of(x(0), x(1));
+    if (op == Op::kDiv) return quotient_of(x(0), x(1));
+    if (op == Op::kPow) return power_of(x(0), x(1));
+    if (op == Op::kMax) return maximum_of(x(0), x(1));
+    if (op == Op::kMin) return negated(maximum_of(negated(x(0)), negated(x(1))));
+    if (op == Op::kPRelu) return joined(x(0), product_of(x(0), x(1)));
+    if (op.is(Op::kMod, Op::kRem))
       return {-x(1).bound(), x(1).bound(), {x(1).sizes[kLoud], 1, 1, 0}};
-    if (op == "Where") return joined(x(1), x(2));
-    if (op == "Pad") return joined(x(0), x(1));
-    if (op.starts_with("Scatter")) return joined(x(0), x(2));
-    if (op == "Concat") {
+    if (op == Op::kWhere) return joined(x(1), x(2));
+    if (op == Op::kPad) return joined(x(0), x(1));
+    if (op.is(Op::kScatterElements, Op::kScatterND)) return joined(x(0), x(2));
+    if (op == Op::kConcat) {
       Range range = x(0);
       for (size_t i = 1; i < node.inputs.size(); ++i) range = joined(range, x(i));
       return range;
     }
-    if (op == "LayerNorm") return normalized(x(0), x(1), x(2), node.attributes.real("epsilon"));
-    if (op == "Cast" && !is_float(graph_.type(node.outputs[0]).dtype)) {
+    if (op == Op::kLayerNorm)
+      return normalized(x(0), x(1), x(2), node.op.get<ops::LayerNorm>().epsilon);
+    if (op == Op::kCast && !is_float(graph_.type(node.outputs[0]).dtype)) {
       return {x(0).low, x(0).high, x(0).sizes, {}, is_float(graph_.type(node.inputs[0]).dtype)};
     }
-    if (op == "Dequantize") return dequantized(node);
-    if (op == "Attention") return some_of(x(attention::kValues));
-    if (op.starts_with("Gather") ||
-        is_among(op, {"View", "Copy", "Cast", "AveragePool", "MaxPool", "Resize", "GridSample",
-                      "RoiAlign", "ReduceMax", "ReduceMean", "ReduceMin"})) {
+    if (op == Op::kDequantize) return dequantized(node);
+    if (op == Op::kAttention) return some_of(x(attention::kValues));
+    if (op.has(kMoves) ||
+        op.is(Op::kCast, Op::kAveragePool, Op::kMaxPool, Op::kResize, Op::kGridSample,
+              Op::kRoiAlign, Op::kReduceMax, Op::kReduceMean, Op::kReduceMin)) {
       return some_of(x(0));
     }
     return along_rows(node).value_or(ranges()[node.outputs[0]]);
@@ -347,10 +349,11 @@ class Estimator {
     const size_t side = graph_.constant(node.inputs[1]) != nullptr ? 1 : 0;
     const Tensor* weights = graph_.constant(node.inputs[side]);
     const Range &w = ranges()[node.inputs[side]], &x = ranges()[node.inputs[1 - side]];
-    if (weights == nullptr || x.layers > 0 || (side == 0 && weighted::is(node.op))) return 0;
+    if (weights == nullptr || x.layers > 0 || (side == 0 && node.op.as<ops::Convolution>()))
+      return 0;
     const double peak =
         x.bound() <= kLargestHalf ? x.bound() : x.sizes[kLoud] * kProvedInput / kLoudInput;
-    const int64_t stride = node.op == "MatMul" && side == 1 ? weights->shape().back() : 1;
+    const int64_t stride = node.op == Op::kMatMul && side == 1 ? weights->shape().back() : 1;
     const double worst = peak * worst_gain(*weights, depth, stride);
     return worst > kLargestHalf ? worst : peak * usual_gain(w, static_cast<double>(depth));
   }
@@ -358,27 +361,27 @@ class Estimator {
   static Range some_of(const Range& x) { return {x.low, x.high, x.sizes, {}, x.is_rounded}; }
 
   Range dequantized(const Node& node) const {
-    const Affine affine = Affine::of(node.attributes);
+    const Affine affine = node.op.get<ops::Dequantize>().affine;
     const double reach =
         std::abs(affine.scale) * std::exp2(8.0 * size_of(graph_.type(node.inputs[0]).dtype));
     return {-reach, reach, {std::min(reach, kLayerResult.sizes[kLoud]), reach / 8, reach / 8, 0}};
   }
 
   std::optional<Range> along_rows(const Node& node) {
-    const std::string_view op = node.op;
-    if (!is_among(op, {"ReduceSum", "CumSum", "ReduceProd", "CumProd", "Softmax", "LogSoftmax",
-                       "ArgMax", "ArgMin"})) {
+    const Op& op = node.op;
+    if (!op.as<ops::Reduce>() && !op.as<ops::Cumulative>() && !op.as<ops::Softmax>() &&
+        !op.as<ops::ArgReduce>()) {
       return std::nullopt;
     }
     const Range& x = ranges()[node.inputs[0]];
     const auto count =
         static_cast<double>(std::max<int64_t>(graph_.shape(node.inputs[0]).back(), 1));
-    if (op.starts_with("Arg")) return between(0, count);
-    if (op == "Softmax") return Range{0, 1, {1, 1 / count, 1 / count, kVanishing}};
-    if (op == "LogSoftmax") return Range{-HUGE_VAL, 0, {std::ranges::max(x.sizes), 1, 1, 0}};
-    if (op.ends_with("Prod")) return power_of(x, {1, count, {}, 0});
+    if (op.as<ops::ArgReduce>()) return between(0, count);
+    if (op == Op::kSoftmax) return Range{0, 1, {1, 1 / count, 1 / count, kVanishing}};
+    if (op == Op::kLogSoftmax) return Range{-HUGE_VAL, 0, {std::ranges::max(x.sizes), 1, 1, 0}};
+    if (op.is(Op::kReduceProd, Op::kCumProd)) return power_of(x, {1, count, {}, 0});
     Range range = summed(x, count);
-    if (op == "ReduceSum" && peaks_at_one(graph_, node.inputs[0])) range.low = 1;
+    if (op == Op::kReduceSum && peaks_at_one(graph_, node.inputs[0])) range.low = 1;
     return range;
   }
 
@@ -391,13 +394,10 @@ class Estimator {
 Estimate estimate(const Graph& graph) { return Estimator(graph).run(); }
 
 int64_t depth_of(const Graph& graph, const Node& node) {
-  if (node.op == "MatMul") return graph.shape(node.inputs[0]).back();
-  return weighted::is(node.op) ? element_count(graph.shape(node.inputs[weighted::kWeights]).from(2))
-                               : 0;
-}
-
-bool is_among(std::string_view op, std::initializer_list<std::string_view> ops) {
-  return std::ranges::find(ops, op) != ops.end();
+  if (node.op == Op::kMatMul) return graph.shape(node.inputs[0]).back();
+  return node.op.as<ops::Convolution>()
+             ? element_count(graph.shape(node.inputs[weighted::kWeights]).from(2))
+             : 0;
 }
 
 }  // namespace edgewise::magnitudes

@@ -36,18 +36,18 @@ struct Range {
   std::optional<double> mean;
   /// Whether it is a multiple of a result that was rounded to an integer.
   bool is_rounded = false;
-  /// The most products that lie between it and an input.
+  /// The most matmuls and convolutions that lie between it and an input.
   int layers = 0;
 
   bool is_constant() const { return mean.has_value(); }
   double bound() const { return std::max(-low, high); }
 };
 
-/// A node, or one part of a fused one: its product, a sum with its bias or residual, its
+/// A node, or one part of a fused one: its matmul, a sum with its bias or residual, its
 /// activation.
 struct Operation {
   NodeId id;
-  std::string_view op;
+  Op op;
   /// Indices of ranges.
   std::vector<size_t> inputs;
   size_t result;
@@ -60,12 +60,9 @@ struct Estimate {
   std::vector<Operation> operations;
 };
 
-/// The result refers to the graph's nodes.
 Estimate estimate(const Graph& graph);
 
 /// How many products go into each result of a Linear, a convolution or a MatMul. 0 for other nodes.
 int64_t depth_of(const Graph& graph, const Node& node);
-
-bool is_among(std::string_view op, std::initializer_list<std::string_view> ops);
 
 }  // namespace edgewise::magnitudes

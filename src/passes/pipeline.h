@@ -1,26 +1,23 @@
 #pragma once
 
-#include <functional>
-#include <span>
-#include <string_view>
-
-#include "graph/graph.h"
+#include "passes/rewriter.h"
 
 namespace edgewise {
 
 struct Pass {
+  /// Offers each node to `rules`, and merges the views that they leave on top of each other.
+  static Pass of(std::string_view name, std::vector<Rule> rules);
+
   std::string_view name;
   std::function<Graph(Graph)> run;
 };
 
-/// The passes that erase a model's spelling, in order. A pass may occur more than once.
+/// Runs them in order, with the verifier after each.
+Graph run_passes(Graph graph, std::span<const Pass> passes);
+
+/// The passes that give equivalent models the same graph, whatever the target is.
 std::span<const Pass> canonical_passes();
 
-/// The first of them.
-Graph compute_halves_in_float32(Graph graph);
-
-/// Runs them all, with the verifier after each.
-Graph canonicalize(Graph graph);
-Graph canonicalize_without(std::span<const std::string_view> skipped, Graph graph);
+inline Graph canonicalize(Graph graph) { return run_passes(std::move(graph), canonical_passes()); }
 
 }  // namespace edgewise

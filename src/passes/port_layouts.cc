@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "graph/builder.h"
-#include "ops/movement.h"
 
 namespace edgewise {
 namespace {
@@ -17,12 +16,14 @@ std::vector<Port*> channels_last(const Graph& graph, std::vector<Port>& ports,
     if (port == ports.end()) {
       std::string names;
       for (const Port& each : ports) names += fmt::format(" '{}'", each.name);
-      fail("a layout is given for '{}', which is not an {}; the model has{}", name, kind, names);
+      fail<InputError>("a layout is given for '{}', which is not an {}; the model has{}", name,
+                       kind, names);
     }
     if (layout == TensorLayout::kNchw) continue;
-    require(graph.type(port->value).rank() >= 3,
-            "{} '{}' has the shape {}, and only 3 or more dimensions can be channels-last", kind,
-            name, to_string(graph.shape(port->value)));
+    require<InputError>(
+        graph.type(port->value).rank() >= 3,
+        "{} '{}' has the shape {}, and only 3 or more dimensions can be channels-last", kind, name,
+        to_string(graph.shape(port->value)));
     chosen.push_back(&*port);
   }
   return chosen;
@@ -43,10 +44,8 @@ Graph with_port_layouts(Graph graph, const TensorLayouts& inputs, const TensorLa
     const TensorType type = graph.type(inner);
     port->value = static_cast<ValueId>(graph.values.size());
     graph.values.push_back({{type.dtype, permuted(type.shape, channels_last_order(type.rank()))}});
-    graph.nodes.push_back({"View",
-                           view_attributes(type.shape, Layout::channels_last(type.shape)),
-                           {port->value},
-                           {inner}});
+    graph.nodes.push_back(
+        {ops::View{type.shape, Layout::channels_last(type.shape)}, {port->value}, {inner}});
   }
   std::vector<NodeId> order(graph.nodes.size());
   std::iota(order.begin(), order.end(), 0);

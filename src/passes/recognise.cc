@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/rows.h"
 #include "passes/rules.h"
 
 namespace edgewise::rules {
@@ -13,9 +14,9 @@ bool near(double value, double expected) {
 }
 
 /// The node that makes `x`, if it is a plain `op`, with no activation fused in.
-const Node* plain(const Rewriter& r, ValueId x, std::string_view op) {
+const Node* plain(const Rewriter& r, ValueId x, OpKind op) {
   const Node* node = r.graph().producer(x, op);
-  return node != nullptr && !node->attributes.has("activation") ? node : nullptr;
+  return node != nullptr && !node->op.activation() ? node : nullptr;
 }
 
 /// coefficient * factors[0] * factors[1] * ...
@@ -28,8 +29,8 @@ struct Product {
 void collect_factors(const Rewriter& r, ValueId x, Product& product, int depth = 0) {
   constexpr int kDeepest = 4;
   const bool open = depth == 0 || (depth < kDeepest && r.readers(x) == 1);
-  const Node* mul = open ? plain(r, x, "Mul") : nullptr;
-  const Node* div = open ? plain(r, x, "Div") : nullptr;
+  const Node* mul = open ? plain(r, x, Op::kMul) : nullptr;
+  const Node* div = open ? plain(r, x, Op::kDiv) : nullptr;
   if (const std::optional<double> value = r.scalar(x)) {
     product.coefficient *= *value;
   } else if (mul != nullptr) {
@@ -63,16 +64,15 @@ std::optional<Cubic> as_cubic(const Rewriter& r, ValueId value, ValueId x, int d
   if (value == x) return Cubic{0, 1};
   if (const std::optional<double> number = r.scalar(value)) return Cubic{*number};
   const Node* node = r.graph().producer(value);
-  if (node == nullptr || depth == kDeepest || node->inputs.size() != 2 ||
-      node->attributes.has("activation")) {
+  if (node == nullptr || depth == kDeepest || node->inputs.size() != 2 || node->op.activation()) {
     return std::nullopt;
   }
   std::optional<Cubic> a = as_cubic(r, node->inputs[0], x, depth + 1);
   const std::optional<Cubic> b = a ? as_cubic(r, node->inputs[1], x, depth + 1) : std::nullopt;
   if (!b) return std::nullopt;
-  if (node->op == "Mul") return times(*a, *b);
-  if (node->op == "Div" && r.scalar(node->inputs[1])) return times(*a, {1 / (*b)[0]});
-  if (node->op != "Add") return std::nullopt;
+  if (node->op == Op::kMul) return times(*a, *b);
+  if (node->op == Op::kDiv && r.scalar(node->inputs[1])) return times(*a, {1 / (*b)[0]});
+  if (node->op != Op::kAdd) return std::nullopt;
   for (size_t i = 0; i < a->size(); ++i) (*a)[i] += (*b)[i];
   return a;
 }
@@ -88,28 +88,28 @@ std::optional<std::pair<ValueId, double>> split_scalar(const Rewriter& r, const 
 /// The activation that is coefficient * x * gate, if there is one.
 Activation gated_activation(const Rewriter& r, double coefficient, ValueId x, ValueId gate) {
   double offset = 0;
-  if (const auto sum = split_scalar(r, plain(r, gate, "Add"))) std::tie(gate, offset) = *sum;
+  if (const auto sum = split_scalar(r, plain(r, gate, Op::kAdd))) std::tie(gate, offset) = *sum;
   const Node* node = r.private_producer(gate);
-  if (node == nullptr || !is_activation(node->op)) return {};
+  if (node == nullptr || !node->op.as<Activation>()) return {};
   const std::optional<Cubic> argument = as_cubic(r, node->inputs[0], x);
   if (!argument || (*argument)[2] != 0) return {};
   const double constant = (*argument)[0], slope = (*argument)[1], cube = (*argument)[3];
-  const Activation f = Activation::of(node->op, node->attributes);
+  const Activation f = node->op.get<Activation>();
 
   if (offset == 1 && coefficient == 0.5 && constant == 0) {
-    if (f.op == "Erf" && near(slope, 1 / std::numbers::sqrt2) && cube == 0) return {"Gelu"};
-    if (f.op == "Tanh" && near(slope, std::sqrt(2 / std::numbers::pi)) &&
+    if (f.kind == Op::kErf && near(slope, 1 / std::numbers::sqrt2) && cube == 0) return {Op::kGelu};
+    if (f.kind == Op::kTanh && near(slope, std::sqrt(2 / std::numbers::pi)) &&
         near(cube, 0.044715 * slope)) {
-      return {"GeluTanh"};
+      return {Op::kGeluTanh};
     }
   }
   if (offset != 0 || cube != 0) return {};
-  if (f.op == "Sigmoid" && coefficient == 1 && constant == 0) return {"Silu", slope};
-  if (f.op == "HardSigmoid" && coefficient == 1) {
-    return {"HardSwish", f.alpha * slope, f.alpha * constant + f.beta};
+  if (f.kind == Op::kSigmoid && coefficient == 1 && constant == 0) return {Op::kSilu, slope};
+  if (f.kind == Op::kHardSigmoid && coefficient == 1) {
+    return {Op::kHardSwish, f.alpha * slope, f.alpha * constant + f.beta};
   }
-  if (f.op == "Clip" && f.alpha == 0 && f.beta > 0 && near(coefficient * f.beta, 1)) {
-    return {"HardSwish", slope / f.beta, constant / f.beta};
+  if (f.kind == Op::kClip && f.alpha == 0 && f.beta > 0 && near(coefficient * f.beta, 1)) {
+    return {Op::kHardSwish, slope / f.beta, constant / f.beta};
   }
   return {};
 }
@@ -122,7 +122,7 @@ bool repeats_along_rows(const Viewed& spread, const Layout& rows, const Shape& m
 }  // namespace
 
 Result recognise_activation(Rewriter& r, const Node& node) {
-  if ((node.op != "Mul" && node.op != "Div") || !is_float(r.dtype(node.outputs[0]))) {
+  if (!node.op.is(Op::kMul, Op::kDiv) || !is_float(r.dtype(node.outputs[0]))) {
     return std::nullopt;
   }
   Product product;
@@ -139,19 +139,19 @@ Result recognise_activation(Rewriter& r, const Node& node) {
 
 // (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon). Scale and bias are left to fold_affine.
 Result recognise_layer_norm(Rewriter& r, const Node& node) {
-  if (plain(r, node.outputs[0], "Div") == nullptr) return std::nullopt;
+  if (plain(r, node.outputs[0], Op::kDiv) == nullptr) return std::nullopt;
   const Viewed deviation = r.viewed(node.inputs[1]);
-  const Node* root = r.graph().producer(deviation.root, "Sqrt");
+  const Node* root = r.graph().producer(deviation.root, Op::kSqrt);
   const auto sum =
-      root != nullptr ? split_scalar(r, plain(r, root->inputs[0], "Add")) : std::nullopt;
-  const Node* variance = sum ? r.graph().producer(sum->first, "ReduceMean") : nullptr;
+      root != nullptr ? split_scalar(r, plain(r, root->inputs[0], Op::kAdd)) : std::nullopt;
+  const Node* variance = sum ? r.graph().producer(sum->first, Op::kReduceMean) : nullptr;
   if (variance == nullptr) return std::nullopt;
 
   // All elementwise nodes have been hoisted, so they share a shape, and `rows` views that.
   const Shape& matrix = r.shape(variance->inputs[0]);
   const auto [squared, rows] = r.viewed(variance->inputs[0]);
   const Viewed centred = r.viewed(node.inputs[0]);
-  const Node* square = plain(r, squared, "Mul");
+  const Node* square = plain(r, squared, Op::kMul);
   if (square == nullptr || square->inputs[0] != square->inputs[1] || !centred.view.is_identity() ||
       !rows.is_permutation() || rows.count() != centred.view.count() ||
       !repeats_along_rows(deviation, rows, matrix)) {
@@ -161,10 +161,10 @@ Result recognise_layer_norm(Rewriter& r, const Node& node) {
   // Some exporters subtract the mean twice over, once for each use.
   std::optional<ValueId> input;
   for (const ValueId difference : {centred.root, square->inputs[0]}) {
-    const Node* sub = plain(r, difference, "Sub");
+    const Node* sub = plain(r, difference, Op::kSub);
     if (sub == nullptr || r.type(difference).count() != rows.count()) return std::nullopt;
     const Viewed spread = r.viewed(sub->inputs[1]), x = r.viewed(sub->inputs[0]);
-    const Node* mean = r.graph().producer(spread.root, "ReduceMean");
+    const Node* mean = r.graph().producer(spread.root, Op::kReduceMean);
     if (mean == nullptr || r.shape(mean->inputs[0]) != matrix ||
         input.value_or(mean->inputs[0]) != mean->inputs[0]) {
       return std::nullopt;
@@ -179,7 +179,7 @@ Result recognise_layer_norm(Rewriter& r, const Node& node) {
 
   const TensorType row{r.dtype(*input), {matrix[1]}};
   const ValueId normal =
-      r.add("LayerNorm", {*input, r.filled(row, 1), r.filled(row, 0)}, {{"epsilon", sum->second}});
+      r.add(ops::LayerNorm{sum->second}, {*input, r.filled(row, 1), r.filled(row, 0)});
   return r.view(normal, r.shape(node.outputs[0]), rows.inverse());
 }
 

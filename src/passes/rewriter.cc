@@ -66,18 +66,23 @@ const Node* Rewriter::private_producer(ValueId x) const {
   return node != nullptr && node->sources.size() < kMostSources ? node : nullptr;
 }
 
-const Node* Rewriter::private_producer(ValueId x, std::string_view op) const {
+const Node* Rewriter::private_producer(ValueId x, OpKind op) const {
   const Node* node = private_producer(x);
   return node != nullptr && node->op == op ? node : nullptr;
 }
 
 void Rewriter::replace(ValueId old_value, ValueId new_value, size_t first_new_node) {
-  require(type(old_value) == type(new_value), "internal error: a rewrite changed a type");
+  require<SystemError>(type(old_value) == type(new_value),
+                       "internal error: a rewrite changed a type");
   const int count = readers_[old_value];
   std::vector<const Node*> died;
   add_readers(new_value, count, died);
   add_readers(old_value, -count, died);
 
+  // The first name is the one that reports show, so it should be that of the computation.
+  std::ranges::stable_partition(died, [](const Node* node) {
+    return !node->op.is(Op::kQuantize, Op::kDequantize, Op::kLookup);
+  });
   // Views inherit from views, and computations from computations.
   for (size_t id = first_new_node; id < graph_.nodes.size(); ++id) {
     Node& heir = graph_.nodes[id];
@@ -88,9 +93,9 @@ void Rewriter::replace(ValueId old_value, ValueId new_value, size_t first_new_no
       }
     };
     for (const Node* node : died) {
-      if ((node->op == "View") == (heir.op == "View")) inherit(*node);
+      if ((node->op == Op::kView) == (heir.op == Op::kView)) inherit(*node);
     }
-    if (sources.empty() || heir.op != "View") inherit(heir);
+    if (sources.empty() || heir.op != Op::kView) inherit(heir);
     heir.sources = std::move(sources);
   }
 }

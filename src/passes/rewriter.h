@@ -5,7 +5,6 @@
 #include <span>
 
 #include "graph/builder.h"
-#include "ops/movement.h"
 
 namespace edgewise {
 
@@ -39,7 +38,7 @@ class Rewriter : public Builder {
   int readers(ValueId x) const { return readers_[x]; }
   /// The node that makes `x`, if `x` has one reader. Only such a node can be absorbed.
   const Node* private_producer(ValueId x) const;
-  const Node* private_producer(ValueId x, std::string_view op) const;
+  const Node* private_producer(ValueId x, OpKind op) const;
 
  private:
   friend Graph rewrite(Graph graph, std::span<const Rule> rules);

@@ -9,11 +9,9 @@ Rule share_repeats() {
   using Key = std::pair<std::vector<ValueId>, std::string>;
   return [seen = std::map<Key, std::vector<const Node*>>()](Rewriter&,
                                                             const Node& node) mutable -> Result {
-    std::vector<const Node*>& candidates = seen[{node.inputs, to_string(node.attributes)}];
+    std::vector<const Node*>& candidates = seen[{node.inputs, to_string(node.op.attributes())}];
     for (const Node* earlier : candidates) {
-      if (earlier->op == node.op && earlier->attributes == node.attributes) {
-        return earlier->outputs[0];
-      }
+      if (earlier->op == node.op) return earlier->outputs[0];
     }
     candidates.push_back(&node);
     return std::nullopt;
@@ -21,10 +19,10 @@ Rule share_repeats() {
 }
 
 Rule share_concat_prefixes() {
-  using Parts = std::pair<int64_t, std::vector<ValueId>>;
+  using Parts = std::pair<size_t, std::vector<ValueId>>;
   return [joined = std::map<Parts, ValueId>()](Rewriter& r, const Node& node) mutable -> Result {
-    if (node.op != "Concat") return std::nullopt;
-    const int64_t axis = node.attributes.integer("axis");
+    if (node.op != Op::kConcat) return std::nullopt;
+    const size_t axis = node.op.get<ops::Concat>().axis;
     const auto prefix = joined.find({axis, {node.inputs.begin(), node.inputs.end() - 1}});
     Result result;
     if (prefix != joined.end()) result = r.concat({prefix->second, node.inputs.back()}, axis);

@@ -1,4 +1,3 @@
-#include "ops/op.h"
 #include "ops/convolution.h"
 #include "ops/resize.h"
 #include "passes/rules.h"
@@ -6,12 +5,12 @@
 namespace edgewise::rules {
 
 Result merge_views(Rewriter& r, const Node& node) {
-  if (node.op != "View") return std::nullopt;
-  return r.view(node.inputs[0], r.shape(node.outputs[0]), view_of(node.attributes));
+  if (node.op != Op::kView) return std::nullopt;
+  return r.view(node.inputs[0], r.shape(node.outputs[0]), view_of(node.op));
 }
 
 Result hoist_elementwise(Rewriter& r, const Node& node) {
-  if (find_op(node.op).axes != AxisRule::kElementwise) return std::nullopt;
+  if (!node.op.has(kElementwise)) return std::nullopt;
 
   // Follow the operand that is computed last, since only that one can absorb this node.
   std::optional<Viewed> leader;
@@ -34,13 +33,13 @@ Result hoist_elementwise(Rewriter& r, const Node& node) {
     if (!view.through(back)) return std::nullopt;
     inputs.push_back(r.view(input, r.shape(leader->root), back));
   }
-  return r.view(r.add(node.op, inputs, node.attributes), shape, leader->view);
+  return r.view(r.add(node.op, inputs), shape, leader->view);
 }
 
 Result pointwise_to_linear(Rewriter& r, const Node& node) {
-  if (node.op != "Conv" || node.inputs.size() > weighted::kResidual) return std::nullopt;
+  if (node.op != Op::kConv || node.inputs.size() > weighted::kResidual) return std::nullopt;
   const Shape& w = r.shape(node.inputs[weighted::kWeights]);
-  const Window window = weighted::window(node.attributes, w);
+  const Window window = weighted::window(node.op, w);
   const auto is_point = [](const Slide& slide) { return slide.size == 1 && !slide.is_padded(); };
   if (w[0] != 1 || !std::ranges::all_of(window, is_point)) return std::nullopt;
 
@@ -48,20 +47,17 @@ Result pointwise_to_linear(Rewriter& r, const Node& node) {
   ValueId x = node.inputs[weighted::kInput];
   for (size_t i = 0; i < window.size(); ++i) x = r.slice(x, i + 2, 0, y[i + 2], window[i].stride);
   const Dims order = channels_last_order(y.size());
-  Attributes attributes;
-  Activation::fused_in(node.attributes).fuse_into(attributes);
   const ValueId rows = r.add(
-      "Linear",
+      Op(Op::kLinear).with(node.op.activation()),
       {r.reshape(r.transpose(x, order), {element_count(y) / w[1], w[2]}),
-       r.reshape(node.inputs[weighted::kWeights], {1, w[1], w[2]}), node.inputs[weighted::kBias]},
-      attributes);
+       r.reshape(node.inputs[weighted::kWeights], {1, w[1], w[2]}), node.inputs[weighted::kBias]});
   return r.transpose(r.reshape(rows, permuted(y, order)), inverse_permutation(order));
 }
 
 Result upsample_to_view(Rewriter& r, const Node& node) {
   constexpr int64_t kLongestChecked = 1 << 20;
-  if (node.op != "Resize" || !Resize(node.attributes).is_nearest()) return std::nullopt;
-  const Resize resize(node.attributes);
+  const auto* resize = node.op.as<ops::Resize>();
+  if (resize == nullptr || !resize->is_nearest()) return std::nullopt;
   const Shape &from = r.shape(node.inputs[0]), &to = r.shape(node.outputs[0]);
   if (2 * from.size() > kMaxModes) return std::nullopt;
   const Dims strides = row_major_strides(from);
@@ -70,7 +66,7 @@ Result upsample_to_view(Rewriter& r, const Node& node) {
     if (to[axis] % from[axis] != 0 || to[axis] > kLongestChecked) return std::nullopt;
     const int64_t factor = to[axis] / from[axis];
     for (int64_t i = 0; i < to[axis]; ++i) {
-      if (resize.taps(axis, i, from[axis])[0].index != i / factor) return std::nullopt;
+      if (resize->taps(axis, i, from[axis])[0].index != i / factor) return std::nullopt;
     }
     modes.append(std::array{Mode{from[axis], strides[axis]}, Mode{factor, 0}});
   }

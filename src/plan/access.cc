@@ -4,7 +4,7 @@ namespace edgewise {
 
 Access::Access(const Units& units, const Backend& backend) : units_(units), backend_(backend) {
   const Operand scalar{};
-  const Request request{{.op = "Copy", .inputs = {scalar}, .outputs = {scalar}}, {{Layout()}}};
+  const Request request{{.op = Op::kCopy, .inputs = {scalar}, .outputs = {scalar}}, {{Layout()}}};
   copy_ = backend.candidates(request).at(0).step;
 }
 

@@ -1,12 +1,10 @@
-// A tensor that is too large is "fleeting": it is never stored whole. A node that reads one and is
-// not fleeting itself is a "sink", and is computed band by band.
+// A tensor that is too large is "transient": it is never stored whole. A node that reads one and is
+// not transient itself is a "sink", and is computed band by band.
 #include "plan/bands.h"
 
 #include <map>
 
-#include "graph/interpret.h"
-#include "ops/movement.h"
-#include "plan/band_rules.h"
+#include "plan/band.h"
 #include "plan/partition.h"
 #include "plan/units.h"
 
@@ -34,40 +32,39 @@ class Bander {
   }
 
   Graph rebuild() && {
-    result_ = {graph_.values, {}, graph_.inputs, graph_.outputs};
-    for (Value& value : result_.values) value.producer = kNoNode;
+    result_ = graph_.without_nodes();
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       const Node& node = graph_.nodes[id];
       if (is_sink(id)) {
         add_sink(id);
-      } else if (!is_fleeting(node.outputs[0])) {
-        keep(node);
+      } else if (!is_transient(node.outputs[0])) {
+        result_.adopt(node);
       }
     }
     return std::move(result_);
   }
 
  private:
-  bool is_fleeting(ValueId value) const { return !is_stored_[root_of(graph_, value)]; }
+  bool is_transient(ValueId value) const { return !is_stored_[root_of(graph_, value)]; }
 
   bool is_sink(NodeId id) const {
     const Node& node = graph_.nodes[id];
-    return !is_fleeting(node.outputs[0]) &&
-           std::ranges::any_of(node.inputs, [&](ValueId input) { return is_fleeting(input); });
+    return !is_transient(node.outputs[0]) &&
+           std::ranges::any_of(node.inputs, [&](ValueId input) { return is_transient(input); });
   }
 
-  /// The axes along which a sink might be cut. A matrix may be a picture with a row for each pixel.
+  /// The axes along which a sink might be cut. A matrix may be an image with a row for each pixel.
   std::vector<Band> axes_of(const Shape& shape) const {
     std::vector<std::pair<int64_t, int64_t>> axes;
     const int64_t row = shape.empty() ? 1 : element_count(shape.from(1));
     if (shape.size() > 2) axes = {{shape[0], row}, {shape[2], element_count(shape.from(3))}};
     for (const Value& value : graph_.values) {
-      const Shape& picture = value.type.shape;
-      if (shape.size() != 2 || picture.size() != 4 || value.constant ||
-          picture[0] * picture[2] * picture[3] != shape[0]) {
+      const Shape& image = value.type.shape;
+      if (shape.size() != 2 || image.size() != 4 || value.constant ||
+          image[0] * image[2] * image[3] != shape[0]) {
         continue;
       }
-      add_new(axes, {{picture[0], picture[2] * picture[3] * row}, {picture[2], picture[3] * row}});
+      add_new(axes, {{image[0], image[2] * image[3] * row}, {image[2], image[3] * row}});
     }
     if (!shape.empty()) add_new(axes, {{shape[0], row}});
     std::vector<Band> bands;
@@ -78,10 +75,10 @@ class Bander {
   }
 
   /// One for each band: the fewest that are small enough, or else the smallest. If there is no way
-  /// to cut the sink, it is empty, and `obstacle_` is a fleeting tensor that is to blame.
+  /// to cut the sink, it is empty, and `obstacle_` is a transient tensor that is to blame.
   std::vector<Demand> demands_of(NodeId sink) {
     const Node& node = graph_.nodes[sink];
-    obstacle_ = *std::ranges::find_if(node.inputs, [&](ValueId x) { return is_fleeting(x); });
+    obstacle_ = *std::ranges::find_if(node.inputs, [&](ValueId x) { return is_transient(x); });
     std::vector<Demand> best;
     int64_t best_bytes = INT64_MAX;
     for (const Band& axis : axes_of(graph_.shape(node.outputs[0]))) {
@@ -120,7 +117,7 @@ class Bander {
         return false;
       }
       for (size_t i = 0; i < node.inputs.size(); ++i) {
-        if (is_fleeting(node.inputs[i]) && !ask(node.inputs[i], banded->inputs[i], demand)) {
+        if (is_transient(node.inputs[i]) && !ask(node.inputs[i], banded->inputs[i], demand)) {
           obstacle_ = node.inputs[i];
           return false;
         }
@@ -143,22 +140,15 @@ class Bander {
     for (const Demand& demand : demands) {
       for (const auto& [id, band] : demand) {
         const Node& node = graph_.nodes[id];
-        if (id == sink || node.op == "View") continue;
+        if (id == sink || node.op == Op::kView) continue;
         bytes = std::max(bytes, graph_.type(node.outputs[0]).bytes() / band.size * band.count);
       }
     }
     return bytes;
   }
 
-  void keep(Node node) {
-    for (const ValueId output : node.outputs) {
-      result_.values[output].producer = static_cast<NodeId>(result_.nodes.size());
-    }
-    result_.nodes.push_back(std::move(node));
-  }
-
   ValueId add(Node node) {
-    const auto types = infer(find_op(node.op), node.attributes, result_.types(node.inputs));
+    const auto types = node.op.infer(result_.types(node.inputs));
     return result_.add_node(std::move(node), types).outputs[0];
   }
 
@@ -166,7 +156,7 @@ class Bander {
     if (const Tensor* tensor = result_.constant(x)) {
       return result_.add_constant(tensor->view(shape, view));
     }
-    return add({"View", view_attributes(shape, view), {x}});
+    return add({ops::View{shape, view}, {x}});
   }
 
   /// Gives the sink's band.
@@ -175,15 +165,15 @@ class Bander {
     ValueId last = 0;
     for (const auto& [id, band] : demand) {
       const Node& original = graph_.nodes[id];
-      BandedNode banded = *restrict_to(graph_, original, band);
-      Node node{original.op, std::move(banded.attributes), original.inputs, {}, original.sources};
+      const BandedNode banded = *restrict_to(graph_, original, band);
+      Node node{banded.op, original.inputs, {}, original.sources};
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         const ValueId whole = node.inputs[i];
         const std::optional<Band>& part = banded.inputs[i];
         if (!part) continue;
         const auto [value, held] =
-            is_fleeting(whole) ? made.at(whole)
-                               : std::pair(whole, Band{part->size, part->inner, 0, part->size});
+            is_transient(whole) ? made.at(whole)
+                                : std::pair(whole, Band{part->size, part->inner, 0, part->size});
         node.inputs[i] = add_view(value, part->shape_in(graph_.shape(whole)).value(),
                                   part->view_in(held, graph_.type(whole).count()));
       }
@@ -197,23 +187,22 @@ class Bander {
     const TensorType& type = graph_.type(sink.outputs[0]);
     const std::vector<Demand> demands = demands_of(id);
     const Band& axis = demands.at(0).at(id);
-    // A picture keeps its axes, so that the planner may still put its channels last.
-    const bool is_picture = type.rank() > 2 && axis.size == type.shape[2] &&
-                            axis.inner == element_count(type.shape.from(3));
+    // An image keeps its axes, so that the planner may still put its channels last.
+    const bool is_image = type.rank() > 2 && axis.size == type.shape[2] &&
+                          axis.inner == element_count(type.shape.from(3));
     const bool is_outermost = axis.size * axis.inner == type.count();
-    Node concat{"Concat", {{"axis", int64_t{is_picture ? 2 : is_outermost ? 0 : 1}}}};
+    Node concat{ops::Concat{is_image ? 2U : is_outermost ? 0U : 1U}};
     for (const Demand& demand : demands) {
       ValueId part = add_band(demand);
-      if (!is_picture && !is_outermost) {
+      if (!is_image && !is_outermost) {
         const int64_t count = result_.type(part).count(), row = demand.at(id).count * axis.inner;
         part = add_view(part, {count / row, row}, Layout::identity(count));
       }
       concat.inputs.push_back(part);
     }
-    keep({"View",
-          view_attributes(type.shape, Layout::identity(type.count())),
-          {add(std::move(concat))},
-          sink.outputs});
+    result_.adopt({ops::View{type.shape, Layout::identity(type.count())},
+                   {add(std::move(concat))},
+                   sink.outputs});
   }
 
   const Graph& graph_;

@@ -5,7 +5,6 @@
 
 #include "ops/chain.h"
 #include "ops/convolution.h"
-#include "ops/movement.h"
 #include "plan/units.h"
 
 namespace edgewise {
@@ -22,35 +21,33 @@ double least_time(const Graph& graph, const Node& node, const Backend& backend) 
 /// The nodes that would make a Chain which ends in `last`, in order; or none.
 std::vector<const Node*> chain_ending_in(const Node& last, const Graph& graph,
                                          const std::vector<int>& readers) {
-  const auto is_plain = [&](const Node* node, std::string_view op) {
+  const auto is_plain = [&](const Node* node, OpKind op) {
     return node != nullptr && node->op == op && node->inputs.size() <= weighted::kResidual &&
            node->outputs.size() == 1 && graph.type(node->outputs[0]).dtype == DType::kFloat32;
   };
   const auto feeding = [&](const Node& node) {
     return readers[node.inputs[0]] == 1 ? graph.producer(node.inputs[0]) : nullptr;
   };
-  const bool is_depthwise =
-      is_plain(&last, "Conv") && graph.shape(last.inputs[weighted::kWeights])[2] == 1;
-  if (!is_depthwise && !is_plain(&last, "MaxPool")) return {};
+  // A ring holds a few rows of a few channels, so `last` must read no further than that.
+  if (!is_plain(&last, Op::kConv) && !is_plain(&last, Op::kMaxPool)) return {};
+  if (!graph.regions(last)[0][1].is_pointwise()) return {};
   const Shape& image = graph.shape(last.inputs[0]);
   if (image.size() != 4 || element_count(image) == 0) return {};
 
   const Node* before = feeding(last);
-  if (is_plain(before, "Conv")) return {before, &last};
-  if (!is_plain(before, "View") || view_of(before->attributes) != Layout::channels_last(image)) {
+  if (is_plain(before, Op::kConv)) return {before, &last};
+  if (!is_plain(before, Op::kView) || view_of(before->op) != Layout::channels_last(image)) {
     return {};
   }
   const Node* linear = feeding(*before);
   const Shape rows{element_count(image) / image[1], image[1]};
-  if (!is_plain(linear, "Linear") || graph.shape(linear->outputs[0]) != rows) return {};
+  if (!is_plain(linear, Op::kLinear) || graph.shape(linear->outputs[0]) != rows) return {};
   return {linear, before, &last};
 }
 
 Node chain_of(const Graph& graph, const std::vector<const Node*>& nodes) {
   const Node &first = *nodes.front(), &last = *nodes.back();
-  Node node{"Chain",
-            chain::attributes({first.op, first.attributes}, graph.shape(last.inputs[0]),
-                              {last.op, last.attributes}),
+  Node node{ops::Chain{first.op, last.op, to_ints(graph.shape(last.inputs[0]).from(2))},
             first.inputs, last.outputs};
   node.inputs.insert(node.inputs.end(), last.inputs.begin() + 1, last.inputs.end());
   for (const Node* each : nodes) add_new(node.sources, each->sources);
@@ -73,15 +70,14 @@ std::optional<Graph> with_chains(const Graph& graph, const Backend& backend) {
   }
   if (replacements.empty()) return std::nullopt;
 
-  Graph result{graph.values, {}, graph.inputs, graph.outputs};
-  for (Value& value : result.values) value.producer = kNoNode;
+  Graph result = graph.without_nodes();
   for (const Node& node : graph.nodes) {
     const auto replacement = replacements.find(&node);
-    if (replacement != replacements.end() && !replacement->second) continue;
-    for (const ValueId output : node.outputs) {
-      result.values[output].producer = static_cast<NodeId>(result.nodes.size());
+    if (replacement == replacements.end()) {
+      result.adopt(node);
+    } else if (replacement->second) {
+      result.adopt(*replacement->second);
     }
-    result.nodes.push_back(replacement == replacements.end() ? node : *replacement->second);
   }
   return result;
 }

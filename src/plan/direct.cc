@@ -1,12 +1,8 @@
 #include "plan/direct.h"
 
-#include <algorithm>
-#include <array>
-#include <cmath>
-
-#include "ops/activation.h"
-#include "ops/magnitude.h"
 #include "ops/convolution.h"
+#include "ops/finite.h"
+#include "ops/rows.h"
 
 namespace edgewise {
 namespace {
@@ -14,31 +10,23 @@ namespace {
 /// Kernels transform no input above 2^64, so the products of those and of these stay finite.
 constexpr float kLargestWeight = 0x1p40F;
 
-/// Float functions that jump, or are infinitely steep, at zero or at whole numbers.
-bool is_steep(std::string_view op) {
-  constexpr auto kSteep =
-      std::to_array<std::string_view>({"Acos", "Acosh", "Asin", "Atanh", "Ceil", "Floor", "Log",
-                                       "Mod", "Reciprocal", "Rem", "Round", "Sign", "Sqrt"});
-  return std::ranges::count(kSteep, op) > 0;
-}
-
 bool magnifies_noise(const Graph& graph, const Node& node) {
   // A usual epsilon bounds a normalization's gain at a few hundred.
-  if (node.op == "LayerNorm") return node.attributes.real("epsilon") < 1e-7;
-  if (node.op == "Div") return graph.constant(node.inputs[1]) == nullptr;
-  if (node.op == "Pow") {
+  if (node.op == Op::kLayerNorm) return node.op.get<ops::LayerNorm>().epsilon < 1e-7;
+  if (node.op == Op::kDiv) return graph.constant(node.inputs[1]) == nullptr;
+  if (node.op == Op::kPow) {
     const Tensor* exponent = graph.constant(node.inputs[1]);
     return exponent == nullptr || exponent->uniform_value().value_or(0) < 1;
   }
   // Comparisons, indices and casts. A quantizer's model already puts up with a step of error.
   const auto is_discrete = [&](ValueId y) { return !is_float(graph.type(y).dtype); };
-  return is_steep(node.op) ||
-         (node.op != "Quantize" && std::ranges::any_of(node.outputs, is_discrete));
+  return node.op.has(kSteep) ||
+         (node.op != Op::kQuantize && std::ranges::any_of(node.outputs, is_discrete));
 }
 
 /// After a trained layer, which has a bias with a fraction, no value is exact any more.
 bool blurs_its_input(const Graph& graph, const Node& node) {
-  if (!weighted::is(node.op)) return false;
+  if (!node.op.as<ops::Convolution>()) return false;
   const Tensor* bias = graph.constant(node.inputs[weighted::kBias]);
   // Smaller ones are an epsilon that was folded in.
   constexpr double kLeastFraction = 1e-3;
@@ -68,9 +56,9 @@ bool has_narrow_filter(const Tensor& weights) {
 }
 
 bool may_be_transformed(const Graph& graph, const Node& node) {
-  if (node.op != "Conv") return false;
+  if (node.op != Op::kConv) return false;
   const Shape& w = graph.shape(node.inputs[weighted::kWeights]);
-  return w[0] == 1 && std::ranges::all_of(weighted::window(node.attributes, w),
+  return w[0] == 1 && std::ranges::all_of(weighted::window(node.op, w),
                                           [](const Slide& slide) { return slide.stride == 1; });
 }
 
@@ -84,10 +72,10 @@ bool has_unfit_weights(const Graph& graph, const Node& conv) {
 enum class Need : uint8_t { kNothing, kFlatness, kExactness };
 
 Need need_of_result(const Node& node, const std::vector<Need>& needs) {
-  if (is_steep(Activation::fused_in(node.attributes).op)) return Need::kExactness;
+  if (has_trait(node.op.activation().kind, kSteep)) return Need::kExactness;
   Need need = Need::kNothing;
   for (const ValueId y : node.outputs) need = std::max(need, needs[y]);
-  return node.op == "Quantize" ? Need::kNothing : need;
+  return node.op == Op::kQuantize ? Need::kNothing : need;
 }
 
 }  // namespace
@@ -105,12 +93,13 @@ std::optional<Graph> with_direct_convolutions(const Graph& graph, bool outputs_a
       const Need own = has_unfit_weights(graph, node) ? Need::kExactness : need;
       if (own != Need::kNothing) {
         if (!marked) marked = graph;
-        marked->nodes[id].attributes.set(
-            own == Need::kExactness ? weighted::kDirect : weighted::kKeepsFlat, int64_t{1});
+        auto conv = node.op.get<ops::Convolution>();
+        (own == Need::kExactness ? conv.direct : conv.keeps_flat) = true;
+        marked->nodes[id].op = conv;
       }
     }
     if (magnifies_noise(graph, node)) need = Need::kExactness;
-    if (node.op == "LayerNorm") need = std::max(need, Need::kFlatness);
+    if (node.op == Op::kLayerNorm) need = std::max(need, Need::kFlatness);
     if (need == Need::kNothing) continue;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       // Flatness outlasts a trained layer, though exact values do not.

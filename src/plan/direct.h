@@ -6,7 +6,7 @@
 
 namespace edgewise {
 
-/// A copy with weighted::kDirect or kKeepsFlat on each Conv whose answer a transform could change
+/// A copy with `direct` or `keeps_flat` set on each Conv whose answer a transform could change
 /// by more than rounding. Empty if there is none. With `outputs_are_read`, a later stage goes on
 /// from the outputs, and may do anything with them.
 ///

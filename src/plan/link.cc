@@ -42,7 +42,7 @@ class Part {
       graph.values.push_back(whole_.values[value]);
       own_[value] = static_cast<ValueId>(graph.values.size() - 1);
       constants[own_[value]] = value;
-    } else if (const Node* view = whole_.producer(value, "View")) {
+    } else if (const Node* view = whole_.producer(value, Op::kView)) {
       add_node(*view);
     } else {
       own_[value] = add_input(value);
@@ -131,7 +131,7 @@ class Linker {
     linked_.steps.push_back(
         {{.runtime = runtime.target().runtime,
           .kernel = to.space == Space::kDevice ? "upload" : "download",
-          .op = "Copy",
+          .op = Op::kCopy,
           .inputs = {from},
           .outputs = {to},
           .nanoseconds = handover.nanoseconds + handover.nanoseconds_per_byte * to.type.bytes()}});

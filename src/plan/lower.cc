@@ -65,13 +65,13 @@ class Lowering {
         continue;
       }
       placed_by_[*producer] = {index, i};
-      if (producing.op == "Concat") lay_out_concat(producing, placed->first);
+      if (producing.op == Op::kConcat) lay_out_concat(producing, placed->first);
       producing.outputs[0].layout = placed->first;
       producing.nanoseconds += placed->second;
       move_to_buffer_of(step.output(), producing.outputs[0]);
       add_new(producing.sources, unit.inputs[i].nodes);
       // Down a chain of Concats each would otherwise be named after all that enclose it.
-      if (producing.op != "Concat" || step.sources.size() < kMostEnclosingNames) {
+      if (producing.op != Op::kConcat || step.sources.size() < kMostEnclosingNames) {
         add_new(producing.sources, step.sources);
       }
     }

@@ -15,9 +15,7 @@ constexpr double kRefused = 1e15;
 /// next.
 constexpr double kPreference = 2;
 
-std::string name_of(const Node& node) {
-  return fmt::format("'{}'", node.sources.empty() ? node.op : node.sources.back());
-}
+std::string name_of(const Node& node) { return fmt::format("'{}'", node.name()); }
 
 /// Nodes by what is to be said of them.
 class Remarks {
@@ -47,7 +45,7 @@ class Partitioner {
     for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
       const Node& node = graph.nodes[id];
       std::vector<Verdict>& verdicts = verdicts_.emplace_back();
-      if (node.op != "View") {
+      if (node.op != Op::kView) {
         for (const Runtime* runtime : runtimes) verdicts.push_back(runtime->judge(graph, node));
       }
       problem_.add_variable(prices(verdicts));
@@ -173,7 +171,7 @@ Partition partition(const Graph& graph, std::span<const Runtime* const> runtimes
 }
 
 ValueId root_of(const Graph& graph, ValueId value) {
-  while (const Node* view = graph.producer(value, "View")) value = view->inputs[0];
+  while (const Node* view = graph.producer(value, Op::kView)) value = view->inputs[0];
   return value;
 }
 

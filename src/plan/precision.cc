@@ -1,21 +1,18 @@
 #include "plan/precision.h"
 
-#include "ops/op.h"
-#include "program/precision.h"
+#include <map>
 
 namespace edgewise {
 namespace {
-
-constexpr std::string_view kHalfHazard = "half_hazard";
 
 bool is_device_float(const Operand& operand) {
   return operand.space == Space::kDevice && operand.type.dtype == DType::kFloat32;
 }
 
-bool has_half_hazard(const Step& step) { return step.attributes.has(kHalfHazard); }
+bool has_half_hazard(const Step& step) { return step.hints.half_hazard != HalfHazard::kNone; }
 
 bool mixes_precisions(const Step& step) {
-  return step.is_copy() || step.op == "Pad" || find_op(step.op).axes == AxisRule::kElementwise;
+  return step.is_copy() || step.op == Op::kPad || step.op.has(kElementwise);
 }
 
 /// What writes or reads a buffer, at the far end of any copies.
@@ -71,10 +68,10 @@ Step conversion_for(const Step& reader, const Operand& operand, bool widens, int
   from.type.shape = {from.layout.count()};
   Step copy{.runtime = reader.runtime,
             .kernel = "copy",
-            .op = "Copy",
-            .attributes = {{std::string(kWideOperands), Ints{widens ? 1 : 0}}},
+            .op = Op::kCopy,
             .inputs = {from},
-            .outputs = {from}};
+            .outputs = {from},
+            .hints = {.float32_operands = {widens ? 1 : 0}}};
   copy.outputs[0].location = buffer;
   copy.nanoseconds = reader.nanoseconds * static_cast<double>(from.stored_bytes()) /
                      static_cast<double>(reader.bytes_moved());
@@ -94,14 +91,9 @@ int64_t first_free_buffer(std::span<const DraftStep> drafts) {
 Graph with_half_hazards(Graph graph) {
   const std::vector<HalfHazard> hazards = find_half_hazards(graph);
   for (size_t i = 0; i < hazards.size(); ++i) {
-    if (hazards[i] == HalfHazard::kNone || graph.nodes[i].op == "View") continue;
-    graph.nodes[i].attributes.set(std::string(kHalfHazard), static_cast<int64_t>(hazards[i]));
+    if (graph.nodes[i].op != Op::kView) graph.nodes[i].half_hazard = hazards[i];
   }
   return graph;
-}
-
-HalfHazard half_hazard_of(const Attributes& attributes) {
-  return static_cast<HalfHazard>(attributes.integer(kHalfHazard, 0));
 }
 
 void choose_precisions(std::vector<DraftStep>& steps) {
@@ -116,18 +108,16 @@ void choose_precisions(std::vector<DraftStep>& steps) {
       const bool mixes = mixes_precisions(step);
       const bool computes_wide =
           has_half_hazard(step) || std::ranges::any_of(step.outputs, is_wide_buffer);
-      Ints operands;
       for (size_t i = 0; i < step.operand_count(); ++i) {
         Operand& operand = step.operand(i);
         const bool is_stored = is_device_float(operand);
         if (mixes && is_stored ? wide.contains(operand) : computes_wide) {
-          operands.push_back(static_cast<int64_t>(i));
+          step.hints.float32_operands.push_back(static_cast<int64_t>(i));
         }
         if (mixes || !is_stored || wide.contains(operand) == computes_wide) continue;
         result.push_back({conversion_for(step, operand, computes_wide, buffer)});
         operand.location = buffer++;
       }
-      if (!operands.empty()) step.attributes.set(std::string(kWideOperands), std::move(operands));
     }
     result.push_back(std::move(draft));
   }

@@ -6,11 +6,10 @@
 
 namespace edgewise {
 
-/// The same graph, with an attribute on each node that has a hazard. Steps inherit it.
+/// The same graph, with each node's hazard set. Steps inherit it.
 Graph with_half_hazards(Graph graph);
-HalfHazard half_hazard_of(const Attributes& attributes);
 
-/// Says which operands in a device's memory stay in float32; see program/precision.h. Copies and
+/// Says which operands in a device's memory stay in float32, in their hints. Copies and
 /// elementwise steps may mix the two precisions. Any other step has one, and reads converted
 /// copies. The steps are those of a whole program, whose buffers each hold one tensor.
 void choose_precisions(std::vector<DraftStep>& steps);

@@ -1,5 +1,6 @@
 #include "plan/runtime.h"
 
+#include "ops/custom.h"
 #include "plan/chains.h"
 #include "plan/tiles.h"
 
@@ -8,15 +9,16 @@ namespace edgewise {
 Verdict KernelRuntime::judge(const Graph& graph, const Node& node) const {
   // A Concat is copies of its parts, or less.
   const Request request = lone_request(
-      graph, node.op == "Concat" ? Node{"Copy", {}, node.outputs, node.outputs} : node);
+      graph, node.op == Op::kConcat ? Node{Op::kCopy, node.outputs, node.outputs} : node);
   Verdict verdict;
   for (const Candidate& candidate : backend_.candidates(request)) {
     const double time = candidate.step.nanoseconds;
     verdict.nanoseconds = std::min(time, verdict.nanoseconds.value_or(time));
   }
   if (!verdict.nanoseconds) {
+    const auto* custom = node.op.as<ops::Custom>();
     verdict.reason = fmt::format("it has no kernel for this {} on {}",
-                                 node.attributes.text("custom_op", node.op),
+                                 custom != nullptr ? custom->name : node.op.name(),
                                  name_of(graph.type(node.inputs[0]).dtype));
   }
   return verdict;

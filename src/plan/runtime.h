@@ -34,7 +34,7 @@ class Runtime {
   /// For any node of a canonical graph but a View, which goes wherever it is read.
   virtual Verdict judge(const Graph& graph, const Node& node) const = 0;
   /// Makes steps of a graph whose nodes it takes. Their buffers are in Space::kInput, kOutput,
-  /// kWeights and, by number, kArena. A step whose op is kDelegate has no shape rule to pass.
+  /// kWeights and, by number, kArena. A Delegate has no shape rule to pass.
   virtual Lowered lower(const Graph& segment, const PlanOptions& options) const = 0;
 };
 

@@ -3,10 +3,6 @@
 #include <map>
 #include <numeric>
 
-#include "ops/op.h"
-#include "ops/convolution.h"
-#include "ops/quantized.h"
-
 namespace edgewise {
 namespace {
 
@@ -16,25 +12,17 @@ constexpr size_t kLongestRun = 64;
 /// The share of a run's time that tiles must be expected to save.
 constexpr double kLeastGain = 0.01;
 
-bool is_positionwise(const Step& step) {
-  return step.is_copy() || find_op(step.op).axes == AxisRule::kElementwise;
-}
+bool is_positionwise(const Step& step) { return step.is_copy() || step.op.has(kElementwise); }
+
+/// Whether an input runs along the output's first axis. Those that do not, all tiles share.
+bool follows_batch(const Region& region) { return !region.empty() && region[0].axis == 0; }
 
 /// The size of the axis along which the step can be cut, or 1.
 int64_t batch_of(const Step& step) {
   if (is_positionwise(step)) return step.output().type.count();
-  const bool batched = find_op(step.op).axes == AxisRule::kRowwise || weighted::is(step.op) ||
-                       qweighted::is(step.op) || step.op == "MatMul" || step.op == "Attention" ||
-                       step.op == "Chain" || step.op.ends_with("Pool");
-  return batched ? step.output().shape()[0] : 1;
-}
-
-/// Whether operand `i` has that axis. Those that lack it are parameters, which all tiles share.
-bool is_cut(const Step& step, size_t i) {
-  if (qweighted::is(step.op)) return i == qweighted::kInput || i > qweighted::kFactors;
-  if (step.op == "Chain") return i == 0 || i == step.inputs.size();
-  const bool has_parameters = weighted::is(step.op) || step.op == "LayerNorm";
-  return !has_parameters || (i != 1 && i != 2);
+  return step.op.has(kSliceable) && follows_batch(step.op.regions(step.input_types())[0])
+             ? step.output().shape()[0]
+             : 1;
 }
 
 int64_t footprint(const Step& step) {
@@ -49,8 +37,9 @@ int64_t footprint(const Step& step) {
 std::optional<Step> cut(Step step, int64_t tiles) {
   if (batch_of(step) % tiles != 0) return std::nullopt;
   const bool flattens = is_positionwise(step) && step.output().shape()[0] % tiles != 0;
+  const Regions regions = step.op.regions(step.input_types());
   for (size_t i = 0; i < step.operand_count(); ++i) {
-    if (!is_cut(step, i)) continue;
+    if (i < regions.size() && !follows_batch(regions[i])) continue;
     Operand& operand = step.operand(i);
     const int64_t count = operand.type.count();
     const std::optional<Layout::Rows> split = operand.layout.rows(count / tiles);

@@ -4,7 +4,6 @@
 
 #include "base/checksum.h"
 #include "base/interrupt.h"
-#include "ops/movement.h"
 #include "plan/zeros.h"
 
 namespace edgewise {
@@ -16,7 +15,7 @@ constexpr size_t kMaxOffers = 4;
 Operand row_major(const TensorType& type) { return {type, Layout::identity(type.count())}; }
 
 std::string describe_task(const Step& step) {
-  std::string text = step.op + to_string(step.attributes);
+  std::string text = fmt::format("{}{}", step.op.name(), to_string(step.attributes()));
   for (const Operand& input : step.inputs) text += to_string(input.type);
   return text;
 }
@@ -65,7 +64,7 @@ class UnitFinder {
       const ValueId value = graph_.inputs[i].value;
       add({Unit::Kind::kInput, value, {}, {{{.outputs = {external(value, Space::kInput, i)}}}}});
     }
-    for (const Node& node : graph_.nodes) node.op == "View" ? add_view(node) : add_node(node);
+    for (const Node& node : graph_.nodes) node.op == Op::kView ? add_view(node) : add_node(node);
     for (int64_t i = 0; i < std::ssize(graph_.outputs); ++i) {
       const ValueId value = graph_.outputs[i].value;
       const Step step{.inputs = {row_major(graph_.type(value))},
@@ -101,7 +100,7 @@ class UnitFinder {
 
   void add_view(const Node& node) {
     const ValueId input = node.inputs[0], output = node.outputs[0];
-    const Layout view = view_of(node.attributes);
+    const Layout view = view_of(node.op);
     if (!sources_[input].view.through(view)) store(input);
     Source source = sources_[input];
     source.view = *source.view.through(view);
@@ -111,13 +110,13 @@ class UnitFinder {
   }
 
   /// Turns a view into a tensor of its own.
-  void store(ValueId value) { add_node({"Copy", {}, {value}, {value}}); }
+  void store(ValueId value) { add_node({Op::kCopy, {value}, {value}}); }
 
   void add_node(const Node& node) {
     stop_if_interrupted();
     const auto is_empty = [&](ValueId value) { return graph_.type(value).count() == 0; };
     if (std::ranges::all_of(node.outputs, is_empty)) return;
-    const bool is_concat = node.op == "Concat";
+    const bool is_concat = node.op == Op::kConcat;
     Unit unit{is_concat ? Unit::Kind::kCollect : Unit::Kind::kKernel, node.outputs[0]};
     Request request = request_for(graph_, node);
     request.zeros = skippable_zeros(graph_, node);
@@ -125,7 +124,7 @@ class UnitFinder {
       const Source& source = unit.inputs.emplace_back(sources_[node.inputs[i]]);
       Operand& operand = request.step.inputs[i];
       if (graph_.constant(source.root) != nullptr) operand.space = Space::kWeights;
-      const bool as_spelled = options_.copy_views && node.op == "Copy";
+      const bool as_spelled = options_.copy_views && node.op == Op::kCopy;
       request.offers.push_back(as_spelled ? std::vector{operand.layout}
                                           : offers(source, operand.shape()));
     }
@@ -133,7 +132,7 @@ class UnitFinder {
     if (!options_.transforms) {
       std::erase_if(unit.candidates, [](const Candidate& c) { return c.transform != nullptr; });
     }
-    require(!unit.candidates.empty(), "no kernel computes {}", node.op);
+    require<UnsupportedError>(!unit.candidates.empty(), "no kernel computes {}", node.op.name());
     const std::string task = describe_task(request.step);
     for (Candidate& each : unit.candidates) {
       each.step.key = checksum(task + each.step.kernel + (each.transform ? " transformed" : ""));
@@ -168,7 +167,8 @@ class UnitFinder {
 }  // namespace
 
 Request request_for(const Graph& graph, const Node& node) {
-  Request request{{.op = node.op, .attributes = node.attributes, .sources = node.sources}};
+  Request request{
+      {.op = node.op, .sources = node.sources, .hints = {.half_hazard = node.half_hazard}}};
   for (const ValueId input : node.inputs) {
     Operand& operand = request.step.inputs.emplace_back(row_major(graph.type(input)));
     if (graph.constant(input) != nullptr) operand.space = Space::kWeights;
@@ -190,7 +190,7 @@ Units find_units(const Graph& graph, const Backend& backend, const UnitOptions& 
 }
 
 void lay_out_concat(Step& step, const Layout& layout) {
-  const size_t axis = step.attributes.integer("axis");
+  const size_t axis = step.op.get<ops::Concat>().axis;
   const Dims strides = layout.strides(step.output().shape()).value();
   step.outputs[0].layout = layout;
   int64_t offset = layout.offset();

@@ -1,2 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(program SOURCES ${sources} USES edgewise_base)
+edgewise_library(program SOURCES ${sources} USES edgewise_ops)

@@ -53,9 +53,9 @@ struct Request {
   Step step;
   /// For each input, the dense layouts closest to those in which it may arrive.
   std::vector<std::vector<Layout>> offers;
-  /// The share of a product's inputs that are likely to be zero. It is 0 if a weight is not finite,
-  /// since skipping zeros would then lose a NaN. A kernel that counts on it keeps it in the step,
-  /// as the attribute "zeros".
+  /// The share of a matmul's inputs that are likely to be zero. It is 0 if a weight is not finite,
+  /// since skipping zeros would then lose a NaN. A kernel that counts on it copies it to the
+  /// step's hints.
   double zeros = 0;
 };
 

@@ -23,6 +23,17 @@ std::string describe_layout(const Operand& operand) {
   return to_string(layout);
 }
 
+void StepHints::fields(Fields f) {
+  f.optional("zeros", zeros), f.optional("half_hazard", half_hazard);
+  f.optional("float32_operands", float32_operands), f.optional("work_group", work_group);
+}
+
+Attributes Step::attributes() const {
+  Attributes all = op.attributes();
+  StepHints(hints).fields(Fields::writing(all));
+  return all;
+}
+
 std::vector<TensorType> Step::input_types() const {
   std::vector<TensorType> types;
   types.reserve(inputs.size());

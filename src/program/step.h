@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/attributes.h"
-#include "base/layout.h"
+#include "base/half_limits.h"
+#include "ops/op.h"
 
 namespace edgewise {
 
@@ -59,15 +59,24 @@ inline constexpr std::string_view kCpu = "cpu";
 /// Of a step on the CPU.
 inline constexpr size_t kMaxOperands = 16;
 
-/// The op of a step that stands for a whole graph, which a device compiles and runs by itself.
-inline constexpr std::string_view kDelegate = "Delegate";
+/// What the planner has found out or chosen for a step, beyond its operator.
+struct StepHints {
+  /// The share of its first input that is likely to be zero, if its kernel counts on that.
+  double zeros = 0;
+  HalfHazard half_hazard = HalfHazard::kNone;
+  /// On a device that may store float32 tensors as float16: the operands that stay in float32.
+  Ints float32_operands;
+  /// The sides of a GPU's work group, if tuning chose them.
+  Ints work_group;
+
+  void fields(Fields f);
+};
 
 /// One call of one kernel. It computes a primitive of the canonical graph, or a Copy.
 struct Step {
   std::string runtime;
   std::string kernel;
-  std::string op;
-  Attributes attributes;
+  Op op;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   /// The model's nodes that it stands for.
@@ -84,6 +93,7 @@ struct Step {
   int64_t tiles = 1;
   /// Whether each tile comes here straight from the step before, while it is in cache.
   bool joins_previous = false;
+  StepHints hints;
 
   const Operand& output() const { return outputs[0]; }
   /// The inputs, then the outputs.
@@ -95,7 +105,14 @@ struct Step {
   std::vector<TensorType> input_types() const;
   /// Bytes read and written, counting each stored element once.
   int64_t bytes_moved() const;
-  bool is_copy() const { return op == "Copy"; }
+  bool is_copy() const { return op == Op::kCopy; }
+  bool keeps_float32(size_t operand) const {
+    return std::ranges::count(hints.float32_operands, static_cast<int64_t>(operand)) > 0;
+  }
+  /// What messages call it.
+  std::string_view name() const { return sources.empty() ? op.name() : sources.back(); }
+  /// Those of its operator and its hints, as containers store them.
+  Attributes attributes() const;
 };
 
 }  // namespace edgewise

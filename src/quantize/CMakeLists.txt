@@ -1,8 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 edgewise_library(quantize
   SOURCES ${sources}
-  USES edgewise_encodings edgewise_exec edgewise_onnx edgewise_ops
-  PRIVATELY_USES edgewise_passes edgewise_plan deps::json)
+  USES edgewise_encodings edgewise_exec edgewise_frontend edgewise_onnx_export
+  PRIVATELY_USES edgewise_legalize edgewise_plan deps::json)
 # These loop over every weight or activation, and rely on the compiler to vectorize.
 set_property(SOURCE factors.cc histogram.cc moments.cc rounding.cc
              PROPERTY COMPILE_OPTIONS -ftree-vectorize)

@@ -1,6 +1,6 @@
 #include "quantize/layer_reports.h"
 
-#include "passes/pipeline.h"
+#include "legalize/kernels.h"
 #include "quantize/error_meter.h"
 #include "quantize/overrides.h"
 #include "quantize/ranges.h"
@@ -34,7 +34,8 @@ std::vector<LayerMeter> measure_layers(Assembler& assembler, const Precisions& p
     meters[i].quantized = add_probe(quantized.graph, quantized.results[i]);
     meters[i].input = add_probe(exact, sites.sites[layer.input].value);
   }
-  Runner expected(exact, bench), found(canonicalize(std::move(quantized.graph)), bench);
+  Runner expected(exact, bench),
+      found(legalize_for_kernels(canonicalize(std::move(quantized.graph))), bench);
   const std::vector<int64_t> chosen = spread(bench.survey.held_out, kSamplesForLayers);
   bench.for_samples("measuring layers", chosen, [&](auto inputs) {
     const std::span<const Tensor> a = expected.run(inputs), b = found.run(inputs);

@@ -1,10 +1,10 @@
 #include "session/model.h"
 
+#include "exec/timing.h"
 #include "session/arguments.h"
 #include "session/cache_folder.h"
 #include "session/map_model.h"
 #include "session/notice.h"
-#include "exec/timing.h"
 
 namespace edgewise {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "session/stored_plans.h"
 #include "backends/cpu/backend.h"
 #include "base/cores.h"
 #include "base/mapping.h"
 #include "base/work_mutex.h"
+#include "session/stored_plans.h"
 
 namespace edgewise {
 

@@ -2,11 +2,11 @@
 // open_planner(), and that is all the difference between them.
 #pragma once
 
-#include "session/phases.h"
-#include "session/runtimes.h"
 #include "backends/cpu/isa.h"
 #include "edgewise/session.h"
 #include "formats/container/container.h"
+#include "session/phases.h"
+#include "session/runtimes.h"
 
 namespace edgewise {
 namespace onnx {

@@ -1,9 +1,9 @@
 #include "edgewise/session.h"
 
-#include "session/arguments.h"
-#include "session/course.h"
 #include "backends/cpu/machine.h"
 #include "formats/timings/profile_json.h"
+#include "session/arguments.h"
+#include "session/course.h"
 
 namespace edgewise {
 

@@ -2,10 +2,10 @@
 
 #include <numeric>
 
-#include "session/arguments.h"
 #include "exec/validate.h"
 #include "exec/working_memory.h"
 #include "ops/quantized.h"
+#include "session/arguments.h"
 
 namespace edgewise {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "session/planner.h"
 #include "program/backend.h"
+#include "session/planner.h"
 
 namespace edgewise {
 

@@ -1,5 +1,5 @@
-#include "support/api_test.h"
 #include "formats/timings/profile_json.h"
+#include "support/api_test.h"
 
 namespace edgewise::testing {
 namespace {

@@ -82,9 +82,9 @@ TEST_F(Execution, NamesTheNodeThatMeetsBadDataAndRunsAgainAfterwards) {
   const TensorType type{DType::kInt64, {5000}};
   const ValueId x = graph.add_input("x", type);
   b.set_sources({"divide"});
-  const ValueId quotient = b.add("Div", {x, x});
+  const ValueId quotient = b.add(Op::kDiv, {x, x});
   b.set_sources({"double"});
-  const Program program = program_for(b.add("Add", {quotient, quotient}));
+  const Program program = program_for(b.add(Op::kAdd, {quotient, quotient}));
   for (const int threads : {1, 3}) {
     ThreadPool pool(threads);
     Executor executor(program, portable_backend(), pool);

@@ -1,13 +1,12 @@
 // A short, seeded run of the fuzzers' targets, for any compiler. fuzz/run does the long ones.
 #include <gtest/gtest.h>
 
+#include "export/onnx/export.h"
 #include "formats/container/container.h"
 #include "formats/data/npy.h"
-#include "export/onnx/export.h"
 #include "formats/timings/profile_json.h"
 #include "formats/timings/tuning_cache.h"
 #include "fuzz/targets.h"
-#include "passes/pipeline.h"
 #include "report/profiles.h"
 #include "support/dice.h"
 #include "support/folder.h"
@@ -136,7 +135,7 @@ TEST(Mutants, OfOnnxModels) {
 TEST(Mutants, OfContainers) {
   const Folder folder;
   const auto write = [&](const Graph& spelled) {
-    const Graph graph = canonicalize(spelled);
+    const Graph graph = optimized(spelled);
     container::write(folder / "m.ewm", graph, std::array{make_plan(graph, portable_backend())}, {});
     return folder.read("m.ewm");
   };

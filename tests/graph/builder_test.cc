@@ -16,7 +16,7 @@ auto refuses(const char* cause) { return ThrowsMessage<Error>(HasSubstr(cause));
 
 TEST_F(Building, FoldsWhatDependsOnlyOnConstants) {
   const ValueId sizes = b.constant(Tensor::of_ints({3}, Ints{7, -7, (int64_t{1} << 60) + 2}));
-  const ValueId y = b.concat({b.with_scalar("Div", sizes, 2), b.slice(sizes, 0, 1, 1)}, 0);
+  const ValueId y = b.concat({b.with_scalar(Op::kDiv, sizes, 2), b.slice(sizes, 0, 1, 1)}, 0);
   EXPECT_TRUE(graph.nodes.empty());
   EXPECT_THAT(graph.constant(y)->ints(), ElementsAre(3, -3, (int64_t{1} << 59) + 1, -7));
 }
@@ -33,9 +33,9 @@ TEST_F(Building, SaysWhyANodeDoesNotFit) {
   EXPECT_THAT([&] { b.reshape(x, {5}); }, refuses("cannot reshape [1,3,2,2] to [5]"));
   EXPECT_THAT([&] { b.transpose(x, {0, 1, 1, 2}); }, refuses("not an order"));
   EXPECT_THAT([&] { b.slice(x, 1, 2, 2); }, refuses("do not fit"));
-  EXPECT_THAT([&] { b.elementwise("Add", {x, weights({3})}); }, refuses("do not broadcast"));
+  EXPECT_THAT([&] { b.elementwise(Op::kAdd, {x, weights({3})}); }, refuses("do not broadcast"));
   EXPECT_THAT([&] { conv(x, 1, 3); }, refuses("a window of 3 does not fit"));
-  EXPECT_THAT([&] { b.add("Softmax", {x}); }, refuses("must have 2 dimensions"));
+  EXPECT_THAT([&] { b.add(Op::kSoftmax, {x}); }, refuses("must have 2 dimensions"));
   EXPECT_THAT([&] { b.add("Nonsense", {x}); }, refuses("unknown primitive"));
   EXPECT_THAT([&] { b.view(x, {12}, Layout::identity(12).shifted(1)); }, refuses("outside"));
 }

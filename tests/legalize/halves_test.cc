@@ -6,7 +6,7 @@ namespace {
 constexpr DType kHalf = DType::kFloat16;
 
 Tensor cast(const Tensor& x, DType dtype) {
-  return evaluate(find_op("Cast"), {{"to", static_cast<int64_t>(dtype)}}, std::array{x})[0];
+  return evaluate(find_op(Op::kCast), {{"to", static_cast<int64_t>(dtype)}}, std::array{x})[0];
 }
 
 /// `graph` with its inputs and constants rounded to float16, and computing in `dtype`.
@@ -45,12 +45,12 @@ using HalfGraph = GraphTest;
 
 TEST_F(HalfGraph, KeepsTheRoundingOfACast) {
   const ValueId x = b.cast(input({3, 4}), kHalf);
-  EXPECT_EQ(steps({b.cast(b.with_scalar("Mul", x, 2), DType::kFloat32)}), "Cast Cast Mul");
+  EXPECT_EQ(steps({b.cast(b.with_scalar(Op::kMul, x, 2), DType::kFloat32)}), "Cast Cast Mul");
 }
 
 TEST_F(HalfGraph, MovesElementsAsTheyAre) {
   const ValueId x = graph.add_input("x", {kHalf, {3, 4}});
-  EXPECT_EQ(steps({b.concat({x, b.slice(x, 0, 1, 1)}, 0)}), "Concat");
+  EXPECT_EQ(steps({b.concat({x, b.slice(x, 0, 1, 1)}, 0)}), Op::kConcat);
 }
 
 }  // namespace

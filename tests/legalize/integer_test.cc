@@ -1,8 +1,8 @@
 #include <cmath>
 
+#include "legalize/weight_grid.h"
 #include "ops/convolution.h"
 #include "ops/quantized.h"
-#include "legalize/weight_grid.h"
 #include "support/dice.h"
 #include "support/graph_test.h"
 #include "support/programs.h"
@@ -28,7 +28,7 @@ Tensor on_grid(const Tensor& weights, double levels = 127) {
 ValueId rounded(Builder& b, ValueId x, const Affine& affine = {kStep, 100},
                 DType to = DType::kUint8) {
   const Attributes attributes = quantize_attributes(affine, to);
-  return b.add("Dequantize", {b.add("Quantize", {x}, attributes)}, attributes);
+  return b.add(Op::kDequantize, {b.add(Op::kQuantize, {x}, attributes)}, attributes);
 }
 
 class Integers : public GraphTest {
@@ -37,21 +37,21 @@ class Integers : public GraphTest {
   ValueId layer(ValueId x, int64_t outputs, int64_t size) {
     const Tensor w =
         random_tensor({DType::kFloat32, {1, outputs, b.shape(x)[1], size, size}}, outputs);
-    return b.add("Conv", {x, b.constant(on_grid(w)), weights({outputs})},
+    return b.add(Op::kConv, {x, b.constant(on_grid(w)), weights({outputs})},
                  {{"pads", Ints(4, size / 2)}});
   }
 
   /// The canonical nodes other than views. Results must be within one step of the original's.
   std::string integer_steps(ValueId y) {
     graph.outputs = {{"y", y}};
-    canonical = canonicalize(without_dead_code(graph));
+    canonical = optimized(without_dead_code(graph));
     const std::vector<Tensor> inputs = random_inputs(graph, 1);
     const auto near = ::testing::Pointwise(::testing::DoubleNear(kStep * 1.001),
                                            interpret(graph, inputs)[0].floats());
     EXPECT_THAT(interpret(canonical, inputs)[0].floats(), near);
     std::string text;
     for (const Node& node : canonical.nodes) {
-      if (node.op != "View") text += (text.empty() ? "" : " ") + node.op;
+      if (node.op != Op::kView) text += (text.empty() ? "" : " ") + node.op;
     }
     return text;
   }
@@ -61,33 +61,33 @@ TEST_F(Integers, AProductTakesInItsResidualActivationGainsAndQuantize) {
   const ValueId x = q(input({1, 6, 5, 5}));
   const ValueId gains =
       b.constant(Tensor::of_floats({6, 1, 1}, std::array{1.F, .5F, 2.F, .3F, 1.F, .7F}));
-  const ValueId y = b.activate(b.add("Add", {layer(x, 6, 3), x}), {"Silu", 1});
-  EXPECT_EQ(integer_steps(q(b.elementwise("Mul", {y, gains}))), "Quantize QConv Dequantize");
+  const ValueId y = b.activate(b.add(Op::kAdd, {layer(x, 6, 3), x}), {Op::kSilu, 1});
+  EXPECT_EQ(integer_steps(q(b.elementwise(Op::kMul, {y, gains}))), "Quantize QConv Dequantize");
 }
 
 TEST_F(Integers, SignedBytesBecomeUnsignedOnes) {
   const ValueId x = rounded(b, input({1, 6, 5, 5}), {kStep, -7}, DType::kInt8);
-  const ValueId y = b.activate(layer(x, 4, 1), {"Clip", -1, 2});
+  const ValueId y = b.activate(layer(x, 4, 1), {Op::kClip, -1, 2});
   EXPECT_EQ(integer_steps(rounded(b, y, {kStep, 5}, DType::kInt8)), "Quantize QLinear Dequantize");
 }
 
 TEST_F(Integers, AChainOnOneByteIsOneTable) {
   const ValueId x = q(input({2, 3, 4}));
-  const ValueId gate = q(b.activate(x, {"Sigmoid"}), {1.0F / 255, 0});
-  EXPECT_EQ(integer_steps(q(b.add("Mul", {x, gate}))), "Quantize Lookup Dequantize");
+  const ValueId gate = q(b.activate(x, {Op::kSigmoid}), {1.0F / 255, 0});
+  EXPECT_EQ(integer_steps(q(b.add(Op::kMul, {x, gate}))), "Quantize Lookup Dequantize");
 }
 
 TEST_F(Integers, AByteAndItsTransposeAreNoTable) {
   const ValueId x = q(input({4, 4}));
-  EXPECT_EQ(integer_steps(q(b.add("Add", {x, b.transpose(x, {1, 0})}))),
+  EXPECT_EQ(integer_steps(q(b.add(Op::kAdd, {x, b.transpose(x, {1, 0})}))),
             "Quantize QAdd Dequantize");
 }
 
 TEST_F(Integers, PoolsAndConcatenationsStayInBytes) {
   const ValueId x = q(input({1, 4, 6, 6}));
   const Attributes window = {{"kernel_shape", Ints{2, 2}}};
-  const ValueId largest = q(b.add("MaxPool", {x}, window)),
-                mean = b.add("AveragePool", {x}, window);
+  const ValueId largest = q(b.add(Op::kMaxPool, {x}, window)),
+                mean = b.add(Op::kAveragePool, {x}, window);
   EXPECT_EQ(integer_steps(q(b.concat({largest, mean}, 1))),
             "Quantize MaxPool QConv Concat Dequantize");
 }
@@ -130,12 +130,12 @@ Graph quantized_at_random(const Graph& plain, Dice& dice) {
     std::vector<ValueId> inputs;
     for (const ValueId input : node.inputs) {
       const Tensor* constant = plain.constant(input);
-      const bool is_weights = weighted::is(node.op) && inputs.size() == weighted::kWeights;
+      const bool is_weights = node.op.as<ops::Convolution>() && inputs.size() == weighted::kWeights;
       inputs.push_back(constant == nullptr
                            ? ids[input]
                            : b.constant(is_weights ? on_grid(*constant) : *constant));
     }
-    ids[node.outputs[0]] = maybe_rounded(b.add(node.op, inputs, node.attributes));
+    ids[node.outputs[0]] = maybe_rounded(b.add(node.op, inputs));
   }
   for (const Port& output : plain.outputs) {
     const Tensor* constant = plain.constant(output.value);
@@ -157,7 +157,7 @@ TEST(RandomQuantizedGraphs, MatchTheirUnoptimizedResults) {
     const std::vector<Tensor> inputs = random_inputs(graph, seed),
                               expected = interpret(graph, inputs);
     const Backend& backend = runnable_backends()[seed % runnable_backends().size()];
-    const Program program = with_packed_weights(make_plan(canonicalize(graph), backend));
+    const Program program = with_packed_weights(make_plan(optimized(graph), backend));
     integer_steps += std::ranges::count_if(program.steps, is_integer_op, &Step::op);
     const std::vector<Tensor> actual = execute(program, backend, inputs, 1 + seed % 2);
     ASSERT_TRUE(all_close(actual, expected, 0.15)) << "seed " << seed << '\n' << listing(program);

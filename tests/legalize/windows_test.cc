@@ -35,11 +35,11 @@ class Windows : public GraphTest {
     for (const Slide& slide : window) filters.push_back(slide.size);
     Attributes attributes;
     write_window(window, attributes);
-    ValueId y = b.add(dice.pick({"Conv", "ConvTranspose"}),
+    ValueId y = b.add(dice.pick({Op::kConv, Op::kConvTranspose}),
                       {x, computed_weights ? input(filters) : weights(filters),
                        weights({filters[0] * filters[1]})},
                       attributes);
-    if (dice.one_in(2)) y = b.add("Add", {y, input(b.shape(y))});
+    if (dice.one_in(2)) y = b.add(Op::kAdd, {y, input(b.shape(y))});
     return dice.one_in(2) ? relu(y) : y;
   }
 
@@ -67,7 +67,7 @@ TEST_F(Windows, PoolVolumesInTwoSteps) {
                              {"ceil_mode", dice.between(0, 1)},
                              {"count_include_pad", dice.between(0, 1)}};
     write_window(window, attributes);
-    const char* op = dice.pick({"MaxPool", "AveragePool"});
+    const char* op = dice.pick({Op::kMaxPool, Op::kAveragePool});
     EXPECT_EQ(steps({b.add(op, {random_image(2, window)}, attributes)}),
               fmt::format("{0} {0}", op));
     EXPECT_FALSE(slides_over_a_volume());
@@ -90,27 +90,27 @@ TEST_F(Windows, KeepAnInfinityWhereATransposedConvolutionPutsIt) {
     const Tensor& spoilt = spoils_weights ? filters : image;
     spoilt.data<float>()[dice.index(spoilt.count())] = INFINITY;
     const ValueId y = b.add(
-        "ConvTranspose", {x, computed ? input(shape) : b.constant(filters), weights({2 * outputs})},
-        attributes);
+        Op::kConvTranspose,
+        {x, computed ? input(shape) : b.constant(filters), weights({2 * outputs})}, attributes);
     graph.outputs = {{"y", y}};
     const std::array both = {image, filters};
     const std::span<const Tensor> inputs(both.data(), graph.inputs.size());
 
-    canonical = canonicalize(graph);
+    canonical = optimized(graph);
     const Program program = with_packed_weights(make_plan(canonical, portable_backend()));
     EXPECT_THAT(execute(program, portable_backend(), inputs)[0].floats(),
                 ::testing::Pointwise(::testing::NanSensitiveDoubleNear(1e-5),
                                      interpret(graph, inputs)[0].floats()))
         << to_string(canonical);
     if (!spoils_weights) {
-      EXPECT_EQ(std::ranges::count(canonical.nodes, "ConvTranspose", &Node::op), 0);
+      EXPECT_EQ(std::ranges::count(canonical.nodes, Op::kConvTranspose, &Node::op), 0);
     }
   }
 }
 
 TEST_F(Windows, UnfoldConvolutionsWithComputedWeights) {
   for (int i = 0; i < kGraphs; ++i, graph = {}) {
-    EXPECT_THAT(steps({random_conv(dice.between(1, 3), true)}), Not(HasSubstr("Conv")));
+    EXPECT_THAT(steps({random_conv(dice.between(1, 3), true)}), Not(HasSubstr(Op::kConv)));
   }
 }
 

@@ -7,7 +7,6 @@
 #include "formats/data/file_testing.h"
 #include "graph/builder.h"
 #include "graph/interpret.h"
-#include "passes/pipeline.h"
 #include "support/custom_ops.h"
 #include "support/dice.h"
 #include "support/programs.h"
@@ -82,7 +81,7 @@ TEST(CustomOps, FoldConstantsAlikeInEveryLayout) {
 TEST(CustomOps, RunInRandomGraphsUnderAnyPrices) {
   for (uint64_t seed = 0; seed < 150; ++seed) {
     const Graph graph = random_custom_graph(seed);
-    const Graph canonical = canonicalize(graph);
+    const Graph canonical = optimized(graph);
     PlanOptions options;
     if (seed % 2 == 1) options.reprice = random_prices(seed);
     ASSERT_TRUE(

@@ -14,11 +14,12 @@ constexpr int64_t kBatch = 2, kSize = 4, kHeads = 3;
 class Attention : public GraphTest {
  protected:
   ValueId swapped(ValueId y) { return b.transpose(y, {0, 2, 1}); }
-  ValueId product(ValueId left, ValueId right) { return b.add("MatMul", {left, right}); }
+  ValueId product(ValueId left, ValueId right) { return b.add(Op::kMatMul, {left, right}); }
   ValueId softmax(ValueId y) {
-    return b.reshape(b.add("Softmax", {b.reshape(y, {b.shape(y)[0] * kSize, kSize})}), b.shape(y));
+    return b.reshape(b.add(Op::kSoftmax, {b.reshape(y, {b.shape(y)[0] * kSize, kSize})}),
+                     b.shape(y));
   }
-  ValueId scores() { return b.with_scalar("Mul", product(q, swapped(k)), 0.5); }
+  ValueId scores() { return b.with_scalar(Op::kMul, product(q, swapped(k)), 0.5); }
   ValueId projection(ValueId tokens, int64_t width) {
     return b.reshape(linear(b.reshape(tokens, {kBatch * kSize, kSize}), width),
                      {kBatch, kSize, width});
@@ -33,20 +34,20 @@ class Attention : public GraphTest {
 
 TEST_F(Attention, IsFoundWhicheverWayItsProductsAreWritten) {
   for (const ValueId s : {scores(), swapped(product(k, swapped(q)))}) {
-    EXPECT_EQ(steps({product(softmax(s), v)}), "Attention");
-    EXPECT_EQ(steps({product(swapped(v), swapped(softmax(s)))}), "Attention");
+    EXPECT_EQ(steps({product(softmax(s), v)}), Op::kAttention);
+    EXPECT_EQ(steps({product(swapped(v), swapped(softmax(s)))}), Op::kAttention);
   }
 }
 
 TEST_F(Attention, GathersTheScalesOfItsOperands) {
-  const ValueId y = head(b.with_scalar("Mul", q, 0.5), b.with_scalar("Div", k, 4), v);
-  ASSERT_EQ(steps({y}), "Attention");
+  const ValueId y = head(b.with_scalar(Op::kMul, q, 0.5), b.with_scalar(Op::kDiv, k, 4), v);
+  ASSERT_EQ(steps({y}), Op::kAttention);
   EXPECT_EQ(canonical.nodes[0].attributes.real("scale"), 0.125);
 }
 
 TEST_F(Attention, TakesMasksThatAreAdded) {
-  const ValueId once = b.elementwise("Add", {scores(), weights({kSize, kSize})});
-  const ValueId twice = b.elementwise("Add", {weights({kBatch, 1, kSize}), once});
+  const ValueId once = b.elementwise(Op::kAdd, {scores(), weights({kSize, kSize})});
+  const ValueId twice = b.elementwise(Op::kAdd, {weights({kBatch, 1, kSize}), once});
   EXPECT_EQ(steps({product(softmax(once), v)}), "Attention+addend");
   EXPECT_EQ(steps({product(softmax(twice), v)}), "Attention+addend");
   EXPECT_EQ(steps({product(softmax(swapped(twice)), v)}), "Attention+addend");
@@ -56,9 +57,9 @@ TEST_F(Attention, TakesMasksThatAreFilledIn) {
   const ValueId hidden = graph.add_input("hidden", {DType::kBool, {kBatch, kSize, 1}});
   const auto filled = [&](ValueId condition, double value, bool where_true) {
     const ValueId fill = b.filled({}, value), s = scores();
-    return product(
-        softmax(b.elementwise("Where", {condition, where_true ? fill : s, where_true ? s : fill})),
-        v);
+    return product(softmax(b.elementwise(
+                       Op::kWhere, {condition, where_true ? fill : s, where_true ? s : fill})),
+                   v);
   };
   // The first condition hides whole rows, and the second columns.
   for (const ValueId condition : {hidden, swapped(hidden)}) {
@@ -76,17 +77,19 @@ TEST_F(Attention, KeepsHiddenWhatAWhereHides) {
     return b.constant(Tensor::of_floats({kSize}, values));
   };
   const ValueId keep = b.cast(along_keys({1, 1, 0, 1}), DType::kBool);
-  const ValueId spoiled = b.elementwise("Mul", {swapped(k), along_keys({1, 1, NAN, 1})});
+  const ValueId spoiled = b.elementwise(Op::kMul, {swapped(k), along_keys({1, 1, NAN, 1})});
   const auto hidden = [&](ValueId s, double value) {
-    return b.elementwise("Where", {keep, s, b.filled({}, value)});
+    return b.elementwise(Op::kWhere, {keep, s, b.filled({}, value)});
   };
-  const auto biased = [&](ValueId s) { return b.elementwise("Add", {s, weights({kSize, kSize})}); };
+  const auto biased = [&](ValueId s) {
+    return b.elementwise(Op::kAdd, {s, weights({kSize, kSize})});
+  };
   const ValueId bad_bias = along_keys({0, 1, INFINITY, 2});
   for (const ValueId s :
        {hidden(product(q, spoiled), -HUGE_VAL), biased(hidden(product(q, spoiled), -3e38)),
-        b.with_scalar("Mul", hidden(product(q, spoiled), -1e20), 0.01),
+        b.with_scalar(Op::kMul, hidden(product(q, spoiled), -1e20), 0.01),
         hidden(biased(product(q, spoiled)), -HUGE_VAL),
-        hidden(b.elementwise("Add", {scores(), bad_bias}), -HUGE_VAL)}) {
+        hidden(b.elementwise(Op::kAdd, {scores(), bad_bias}), -HUGE_VAL)}) {
     EXPECT_THAT(steps({product(softmax(s), v)}), HasSubstr("Attention+addend"));
   }
 }
@@ -96,25 +99,25 @@ TEST_F(Attention, TakesMasksThatAreSubtractedScaledOrClamped) {
     return b.elementwise(op, {scores(), weights({kSize, kSize})});
   };
   for (const ValueId s :
-       {masked("Sub"), b.with_scalar("Div", masked("Add"), 3),
-        b.with_scalar("Max", masked("Add"), std::numeric_limits<float>::lowest())}) {
+       {masked(Op::kSub), b.with_scalar(Op::kDiv, masked(Op::kAdd), 3),
+        b.with_scalar(Op::kMax, masked(Op::kAdd), std::numeric_limits<float>::lowest())}) {
     EXPECT_EQ(steps({product(softmax(s), v)}), "Attention+addend");
   }
-  EXPECT_THAT(steps({product(softmax(b.with_scalar("Max", masked("Add"), 0)), v)}),
-              Not(HasSubstr("Attention")));
+  EXPECT_THAT(steps({product(softmax(b.with_scalar(Op::kMax, masked(Op::kAdd), 0)), v)}),
+              Not(HasSubstr(Op::kAttention)));
 }
 
 TEST_F(Attention, TakesAGuardAgainstQueriesWithNoKeys) {
   const ValueId mask =
       b.constant(Tensor::of_floats({kSize, 1}, std::array{0.F, -INFINITY, 1.F, 0.F}));
-  const ValueId p = softmax(b.elementwise("Add", {scores(), mask}));
-  const ValueId is_nan = b.with_scalar("Equal", b.add("Equal", {p, p}), 0);
-  EXPECT_EQ(steps({product(b.elementwise("Where", {is_nan, b.filled({}, 0), p}), v)}),
+  const ValueId p = softmax(b.elementwise(Op::kAdd, {scores(), mask}));
+  const ValueId is_nan = b.with_scalar(Op::kEqual, b.add(Op::kEqual, {p, p}), 0);
+  EXPECT_EQ(steps({product(b.elementwise(Op::kWhere, {is_nan, b.filled({}, 0), p}), v)}),
             "Attention+addend");
 }
 
 TEST_F(Attention, IsNotASoftmaxOverTheQueries) {
-  EXPECT_THAT(steps({product(swapped(softmax(scores())), v)}), Not(HasSubstr("Attention")));
+  EXPECT_THAT(steps({product(swapped(softmax(scores())), v)}), Not(HasSubstr(Op::kAttention)));
 }
 
 TEST_F(Attention, LeavesProbabilitiesThatAreReadElsewhere) {

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include "graph/interpret.h"
-#include "passes/pipeline.h"
 #include "support/random_graph.h"
 
 namespace edgewise {
@@ -41,7 +40,7 @@ TEST(BatchSplit, NoItemsPartDependsOnAnotherItemInRandomGraphs) {
     const std::vector<Tensor> first = interpret(written, inputs);
     const std::vector<Tensor> second =
         interpret(written, with_other_neighbours(written, inputs, item, seed + 1000));
-    for (const Graph& graph : {written, canonicalize(written)}) {
+    for (const Graph& graph : {written, optimized(written)}) {
       const std::vector<BatchSplit> splits = split_batch(graph);
       for (size_t i = 0; i < splits.size(); ++i) {
         ++(splits[i].is_possible ? split : refused);

@@ -1,4 +1,3 @@
-#include "passes/pipeline.h"
 
 #include <gtest/gtest.h>
 
@@ -54,13 +53,13 @@ TEST(Pipeline, AcceptsItsOwnResult) {
     const std::vector<Tensor> inputs = random_inputs(graph, seed);
     SCOPED_TRACE(fmt::format("seed {}, on\n{}", seed, to_string(graph)));
     ASSERT_NO_FATAL_FAILURE(
-        expect_results(canonicalize(canonicalize(graph)), inputs, interpret(graph, inputs)));
+        expect_results(optimized(optimized(graph)), inputs, interpret(graph, inputs)));
   }
 }
 
 TEST(Pipeline, LeavesEveryNodeWithASourceName) {
   for (uint64_t seed = 0; seed < kGraphs; ++seed) {
-    for (const Node& node : canonicalize(random_graph(seed)).nodes) {
+    for (const Node& node : optimized(random_graph(seed)).nodes) {
       ASSERT_FALSE(node.sources.empty()) << "seed " << seed << ", " << node.op;
     }
   }
@@ -70,16 +69,17 @@ TEST(Pipeline, LeavesEveryNodeWithASourceName) {
 TEST(Pipeline, IsExercisedByTheRandomGraphs) {
   std::map<std::string, int> seen;
   for (uint64_t seed = 0; seed < kGraphs; ++seed) {
-    for (const Node& node : canonicalize(random_graph(seed)).nodes) {
+    for (const Node& node : optimized(random_graph(seed)).nodes) {
       ++seen[node.op];
-      if (node.attributes.has("activation")) ++seen[node.op + " with activation"];
+      if (node.op.activation()) ++seen[node.op + " with activation"];
       if (node.inputs.size() == 4) ++seen[node.op + " with addend"];
     }
   }
   for (const char* kind :
-       {"Attention", "Attention with addend", "AveragePool", "Concat", "Conv with activation",
-        "Conv with addend", "Gelu", "HardSwish", "LayerNorm", "Linear with activation",
-        "Linear with addend", "MatMul", "MaxPool", "ReduceMean", "Resize", "Silu", "Softmax"}) {
+       {Op::kAttention, "Attention with addend", Op::kAveragePool, Op::kConcat,
+        "Conv with activation", "Conv with addend", Op::kGelu, Op::kHardSwish, Op::kLayerNorm,
+        "Linear with activation", "Linear with addend", Op::kMatMul, Op::kMaxPool, Op::kReduceMean,
+        Op::kResize, Op::kSilu, Op::kSoftmax}) {
     EXPECT_GE(seen[kind], 3) << kind;
   }
 }

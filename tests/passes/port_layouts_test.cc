@@ -33,9 +33,9 @@ TEST_F(PortLayouts, MoveTheChannelsOfTheNamedPortsOnly) {
 
 TEST_F(PortLayouts, LeaveNoCopyInThePlan) {
   graph.outputs = {{"y", conv(relu(conv(input({1, 16, 9, 9}), 24, 1)), 16, 3)}};
-  const Graph moved = canonicalize(with_port_layouts(graph, {{"x0", kNhwc}}, {{"y", kNhwc}}));
+  const Graph moved = optimized(with_port_layouts(graph, {{"x0", kNhwc}}, {{"y", kNhwc}}));
   for (const Backend& backend : runnable_backends()) {
-    EXPECT_EQ(count_copies(make_plan(canonicalize(graph), backend).program), 2);
+    EXPECT_EQ(count_copies(make_plan(optimized(graph), backend).program), 2);
     const Plan plan = make_plan(moved, backend);
     EXPECT_EQ(count_copies(plan.program), 0) << listing(plan.program);
     EXPECT_TRUE(computes(plan, backend, moved));

@@ -12,7 +12,7 @@ TEST_F(Share, GrowsTheConcatOfADenseBlockOnePartAtATime) {
   }
   ASSERT_EQ(steps({b.concat(features, 1)}), "Conv Concat Conv Concat Conv Concat Conv Concat");
   for (const Node& node : canonical.nodes) {
-    EXPECT_EQ(node.inputs.size(), node.op == "Concat" ? 2U : 3U);
+    EXPECT_EQ(node.inputs.size(), node.op == Op::kConcat ? 2U : 3U);
   }
 }
 

@@ -6,13 +6,13 @@ namespace {
 using Views = GraphTest;
 
 TEST_F(Views, APointwiseConvolutionWithComputedWeightsIsAMatMul) {
-  EXPECT_EQ(steps({b.add("Conv", {input({1, 3, 4, 5}), input({1, 2, 3, 1, 1}), weights({2})})}),
+  EXPECT_EQ(steps({b.add(Op::kConv, {input({1, 3, 4, 5}), input({1, 2, 3, 1, 1}), weights({2})})}),
             "MatMul Add");
 }
 
 TEST_F(Views, CancelAroundElementwiseNodes) {
   const ValueId nhwc = b.transpose(input({1, 4, 8, 8}), {0, 2, 3, 1});
-  const ValueId sum = b.elementwise("Add", {nhwc, weights({8, 8, 4})});
+  const ValueId sum = b.elementwise(Op::kAdd, {nhwc, weights({8, 8, 4})});
   EXPECT_EQ(steps({b.transpose(relu(sum), {0, 3, 1, 2})}), "Add+Clip");
   EXPECT_EQ(views(), 0);
 }
@@ -36,31 +36,31 @@ TEST_F(Views, StayApartWhenTheyDoNotCompose) {
 
 TEST_F(Views, VanishFromALinearSpelledAsAConvolution) {
   const ValueId image = b.transpose(b.reshape(input({7, 12}), {1, 7, 1, 12}), {0, 3, 2, 1});
-  EXPECT_EQ(steps({b.reshape(b.transpose(conv(image, 5, 1), {0, 3, 2, 1}), {7, 5})}), "Linear");
+  EXPECT_EQ(steps({b.reshape(b.transpose(conv(image, 5, 1), {0, 3, 2, 1}), {7, 5})}), Op::kLinear);
   EXPECT_EQ(views(), 0);
 }
 
 TEST_F(Views, SkipThePixelsThatAStridedPointwiseConvolutionSkips) {
   const ValueId x = input({2, 3, 7, 6});
-  EXPECT_EQ(steps({conv(x, 4, 1, {{"strides", Ints{2, 3}}})}), "Linear");
-  EXPECT_EQ(steps({conv(x, 4, 1, {{"pads", Ints{1, 0, 0, 0}}})}), "Conv");
+  EXPECT_EQ(steps({conv(x, 4, 1, {{"strides", Ints{2, 3}}})}), Op::kLinear);
+  EXPECT_EQ(steps({conv(x, 4, 1, {{"pads", Ints{1, 0, 0, 0}}})}), Op::kConv);
 }
 
 TEST_F(Views, ReplaceOnlyResizesThatRepeatEachPixel) {
   const ValueId x = input({1, 2, 3, 4});
   const auto doubled = [&](const char* rounding) {
     return b.add(
-        "Resize", {x},
+        Op::kResize, {x},
         {{"shape", Ints{1, 2, 6, 8}}, {"scales", Floats{1, 1, 2, 2}}, {"nearest_mode", rounding}});
   };
   EXPECT_EQ(steps({doubled("round_prefer_floor")}), "");
-  EXPECT_EQ(steps({doubled("floor")}), "Resize");
+  EXPECT_EQ(steps({doubled("floor")}), Op::kResize);
 }
 
 TEST_F(Views, AreSharedWhenRepeated) {
   const ValueId x = input({3, 4});
   const auto branch = [&](const char* op) { return b.add(op, {b.transpose(x, {1, 0})}); };
-  EXPECT_EQ(steps({branch("Softmax"), branch("ReduceMax"), branch("Softmax")}),
+  EXPECT_EQ(steps({branch(Op::kSoftmax), branch(Op::kReduceMax), branch(Op::kSoftmax)}),
             "Softmax ReduceMax");
   EXPECT_EQ(views(), 1);
 }

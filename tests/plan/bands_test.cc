@@ -26,7 +26,7 @@ TEST_F(Bands, KeepTheResultsOfRandomGraphs) {
   for (uint64_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const Graph model = seed % 10 == 0 ? residual_network(seed, 1 + static_cast<int64_t>(seed % 3))
-                                       : canonicalize(random_graph(seed));
+                                       : optimized(random_graph(seed));
     const int64_t largest_bytes = 16 << seed % 6;
     changed += in_bands(model, largest_bytes).nodes.size() > model.nodes.size() ? 1 : 0;
     arena_share(model, largest_bytes);
@@ -50,9 +50,9 @@ TEST_F(Bands, KeepTheResultsOfAnyWindow) {
     pool.set("count_include_pad", dice.between(0, 1));
     const ValueId x =
         conv(input({1, 2, dice.between(40, 50), 4}), 4, dice.between(1, 3), window(4));
-    const ValueId pooled = b.add(dice.one_in(2) ? "MaxPool" : "AveragePool", {x}, pool);
+    const ValueId pooled = b.add(dice.one_in(2) ? Op::kMaxPool : Op::kAveragePool, {x}, pool);
     graph.outputs = {{"y", conv(pooled, 1, 2, window(1))}};
-    arena_share(canonicalize(graph), 128);
+    arena_share(optimized(graph), 128);
   }
 }
 
@@ -61,13 +61,13 @@ TEST_F(Bands, ShrinkTheArenaOfOnePicture) {
   const ValueId x = conv(input({1, 2, 64, 8}), 2, 3, padded);
   const ValueId wide = relu(conv(x, 32, 1));
   const ValueId joined = b.concat({conv(wide, 16, 3, padded), conv(wide, 16, 1)}, 1);
-  graph.outputs = {{"y", b.add("Add", {conv(relu(joined), 2, 1), x})}};
-  EXPECT_LT(arena_share(canonicalize(graph), 8192), 0.25);
+  graph.outputs = {{"y", b.add(Op::kAdd, {conv(relu(joined), 2, 1), x})}};
+  EXPECT_LT(arena_share(optimized(graph), 8192), 0.25);
 }
 
 TEST_F(Bands, ShrinkTheArenaOfABatch) {
   graph.outputs = {{"y", linear(relu(linear(input({64, 4}), 256)), 4)}};
-  EXPECT_LT(arena_share(canonicalize(graph), 4096), 0.1);
+  EXPECT_LT(arena_share(optimized(graph), 4096), 0.1);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace edgewise::testing {
 namespace {
 
 int64_t count_chains(const Graph& graph) {
-  return std::ranges::count(graph.nodes, "Chain", &Node::op);
+  return std::ranges::count(graph.nodes, Op::kChain, &Node::op);
 }
 
 TEST(Chains, LeaveTheResultsOfRandomNetworksUnchanged) {
@@ -25,7 +25,7 @@ TEST(Chains, LeaveTheResultsOfRandomNetworksUnchanged) {
     ASSERT_TRUE(all_close(interpret(*chained, inputs), expected, 0)) << "seed " << seed;
     const Program program =
         with_packed_weights(make_plan(graph, backend, {.reprice = random_prices(seed)}));
-    EXPECT_EQ(std::ranges::count(program.steps, "Chain", &Step::op), count_chains(*chained));
+    EXPECT_EQ(std::ranges::count(program.steps, Op::kChain, &Step::op), count_chains(*chained));
     ASSERT_TRUE(all_close(execute(program, backend, inputs, 3), expected, 2e-4))
         << listing(program);
   }
@@ -41,7 +41,7 @@ TEST(Chains, KeepATensorThatHasAnotherReader) {
 
 TEST(Chains, AreNotMadeOfAModelAsWritten) {
   const Plan plan = make_plan(mobile_network(0), portable_backend(), {.as_written = true});
-  EXPECT_EQ(std::ranges::count(plan.program.steps, "Chain", &Step::op), 0);
+  EXPECT_EQ(std::ranges::count(plan.program.steps, Op::kChain, &Step::op), 0);
 }
 
 }  // namespace

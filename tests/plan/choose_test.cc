@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "passes/pipeline.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
 
@@ -25,7 +24,7 @@ double cheapest(Units& units, const Access& access, size_t first = 0) {
 TEST(Choose, FindsWhatAnExhaustiveSearchFinds) {
   int searched = 0;
   for (uint64_t seed = 0; seed < 200; ++seed) {
-    const Graph graph = canonicalize(random_graph(seed));
+    const Graph graph = optimized(random_graph(seed));
     Units units = find_units(graph, portable_backend(), {});
     double combinations = 1;
     for (const Unit& unit : units.list) combinations *= static_cast<double>(unit.candidates.size());
@@ -48,7 +47,7 @@ TEST(Choose, FindsWhatAnExhaustiveSearchFinds) {
 TEST(Choose, ListsRunnersUpThatAreNoCheaperThanTheWinner) {
   int listed = 0;
   for (uint64_t seed = 0; seed < 50; ++seed) {
-    const Graph graph = canonicalize(random_graph(seed));
+    const Graph graph = optimized(random_graph(seed));
     const Units units = find_units(graph, portable_backend(), {});
     for (const Choice& choice : choose(units, Access(units, portable_backend())).list) {
       double previous = choice.candidate.step.nanoseconds;

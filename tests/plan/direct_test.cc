@@ -31,39 +31,39 @@ class DirectConvolutions : public GraphTest {
 };
 
 TEST_F(DirectConvolutions, AreThoseWhoseNoiseWouldBeMagnified) {
-  EXPECT_TRUE(is_direct(b.add("Div", {x, b.with_scalar("Add", sums, 1e-8)})));
-  EXPECT_TRUE(is_direct(b.add("Div", {sums, x})));
-  EXPECT_TRUE(is_direct(b.activate(relu(sums), {"Sqrt"})));
-  EXPECT_TRUE(is_direct(b.activate(b.transpose(sums, {0, 2, 3, 1}), {"Log"})));
-  EXPECT_TRUE(is_direct(b.with_scalar("Pow", sums, 0.5)));
-  EXPECT_TRUE(is_direct(b.with_scalar("Less", sums, 9)));
-  EXPECT_TRUE(is_direct(b.activate(sums, {"Floor"})));
+  EXPECT_TRUE(is_direct(b.add(Op::kDiv, {x, b.with_scalar(Op::kAdd, sums, 1e-8)})));
+  EXPECT_TRUE(is_direct(b.add(Op::kDiv, {sums, x})));
+  EXPECT_TRUE(is_direct(b.activate(relu(sums), {Op::kSqrt})));
+  EXPECT_TRUE(is_direct(b.activate(b.transpose(sums, {0, 2, 3, 1}), {Op::kLog})));
+  EXPECT_TRUE(is_direct(b.with_scalar(Op::kPow, sums, 0.5)));
+  EXPECT_TRUE(is_direct(b.with_scalar(Op::kLess, sums, 9)));
+  EXPECT_TRUE(is_direct(b.activate(sums, {Op::kFloor})));
   EXPECT_TRUE(is_direct(b.cast(b.concat({x, sums}, 1), DType::kInt32)));
 }
 
 TEST_F(DirectConvolutions, AreNoOthers) {
   EXPECT_FALSE(is_direct(relu(sums)));
-  EXPECT_FALSE(is_direct(b.with_scalar("Div", sums, 6)));
-  EXPECT_FALSE(is_direct(b.with_scalar("Pow", sums, 2)));
-  EXPECT_FALSE(is_direct(b.add("Add", {sums, b.activate(x, {"Sqrt"})})));
+  EXPECT_FALSE(is_direct(b.with_scalar(Op::kDiv, sums, 6)));
+  EXPECT_FALSE(is_direct(b.with_scalar(Op::kPow, sums, 2)));
+  EXPECT_FALSE(is_direct(b.add(Op::kAdd, {sums, b.activate(x, {Op::kSqrt})})));
 }
 
 TEST_F(DirectConvolutions, LieBehindLayersWithoutABiasButNotBehindTrainedOnes) {
   const ValueId total =
-      b.add("Conv", {sums, weights({1, 1, 32, 1, 1}), b.filled({DType::kFloat32, {1}}, 0)});
-  EXPECT_TRUE(is_direct(b.activate(total, {"Log"})));
-  EXPECT_FALSE(is_direct(b.activate(conv(sums, 4, 1), {"Log"})));
+      b.add(Op::kConv, {sums, weights({1, 1, 32, 1, 1}), b.filled({DType::kFloat32, {1}}, 0)});
+  EXPECT_TRUE(is_direct(b.activate(total, {Op::kLog})));
+  EXPECT_FALSE(is_direct(b.activate(conv(sums, 4, 1), {Op::kLog})));
 }
 
 TEST_F(DirectConvolutions, AreNotLeftToWinograd) {
   EXPECT_TRUE(uses_winograd(sums));
-  EXPECT_FALSE(uses_winograd(b.activate(sums, {"Sqrt"})));
+  EXPECT_FALSE(uses_winograd(b.activate(sums, {Op::kSqrt})));
   for (const float extreme : {INFINITY, NAN, 1e30F}) {
     std::vector<ValueId> inputs = graph.producer(sums)->inputs;
     const Tensor changed = graph.constant(inputs[weighted::kWeights])->copy();
     changed.data<float>()[100] = extreme;
     inputs[weighted::kWeights] = b.constant(changed);
-    EXPECT_FALSE(uses_winograd(b.add("Conv", inputs))) << extreme;
+    EXPECT_FALSE(uses_winograd(b.add(Op::kConv, inputs))) << extreme;
   }
 }
 

@@ -120,13 +120,13 @@ class Partitions : public GraphTest {
   Plan plan_for(ValueId y, double handover_nanoseconds, bool cpu_takes_rest = true) {
     graph.outputs = {{"y", y}};
     const FakeRuntime gpu("gpu", {handover_nanoseconds, 0, true},
-                          [](const Node& node) { return node.op != "Sin"; });
+                          [](const Node& node) { return node.op != Op::kSin; });
     return make_plan(graph, std::array<const Runtime*, 1>{&gpu}, portable_backend(),
                      cpu_takes_rest);
   }
   ValueId refused(ValueId x, const std::string& name) {
     b.set_sources({name});
-    const ValueId y = b.activate(x, {"Sin"});
+    const ValueId y = b.activate(x, {Op::kSin});
     b.set_sources({"other"});
     return y;
   }
@@ -135,7 +135,7 @@ class Partitions : public GraphTest {
 TEST_F(Partitions, ComputeTheSameWhereverNodesGo) {
   int mixed = 0;
   for (uint64_t seed = 0; seed < 150; ++seed) {
-    const Graph model = seed % 5 == 0 ? residual_network(seed) : canonicalize(random_graph(seed));
+    const Graph model = seed % 5 == 0 ? residual_network(seed) : optimized(random_graph(seed));
     const auto takes = [seed](uint64_t salt) {
       return [=](const Node& node) {
         return checksum(fmt::format("{} {} {}", seed, salt, node.outputs[0])) % 2 == 0;
@@ -169,7 +169,7 @@ TEST_F(Partitions, LeaveSmallIslandsOnTheCpu) {
 TEST_F(Partitions, LeaveATensorOnTheDeviceWhileTheCpuWorks) {
   const ValueId skip = conv(input({1, 16, 16, 16}), 32, 3);
   const ValueId around = conv(refused(conv(skip, 32, 1), "sin"), 32, 1);
-  const Plan plan = plan_for(conv(b.add("Add", {around, skip}), 8, 3), 1000);
+  const Plan plan = plan_for(conv(b.add(Op::kAdd, {around, skip}), 8, 3), 1000);
   EXPECT_EQ(segments_of(plan), "gpu cpu gpu");
   EXPECT_EQ(count_kernel(plan, "upload"), 2);
   EXPECT_EQ(count_kernel(plan, "download"), 2);

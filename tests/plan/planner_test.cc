@@ -12,7 +12,7 @@ class RandomGraphs : public ::testing::TestWithParam<int> {};
 TEST_P(RandomGraphs, ArePlannedToComputeWhatTheReferenceDoes) {
   constexpr int kSeeds = 50;
   for (int seed = GetParam() * kSeeds; seed < (GetParam() + 1) * kSeeds; ++seed) {
-    const Graph written = random_graph(seed), canonical = canonicalize(written);
+    const Graph written = random_graph(seed), canonical = optimized(written);
     const std::vector<Tensor> inputs = random_inputs(written, seed);
     const std::vector<Tensor> expected = interpret(written, inputs);
     for (const Backend& backend : runnable_backends()) {
@@ -58,8 +58,9 @@ class Planner : public GraphTest {
 
 TEST_F(Planner, ConvertsATensorOnceForAllItsReaders) {
   const ValueId x = input({1, 16, 12, 12});
-  const Program program = plan({to_nhwc(pool(x, "MaxPool", 2)), to_nhwc(pool(x, "MaxPool", 3)),
-                                to_nhwc(pool(x, "AveragePool", 2))});
+  const Program program =
+      plan({to_nhwc(pool(x, Op::kMaxPool, 2)), to_nhwc(pool(x, Op::kMaxPool, 3)),
+            to_nhwc(pool(x, Op::kAveragePool, 2))});
   EXPECT_EQ(count_copies(program), 1) << listing(program);
 }
 
@@ -85,22 +86,22 @@ TEST_F(Planner, CopiesOutputsThatNoStepCanWrite) {
 
 TEST_F(Planner, WorksInPlaceAlongAChain) {
   ValueId x = input({16, 16});
-  for (const char* op : {"Tanh", "Abs", "Softmax", "Exp", "Sin"}) x = b.add(op, {x});
+  for (const char* op : {Op::kTanh, Op::kAbs, Op::kSoftmax, Op::kExp, Op::kSin}) x = b.add(op, {x});
   EXPECT_EQ(plan({x}).arena_bytes, b.type(x).bytes());
 }
 
 TEST_F(Planner, AddsAResidualInPlace) {
   const ValueId x = input({16, 16});
-  const ValueId sum = b.add("Linear", {x, weights({1, 16, 16}), weights({16}), linear(x, 16)});
+  const ValueId sum = b.add(Op::kLinear, {x, weights({1, 16, 16}), weights({16}), linear(x, 16)});
   EXPECT_EQ(plan({linear(sum, 4)}).arena_bytes, b.type(x).bytes());
 }
 
 TEST_F(Planner, OverwritesNothingThatIsStillToBeRead) {
   const ValueId x = linear(input({16, 16}), 16);
-  const ValueId own_residual = b.add("Linear", {x, weights({1, 16, 16}), weights({16}), x});
+  const ValueId own_residual = b.add(Op::kLinear, {x, weights({1, 16, 16}), weights({16}), x});
   EXPECT_EQ(plan({linear(own_residual, 4)}).arena_bytes, 2 * b.type(x).bytes());
-  EXPECT_EQ(plan({linear(b.add("Sub", {relu(x), x}), 4)}).arena_bytes, 2 * b.type(x).bytes());
-  EXPECT_EQ(plan({linear(b.add("Sub", {x, b.transpose(x, {1, 0})}), 4)}).arena_bytes,
+  EXPECT_EQ(plan({linear(b.add(Op::kSub, {relu(x), x}), 4)}).arena_bytes, 2 * b.type(x).bytes());
+  EXPECT_EQ(plan({linear(b.add(Op::kSub, {x, b.transpose(x, {1, 0})}), 4)}).arena_bytes,
             2 * b.type(x).bytes());
 }
 
@@ -112,12 +113,12 @@ TEST_F(Planner, ReadsThroughViewsUnlessAskedToKeepTheSpelling) {
 
 TEST_F(Planner, PacksASharedConstantOnce) {
   const ValueId w = weights({1, 16, 16}), bias = weights({16});
-  const ValueId y = b.add("Linear", {b.add("Linear", {input({8, 16}), w, bias}), w, bias});
+  const ValueId y = b.add(Op::kLinear, {b.add(Op::kLinear, {input({8, 16}), w, bias}), w, bias});
   EXPECT_EQ(plan({y}).weights.size(), 2);
 }
 
 TEST_F(Planner, StoresABroadcastConstantWithoutItsRepeats) {
-  const Program program = plan({b.elementwise("Add", {input({64, 32}), weights({32})})});
+  const Program program = plan({b.elementwise(Op::kAdd, {input({64, 32}), weights({32})})});
   EXPECT_EQ(program.weights.at(0).size, 32 * sizeof(float));
 }
 

@@ -36,7 +36,7 @@ TEST_F(ProfilePrices, ChangeNothingForAMachineThatIsSlowerThroughout) {
 }
 
 TEST_F(ProfilePrices, ReplaceAKernelThatRanSlowly) {
-  const auto slow = std::ranges::find(modelled.steps, "Linear", &Step::op);
+  const auto slow = std::ranges::find(modelled.steps, Op::kLinear, &Step::op);
   PlanProfile times = profile(1);
   for (double& ms : times.step_ms.at(slow - modelled.steps.begin())) ms *= 50;
   const Plan plan = replan(times);

@@ -1,5 +1,4 @@
 #include "graph/interpret.h"
-#include "passes/pipeline.h"
 #include "support/networks.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
@@ -56,7 +55,7 @@ TEST(Tiles, LeaveTheResultsOfRandomGraphsUnchanged) {
   int with_tiles = 0;
   for (uint64_t seed = 0; seed < 400; ++seed) {
     const Graph graph = random_graph(seed);
-    if (is_tiled(tiled(seed % 5 == 0 ? graph : canonicalize(graph), seed))) ++with_tiles;
+    if (is_tiled(tiled(seed % 5 == 0 ? graph : optimized(graph), seed))) ++with_tiles;
   }
   EXPECT_GE(with_tiles, 40);
 }

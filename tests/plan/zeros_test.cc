@@ -21,15 +21,15 @@ double zeros_after(const Activation& activation, float weight) {
   const Tensor weights =
       Tensor::of_floats({1, 2, 3}, std::array{1.0F, 2.0F, 3.0F, 4.0F, 5.0F, weight});
   const ValueId y =
-      b.add("Linear", {x, b.constant(weights), b.constant(Tensor({DType::kFloat32, {2}}))});
+      b.add(Op::kLinear, {x, b.constant(weights), b.constant(Tensor({DType::kFloat32, {2}}))});
   return skippable_zeros(graph, *graph.producer(y));
 }
 
 TEST(Zeros, AreExpectedOnlyAfterARectifier) {
-  EXPECT_EQ(zeros_after({"Clip", 0, HUGE_VAL}, 1), 0.5);
-  EXPECT_EQ(zeros_after({"Clip", 0, 6}, 1), 0.5);
-  EXPECT_EQ(zeros_after({"Clip", -1, 1}, 1), 0);
-  EXPECT_EQ(zeros_after({"Silu", 1}, 1), 0);
+  EXPECT_EQ(zeros_after({Op::kClip, 0, HUGE_VAL}, 1), 0.5);
+  EXPECT_EQ(zeros_after({Op::kClip, 0, 6}, 1), 0.5);
+  EXPECT_EQ(zeros_after({Op::kClip, -1, 1}, 1), 0);
+  EXPECT_EQ(zeros_after({Op::kSilu, 1}, 1), 0);
   EXPECT_EQ(zeros_after({}, 1), 0);
 }
 
@@ -37,8 +37,7 @@ TEST(Zeros, AreTheSameAfterAChainAsAfterItsParts) {
   const auto all_zeros = [](const Graph& graph) {
     std::map<ValueId, double> zeros;
     for (const Node& node : graph.nodes) {
-      if (node.op == "Linear" || node.op == "Conv")
-        zeros[node.outputs[0]] = skippable_zeros(graph, node);
+      if (node.op.is(Op::kLinear, Op::kConv)) zeros[node.outputs[0]] = skippable_zeros(graph, node);
     }
     return zeros;
   };
@@ -48,7 +47,7 @@ TEST(Zeros, AreTheSameAfterAChainAsAfterItsParts) {
     const std::optional<Graph> chained = with_chains(graph, portable_backend());
     if (!chained) continue;
     const std::map<ValueId, double> apart = all_zeros(graph);
-    const bool chains_all_pools = std::ranges::count(chained->nodes, "MaxPool", &Node::op) == 0;
+    const bool chains_all_pools = std::ranges::count(chained->nodes, Op::kMaxPool, &Node::op) == 0;
     for (const auto& [output, zeros] : all_zeros(*chained)) {
       EXPECT_EQ(zeros, apart.at(output)) << "seed " << seed;
       after_pools += static_cast<int64_t>(chains_all_pools && zeros == 0.25);
@@ -59,7 +58,7 @@ TEST(Zeros, AreTheSameAfterAChainAsAfterItsParts) {
 
 TEST(Zeros, AreNotSkippedWhereTheyWouldMakeANan) {
   for (const float weight : {INFINITY, -INFINITY, NAN}) {
-    EXPECT_EQ(zeros_after({"Clip", 0, HUGE_VAL}, weight), 0);
+    EXPECT_EQ(zeros_after({Op::kClip, 0, HUGE_VAL}, weight), 0);
   }
 }
 

@@ -1,10 +1,9 @@
 #include <sched.h>
 
-#include "support/api_test.h"
 #include "formats/timings/profile_json.h"
 #include "graph/builder.h"
-#include "passes/pipeline.h"
 #include "support/allocations.h"
+#include "support/api_test.h"
 
 namespace edgewise::testing {
 namespace {
@@ -25,7 +24,7 @@ TEST_F(Sessions, RunAContainerWithoutANotice) {
 
 TEST_F(Sessions, AllocateNothingAfterTheFirstRun) {
   for (uint64_t seed = 0; seed < 20; ++seed) {
-    use(seed == 0 ? residual_network(1, 1 << 10) : canonicalize(random_graph(seed)));
+    use(seed == 0 ? residual_network(1, 1 << 10) : optimized(random_graph(seed)));
     for (const int threads : {1, 2}) {
       const int64_t at_first = allocations();
       Session session(model, {.threads = threads});

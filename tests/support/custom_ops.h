@@ -69,11 +69,11 @@ inline CustomOp ramp_op(std::string name, ew_layout layouts) {
 inline constexpr std::array<ew_layout, 4> kLayoutSets = {
     EW_ROW_MAJOR, EW_CHANNELS_LAST, EW_ROW_MAJOR | EW_CHANNELS_LAST, EW_STRIDED};
 
-/// The attributes of a node of ramp_op(), which this registers if need be.
-inline Attributes ramp_attributes(ew_layout layouts, const Attributes& own = {}) {
+/// A node of ramp_op(), which this registers if need be.
+inline ops::Custom ramp(ew_layout layouts, const Attributes& own = {}) {
   const std::string name = fmt::format("test.Ramp{}", layouts);
   if (!custom::is_registered(name)) register_op(ramp_op(name, layouts));
-  return custom::attributes_for(name, own);
+  return {name, own};
 }
 
 }  // namespace edgewise::testing

@@ -84,8 +84,9 @@ int64_t count_copies(const Program& program) {
 std::string listing(const Program& program) {
   std::string text;
   for (const Step& step : program.steps) {
-    text += fmt::format("{} {} {} in {} tiles{}:", step.kernel, step.op, to_string(step.attributes),
-                        step.tiles, step.joins_previous ? ", joined" : "");
+    text += fmt::format("{} {} {} in {} tiles{}:", step.kernel, step.op.name(),
+                        to_string(step.attributes()), step.tiles,
+                        step.joins_previous ? ", joined" : "");
     for (size_t i = 0; i < step.operand_count(); ++i) {
       const Operand& operand = step.operand(i);
       text += fmt::format(" {}{}{}@{}:{}/{}", i == step.inputs.size() ? "-> " : "",

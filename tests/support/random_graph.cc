@@ -4,7 +4,9 @@
 #include <numbers>
 
 #include "graph/builder.h"
-#include "ops/window.h"
+#include "ops/pool.h"
+#include "ops/resize.h"
+#include "ops/rows.h"
 #include "support/dice.h"
 
 namespace edgewise::testing {
@@ -64,7 +66,7 @@ class Generator {
       const ValueId other = values_[(start + i) % values_.size()];
       if (other != x && count(other) == count(x)) return b_.reshape(other, shape(x));
     }
-    return b_.activate(x, {"Cos"});
+    return b_.activate(x, {Op::kCos});
   }
 
   /// Scaled for a sum of `terms` products, and sometimes one that is in use already.
@@ -74,7 +76,7 @@ class Generator {
     }
     const ValueId values = b_.constant(random_tensor({DType::kFloat32, shape}, dice_.seed()));
     return constants_.emplace_back(
-        b_.with_scalar("Mul", values, std::sqrt(3 / static_cast<double>(terms))));
+        b_.with_scalar(Op::kMul, values, std::sqrt(3 / static_cast<double>(terms))));
   }
 
   ValueId as_image(ValueId x) {
@@ -125,7 +127,7 @@ class Generator {
     for (const int i : {2, 3, 6, 7}) pads[i] = dice_.between(0, 2);
     if (dice_.one_in(5)) pads[1] = 1;
     const ValueId value = b_.filled({}, dice_.pick({0.0, 0.0, 0.5}));
-    const ValueId y = sometimes_share(b_.add("Pad", {x, value}, {{"pads", pads}}));
+    const ValueId y = sometimes_share(b_.add(ops::Pad{pads}, {x, value}));
     return dice_.one_in(3) ? y : dice_.one_in(2) ? conv(y) : pool(y);
   }
 
@@ -144,16 +146,13 @@ class Generator {
     return slides;
   }
 
-  ValueId weighted(std::string_view op, ValueId x, const Window& slides, int64_t groups,
-                   int64_t outputs) {
+  ValueId weighted(OpKind op, ValueId x, const Window& slides, int64_t groups, int64_t outputs) {
     const Shape filters = {groups, outputs, shape(x)[1] / groups, slides[0].size, slides[1].size};
-    Attributes attributes;
-    write_window(slides, attributes);
     const ValueId weights = constant(filters, element_count(filters.from(2)));
-    return b_.add(op, {x, weights, constant({groups * outputs})}, attributes);
+    return b_.add(Op(op).with(slides), {x, weights, constant({groups * outputs})});
   }
 
-  ValueId grouped(std::string_view op, ValueId x, const Window& slides) {
+  ValueId grouped(OpKind op, ValueId x, const Window& slides) {
     const int64_t channels = shape(x)[1];
     if (channels > kLongestSum) return x;
     const int64_t groups = dice_.pick<int64_t>({1, 1, channels, dice_.divisor(channels)});
@@ -163,7 +162,7 @@ class Generator {
 
   ValueId conv(ValueId x) {
     x = as_image(x);
-    return grouped("Conv", x, window(x, dice_.pick({1, 1, 2, 3, 3, 5})));
+    return grouped(Op::kConv, x, window(x, dice_.pick({1, 1, 2, 3, 3, 5})));
   }
 
   ValueId conv_transpose(ValueId x) {
@@ -175,7 +174,7 @@ class Generator {
       slide.pad_after = dice_.between(1 - slide.stride, (slide.size - 1) / 2);
       slides.push_back(slide);
     }
-    return grouped("ConvTranspose", x, slides);
+    return grouped(Op::kConvTranspose, x, slides);
   }
 
   ValueId residual_block(ValueId x) {
@@ -184,19 +183,19 @@ class Generator {
     if (channels > 32) return x;
     const Window slides(2, {size, 1, 1, size / 2, size / 2});
     const int64_t groups = dice_.one_in(3) ? channels : 1;
-    ValueId y = sometimes_share(weighted("Conv", x, slides, groups, channels / groups));
+    ValueId y = sometimes_share(weighted(Op::kConv, x, slides, groups, channels / groups));
     if (dice_.one_in(2)) y = sometimes_share(affine(y));
-    return activate(sometimes_share(b_.add("Add", {y, x})));
+    return activate(sometimes_share(b_.add(Op::kAdd, {y, x})));
   }
 
   ValueId pool(ValueId x) {
     x = as_image(x);
     const Window slides = window(x, dice_.between(2, 3));
-    Attributes attributes = {{"kernel_shape", Ints{slides[0].size, slides[1].size}},
-                             {"ceil_mode", dice_.between(0, 1)},
-                             {"count_include_pad", dice_.between(0, 1)}};
-    write_window(slides, attributes);
-    return b_.add(dice_.pick({"MaxPool", "AveragePool"}), {x}, attributes);
+    ops::Pool op = ops::Pool::of(Op::kMaxPool, slides);
+    op.ceil_mode = dice_.between(0, 1) == 1;
+    op.counts_pads = dice_.between(0, 1) == 1;
+    op.kind = dice_.pick({Op::kMaxPool, Op::kAveragePool});
+    return b_.add(op, {x});
   }
 
   ValueId resize(ValueId x) {
@@ -208,18 +207,19 @@ class Generator {
       sizes[axis] = dice_.one_in(2) ? 2 * from : dice_.between(1, 2 * from);
       scales[axis] = static_cast<double>(sizes[axis]) / static_cast<double>(from);
     }
-    return b_.add("Resize", {x},
-                  {{"shape", sizes},
-                   {"scales", scales},
-                   {"mode", dice_.pick({"nearest", "nearest", "linear", "linear", "cubic"})},
-                   {"coordinate_transformation_mode",
-                    dice_.pick({"half_pixel", "asymmetric", "align_corners"})},
-                   {"nearest_mode", dice_.pick({"floor", "round_prefer_floor"})}});
+    using enum Interpolation;
+    using enum ops::Resize::Transform;
+    using enum ops::Resize::Rounding;
+    return b_.add(
+        ops::Resize{sizes, scales, dice_.pick({kNearest, kNearest, kLinear, kLinear, kCubic}),
+                    dice_.pick({kHalfPixel, kAsymmetric, kAlignCorners}),
+                    dice_.pick({kFloor, kPreferFloor})},
+        {x});
   }
 
   ValueId project(ValueId rows, int64_t outputs) {
     const int64_t inputs = shape(rows)[1];
-    return b_.add("Linear", {rows, constant({1, outputs, inputs}, inputs), constant({outputs})});
+    return b_.add(Op::kLinear, {rows, constant({1, outputs, inputs}, inputs), constant({outputs})});
   }
 
   ValueId linear(ValueId x) {
@@ -232,9 +232,9 @@ class Generator {
     const Shape s = dice_.factors(count(x), 3);
     if (s[0] * s[1] * s[1] > kMostElements || s[2] > kLongestSum) return x;
     const ValueId left = b_.reshape(x, s);
-    const ValueId right = dice_.one_in(3) ? constant(s) : b_.activate(partner(left), {"Tanh"});
-    const ValueId y = b_.add("MatMul", {left, b_.transpose(right, {0, 2, 1})});
-    return b_.with_scalar("Div", y, std::sqrt(static_cast<double>(s[2])));
+    const ValueId right = dice_.one_in(3) ? constant(s) : b_.activate(partner(left), {Op::kTanh});
+    const ValueId y = b_.add(Op::kMatMul, {left, b_.transpose(right, {0, 2, 1})});
+    return b_.with_scalar(Op::kDiv, y, std::sqrt(static_cast<double>(s[2])));
   }
 
   ValueId attention(ValueId x) {
@@ -242,27 +242,27 @@ class Generator {
     const int64_t batch = s[0], tokens = s[1], heads = dice_.between(1, 3);
     const int64_t depth = dice_.pick({2, 5, 8});
     if (batch * tokens * (tokens + 24) > 2 * kMostElements || s[2] > kLongestSum) return x;
-    const ValueId rows = b_.reshape(b_.activate(x, {"Tanh"}), {batch * tokens, s[2]});
+    const ValueId rows = b_.reshape(b_.activate(x, {Op::kTanh}), {batch * tokens, s[2]});
     const auto operand = [&] {
       const ValueId y = b_.reshape(project(rows, heads * depth), {batch, tokens, heads, depth});
       return b_.reshape(b_.transpose(y, {0, 2, 1, 3}), {batch * heads, tokens, depth});
     };
     const ValueId q = operand(), k = sometimes_share(operand()), v = operand();
-    ValueId scores = b_.add("MatMul", {q, b_.transpose(k, {0, 2, 1})});
-    scores = b_.with_scalar("Div", scores, std::sqrt(static_cast<double>(depth)));
-    if (dice_.one_in(2)) scores = b_.elementwise("Add", {scores, constant({tokens, tokens})});
+    ValueId scores = b_.add(Op::kMatMul, {q, b_.transpose(k, {0, 2, 1})});
+    scores = b_.with_scalar(Op::kDiv, scores, std::sqrt(static_cast<double>(depth)));
+    if (dice_.one_in(2)) scores = b_.elementwise(Op::kAdd, {scores, constant({tokens, tokens})});
     const Shape matrix = {batch * heads * tokens, tokens};
-    const ValueId weights = sometimes_share(b_.add("Softmax", {b_.reshape(scores, matrix)}));
-    const ValueId y = b_.add("MatMul", {b_.reshape(weights, shape(scores)), v});
+    const ValueId weights = sometimes_share(b_.add(Op::kSoftmax, {b_.reshape(scores, matrix)}));
+    const ValueId y = b_.add(Op::kMatMul, {b_.reshape(weights, shape(scores)), v});
     return b_.transpose(b_.reshape(y, {batch, heads, tokens, depth}), {0, 2, 1, 3});
   }
 
   ValueId rowwise(ValueId x) {
     return along_an_axis(x, [&](ValueId rows) {
-      if (dice_.one_in(2)) return b_.add(dice_.pick({"Softmax", "LogSoftmax"}), {rows});
+      if (dice_.one_in(2)) return b_.add(dice_.pick({Op::kSoftmax, Op::kLogSoftmax}), {rows});
       const Shape row = {shape(rows)[1]};
       const ValueId scale = constant(row), bias = constant(row);
-      return b_.add("LayerNorm", {rows, scale, bias}, {{"epsilon", 0.1}});
+      return b_.add(ops::LayerNorm{0.1}, {rows, scale, bias});
     });
   }
 
@@ -270,49 +270,49 @@ class Generator {
   ValueId reduce(ValueId x) {
     const ValueId y = along_an_axis(x, [&](ValueId rows) {
       if (!dice_.one_in(4)) {
-        return b_.add(dice_.pick({"ReduceMean", "ReduceMax", "ReduceMin"}), {rows});
+        return b_.add(dice_.pick({Op::kReduceMean, Op::kReduceMax, Op::kReduceMin}), {rows});
       }
-      return b_.with_scalar("Div", b_.add("ReduceSum", {rows}), std::sqrt(shape(rows)[1]));
+      return b_.with_scalar(Op::kDiv, b_.add(Op::kReduceSum, {rows}), std::sqrt(shape(rows)[1]));
     });
-    return dice_.one_in(2) ? y : b_.elementwise("Mul", {x, b_.activate(y, {"Sigmoid"})});
+    return dice_.one_in(2) ? y : b_.elementwise(Op::kMul, {x, b_.activate(y, {Op::kSigmoid})});
   }
 
   /// LayerNorm, spelled out.
   ValueId layer_norm(ValueId x) {
     return along_an_axis(x, [&](ValueId rows) {
-      const ValueId centred = b_.elementwise("Sub", {rows, b_.add("ReduceMean", {rows})});
-      const ValueId variance = b_.add("ReduceMean", {b_.add("Mul", {centred, centred})});
-      const ValueId deviation = b_.activate(b_.with_scalar("Add", variance, 0.1), {"Sqrt"});
-      const ValueId y = b_.elementwise("Div", {sometimes_share(centred), deviation});
-      return b_.elementwise("Add", {y, constant({shape(rows)[1]})});
+      const ValueId centred = b_.elementwise(Op::kSub, {rows, b_.add(Op::kReduceMean, {rows})});
+      const ValueId variance = b_.add(Op::kReduceMean, {b_.add(Op::kMul, {centred, centred})});
+      const ValueId deviation = b_.activate(b_.with_scalar(Op::kAdd, variance, 0.1), {Op::kSqrt});
+      const ValueId y = b_.elementwise(Op::kDiv, {sometimes_share(centred), deviation});
+      return b_.elementwise(Op::kAdd, {y, constant({shape(rows)[1]})});
     });
   }
 
   ValueId activate(ValueId x) {
-    return b_.activate(x, dice_.pick<Activation>({{"Clip", 0, HUGE_VAL},
-                                                  {"Clip", -0.5, 0.75},
-                                                  {"LeakyRelu", 0.1},
-                                                  {"Sigmoid"},
-                                                  {"Tanh"},
-                                                  {"Silu", 1},
-                                                  {"Gelu"},
-                                                  {"GeluTanh"},
-                                                  {"HardSigmoid", 0.2, 0.5},
-                                                  {"HardSwish", 1.0 / 6, 0.5},
-                                                  {"Abs"},
-                                                  {"Erf"},
-                                                  {"Softplus"}}));
+    return b_.activate(x, dice_.pick<Activation>({{Op::kClip, 0, HUGE_VAL},
+                                                  {Op::kClip, -0.5, 0.75},
+                                                  {Op::kLeakyRelu, 0.1},
+                                                  {Op::kSigmoid},
+                                                  {Op::kTanh},
+                                                  {Op::kSilu, 1},
+                                                  {Op::kGelu},
+                                                  {Op::kGeluTanh},
+                                                  {Op::kHardSigmoid, 0.2, 0.5},
+                                                  {Op::kHardSwish, 1.0 / 6, 0.5},
+                                                  {Op::kAbs},
+                                                  {Op::kErf},
+                                                  {Op::kSoftplus}}));
   }
 
   /// SiLU, hard-swish or GELU, spelled out.
   ValueId gate(ValueId x) {
     if (dice_.one_in(3)) {
-      const ValueId erf = b_.activate(b_.with_scalar("Div", x, std::numbers::sqrt2), {"Erf"});
-      const ValueId sum = b_.with_scalar("Add", sometimes_share(erf), 1);
-      return b_.with_scalar("Mul", b_.add("Mul", {x, sum}), 0.5);
+      const ValueId erf = b_.activate(b_.with_scalar(Op::kDiv, x, std::numbers::sqrt2), {Op::kErf});
+      const ValueId sum = b_.with_scalar(Op::kAdd, sometimes_share(erf), 1);
+      return b_.with_scalar(Op::kMul, b_.add(Op::kMul, {x, sum}), 0.5);
     }
-    const auto f = dice_.pick<Activation>({{"Sigmoid"}, {"HardSigmoid", 1.0 / 6, 0.5}});
-    return b_.add("Mul", {x, sometimes_share(b_.activate(x, f))});
+    const auto f = dice_.pick<Activation>({{Op::kSigmoid}, {Op::kHardSigmoid, 1.0 / 6, 0.5}});
+    return b_.add(Op::kMul, {x, sometimes_share(b_.activate(x, f))});
   }
 
   /// Arithmetic with a constant that varies along the channels, or along any other axes.
@@ -322,15 +322,16 @@ class Generator {
     for (size_t axis = 0; axis < varying.size(); ++axis) {
       if (per_channel ? axis != 1 : dice_.one_in(2)) varying[axis] = 1;
     }
-    const std::string_view op = dice_.pick({"Add", "Add", "Sub", "Mul", "Div", "PRelu"});
+    const OpKind op = dice_.pick({Op::kAdd, Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kPRelu});
     ValueId c = constant(varying);
-    if (op == "Mul" || op == "Div") c = b_.activate(c, {"Exp"});
-    return op != "Div" && dice_.one_in(4) ? b_.elementwise(op, {c, x}) : b_.elementwise(op, {x, c});
+    if (op.is(Op::kMul, Op::kDiv)) c = b_.activate(c, {Op::kExp});
+    return op != Op::kDiv && dice_.one_in(4) ? b_.elementwise(op, {c, x})
+                                             : b_.elementwise(op, {x, c});
   }
 
   ValueId combine(ValueId x) {
-    const std::string_view op = dice_.pick({"Add", "Add", "Sub", "Mul", "Max", "Min"});
-    const ValueId other = op == "Mul" ? b_.activate(partner(x), {"Tanh"}) : partner(x);
+    const OpKind op = dice_.pick({Op::kAdd, Op::kAdd, Op::kSub, Op::kMul, Op::kMax, Op::kMin});
+    const ValueId other = op == Op::kMul ? b_.activate(partner(x), {Op::kTanh}) : partner(x);
     return dice_.one_in(2) ? b_.add(op, {x, other}) : b_.add(op, {other, x});
   }
 

@@ -5,13 +5,16 @@
 #include <cstdint>
 #include <vector>
 
-#include "graph/graph.h"
+#include "legalize/kernels.h"
 
 namespace edgewise::testing {
 
-/// A small float graph of primitives, spelled as an importer would leave it. Its values stay near
+/// A small float graph of primitives, as the frontend would leave it. Its values stay near
 /// 1, so any order of summation agrees within 1e-4.
 Graph random_graph(uint64_t seed);
+
+/// The graph that the CPU and the GPU plan.
+inline Graph optimized(Graph graph) { return legalize_for_kernels(canonicalize(std::move(graph))); }
 
 /// Floats lie between -1 and 1. Integers are small, and signed ones may be negative.
 Tensor random_tensor(const TensorType& type, uint64_t seed);

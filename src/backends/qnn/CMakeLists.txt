@@ -5,5 +5,5 @@ edgewise_library(qnn
   PRIVATELY_USES ${CMAKE_DL_LIBS})
 edgewise_library(qnn_planning
   SOURCES child.cc compiler.cc runtime.cc
-  USES edgewise_qnn edgewise_plan edgewise_targets
+  USES edgewise_qnn edgewise_plan edgewise_export
   PRIVATELY_USES deps::json)

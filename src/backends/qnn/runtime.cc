@@ -6,9 +6,9 @@
 #include "backends/qnn/delegate.h"
 #include "backends/qnn/device.h"
 #include "base/checksum.h"
+#include "export/htp/htp.h"
 #include "plan/partition.h"
 #include "plan/precision.h"
-#include "export/htp/htp.h"
 
 namespace edgewise::qnn {
 namespace {

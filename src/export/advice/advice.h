@@ -2,10 +2,10 @@
 #pragma once
 
 #include "edgewise/advise.h"
+#include "export/htp/htp.h"
 #include "formats/onnx/model.h"
 #include "graph/graph.h"
 #include "plan/runtime.h"
-#include "export/htp/htp.h"
 
 namespace edgewise::advice {
 

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/op.h"
 #include "export/advice/common.h"
 #include "export/ane/ane.h"
 #include "export/ane/costs.h"
 #include "export/ane/hazards.h"
 #include "export/ane/lower.h"
+#include "ops/op.h"
 
 namespace edgewise::advice {
 namespace {

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <set>
 
-#include "frontend/import.h"
-#include "ops/op.h"
-#include "ops/convolution.h"
-#include "passes/rules.h"
 #include "export/advice/common.h"
+#include "frontend/import.h"
+#include "ops/convolution.h"
+#include "ops/op.h"
+#include "passes/rules.h"
 
 namespace edgewise::advice {
 namespace {

@@ -1,6 +1,6 @@
 // What float16 cannot hold.
-#include "passes/half_hazards.h"
 #include "export/advice/common.h"
+#include "passes/half_hazards.h"
 
 namespace edgewise::advice {
 namespace {

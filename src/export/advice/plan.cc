@@ -1,10 +1,10 @@
 // Advice for Edgewise's own runtimes, read off their plans.
 #include <algorithm>
 
+#include "export/advice/common.h"
 #include "ops/activation.h"
 #include "ops/convolution.h"
 #include "ops/quantized.h"
-#include "export/advice/common.h"
 
 namespace edgewise::advice {
 namespace {

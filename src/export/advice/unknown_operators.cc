@@ -1,11 +1,11 @@
 // A model with operators that Edgewise cannot import still gets advice on its other nodes.
 #include <set>
 
+#include "export/advice/advice.h"
+#include "export/advice/common.h"
 #include "frontend/import.h"
 #include "frontend/lowering.h"
 #include "frontend/stages.h"
-#include "export/advice/advice.h"
-#include "export/advice/common.h"
 
 namespace edgewise::advice {
 namespace {

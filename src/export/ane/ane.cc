@@ -5,8 +5,8 @@
 
 #include "formats/coreml/program.h"
 #include "ops/activation.h"
-#include "ops/pool.h"
 #include "ops/convolution.h"
+#include "ops/pool.h"
 #include "ops/quantized.h"
 
 namespace edgewise::ane {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/op.h"
 #include "export/ane/ane.h"
+#include "ops/op.h"
 
 namespace edgewise::ane {
 namespace {

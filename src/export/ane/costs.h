@@ -1,8 +1,8 @@
 // What a program costs on the Neural Engine: to run, and to compile.
 #pragma once
 
-#include "formats/coreml/program.h"
 #include "export/ane/export.h"
+#include "formats/coreml/program.h"
 
 namespace edgewise::ane {
 

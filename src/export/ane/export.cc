@@ -4,11 +4,11 @@
 
 #include <deque>
 
-#include "formats/coreml/package.h"
 #include "export/ane/ane.h"
 #include "export/ane/costs.h"
 #include "export/ane/hazards.h"
 #include "export/ane/lower.h"
+#include "formats/coreml/package.h"
 
 namespace edgewise::ane {
 namespace {

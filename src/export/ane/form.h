@@ -3,10 +3,10 @@
 
 #include <functional>
 
-#include "graph/graph.h"
-#include "ops/window.h"
 #include "export/ane/export.h"
 #include "export/ane/mil.h"
+#include "graph/graph.h"
+#include "ops/window.h"
 
 namespace edgewise::ane {
 

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <utility>
 
+#include "export/ane/form.h"
 #include "formats/coreml/half.h"
 #include "ops/convolution.h"
 #include "ops/movement.h"
-#include "export/ane/form.h"
 
 namespace edgewise::ane {
 namespace {

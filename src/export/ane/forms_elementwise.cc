@@ -1,7 +1,7 @@
 // Elementwise nodes work in any frame, so they offer those of their neighbours.
+#include "export/ane/form.h"
 #include "ops/op.h"
 #include "ops/quantized.h"
-#include "export/ane/form.h"
 
 namespace edgewise::ane {
 namespace {

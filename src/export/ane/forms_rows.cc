@@ -1,10 +1,10 @@
 // Nodes that work on each row of a matrix: Linear, the norms and the reductions. The rows become
 // the pixels of an image, with the columns as its channels or as its last axis.
 #include "base/half_limits.h"
-#include "ops/op.h"
-#include "ops/convolution.h"
 #include "export/ane/ane.h"
 #include "export/ane/form.h"
+#include "ops/convolution.h"
+#include "ops/op.h"
 
 namespace edgewise::ane {
 namespace {

@@ -1,8 +1,8 @@
 // Convolutions, pools and Resize, whose tensors are [batch, channels, spatial...].
-#include "ops/pool.h"
-#include "ops/convolution.h"
-#include "ops/resize.h"
 #include "export/ane/form.h"
+#include "ops/convolution.h"
+#include "ops/pool.h"
+#include "ops/resize.h"
 
 namespace edgewise::ane {
 namespace {

@@ -1,11 +1,11 @@
 #include "export/ane/lower.h"
 
+#include "export/ane/costs.h"
+#include "export/ane/form.h"
 #include "ops/convolution.h"
 #include "ops/movement.h"
 #include "passes/half_hazards.h"
 #include "plan/pbqp.h"
-#include "export/ane/costs.h"
-#include "export/ane/form.h"
 
 namespace edgewise::ane {
 namespace {

@@ -1,8 +1,8 @@
 // From a prepared graph to the programs that are written.
 #pragma once
 
-#include "formats/coreml/program.h"
 #include "export/ane/export.h"
+#include "formats/coreml/program.h"
 
 namespace edgewise::ane {
 

@@ -2,12 +2,12 @@
 #include <cmath>
 
 #include "base/half_limits.h"
+#include "export/ane/ane.h"
 #include "graph/interpret.h"
 #include "ops/convolution.h"
 #include "ops/quantized.h"
 #include "passes/pipeline.h"
 #include "passes/rules.h"
-#include "export/ane/ane.h"
 
 namespace edgewise::ane {
 namespace {

@@ -1,8 +1,8 @@
 #include <cmath>
 
+#include "export/ane/lower.h"
 #include "formats/coreml/half.h"
 #include "legalize/weight_grid.h"
-#include "export/ane/lower.h"
 
 namespace edgewise::ane {
 namespace {

@@ -1,9 +1,9 @@
 // One PBQP problem picks the form of every node. An edge costs the moves that the HTP makes between
 // the producer's frame and the reader's.
-#include "ops/op.h"
-#include "ops/movement.h"
-#include "plan/pbqp.h"
 #include "export/htp/forms.h"
+#include "ops/movement.h"
+#include "ops/op.h"
+#include "plan/pbqp.h"
 
 namespace edgewise::htp {
 namespace {

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "ops/convolution.h"
 #include "export/htp/rewrites.h"
+#include "ops/convolution.h"
 
 namespace edgewise::htp {
 namespace {

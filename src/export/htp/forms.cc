@@ -1,7 +1,7 @@
 #include "export/htp/forms.h"
 
-#include "ops/op.h"
 #include "ops/movement.h"
+#include "ops/op.h"
 
 namespace edgewise::htp {
 namespace {

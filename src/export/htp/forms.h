@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "export/onnx/export.h"
 #include "export/htp/htp.h"
+#include "export/onnx/export.h"
 
 namespace edgewise::htp {
 

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "legalize/weight_grid.h"
 #include "export/htp/htp.h"
+#include "legalize/weight_grid.h"
 
 namespace edgewise::htp {
 namespace {

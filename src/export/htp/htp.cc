@@ -1,7 +1,7 @@
-#include "graph/interpret.h"
-#include "ops/convolution.h"
 #include "export/htp/forms.h"
 #include "export/htp/rewrites.h"
+#include "graph/interpret.h"
+#include "ops/convolution.h"
 
 namespace edgewise::htp {
 namespace {

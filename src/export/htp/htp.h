@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "formats/onnx/model.h"
 #include "export/target.h"
+#include "formats/onnx/model.h"
 
 namespace edgewise::htp {
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <numeric>
 
-#include "ops/convolution.h"
 #include "export/htp/rewrites.h"
+#include "ops/convolution.h"
 
 namespace edgewise::htp {
 namespace {

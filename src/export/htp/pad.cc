@@ -4,10 +4,10 @@
 #include <cstring>
 #include <map>
 
-#include "ops/op.h"
-#include "ops/convolution.h"
-#include "quantize/graph_copy.h"
 #include "export/htp/rewrites.h"
+#include "ops/convolution.h"
+#include "ops/op.h"
+#include "quantize/graph_copy.h"
 
 namespace edgewise::htp {
 namespace {

@@ -1,9 +1,9 @@
 // The steps from a canonical graph to one whose every node is an operator of the HTP.
 #pragma once
 
+#include "export/htp/htp.h"
 #include "ops/quantized.h"
 #include "passes/rules.h"
-#include "export/htp/htp.h"
 
 namespace edgewise::htp {
 

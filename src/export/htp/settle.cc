@@ -2,10 +2,10 @@
 // only QuantizeLinear behind, all of one width. Anything else runs in float16.
 #include <cmath>
 
-#include "ops/convolution.h"
-#include "quantize/graph_copy.h"
 #include "export/htp/grids.h"
 #include "export/htp/rewrites.h"
+#include "ops/convolution.h"
+#include "quantize/graph_copy.h"
 
 namespace edgewise::htp {
 namespace {

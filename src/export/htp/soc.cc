@@ -1,10 +1,10 @@
 // The limits here are those that Qualcomm's compiler (QAIRT 2.51) showed for the SM8650.
 #include <cctype>
 
-#include "ops/pool.h"
-#include "ops/convolution.h"
-#include "ops/quantized.h"
 #include "export/htp/htp.h"
+#include "ops/convolution.h"
+#include "ops/pool.h"
+#include "ops/quantized.h"
 
 namespace edgewise::htp {
 namespace {

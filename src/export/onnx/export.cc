@@ -1,9 +1,9 @@
 #include "export/onnx/export.h"
 
 #include "export/onnx/exporter.h"
+#include "ops/movement.h"
 #include "ops/op.h"
 #include "ops/pool.h"
-#include "ops/movement.h"
 
 namespace edgewise::onnx {
 namespace {

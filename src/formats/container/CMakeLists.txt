@@ -5,6 +5,6 @@ add_custom_command(
 edgewise_library(container
   SOURCES reader.cc sections.cc writer.cc
           ${CMAKE_CURRENT_BINARY_DIR}/generated/schema_generated.h
-  USES edgewise_program edgewise_ops
+  USES edgewise_program edgewise_graph
   PRIVATELY_USES deps::flatbuffers)
 target_include_directories(edgewise_container SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

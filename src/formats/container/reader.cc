@@ -5,14 +5,14 @@
 #include "base/strided_copy.h"
 #include "formats/container/container.h"
 #include "formats/container/header.h"
-#include "ops/movement.h"
 #include "schema_generated.h"
 
 namespace edgewise::container {
 namespace {
 
 void expect(bool condition, std::string_view fault) {
-  require(condition, "the container is damaged: {}; compile the model again", fault);
+  require<InvalidModelError>(condition, "the container is damaged: {}; compile the model again",
+                             fault);
 }
 
 /// The verifier checks the alignment of a list's length, but not that of wider elements.
@@ -97,10 +97,10 @@ Operand read_operand(const fb::Operand& table) {
 }
 
 Step read_step(const fb::Step& table) {
+  const Attributes attributes = read_attributes(table);
   Step step{.runtime = table.runtime()->str(),
             .kernel = table.kernel()->str(),
-            .op = table.op()->str(),
-            .attributes = read_attributes(table),
+            .op = Op::read(table.op()->str(), attributes),
             .inputs = each(table.inputs(), read_operand),
             .outputs = each(table.outputs(), read_operand),
             .sources = each(table.sources(), read_text),
@@ -108,7 +108,8 @@ Step read_step(const fb::Step& table) {
             .measured = table.measured(),
             .key = table.key(),
             .tiles = table.tiles(),
-            .joins_previous = table.joins_previous()};
+            .joins_previous = table.joins_previous(),
+            .hints = read_fields<StepHints>(attributes)};
   step.runners_up = each(table.runners_up(), [](const fb::RunnerUp& other) {
     return RunnerUp{other.kernel()->str(), other.layout()->str(), other.nanoseconds(),
                     other.conversion_nanoseconds(), other.measured()};
@@ -146,13 +147,13 @@ Graph read_graph(const fb::Graph& table, const SectionLoader& section) {
     graph.values.push_back(read_graph_value(*value, section));
   }
   for (const fb::Node* each_node : *table.nodes()) {
-    Node node{each_node->op()->str(), read_attributes(*each_node), vector_of(each_node->inputs()),
-              vector_of(each_node->outputs()), each(each_node->sources(), read_text)};
+    Node node{Op::read(each_node->op()->str(), read_attributes(*each_node)),
+              vector_of(each_node->inputs()), vector_of(each_node->outputs()),
+              each(each_node->sources(), read_text)};
     for (const ValueId output : node.outputs) {
       expect(output >= 0 && output < std::ssize(graph.values), "a node's output does not exist");
-      graph.values[output].producer = static_cast<NodeId>(graph.nodes.size());
     }
-    graph.nodes.push_back(std::move(node));
+    graph.adopt(std::move(node));
   }
   const auto read_port = [](const fb::Port& port) {
     return Port{port.name()->str(), port.value()};
@@ -222,7 +223,7 @@ Reader::Reader(Bytes file) : file_(std::move(file)) {
   Header header;
   expect(file_.size >= sizeof(header), kTruncated);
   std::memcpy(&header, file_.data.get(), sizeof(header));
-  require(
+  require<UnsupportedError>(
       header.version >= 1 && header.version <= kVersion,
       "the container has format version {}, and this release reads up to version {}; use a newer "
       "Edgewise or compile the model again",

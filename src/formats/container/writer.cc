@@ -177,11 +177,12 @@ Offset<fb::SourceFile> MetadataWriter::table(const Source::Files::value_type& fi
 }
 
 Offset<fb::Step> MetadataWriter::table(const Step& step) {
-  return create(fb::CreateStep,
-                std::tuple{table(step.runtime), table(step.kernel), table(step.op),
-                           each(step.attributes.entries()), each(step.inputs), each(step.outputs),
-                           each(step.sources), step.nanoseconds, step.measured,
-                           each(step.runners_up), step.tiles, step.joins_previous, step.key});
+  return create(
+      fb::CreateStep,
+      std::tuple{table(step.runtime), table(step.kernel), table(std::string(step.op.name())),
+                 each(step.attributes().entries()), each(step.inputs), each(step.outputs),
+                 each(step.sources), step.nanoseconds, step.measured, each(step.runners_up),
+                 step.tiles, step.joins_previous, step.key});
 }
 
 Offset<fb::Plan> MetadataWriter::table(const Plan& plan) {
@@ -202,11 +203,9 @@ Offset<fb::Plan> MetadataWriter::table(const Plan& plan) {
 }
 
 Offset<fb::Node> MetadataWriter::table(const Node& node) {
-  // The format has room for them, but no node has any.
-  const std::vector<Offset<fb::Graph>> subgraphs;
   return create(fb::CreateNode,
-                std::tuple{table(node.op), each(node.attributes.entries()), numbers(node.inputs),
-                           numbers(node.outputs), each(node.sources), b_.CreateVector(subgraphs)});
+                std::tuple{table(std::string(node.op.name())), each(node.op.attributes().entries()),
+                           numbers(node.inputs), numbers(node.outputs), each(node.sources)});
 }
 
 Offset<fb::Graph> MetadataWriter::table(const Graph& graph) {

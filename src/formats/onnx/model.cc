@@ -1,6 +1,5 @@
 #include "formats/onnx/model.h"
 
-#include "frontend/schedule.h"
 #include "formats/onnx/tensor_reader.h"
 
 namespace edgewise::onnx {

@@ -23,6 +23,10 @@ inline bool is_4_bit(int64_t element_type) {
   return element_type == kUint4 || element_type == kInt4;
 }
 
+/// Limits that are far above any real model.
+inline constexpr int64_t kMaxNodes = 250'000;
+inline constexpr size_t kMaxNesting = 32;
+
 struct Model;
 
 struct Node {

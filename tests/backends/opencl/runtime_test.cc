@@ -6,7 +6,6 @@
 #include "backends/opencl/pipeline.h"
 #include "graph/builder.h"
 #include "graph/interpret.h"
-#include "passes/pipeline.h"
 #include "support/allocations.h"
 #include "support/networks.h"
 #include "support/programs.h"
@@ -75,7 +74,7 @@ TEST_F(GpuTest, RandomGraphsMatchTheReference) {
   for (uint64_t seed = 0; seed < (sweeps_gpu() ? 100 : 5); ++seed) {
     const Graph graph = random_graph(seed);
     const auto runtime = opencl::make_runtime(seed % 5 == 4 ? "adreno" : "cpu", nullptr);
-    const Plan plan = make_plan(canonicalize(graph), std::array<const Runtime*, 1>{runtime.get()},
+    const Plan plan = make_plan(optimized(graph), std::array<const Runtime*, 1>{runtime.get()},
                                 portable_backend(), true,
                                 {.reprice = seed % 5 == 3 ? random_prices(seed) : nullptr});
     EXPECT_TRUE(computes(with_packed_weights(plan), shared_gpu(), graph)) << seed;

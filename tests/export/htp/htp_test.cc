@@ -2,12 +2,12 @@
 
 #include <cmath>
 
+#include "export/htp/rewrites.h"
 #include "frontend/import.h"
 #include "ops/convolution.h"
 #include "quantize/graph_copy.h"
 #include "support/dice.h"
 #include "support/graph_test.h"
-#include "export/htp/rewrites.h"
 
 namespace edgewise::htp {
 namespace {
@@ -47,7 +47,7 @@ TEST(HtpOnRandomGraphs, EveryChoiceKeepsTheResults) {
   int tried = 0;
   for (uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    const Graph written = testing::random_graph(seed), canonical = canonicalize(written);
+    const Graph written = testing::random_graph(seed), canonical = optimized(written);
     if (is_refused(canonical) || is_refused(prepare(written)) || has_deep_port(written)) continue;
     ++tried;
     checked(seed % 4 == 0 ? canonical : written);
@@ -86,8 +86,7 @@ Graph with_quantizers(const Graph& graph, uint64_t seed) {
 TEST(HtpOnRandomGraphs, QuantizedOnesKeepTheirResultsFromQdqAndFromIntegers) {
   int tried = 0, differing = 0, with_integers = 0;
   for (uint64_t seed = 0; seed < 200; ++seed) {
-    const Graph qdq = with_quantizers(testing::random_graph(seed), seed),
-                integers = canonicalize(qdq);
+    const Graph qdq = with_quantizers(testing::random_graph(seed), seed), integers = optimized(qdq);
     if (is_refused(integers) || is_refused(prepare(qdq)) || has_deep_port(qdq)) continue;
     with_integers += std::ranges::any_of(integers.nodes, is_integer_op, &Node::op) ? 1 : 0;
     const std::vector<Tensor> inputs = testing::random_inputs(qdq, 1);

@@ -39,7 +39,7 @@ TEST(ExportOfRandomGraphs, KeepsTheirResults) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     const Graph graph = random_graph(seed);
-    for (const Graph& form : {graph, canonicalize(graph)}) {
+    for (const Graph& form : {graph, optimized(graph)}) {
       ASSERT_NO_FATAL_FAILURE(expect_same_results(onnx::import_model(exported(form), {}), form));
     }
   }
@@ -47,8 +47,8 @@ TEST(ExportOfRandomGraphs, KeepsTheirResults) {
 
 TEST(ExportOfRandomGraphs, ImportsAsNoMoreSteps) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
-    const Graph graph = canonicalize(random_graph(seed));
-    const Graph again = canonicalize(onnx::import_model(exported(graph), {}));
+    const Graph graph = optimized(random_graph(seed));
+    const Graph again = optimized(onnx::import_model(exported(graph), {}));
     EXPECT_LE(steps_of(again).size(), steps_of(graph).size()) << "seed " << seed << '\n'
                                                               << to_string(graph) << "became\n"
                                                               << to_string(again);
@@ -119,7 +119,7 @@ TEST_F(Export, KeepsGeluAttentionAndLayerNormRecognisable) {
   }
   steps({y});
   operators(canonical);
-  EXPECT_EQ(steps_of(canonicalize(onnx::import_model(model, {}))), steps_of(canonical));
+  EXPECT_EQ(steps_of(optimized(onnx::import_model(model, {}))), steps_of(canonical));
 }
 
 TEST_F(Export, DequantizesRightInFrontOfAProduct) {

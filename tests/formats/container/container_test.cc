@@ -57,7 +57,7 @@ class Container : public GraphTest {
 
 TEST_F(Container, GivesBackTheGraphAndThePlan) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
-    const Graph model = canonicalize(random_graph(seed));
+    const Graph model = optimized(random_graph(seed));
     const Plan plan = make_plan(model, backend, {.reprice = random_prices(seed)});
     const std::string file = written(model, {plan});
     const Reader reader = open(file);

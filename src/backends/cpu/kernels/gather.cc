@@ -1,7 +1,7 @@
 // Gather and GatherElements, for any element type.
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/operands.h"
-#include "ops/index.h"
+#include "ops/elements.h"
 
 namespace edgewise::cpu {
 namespace {

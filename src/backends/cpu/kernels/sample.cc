@@ -1,7 +1,7 @@
 // GridSample and RoiAlign on images: each output pixel is a weighted sum of input pixels.
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/operands.h"
-#include "ops/index.h"
+#include "ops/elements.h"
 #include "ops/sampling.h"
 
 namespace edgewise::cpu {

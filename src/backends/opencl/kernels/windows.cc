@@ -1,7 +1,7 @@
 // What works on each channel of a picture by itself: depthwise convolutions, pools and Resize.
 #include "backends/opencl/kernels/operands.h"
-#include "ops/pool.h"
 #include "ops/convolution.h"
+#include "ops/pool.h"
 #include "ops/resize.h"
 
 namespace edgewise::opencl {

@@ -1,4 +1,4 @@
-#include "ops/magnitude.h"
+#include "ops/finite.h"
 
 #include <cmath>
 #include <cstring>

@@ -1,4 +1,4 @@
-// Which part of its inputs a node needs for a part of its output.
+// Restricts a node to a part of its output, by the region rule of its operator.
 #pragma once
 
 #include "graph/graph.h"
@@ -21,7 +21,7 @@ struct Band {
 
 /// A node as it computes one band.
 struct BandedNode {
-  Attributes attributes;
+  Op op;
   /// For each input; none where it is needed whole.
   std::vector<std::optional<Band>> inputs;
 };

@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+edgewise_library(legalize SOURCES ${sources} USES edgewise_passes)

@@ -1,0 +1,44 @@
+// Rewrites that suit some runtimes and not others. Each runtime asks for those that it needs.
+#pragma once
+
+#include "passes/rules.h"
+
+namespace edgewise::rules {
+
+// halves.cc
+/// Nodes on float16 and bfloat16 compute in float32, and round only where the model casts or ends.
+/// It remembers what it has converted, so it serves one pass.
+Rule widen_halves();
+
+// projections.cc
+/// Linears that read one input and feed attention become one Linear. `graph` is the one that the
+/// rule will be applied to.
+Rule merge_projections(const Graph& graph);
+
+// bytes.cc
+/// int8 activations become uint8 ones that are 128 more, so that kernels need know only those.
+Result unsign_bytes(Rewriter& r, const Node& node);
+
+// integer.cc
+/// What reads dequantized values reads the bytes instead, and takes in the Quantize that follows.
+Result compute_in_integers(Rewriter& r, const Node& node);
+
+// windows.cc
+/// A 3-D convolution, transposed or not, is a sum of 2-D ones.
+Result conv_by_planes(Rewriter& r, const Node& node);
+/// A 3-D pool is one within the planes and one across them.
+Result pool_by_planes(Rewriter& r, const Node& node);
+/// A convolution whose weights are computed is a Gather of its windows and a MatMul.
+Result unfold_conv(Rewriter& r, const Node& node);
+
+// expand.cc
+/// A Pad that nothing absorbed is a Concat, which its producer can write into.
+Result pad_to_concat(Rewriter& r, const Node& node);
+/// A Linear whose weights are computed cannot have them packed ahead, so it is a MatMul.
+Result linear_to_matmul(Rewriter& r, const Node& node);
+
+// transposed.cc
+/// A transposed convolution is a convolution that gives all sub-pixel phases, and a shuffle.
+Result transposed_to_conv(Rewriter& r, const Node& node);
+
+}  // namespace edgewise::rules
