@@ -1,17 +1,15 @@
 // A primitive operator is a line in ops/table.h and a struct in namespace ops. The struct holds the
 // attributes and answers for the operator:
 //
-//     kind                      a member if several operators share the struct, or else a constant
-//     fields(Fields)            names the attributes, if it has any
-//     infer(Signature) const    the shape rule. It throws if the inputs or the attributes are
-//     wrong. evaluate(Evaluation) const  the reference: plain, exact and slow. It folds constants,
-//     is the
-//                               oracle of tests and the kernel of last resort, and does not
-//                               allocate.
-//     regions(Types) const      the region rule, unless it is kElementwise or kRowwise
-//     macs(Types) const         its multiply-accumulates, if it has any
+//   kind        A member if several operators share the struct, and otherwise a constant.
+//   fields()    Names the attributes, if it has any; see ops/fields.h.
+//   infer()     The shape rule. It throws if the inputs or the attributes are wrong.
+//   evaluate()  The reference: plain, exact and slow. It folds constants, is the oracle of tests
+//               and the kernel of last resort, and does not allocate.
+//   regions()   The region rule. It follows from the trait kElementwise or kRowwise.
+//   macs()      Its multiply-accumulates, if it has any.
 //
-// Op finds a member `activation` or `geometry` by itself.
+// Op finds a member named `activation` or `geometry` by itself.
 #pragma once
 
 #include <concepts>
