@@ -14,7 +14,7 @@ ImageSize as_size(nb::handle value, std::string_view name) {
 }  // namespace
 
 void reject(nb::handle value, std::string_view name, std::string_view expected) {
-  fail("{} must be {}, not {}", name, expected, describe(value));
+  fail<InputError>("{} must be {}, not {}", name, expected, describe(value));
 }
 
 size_t as_position(nb::handle value, std::string_view name,

@@ -74,7 +74,8 @@ nb::object numpy_dtype(const TensorInfo& tensor) {
 
 InputArray::InputArray(std::string name, nb::handle value) : name_(std::move(name)) {
   if (!nb::isinstance(value, numpy.array_types)) {
-    fail("input '{}' must be a NumPy array, not {}", name_, nb::inst_name(value).c_str());
+    fail<InputError>("input '{}' must be a NumPy array, not {}", name_,
+                     nb::inst_name(value).c_str());
   }
   if (borrow(value)) return;
   const nb::object dtype = value.attr("dtype");
@@ -82,7 +83,8 @@ InputArray::InputArray(std::string name, nb::handle value) : name_(std::move(nam
       nb::cast<bool>(dtype.attr("isnative")) ? dtype : dtype.attr("newbyteorder")();
   const bool copied = from_numpy_dtype(native) &&
                       borrow(numpy.module.attr("array")(value, native, nb::arg("order") = "C"));
-  if (!copied) fail("input '{}' has the unsupported dtype {}", name_, nb::str(dtype).c_str());
+  if (!copied)
+    fail<InputError>("input '{}' has the unsupported dtype {}", name_, nb::str(dtype).c_str());
 }
 
 bool InputArray::borrow(nb::handle array) {

@@ -18,22 +18,38 @@ namespace edgewise::python {
 namespace {
 
 /// Not nb::exception, which loses a message that quotes a name that is not UTF-8.
-void define_error(nb::module_& module) {
-  PyObject* type = PyErr_NewExceptionWithDoc(
-      "edgewise.Error", "Bad or unsupported input. The message names the cause.",
-      PyExc_RuntimeError, nullptr);
+template <typename Kind>
+PyObject* define_error(nb::module_& module, const char* name, PyObject* base, const char* doc) {
+  PyObject* type =
+      PyErr_NewExceptionWithDoc(fmt::format("edgewise.{}", name).c_str(), doc, base, nullptr);
   if (type == nullptr) nb::raise_python_error();
-  module.attr("Error") = nb::handle(type);
+  module.attr(name) = nb::handle(type);
   nb::register_exception_translator(
       [](const std::exception_ptr& exception, void* python_type) {
         try {
           std::rethrow_exception(exception);
-        } catch (const Error& error) {
+        } catch (const Kind& error) {
           PyErr_SetObject(static_cast<PyObject*>(python_type),
                           message_to_python(error.what()).ptr());
         }
       },
       type);
+  return type;
+}
+
+/// The base comes first, because nanobind tries the latest translator first.
+void define_errors(nb::module_& module) {
+  PyObject* base = define_error<Error>(
+      module, "Error", PyExc_RuntimeError,
+      "The base of all errors, and itself a failure of no other kind, such as a full disk.");
+  define_error<UnsupportedError>(module, "UnsupportedError", base,
+                                 "The model or the request is valid, but Edgewise cannot do it.");
+  define_error<InvalidModelError>(module, "InvalidModelError", base,
+                                  "A model or a container is damaged or ill-formed.");
+  define_error<InputError>(module, "InputError", base,
+                           "The feeds, the options or a data file are wrong.");
+  define_error<DeviceError>(module, "DeviceError", base,
+                            "A device is missing or failed, and no other runtime could take over.");
 }
 
 void compile_model(nb::handle model, nb::handle output, const nb::kwargs& arguments) {
@@ -58,7 +74,7 @@ void define_module(nb::module_& module) {
   // A session that a daemon thread still holds at exit is no leak worth a warning.
   nb::set_leak_warnings(false);
   import_numpy();
-  define_error(module);
+  define_errors(module);
   module.attr("version") = message_to_python(version());
   // none() lets None through, to be refused with an Error like any other wrong value.
   module.def("compile", compile_model, nb::arg("model").none(), nb::arg("output").none(),

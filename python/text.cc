@@ -20,7 +20,7 @@ std::string name_from_python(nb::handle name) {
       nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "surrogateescape"));
   if (!bytes.is_valid()) {
     PyErr_Clear();
-    fail("an input's name must be a string, not {}", describe(name));
+    fail<InputError>("an input's name must be a string, not {}", describe(name));
   }
   return {bytes.c_str(), bytes.size()};
 }

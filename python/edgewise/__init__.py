@@ -8,7 +8,7 @@
 from edgewise import _core
 from edgewise._advise import advise
 from edgewise._compile import compile
-from edgewise._core import Error
+from edgewise._core import DeviceError, Error, InputError, InvalidModelError, UnsupportedError
 from edgewise._devices import DeviceInfo, devices
 from edgewise._export import export
 from edgewise._plugin import load_plugin
@@ -16,10 +16,14 @@ from edgewise._quantize import quantize
 from edgewise._session import Session, TensorInfo
 
 __all__ = [
+    "DeviceError",
     "DeviceInfo",
     "Error",
+    "InputError",
+    "InvalidModelError",
     "Session",
     "TensorInfo",
+    "UnsupportedError",
     "__version__",
     "advise",
     "compile",
