@@ -8,6 +8,7 @@
 #include "export/onnx/export.h"
 #include "frontend/import.h"
 #include "legalize/kernels.h"
+#include "legalize/rules.h"
 #include "plan/planner.h"
 #include "quantize/model_encodings.h"
 #include "quantize/quantizer.h"
@@ -21,6 +22,21 @@ QuantizeOptions with_handlers(QuantizeOptions options) {
   if (!options.on_notice) options.on_notice = [](std::string_view text) { notify(nullptr, text); };
   if (!options.on_progress) options.on_progress = [](std::string_view, double) {};
   return options;
+}
+
+/// Merges and rewrites layers as the CPU will, so that those that get scales are those that run.
+/// A 3-D convolution stays whole: its planes are partial sums, which must not get scales.
+Graph with_final_layers(Graph canonical) {
+  using namespace rules;
+  const Graph graph = compute_halves_in_float32(std::move(canonical));
+  const Pass passes[] = {
+      Pass::of("merge_projections", {merge_projections(graph)}),
+      Pass::of("batch_heads", {batch_heads}),
+      Pass::of("expand", {pad_to_concat, linear_to_matmul, transposed_to_conv, unfold_conv}),
+      Pass::of("erase_views", {pointwise_to_linear}),
+      Pass::of("share_repeats", {share_repeats()}),
+      Pass::of("share_concat_prefixes", {share_concat_prefixes()})};
+  return run_passes(graph, passes);
 }
 
 /// Reads a stream of samples to its end, and with it the model for their shapes.
@@ -73,9 +89,7 @@ class Intake {
         graph_ = htp::prepare(compute_halves_in_float32(std::move(*graph_)));
         htp::check_supported(*graph_, htp::find_soc(htp::kDefaultSoc));
       } else if (file_.settings().as_written) {
-        // The planes of a 3-D convolution are partial sums, which must not get scales of their own.
-        constexpr std::string_view kSkipped[] = {"flatten_volumes"};
-        graph_ = canonicalize_without(kSkipped, std::move(*graph_));
+        graph_ = with_final_layers(canonicalize(std::move(*graph_)));
       }
       quant::check_quantizable(*graph_);
       onnx::to_model(*graph_, {});  // A node that cannot be written is better found now.

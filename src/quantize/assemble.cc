@@ -54,8 +54,8 @@ Affine Assembler::affine(const Precisions& precisions, size_t site) {
   const int bits = precisions.bits_of(sites_, site);
   if (bits == 16 && options_.target == "htp") {
     // The HTP has these two in 16 bits only over their whole range.
-    if (graph_.producer(own.value, "Sigmoid") != nullptr) return {0x1p-16F, 0};
-    if (graph_.producer(own.value, "Tanh") != nullptr) return {0x1p-15F, 1 << 15};
+    if (graph_.producer(own.value, Op::kSigmoid) != nullptr) return {0x1p-16F, 0};
+    if (graph_.producer(own.value, Op::kTanh) != nullptr) return {0x1p-15F, 1 << 15};
   }
   const bool shares = own.shares_scale && precisions.bits_of(sites_, *own.next) == bits;
   if (shares) return affine(precisions, *own.next);
@@ -97,8 +97,7 @@ ValueId Assembler::round_trip(Builder& builder, ValueId x, const Precisions& pre
   if (bits == kFloatBits) return x;
   const Affine scale = affine(precisions, site);
   const DType type = bits == 8 ? DType::kUint8 : DType::kUint16;
-  return builder.add("Dequantize", {builder.add("Quantize", {x}, quantize_attributes(scale, type))},
-                     dequantize_attributes(scale));
+  return builder.add(ops::Dequantize{scale}, {builder.add(ops::Quantize{scale, type}, {x})});
 }
 
 void Assembler::set_parameters(Graph& graph, Node& node, const Precisions& precisions,

@@ -30,13 +30,14 @@ Calibration calibrate(const Graph& graph, const Sites& sites, const Workbench& b
   Runner runner(probed, bench);
   const bool wants_moments = options.compensate_rounding || options.correct_bias;
   const int64_t patches = ceil_div(kPatchesPerLayer, std::ssize(bench.survey.calibration));
-  bench.for_samples("calibrating", bench.survey.calibration, [&](auto inputs) {
+  bench.for_samples("calibrating", bench.survey.calibration, [&](std::span<const Tensor> inputs) {
     const std::span<const Tensor> seen = runner.run(inputs);
     bench.in_parallel(sites.sites.size(), [&](size_t site) {
       calibration.histograms[site].add(floats_of(seen[site_probes[site]]));
       for (const size_t layer : sites.sites[site].layers) {
         // The phases of a transposed convolution see different patches, but share one bias.
-        if (!wants_moments || graph.nodes[sites.layers[layer].node].op == "ConvTranspose") continue;
+        if (!wants_moments || graph.nodes[sites.layers[layer].node].op == Op::kConvTranspose)
+          continue;
         calibration.moments[layer].add(floats_of(seen[layer_probes[layer]]), patches);
       }
     });

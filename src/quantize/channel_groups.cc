@@ -24,7 +24,7 @@ class Grouper {
     std::vector<bool> is_layer(graph_.nodes.size());
     for (const Layer& layer : sites_.layers) is_layer[layer.node] = true;
     for (size_t id = 0; id < graph_.nodes.size(); ++id) {
-      if (graph_.nodes[id].op != "View") visit(graph_.nodes[id], is_layer[id]);
+      if (graph_.nodes[id].op != Op::kView) visit(graph_.nodes[id], is_layer[id]);
     }
     std::map<size_t, ChannelGroup> by_leader;
     for (const ChannelGroup::Member& member : members_) {
@@ -67,17 +67,18 @@ class Grouper {
     if (is_layer && x.size() > weighted::kResidual && has_channels_on_axis_1(x.back())) {
       return {{weighted::kResidual}, on_axis_1};
     }
-    if ((node.op == "MaxPool" || node.op == "AveragePool") && has_channels_on_axis_1(x[0])) {
+    if ((node.op.is(Op::kMaxPool, Op::kAveragePool)) && has_channels_on_axis_1(x[0])) {
       return {{0}, on_axis_1};
     }
-    if (node.op == "Add" && channels_of(x[0]) == channels_of(x[1])) {
+    if (node.op == Op::kAdd && channels_of(x[0]) == channels_of(x[1])) {
       return {{0, 1}, channels_of(x[0])};
     }
-    if (node.op == "Mul") {  // The other operand is a gate.
+    if (node.op == Op::kMul) {  // The other operand is a gate.
       const size_t gated = look_through_view(graph_, x[0]).view.repeats() ? 1 : 0;
       return {{gated}, channels_of(x[gated])};
     }
-    const std::optional<Channels> rows = node.op == "ReduceMean" ? channels_of(x[0]) : std::nullopt;
+    const std::optional<Channels> rows =
+        node.op == Op::kReduceMean ? channels_of(x[0]) : std::nullopt;
     if (rows && rows->stride % graph_.shape(x[0])[1] == 0) {
       return {{0}, Channels{rows->count, rows->stride / graph_.shape(x[0])[1]}};
     }
@@ -114,9 +115,9 @@ std::vector<ChannelGroup> find_channel_groups(const Graph& graph, const Sites& s
 }
 
 bool has_homogeneous_activation(const Node& node) {
-  const Activation f = Activation::fused_in(node.attributes);
-  return !f || f.op == "LeakyRelu" ||
-         (f.op == "Clip" && f.alpha == 0 && f.beta >= std::numeric_limits<float>::max());
+  const Activation f = node.op.activation();
+  return !f || f.kind == Op::kLeakyRelu ||
+         (f.kind == Op::kClip && f.alpha == 0 && f.beta >= std::numeric_limits<float>::max());
 }
 
 }  // namespace edgewise::quant

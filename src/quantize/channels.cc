@@ -23,18 +23,18 @@ Layout Channels::map(int64_t elements) const {
 }
 
 ValueId root_of(const Graph& graph, ValueId value) {
-  while (const Node* view = graph.producer(value, "View")) value = view->inputs[0];
+  while (const Node* view = graph.producer(value, Op::kView)) value = view->inputs[0];
   return value;
 }
 
 std::optional<Channels> viewed_channels(const Graph& graph, ValueId value, Channels in_root) {
-  const Node* view = graph.producer(value, "View");
+  const Node* view = graph.producer(value, Op::kView);
   if (view == nullptr) return in_root;
   const ValueId source = view->inputs[0];
   const std::optional<Channels> before = viewed_channels(graph, source, in_root);
   if (!before) return std::nullopt;
   const std::optional<Layout> map =
-      before->map(graph.type(source).count()).through(view_of(view->attributes));
+      before->map(graph.type(source).count()).through(view_of(view->op));
   const std::optional<Channels> after = map ? Channels::from_map(*map) : std::nullopt;
   return after && after->count == in_root.count ? after : std::nullopt;
 }

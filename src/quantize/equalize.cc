@@ -48,8 +48,8 @@ class Equalizer {
 
   bool is_enabled(const ChannelGroup& group) const {
     const ValueId first = root_of(graph_, sites_.sites[group.members[0].site].value);
-    const bool is_smoothing = graph_.producer(first, "LayerNorm") != nullptr ||
-                              graph_.producer(first, "Attention") != nullptr;
+    const bool is_smoothing = graph_.producer(first, Op::kLayerNorm) != nullptr ||
+                              graph_.producer(first, Op::kAttention) != nullptr;
     return is_smoothing ? options_.smooth : options_.equalize;
   }
 
@@ -62,7 +62,7 @@ class Equalizer {
       const bool is_all_scaled = node.inputs.size() <= weighted::kResidual || member.inherits;
       return is_all_scaled && has_homogeneous_activation(node) ? Way::kFolded : Way::kFusedMul;
     }
-    if (node.op == "LayerNorm" && graph_.constant(node.inputs[weighted::kWeights]) != nullptr &&
+    if (node.op == Op::kLayerNorm && graph_.constant(node.inputs[weighted::kWeights]) != nullptr &&
         graph_.constant(node.inputs[weighted::kBias]) != nullptr) {
       return Way::kFolded;
     }
@@ -142,7 +142,7 @@ class Equalizer {
     const Shape shape = builder.shape(x);
     const Tensor each = Tensor::of_floats({std::ssize(factors)}, factors);
     const Layout map = Channels::of(shape).map(element_count(shape));
-    return builder.add("Mul", {x, builder.constant(each.view(shape, map))});
+    return builder.add(Op::kMul, {x, builder.constant(each.view(shape, map))});
   }
 
   static void divide_inputs(Builder& builder, Node& layer, std::span<const float> factors) {

@@ -24,8 +24,8 @@ bool holds_labels(const Graph& graph, ValueId value) {
   if (graph.type(value).dtype == DType::kBool) return true;
   const Node* node = graph.producer(value);
   if (node == nullptr) return false;
-  if (node->op == "View" || node->op == "Cast") return holds_labels(graph, node->inputs[0]);
-  return node->op == "ArgMax" || node->op == "ArgMin";
+  if (node->op.is(Op::kView, Op::kCast)) return holds_labels(graph, node->inputs[0]);
+  return node->op.is(Op::kArgMax, Op::kArgMin);
 }
 
 bool is_all_nan(const Tensor& tensor) {

@@ -63,9 +63,9 @@ std::vector<LayerReport> report_layers(Assembler& assembler, const Precisions& p
         bits == kFloatBits
             ? 0
             : meter.inputs.share_outside(range_of(assembler.affine(precisions, input), bits));
-    reports.push_back({name_of(graph, node), graph.nodes[node].sources, graph.nodes[node].op, bits,
-                       weight_bits, precision_name(bits, weight_bits), meter.noise.sqnr_db(),
-                       clipped, macs});
+    reports.push_back({name_of(graph, node), graph.nodes[node].sources,
+                       std::string(graph.nodes[node].op.name()), bits, weight_bits,
+                       precision_name(bits, weight_bits), meter.noise.sqnr_db(), clipped, macs});
   }
   return reports;
 }

@@ -7,7 +7,7 @@ namespace edgewise::quant {
 
 PatchMoments::PatchMoments(const Graph& graph, const Node& layer, int64_t block_size)
     : filters_(graph, layer),
-      window_(weighted::window(layer.attributes, graph.shape(layer.inputs[weighted::kWeights]))),
+      window_(weighted::window(layer.op, graph.shape(layer.inputs[weighted::kWeights]))),
       input_(graph.shape(layer.inputs[weighted::kInput])),
       output_(graph.shape(layer.outputs[0])),
       sums_(filters_.groups * filters_.length()) {

@@ -10,8 +10,8 @@
 namespace edgewise::quant {
 namespace {
 
-bool squashes(std::string_view op) {
-  return op == "Sigmoid" || op == "HardSigmoid" || op == "Softmax" || op == "Exp";
+bool squashes(OpKind op) {
+  return op.is(Op::kSigmoid, Op::kHardSigmoid) || op.is(Op::kSoftmax, Op::kExp);
 }
 
 /// The index of the element of `to` whose coordinates are nearest to those of `index` in `from`.
@@ -37,7 +37,7 @@ class ChannelTracer {
     if (node == nullptr || graph_.type(value).count() == 0)
       return traced_[value] = fresh(value, {});
     OutputChannels channels = result_of(*node, value);
-    if (squashes(node->op) || squashes(Activation::fused_in(node->attributes).op)) {
+    if (squashes(node->op.kind()) || squashes(node->op.activation().kind)) {
       std::ranges::replace(channels.kinds, Kind::kNumber, Kind::kSquashed);
     }
     return traced_[value] = std::move(channels);
@@ -48,10 +48,10 @@ class ChannelTracer {
 
   OutputChannels result_of(const Node& node, ValueId value) {
     const Shape& shape = graph_.shape(value);
-    if (weighted::is(node.op)) return fresh(value, Channels::of(shape));
-    if (node.op == "Concat") return joined(node);
-    if (node.op == "View") {
-      const Layout view = view_of(node.attributes);
+    if (node.op.as<ops::Convolution>()) return fresh(value, Channels::of(shape));
+    if (node.op == Op::kConcat) return joined(node);
+    if (node.op == Op::kView) {
+      const Layout view = view_of(node.op);
       return taken(value, node.inputs[0], [&](int64_t i) { return view.at(i); });
     }
     // Elementwise operators, pools, resizes and the like leave channels where they are.
@@ -89,7 +89,7 @@ class ChannelTracer {
   /// Operands share no channel, since they may have been scaled apart.
   OutputChannels joined(const Node& concat) {
     const TensorType& type = graph_.type(concat.outputs[0]);
-    const int64_t row = element_count(type.shape.from(concat.attributes.integer("axis")));
+    const int64_t row = element_count(type.shape.from(concat.op.get<ops::Concat>().axis));
     const int64_t rows = type.count() / row;
     OutputChannels result{{}, std::vector<int32_t>(type.count())};
     int64_t start = 0;

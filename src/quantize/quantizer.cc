@@ -84,7 +84,7 @@ Recipe::Recipe(QuantizeOptions given) : options(std::move(given)) {
 
 void check_quantizable(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    require(node.op != "Quantize" && node.op != "Dequantize" && !is_integer_op(node.op),
+    require(!node.op.is(Op::kQuantize, Op::kDequantize) && !node.op.has(kQuantized),
             "it is quantized already; compile or run it as it is, or give the float model");
   }
   require(!find_sites(graph).layers.empty(),

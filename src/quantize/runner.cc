@@ -62,8 +62,7 @@ std::span<const Tensor> Runner::run(std::span<const Tensor> inputs) {
 }
 
 int64_t count_macs(const Graph& graph, const Node& node) {
-  const Op& op = find_op(node.op);
-  return op.macs ? op.macs({node.attributes, graph.types(node.inputs)}) : 0;
+  return node.op.macs(graph.types(node.inputs));
 }
 
 int64_t count_macs(const Graph& graph) {

@@ -16,21 +16,23 @@ bool is_finite_constant(const Graph& graph, ValueId value) {
 }
 
 bool is_layer(const Graph& graph, const Node& node) {
-  return weighted::is(node.op) && graph.constant(node.inputs[weighted::kInput]) == nullptr &&
+  return node.op.as<ops::Convolution>() &&
+         graph.constant(node.inputs[weighted::kInput]) == nullptr &&
          is_finite_constant(graph, node.inputs[weighted::kWeights]) &&
          is_finite_constant(graph, node.inputs[weighted::kBias]);
 }
 
 /// Whether integer kernels compute the node when its operands and its result are quantized.
 bool passes_integers(const Graph& graph, const Node& node) {
-  constexpr std::array kOps = {"Add",      "AveragePool", "Clip",      "Concat",    "Gelu",
-                               "GeluTanh", "HardSigmoid", "HardSwish", "LeakyRelu", "MaxPool",
-                               "Mul",      "ReduceMean",  "Sigmoid",   "Silu",      "Tanh"};
-  return std::ranges::count(kOps, node.op) == 1 &&
+  constexpr std::array kOps = {Op::kAdd,       Op::kAveragePool, Op::kClip,        Op::kConcat,
+                               Op::kGelu,      Op::kGeluTanh,    Op::kHardSigmoid, Op::kHardSwish,
+                               Op::kLeakyRelu, Op::kMaxPool,     Op::kMul,         Op::kReduceMean,
+                               Op::kSigmoid,   Op::kSilu,        Op::kTanh};
+  return std::ranges::count(kOps, node.op.kind()) == 1 &&
          graph.type(node.outputs[0]).dtype == DType::kFloat32 &&
          std::ranges::all_of(node.inputs, [&](ValueId input) {
            const Tensor* constant = graph.constant(input);
-           return constant == nullptr || (node.op != "Concat" && constant->uniform_value());
+           return constant == nullptr || (node.op != Op::kConcat && constant->uniform_value());
          });
 }
 
@@ -71,7 +73,7 @@ class Finder {
 
   /// Whether `node` scales the channels of a layer's result, which is part of that layer's step.
   bool is_layer_scale(const Node& node) const {
-    if (node.op != "Mul" || node.attributes.has("activation")) return false;
+    if (node.op != Op::kMul || node.op.activation()) return false;
     const NodeId producer = graph_.values[node.inputs[0]].producer;
     const Tensor* factors = graph_.constant(node.inputs[1]);
     return producer != kNoNode && layers_[producer] && readers_[node.inputs[0]] == 1 &&
@@ -88,7 +90,7 @@ class Finder {
 
   void add_demands(NodeId id) {
     const Node& node = graph_.nodes[id];
-    if (node.op == "View") return;
+    if (node.op == Op::kView) return;
     const bool leads_to_layer = demands_[end_of_step(node)->outputs[0]].integers;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       Demand& input = demand(node.inputs[i]);
@@ -112,7 +114,7 @@ class Finder {
     if (every_result_ && layers_[id]) return true;
     if (!wanted.integers || wanted.floats) return false;
     if (layers_[id] || is_layer_scale(node)) return true;
-    if (node.op == "LayerNorm") return is_read_whole_by_layers(node.outputs[0]);
+    if (node.op == Op::kLayerNorm) return is_read_whole_by_layers(node.outputs[0]);
     return passes_integers(graph_, node) && std::ranges::all_of(node.inputs, [&](ValueId input) {
              return graph_.constant(input) != nullptr || found_.stored(root_of(graph_, input));
            });
@@ -148,7 +150,7 @@ class Finder {
     const Node* reader = wanted.passes_to;
     if (reader != nullptr) site.next = found_.stored(reader->outputs[0]);
     site.shares_scale =
-        site.next && wanted.readers == 1 && (reader->op == "Concat" || reader->op == "MaxPool");
+        site.next && wanted.readers == 1 && (reader->op.is(Op::kConcat, Op::kMaxPool));
     const auto layer =
         std::ranges::find(found_.layers, graph_.values[site.value].producer, &Layer::node);
     if (every_result_ && !site.next && layer != found_.layers.end()) site.previous = layer->input;
@@ -176,7 +178,8 @@ Sites find_sites(const Graph& graph, bool every_result) {
 
 std::string name_of(const Graph& graph, NodeId node) {
   const std::vector<std::string>& sources = graph.nodes[node].sources;
-  return sources.empty() ? fmt::format("{}_{}", graph.nodes[node].op, node) : sources.front();
+  return sources.empty() ? fmt::format("{}_{}", graph.nodes[node].op.name(), node)
+                         : sources.front();
 }
 
 }  // namespace edgewise::quant

@@ -15,9 +15,8 @@ class RoundingTest : public testing::GraphTest {
 };
 
 TEST_F(RoundingTest, PatchesFollowGroupsStridesAndPadding) {
-  b.add("Conv",
-        {input({2, 4, 7, 6}), weights({2, 3, 2, 3, 2}), b.filled({DType::kFloat32, {6}}, 0)},
-        {{"strides", Ints{2, 1}}, {"pads", Ints{1, 0, 1, 1}}});
+  b.add(ops::Convolution{.geometry = {.strides = {2, 1}, .pads = {1, 0, 1, 1}}},
+        {input({2, 4, 7, 6}), weights({2, 3, 2, 3, 2}), b.filled({DType::kFloat32, {6}}, 0)});
   graph.outputs.push_back({"y", layer().outputs[0]});
   const std::vector<Tensor> x = testing::random_inputs(graph, 1);
   const Tensor y = interpret(graph, x)[0];

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ops/pool.h"
+#include "ops/rows.h"
 #include "quantize/channel_groups.h"
 #include "support/graph_test.h"
 
@@ -26,7 +28,7 @@ class SitesTest : public testing::GraphTest {
 
 TEST_F(SitesTest, WhatLiesBetweenLayersIsStored) {
   const ValueId x = input({1, 4, 8, 8}), a = conv(x, 4, 1);
-  const ValueId pooled = b.add("MaxPool", {a}, {{"kernel_shape", Ints{2, 2}}});
+  const ValueId pooled = b.add(ops::Pool{Op::kMaxPool, {2, 2}}, {a});
   const Sites sites = sites_for({conv(pooled, 4, 3)});
   EXPECT_THAT(values(sites), ElementsAre(x, a, pooled));
   EXPECT_FALSE(sites.stored(x));
@@ -43,10 +45,10 @@ TEST_F(SitesTest, AnOutputThatALayerReadsStaysFloat) {
 
 TEST_F(SitesTest, ATransformersResidualStreamStaysFloat) {
   const auto normalize = [&](ValueId x) {
-    return b.add("LayerNorm", {x, weights({8}), weights({8})}, {{"epsilon", 1e-5}});
+    return b.add(ops::LayerNorm{1e-5}, {x, weights({8}), weights({8})});
   };
   const ValueId x = input({5, 8}), first = normalize(x);
-  const ValueId second = normalize(b.add("Add", {x, linear(first, 8)}));
+  const ValueId second = normalize(b.add(Op::kAdd, {x, linear(first, 8)}));
   EXPECT_THAT(values(sites_for({linear(second, 8)})), ElementsAre(first, second));
 }
 
