@@ -21,7 +21,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -Werror=switch)
 
 add_subdirectory(src)
 if(NOT SKBUILD)  # A wheel holds only the module and the command.

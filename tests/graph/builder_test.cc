@@ -36,7 +36,7 @@ TEST_F(Building, SaysWhyANodeDoesNotFit) {
   EXPECT_THAT([&] { b.elementwise(Op::kAdd, {x, weights({3})}); }, refuses("do not broadcast"));
   EXPECT_THAT([&] { conv(x, 1, 3); }, refuses("a window of 3 does not fit"));
   EXPECT_THAT([&] { b.add(Op::kSoftmax, {x}); }, refuses("must have 2 dimensions"));
-  EXPECT_THAT([&] { b.add("Nonsense", {x}); }, refuses("unknown primitive"));
+  EXPECT_THAT([&] { Op::read("Nonsense", {}); }, refuses("unknown primitive"));
   EXPECT_THAT([&] { b.view(x, {12}, Layout::identity(12).shifted(1)); }, refuses("outside"));
 }
 

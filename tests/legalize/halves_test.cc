@@ -1,3 +1,5 @@
+#include "legalize/rules.h"
+#include "ops/elementwise.h"
 #include "support/graph_test.h"
 
 namespace edgewise::testing {
@@ -6,7 +8,7 @@ namespace {
 constexpr DType kHalf = DType::kFloat16;
 
 Tensor cast(const Tensor& x, DType dtype) {
-  return evaluate(find_op(Op::kCast), {{"to", static_cast<int64_t>(dtype)}}, std::array{x})[0];
+  return Op(ops::Cast{.to = dtype}).evaluate(std::array{x})[0];
 }
 
 /// `graph` with its inputs and constants rounded to float16, and computing in `dtype`.
@@ -30,7 +32,7 @@ TEST(Halves, RoundOnlyTheOutputsOfRandomGraphs) {
     for (const Tensor& input : random_inputs(original, seed)) {
       wide.push_back(cast(narrow.emplace_back(cast(input, kHalf)), DType::kFloat32));
     }
-    const Graph widened = canonical_passes()[0].run(rounded(original, kHalf));
+    const Graph widened = rewrite(rounded(original, kHalf), std::array{rules::widen_halves()});
     verify(widened);
     const std::vector<Tensor> actual = interpret(widened, narrow);
     const std::vector<Tensor> expected = interpret(rounded(original, DType::kFloat32), wide);
@@ -50,7 +52,7 @@ TEST_F(HalfGraph, KeepsTheRoundingOfACast) {
 
 TEST_F(HalfGraph, MovesElementsAsTheyAre) {
   const ValueId x = graph.add_input("x", {kHalf, {3, 4}});
-  EXPECT_EQ(steps({b.concat({x, b.slice(x, 0, 1, 1)}, 0)}), Op::kConcat);
+  EXPECT_EQ(steps({b.concat({x, b.slice(x, 0, 1, 1)}, 0)}), "Concat");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "legalize/weight_grid.h"
 #include "ops/convolution.h"
+#include "ops/pool.h"
 #include "ops/quantized.h"
 #include "support/dice.h"
 #include "support/graph_test.h"
@@ -27,8 +28,7 @@ Tensor on_grid(const Tensor& weights, double levels = 127) {
 
 ValueId rounded(Builder& b, ValueId x, const Affine& affine = {kStep, 100},
                 DType to = DType::kUint8) {
-  const Attributes attributes = quantize_attributes(affine, to);
-  return b.add(Op::kDequantize, {b.add(Op::kQuantize, {x}, attributes)}, attributes);
+  return b.add(ops::Dequantize{affine}, {b.add(ops::Quantize{affine, to}, {x})});
 }
 
 class Integers : public GraphTest {
@@ -37,8 +37,8 @@ class Integers : public GraphTest {
   ValueId layer(ValueId x, int64_t outputs, int64_t size) {
     const Tensor w =
         random_tensor({DType::kFloat32, {1, outputs, b.shape(x)[1], size, size}}, outputs);
-    return b.add(Op::kConv, {x, b.constant(on_grid(w)), weights({outputs})},
-                 {{"pads", Ints(4, size / 2)}});
+    return b.add(ops::Convolution{Op::kConv, {.pads = Ints(4, size / 2)}},
+                 {x, b.constant(on_grid(w)), weights({outputs})});
   }
 
   /// The canonical nodes other than views. Results must be within one step of the original's.
@@ -51,18 +51,27 @@ class Integers : public GraphTest {
     EXPECT_THAT(interpret(canonical, inputs)[0].floats(), near);
     std::string text;
     for (const Node& node : canonical.nodes) {
-      if (node.op != Op::kView) text += (text.empty() ? "" : " ") + node.op;
+      if (node.op != Op::kView)
+        text += fmt::format("{}{}", text.empty() ? "" : " ", node.op.name());
     }
     return text;
   }
 };
 
-TEST_F(Integers, AProductTakesInItsResidualActivationGainsAndQuantize) {
+TEST_F(Integers, AConvolutionTakesInItsResidualActivationGainsAndQuantize) {
   const ValueId x = q(input({1, 6, 5, 5}));
   const ValueId gains =
       b.constant(Tensor::of_floats({6, 1, 1}, std::array{1.F, .5F, 2.F, .3F, 1.F, .7F}));
   const ValueId y = b.activate(b.add(Op::kAdd, {layer(x, 6, 3), x}), {Op::kSilu, 1});
   EXPECT_EQ(integer_steps(q(b.elementwise(Op::kMul, {y, gains}))), "Quantize QConv Dequantize");
+}
+
+TEST_F(Integers, AConvolutionKeepsItsOwnNameFirst) {
+  b.set_sources({"quantizer"});
+  const ValueId x = q(input({1, 6, 5, 5}));
+  b.set_sources({"conv"});
+  EXPECT_EQ(integer_steps(layer(x, 6, 3)), "Quantize QConv");
+  EXPECT_EQ(canonical.nodes.back().name(), "conv");
 }
 
 TEST_F(Integers, SignedBytesBecomeUnsignedOnes) {
@@ -85,9 +94,8 @@ TEST_F(Integers, AByteAndItsTransposeAreNoTable) {
 
 TEST_F(Integers, PoolsAndConcatenationsStayInBytes) {
   const ValueId x = q(input({1, 4, 6, 6}));
-  const Attributes window = {{"kernel_shape", Ints{2, 2}}};
-  const ValueId largest = q(b.add(Op::kMaxPool, {x}, window)),
-                mean = b.add(Op::kAveragePool, {x}, window);
+  const ValueId largest = q(b.add(ops::Pool{Op::kMaxPool, {2, 2}}, {x})),
+                mean = b.add(ops::Pool{Op::kAveragePool, {2, 2}}, {x});
   EXPECT_EQ(integer_steps(q(b.concat({largest, mean}, 1))),
             "Quantize MaxPool QConv Concat Dequantize");
 }
@@ -158,7 +166,8 @@ TEST(RandomQuantizedGraphs, MatchTheirUnoptimizedResults) {
                               expected = interpret(graph, inputs);
     const Backend& backend = runnable_backends()[seed % runnable_backends().size()];
     const Program program = with_packed_weights(make_plan(optimized(graph), backend));
-    integer_steps += std::ranges::count_if(program.steps, is_integer_op, &Step::op);
+    integer_steps += std::ranges::count_if(
+        program.steps, [](const Step& step) { return step.op.has(kQuantized); });
     const std::vector<Tensor> actual = execute(program, backend, inputs, 1 + seed % 2);
     ASSERT_TRUE(all_close(actual, expected, 0.15)) << "seed " << seed << '\n' << listing(program);
     if (!all_close(actual, expected)) ++inexact;

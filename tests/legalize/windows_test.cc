@@ -1,4 +1,4 @@
-#include "ops/window.h"
+#include "ops/pool.h"
 #include "support/dice.h"
 #include "support/graph_test.h"
 #include "support/programs.h"
@@ -33,19 +33,17 @@ class Windows : public GraphTest {
     Shape filters = {dice.between(1, 2), dice.between(1, 2), dice.between(1, 2)};
     const ValueId x = random_image(filters[0] * filters[2], window);
     for (const Slide& slide : window) filters.push_back(slide.size);
-    Attributes attributes;
-    write_window(window, attributes);
-    ValueId y = b.add(dice.pick({Op::kConv, Op::kConvTranspose}),
+    ValueId y = b.add(Op(dice.pick({Op::kConv, Op::kConvTranspose})).with(window),
                       {x, computed_weights ? input(filters) : weights(filters),
-                       weights({filters[0] * filters[1]})},
-                      attributes);
+                       weights({filters[0] * filters[1]})});
     if (dice.one_in(2)) y = b.add(Op::kAdd, {y, input(b.shape(y))});
     return dice.one_in(2) ? relu(y) : y;
   }
 
   bool slides_over_a_volume() const {
     return std::ranges::any_of(canonical.nodes, [&](const Node& node) {
-      return node.attributes.has("strides") && canonical.type(node.outputs[0]).rank() > 4;
+      return (node.op.as<ops::Convolution>() || node.op.as<ops::Pool>()) &&
+             canonical.type(node.outputs[0]).rank() > 4;
     });
   }
 
@@ -63,13 +61,12 @@ TEST_F(Windows, ConvolveVolumesPlaneByPlane) {
 TEST_F(Windows, PoolVolumesInTwoSteps) {
   for (int i = 0; i < kGraphs; ++i, graph = {}) {
     const Window window = random_window(3);
-    Attributes attributes = {{"kernel_shape", Ints{window[0].size, window[1].size, window[2].size}},
-                             {"ceil_mode", dice.between(0, 1)},
-                             {"count_include_pad", dice.between(0, 1)}};
-    write_window(window, attributes);
-    const char* op = dice.pick({Op::kMaxPool, Op::kAveragePool});
-    EXPECT_EQ(steps({b.add(op, {random_image(2, window)}, attributes)}),
-              fmt::format("{0} {0}", op));
+    ops::Pool op = ops::Pool::of(Op::kMaxPool, window);
+    op.ceil_mode = dice.between(0, 1) == 1;
+    op.counts_pads = dice.between(0, 1) == 1;
+    op.kind = dice.pick({Op::kMaxPool, Op::kAveragePool});
+    EXPECT_EQ(steps({b.add(op, {random_image(2, window)})}),
+              fmt::format("{0} {0}", name_of(op.kind)));
     EXPECT_FALSE(slides_over_a_volume());
   }
 }
@@ -81,17 +78,15 @@ TEST_F(Windows, KeepAnInfinityWhereATransposedConvolutionPutsIt) {
     const int64_t outputs = dice.pick({2, 16});
     Shape shape = {2, outputs, 1};
     for (const Slide& slide : window) shape.push_back(slide.size);
-    Attributes attributes;
-    write_window(window, attributes);
     const ValueId x = random_image(2, window);
     const bool computed = dice.one_in(3), spoils_weights = dice.one_in(3);
     const Tensor filters = random_tensor({DType::kFloat32, shape}, i).copy();
     const Tensor image = random_tensor(b.type(x), i).copy();
     const Tensor& spoilt = spoils_weights ? filters : image;
     spoilt.data<float>()[dice.index(spoilt.count())] = INFINITY;
-    const ValueId y = b.add(
-        Op::kConvTranspose,
-        {x, computed ? input(shape) : b.constant(filters), weights({2 * outputs})}, attributes);
+    const ValueId y =
+        b.add(Op(Op::kConvTranspose).with(window),
+              {x, computed ? input(shape) : b.constant(filters), weights({2 * outputs})});
     graph.outputs = {{"y", y}};
     const std::array both = {image, filters};
     const std::span<const Tensor> inputs(both.data(), graph.inputs.size());
@@ -110,7 +105,7 @@ TEST_F(Windows, KeepAnInfinityWhereATransposedConvolutionPutsIt) {
 
 TEST_F(Windows, UnfoldConvolutionsWithComputedWeights) {
   for (int i = 0; i < kGraphs; ++i, graph = {}) {
-    EXPECT_THAT(steps({random_conv(dice.between(1, 3), true)}), Not(HasSubstr(Op::kConv)));
+    EXPECT_THAT(steps({random_conv(dice.between(1, 3), true)}), Not(HasSubstr("Conv")));
   }
 }
 

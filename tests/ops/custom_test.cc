@@ -29,7 +29,7 @@ Graph graph_of(const std::string& name, const std::function<void(CustomOp&)>& ch
   Builder b(graph);
   b.set_sources({"mine"});
   const ValueId x = graph.add_input("x", image());
-  graph.outputs.push_back({"y", b.add(custom::kOp, {x}, custom::attributes_for(name, own))});
+  graph.outputs.push_back({"y", b.add(ops::Custom{name, own}, {x})});
   return graph;
 }
 
@@ -57,9 +57,9 @@ Graph random_custom_graph(uint64_t seed) {
     std::vector<ValueId> inputs = {operand()};
     if (dice.one_in(4)) inputs.push_back(b.constant(Tensor()));
     if (dice.one_in(2)) inputs.push_back(operand());
-    const Attributes attributes = ramp_attributes(kLayoutSets[dice.index(kLayoutSets.size())],
-                                                  {{"outputs", dice.between(1, 3)}});
-    for (const ValueId y : b.add_many(custom::kOp, inputs, attributes)) values.push_back(y);
+    const Op op =
+        ramp(kLayoutSets[dice.index(kLayoutSets.size())], {{"outputs", dice.between(1, 3)}});
+    for (const ValueId y : b.add_many(op, inputs)) values.push_back(y);
   }
   graph.outputs = {{"y", b.concat({values.back(), operand()}, 1)}, {"z", operand()}};
   return without_dead_code(graph);
@@ -68,9 +68,8 @@ Graph random_custom_graph(uint64_t seed) {
 TEST(CustomOps, FoldConstantsAlikeInEveryLayout) {
   const Tensor x = random_tensor(image(), 1);
   for (const ew_layout layouts : kLayoutSets) {
-    const Attributes attributes =
-        ramp_attributes(layouts, {{"outputs", int64_t{2}}, {"slope", 2.0}});
-    const std::vector<Tensor> y = evaluate(find_op(custom::kOp), attributes, {&x, 1});
+    const Op op = ramp(layouts, {{"outputs", int64_t{2}}, {"slope", 2.0}});
+    const std::vector<Tensor> y = op.evaluate({&x, 1});
     for (int64_t i = 0; i < x.count(); ++i) {
       ASSERT_NEAR(y[0].get(i), x.get(i) + 2.0 * i, 1e-4) << layouts;
       ASSERT_NEAR(y[1].get(i), x.get(i) + 4.0 * i, 1e-4) << layouts;
@@ -111,7 +110,7 @@ TEST(CustomOps, NeedCopiesOnlyForLayoutsThatTheyRefuse) {
     Graph graph;
     Builder b(graph);
     const ValueId x = b.transpose(graph.add_input("x", image()), order);
-    const ValueId y = b.add(custom::kOp, {x}, ramp_attributes(layouts));
+    const ValueId y = b.add(ramp(layouts), {x});
     graph.outputs.push_back({"y", b.transpose(y, inverse_permutation(order))});
     return count_copies(make_plan(graph, portable_backend()).program);
   };
@@ -188,7 +187,7 @@ TEST(CustomOps, AreRegisteredOnceAndAllOrNothing) {
     custom::register_all({ramp_op("test.Innocent", 1), ramp_op("test.Raced", 1)});
   }));
   EXPECT_TRUE(is_refused("'test.Innocent' is not registered; first load its plug-in",
-                         [] { custom::op_of(custom::attributes_for("test.Innocent", {})); }));
+                         [] { ops::Custom{"test.Innocent"}.definition(); }));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "ops/matmul.h"
 #include "support/graph_test.h"
 
 namespace edgewise::testing {
@@ -14,18 +15,18 @@ constexpr int64_t kBatch = 2, kSize = 4, kHeads = 3;
 class Attention : public GraphTest {
  protected:
   ValueId swapped(ValueId y) { return b.transpose(y, {0, 2, 1}); }
-  ValueId product(ValueId left, ValueId right) { return b.add(Op::kMatMul, {left, right}); }
+  ValueId matmul(ValueId left, ValueId right) { return b.add(Op::kMatMul, {left, right}); }
   ValueId softmax(ValueId y) {
     return b.reshape(b.add(Op::kSoftmax, {b.reshape(y, {b.shape(y)[0] * kSize, kSize})}),
                      b.shape(y));
   }
-  ValueId scores() { return b.with_scalar(Op::kMul, product(q, swapped(k)), 0.5); }
+  ValueId scores() { return b.with_scalar(Op::kMul, matmul(q, swapped(k)), 0.5); }
   ValueId projection(ValueId tokens, int64_t width) {
     return b.reshape(linear(b.reshape(tokens, {kBatch * kSize, kSize}), width),
                      {kBatch, kSize, width});
   }
   ValueId head(ValueId queries, ValueId keys, ValueId values) {
-    return product(softmax(product(queries, swapped(keys))), values);
+    return matmul(softmax(matmul(queries, swapped(keys))), values);
   }
 
   const Shape shape = {kBatch, kSize, kSize};
@@ -33,33 +34,33 @@ class Attention : public GraphTest {
 };
 
 TEST_F(Attention, IsFoundWhicheverWayItsProductsAreWritten) {
-  for (const ValueId s : {scores(), swapped(product(k, swapped(q)))}) {
-    EXPECT_EQ(steps({product(softmax(s), v)}), Op::kAttention);
-    EXPECT_EQ(steps({product(swapped(v), swapped(softmax(s)))}), Op::kAttention);
+  for (const ValueId s : {scores(), swapped(matmul(k, swapped(q)))}) {
+    EXPECT_EQ(steps({matmul(softmax(s), v)}), "Attention");
+    EXPECT_EQ(steps({matmul(swapped(v), swapped(softmax(s)))}), "Attention");
   }
 }
 
 TEST_F(Attention, GathersTheScalesOfItsOperands) {
   const ValueId y = head(b.with_scalar(Op::kMul, q, 0.5), b.with_scalar(Op::kDiv, k, 4), v);
-  ASSERT_EQ(steps({y}), Op::kAttention);
-  EXPECT_EQ(canonical.nodes[0].attributes.real("scale"), 0.125);
+  ASSERT_EQ(steps({y}), "Attention");
+  EXPECT_EQ(canonical.nodes[0].op.get<ops::Attention>().scale, 0.125);
 }
 
 TEST_F(Attention, TakesMasksThatAreAdded) {
   const ValueId once = b.elementwise(Op::kAdd, {scores(), weights({kSize, kSize})});
   const ValueId twice = b.elementwise(Op::kAdd, {weights({kBatch, 1, kSize}), once});
-  EXPECT_EQ(steps({product(softmax(once), v)}), "Attention+addend");
-  EXPECT_EQ(steps({product(softmax(twice), v)}), "Attention+addend");
-  EXPECT_EQ(steps({product(softmax(swapped(twice)), v)}), "Attention+addend");
+  EXPECT_EQ(steps({matmul(softmax(once), v)}), "Attention+addend");
+  EXPECT_EQ(steps({matmul(softmax(twice), v)}), "Attention+addend");
+  EXPECT_EQ(steps({matmul(softmax(swapped(twice)), v)}), "Attention+addend");
 }
 
 TEST_F(Attention, TakesMasksThatAreFilledIn) {
   const ValueId hidden = graph.add_input("hidden", {DType::kBool, {kBatch, kSize, 1}});
   const auto filled = [&](ValueId condition, double value, bool where_true) {
     const ValueId fill = b.filled({}, value), s = scores();
-    return product(softmax(b.elementwise(
-                       Op::kWhere, {condition, where_true ? fill : s, where_true ? s : fill})),
-                   v);
+    return matmul(softmax(b.elementwise(Op::kWhere,
+                                        {condition, where_true ? fill : s, where_true ? s : fill})),
+                  v);
   };
   // The first condition hides whole rows, and the second columns.
   for (const ValueId condition : {hidden, swapped(hidden)}) {
@@ -86,25 +87,25 @@ TEST_F(Attention, KeepsHiddenWhatAWhereHides) {
   };
   const ValueId bad_bias = along_keys({0, 1, INFINITY, 2});
   for (const ValueId s :
-       {hidden(product(q, spoiled), -HUGE_VAL), biased(hidden(product(q, spoiled), -3e38)),
-        b.with_scalar(Op::kMul, hidden(product(q, spoiled), -1e20), 0.01),
-        hidden(biased(product(q, spoiled)), -HUGE_VAL),
+       {hidden(matmul(q, spoiled), -HUGE_VAL), biased(hidden(matmul(q, spoiled), -3e38)),
+        b.with_scalar(Op::kMul, hidden(matmul(q, spoiled), -1e20), 0.01),
+        hidden(biased(matmul(q, spoiled)), -HUGE_VAL),
         hidden(b.elementwise(Op::kAdd, {scores(), bad_bias}), -HUGE_VAL)}) {
-    EXPECT_THAT(steps({product(softmax(s), v)}), HasSubstr("Attention+addend"));
+    EXPECT_THAT(steps({matmul(softmax(s), v)}), HasSubstr("Attention+addend"));
   }
 }
 
 TEST_F(Attention, TakesMasksThatAreSubtractedScaledOrClamped) {
-  const auto masked = [&](std::string_view op) {
+  const auto masked = [&](OpKind op) {
     return b.elementwise(op, {scores(), weights({kSize, kSize})});
   };
   for (const ValueId s :
        {masked(Op::kSub), b.with_scalar(Op::kDiv, masked(Op::kAdd), 3),
         b.with_scalar(Op::kMax, masked(Op::kAdd), std::numeric_limits<float>::lowest())}) {
-    EXPECT_EQ(steps({product(softmax(s), v)}), "Attention+addend");
+    EXPECT_EQ(steps({matmul(softmax(s), v)}), "Attention+addend");
   }
-  EXPECT_THAT(steps({product(softmax(b.with_scalar(Op::kMax, masked(Op::kAdd), 0)), v)}),
-              Not(HasSubstr(Op::kAttention)));
+  EXPECT_THAT(steps({matmul(softmax(b.with_scalar(Op::kMax, masked(Op::kAdd), 0)), v)}),
+              Not(HasSubstr("Attention")));
 }
 
 TEST_F(Attention, TakesAGuardAgainstQueriesWithNoKeys) {
@@ -112,17 +113,17 @@ TEST_F(Attention, TakesAGuardAgainstQueriesWithNoKeys) {
       b.constant(Tensor::of_floats({kSize, 1}, std::array{0.F, -INFINITY, 1.F, 0.F}));
   const ValueId p = softmax(b.elementwise(Op::kAdd, {scores(), mask}));
   const ValueId is_nan = b.with_scalar(Op::kEqual, b.add(Op::kEqual, {p, p}), 0);
-  EXPECT_EQ(steps({product(b.elementwise(Op::kWhere, {is_nan, b.filled({}, 0), p}), v)}),
+  EXPECT_EQ(steps({matmul(b.elementwise(Op::kWhere, {is_nan, b.filled({}, 0), p}), v)}),
             "Attention+addend");
 }
 
 TEST_F(Attention, IsNotASoftmaxOverTheQueries) {
-  EXPECT_THAT(steps({product(swapped(softmax(scores())), v)}), Not(HasSubstr(Op::kAttention)));
+  EXPECT_THAT(steps({matmul(swapped(softmax(scores())), v)}), Not(HasSubstr("Attention")));
 }
 
 TEST_F(Attention, LeavesProbabilitiesThatAreReadElsewhere) {
   const ValueId probabilities = softmax(scores());
-  EXPECT_EQ(steps({product(probabilities, v), probabilities}), "MatMul Mul Softmax MatMul");
+  EXPECT_EQ(steps({matmul(probabilities, v), probabilities}), "MatMul Mul Softmax MatMul");
 }
 
 TEST_F(Attention, MergesProjectionsOfOneInput) {

@@ -40,7 +40,7 @@ TEST(BatchSplit, NoItemsPartDependsOnAnotherItemInRandomGraphs) {
     const std::vector<Tensor> first = interpret(written, inputs);
     const std::vector<Tensor> second =
         interpret(written, with_other_neighbours(written, inputs, item, seed + 1000));
-    for (const Graph& graph : {written, optimized(written)}) {
+    for (const Graph& graph : {written, testing::optimized(written)}) {
       const std::vector<BatchSplit> splits = split_batch(graph);
       for (size_t i = 0; i < splits.size(); ++i) {
         ++(splits[i].is_possible ? split : refused);

@@ -1,3 +1,4 @@
+#include "ops/pool.h"
 #include "support/graph_test.h"
 
 namespace edgewise::testing {
@@ -11,11 +12,11 @@ class Fuse : public GraphTest {
                          {b.elementwise(Op::kMul, {y, weights(channels)}), weights(channels)});
   }
   ValueId padded(double value) {
-    return b.add(Op::kPad, {x, b.filled({}, value)}, {{"pads", Ints{0, 0, 1, 2, 0, 0, 1, 0}}});
+    return b.add(ops::Pad{{0, 0, 1, 2, 0, 0, 1, 0}}, {x, b.filled({}, value)});
   }
 
   const ValueId x = input({2, 4, 5, 5});
-  const Attributes same = {{"pads", Ints{1, 1, 1, 1}}};
+  const Geometry same = {.pads = {1, 1, 1, 1}};
 };
 
 TEST_F(Fuse, MakesOneNodeOfAResidualBlockAndKeepsItsNames) {
@@ -56,25 +57,24 @@ TEST_F(Fuse, MovesNothingAcrossAnActivationOrAResidual) {
 
 TEST_F(Fuse, FoldsOnlyFiniteFactorsThatFollowTheChannels) {
   const ValueId y = conv(x, 5, 3, same);
-  EXPECT_EQ(steps({b.elementwise(Op::kDiv, {y, weights({5, 1, 1})})}), Op::kConv);
+  EXPECT_EQ(steps({b.elementwise(Op::kDiv, {y, weights({5, 1, 1})})}), "Conv");
   EXPECT_EQ(steps({b.elementwise(Op::kMul, {y, weights({5})})}), "Conv Mul");
   EXPECT_EQ(steps({b.elementwise(Op::kSub, {weights({5, 1, 1}), y})}), "Conv Sub");
   EXPECT_EQ(steps({b.with_scalar(Op::kDiv, y, 0)}), "Conv Div");
 }
 
 TEST_F(Fuse, FoldsZeroPaddingWhereZerosAreWhatTheWindowSees) {
-  const Attributes pool = {{"kernel_shape", Ints{2, 2}}};
-  EXPECT_EQ(steps({conv(padded(0), 4, 3, same)}), Op::kConv);
-  EXPECT_EQ(steps({b.add(Op::kAveragePool, {padded(0)}, pool)}), Op::kAveragePool);
-  EXPECT_EQ(steps({b.add(Op::kMaxPool, {padded(0)}, pool)}), "Concat Concat MaxPool");
+  EXPECT_EQ(steps({conv(padded(0), 4, 3, same)}), "Conv");
+  EXPECT_EQ(steps({b.add(ops::Pool{Op::kAveragePool, {2, 2}}, {padded(0)})}), "AveragePool");
+  EXPECT_EQ(steps({b.add(ops::Pool{Op::kMaxPool, {2, 2}}, {padded(0)})}), "Concat Concat MaxPool");
   EXPECT_EQ(steps({conv(padded(1), 4, 3)}), "Concat Concat Conv");
 }
 
-TEST_F(Fuse, SpellsATransposedConvolutionAsAnOrdinaryOne) {
+TEST_F(Fuse, WritesATransposedConvolutionAsAnOrdinaryOne) {
   const auto upsampled = [&](int64_t size, const Ints& pads) {
     return relu(
-        batch_norm(b.add(Op::kConvTranspose, {x, weights({1, 3, 4, size, size}), weights({3})},
-                         {{"strides", Ints{2, 2}}, {"pads", pads}})));
+        batch_norm(b.add(ops::Convolution{Op::kConvTranspose, {.strides = {2, 2}, .pads = pads}},
+                         {x, weights({1, 3, 4, size, size}), weights({3})})));
   };
   EXPECT_EQ(steps({upsampled(2, {0, 0, 0, 0})}), "Linear+Clip");
   EXPECT_EQ(steps({upsampled(4, {1, 1, 0, -1})}), "Conv+Clip");

@@ -1,4 +1,3 @@
-
 #include <gtest/gtest.h>
 
 #include <map>
@@ -11,6 +10,12 @@ namespace {
 
 constexpr uint64_t kGraphs = 300;
 
+std::vector<Pass> all_passes() {
+  std::vector<Pass> passes(canonical_passes().begin(), canonical_passes().end());
+  passes.insert(passes.end(), kernel_passes().begin(), kernel_passes().end());
+  return passes;
+}
+
 void expect_results(const Graph& graph, std::span<const Tensor> inputs,
                     std::span<const Tensor> expected) {
   verify(graph);
@@ -22,11 +27,12 @@ void expect_results(const Graph& graph, std::span<const Tensor> inputs,
 }
 
 TEST(Pipeline, KeepsTheResultsOfRandomGraphsAfterEveryPass) {
+  const std::vector<Pass> passes = all_passes();
   for (uint64_t seed = 0; seed < kGraphs; ++seed) {
     Graph graph = random_graph(seed);
     const std::vector<Tensor> inputs = random_inputs(graph, seed);
     const std::vector<Tensor> expected = interpret(graph, inputs);
-    for (const Pass& pass : canonical_passes()) {
+    for (const Pass& pass : passes) {
       const std::string before = to_string(graph);
       SCOPED_TRACE(fmt::format("seed {}, pass {}, on\n{}", seed, pass.name, before));
       graph = pass.run(std::move(graph));
@@ -37,11 +43,12 @@ TEST(Pipeline, KeepsTheResultsOfRandomGraphsAfterEveryPass) {
 }
 
 TEST(Pipeline, HasNoPassThatReliesOnAnEarlierOne) {
+  const std::vector<Pass> passes = all_passes();
   for (uint64_t seed = kGraphs; seed < 2 * kGraphs; ++seed) {
     const Graph graph = random_graph(seed);
     const std::vector<Tensor> inputs = random_inputs(graph, seed);
     const std::vector<Tensor> expected = interpret(graph, inputs);
-    const Pass& pass = canonical_passes()[seed % canonical_passes().size()];
+    const Pass& pass = passes[seed % passes.size()];
     SCOPED_TRACE(fmt::format("seed {}, pass {}, on\n{}", seed, pass.name, to_string(graph)));
     ASSERT_NO_FATAL_FAILURE(expect_results(pass.run(graph), inputs, expected));
   }
@@ -60,7 +67,7 @@ TEST(Pipeline, AcceptsItsOwnResult) {
 TEST(Pipeline, LeavesEveryNodeWithASourceName) {
   for (uint64_t seed = 0; seed < kGraphs; ++seed) {
     for (const Node& node : optimized(random_graph(seed)).nodes) {
-      ASSERT_FALSE(node.sources.empty()) << "seed " << seed << ", " << node.op;
+      ASSERT_FALSE(node.sources.empty()) << "seed " << seed << ", " << node.op.name();
     }
   }
 }
@@ -70,16 +77,16 @@ TEST(Pipeline, IsExercisedByTheRandomGraphs) {
   std::map<std::string, int> seen;
   for (uint64_t seed = 0; seed < kGraphs; ++seed) {
     for (const Node& node : optimized(random_graph(seed)).nodes) {
-      ++seen[node.op];
-      if (node.op.activation()) ++seen[node.op + " with activation"];
-      if (node.inputs.size() == 4) ++seen[node.op + " with addend"];
+      const std::string name(node.op.name());
+      ++seen[name];
+      if (node.op.activation()) ++seen[name + " with activation"];
+      if (node.inputs.size() == 4) ++seen[name + " with addend"];
     }
   }
   for (const char* kind :
-       {Op::kAttention, "Attention with addend", Op::kAveragePool, Op::kConcat,
-        "Conv with activation", "Conv with addend", Op::kGelu, Op::kHardSwish, Op::kLayerNorm,
-        "Linear with activation", "Linear with addend", Op::kMatMul, Op::kMaxPool, Op::kReduceMean,
-        Op::kResize, Op::kSilu, Op::kSoftmax}) {
+       {"Attention", "Attention with addend", "AveragePool", "Concat", "Conv with activation",
+        "Conv with addend", "Gelu", "HardSwish", "LayerNorm", "Linear with activation",
+        "Linear with addend", "MatMul", "MaxPool", "ReduceMean", "Resize", "Silu", "Softmax"}) {
     EXPECT_GE(seen[kind], 3) << kind;
   }
 }

@@ -33,24 +33,24 @@ class Recognise : public GraphTest {
 TEST_F(Recognise, GeluHoweverItsFactorsAreGrouped) {
   const auto gate = [&](double slope) { return plus(b.activate(scaled(x, slope), {Op::kErf}), 1); };
   const double slope = 1 / std::numbers::sqrt2;
-  EXPECT_EQ(steps({scaled(times(x, gate(slope)), 0.5)}), Op::kGelu);
-  EXPECT_EQ(steps({times(gate(slope), scaled(x, 0.5))}), Op::kGelu);
-  EXPECT_EQ(steps({times(x, b.with_scalar(Op::kDiv, gate(slope), 2))}), Op::kGelu);
-  EXPECT_THAT(steps({scaled(times(x, gate(0.707)), 0.5)}), Not(HasSubstr(Op::kGelu)));
-  EXPECT_THAT(steps({scaled(times(x, gate(slope)), 0.6)}), Not(HasSubstr(Op::kGelu)));
+  EXPECT_EQ(steps({scaled(times(x, gate(slope)), 0.5)}), "Gelu");
+  EXPECT_EQ(steps({times(gate(slope), scaled(x, 0.5))}), "Gelu");
+  EXPECT_EQ(steps({times(x, b.with_scalar(Op::kDiv, gate(slope), 2))}), "Gelu");
+  EXPECT_THAT(steps({scaled(times(x, gate(0.707)), 0.5)}), Not(HasSubstr("Gelu")));
+  EXPECT_THAT(steps({scaled(times(x, gate(slope)), 0.6)}), Not(HasSubstr("Gelu")));
 }
 
 TEST_F(Recognise, GeluByTanh) {
   const ValueId cubic = b.add(Op::kAdd, {x, scaled(times(times(x, x), x), 0.044715)});
   const ValueId gate = plus(b.activate(scaled(cubic, 0.7978845608), {Op::kTanh}), 1);
-  EXPECT_EQ(steps({times(scaled(x, 0.5), gate)}), Op::kGeluTanh);
+  EXPECT_EQ(steps({times(scaled(x, 0.5), gate)}), "GeluTanh");
 }
 
 TEST_F(Recognise, SiluAndHardSwish) {
-  EXPECT_EQ(steps({times(x, b.activate(scaled(x, 1.702), {Op::kSigmoid}))}), Op::kSilu);
-  EXPECT_EQ(steps({times(b.activate(x, {Op::kHardSigmoid, 0.2, 0.5}), x)}), Op::kHardSwish);
+  EXPECT_EQ(steps({times(x, b.activate(scaled(x, 1.702), {Op::kSigmoid}))}), "Silu");
+  EXPECT_EQ(steps({times(b.activate(x, {Op::kHardSigmoid, 0.2, 0.5}), x)}), "HardSwish");
   const ValueId relu6 = b.activate(plus(x, 3), {Op::kClip, 0, 6});
-  EXPECT_EQ(steps({b.with_scalar(Op::kDiv, times(x, relu6), 6)}), Op::kHardSwish);
+  EXPECT_EQ(steps({b.with_scalar(Op::kDiv, times(x, relu6), 6)}), "HardSwish");
 }
 
 TEST_F(Recognise, NoGateThatIsReadElsewhereOrGatesAnotherValue) {
@@ -64,13 +64,13 @@ TEST_F(Recognise, LayerNormAlongAnyAxisWithItsScaleAndBias) {
     Shape along(3, 1);
     along[axis] = 4;
     const ValueId y = b.elementwise(Op::kMul, {normalized(axis, axis), weights(along)});
-    EXPECT_EQ(steps({b.elementwise(Op::kAdd, {y, weights(along)})}), Op::kLayerNorm) << axis;
+    EXPECT_EQ(steps({b.elementwise(Op::kAdd, {y, weights(along)})}), "LayerNorm") << axis;
   }
 }
 
 TEST_F(Recognise, NoLayerNormWhoseTwoMeansDisagree) {
-  EXPECT_THAT(steps({normalized(1, 2)}), Not(HasSubstr(Op::kLayerNorm)));
-  EXPECT_THAT(steps({normalized(2, 0)}), Not(HasSubstr(Op::kLayerNorm)));
+  EXPECT_THAT(steps({normalized(1, 2)}), Not(HasSubstr("LayerNorm")));
+  EXPECT_THAT(steps({normalized(2, 0)}), Not(HasSubstr("LayerNorm")));
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ using Share = GraphTest;
 TEST_F(Share, GrowsTheConcatOfADenseBlockOnePartAtATime) {
   std::vector<ValueId> features = {input({1, 2, 3, 3})};
   while (features.size() < 5) {
-    features.push_back(conv(b.concat(features, 1), 2, 3, {{"pads", Ints{1, 1, 1, 1}}}));
+    features.push_back(conv(b.concat(features, 1), 2, 3, {.pads = {1, 1, 1, 1}}));
   }
   ASSERT_EQ(steps({b.concat(features, 1)}), "Conv Concat Conv Concat Conv Concat Conv Concat");
   for (const Node& node : canonical.nodes) {

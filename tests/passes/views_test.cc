@@ -1,3 +1,4 @@
+#include "ops/resize.h"
 #include "support/graph_test.h"
 
 namespace edgewise::testing {
@@ -36,30 +37,29 @@ TEST_F(Views, StayApartWhenTheyDoNotCompose) {
 
 TEST_F(Views, VanishFromALinearSpelledAsAConvolution) {
   const ValueId image = b.transpose(b.reshape(input({7, 12}), {1, 7, 1, 12}), {0, 3, 2, 1});
-  EXPECT_EQ(steps({b.reshape(b.transpose(conv(image, 5, 1), {0, 3, 2, 1}), {7, 5})}), Op::kLinear);
+  EXPECT_EQ(steps({b.reshape(b.transpose(conv(image, 5, 1), {0, 3, 2, 1}), {7, 5})}), "Linear");
   EXPECT_EQ(views(), 0);
 }
 
 TEST_F(Views, SkipThePixelsThatAStridedPointwiseConvolutionSkips) {
   const ValueId x = input({2, 3, 7, 6});
-  EXPECT_EQ(steps({conv(x, 4, 1, {{"strides", Ints{2, 3}}})}), Op::kLinear);
-  EXPECT_EQ(steps({conv(x, 4, 1, {{"pads", Ints{1, 0, 0, 0}}})}), Op::kConv);
+  EXPECT_EQ(steps({conv(x, 4, 1, {.strides = {2, 3}})}), "Linear");
+  EXPECT_EQ(steps({conv(x, 4, 1, {.pads = {1, 0, 0, 0}})}), "Conv");
 }
 
 TEST_F(Views, ReplaceOnlyResizesThatRepeatEachPixel) {
   const ValueId x = input({1, 2, 3, 4});
-  const auto doubled = [&](const char* rounding) {
-    return b.add(
-        Op::kResize, {x},
-        {{"shape", Ints{1, 2, 6, 8}}, {"scales", Floats{1, 1, 2, 2}}, {"nearest_mode", rounding}});
+  const auto doubled = [&](ops::Resize::Rounding rounding) {
+    return b.add(ops::Resize{.shape = {1, 2, 6, 8}, .scales = {1, 1, 2, 2}, .rounding = rounding},
+                 {x});
   };
-  EXPECT_EQ(steps({doubled("round_prefer_floor")}), "");
-  EXPECT_EQ(steps({doubled("floor")}), Op::kResize);
+  EXPECT_EQ(steps({doubled(ops::Resize::Rounding::kPreferFloor)}), "");
+  EXPECT_EQ(steps({doubled(ops::Resize::Rounding::kFloor)}), "Resize");
 }
 
 TEST_F(Views, AreSharedWhenRepeated) {
   const ValueId x = input({3, 4});
-  const auto branch = [&](const char* op) { return b.add(op, {b.transpose(x, {1, 0})}); };
+  const auto branch = [&](OpKind op) { return b.add(op, {b.transpose(x, {1, 0})}); };
   EXPECT_EQ(steps({branch(Op::kSoftmax), branch(Op::kReduceMax), branch(Op::kSoftmax)}),
             "Softmax ReduceMax");
   EXPECT_EQ(views(), 1);

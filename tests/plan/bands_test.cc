@@ -1,5 +1,6 @@
 #include "plan/bands.h"
 
+#include "ops/pool.h"
 #include "support/dice.h"
 #include "support/graph_test.h"
 #include "support/networks.h"
@@ -38,26 +39,27 @@ TEST_F(Bands, KeepTheResultsOfAnyWindow) {
   for (uint64_t seed = 0; seed < 60 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
-    const auto window = [&](int64_t most_pad) -> Attributes {
-      return {{"strides", Ints{dice.between(1, 3), 1}},
-              {"dilations", Ints{dice.between(1, 2), 1}},
-              {"pads", Ints{dice.between(0, most_pad), 1, dice.between(0, most_pad), 1}}};
+    const auto window = [&](int64_t most_pad) -> Geometry {
+      return {{dice.between(1, 3), 1},
+              {dice.between(1, 2), 1},
+              {dice.between(0, most_pad), 1, dice.between(0, most_pad), 1}};
     };
     graph = {};
-    Attributes pool = window(1);
-    pool.set("kernel_shape", Ints{dice.between(2, 3), 2});
-    pool.set("ceil_mode", dice.between(0, 1));
-    pool.set("count_include_pad", dice.between(0, 1));
+    const ops::Pool pool{dice.pick({Op::kMaxPool, Op::kAveragePool}),
+                         {dice.between(2, 3), 2},
+                         window(1),
+                         dice.one_in(2),
+                         dice.one_in(2)};
     const ValueId x =
         conv(input({1, 2, dice.between(40, 50), 4}), 4, dice.between(1, 3), window(4));
-    const ValueId pooled = b.add(dice.one_in(2) ? Op::kMaxPool : Op::kAveragePool, {x}, pool);
+    const ValueId pooled = b.add(pool, {x});
     graph.outputs = {{"y", conv(pooled, 1, 2, window(1))}};
     arena_share(optimized(graph), 128);
   }
 }
 
-TEST_F(Bands, ShrinkTheArenaOfOnePicture) {
-  const Attributes padded = {{"pads", Ints(4, 1)}};
+TEST_F(Bands, ShrinkTheArenaOfOneImage) {
+  const Geometry padded = {.pads = Ints(4, 1)};
   const ValueId x = conv(input({1, 2, 64, 8}), 2, 3, padded);
   const ValueId wide = relu(conv(x, 32, 1));
   const ValueId joined = b.concat({conv(wide, 16, 3, padded), conv(wide, 16, 1)}, 1);

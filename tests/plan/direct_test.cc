@@ -16,7 +16,7 @@ class DirectConvolutions : public GraphTest {
   bool is_direct(ValueId y) {
     graph.outputs = {{"y", y}};
     const std::optional<Graph> marked = with_direct_convolutions(without_dead_code(graph));
-    return marked && marked->nodes[0].attributes.has(weighted::kDirect);
+    return marked && marked->nodes[0].op.get<ops::Convolution>().direct;
   }
 
   bool uses_winograd(ValueId y) {
@@ -27,7 +27,7 @@ class DirectConvolutions : public GraphTest {
   }
 
   ValueId x = input({1, 32, 24, 24});
-  ValueId sums = conv(x, 32, 3, {{"pads", Ints{1, 1, 1, 1}}});
+  ValueId sums = conv(x, 32, 3, {.pads = {1, 1, 1, 1}});
 };
 
 TEST_F(DirectConvolutions, AreThoseWhoseNoiseWouldBeMagnified) {

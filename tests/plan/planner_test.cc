@@ -1,5 +1,6 @@
 #include "plan/planner.h"
 
+#include "ops/pool.h"
 #include "support/graph_test.h"
 #include "support/networks.h"
 #include "support/programs.h"
@@ -50,8 +51,8 @@ class Planner : public GraphTest {
     return with_packed_weights(made);
   }
 
-  ValueId pool(ValueId x, const char* op, int64_t size) {
-    return b.add(op, {x}, {{"kernel_shape", Ints{size, size}}});
+  ValueId pool(ValueId x, OpKind op, int64_t size) {
+    return b.add(ops::Pool{op, {size, size}}, {x});
   }
   ValueId to_nhwc(ValueId x) { return b.transpose(x, {0, 2, 3, 1}); }
 };
@@ -86,7 +87,7 @@ TEST_F(Planner, CopiesOutputsThatNoStepCanWrite) {
 
 TEST_F(Planner, WorksInPlaceAlongAChain) {
   ValueId x = input({16, 16});
-  for (const char* op : {Op::kTanh, Op::kAbs, Op::kSoftmax, Op::kExp, Op::kSin}) x = b.add(op, {x});
+  for (OpKind op : {Op::kTanh, Op::kAbs, Op::kSoftmax, Op::kExp, Op::kSin}) x = b.add(op, {x});
   EXPECT_EQ(plan({x}).arena_bytes, b.type(x).bytes());
 }
 

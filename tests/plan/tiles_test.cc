@@ -1,4 +1,5 @@
 #include "graph/interpret.h"
+#include "ops/pool.h"
 #include "support/networks.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
@@ -68,6 +69,15 @@ TEST(Tiles, TakeABatchThroughANetworkWithoutStoringItWhole) {
     EXPECT_LT(program.arena_bytes,
               make_plan(graph, TileLover(portable_backend(), INT64_MAX)).program.arena_bytes);
   }
+}
+
+TEST(Tiles, LeaveIndicesIntoTheWholeBatchAlone) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId x = b.activate(graph.add_input("x", {DType::kFloat32, {16, 4, 8, 8}}), {Op::kAbs});
+  const ValueId y = b.add(ops::Pool{Op::kArgMaxPool, {2, 2}}, {b.activate(x, {Op::kTanh})});
+  graph.outputs = {{"y", y}};
+  EXPECT_TRUE(is_tiled(tiled(graph, 0)));
 }
 
 TEST(Tiles, AreLeftOutOfAPlanAsWritten) {

@@ -324,7 +324,7 @@ class Generator {
     }
     const OpKind op = dice_.pick({Op::kAdd, Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kPRelu});
     ValueId c = constant(varying);
-    if (op.is(Op::kMul, Op::kDiv)) c = b_.activate(c, {Op::kExp});
+    if (op == Op::kMul || op == Op::kDiv) c = b_.activate(c, {Op::kExp});
     return op != Op::kDiv && dice_.one_in(4) ? b_.elementwise(op, {c, x})
                                              : b_.elementwise(op, {x, c});
   }
