@@ -11,7 +11,7 @@ namespace edgewise::quant {
 namespace {
 
 bool squashes(OpKind op) {
-  return op.is(Op::kSigmoid, Op::kHardSigmoid) || op.is(Op::kSoftmax, Op::kExp);
+  return op == Op::kSigmoid || op == Op::kHardSigmoid || op == Op::kSoftmax || op == Op::kExp;
 }
 
 /// The index of the element of `to` whose coordinates are nearest to those of `index` in `from`.
