@@ -5,7 +5,7 @@
 #include "base/pages.h"
 #include "compiler/fast_folding.h"
 #include "frontend/import.h"
-#include "graph/fold.h"
+#include "graph/builder.h"
 #include "legalize/kernels.h"
 #include "ops/custom.h"
 #include "ops/quantized.h"
@@ -41,7 +41,8 @@ void add_output(onnx::Model& model, const std::string& name) {
 }  // namespace
 
 const cpu::Isa& ModelGraph::least_isa(const cpu::Isa& isa) const {
-  const bool extends = std::ranges::any_of(graph.nodes, qweighted::is, &Node::op);
+  const bool extends = std::ranges::any_of(
+      graph.nodes, [](const Node& node) { return node.op.as<ops::QConvolution>() != nullptr; });
   return cpu::find_isa(extends ? isa.name : isa.base);
 }
 
@@ -131,7 +132,8 @@ ModelStage ModelFile::first_stage(const Shapes& shapes, Phases& phases) const {
     ModelStage whole{{container_->graph(), settings_.fingerprint}};
     const Graph& graph = whole.model.graph;
     for (const Node& node : graph.nodes) {
-      if (node.op == custom::kOp) custom::op_of(node.attributes);  // Its absence is no damage.
+      if (const auto* custom = node.op.as<ops::Custom>())
+        custom->definition();  // Its absence is no damage.
     }
     in_context("the container is damaged", [&] { verify(graph); });
     check_shapes(describe(graph, graph.inputs), options_.shapes);

@@ -76,7 +76,7 @@ class CacheFile {
 
 std::string choices_of(const Plan& plan) {
   std::string text;
-  for (const Step& step : plan.program.steps) text += step.kernel + to_string(step.attributes);
+  for (const Step& step : plan.program.steps) text += step.kernel + to_string(step.attributes());
   return text;
 }
 

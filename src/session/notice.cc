@@ -26,25 +26,25 @@ void tell_of_slow_steps(const Program& program, const NoticeHandler& handler) {
       fmt::format(
           "most of the time will go to steps that have no fast kernel, above all '{}' ({} on {}); "
           "`edgewise inspect` lists them as 'reference'",
-          slowest->sources.empty() ? slowest->op : slowest->sources.back(), slowest->op,
-          to_string(slowest->output().type)));
+          slowest->sources.empty() ? slowest->op.name() : slowest->sources.back(),
+          slowest->op.name(), to_string(slowest->output().type)));
 }
 
 void tell_of_float_products(const Graph& graph, const NoticeHandler& handler) {
   std::vector<const Node*> nodes;
   for (const Node& node : graph.nodes) {
-    if (weighted::is(node.op) &&
-        graph.producer(look_through_view(graph, node.inputs[0]).root, "Dequantize") != nullptr) {
+    if (node.op.as<ops::Convolution>() &&
+        graph.producer(look_through_view(graph, node.inputs[0]).root, Op::kDequantize) != nullptr) {
       nodes.push_back(&node);
     }
   }
   if (nodes.empty()) return;
-  notify(
-      handler,
-      fmt::format("{} of the layers with quantized inputs, first '{}', run on float kernels and "
-                  "gain no speed; "
-                  "integer kernels take 8-bit inputs and symmetric weights of up to 8 bits",
-                  nodes.size(), nodes[0]->sources.empty() ? nodes[0]->op : nodes[0]->sources[0]));
+  notify(handler,
+         fmt::format("{} of the layers with quantized inputs, first '{}', run on float kernels and "
+                     "gain no speed; "
+                     "integer kernels take 8-bit inputs and symmetric weights of up to 8 bits",
+                     nodes.size(),
+                     nodes[0]->sources.empty() ? nodes[0]->op.name() : nodes[0]->sources[0]));
 }
 
 }  // namespace edgewise

@@ -20,23 +20,19 @@ double rounded(double ms) { return to_ms(std::round(ms * 1e6)); }
 
 /// Quantized values count by their width, whether they are signed or not.
 std::string_view precision_of(const Step& step) {
-  const DType dtype = (step.op == "Dequantize" ? step.inputs[0] : step.output()).type.dtype;
-  if (is_integer_op(step.op) || dtype == DType::kUint8) return "int8";
+  const DType dtype = (step.op == Op::kDequantize ? step.inputs[0] : step.output()).type.dtype;
+  if (step.op.has(kQuantized) || dtype == DType::kUint8) return "int8";
   return name_of(dtype == DType::kUint16 ? DType::kInt16 : dtype);
 }
 
-int64_t macs_of(const Step& step) {
-  if (step.op == kDelegate) return step.attributes.integer("macs", 0);
-  const Op& op = find_op(step.op);
-  return op.macs ? step.tiles * op.macs({step.attributes, step.input_types()}) : 0;
-}
+int64_t macs_of(const Step& step) { return step.tiles * step.op.macs(step.input_types()); }
 
 StepSummary summarize_step(const Step& step, std::string_view precision, const Backend& backend) {
   const double modelled = step.runtime == kCpu
                               ? backend.estimate(step).value_or(0) * static_cast<double>(step.tiles)
                               : step.nanoseconds;
   StepSummary summary{.kernel = step.kernel,
-                      .op = step.op,
+                      .op = std::string(step.op.name()),
                       .runtime = step.runtime,
                       .precision = std::string(precision.empty() ? precision_of(step) : precision),
                       .nodes = step.sources,

@@ -23,7 +23,7 @@ bool suits(const Program& program, const Aim& aim, const Backend& backend) {
         program.steps, [&](const Step& step) { return step.runtime == kCpu && is_it(step); });
   };
   if (program.target.cpu != aim.isa.name &&
-      on_cpu([](const Step& step) { return qweighted::is(step.op); })) {
+      on_cpu([](const Step& step) { return step.op.as<ops::QConvolution>() != nullptr; })) {
     return false;
   }
   if (!aim.lineup.has_cpu && !program.fallbacks.empty() &&
