@@ -98,6 +98,12 @@ struct Viewed {
 /// Looks through the View node that makes `value`. Without one, a value is its own root.
 Viewed look_through_view(const Graph& graph, ValueId value);
 
+/// The stored tensor that `value` is, or is a view of through any number of View nodes.
+inline ValueId root_of(const Graph& graph, ValueId value) {
+  while (const Node* view = graph.producer(value, Op::kView)) value = view->inputs[0];
+  return value;
+}
+
 /// A copy with the nodes of `order`, less those that no output needs, and with no unused value.
 Graph without_dead_code(const Graph& graph, std::span<const NodeId> order);
 Graph without_dead_code(const Graph& graph);

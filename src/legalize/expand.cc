@@ -1,4 +1,4 @@
-// Primitives that are spelled in others, once nothing is left to fuse with them.
+// Primitives that are decomposed into others, once nothing is left to fuse with them.
 #include "legalize/rules.h"
 #include "ops/convolution.h"
 

@@ -31,12 +31,12 @@ Graph compute_halves_in_float32(Graph graph) {
     return graph;
   }
   // Some canonical rules apply only to float32.
-  return canonicalize(rewrite(std::move(graph), std::array{widen_halves()}));
+  return canonicalize(rewrite(std::move(graph), std::array{widen_16_bit_floats()}));
 }
 
 std::span<const Pass> kernel_passes() {
   static const Pass passes[] = {
-      {"widen_halves", compute_halves_in_float32},
+      {"widen_16_bit_floats", compute_halves_in_float32},
       {"merge_projections", merge_attention_inputs},
       // Heads whose projections are one now.
       Pass::of("batch_heads", {batch_heads}),
@@ -45,7 +45,7 @@ std::span<const Pass> kernel_passes() {
       Pass::of("erase_views", {pointwise_to_linear}),
       // Two readers that quantize a value alike would keep its producer from doing that for them.
       {"share_quantizes", share_quantizes},
-      Pass::of("unsign_bytes", {unsign_bytes}),
+      Pass::of("int8_to_uint8", {int8_to_uint8}),
       Pass::of("integers", {compute_in_integers}),
       // Last, because a value with a second reader can no longer be absorbed.
       {"share_repeats", share_repeated_nodes},

@@ -5,21 +5,21 @@
 
 namespace edgewise::rules {
 
-// halves.cc
+// float16.cc
 /// Nodes on float16 and bfloat16 compute in float32, and round only where the model casts or ends.
 /// It remembers what it has converted, so it serves one pass.
-Rule widen_halves();
+Rule widen_16_bit_floats();
 
 // projections.cc
 /// Linears that read one input and feed attention become one Linear. `graph` is the one that the
 /// rule will be applied to.
 Rule merge_projections(const Graph& graph);
 
-// bytes.cc
+// lookup.cc
 /// int8 activations become uint8 ones that are 128 more, so that kernels need know only those.
-Result unsign_bytes(Rewriter& r, const Node& node);
+Result int8_to_uint8(Rewriter& r, const Node& node);
 
-// integer.cc
+// int8.cc
 /// What reads dequantized values reads the bytes instead, and takes in the Quantize that follows.
 Result compute_in_integers(Rewriter& r, const Node& node);
 

@@ -14,7 +14,7 @@ struct WeightGrid {
 };
 
 /// Recovers the integers behind float weights [groups, outputs, ...] that were quantized
-/// symmetrically, however the model spelled that and whatever was folded into them since. Empty if
+/// symmetrically, however the model wrote that and whatever was folded into them since. Empty if
 /// some filter lies on no such grid.
 std::optional<WeightGrid> find_weight_grid(const Tensor& weights);
 

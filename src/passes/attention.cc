@@ -1,4 +1,4 @@
-// Finds attention, however its scale, its masks and its transposes are spelled.
+// Finds attention, however its scale, its masks and its transposes are written.
 #include <cmath>
 
 #include "ops/matmul.h"

@@ -57,7 +57,7 @@ Result stack_matmuls(Rewriter& r, const std::vector<ValueId>& parts) {
     for (size_t i = 0; i < operands.size(); ++i) operands[i].push_back(head->inputs[i]);
   }
 
-  // Heads go inside the batch, as in the batched spelling.
+  // Heads go inside the batch, as in the batched form.
   const int64_t heads = std::ssize(parts), batch = r.shape(first.root)[0];
   std::vector<ValueId> inputs;
   for (const std::vector<ValueId>& per_head : operands) {

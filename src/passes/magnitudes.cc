@@ -230,7 +230,7 @@ Range normalized(const Range& x, const Range& scale, const Range& bias, double e
   });
 }
 
-/// Whether `node` is x - max(x), as in a softmax that is spelled out.
+/// Whether `node` is x - max(x), as in a softmax of several nodes.
 bool subtracts_maximum(const Graph& graph, const Node* node) {
   if (node == nullptr || node->op != Op::kSub) return false;
   const auto root = [&](ValueId x) { return look_through_view(graph, x).root; };

@@ -1,4 +1,4 @@
-// Functions that exporters spell out in several nodes.
+// Functions that exporters write as several nodes.
 #include <cmath>
 #include <numbers>
 

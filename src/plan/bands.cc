@@ -5,7 +5,6 @@
 #include <map>
 
 #include "plan/band.h"
-#include "plan/partition.h"
 #include "plan/units.h"
 
 namespace edgewise {

@@ -7,7 +7,7 @@
 namespace edgewise {
 namespace {
 
-/// A segment as a graph of its own. Pictures cross between segments with their channels last, which
+/// A segment as a graph of its own. Images cross between segments with their channels last, which
 /// is how every runtime likes them.
 class Part {
  public:
@@ -22,7 +22,7 @@ class Part {
 
   void add_output(ValueId value, bool crosses) {
     ValueId own = find(value);
-    if (crosses && is_picture(value)) own = Builder(graph).transpose(own, channels_last_order(4));
+    if (crosses && is_image(value)) own = Builder(graph).transpose(own, channels_last_order(4));
     graph.outputs.push_back({fmt::format("output_{}", graph.outputs.size()), own});
   }
 
@@ -32,7 +32,7 @@ class Part {
   std::map<ValueId, ValueId> constants;
 
  private:
-  bool is_picture(ValueId value) const {
+  bool is_image(ValueId value) const {
     return whole_.type(value).rank() == 4 && whole_.producer(value) != nullptr;
   }
 
@@ -52,11 +52,11 @@ class Part {
 
   ValueId add_input(ValueId value) {
     TensorType type = whole_.type(value);
-    const Dims order = is_picture(value) ? channels_last_order(4) : all_axes(type.rank());
+    const Dims order = is_image(value) ? channels_last_order(4) : all_axes(type.rank());
     type.shape = permuted(type.shape, order);
     const ValueId input = graph.add_input(fmt::format("input_{}", inputs.size()), type);
     inputs.push_back(value);
-    return is_picture(value) ? Builder(graph).transpose(input, inverse_permutation(order)) : input;
+    return is_image(value) ? Builder(graph).transpose(input, inverse_permutation(order)) : input;
   }
 
   const Graph& whole_;

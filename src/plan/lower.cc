@@ -1,9 +1,10 @@
 #include "plan/lower.h"
 
+#include <map>
 #include <set>
 
+#include "base/expansion.h"
 #include "base/interrupt.h"
-#include "plan/constants.h"
 
 namespace edgewise {
 namespace {
@@ -15,6 +16,26 @@ void move_to_buffer_of(const Operand& other, Operand& operand) {
   operand.location = other.location;
 }
 
+/// A layout in the order of `wanted` that stores only once what `constant` broadcasts. Empty if it
+/// broadcasts nothing, or there is no such layout.
+std::optional<Layout> compact_layout(const Tensor& constant, const Layout& wanted) {
+  const Layout& own = constant.layout();
+  if (!own.repeats()) return std::nullopt;
+  Modes modes;
+  Layout rest = wanted;
+  for (size_t i = own.modes().size(); i-- > 0;) {
+    const Mode mode = own.modes()[i];
+    const std::optional<Layout::Rows> split = rest.rows(mode.extent);
+    if (!split || modes.size() + split->within.modes().size() > kMaxModes) return std::nullopt;
+    size_t position = 0;
+    for (const Mode& piece : split->within.modes()) {
+      modes.insert(position++, {piece.extent, mode.stride == 0 ? 0 : piece.stride});
+    }
+    rest = split->starts;
+  }
+  return Layout(modes).compacted();
+}
+
 class Lowering {
  public:
   Lowering(const Units& units, const Access& access, Choices choices)
@@ -22,7 +43,6 @@ class Lowering {
         graph_(units.graph),
         access_(access),
         choices_(std::move(choices.list)),
-        constants_(graph_),
         placed_by_(choices_.size()),
         forms_(graph_.values.size()) {}
 
@@ -38,7 +58,7 @@ class Lowering {
       if (unit.kind == Unit::Kind::kKernel) add_kernel(i);
       if (unit.kind == Unit::Kind::kCollect) add_collecting_copies(i);
     }
-    return {std::move(steps_), constants_.take_recipes()};
+    return {std::move(steps_), std::move(recipes_)};
   }
 
  private:
@@ -46,6 +66,21 @@ class Lowering {
 
   Operand new_buffer(const TensorType& type, const Layout& layout) {
     return {.type = type, .layout = layout, .location = buffers_++};
+  }
+
+  /// Stores a constant in the operand's own layout. Steps that pack it alike share one buffer.
+  void place_constant(ValueId value, Operand& operand, const WeightTransform& transform = nullptr) {
+    operand.space = Space::kWeights;
+    WeightRecipe recipe{*graph_.constant(value), value, operand.stored_shape(), operand.layout,
+                        transform};
+    check_expansion(recipe.source, recipe.layout.end_position());
+    for (auto [it, end] = recipes_by_value_.equal_range(value); it != end; ++it) {
+      operand.location = it->second;
+      if (recipes_[it->second].makes_same_as(recipe)) return;
+    }
+    operand.location = std::ssize(recipes_);
+    recipes_by_value_.emplace(value, operand.location);
+    recipes_.push_back(std::move(recipe));
   }
 
   /// Units come last to first, so a Concat knows its own place before it offers places in it.
@@ -140,11 +175,12 @@ class Lowering {
       } else if (graph_.constant(root) == nullptr) {
         connect_input(step, i, find_input(index, i, step.sources));
       } else if (operand.packed_shape) {
-        constants_.place(root, operand, candidate.transform);
+        place_constant(root, operand, candidate.transform);
       } else {
-        const std::optional<Layout> compact = constants_.compact_layout(root, operand.layout);
+        const std::optional<Layout> compact =
+            compact_layout(*graph_.constant(root), operand.layout);
         if (compact && access_.direct_price(step, i, *compact)) operand.layout = *compact;
-        constants_.place(root, operand);
+        place_constant(root, operand);
       }
     }
     steps_.push_back({std::move(step), candidate.overwritable});
@@ -182,8 +218,9 @@ class Lowering {
         continue;
       }
       const Layout dense = place.layout.compacted();
-      Operand constant{place.type, constants_.compact_layout(source.root, dense).value_or(dense)};
-      constants_.place(source.root, constant);
+      Operand constant{place.type,
+                       compact_layout(*graph_.constant(source.root), dense).value_or(dense)};
+      place_constant(source.root, constant);
       copy(constant, place, sources);
     }
   }
@@ -192,7 +229,8 @@ class Lowering {
   const Graph& graph_;
   const Access& access_;
   std::vector<Choice> choices_;
-  Constants constants_;
+  std::vector<WeightRecipe> recipes_;
+  std::multimap<ValueId, int64_t> recipes_by_value_;
   /// The source nodes of all kernels.
   std::set<std::string> computed_;
   /// For each unit that writes into a place of a collecting one: that unit, and which input.

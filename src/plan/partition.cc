@@ -15,12 +15,12 @@ constexpr double kRefused = 1e15;
 /// next.
 constexpr double kPreference = 2;
 
-std::string name_of(const Node& node) { return fmt::format("'{}'", node.name()); }
-
 /// Nodes by what is to be said of them.
 class Remarks {
  public:
-  void add(const std::string& remark, const Node& node) { nodes_[remark].push_back(name_of(node)); }
+  void add(const std::string& remark, const Node& node) {
+    nodes_[remark].push_back(fmt::format("'{}'", node.name()));
+  }
 
   std::vector<std::string> sentences(size_t most_names) const {
     std::vector<std::string> list;
@@ -64,7 +64,8 @@ class Partitioner {
     }
     std::string text;
     for (const std::string& sentence : remarks.sentences(kNamesShown)) text += "\n  " + sentence;
-    require(text.empty(), "no listed runtime can take these nodes; add 'cpu' to the list:{}", text);
+    require<UnsupportedError>(
+        text.empty(), "no listed runtime can take these nodes; add 'cpu' to the list:{}", text);
   }
 
   Partition solve() const {
@@ -168,11 +169,6 @@ Partition partition(const Graph& graph, std::span<const Runtime* const> runtimes
   const Partitioner partitioner(graph, runtimes.first(runtimes.size() - (cpu_takes_rest ? 0 : 1)));
   partitioner.refuse_leftovers();
   return partitioner.solve();
-}
-
-ValueId root_of(const Graph& graph, ValueId value) {
-  while (const Node* view = graph.producer(value, Op::kView)) value = view->inputs[0];
-  return value;
 }
 
 }  // namespace edgewise

@@ -23,7 +23,4 @@ struct Partition {
 Partition partition(const Graph& graph, std::span<const Runtime* const> runtimes,
                     bool cpu_takes_rest);
 
-/// The stored tensor that `value` is, or is a view of.
-ValueId root_of(const Graph& graph, ValueId value);
-
 }  // namespace edgewise

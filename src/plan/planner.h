@@ -11,7 +11,7 @@ class Runtime;
 struct Tuning;
 
 struct PlanOptions {
-  /// Keeps the model's spelling: transposes and slices are copies, and no steps share tiles.
+  /// Keeps the model as it is written: transposes and slices are copies, and no steps share tiles.
   bool as_written = false;
   /// Leaves out candidates that store a transformed copy of their weights.
   bool prefer_size = false;

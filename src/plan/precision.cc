@@ -16,7 +16,7 @@ bool mixes_precisions(const Step& step) {
 }
 
 /// What writes or reads a buffer, at the far end of any copies.
-enum class Peer : uint8_t { kHalves, kHost, kHazard };
+enum class Peer : uint8_t { kFloat16, kHost, kHazard };
 
 class WideBuffers {
  public:
@@ -35,7 +35,7 @@ class WideBuffers {
   bool contains(const Operand& operand) {
     if (!is_device_float(operand)) return false;
     const auto [less, more] = std::minmax(writers_[operand.location], readers_[operand.location]);
-    return less != Peer::kHalves && more == Peer::kHazard;
+    return less != Peer::kFloat16 && more == Peer::kHazard;
   }
 
  private:
@@ -45,8 +45,8 @@ class WideBuffers {
                    Peers& peers) {
     for (const Operand& operand : near) {
       if (!is_device_float(operand)) continue;
-      Peer peer = has_half_hazard(step) ? Peer::kHazard : Peer::kHalves;
-      if (step.is_copy() && peer == Peer::kHalves) {
+      Peer peer = has_half_hazard(step) ? Peer::kHazard : Peer::kFloat16;
+      if (step.is_copy() && peer == Peer::kFloat16) {
         peer = far[0].space == Space::kDevice ? peers[far[0].location] : Peer::kHost;
       }
       peers[operand.location] = std::max(peers[operand.location], peer);

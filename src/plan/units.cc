@@ -124,8 +124,8 @@ class UnitFinder {
       const Source& source = unit.inputs.emplace_back(sources_[node.inputs[i]]);
       Operand& operand = request.step.inputs[i];
       if (graph_.constant(source.root) != nullptr) operand.space = Space::kWeights;
-      const bool as_spelled = options_.copy_views && node.op == Op::kCopy;
-      request.offers.push_back(as_spelled ? std::vector{operand.layout}
+      const bool as_written = options_.copy_views && node.op == Op::kCopy;
+      request.offers.push_back(as_written ? std::vector{operand.layout}
                                           : offers(source, operand.shape()));
     }
     unit.candidates = is_concat ? concat_candidates(request) : backend_.candidates(request);

@@ -48,7 +48,7 @@ struct Units {
 };
 
 struct UnitOptions {
-  /// Makes every transpose and slice a copy, as an engine that keeps a model's spelling would.
+  /// Makes every transpose and slice a copy, as an engine that runs a model as written would.
   bool copy_views = false;
   /// Allows candidates that store a transformed copy of their weights.
   bool transforms = true;

@@ -57,7 +57,7 @@ TEST_F(Execution, RefusesAProgramThatWouldLeaveItsMemory) {
        }},
       {"shape rule", [](Program& p) { p.steps[1].outputs.clear(); }},
       {"too many operands", [](Program& p) { p.steps[0].inputs.resize(kMaxOperands); }},
-      {"unknown primitive", [](Program& p) { p.steps[0].op = Op::kSoftmax; }},
+      {"only its device", [](Program& p) { p.steps[0].op = Op::kDelegate; }},
       {"no runtime", [](Program& p) { p.steps[0].runtime = "dsp"; }},
       {"cannot take its operands", [](Program& p) { p.steps[0].kernel = "softmax"; }},
       {"number of tiles", [](Program& p) { p.steps[0].tiles = 0; }},

@@ -61,6 +61,6 @@ class Widener {
 
 }  // namespace
 
-Rule widen_halves() { return Widener(); }
+Rule widen_16_bit_floats() { return Widener(); }
 
 }  // namespace edgewise::rules

@@ -1,5 +1,5 @@
 // Functions of one byte are tables.
-#include "legalize/bytes.h"
+#include "legalize/lookup.h"
 
 #include <cmath>
 #include <cstring>
@@ -113,7 +113,7 @@ Result as_lookup(Rewriter& r, ValueId x, const ops::Quantize& quantize) {
   return lookup(r, r.view(root, r.shape(x), view), table, bytes.dtype());
 }
 
-Result unsign_bytes(Rewriter& r, const Node& node) {
+Result int8_to_uint8(Rewriter& r, const Node& node) {
   if (node.inputs.size() != 1) return std::nullopt;
   const ValueId x = node.inputs[0];
   const auto shifted = [](const Affine& affine) {

@@ -21,7 +21,7 @@ Graph rounded(Graph graph, DType dtype) {
   return graph;
 }
 
-TEST(Halves, RoundOnlyTheOutputsOfRandomGraphs) {
+TEST(Float16, RoundOnlyTheOutputsOfRandomGraphs) {
   int checked = 0;
   for (uint64_t seed = 0; seed < 100; ++seed) {
     const Graph original = random_graph(seed);
@@ -32,7 +32,8 @@ TEST(Halves, RoundOnlyTheOutputsOfRandomGraphs) {
     for (const Tensor& input : random_inputs(original, seed)) {
       wide.push_back(cast(narrow.emplace_back(cast(input, kHalf)), DType::kFloat32));
     }
-    const Graph widened = rewrite(rounded(original, kHalf), std::array{rules::widen_halves()});
+    const Graph widened =
+        rewrite(rounded(original, kHalf), std::array{rules::widen_16_bit_floats()});
     verify(widened);
     const std::vector<Tensor> actual = interpret(widened, narrow);
     const std::vector<Tensor> expected = interpret(rounded(original, DType::kFloat32), wide);
