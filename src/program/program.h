@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "edgewise/profile.h"
 #include "program/step.h"
 
 namespace edgewise {
@@ -28,14 +29,6 @@ struct Target {
   std::vector<RuntimeTarget> runtimes;
 
   bool operator==(const Target&) const = default;
-};
-
-/// A part of the arena, and the steps between which it is in use.
-struct ArenaBuffer {
-  int64_t offset = 0;
-  int64_t bytes = 0;
-  int64_t first_step = 0;
-  int64_t last_step = 0;
 };
 
 /// A model as a flat list of steps over one arena. It serves any number of threads.

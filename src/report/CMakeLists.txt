@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 edgewise_library(report
   SOURCES ${sources}
-  USES edgewise_program
+  USES edgewise_program edgewise_timings
   PRIVATELY_USES deps::json)
 
 # Each page becomes one string literal. In page.html, @charts_js@ stands for charts.js, and so on.

@@ -4,19 +4,10 @@
 #include <optional>
 
 #include "base/tensor.h"
-#include "program/profile.h"
+#include "edgewise/compare.h"
+#include "program/program.h"
 
 namespace edgewise {
-
-struct Agreement {
-  enum class Status : uint8_t { kAgree, kDisagree, kUnchecked };
-
-  Status status = Status::kUnchecked;
-  /// The largest difference, relative to the largest magnitude in its output.
-  std::optional<double> error;
-  /// Completes "the outputs agree: ", "disagree: " or "were not checked: ".
-  std::string detail;
-};
 
 /// For each tensor of `b`, the position of its counterpart in `a`: the one of the same name, or
 /// else the next that no name claims. Nothing if their numbers differ.

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "program/profile.h"
+#include "program/program.h"
 #include "report/statistics.h"
 
 namespace edgewise {

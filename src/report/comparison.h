@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "program/profile.h"
+#include "program/program.h"
 #include "report/agreement.h"
 #include "report/breakdown.h"
 #include "report/ratio.h"

@@ -1,7 +1,7 @@
 // A profile, in each form that `edgewise report` gives it.
 #pragma once
 
-#include "program/profile.h"
+#include "program/program.h"
 
 namespace edgewise {
 

@@ -1,7 +1,7 @@
 // How tables name the parts of a plan.
 #pragma once
 
-#include "program/profile.h"
+#include "program/program.h"
 
 namespace edgewise {
 

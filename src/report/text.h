@@ -5,12 +5,11 @@
 #include <string>
 #include <string_view>
 
+#include "edgewise/report.h"
+
 namespace edgewise {
 
 inline constexpr size_t kTerminalWidth = 100;
-
-/// Valid UTF-8, with a space for each character that could move the cursor or reorder a line.
-std::string without_controls(std::string_view text);
 
 /// The columns that a terminal gives to `text`: two for a wide character, none for an accent.
 size_t display_width(std::string_view text);

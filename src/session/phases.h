@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/stopwatch.h"
-#include "program/profile.h"
+#include "program/program.h"
 
 namespace edgewise {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "exec/executor.h"
-#include "program/profile.h"
+#include "program/program.h"
 
 namespace edgewise {
 

@@ -1,7 +1,7 @@
 // Small hand-made profiles.
 #pragma once
 
-#include "program/profile.h"
+#include "edgewise/profile.h"
 
 namespace edgewise {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/isa.h"
-#include "program/profile.h"
+#include "edgewise/profile.h"
 
 namespace edgewise::cpu {
 

@@ -1,6 +1,7 @@
 #include "formats/timings/device_profile.h"
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -36,6 +37,13 @@ bool is_device_profile(const std::filesystem::path& path) {
   } catch (const Error&) {
     return is_named_so;
   }
+}
+
+bool is_profile(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (is_directory(path, ignored) || path.extension() == ".json") return true;
+  return is_device_profile(path) ||
+         (is_regular_file(path, ignored) && std::ifstream(path).peek() == '{');
 }
 
 DeviceProfile parse_device_profile(std::string_view file) {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "edgewise/profile.h"
+
 namespace edgewise {
 
 /// Percentiles over the inferences.
@@ -45,9 +47,6 @@ struct DeviceProfile {
   /// What a reader of the figures must know, such as that there is one sample.
   std::vector<std::string> warnings;
 };
-
-/// Whether the file is meant as one of these, and not as a model or a profile of our own.
-bool is_device_profile(const std::filesystem::path& path);
 
 /// Errors name the line.
 DeviceProfile parse_device_profile(std::string_view file);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/dtype.h"
+#include "base/file.h"
 #include "formats/timings/document.h"
 
 namespace edgewise {

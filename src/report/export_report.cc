@@ -1,9 +1,8 @@
-#include "compiler/export_report.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "edgewise/report.h"
 #include "report/json.h"
 #include "report/table.h"
 
@@ -12,20 +11,20 @@ namespace {
 
 using report::Json;
 
-Json json_of(const std::vector<std::filesystem::path>& paths) {
+Json export_json_of(const std::vector<std::filesystem::path>& paths) {
   Json names = Json::array();
   for (const std::filesystem::path& path : paths) names.push_back(path.string());
   return names;
 }
 
-Json json_of(const ExportReport::LoadProxies& proxies) {
+Json export_json_of(const ExportReport::LoadProxies& proxies) {
   return {{"operators", proxies.operators},
           {"largest_batch", proxies.largest_batch},
           {"depth", proxies.depth}};
 }
 
-Json json_of(const ExportVariant& variant) {
-  Json json = {{"name", variant.name}, {"files", json_of(variant.files)}};
+Json export_json_of(const ExportVariant& variant) {
+  Json json = {{"name", variant.name}, {"files", export_json_of(variant.files)}};
   const auto add = [&](const char* key, const auto& figure) {
     if (figure) json[key] = *figure;
   };
@@ -96,14 +95,15 @@ std::string export_json(const ExportReport& report) {
   Json json = {{"target", report.target},
                {"chosen", report.chosen},
                {"chosen_by", report.chosen_by},
-               {"files", json_of(report.files)},
+               {"files", export_json_of(report.files)},
                {"variants", Json::array()}};
-  for (const ExportVariant& variant : report.variants) json["variants"].push_back(json_of(variant));
+  for (const ExportVariant& variant : report.variants)
+    json["variants"].push_back(export_json_of(variant));
   if (!report.soc.empty()) json["soc"] = report.soc;
   if (!report.compiler.empty()) json["compiler"] = report.compiler;
   if (report.before && report.after) {
-    json["before"] = json_of(*report.before);
-    json["after"] = json_of(*report.after);
+    json["before"] = export_json_of(*report.before);
+    json["after"] = export_json_of(*report.after);
     json["renamed"] = Json::object();
     for (const auto& [name, exported_name] : report.renamed) json["renamed"][name] = exported_name;
   }

@@ -1,38 +1,59 @@
-// Plans as reports see them, and the times that they took.
+// Plans, and the times that their runs took: what Session::plan_json() and profile_json() hold.
 #pragma once
 
-#include "program/program.h"
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "edgewise/tensor.h"
+
+#pragma GCC visibility push(default)
 namespace edgewise {
 
+/// A kernel that the planner passed over.
 struct RunnerUpSummary {
   std::string kernel;
   std::string layout;
   double estimated_ms = 0;
+  /// What choosing it would add in layout copies.
   double conversion_ms = 0;
   bool measured = false;
 };
 
-/// See Step. The shape is that of one tile; all other figures are those of the whole step.
+/// One call of a kernel. The shape is that of one output tile; all other figures are those of the
+/// whole step.
 struct StepSummary {
   std::string kernel;
   std::string op;
   std::string runtime;
   std::string precision;
+  /// The model's nodes that it stands for. Reports name it after the first.
   std::vector<std::string> nodes;
+  /// Whether it only moves data.
   bool copy = false;
-  Ints shape;
+  std::vector<int64_t> shape;
   std::string layout;
   int64_t tiles = 1;
+  /// Whether it runs tile by tile in turn with the step before it.
   bool joins_previous = false;
   int64_t macs = 0;
   int64_t bytes = 0;
+  /// Names what it computes and with which kernel. Timings are filed under this.
   std::string key;
   double estimated_ms = 0;
-  /// What the backend's model says, even if `estimated_ms` was measured.
+  /// What the backend's cost model says, even if `estimated_ms` was measured.
   double modelled_ms = 0;
   bool measured = false;
   std::vector<RunnerUpSummary> runners_up;
+};
+
+/// A part of the arena, and the steps between which it is in use.
+struct ArenaBuffer {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int64_t first_step = 0;
+  int64_t last_step = 0;
 };
 
 struct PlanSummary {
@@ -52,7 +73,7 @@ struct PlanSummary {
   std::vector<ArenaBuffer> buffers;
   /// The tensors on the GPU, as float32.
   int64_t device_bytes = 0;
-  /// See Program::fallbacks.
+  /// Which nodes the preferred runtimes did not get, and why, in sentences.
   std::vector<std::string> fallbacks;
 };
 
@@ -92,4 +113,25 @@ struct Profile {
   std::vector<PlanProfile> plans;
 };
 
+/// The name of the profile within a folder of results.
+inline constexpr std::string_view kProfileFileName = "profile.json";
+
+/// `path`, or the profile in it if it is a folder of results.
+std::filesystem::path profile_file(const std::filesystem::path& path);
+
+// These throw InputError if anything is missing, of the wrong type or inconsistent. A profile that
+// is returned has at least one plan, and each plan at least one run.
+
+PlanSummary parse_plan(std::string_view json);
+Profile parse_profile(std::string_view json);
+/// Reads profile_file(path). Errors name the file.
+Profile read_profile(const std::filesystem::path& path);
+
+/// Whether the file is meant as figures from a Qualcomm device: the profiling CSV of ONNX Runtime's
+/// QNN provider, or the table of ExecuTorch's inspector.
+bool is_device_profile(const std::filesystem::path& path);
+/// Whether `path` is meant as a profile, of Edgewise's or of a device's, and not as a model.
+bool is_profile(const std::filesystem::path& path);
+
 }  // namespace edgewise
+#pragma GCC visibility pop
