@@ -148,5 +148,12 @@ struct QuantizeReport {
 QuantizeReport quantize(const std::filesystem::path& model, const std::filesystem::path& output,
                         SampleStream& samples, const QuantizeOptions& options = {});
 
+class FileGuard;
+
+/// Tells `files` what quantize() would read and write. quantize() guards those itself, so this is
+/// for a caller with files of its own, such as samples or a report.
+void add_quantize_files(FileGuard& files, const std::filesystem::path& model,
+                        const std::filesystem::path& output, const QuantizeOptions& options);
+
 }  // namespace edgewise
 #pragma GCC visibility pop

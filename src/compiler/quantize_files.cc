@@ -23,6 +23,12 @@ fs::path encodings_file(const fs::path& output, const QuantizeOptions& options) 
   return is_implied ? beside(output, ".onnx", ".encodings.json") : options.encodings_out;
 }
 
+void add_quantize_files(FileGuard& files, const fs::path& model, const fs::path& output,
+                        const QuantizeOptions& options) {
+  files.reads_model(model, weight_files(model));
+  add_quantize_files(files, output, options);
+}
+
 FileGuard check_quantize_files(const fs::path& model, const fs::path& output,
                                const QuantizeOptions& options, const fs::path& page,
                                const fs::path& list) {
