@@ -94,7 +94,7 @@ void run_input_list(const RunCommand& command) {
       Json written = Json::array();
       for (const std::string& name : wanted) {
         Tensor output = borrowed(*std::ranges::find(outputs, name, &TensorView::name));
-        if (splitter) output = splitter->splits_for(inputs).at(name).part(output, item);
+        if (splitter) output = batch_part(splitter->splits_for(inputs).at(name), output, item);
         written.push_back(write_output(folder, line, name, output));
       }
       results.push_back({{"source", samples.line_label(line)},

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51,6 +52,15 @@ struct TensorView {
   DType dtype = DType::kFloat32;
   std::span<const int64_t> shape;
   const void* data = nullptr;
+};
+
+/// A dense row-major tensor that keeps its memory alive. Copies share the elements.
+struct OwnedTensor {
+  DType dtype = DType::kFloat32;
+  std::vector<int64_t> shape;
+  std::shared_ptr<void> data;
+
+  TensorView view(std::string_view name = {}) const { return {name, dtype, shape, data.get()}; }
 };
 
 }  // namespace edgewise

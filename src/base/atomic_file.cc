@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/mapping.h"
-#include "base/permissions.h"
 
 namespace edgewise {
 namespace {

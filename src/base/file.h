@@ -1,66 +1,14 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <memory>
-#include <span>
-#include <string_view>
+#include "edgewise/file.h"
 
 namespace edgewise {
 
-/// Read-only bytes that keep their file mapping or allocation alive.
-struct Bytes {
-  std::shared_ptr<const std::byte> data;
-  size_t size = 0;
-
-  std::span<const std::byte> span() const { return {data.get(), size}; }
-  std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
-  bool contains(uint64_t offset, uint64_t length) const {
-    return offset <= size && length <= size - offset;
-  }
-  /// Requires contains(offset, length).
-  Bytes slice(size_t offset, size_t length) const { return {{data, data.get() + offset}, length}; }
-};
-
-// Both throw an Error that says why the file cannot be read; the caller's context names it.
-
-/// Maps a file, or copies a small one. See base/mapping.h for a file that is then overwritten.
+/// As read_file(), but maps all except a small file. See base/mapping.h for a file that is then
+/// overwritten.
 Bytes map_file(const std::filesystem::path& path);
-/// Copies a file into memory.
-Bytes read_file(const std::filesystem::path& path);
 
-/// Writes a file that appears whole or not at all. Until commit(), `path` is untouched, and
-/// nothing is left behind if the writer is destroyed. A file that is replaced keeps its
-/// permissions. Errors name the file.
-class AtomicFile {
- public:
-  explicit AtomicFile(std::filesystem::path path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
-
-  void write(std::span<const std::byte> bytes);
-  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
-  /// Replaces bytes that were written earlier.
-  void overwrite(int64_t offset, std::span<const std::byte> bytes);
-  int64_t size() const { return size_; }
-
-  /// Flushes to the disk, then puts the file in place.
-  void commit();
-
- private:
-  [[noreturn]] void fail_with_errno() const;
-
-  std::filesystem::path path_;
-  std::filesystem::path temporary_;
-  bool temporary_exists_ = false;
-  int descriptor_ = -1;
-  int64_t size_ = 0;
-  int64_t flushed_ = 0;
-};
-
-/// Writes all of an AtomicFile.
-void write_file(std::filesystem::path path, std::string_view bytes);
+/// As inherit_permissions() by path, for a new file that may have no name yet.
+void inherit_permissions(int descriptor, const std::filesystem::path& replaced);
 
 }  // namespace edgewise

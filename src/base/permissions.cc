@@ -1,4 +1,4 @@
-#include "base/permissions.h"
+#include "base/file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

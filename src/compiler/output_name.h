@@ -1,12 +1,9 @@
 // What the name of an output promises about its contents.
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
+#include "edgewise/file_guard.h"
 
 namespace edgewise {
-
-enum class FileFormat : uint8_t { kContainer, kOnnx, kCoreMl, kJson, kCsv, kHtml };
 
 /// Whether `path` has the extension of `format`, in any letter case.
 bool is_named_as(const std::filesystem::path& path, FileFormat format);

@@ -323,13 +323,13 @@ class OwnerFlow {
 
 }  // namespace
 
-Tensor BatchSplit::part(const Tensor& output, int64_t item) const {
-  if (items.empty()) return output;
+Tensor batch_part(const BatchSplit& split, const Tensor& output, int64_t item) {
+  if (split.items.empty()) return output;
   Ints indices;
-  for (int64_t i = 0; i < std::ssize(items); ++i) {
-    if (items[i] == item) indices.push_back(i);
+  for (int64_t i = 0; i < std::ssize(split.items); ++i) {
+    if (split.items[i] == item) indices.push_back(i);
   }
-  return Op(ops::Gather{axis})
+  return Op(ops::Gather{split.axis})
       .evaluate(std::array{output, Tensor::of_ints({std::ssize(indices)}, indices)})[0];
 }
 

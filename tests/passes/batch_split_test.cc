@@ -45,8 +45,8 @@ TEST(BatchSplit, NoItemsPartDependsOnAnotherItemInRandomGraphs) {
       for (size_t i = 0; i < splits.size(); ++i) {
         ++(splits[i].is_possible ? split : refused);
         if (!splits[i].is_possible) continue;
-        EXPECT_TRUE(
-            testing::close(splits[i].part(first[i], item), splits[i].part(second[i], item), 0))
+        EXPECT_TRUE(testing::close(batch_part(splits[i], first[i], item),
+                                   batch_part(splits[i], second[i], item), 0))
             << "seed " << seed << ", output " << i;
       }
     }

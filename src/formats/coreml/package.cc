@@ -8,7 +8,6 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "base/permissions.h"
 #include "formats/coreml/model.h"
 
 namespace edgewise::coreml {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "formats/coreml/held_signals.h"
+#include "edgewise/interrupt.h"
 #include "formats/coreml/program.h"
 
 namespace edgewise::coreml {

@@ -8,7 +8,6 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "base/permissions.h"
 
 namespace edgewise {
 

@@ -1,12 +1,13 @@
-#include "formats/coreml/held_signals.h"
-
+// A signal mask would not do, since any other thread could still take the signal.
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
 #include <mutex>
 
-namespace edgewise::coreml {
+#include "edgewise/interrupt.h"
+
+namespace edgewise {
 namespace {
 
 std::atomic<int> waiting_signal = 0;
@@ -16,7 +17,7 @@ int holders = 0;
 void note_signal(int number) { waiting_signal = number; }
 
 void replace_handlers(void (*from)(int), void (*to)(int)) {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) {
     struct sigaction action {};
     if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != from) continue;
     action.sa_handler = to;
@@ -41,4 +42,4 @@ HeldSignals::~HeldSignals() {
 
 bool HeldSignals::is_one_waiting() { return waiting_signal != 0; }
 
-}  // namespace edgewise::coreml
+}  // namespace edgewise
