@@ -117,7 +117,7 @@ class Summation {
     }
     ValueId x = b_.view(term.value, shape_of(order), Layout::strided(shape_of(order), strides));
     if (count(order) != count(wanted)) {
-      x = reduce(b_, "ReduceSum", x, Dims(all_axes(order.size()).from(wanted.size())));
+      x = reduce(b_, Op::kReduceSum, x, Dims(all_axes(order.size()).from(wanted.size())));
     }
     return b_.reshape(x, shape_of(wanted));
   }

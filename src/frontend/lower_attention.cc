@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "frontend/spelling.h"
+#include "ops/matmul.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -65,19 +66,19 @@ std::vector<ValueId> visible_places(const Site& s, const Shape& scores) {
                            static_cast<double>(s.has(kPastKeys) ? s.shape(kPastKeys)[2] : 0));
   if (s.has(kKeyCounts)) {
     const ValueId counts = b.reshape(s.input(kKeyCounts), {scores[0], 1, 1, 1});
-    rules.push_back(b.elementwise("Less", {keys, counts}));
-    first = b.with_scalar("Sub", counts, static_cast<double>(scores[2]));
+    rules.push_back(b.elementwise(Op::kLess, {keys, counts}));
+    first = b.with_scalar(Op::kSub, counts, static_cast<double>(scores[2]));
   }
   const auto queries_plus = [&](int64_t distance) {
-    return b.elementwise("Add", {counting(b, scores[2], 0, 2),
-                                 b.with_scalar("Add", first, static_cast<double>(distance))});
+    return b.elementwise(Op::kAdd, {counting(b, scores[2], 0, 2),
+                                    b.with_scalar(Op::kAdd, first, static_cast<double>(distance))});
   };
   if (const std::optional<int64_t> left = window_size(s, "left_window_size", scores)) {
-    rules.push_back(b.elementwise("LessOrEqual", {queries_plus(-*left), keys}));
+    rules.push_back(b.elementwise(Op::kLessOrEqual, {queries_plus(-*left), keys}));
   }
   std::optional<int64_t> right = window_size(s, "right_window_size", scores);
   if (s.flag("is_causal")) right = 0;
-  if (right) rules.push_back(b.elementwise("LessOrEqual", {keys, queries_plus(*right)}));
+  if (right) rules.push_back(b.elementwise(Op::kLessOrEqual, {keys, queries_plus(*right)}));
   return rules;
 }
 
@@ -88,7 +89,7 @@ std::optional<ValueId> additive_mask(const Site& s, const Shape& scores) {
   std::optional<ValueId> sum;
   if (s.has(kMask)) {
     ValueId mask = s.rank(kMask) == 0 ? b.broadcast(s.input(kMask), {scores[3]}) : s.input(kMask);
-    mask = b.dtype(mask) == DType::kBool ? b.elementwise("Where", {mask, zero, low})
+    mask = b.dtype(mask) == DType::kBool ? b.elementwise(Op::kWhere, {mask, zero, low})
                                          : b.cast(mask, s.dtype(0));
     // The keys past the end of a short mask are hidden. Opset 23 broadcasts a mask of one key.
     Shape missing = b.shape(mask);
@@ -97,8 +98,8 @@ std::optional<ValueId> additive_mask(const Site& s, const Shape& scores) {
     sum = b.concat({mask, b.broadcast(low, missing)}, missing.size() - 1);
   }
   for (const ValueId visible : visible_places(s, scores)) {
-    const ValueId mask = b.elementwise("Where", {visible, zero, low});
-    sum = sum ? b.elementwise("Add", {*sum, mask}) : mask;
+    const ValueId mask = b.elementwise(Op::kWhere, {visible, zero, low});
+    sum = sum ? b.elementwise(Op::kAdd, {*sum, mask}) : mask;
   }
   return sum;
 }
@@ -106,7 +107,7 @@ std::optional<ValueId> additive_mask(const Site& s, const Shape& scores) {
 /// Which queries have all their keys hidden by `mask`, unless it is known that none has.
 std::optional<ValueId> blind_queries(Builder& b, ValueId mask) {
   const Dims keys = {std::ssize(b.shape(mask)) - 1};
-  const ValueId blind = b.with_scalar("Equal", reduce(b, "ReduceMax", mask, keys), -HUGE_VAL);
+  const ValueId blind = b.with_scalar(Op::kEqual, reduce(b, Op::kReduceMax, mask, keys), -HUGE_VAL);
   const Tensor* known = b.graph().constant(blind);
   if (known != nullptr && std::ranges::count(known->ints(), 1) == 0) return std::nullopt;
   return blind;
@@ -136,28 +137,29 @@ Outputs lower_attention(const Site& s) {
   // The primitive looks for blind queries only after a NaN, which no spelling can say.
   if (blind && cap == 0 && !gives_scores && b.dtype(q) != DType::kFloat64) {
     const ValueId added = b.reshape(b.broadcast(*mask, shape), matrices);
-    return {result(b.add("Attention", {batched(q), batched(k), values, added},
-                         {{"scale", scale}, {"zero_blind", int64_t{1}}})),
+    return {result(b.add(ops::Attention{.scale = scale, .zero_blind = true},
+                         {batched(q), batched(k), values, added})),
             k, v};
   }
 
-  const ValueId products = b.add("MatMul", {batched(q), b.transpose(batched(k), {0, 2, 1})});
-  const ValueId scaled = b.with_scalar("Mul", b.reshape(products, shape), scale);
+  const ValueId products = b.add(Op::kMatMul, {batched(q), b.transpose(batched(k), {0, 2, 1})});
+  const ValueId scaled = b.with_scalar(Op::kMul, b.reshape(products, shape), scale);
   ValueId capped = scaled;
   if (cap != 0) {
-    capped = b.with_scalar("Mul", b.activate(b.with_scalar("Div", scaled, cap), {"Tanh"}), cap);
+    capped =
+        b.with_scalar(Op::kMul, b.activate(b.with_scalar(Op::kDiv, scaled, cap), {Op::kTanh}), cap);
   }
-  const ValueId masked = mask ? b.add("Add", {capped, b.broadcast(*mask, shape)}) : capped;
-  ValueId weights = b.add("Softmax", {b.reshape(masked, {batch * heads * queries, shape[3]})});
+  const ValueId masked = mask ? b.add(Op::kAdd, {capped, b.broadcast(*mask, shape)}) : capped;
+  ValueId weights = b.add(Op::kSoftmax, {b.reshape(masked, {batch * heads * queries, shape[3]})});
   if (blind) {
-    weights =
-        b.elementwise("Where", {*blind, b.filled({b.dtype(q), {}}, 0), b.reshape(weights, shape)});
+    weights = b.elementwise(Op::kWhere,
+                            {*blind, b.filled({b.dtype(q), {}}, 0), b.reshape(weights, shape)});
   }
 
   const std::array stages = {scaled, capped, masked, b.reshape(weights, shape)};
   const int64_t stage = s.attributes().integer("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode {} is unknown", stage);
-  return {result(b.add("MatMul", {b.reshape(weights, matrices), values})), k, v, stages[stage]};
+  return {result(b.add(Op::kMatMul, {b.reshape(weights, matrices), values})), k, v, stages[stage]};
 }
 
 Outputs lower_rotary(const Site& s) {
@@ -180,15 +182,15 @@ Outputs lower_rotary(const Site& s) {
   const ValueId real = b.slice(x, 3, 0, pairs, interleaved ? 2 : 1);
   const ValueId imaginary = b.slice(x, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
   const size_t axis = interleaved ? 4 : 3;
-  const auto mix = [&](std::string_view op, ValueId first, ValueId second) {
+  const auto mix = [&](OpKind op, ValueId first, ValueId second) {
     const ValueId y =
-        b.add(op, {b.elementwise("Mul", {first, cos}), b.elementwise("Mul", {second, sin})});
+        b.add(op, {b.elementwise(Op::kMul, {first, cos}), b.elementwise(Op::kMul, {second, sin})});
     return with_new_axis(b, y, axis);
   };
   Shape shape = b.shape(x);
   shape[3] = turned;
-  ValueId y =
-      b.reshape(b.concat({mix("Sub", real, imaginary), mix("Add", imaginary, real)}, axis), shape);
+  ValueId y = b.reshape(
+      b.concat({mix(Op::kSub, real, imaginary), mix(Op::kAdd, imaginary, real)}, axis), shape);
   y = b.concat({y, b.slice(x, 3, turned, depth - turned)}, 3);
   return {is_split ? y : join_heads(b, y)};
 }
@@ -215,7 +217,7 @@ Outputs lower_linear_attention(const Site& s) {
   for (const size_t i : {kDecay, kRate}) {
     if (!(i == kDecay ? gated : delta)) s.refuse_input(i, fmt::format("for update_rule {}", rule));
   }
-  if (gated) decays = b.activate(split_heads(b, s.input(kDecay), heads), {"Exp"});
+  if (gated) decays = b.activate(split_heads(b, s.input(kDecay), heads), {Op::kExp});
   if (delta) rates = split_heads(b, b.broadcast(s.input(kRate), {batch, tokens, heads}), heads);
   const TensorType state_type{s.dtype(kQueries), {batch, heads, depth, width}};
   expect_shape(s, kState, state_type.shape);
@@ -223,19 +225,19 @@ Outputs lower_linear_attention(const Site& s) {
       s.has(kState) ? b.cast(s.input(kState), state_type.dtype) : b.filled(state_type, 0);
   std::vector<ValueId> results;
   for (int64_t t = 0; t < tokens; ++t) {
-    if (gated) state = b.elementwise("Mul", {state, column(token(decays, t))});
+    if (gated) state = b.elementwise(Op::kMul, {state, column(token(decays, t))});
     ValueId news = token(v, t);
     if (delta) {
-      news = b.add("Sub", {news, spell(b, "MatMul", {token(k, t), state})});
-      news = b.elementwise("Mul", {news, token(rates, t)});
+      news = b.add(Op::kSub, {news, spell(b, "MatMul", {token(k, t), state})});
+      news = b.elementwise(Op::kMul, {news, token(rates, t)});
     }
-    state = b.add("Add", {state, b.elementwise("Mul", {column(token(k, t)), news})});
+    state = b.add(Op::kAdd, {state, b.elementwise(Op::kMul, {column(token(k, t)), news})});
     const ValueId queries = b.reshape(token(q, t), {batch, heads, query_heads / heads, depth});
     results.push_back(
         b.reshape(spell(b, "MatMul", {queries, state}), {batch, 1, query_heads * width}));
   }
   const double scale = s.attributes().real("scale", 0);
-  return {b.with_scalar("Mul", b.concat(results, 1), scale != 0 ? scale : 1 / std::sqrt(depth)),
+  return {b.with_scalar(Op::kMul, b.concat(results, 1), scale != 0 ? scale : 1 / std::sqrt(depth)),
           s.has(kState) ? b.cast(state, s.dtype(kState)) : state};
 }
 

@@ -21,14 +21,13 @@ Outputs lower_custom(const Site& s) {
   std::vector<ValueId> inputs(count);
   // One that is left out before the last keeps its place, as an empty tensor.
   for (size_t i = 0; i < count; ++i) inputs[i] = s.has(i) ? s.input(i) : s.b.constant(Tensor());
-  return s.b.add_many(custom::kOp, std::move(inputs),
-                      custom::attributes_for(full_op(s.node), s.attributes()));
+  return s.b.add_many(ops::Custom{full_op(s.node), s.attributes()}, std::move(inputs));
 }
 
 }  // namespace
 
 const Lowering* find_custom_lowering(std::string_view op) {
-  static const Lowering lowering = {custom::kOp, lower_custom};
+  static const Lowering lowering = {"Custom", lower_custom};
   return custom::is_registered(op) ? &lowering : nullptr;
 }
 

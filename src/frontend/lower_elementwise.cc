@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "frontend/spelling.h"
+#include "ops/elementwise.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -9,13 +10,13 @@ namespace {
 Lowering activation(std::string_view op, double alpha = 0, double beta = 0) {
   return {op, [=](const Site& s) -> Outputs {
             const Attributes& given = s.attributes();
-            return {s.b.activate(s.input(0),
-                                 {op, given.real("alpha", alpha), given.real("beta", beta)})};
+            return {s.b.activate(s.input(0), {kind_named(op), given.real("alpha", alpha),
+                                              given.real("beta", beta)})};
           }};
 }
 
 /// A two-input primitive, folded over any number of inputs.
-Lowering binary(std::string_view op, std::string_view primitive) {
+Lowering binary(std::string_view op, OpKind primitive) {
   return {op, [=](const Site& s) -> Outputs {
             ValueId result = s.input(0);
             for (size_t i = 1; i < s.inputs.size(); ++i) {
@@ -25,15 +26,15 @@ Lowering binary(std::string_view op, std::string_view primitive) {
           }};
 }
 
-Lowering binary(std::string_view op) { return binary(op, op); }
+Lowering binary(std::string_view op) { return binary(op, kind_named(op)); }
 
-Lowering mirrored(std::string_view op, std::string_view primitive) {
+Lowering mirrored(std::string_view op, OpKind primitive) {
   return {op, [=](const Site& s) -> Outputs {
             return {s.b.elementwise(primitive, {s.input(1), s.input(0)})};
           }};
 }
 
-ValueId negation(Builder& b, ValueId x) { return b.with_scalar("Equal", x, 0); }
+ValueId negation(Builder& b, ValueId x) { return b.with_scalar(Op::kEqual, x, 0); }
 
 Outputs lower_clip(const Site& s) {
   ValueId x = s.input(0);
@@ -45,22 +46,23 @@ Outputs lower_clip(const Site& s) {
     fixed = fixed && bound != nullptr && bound->count() == 1;
     if (fixed) bounds[i] = bound->get(0);
   }
-  if (fixed) return {s.b.activate(x, {"Clip", bounds[0], bounds[1]})};
+  if (fixed) return {s.b.activate(x, {Op::kClip, bounds[0], bounds[1]})};
   require(s.attributes().entries().empty(), "before opset 11, the input must be a float");
-  if (s.has(1)) x = s.b.elementwise("Max", {x, s.input(1)});
-  if (s.has(2)) x = s.b.elementwise("Min", {x, s.input(2)});
+  if (s.has(1)) x = s.b.elementwise(Op::kMax, {x, s.input(1)});
+  if (s.has(2)) x = s.b.elementwise(Op::kMin, {x, s.input(2)});
   return {x};
 }
 
 Outputs lower_relu(const Site& s) {
-  if (!is_float(s.dtype(0))) return {s.b.with_scalar("Max", s.input(0), 0)};
-  return {s.b.activate(s.input(0), {"Clip", 0, HUGE_VAL})};
+  if (!is_float(s.dtype(0))) return {s.b.with_scalar(Op::kMax, s.input(0), 0)};
+  return {s.b.activate(s.input(0), {Op::kClip, 0, HUGE_VAL})};
 }
 
 Outputs lower_abs(const Site& s) {
   const ValueId x = s.input(0);
-  if (is_float(s.dtype(0))) return {s.b.activate(x, {"Abs"})};
-  return {s.b.add("Where", {s.b.with_scalar("Less", x, 0), s.b.with_scalar("Mul", x, -1), x})};
+  if (is_float(s.dtype(0))) return {s.b.activate(x, {Op::kAbs})};
+  return {
+      s.b.add(Op::kWhere, {s.b.with_scalar(Op::kLess, x, 0), s.b.with_scalar(Op::kMul, x, -1), x})};
 }
 
 Outputs lower_pow(const Site& s) {
@@ -69,80 +71,82 @@ Outputs lower_pow(const Site& s) {
   if (exponent != nullptr && exponent->uniform_value() && is_float(s.dtype(0))) {
     const ValueId base = s.b.broadcast(x, broadcast_shapes(s.shape(0), s.shape(1)));
     const double power = *exponent->uniform_value();
-    if (power == 0.5) return {s.b.activate(base, {"Sqrt"})};
+    if (power == 0.5) return {s.b.activate(base, {Op::kSqrt})};
     if (power == 1) return {base};
-    if (power == 2) return {s.b.add("Mul", {base, base})};
-    if (power == 3) return {s.b.add("Mul", {s.b.add("Mul", {base, base}), base})};
+    if (power == 2) return {s.b.add(Op::kMul, {base, base})};
+    if (power == 3) return {s.b.add(Op::kMul, {s.b.add(Op::kMul, {base, base}), base})};
   }
   const DType common = s.dtype(0) == s.dtype(1) ? s.dtype(0) : DType::kFloat64;
-  const ValueId y = s.b.elementwise("Pow", {s.b.cast(x, common), s.b.cast(s.input(1), common)});
+  const ValueId y = s.b.elementwise(Op::kPow, {s.b.cast(x, common), s.b.cast(s.input(1), common)});
   return {s.b.cast(y, s.dtype(0))};
 }
 
 Outputs lower_mod(const Site& s) {
-  return {s.b.elementwise(s.flag("fmod") ? "Rem" : "Mod", {s.input(0), s.input(1)})};
+  return {s.b.elementwise(s.flag("fmod") ? Op::kRem : Op::kMod, {s.input(0), s.input(1)})};
 }
 
 Outputs lower_mean(const Site& s) {
   const ValueId sum = binary("Add").lower(s)[0];
-  return {s.b.with_scalar("Div", sum, static_cast<double>(s.inputs.size()))};
+  return {s.b.with_scalar(Op::kDiv, sum, static_cast<double>(s.inputs.size()))};
 }
 
 Outputs lower_gelu(const Site& s) {
   const bool approximate = s.choice("approximate", {"none", "tanh"}) == "tanh";
-  return {s.b.activate(s.input(0), {approximate ? "GeluTanh" : "Gelu"})};
+  return {s.b.activate(s.input(0), {approximate ? Op::kGeluTanh : Op::kGelu})};
 }
 
 Outputs lower_elu(const Site& s) {
-  return {s.b.activate(s.input(0), {"Elu", s.attributes().real("alpha", 1), 1})};
+  return {s.b.activate(s.input(0), {Op::kElu, s.attributes().real("alpha", 1), 1})};
 }
 
 Outputs lower_selu(const Site& s) {
-  return {s.b.activate(s.input(0), {"Elu", s.attributes().real("alpha", 1.6732632423543772),
+  return {s.b.activate(s.input(0), {Op::kElu, s.attributes().real("alpha", 1.6732632423543772),
                                     s.attributes().real("gamma", 1.0507009873554805)})};
 }
 
 Outputs lower_swish(const Site& s) {
-  return {s.b.activate(s.input(0), {"Silu", s.attributes().real("alpha", 1)})};
+  return {s.b.activate(s.input(0), {Op::kSilu, s.attributes().real("alpha", 1)})};
 }
 
 Outputs lower_celu(const Site& s) {
   const double alpha = s.attributes().real("alpha", 1);
   require(alpha > 0, "alpha must be positive");
-  return {s.b.activate(s.b.with_scalar("Div", s.input(0), alpha), {"Elu", 1, alpha})};
+  return {s.b.activate(s.b.with_scalar(Op::kDiv, s.input(0), alpha), {Op::kElu, 1, alpha})};
 }
 
 Outputs lower_thresholded_relu(const Site& s) {
   const ValueId x = s.input(0), alpha = s.b.filled(s.b.type(x), s.attributes().real("alpha", 1));
-  return {where_else(s.b, s.b.add("Less", {alpha, x}), x, 0)};
+  return {where_else(s.b, s.b.add(Op::kLess, {alpha, x}), x, 0)};
 }
 
 Outputs lower_shrink(const Site& s) {
   Builder& b = s.b;
   const ValueId x = b.cast(s.input(0), is_float(s.dtype(0)) ? s.dtype(0) : DType::kFloat64);
   const double limit = s.attributes().real("lambd", 0.5), bias = s.attributes().real("bias", 0);
-  const ValueId above = b.add("Less", {b.filled(b.type(x), limit), x});
-  const ValueId y = b.add("Where", {b.with_scalar("Less", x, -limit), b.with_scalar("Add", x, bias),
-                                    where_else(b, above, b.with_scalar("Sub", x, bias), 0)});
+  const ValueId above = b.add(Op::kLess, {b.filled(b.type(x), limit), x});
+  const ValueId y =
+      b.add(Op::kWhere, {b.with_scalar(Op::kLess, x, -limit), b.with_scalar(Op::kAdd, x, bias),
+                         where_else(b, above, b.with_scalar(Op::kSub, x, bias), 0)});
   return {b.cast(y, s.dtype(0))};
 }
 
 Outputs lower_bit_shift(const Site& s) {
   const std::string_view direction = s.attributes().text("direction");
   require(direction == "LEFT" || direction == "RIGHT", "direction '{}' is unknown", direction);
-  return {s.b.elementwise(direction == "LEFT" ? "ShiftLeft" : "ShiftRight", s.all_inputs())};
+  return {s.b.elementwise(direction == "LEFT" ? Op::kShiftLeft : Op::kShiftRight, s.all_inputs())};
 }
 
-Outputs lower_bitwise_not(const Site& s) { return {s.b.with_scalar("BitwiseXor", s.input(0), -1)}; }
+Outputs lower_bitwise_not(const Site& s) {
+  return {s.b.with_scalar(Op::kBitwiseXor, s.input(0), -1)};
+}
 
 Outputs lower_bit_cast(const Site& s) {
-  return {s.b.add("BitCast", {s.input(0)}, {{"to", s.attributes().integer("to")}})};
+  return {
+      s.b.add(ops::Cast{Op::kBitCast, checked_dtype(s.attributes().integer("to"))}, {s.input(0)})};
 }
 
 Outputs lower_cast(const Site& s) {
-  const int64_t code = s.attributes().integer("to");
-  if (code == static_cast<int64_t>(s.dtype(0))) return {s.input(0)};
-  return {s.b.add("Cast", {s.input(0)}, {{"to", code}})};
+  return {s.b.cast(s.input(0), checked_dtype(s.attributes().integer("to")))};
 }
 
 Outputs lower_dropout(const Site& s) {
@@ -153,20 +157,20 @@ Outputs lower_dropout(const Site& s) {
 
 Outputs lower_identity(const Site& s) { return {s.input(0)}; }
 Outputs lower_cast_like(const Site& s) { return {s.b.cast(s.input(0), s.dtype(1))}; }
-Outputs lower_neg(const Site& s) { return {s.b.with_scalar("Mul", s.input(0), -1)}; }
+Outputs lower_neg(const Site& s) { return {s.b.with_scalar(Op::kMul, s.input(0), -1)}; }
 Outputs lower_not(const Site& s) { return {negation(s.b, s.input(0))}; }
 Outputs lower_xor(const Site& s) { return {negation(s.b, binary("Equal").lower(s)[0])}; }
-Outputs lower_where(const Site& s) { return {s.b.elementwise("Where", s.all_inputs())}; }
+Outputs lower_where(const Site& s) { return {s.b.elementwise(Op::kWhere, s.all_inputs())}; }
 Outputs lower_is_nan(const Site& s) {
-  return {negation(s.b, s.b.add("Equal", {s.input(0), s.input(0)}))};
+  return {negation(s.b, s.b.add(Op::kEqual, {s.input(0), s.input(0)}))};
 }
 
 Outputs lower_is_inf(const Site& s) {
   const auto equals = [&](std::string_view wanted, double infinity) {
-    return s.b.with_scalar("Equal", s.input(0), s.flag(wanted, true) ? infinity : NAN);
+    return s.b.with_scalar(Op::kEqual, s.input(0), s.flag(wanted, true) ? infinity : NAN);
   };
-  return {
-      s.b.add("Max", {equals("detect_negative", -HUGE_VAL), equals("detect_positive", HUGE_VAL)})};
+  return {s.b.add(Op::kMax,
+                  {equals("detect_negative", -HUGE_VAL), equals("detect_positive", HUGE_VAL)})};
 }
 
 std::vector<Lowering> make_table() {
@@ -174,11 +178,11 @@ std::vector<Lowering> make_table() {
       activation("HardSigmoid", 0.2, 0.5),
       activation("HardSwish", 1.0 / 6, 0.5),
       activation("LeakyRelu", 0.01),
-      binary("And", "Min"),
-      binary("Or", "Max"),
-      binary("Sum", "Add"),
-      mirrored("Greater", "Less"),
-      mirrored("GreaterOrEqual", "LessOrEqual"),
+      binary("And", Op::kMin),
+      binary("Or", Op::kMax),
+      binary("Sum", Op::kAdd),
+      mirrored("Greater", Op::kLess),
+      mirrored("GreaterOrEqual", Op::kLessOrEqual),
       {"Abs", lower_abs},
       {"BitCast", lower_bit_cast},
       {"BitShift", lower_bit_shift},

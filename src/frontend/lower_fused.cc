@@ -7,7 +7,7 @@ namespace {
 
 /// x plus input `i`, if that is given.
 ValueId plus_input(const Site& s, ValueId x, size_t i) {
-  return s.has(i) ? s.b.elementwise("Add", {x, s.input(i)}) : x;
+  return s.has(i) ? s.b.elementwise(Op::kAdd, {x, s.input(i)}) : x;
 }
 
 ValueId apply_activation(const Site& s, ValueId x, const Attributes& parameters) {
@@ -47,17 +47,17 @@ Outputs lower_fused_matmul(const Site& s) {
   };
   const ValueId y = spell(s.b, "MatMul", {operand(0, "A"), operand(1, "B")});
   const double alpha = s.attributes().real("alpha", 1);
-  return {alpha == 1 ? y : s.b.with_scalar("Mul", y, alpha)};
+  return {alpha == 1 ? y : s.b.with_scalar(Op::kMul, y, alpha)};
 }
 
-Lowering gelu(std::string_view op, std::string_view primitive) {
+Lowering gelu(std::string_view op, OpKind primitive) {
   return {op, [=](const Site& s) -> Outputs {
             return {s.b.activate(plus_input(s, s.input(0), 1), {primitive})};
           }};
 }
 
 Outputs lower_quick_gelu(const Site& s) {
-  return {s.b.activate(s.input(0), {"Silu", s.attributes().real("alpha", 1.702F)})};
+  return {s.b.activate(s.input(0), {Op::kSilu, s.attributes().real("alpha", 1.702F)})};
 }
 
 Attributes tiny_epsilon(const Site& s) {
@@ -98,21 +98,23 @@ Outputs lower_embed_norm(const Site& s) {
   };
   const ValueId positions =
       s.has(kPositionIds) ? s.input(kPositionIds) : counting(b, s.shape(kIds)[1]);
-  ValueId sum = b.elementwise("Add", {embed(kWords, s.input(kIds)), embed(kPositions, positions)});
+  ValueId sum =
+      b.elementwise(Op::kAdd, {embed(kWords, s.input(kIds)), embed(kPositions, positions)});
   if (!s.has(kSegmentIds)) s.refuse_input(kSegments, "without segment ids");
-  if (s.has(kSegmentIds)) sum = b.elementwise("Add", {sum, embed(kSegments, s.input(kSegmentIds))});
+  if (s.has(kSegmentIds))
+    sum = b.elementwise(Op::kAdd, {sum, embed(kSegments, s.input(kSegmentIds))});
   expect_shape(s, kMask, s.shape(kIds));
   const ValueId mask = s.has(kMask) ? s.input(kMask) : b.filled({DType::kInt32, s.shape(kIds)}, 0);
   return {spell(b, "LayerNormalization", {sum, s.input(kScale), s.input(kBias)}, tiny_epsilon(s)),
-          pick(b, reduce(b, "ReduceSum", mask, {1}), 1, 0), sum};
+          pick(b, reduce(b, Op::kReduceSum, mask, {1}), 1, 0), sum};
 }
 
 Outputs lower_integers_to_float(const Site& s) {
   Builder& b = s.b;
   const ValueId sums = spell(b, "MatMulInteger",
                              {s.input(0), s.input(1), optional_input(s, 4), optional_input(s, 5)});
-  const ValueId scale = b.cast(b.elementwise("Mul", {s.input(2), s.input(3)}), DType::kFloat32);
-  const ValueId y = b.elementwise("Mul", {b.cast(sums, DType::kFloat32), scale});
+  const ValueId scale = b.cast(b.elementwise(Op::kMul, {s.input(2), s.input(3)}), DType::kFloat32);
+  const ValueId y = b.elementwise(Op::kMul, {b.cast(sums, DType::kFloat32), scale});
   return {plus_input(s, b.cast(y, s.dtype(2)), 6)};
 }
 
@@ -177,9 +179,9 @@ Outputs lower_packed_matmul(const Site& s) {
 
 std::span<const Lowering> fused_lowerings() {
   static const Lowering table[] = {
-      gelu("com.microsoft.BiasGelu", "Gelu"),
-      gelu("com.microsoft.FastGelu", "GeluTanh"),
-      gelu("com.microsoft.Gelu", "Gelu"),
+      gelu("com.microsoft.BiasGelu", Op::kGelu),
+      gelu("com.microsoft.FastGelu", Op::kGeluTanh),
+      gelu("com.microsoft.Gelu", Op::kGelu),
       {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul},
       {"com.microsoft.EmbedLayerNormalization", lower_embed_norm},
       {"com.microsoft.FusedConv", lower_fused_conv},

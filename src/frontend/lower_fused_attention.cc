@@ -16,7 +16,7 @@ ValueId hidden_keys(Builder& b, ValueId padding, int64_t batch, int64_t keys) {
   const Shape& shape = b.shape(padding);
   if (shape.size() == 2 || shape.size() == 3) {
     const Shape flags = {shape[0], 1, shape.size() == 3 ? shape[1] : 1, shape.back()};
-    return b.with_scalar("LessOrEqual", b.reshape(padding, flags), 0);
+    return b.with_scalar(Op::kLessOrEqual, b.reshape(padding, flags), 0);
   }
   if (shape != Shape{batch} && shape != Shape{2 * batch}) {
     fail("a mask of shape {} is not supported", to_string(shape));
@@ -24,9 +24,9 @@ ValueId hidden_keys(Builder& b, ValueId padding, int64_t batch, int64_t keys) {
   const auto bounds = [&](int64_t first) {
     return along(b, b.cast(b.slice(padding, 0, first, batch), DType::kInt64), 0, 4);
   };
-  const ValueId after = b.elementwise("LessOrEqual", {bounds(0), counting(b, keys)});
+  const ValueId after = b.elementwise(Op::kLessOrEqual, {bounds(0), counting(b, keys)});
   if (shape[0] == batch) return after;
-  return b.add("Max", {after, b.elementwise("Less", {counting(b, keys), bounds(batch)})});
+  return b.add(Op::kMax, {after, b.elementwise(Op::kLess, {counting(b, keys), bounds(batch)})});
 }
 
 /// The result, and the keys and values with their past.
@@ -45,7 +45,7 @@ Outputs attend(const Site& s, const Attending& a) {
     const ValueId hidden = hidden_keys(b, *a.padding, b.shape(a.keys)[0], keys);
     const double low = s.attributes().real("mask_filter_value", -10000);
     const ValueId added = where_else(b, hidden, b.filled({b.dtype(a.queries), {}}, low), 0);
-    mask = mask ? b.elementwise("Add", {*mask, added}) : added;
+    mask = mask ? b.elementwise(Op::kAdd, {*mask, added}) : added;
   }
   const int64_t heads = s.attributes().integer("num_heads");
   Attributes attributes = {{"q_num_heads", heads},
@@ -84,7 +84,7 @@ Outputs attend_to_projections(const Site& s, ValueId projected, std::optional<Va
 
 Outputs lower_packed_attention(const Site& s) {
   ValueId projected = spell(s.b, "MatMul", {s.input(0), s.input(1)});
-  if (s.has(2)) projected = s.b.elementwise("Add", {projected, s.input(2)});
+  if (s.has(2)) projected = s.b.elementwise(Op::kAdd, {projected, s.input(2)});
   return attend_to_projections(s, projected, optional_input(s, 3), optional_input(s, 5), 4);
 }
 
@@ -117,7 +117,7 @@ Outputs lower_multi_head(const Site& s) {
     if (!s.has(3) || b.type(part).rank() != 3) break;
     expect_rank(s, 3, 1);
     const int64_t width = b.shape(part)[2];
-    part = b.elementwise("Add", {part, b.slice(s.input(3), 0, start, width)});
+    part = b.elementwise(Op::kAdd, {part, b.slice(s.input(3), 0, start, width)});
     start += width;
   }
   return attend(s, {parts[0], parts[1], parts[2], optional_input(s, 4), optional_input(s, 5),
@@ -133,7 +133,7 @@ Outputs lower_microsoft_rotary(const Site& s) {
   ValueId positions = s.input(1);
   if (b.type(positions).count() == 1) {  // That of the first token.
     const int64_t tokens = s.shape(0)[s.rank(0) - 2];
-    positions = b.elementwise("Add", {counting(b, tokens, 1, 2), b.reshape(positions, {})});
+    positions = b.elementwise(Op::kAdd, {counting(b, tokens, 1, 2), b.reshape(positions, {})});
   }
   Attributes attributes = s.attributes();
   if (s.rank(0) == 3 && attributes.integer("num_heads", 0) == 0) {

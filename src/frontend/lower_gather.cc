@@ -1,11 +1,10 @@
 // Operators that read or write single elements by index.
 #include "frontend/spelling.h"
 #include "ops/elements.h"
+#include "ops/index.h"
 
 namespace edgewise::onnx {
 namespace {
-
-Attributes with_axis(size_t axis) { return {{"axis", static_cast<int64_t>(axis)}}; }
 
 /// The slice that `indices` spell, if they are evenly spaced.
 std::optional<ValueId> gather_as_slice(Builder& b, ValueId x, size_t axis, const Tensor& indices) {
@@ -26,11 +25,11 @@ Outputs lower_gather(const Site& s) {
   if (const Tensor* indices = s.b.graph().constant(s.input(1))) {
     if (const auto slice = gather_as_slice(s.b, s.input(0), axis, *indices)) return {*slice};
   }
-  return {s.b.add("Gather", {s.input(0), s.input(1)}, with_axis(axis))};
+  return {s.b.add(ops::Gather{axis}, {s.input(0), s.input(1)})};
 }
 
 Outputs lower_gather_elements(const Site& s) {
-  return {s.b.add("GatherElements", s.all_inputs(), with_axis(s.axis(0)))};
+  return {s.b.add(ops::GatherElements{s.axis(0)}, s.all_inputs())};
 }
 
 Outputs lower_gather_nd(const Site& s) {
@@ -38,22 +37,19 @@ Outputs lower_gather_nd(const Site& s) {
   if (batch_axes == 0 && s.rank(1) > 0 && s.shape(1).back() == 1) {
     return {spell(s.b, "Gather", {s.input(0), pick(s.b, s.input(1), s.rank(1) - 1, 0)})};
   }
-  return {s.b.add("GatherND", s.all_inputs(), {{"batch_dims", batch_axes}})};
-}
-
-std::string reduction(const Site& s) {
-  return std::string(s.attributes().text("reduction", "none"));
+  return {s.b.add(read_fields<ops::GatherND>(s.attributes()), s.all_inputs())};
 }
 
 Outputs lower_scatter_elements(const Site& s) {
-  Attributes attributes = with_axis(s.axis(0));
-  attributes.set("reduction", reduction(s));
-  return {s.b.add("ScatterElements", s.all_inputs(), attributes)};
+  Attributes attributes = s.attributes();
+  attributes.set("axis", static_cast<int64_t>(s.axis(0)));
+  return {s.b.add(read_fields<ops::ScatterElements>(attributes), s.all_inputs())};
 }
 
 Outputs lower_scatter_nd(const Site& s) {
-  if (reduction(s) == "none") return {s.b.add("ScatterND", s.all_inputs())};
-  return {s.b.add("AccumulateND", s.all_inputs(), {{"reduction", reduction(s)}})};
+  auto scatter = read_fields(s.attributes(), ops::ScatterND{Op::kAccumulateND});
+  if (scatter.reduction == ops::Reduction::kNone) scatter.kind = Op::kScatterND;
+  return {s.b.add(scatter, s.all_inputs())};
 }
 
 Outputs lower_tensor_scatter(const Site& s) {
@@ -63,12 +59,12 @@ Outputs lower_tensor_scatter(const Site& s) {
   require(mode == "linear" || mode == "circular", "mode '{}' is unknown", mode);
   expect_rank(s, 1, rank);
   ValueId places = counting(b, s.shape(1)[axis], axis, rank);
-  if (s.has(2)) places = b.elementwise("Add", {places, along(b, s.input(2), 0, rank)});
+  if (s.has(2)) places = b.elementwise(Op::kAdd, {places, along(b, s.input(2), 0, rank)});
   if (mode == "circular") {
-    places = b.with_scalar("Mod", places, static_cast<double>(s.shape(0)[axis]));
+    places = b.with_scalar(Op::kMod, places, static_cast<double>(s.shape(0)[axis]));
   }
-  return {b.add("ScatterElements", {s.input(0), b.broadcast(places, s.shape(1)), s.input(1)},
-                with_axis(axis))};
+  return {
+      b.add(ops::ScatterElements{axis}, {s.input(0), b.broadcast(places, s.shape(1)), s.input(1)})};
 }
 
 Outputs lower_one_hot(const Site& s) {
@@ -76,11 +72,11 @@ Outputs lower_one_hot(const Site& s) {
   const size_t rank = s.rank(0) + 1, axis = checked_axis(s.attributes().integer("axis", -1), rank);
   const int64_t depth = known_integer(s, 1);
   const ValueId given = with_new_axis(b, b.cast(s.input(0), DType::kInt64), axis);
-  const ValueId wrapped = b.with_scalar("Add", given, static_cast<double>(depth));
-  const ValueId index = b.add("Where", {b.with_scalar("Less", given, 0), wrapped, given});
-  const ValueId is_hot = b.elementwise("Equal", {index, counting(b, depth, axis, rank)});
+  const ValueId wrapped = b.with_scalar(Op::kAdd, given, static_cast<double>(depth));
+  const ValueId index = b.add(Op::kWhere, {b.with_scalar(Op::kLess, given, 0), wrapped, given});
+  const ValueId is_hot = b.elementwise(Op::kEqual, {index, counting(b, depth, axis, rank)});
   const ValueId values = b.reshape(s.input(2), {2});
-  return {b.elementwise("Where", {is_hot, pick(b, values, 0, 1), pick(b, values, 0, 0)})};
+  return {b.elementwise(Op::kWhere, {is_hot, pick(b, values, 0, 1), pick(b, values, 0, 0)})};
 }
 
 Outputs lower_reverse_sequence(const Site& s) {
@@ -89,10 +85,11 @@ Outputs lower_reverse_sequence(const Site& s) {
   const Dims axes = checked_axes(
       Dims{s.attributes().integer("time_axis", 0), s.attributes().integer("batch_axis", 1)}, rank);
   const ValueId steps = counting(b, s.shape(0)[axes[0]], axes[0], rank);
-  const ValueId last = b.with_scalar("Sub", along(b, s.input(1), axes[1], rank), 1);
-  const ValueId from = b.elementwise("Where", {b.elementwise("LessOrEqual", {steps, last}),
-                                               b.elementwise("Sub", {last, steps}), steps});
-  return {b.add("GatherElements", {s.input(0), b.broadcast(from, s.shape(0))}, with_axis(axes[0]))};
+  const ValueId last = b.with_scalar(Op::kSub, along(b, s.input(1), axes[1], rank), 1);
+  const ValueId from = b.elementwise(Op::kWhere, {b.elementwise(Op::kLessOrEqual, {steps, last}),
+                                                  b.elementwise(Op::kSub, {last, steps}), steps});
+  return {b.add(ops::GatherElements{static_cast<size_t>(axes[0])},
+                {s.input(0), b.broadcast(from, s.shape(0))})};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Operators that cut tensors apart, join them or pad them.
 #include "frontend/spelling.h"
+#include "ops/index.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -70,7 +71,7 @@ Outputs lower_trilu(const Site& s) {
   const bool upper = s.flag("upper", true);
   const ValueId above = s.b.constant(above_diagonal(rows, columns, upper ? k - 1 : k));
   const ValueId x = s.input(0), zero = s.b.filled({s.dtype(0), {}}, 0);
-  return {s.b.elementwise("Where", {above, upper ? x : zero, upper ? zero : x})};
+  return {s.b.elementwise(Op::kWhere, {above, upper ? x : zero, upper ? zero : x})};
 }
 
 Outputs lower_eye_like(const Site& s) {
@@ -101,7 +102,7 @@ ValueId pad_from_itself(Builder& b, ValueId x, size_t axis, int64_t before, int6
       const int64_t phase = (i + period - before % period) % period;
       sources.data<int64_t>()[i] = phase < size ? phase : period - phase;
     }
-    return b.add("Gather", {x, b.constant(sources)}, {{"axis", static_cast<int64_t>(axis)}});
+    return b.add(ops::Gather{axis}, {x, b.constant(sources)});
   }
   if (mode == "wrap") {
     return b.concat({b.slice(x, axis, size - before, before), x, b.slice(x, axis, 0, after)}, axis);
@@ -135,7 +136,7 @@ Outputs lower_pad(const Site& s) {
   const ValueId value = s.has(2) && element_count(s.shape(2)) > 0
                             ? s.b.reshape(s.input(2), {})
                             : s.b.filled({s.dtype(0), {}}, s.attributes().real("value", 0));
-  return {s.b.add("Pad", {x, value}, {{"pads", pads}})};
+  return {s.b.add(ops::Pad{pads}, {x, value})};
 }
 
 Outputs lower_centre_crop_pad(const Site& s) {

@@ -21,7 +21,7 @@ ValueId centred(const Site& s, size_t i, int64_t axis) {
   if (s.b.type(zero).rank() == 1 && s.b.type(zero).count() > 1) {
     zero = along(s.b, zero, checked_axis(axis, s.rank(i)), s.rank(i));
   }
-  return s.b.add("Sub", {s.b.cast(s.input(i), DType::kInt32), s.b.broadcast(zero, s.shape(i))});
+  return s.b.add(Op::kSub, {s.b.cast(s.input(i), DType::kInt32), s.b.broadcast(zero, s.shape(i))});
 }
 
 /// Whether QLinear or QConv can serve: they need constant weights and one zero point for x.
@@ -45,8 +45,8 @@ struct UnsignedInput {
     if (s.dtype(0) == DType::kUint8) return;
     ByteTable flipped;
     std::iota(flipped.begin(), flipped.end(), uint8_t{128});
-    values = s.b.add("Lookup", {values}, lookup_attributes(flipped, DType::kUint8));
-    zero = s.b.with_scalar("Add", zero, 128);
+    values = s.b.add(ops::Lookup{flipped}, {values});
+    zero = s.b.with_scalar(Op::kAdd, zero, 128);
   }
 
   ValueId values;
@@ -81,8 +81,8 @@ struct SplitWeights {
   Ints remainders;
 };
 
-/// Adds a QLinear or a QConv, given its inputs and attributes.
-using AddProduct = std::function<ValueId(std::vector<ValueId>, Attributes)>;
+/// Adds a QLinear or a QConv, given its inputs.
+using AddProduct = std::function<ValueId(std::vector<ValueId>)>;
 
 /// The sums of (x - its zero point) * weights, for int8 weights.
 ValueId sum_products(Builder& b, const UnsignedInput& x, const Tensor& weights,
@@ -94,12 +94,10 @@ ValueId sum_products(Builder& b, const UnsignedInput& x, const Tensor& weights,
     const int8_t* filter = weights.data<int8_t>() + i * length;
     negated_sums.ref().set_int(i, -std::accumulate(filter, filter + length, int64_t{0}));
   }
-  Attributes attributes;
-  Ending{DType::kInt32}.write(attributes);
-  return add_product(
-      {x.values, b.constant(weights), b.elementwise("Mul", {b.constant(negated_sums), x.zero}),
-       b.filled({DType::kFloat32, {2, filters}}, 0)},
-      attributes);
+
+  return add_product({x.values, b.constant(weights),
+                      b.elementwise(Op::kMul, {b.constant(negated_sums), x.zero}),
+                      b.filled({DType::kFloat32, {2, filters}}, 0)});
 }
 
 ValueId exact_product(const Site& s, const UnsignedInput& x, ValueId weights,
@@ -117,10 +115,10 @@ ValueId exact_product(const Site& s, const UnsignedInput& x, ValueId weights,
       sum_products(b, x, Tensor::filled({DType::kInt8, ones}, 1).dense(), add_product);
   const Shape& shape = b.shape(y);
   const ValueId remainders = b.constant(Tensor::of_ints({groups, outputs, 1}, split.remainders));
-  const ValueId rest =
-      b.elementwise("Mul", {b.reshape(totals, {shape[0], groups, 1, element_count(shape.from(2))}),
-                            b.cast(remainders, DType::kInt32)});
-  return b.add("Add", {y, b.reshape(rest, shape)});
+  const ValueId rest = b.elementwise(
+      Op::kMul, {b.reshape(totals, {shape[0], groups, 1, element_count(shape.from(2))}),
+                 b.cast(remainders, DType::kInt32)});
+  return b.add(Op::kAdd, {y, b.reshape(rest, shape)});
 }
 
 Outputs lower_integer_matmul(const Site& s) {
@@ -136,8 +134,9 @@ Outputs lower_integer_matmul(const Site& s) {
   UnsignedInput x(s);
   x.values = b.reshape(x.values, {element_count(shape) / depth, depth});
   const ValueId weights = b.reshape(b.transpose(s.input(1), {1, 0}), {1, columns, depth});
-  const ValueId y = exact_product(s, x, weights, [&](auto inputs, auto attributes) {
-    return b.add("QLinear", std::move(inputs), std::move(attributes));
+  const ValueId y = exact_product(s, x, weights, [&](std::vector<ValueId> inputs) {
+    return b.add(ops::QConvolution{.kind = Op::kQLinear, .output = {DType::kInt32}},
+                 std::move(inputs));
   });
   shape.back() = columns;
   return {b.reshape(y, shape)};
@@ -151,12 +150,13 @@ Outputs lower_integer_conv(const Site& s) {
   const Tensor* zero = s.b.graph().constant(x.zero);
   if (zero == nullptr && std::ranges::any_of(window, &Slide::is_padded)) {
     // Only the running model knows the zero point, so the window cannot pad with it.
-    x.values =
-        s.b.add("Pad", {x.values, s.b.cast(x.zero, DType::kUint8)}, {{"pads", take_pads(window)}});
+    x.values = s.b.add(ops::Pad{take_pads(window)}, {x.values, s.b.cast(x.zero, DType::kUint8)});
   }
-  return {exact_product(s, x, weights, [&](auto inputs, Attributes attributes) {
-    attributes.set("padding", zero != nullptr ? zero->get_int(0) : 0);
-    return add_windowed(s.b, "QConv", std::move(inputs), window, std::move(attributes));
+  const ops::QConvolution conv{
+      .padding = static_cast<uint8_t>(zero != nullptr ? zero->get_int(0) : 0),
+      .output = {DType::kInt32}};
+  return {exact_product(s, x, weights, [&](std::vector<ValueId> inputs) {
+    return add_windowed(s.b, conv, std::move(inputs), window);
   })};
 }
 

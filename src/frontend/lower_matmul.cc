@@ -38,14 +38,14 @@ ValueId multiply_matrices(Builder& b, ValueId left, ValueId right) {
   };
   ValueId product = 0;
   if (is_weight_matrix(b, right)) {
-    product = b.add(
-        "Linear", {b.reshape(left, {count * m, k}), b.reshape(swap_last_axes(b, right), {1, n, k}),
-                   b.filled({b.dtype(left), {n}}, 0)});
+    product = b.add(Op::kLinear, {b.reshape(left, {count * m, k}),
+                                  b.reshape(swap_last_axes(b, right), {1, n, k}),
+                                  b.filled({b.dtype(left), {n}}, 0)});
   } else if (element_count(r.before(r.size() - 2)) == 1) {
-    product = b.add("MatMul", {b.reshape(left, {1, count * m, k}), b.reshape(right, {1, k, n})});
+    product = b.add(Op::kMatMul, {b.reshape(left, {1, count * m, k}), b.reshape(right, {1, k, n})});
   } else {
-    product = b.add("MatMul", {b.reshape(b.broadcast(left, batch_of(m, k)), {count, m, k}),
-                               b.reshape(b.broadcast(right, batch_of(k, n)), {count, k, n})});
+    product = b.add(Op::kMatMul, {b.reshape(b.broadcast(left, batch_of(m, k)), {count, m, k}),
+                                  b.reshape(b.broadcast(right, batch_of(k, n)), {count, k, n})});
   }
   return b.reshape(product, batch_of(m, n));
 }
@@ -69,12 +69,12 @@ Outputs lower_gemm(const Site& s) {
   };
   const auto scaled = [&](ValueId x, std::string_view name) {
     const double factor = s.attributes().real(name, 1);
-    return factor == 1 ? x : s.b.with_scalar("Mul", x, factor);
+    return factor == 1 ? x : s.b.with_scalar(Op::kMul, x, factor);
   };
   const ValueId y =
       scaled(multiply_matrices(s.b, matrix(0, "transA"), matrix(1, "transB")), "alpha");
   if (!s.has(2) || s.attributes().real("beta", 1) == 0) return {y};
-  return {s.b.add("Add", {y, s.b.broadcast(scaled(s.input(2), "beta"), s.b.shape(y))})};
+  return {s.b.add(Op::kAdd, {y, s.b.broadcast(scaled(s.input(2), "beta"), s.b.shape(y))})};
 }
 
 Outputs lower_einsum(const Site& s) {

@@ -1,6 +1,8 @@
 // Pooling, and the operators that put windows back into an image.
 #include "frontend/spelling.h"
 #include "ops/convolution.h"
+#include "ops/index.h"
+#include "ops/pool.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -9,13 +11,15 @@ Window pool_window(const Site& s) {
   return resolved_window(s, s.attributes().ints("kernel_shape"));
 }
 
+template <OpKind kKind>
 Outputs lower_pool(const Site& s) {
-  Attributes attributes = {{"ceil_mode", s.attributes().integer("ceil_mode", 0)},
-                           {"count_include_pad", s.attributes().integer("count_include_pad", 0)}};
-  const ValueId y = add_windowed(s.b, s.node.op, {s.input(0)}, pool_window(s), attributes);
-  if (s.node.op != "MaxPool" || s.node.outputs.size() < 2) return {y};
-  attributes.set("column_major", int64_t{s.flag("storage_order")});
-  return {y, add_windowed(s.b, "ArgMaxPool", {s.input(0)}, pool_window(s), attributes)};
+  ops::Pool pool{
+      .kind = kKind, .ceil_mode = s.flag("ceil_mode"), .counts_pads = s.flag("count_include_pad")};
+  const ValueId y = add_windowed(s.b, pool, {s.input(0)}, pool_window(s));
+  if (kKind != OpKind::kMaxPool || s.node.outputs.size() < 2) return {y};
+  pool.kind = OpKind::kArgMaxPool;
+  pool.column_major = s.flag("storage_order");
+  return {y, add_windowed(s.b, pool, {s.input(0)}, pool_window(s))};
 }
 
 Outputs lower_channels_last_pool(const Site& s) {
@@ -32,7 +36,7 @@ Outputs lp_norm(const Site& s, const Sum& sum) {
   const auto power = [&](ValueId x, double exponent) {
     return spell(s.b, "Pow", {x, s.b.filled({s.dtype(0), {}}, exponent)});
   };
-  return {power(sum(power(s.b.activate(s.input(0), {"Abs"}), p)), 1 / p)};
+  return {power(sum(power(magnitude(s.b, s.input(0)), p)), 1 / p)};
 }
 
 Outputs lower_lp_pool(const Site& s) {
@@ -46,15 +50,14 @@ Outputs lower_lp_pool(const Site& s) {
     taps *= static_cast<double>(slide.size);
   }
   return lp_norm(s, [&](ValueId x) {
-    const Attributes counting_pads = {{"count_include_pad", int64_t{1}}};
-    return s.b.with_scalar("Mul", add_windowed(s.b, "AveragePool", {x}, window, counting_pads),
-                           taps);
+    const ops::Pool average{.kind = Op::kAveragePool, .counts_pads = true};
+    return s.b.with_scalar(Op::kMul, add_windowed(s.b, average, {x}, window), taps);
   });
 }
 
 Outputs lower_global_lp_pool(const Site& s) {
-  return lp_norm(s,
-                 [&](ValueId x) { return reduce(s.b, "ReduceSum", x, axes_from(2, s.rank(0))); });
+  return lp_norm(
+      s, [&](ValueId x) { return reduce(s.b, Op::kReduceSum, x, axes_from(2, s.rank(0))); });
 }
 
 Outputs lower_unpool(const Site& s) {
@@ -70,10 +73,9 @@ Outputs lower_unpool(const Site& s) {
         "then mean; pad the input of the pool so that its windows cover it",
         to_string(shape));
   }
-  const ValueId y = b.add("ScatterElements",
-                          {b.filled({s.dtype(0), {element_count(shape)}}, 0),
-                           along(b, s.input(1), 0, 1), along(b, s.input(0), 0, 1)},
-                          {{"axis", int64_t{0}}});
+  const ValueId y =
+      b.add(Op::kScatterElements, {b.filled({s.dtype(0), {element_count(shape)}}, 0),
+                                   along(b, s.input(1), 0, 1), along(b, s.input(0), 0, 1)});
   return {b.reshape(y, shape)};
 }
 
@@ -81,7 +83,7 @@ Outputs lower_col2im(const Site& s) {
   Builder& b = s.b;
   expect_rank(s, 0, 3);
   const Shape kernel(s.known(2).ints());
-  const Window window = read_window(s.attributes(), kernel);
+  const Window window = read_fields<Geometry>(s.attributes()).window(kernel);
   const int64_t taps = element_count(kernel);
   Shape image = {s.shape(0)[0], s.shape(0)[1] / taps};
   image.append(s.known(1).ints());
@@ -99,9 +101,8 @@ Outputs lower_col2im(const Site& s) {
   }
   const ValueId columns = b.transpose(b.reshape(s.input(0), {planes, places.count()}), {1, 0});
   const ValueId sums =
-      b.add("AccumulateND",
-            {b.filled({s.dtype(0), {pixels + 1, planes}}, 0), b.constant(places), columns},
-            {{"reduction", "add"}});
+      b.add(ops::ScatterND{Op::kAccumulateND, ops::Reduction::kAdd},
+            {b.filled({s.dtype(0), {pixels + 1, planes}}, 0), b.constant(places), columns});
   return {b.reshape(b.transpose(b.slice(sums, 0, 0, pixels), {1, 0}), image)};
 }
 
@@ -109,11 +110,11 @@ Outputs lower_col2im(const Site& s) {
 
 std::span<const Lowering> pool_lowerings() {
   static const Lowering table[] = {
-      {"AveragePool", lower_pool},
+      {"AveragePool", lower_pool<Op::kAveragePool>},
       {"Col2Im", lower_col2im},
       {"GlobalLpPool", lower_global_lp_pool},
       {"LpPool", lower_lp_pool},
-      {"MaxPool", lower_pool},
+      {"MaxPool", lower_pool<Op::kMaxPool>},
       {"MaxUnpool", lower_unpool},
       {"com.microsoft.NhwcMaxPool", lower_channels_last_pool},
   };

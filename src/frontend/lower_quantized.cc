@@ -34,31 +34,29 @@ Outputs lower_quantize(const Site& s) {
 Outputs lower_dequantize(const Site& s) {
   const ValueId y = dequantize(s.b, s.input(0), own_grid(s));
   const int64_t stated = s.attributes().integer("output_dtype", 0);
-  if (stated == 0 || stated == static_cast<int64_t>(s.b.dtype(y))) return {y};
-  return {s.b.add("Cast", {y}, {{"to", stated}})};
+  return {stated == 0 ? y : s.b.cast(y, checked_dtype(stated))};
 }
 
 Outputs lower_dynamic_quantize(const Site& s) {
   require(s.dtype(0) == DType::kFloat32, "the input must be float32");
   Builder& b = s.b;
   const ValueId x = s.input(0);
-  const auto extreme = [&](std::string_view reduction, std::string_view with_zero) {
+  const auto extreme = [&](OpKind reduction, OpKind with_zero) {
     return b.with_scalar(with_zero, b.reshape(reduce(b, reduction, x, all_axes(s.rank(0))), {}), 0);
   };
-  const auto to_bytes = [&](ValueId real) {
-    return b.add("Quantize", {real}, quantize_attributes({}, DType::kUint8));
-  };
-  const ValueId low = extreme("ReduceMin", "Min"), high = extreme("ReduceMax", "Max");
-  const ValueId range = b.add("Sub", {high, low});
-  const ValueId scale = b.add("Where", {b.with_scalar("Equal", range, 0), b.filled(b.type(low), 1),
-                                        b.with_scalar("Div", range, UINT8_MAX)});
-  const ValueId zero_point = to_bytes(b.add("Div", {b.with_scalar("Mul", low, -1), scale}));
+  const auto to_bytes = [&](ValueId real) { return b.add(Op::kQuantize, {real}); };
+  const ValueId low = extreme(Op::kReduceMin, Op::kMin), high = extreme(Op::kReduceMax, Op::kMax);
+  const ValueId range = b.add(Op::kSub, {high, low});
+  const ValueId scale =
+      b.add(Op::kWhere, {b.with_scalar(Op::kEqual, range, 0), b.filled(b.type(low), 1),
+                         b.with_scalar(Op::kDiv, range, UINT8_MAX)});
+  const ValueId zero_point = to_bytes(b.add(Op::kDiv, {b.with_scalar(Op::kMul, low, -1), scale}));
 
   // Adding 1.5 * 2^23 rounds a float to an integer, on a faster kernel than Round has.
   constexpr double kRounder = 3 << 22;
-  const ValueId rounded = b.with_scalar("Add", b.elementwise("Div", {x, scale}), kRounder);
-  const ValueId shift = b.with_scalar("Sub", b.cast(zero_point, DType::kFloat32), kRounder);
-  return {to_bytes(b.elementwise("Add", {rounded, shift})), scale, zero_point};
+  const ValueId rounded = b.with_scalar(Op::kAdd, b.elementwise(Op::kDiv, {x, scale}), kRounder);
+  const ValueId shift = b.with_scalar(Op::kSub, b.cast(zero_point, DType::kFloat32), kRounder);
+  return {to_bytes(b.elementwise(Op::kAdd, {rounded, shift})), scale, zero_point};
 }
 
 /// Input `i`, dequantized by the two that follow it.
@@ -75,7 +73,7 @@ Outputs quantized(const Site& s, ValueId y, size_t i, size_t like = 0) {
 
 /// A product's int32 bias, whose scale is that of the two operands together.
 ValueId real_bias(const Site& s, size_t i) {
-  const ValueId scale = s.b.elementwise("Mul", {s.input(1), s.input(4)});
+  const ValueId scale = s.b.elementwise(Op::kMul, {s.input(1), s.input(4)});
   const Shape shape = broadcast_shapes(s.shape(i), s.b.shape(scale));
   return dequantize(s.b, s.b.broadcast(s.input(i), shape), {scale, std::nullopt, -1});
 }
@@ -99,7 +97,7 @@ Outputs lower_quantized_matmul(const Site& s) {
 Outputs lower_quantized_gemm(const Site& s) {
   std::vector<ValueId> inputs = {real_input(s, 0), real_input(s, 3, s.flag("transB") ? 0 : 1)};
   if (s.has(6)) {
-    inputs.push_back(s.b.with_scalar("Mul", real_bias(s, 6), s.attributes().real("alpha", 1)));
+    inputs.push_back(s.b.with_scalar(Op::kMul, real_bias(s, 6), s.attributes().real("alpha", 1)));
   }
   const ValueId y = s.lower_as("Gemm", inputs);
   if (!s.has(7)) s.refuse_input(8, "without a scale");

@@ -68,7 +68,7 @@ Outputs in_input_type(const Site& s, ValueId y) {
   const double count =
       dtype == DType::kBool ? 2 : std::ldexp(1, 8 * static_cast<int>(size_of(dtype)));
   const double lowest = name_of(dtype).starts_with("int") ? -count / 2 : 0;
-  y = s.b.activate(s.b.activate(y, {"Clip", lowest, lowest + count - 1}), {"Round"});
+  y = s.b.activate(s.b.activate(y, {Op::kClip, lowest, lowest + count - 1}), {Op::kRound});
   return {s.b.cast(y, dtype)};
 }
 
@@ -80,7 +80,7 @@ Outputs lower_upsample(const Site& s) {
     Attributes attributes = s.attributes();
     attributes.set("coordinate_transformation_mode", "asymmetric");
     attributes.set("nearest_mode", by.shrinks() ? "ceil" : "floor");
-    return s.b.add("Resize", {x}, primitive_attributes(by, attributes));
+    return s.b.add(read_fields<ops::Resize>(primitive_attributes(by, attributes)), {x});
   };
   if (interpolates(s) || !scaling.shrinks() || std::ranges::max(scaling.scales) <= 1) {
     return in_input_type(s, resize(resizable_input(s), scaling));
@@ -115,7 +115,7 @@ class GatheredResize {
 
   ValueId lower(ValueId x) const {
     Builder& b = s_.b;
-    const Resize resize(attributes_);
+    const auto resize = read_fields<ops::Resize>(attributes_);
     if (element_count(scaling_.shape) == 0) return b.constant(Tensor({b.dtype(x), scaling_.shape}));
     std::vector<ValueId> masks;
     for (size_t i = 0; i < scaling_.axes.size(); ++i) {
@@ -157,7 +157,7 @@ class GatheredResize {
   }
 
   /// What the output at `position` reads. No weight is zero.
-  std::vector<Tap> taps(const Resize& resize, size_t axis, float position) const {
+  std::vector<Tap> taps(const ops::Resize& resize, size_t axis, float position) const {
     const auto clamped = [&](int64_t index) {
       return std::clamp<int64_t>(index, 0, s_.shape(0)[axis] - 1);
     };
@@ -182,8 +182,8 @@ class GatheredResize {
     return taps;
   }
 
-  template <typename TapsOf>
-  ValueId resample(ValueId x, size_t axis, const TapsOf& taps_of) const {
+  ValueId resample(ValueId x, size_t axis,
+                   const std::function<std::vector<Tap>(int64_t)>& taps_of) const {
     Builder& b = s_.b;
     const int64_t to = scaling_.shape[axis];
     int64_t count = 1;
@@ -211,7 +211,7 @@ class GatheredResize {
                       {b.reshape(b.transpose(x, order), {shape[0], rest}), b.constant(indices)});
     if (count > 1) {
       const ValueId factors = b.cast(b.constant(weights), b.dtype(x));
-      y = reduce(b, "ReduceSum", b.elementwise("Mul", {y, factors}), {0});
+      y = reduce(b, Op::kReduceSum, b.elementwise(Op::kMul, {y, factors}), {0});
     }
     shape[0] = to;
     return b.transpose(b.reshape(y, shape), inverse_permutation(order));
@@ -238,7 +238,8 @@ Outputs lower_resize(const Site& s) {
   const ValueId x = resizable_input(s);
   const bool smooths = s.flag("antialias") && scaling.shrinks() && interpolates(s);
   if (smooths || crops(s)) return in_input_type(s, GatheredResize(s, scaling).lower(x));
-  return in_input_type(s, s.b.add("Resize", {x}, primitive_attributes(scaling, s.attributes())));
+  return in_input_type(
+      s, s.b.add(read_fields<ops::Resize>(primitive_attributes(scaling, s.attributes())), {x}));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Operators that sample an image between its pixels.
 #include "frontend/spelling.h"
+#include "ops/sampling.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -8,10 +9,9 @@ Outputs lower_grid_sample(const Site& s) {
   // Before opset 20, the modes were "bilinear" and "bicubic".
   std::string_view mode = s.attributes().text("mode", "linear");
   if (mode.starts_with("bi")) mode.remove_prefix(2);
-  return {s.b.add("GridSample", s.all_inputs(),
-                  {{"mode", std::string(mode)},
-                   {"padding_mode", std::string(s.attributes().text("padding_mode", "zeros"))},
-                   {"align_corners", int64_t{s.flag("align_corners")}}})};
+  Attributes attributes = s.attributes();
+  attributes.set("mode", std::string(mode));
+  return {s.b.add(read_fields<ops::GridSample>(attributes), s.all_inputs())};
 }
 
 Outputs lower_affine_grid(const Site& s) {
@@ -47,7 +47,7 @@ Outputs lower_roi_align(const Site& s) {
           "coordinate_transformation_mode '{}' is unknown", mode);
   Attributes attributes = s.attributes();
   attributes.set("half_pixel", int64_t{mode == "half_pixel"});
-  return {s.b.add("RoiAlign", s.all_inputs(), attributes)};
+  return {s.b.add(read_fields<ops::RoiAlign>(attributes), s.all_inputs())};
 }
 
 /// Where each tap of each output pixel reads without offsets: [taps, axes, pixels].
@@ -81,23 +81,23 @@ Outputs lower_deformable_conv(const Site& s) {
   const int64_t images = y[0] * groups, pixels = element_count(sizes);
 
   const ValueId positions =
-      b.elementwise("Add", {b.reshape(s.input(2), {images, taps, rank, pixels}),
-                            b.constant(tap_positions(s.dtype(0), window, kernel, sizes))});
+      b.elementwise(Op::kAdd, {b.reshape(s.input(2), {images, taps, rank, pixels}),
+                               b.constant(tap_positions(s.dtype(0), window, kernel, sizes))});
   const ValueId extents =
       b.cast(b.constant(Tensor::of_ints({rank, 1}, s.shape(0).from(2))), s.dtype(0));
-  const ValueId doubled = b.with_scalar("Add", b.with_scalar("Mul", positions, 2), 1);
-  const ValueId grid = b.with_scalar("Sub", b.elementwise("Div", {doubled, extents}), 1);
+  const ValueId doubled = b.with_scalar(Op::kAdd, b.with_scalar(Op::kMul, positions, 2), 1);
+  const ValueId grid = b.with_scalar(Op::kSub, b.elementwise(Op::kDiv, {doubled, extents}), 1);
   Shape image = s.shape(0), grid_shape(rank + 2, 1);
   image[0] = grid_shape[0] = images;
   image[1] = channels / groups;
   grid_shape[1] = element_count(Shape{taps, pixels});
   grid_shape.back() = rank;
-  ValueId samples =
-      b.add("GridSample", {b.reshape(s.input(0), image),
+  ValueId samples = b.add(Op::kGridSample,
+                          {b.reshape(s.input(0), image),
                            b.reshape(b.transpose(reversed(b, grid, 2), {0, 1, 3, 2}), grid_shape)});
   samples = b.reshape(samples, {images, image[1], taps, pixels});
   if (s.has(4)) {
-    samples = b.elementwise("Mul", {samples, b.reshape(s.input(4), {images, 1, taps, pixels})});
+    samples = b.elementwise(Op::kMul, {samples, b.reshape(s.input(4), {images, 1, taps, pixels})});
   }
   const ValueId sums =
       spell(b, "Conv",

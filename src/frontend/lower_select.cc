@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "frontend/spelling.h"
+#include "ops/index.h"
+#include "ops/selection.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -23,21 +25,20 @@ std::pair<ValueId, size_t> data_and_axis(const Site& s) {
 }
 
 ValueId gather(Builder& b, ValueId x, size_t axis, ValueId indices) {
-  return b.add("Gather", {x, indices}, {{"axis", static_cast<int64_t>(axis)}});
+  return b.add(ops::Gather{axis}, {x, indices});
 }
 
 Outputs lower_top_k(const Site& s) {
   const int64_t k = s.has(1) ? known_integer(s, 1) : s.attributes().integer("k");
   const AsRows rows(s.b, s.input(0), {static_cast<int64_t>(s.axis(-1))});
-  const ValueId indices = s.b.add("TopIndices", {rows.matrix},
-                                  {{"k", k}, {"largest", int64_t{s.flag("largest", true)}}});
-  const ValueId values = s.b.add("GatherElements", {rows.matrix, indices}, {{"axis", int64_t{1}}});
+  const ValueId indices = s.b.add(ops::TopIndices{k, s.flag("largest", true)}, {rows.matrix});
+  const ValueId values = s.b.add(ops::GatherElements{1}, {rows.matrix, indices});
   return {rows.restore(values), rows.restore(indices)};
 }
 
 Outputs lower_non_zero(const Site& s) {
   const ValueId x = s.rank(0) == 0 ? s.b.reshape(s.input(0), {1}) : s.input(0);
-  const Outputs found = s.b.add_many("NonZero", {x});
+  const Outputs found = s.b.add_many(Op::kNonZero, {x});
   Outputs outputs = {found[0]};
   trim(s, outputs, 0, 1, found[1]);
   return outputs;
@@ -47,7 +48,7 @@ Outputs lower_compress(const Site& s) {
   const auto [x, axis] = data_and_axis(s);
   expect_rank(s, 1, 1);
   const int64_t length = std::min(s.shape(1)[0], s.b.shape(x)[axis]);
-  const Outputs found = s.b.add_many("NonZero", {s.b.slice(s.input(1), 0, 0, length)});
+  const Outputs found = s.b.add_many(Op::kNonZero, {s.b.slice(s.input(1), 0, 0, length)});
   Outputs outputs = {gather(s.b, x, axis, s.b.reshape(found[0], {length}))};
   trim(s, outputs, 0, axis, found[1]);
   return outputs;
@@ -56,8 +57,8 @@ Outputs lower_compress(const Site& s) {
 Outputs lower_unique(const Site& s) {
   const auto [x, axis] = data_and_axis(s);
   const AsRows columns(s.b, x, {static_cast<int64_t>(axis)});
-  const Outputs found = s.b.add_many("Unique", {s.b.transpose(columns.matrix, {1, 0})},
-                                     {{"sorted", int64_t{s.flag("sorted", true)}}});
+  const Outputs found =
+      s.b.add_many(ops::Unique{s.flag("sorted", true)}, {s.b.transpose(columns.matrix, {1, 0})});
   Outputs outputs = {gather(s.b, x, axis, found[0]), found[0], found[2], found[3]};
   trim(s, outputs, 0, axis, found[1]);
   for (const size_t i : {1, 3}) trim(s, outputs, i, 0, found[1]);
@@ -70,9 +71,8 @@ Outputs lower_suppression(const Site& s) {
     return is_given(i) ? s.b.reshape(s.input(i), {}) : s.b.filled({}, fallback);
   };
   const Outputs found = s.b.add_many(
-      "NonMaxSuppression", {s.input(0), s.input(1), threshold(3, 0), threshold(4, -HUGE_VAL)},
-      {{"most", is_given(2) ? known_integer(s, 2) : 0},
-       {"centred", int64_t{s.flag("center_point_box")}}});
+      ops::NonMaxSuppression{is_given(2) ? known_integer(s, 2) : 0, s.flag("center_point_box")},
+      {s.input(0), s.input(1), threshold(3, 0), threshold(4, -HUGE_VAL)});
   Outputs outputs = {found[0]};
   trim(s, outputs, 0, 0, found[1]);
   return outputs;

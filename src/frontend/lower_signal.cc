@@ -42,8 +42,8 @@ ValueId transform_densely(Builder& b, ValueId x, const Fourier& f) {
       table.set(imaginary + 1, cos);
     }
   }
-  const ValueId y = b.add("Linear", {b.reshape(x, {rows, depth}), b.constant(matrix),
-                                     b.filled({b.dtype(x), {2 * f.bins}}, 0)});
+  const ValueId y = b.add(Op::kLinear, {b.reshape(x, {rows, depth}), b.constant(matrix),
+                                        b.filled({b.dtype(x), {2 * f.bins}}, 0)});
   return b.reshape(y, {rows, f.bins, 2});
 }
 
@@ -56,8 +56,8 @@ ValueId twiddle(Builder& b, ValueId x, const Fourier& f) {
     cosines.ref().set(i, cos);
     sines.ref().set(i, i % 2 == 0 ? -sin : sin);
   }
-  return b.add("Add", {b.elementwise("Mul", {x, b.constant(cosines)}),
-                       b.elementwise("Mul", {reversed(b, x, 3), b.constant(sines)})});
+  return b.add(Op::kAdd, {b.elementwise(Op::kMul, {x, b.constant(cosines)}),
+                          b.elementwise(Op::kMul, {reversed(b, x, 3), b.constant(sines)})});
 }
 
 /// A long transform is two rounds of shorter ones (Cooley and Tukey).
@@ -93,7 +93,8 @@ ValueId mirror_spectrum(Builder& b, ValueId x, int64_t length) {
   x = fit_axis(b, fit_axis(b, x, 1, length / 2 + 1), 2, 2);
   const ValueId conjugate = b.cast(b.constant(Tensor::of_ints({2}, Ints{1, -1})), b.dtype(x));
   const int64_t mirrored = (length - 1) / 2;
-  return b.concat({x, b.elementwise("Mul", {b.slice(x, 1, mirrored, mirrored, -1), conjugate})}, 1);
+  return b.concat({x, b.elementwise(Op::kMul, {b.slice(x, 1, mirrored, mirrored, -1), conjugate})},
+                  1);
 }
 
 Outputs lower_dft(const Site& s) {
@@ -119,7 +120,7 @@ Outputs lower_dft(const Site& s) {
   shape[rank - 2] = one_sided && !inverse ? length / 2 + 1 : length;
   shape.back() = gives_real ? 1 : 2;
   x = b.slice(transform(b, x, {length, shape[rank - 2], inverse}), 2, 0, shape.back());
-  if (inverse) x = b.with_scalar("Div", x, static_cast<double>(length));
+  if (inverse) x = b.with_scalar(Op::kDiv, x, static_cast<double>(length));
   return {b.transpose(b.reshape(x, shape), inverse_permutation(order))};
 }
 
@@ -151,7 +152,7 @@ Outputs lower_stft(const Site& s) {
                         {batch, samples / piece, piece * parts});
   x = b.reshape(spell(b, "Gather", {x, b.constant(pieces)}, {{"axis", int64_t{1}}}),
                 {batch * frames, length, parts});
-  if (s.has(2)) x = b.elementwise("Mul", {x, along(b, s.input(2), 0, 2)});
+  if (s.has(2)) x = b.elementwise(Op::kMul, {x, along(b, s.input(2), 0, 2)});
   const int64_t bins = s.flag("onesided", true) ? length / 2 + 1 : length;
   return {b.reshape(transform(b, x, {length, bins, false}), {batch, frames, bins, 2})};
 }

@@ -1,6 +1,6 @@
 // Convolution, and the windows that it shares with pooling.
 #include "frontend/spelling.h"
-#include "ops/window.h"
+#include "ops/pool.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -26,8 +26,8 @@ std::vector<ValueId> conv_inputs(const Site& s, ValueId weights) {
 
 Outputs lower_conv(const Site& s) {
   const ValueId weights = grouped_weights(s);
-  return {
-      add_windowed(s.b, "Conv", conv_inputs(s, weights), resolved_window(s, s.shape(1).from(2)))};
+  return {add_windowed(s.b, Op::kConv, conv_inputs(s, weights),
+                       resolved_window(s, s.shape(1).from(2)))};
 }
 
 Outputs lower_conv_transpose(const Site& s) {
@@ -56,7 +56,7 @@ Outputs lower_conv_transpose(const Site& s) {
     slide.pad_after -= extra[i];
   }
   return {
-      add_windowed(s.b, "ConvTranspose", conv_inputs(s, s.b.transpose(grouped, order)), window)};
+      add_windowed(s.b, Op::kConvTranspose, conv_inputs(s, s.b.transpose(grouped, order)), window)};
 }
 
 Outputs lower_causal_conv(const Site& s) {
@@ -70,7 +70,7 @@ Outputs lower_causal_conv(const Site& s) {
   const std::string_view activation = s.attributes().text("activation", "none");
   require(activation == "none" || activation == "silu" || activation == "swish",
           "activation '{}' is unknown", activation);
-  return {activation == "none" ? y : b.activate(y, {"Silu", 1}),
+  return {activation == "none" ? y : b.activate(y, {Op::kSilu, 1}),
           b.slice(x, 2, s.shape(0)[2], past[2])};
 }
 
@@ -83,7 +83,7 @@ Window resolved_window(const Site& s, std::span<const int64_t> kernel_shape) {
     fail("attribute 'kernel_shape' is {}, but its weights make it {}",
          to_string(s.attributes().dims("kernel_shape")), to_string(actual));
   }
-  Window window = read_window(s.attributes(), kernel_shape);
+  Window window = read_fields<Geometry>(s.attributes()).window(kernel_shape);
   const std::string_view mode = auto_pad(s);
   for (size_t i = 0; i < window.size(); ++i) {
     Slide& slide = window[i];
@@ -102,8 +102,7 @@ Window resolved_window(const Site& s, std::span<const int64_t> kernel_shape) {
   return window;
 }
 
-ValueId add_windowed(Builder& b, std::string_view op, std::vector<ValueId> inputs, Window window,
-                     Attributes attributes) {
+ValueId add_windowed(Builder& b, const Op& op, std::vector<ValueId> inputs, Window window) {
   const bool one_axis = window.size() == 1;
   if (one_axis) {
     window.insert(0, {});
@@ -113,13 +112,13 @@ ValueId add_windowed(Builder& b, std::string_view op, std::vector<ValueId> input
       operand = b.reshape(operand, shape);
     }
   }
-  write_window(window, attributes);
-  if (op.ends_with("Pool")) {
-    Ints kernel_shape;
-    for (const Slide& slide : window) kernel_shape.push_back(slide.size);
-    attributes.set("kernel_shape", kernel_shape);
+  Op windowed = op.with(window);
+  if (const auto* given = windowed.as<ops::Pool>()) {
+    ops::Pool pool = *given;
+    pool.kernel_shape = ops::Pool::of(pool.kind, window).kernel_shape;
+    windowed = pool;
   }
-  const ValueId y = b.add(op, std::move(inputs), std::move(attributes));
+  const ValueId y = b.add(windowed, std::move(inputs));
   Shape shape = b.shape(y);
   if (one_axis) shape.erase(2);
   return b.reshape(y, shape);

@@ -108,14 +108,12 @@ std::span<const Lowering> signal_lowerings();
 std::span<const Lowering> spatial_lowerings();
 
 /// Applies a reduction primitive along `axes`, which keep size 1.
-ValueId reduce(Builder& b, std::string_view op, ValueId x, const Dims& axes,
-               Attributes attributes = {});
+ValueId reduce(Builder& b, const Op& op, ValueId x, const Dims& axes);
 
 /// The node's window, with auto_pad turned into pads.
 Window resolved_window(const Site& s, std::span<const int64_t> kernel_shape);
 /// Adds a windowed primitive. One spatial axis becomes two, so that the 2-D kernels serve it.
-ValueId add_windowed(Builder& b, std::string_view op, std::vector<ValueId> inputs, Window window,
-                     Attributes attributes = {});
+ValueId add_windowed(Builder& b, const Op& op, std::vector<ValueId> inputs, Window window);
 /// A convolution's weights, with their first axis split into groups.
 ValueId grouped_weights(const Site& s);
 

@@ -153,7 +153,7 @@ ValueId spread_zero_points(Builder& b, const Grid& grid, const Shape& shape) {
 }
 
 ValueId add_dequantize(Builder& b, ValueId x, const Affine& affine) {
-  return b.add("Dequantize", {x}, dequantize_attributes(affine));
+  return b.add(ops::Dequantize{affine}, {x});
 }
 
 }  // namespace
@@ -171,8 +171,8 @@ ValueId dequantize(Builder& b, ValueId x, const Grid& grid) {
 
   const Shape& shape = b.shape(x);
   ValueId y = is_narrow ? add_dequantize(b, x, {}) : b.cast(x, DType::kFloat32);
-  if (grid.zero_point) y = b.add("Sub", {y, spread_zero_points(b, grid, shape)});
-  y = b.add("Mul", {y, spread(b, b.cast(grid.scale, DType::kFloat32), grid, shape)});
+  if (grid.zero_point) y = b.add(Op::kSub, {y, spread_zero_points(b, grid, shape)});
+  y = b.add(Op::kMul, {y, spread(b, b.cast(grid.scale, DType::kFloat32), grid, shape)});
   return b.cast(y, b.dtype(grid.scale));
 }
 
@@ -187,15 +187,15 @@ ValueId quantize(Builder& b, ValueId x, const Grid& grid, int64_t element_type) 
     affine = *fixed;
   } else {
     const Shape& shape = b.shape(x);
-    x = b.add("Div", {x, spread(b, grid.scale, grid, shape)});
-    x = b.activate(b.cast(x, DType::kFloat32), {"Round"});
-    if (grid.zero_point) x = b.add("Add", {x, spread_zero_points(b, grid, shape)});
+    x = b.add(Op::kDiv, {x, spread(b, grid.scale, grid, shape)});
+    x = b.activate(b.cast(x, DType::kFloat32), {Op::kRound});
+    if (grid.zero_point) x = b.add(Op::kAdd, {x, spread_zero_points(b, grid, shape)});
   }
   if (is_4_bit(element_type)) {
     const auto real = [&](double stored) { return (stored - affine.zero_point) * affine.scale; };
-    x = b.activate(x, {"Clip", real(target.lowest), real(target.highest)});
+    x = b.activate(x, {Op::kClip, real(target.lowest), real(target.highest)});
   }
-  return b.add("Quantize", {x}, quantize_attributes(affine, target.dtype));
+  return b.add(ops::Quantize{affine, target.dtype}, {x});
 }
 
 }  // namespace edgewise::onnx

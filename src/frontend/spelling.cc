@@ -96,7 +96,7 @@ ValueId reversed(Builder& b, ValueId x, size_t axis) {
 }
 
 ValueId where_else(Builder& b, ValueId condition, ValueId x, double other) {
-  return b.elementwise("Where", {condition, x, b.filled({b.dtype(x), {}}, other)});
+  return b.elementwise(Op::kWhere, {condition, x, b.filled({b.dtype(x), {}}, other)});
 }
 
 Dims axes_from(size_t first, size_t rank) {

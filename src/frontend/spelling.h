@@ -41,9 +41,9 @@ ValueId pick(Builder& b, ValueId x, size_t axis, int64_t index);
 ValueId with_new_axis(Builder& b, ValueId x, size_t axis);
 ValueId reversed(Builder& b, ValueId x, size_t axis);
 
-inline ValueId square(Builder& b, ValueId x) { return b.add("Mul", {x, x}); }
-inline ValueId magnitude(Builder& b, ValueId x) { return b.activate(x, {"Abs"}); }
-inline ValueId square_root(Builder& b, ValueId x) { return b.activate(x, {"Sqrt"}); }
+inline ValueId square(Builder& b, ValueId x) { return b.add(Op::kMul, {x, x}); }
+inline ValueId magnitude(Builder& b, ValueId x) { return b.activate(x, {Op::kAbs}); }
+inline ValueId square_root(Builder& b, ValueId x) { return b.activate(x, {Op::kSqrt}); }
 
 /// `x` where `condition` holds, and `other` elsewhere.
 ValueId where_else(Builder& b, ValueId condition, ValueId x, double other);

@@ -20,23 +20,24 @@ class ActivationWriter {
         has_gelu_(e.dialect().is_npu) {}
 
   Name write(const Activation& f) {
-    const Attributes slope = {{"alpha", f.alpha}};
-    if (f.op == "Clip") return clip(f.alpha, f.beta);
-    if (f.op.starts_with("Gelu") && has_gelu_) {
+    const Attributes slope = {{"alpha", f.alpha}}, line = {{"alpha", f.alpha}, {"beta", f.beta}};
+    if (f.kind == Op::kClip) return clip(f.alpha, f.beta);
+    if ((f.kind == Op::kGelu || f.kind == Op::kGeluTanh) && has_gelu_) {
       m_.need_opset(20);
-      return last("Gelu", {x_}, {{"approximate", f.op == "Gelu" ? "none" : "tanh"}});
+      return last("Gelu", {x_}, {{"approximate", f.kind == Op::kGelu ? "none" : "tanh"}});
     }
-    if (f.op == "Gelu") return gelu(m_.add("Erf", {with("Div", x_, std::numbers::sqrt2)}));
-    if (f.op == "GeluTanh") return gelu(tanh_gate());
-    if (f.op == "Silu") return gated(m_.add("Sigmoid", {scaled(f.alpha)}));
-    if (f.op == "HardSigmoid") return last(f.op, {x_}, f.attributes());
-    if (f.op == "HardSwish" && (static_cast<float>(f.alpha) != 1.0F / 6 || f.beta != 0.5)) {
-      return gated(m_.add("HardSigmoid", {x_}, f.attributes()));
+    if (f.kind == Op::kGelu) return gelu(m_.add("Erf", {with("Div", x_, std::numbers::sqrt2)}));
+    if (f.kind == Op::kGeluTanh) return gelu(tanh_gate());
+    if (f.kind == Op::kSilu) return gated(m_.add("Sigmoid", {scaled(f.alpha)}));
+    if (f.kind == Op::kHardSigmoid) return last(name_of(f.kind), {x_}, line);
+    if (f.kind == Op::kHardSwish && (static_cast<float>(f.alpha) != 1.0F / 6 || f.beta != 0.5)) {
+      return gated(m_.add("HardSigmoid", {x_}, line));
     }
-    if (f.op == "Elu" && f.beta != 1) {
+    if (f.kind == Op::kElu && f.beta != 1) {
       return last("Selu", {x_}, {{"alpha", f.alpha}, {"gamma", f.beta}});
     }
-    return last(f.op, {x_}, f.op == "Elu" || f.op == "LeakyRelu" ? slope : Attributes{});
+    return last(name_of(f.kind), {x_},
+                f.kind == Op::kElu || f.kind == Op::kLeakyRelu ? slope : Attributes{});
   }
 
  private:
@@ -88,52 +89,52 @@ std::optional<ValueId> find_leader(const Exporter& e, const edgewise::Node& node
 Name write_operator(Exporter& e, const edgewise::Node& node, const std::vector<Name>& inputs) {
   ModelBuilder& m = e.model();
   const DType dtype = e.graph().type(node.outputs[0]).dtype;
-  if (is_activation(node.op)) {
-    return ActivationWriter(e, inputs[0], dtype, true)
-        .write(Activation::of(node.op, node.attributes));
+  if (const auto* f = node.op.as<Activation>()) {
+    return ActivationWriter(e, inputs[0], dtype, true).write(*f);
   }
-  if (node.op == "Quantize") {
-    const auto [scale, zero_point] = e.parameters(Affine::of(node.attributes), dtype);
+  if (node.op == Op::kQuantize) {
+    const auto [scale, zero_point] = e.parameters(node.op.get<ops::Quantize>().affine, dtype);
     return m.add("QuantizeLinear", {inputs[0], scale, zero_point});
   }
-  if (node.op == "Cast") return m.add_main("Cast", inputs, {{"to", static_cast<int64_t>(dtype)}});
-  if (node.op == "Rem") return m.add_main("Mod", inputs, {{"fmod", int64_t{1}}});
-  if (dtype == DType::kBool && node.op == "Min") return m.add_main("And", inputs);
-  if (dtype == DType::kBool && node.op == "Max") return m.add_main("Or", inputs);
-  if (node.op == "Equal" && e.graph().type(node.inputs[0]).dtype == DType::kBool) {
+  if (node.op == Op::kCast)
+    return m.add_main("Cast", inputs, {{"to", static_cast<int64_t>(dtype)}});
+  if (node.op == Op::kRem) return m.add_main("Mod", inputs, {{"fmod", int64_t{1}}});
+  if (dtype == DType::kBool && node.op == Op::kMin) return m.add_main("And", inputs);
+  if (dtype == DType::kBool && node.op == Op::kMax) return m.add_main("Or", inputs);
+  if (node.op == Op::kEqual && e.graph().type(node.inputs[0]).dtype == DType::kBool) {
     // Qualcomm's compiler has no Equal for bools.
     const Tensor* other = e.graph().constant(node.inputs[1]);
     const bool negates = other != nullptr && other->uniform_value() == 0.0;
     return m.add_main("Not", {negates ? inputs[0] : m.add("Xor", inputs)});
   }
-  if (node.op.starts_with("Shift")) {
+  if (node.op.is(Op::kShiftLeft, Op::kShiftRight)) {
     return m.add_main("BitShift", inputs,
-                      {{"direction", node.op == "ShiftLeft" ? "LEFT" : "RIGHT"}});
+                      {{"direction", node.op == Op::kShiftLeft ? "LEFT" : "RIGHT"}});
   }
-  if (node.op == "BitCast") {
+  if (node.op == Op::kBitCast) {
     m.need_opset(26);
-    return m.add_main(node.op, inputs, {{"to", static_cast<int64_t>(dtype)}});
+    return m.add_main(node.op.name(), inputs, {{"to", static_cast<int64_t>(dtype)}});
   }
-  return add_fused_activation(e, node, m.add_main(node.op, inputs));
+  return add_fused_activation(e, node, m.add_main(node.op.name(), inputs));
 }
 
 }  // namespace
 
 Name add_fused_activation(Exporter& e, const edgewise::Node& node, const Name& x) {
-  const Activation f = Activation::fused_in(node.attributes);
+  const Activation f = node.op.activation();
   const DType dtype = e.graph().type(node.outputs[0]).dtype;
   return f ? ActivationWriter(e, x, dtype, false).write(f) : x;
 }
 
 bool export_elementwise(Exporter& e, const edgewise::Node& node) {
-  if (find_op(node.op).axes != AxisRule::kElementwise) return false;
+  if (!node.op.has(kElementwise)) return false;
   const std::optional<ValueId> leader = find_leader(e, node);
   Frame frame = leader ? *e.frame(*leader) : Frame::of(e.graph().shape(node.outputs[0]));
   if (const Form* form = e.form(node)) frame = form->output;
   std::vector<Name> inputs;
   for (const ValueId input : node.inputs) {
     // Some operand must have the whole shape, and PRelu's first must.
-    const bool whole = inputs.empty() && (!leader || node.op == "PRelu");
+    const bool whole = inputs.empty() && (!leader || node.op == Op::kPRelu);
     inputs.push_back(whole ? e.read(input, frame) : e.read_to_broadcast(input, frame));
   }
   e.define(node.outputs[0], write_operator(e, node, inputs), frame);

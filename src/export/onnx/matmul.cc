@@ -3,6 +3,7 @@
 
 #include "export/onnx/exporter.h"
 #include "ops/convolution.h"
+#include "ops/matmul.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -37,9 +38,9 @@ void write_weighted(Exporter& e, const Primitive& node, std::string_view op, con
 void write_conv(Exporter& e, const Primitive& node) {
   const ValueId weights = node.inputs[kWeights];
   const Shape& w = e.graph().shape(weights);
-  Window slides = window(node.attributes, w);
+  Window slides = window(node.op, w);
   Attributes attributes = {{"group", w[0]}, {"kernel_shape", to_ints(w.from(3))}};
-  const bool transposed = node.op == "ConvTranspose";
+  const bool transposed = node.op == Op::kConvTranspose;
   if (transposed) {
     Ints extra;
     for (Slide& slide : slides) {
@@ -48,9 +49,9 @@ void write_conv(Exporter& e, const Primitive& node) {
     }
     attributes.set("output_padding", extra);
   }
-  write_window(slides, attributes);
+  Geometry::of(slides).fields(Fields::writing(attributes));
   const Name x = e.read(node.inputs[kInput], e.image_frame(node.inputs[kInput]));
-  write_weighted(e, node, node.op, x,
+  write_weighted(e, node, node.op.name(), x,
                  transposed ? e.read_transposed_weights(weights)
                             : e.read_per_channel(weights, filter_shape(w), "weight"),
                  attributes, e.image_frame(node.outputs[0]));
@@ -141,6 +142,7 @@ void write_matmul(Exporter& e, const Primitive& node) {
 
 Name write_attention(Exporter& e, const Primitive& node) {
   using namespace attention;
+  const auto& op = node.op.get<ops::Attention>();
   ModelBuilder& m = e.model();
   const TensorType& queries = e.graph().type(node.inputs[kQueries]);
   const Shape& keys = e.graph().shape(node.inputs[kKeys]);
@@ -148,7 +150,7 @@ Name write_attention(Exporter& e, const Primitive& node) {
   Name scores = m.add_main(
       "MatMul", {e.read(node.inputs[kQueries]),
                  e.read(node.inputs[kKeys], permuted(keys, swap), Layout::transpose(keys, swap))});
-  if (const double scale = node.attributes.real("scale"); scale != 1) {
+  if (const double scale = op.scale; scale != 1) {
     scores = m.add("Mul", {scores, m.scalar(queries.dtype, scale, "scale")});
   }
   const auto number = [&](double value, std::string_view name) {
@@ -159,20 +161,20 @@ Name write_attention(Exporter& e, const Primitive& node) {
     const Frame frame = Frame::of(e.graph().shape(node.inputs[kMask]));
     const Name mask = e.read_to_broadcast(node.inputs[kMask], frame);
     scores = m.add("Add", {scores, mask});
-    if (node.attributes.has("fill")) {
+    if (op.fill) {
       const Name hidden = m.add("Equal", {mask, number(-HUGE_VAL, "hidden")});
-      scores = m.add("Where", {hidden, number(node.attributes.real("fill"), "fill"), scores});
-    } else if (node.attributes.has("cutoff")) {
-      const Name cutoff = number(node.attributes.real("cutoff"), "cutoff");
+      scores = m.add("Where", {hidden, number(*op.fill, "fill"), scores});
+    } else if (op.cutoff) {
+      const Name cutoff = number(*op.cutoff, "cutoff");
       scores = m.add("Where", {m.add("LessOrEqual", {mask, cutoff}), mask, scores});
     }
-    if (node.attributes.has("zero_blind")) {
+    if (op.zero_blind) {
       const Name highest = m.add("ReduceMax", {mask, m.list(Ints{-1}, "axes")});
       blind = m.add("Equal", {highest, number(-HUGE_VAL, "hidden")});
     }
   }
   Name weights = m.add("Softmax", {scores});
-  if (node.attributes.has("zero_nan")) blind = m.add("IsNaN", {weights});
+  if (op.zero_nan) blind = m.add("IsNaN", {weights});
   if (blind) weights = m.add("Where", {*blind, number(0, "zero"), weights});
   return m.add("MatMul", {weights, e.read(node.inputs[kValues])});
 }
@@ -181,13 +183,13 @@ Name write_attention(Exporter& e, const Primitive& node) {
 
 bool export_product(Exporter& e, const Primitive& node) {
   const Frame plain = Frame::of(e.graph().shape(node.outputs[0]));
-  if (node.op == "Linear") {
+  if (node.op == Op::kLinear) {
     write_linear(e, node);
-  } else if (weighted::is(node.op)) {
+  } else if (node.op.as<ops::Convolution>() != nullptr) {
     write_conv(e, node);
-  } else if (node.op == "MatMul") {
+  } else if (node.op == Op::kMatMul) {
     write_matmul(e, node);
-  } else if (node.op == "Attention") {
+  } else if (node.op == Op::kAttention) {
     e.define(node.outputs[0], write_attention(e, node), plain);
   } else {
     return false;

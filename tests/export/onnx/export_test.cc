@@ -1,4 +1,7 @@
 #include "export/onnx/export.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/rows.h"
 
 #include <set>
 
@@ -29,8 +32,8 @@ void expect_same_results(const Graph& actual, const Graph& expected) {
 std::multiset<std::string> steps_of(const Graph& graph) {
   std::multiset<std::string> steps;
   for (const Node& node : graph.nodes) {
-    if (node.op == "View") continue;
-    steps.insert(fmt::format("{}+{}", node.op, node.attributes.text("activation", "")));
+    if (node.op == Op::kView) continue;
+    steps.insert(fmt::format("{}+{}", node.op.name(), name_of(node.op.activation().kind)));
   }
   return steps;
 }
@@ -71,8 +74,8 @@ class Export : public GraphTest {
   }
 
   ValueId rounded(ValueId x, DType to = DType::kUint8) {
-    const Attributes attributes = quantize_attributes({1.0F / 64, 100}, to);
-    return b.add("Dequantize", {b.add("Quantize", {x}, attributes)}, attributes);
+    const Affine affine{1.0F / 64, 100};
+    return b.add(ops::Dequantize{affine}, {b.add(ops::Quantize{affine, to}, {x})});
   }
 
   /// Weights whose output channel i holds small multiples of 2^-i.
@@ -95,26 +98,26 @@ class Export : public GraphTest {
 TEST_F(Export, WritesPointwiseLayersAsConvolutionsWithoutTransposes) {
   const ValueId x = conv(input({2, 3, 9, 9}), 8, 3);
   const ValueId wide = relu(conv(x, 16, 1));
-  const ValueId gate = b.reshape(b.add("ReduceMean", {b.reshape(wide, {32, 49})}), {2, 16, 1, 1});
-  const ValueId gated = b.elementwise("Mul", {wide, b.activate(conv(gate, 16, 1), {"Sigmoid"})});
-  const ValueId sum = b.add("Add", {conv(gated, 8, 1), x});
-  steps({conv(b.slice(conv(sum, 6, 1, {{"strides", Ints{2, 2}}}), 1, 2, 4), 5, 1)});
+  const ValueId gate =
+      b.reshape(b.add(Op::kReduceMean, {b.reshape(wide, {32, 49})}), {2, 16, 1, 1});
+  const ValueId gated =
+      b.elementwise(Op::kMul, {wide, b.activate(conv(gate, 16, 1), {Op::kSigmoid})});
+  const ValueId sum = b.add(Op::kAdd, {conv(gated, 8, 1), x});
+  steps({conv(b.slice(conv(sum, 6, 1, {.strides = {2, 2}}), 1, 2, 4), 5, 1)});
   EXPECT_EQ(operators(canonical),
             "Conv Conv Relu GlobalAveragePool Conv Sigmoid Mul Conv Add Conv Slice Conv");
 }
 
 TEST_F(Export, KeepsGeluAttentionAndLayerNormRecognisable) {
-  const ValueId normal =
-      b.add("LayerNorm", {input({5, 8}), weights({8}), weights({8})}, {{"epsilon", 1e-5}});
+  const ValueId normal = b.add(ops::LayerNorm{1e-5}, {input({5, 8}), weights({8}), weights({8})});
   const auto heads = [&] {
     return b.transpose(b.reshape(linear(normal, 8), {5, 2, 4}), {1, 0, 2});
   };
-  const ValueId attended =
-      b.add("Attention", {heads(), heads(), heads(), b.broadcast(weights({5, 5}), {2, 5, 5})},
-            {{"scale", 0.5}});
+  const ValueId attended = b.add(
+      ops::Attention{0.5}, {heads(), heads(), heads(), b.broadcast(weights({5, 5}), {2, 5, 5})});
   ValueId y = b.reshape(b.transpose(attended, {1, 0, 2}), {5, 8});
-  for (const Activation& f : {Activation{"Gelu"}, Activation{"GeluTanh"}, Activation{"Silu", 1.7},
-                              Activation{"HardSwish", 0.2, 0.4}}) {
+  for (const Activation& f : {Activation{Op::kGelu}, Activation{Op::kGeluTanh},
+                              Activation{Op::kSilu, 1.7}, Activation{Op::kHardSwish, 0.2, 0.4}}) {
     y = b.activate(linear(y, 8), f);
   }
   steps({y});
@@ -125,7 +128,7 @@ TEST_F(Export, KeepsGeluAttentionAndLayerNormRecognisable) {
 TEST_F(Export, DequantizesRightInFrontOfAProduct) {
   const ValueId rows = b.reshape(b.transpose(rounded(input({2, 4, 3})), {2, 1, 0}), {6, 4});
   b.set_sources({"classifier", "its_bias"});
-  EXPECT_EQ(operators(b.add("Linear", {rows, quantized_weights({1, 3, 4}, 8), weights({3})})),
+  EXPECT_EQ(operators(b.add(Op::kLinear, {rows, quantized_weights({1, 3, 4}, 8), weights({3})})),
             "QuantizeLinear Transpose Reshape DequantizeLinear DequantizeLinear Gemm");
   EXPECT_EQ(model.nodes.back().name, "classifier");
   EXPECT_EQ(model.initializers.at("classifier.weight").type(), (TensorType{DType::kInt8, {3, 4}}));
@@ -133,7 +136,7 @@ TEST_F(Export, DequantizesRightInFrontOfAProduct) {
 }
 
 TEST_F(Export, PutsTheScalesOfATransposedConvolutionOnAxisOne) {
-  operators(b.add("ConvTranspose",
+  operators(b.add(Op::kConvTranspose,
                   {input({1, 3, 4, 4}), quantized_weights({1, 5, 3, 2, 2}, 8), weights({5})}));
   EXPECT_EQ(model.nodes[0].op, "DequantizeLinear");
   EXPECT_EQ(model.nodes[0].attributes.integer("axis"), 1);
@@ -141,13 +144,13 @@ TEST_F(Export, PutsTheScalesOfATransposedConvolutionOnAxisOne) {
 
 TEST_F(Export, KeepsAScaleForEachChannelOfAGroupedTransposedConvolution) {
   EXPECT_THAT(
-      operators(b.add("ConvTranspose",
+      operators(b.add(Op::kConvTranspose,
                       {input({1, 4, 3, 3}), quantized_weights({2, 3, 2, 2, 2}, 8), weights({6})})),
       ::testing::StartsWith("DequantizeLinear"));
 }
 
 TEST_F(Export, PacksFourBitWeights) {
-  operators(b.add("Linear", {input({2, 5}), quantized_weights({1, 3, 5}, 4), weights({3})}));
+  operators(b.add(Op::kLinear, {input({2, 5}), quantized_weights({1, 3, 5}, 4), weights({3})}));
   EXPECT_EQ(model.packed.at("Linear.weight"), onnx::kInt4);
   EXPECT_EQ(model.opset, 21);
 }
@@ -159,8 +162,7 @@ TEST_F(Export, NeedsANewOpsetForSixteenBits) {
 
 TEST_F(Export, NeedsANewOpsetWhereAPoolDropsItsLastWindow) {
   operators(
-      b.add("MaxPool", {input({1, 1, 2, 2})},
-            {{"kernel_shape", Ints{1, 1}}, {"strides", Ints{2, 2}}, {"ceil_mode", int64_t{1}}}));
+      b.add(ops::Pool{Op::kMaxPool, {1, 1}, {.strides = {2, 2}}, true}, {input({1, 1, 2, 2})}));
   EXPECT_EQ(model.opset, 22);
 }
 
