@@ -90,7 +90,7 @@ std::map<std::string, DeviceProfile, std::less<>> read_profiles(const Options& o
 
 /// The HTP has no float32 to keep such nodes in.
 void tell_of_half_hazards(const Graph& prepared, const Options& options) {
-  if (std::ranges::count(prepared.nodes, "Dequantize", &Node::op) > 0) return;
+  if (std::ranges::count(prepared.nodes, Op::kDequantize, &Node::op) > 0) return;
   const std::vector<HalfHazard> hazards = find_half_hazards(prepared);
   for (size_t id = 0; id < hazards.size(); ++id) {
     const Node& node = prepared.nodes[id];

@@ -11,7 +11,7 @@ namespace {
 
 /// A product works on whole tiles of channels, so it pays for those that it lacks.
 double padding_factor(const Accelerator& target, const Graph& graph, const Node& node) {
-  if (!weighted::is(node.op)) return 1;
+  if (!node.op.as<ops::Convolution>()) return 1;
   const Shape& weights = graph.shape(node.inputs[weighted::kWeights]);
   const auto waste = [&](int64_t channels) {
     return static_cast<double>(round_up(channels, target.channel_multiple)) /
@@ -23,7 +23,11 @@ double padding_factor(const Accelerator& target, const Graph& graph, const Node&
 
 }  // namespace
 
-bool Accelerator::runs(std::string_view primitive) const {
+Affine affine_of(const Op& op) {
+  return op == Op::kQuantize ? op.get<ops::Quantize>().affine : op.get<ops::Dequantize>().affine;
+}
+
+bool Accelerator::runs(OpKind primitive) const {
   return std::ranges::find(primitives, primitive) != primitives.end();
 }
 
@@ -42,8 +46,8 @@ double Accelerator::transpose_seconds(int64_t bytes) const {
 }
 
 double Accelerator::seconds(const Graph& graph, const Node& node) const {
-  if (node.op == "View") {
-    const bool reshapes = view_of(node.attributes).is_identity();
+  if (node.op == Op::kView) {
+    const bool reshapes = view_of(node.op).is_identity();
     return reshapes ? 0 : transpose_seconds(stored_bytes(graph.type(node.outputs[0])));
   }
   int64_t activations = 0, constants = 0;
@@ -59,14 +63,13 @@ double Accelerator::seconds(const Graph& graph, const Node& node) const {
   const double moving =
       stream_seconds(activations) + static_cast<double>(constants) / costs.memory_bytes_per_second;
 
-  double computing = 0;
-  if (const Op& op = find_op(node.op); op.macs) {
-    const std::vector<TensorType> types = graph.types(node.inputs);
-    computing =
-        static_cast<double>(op.macs({node.attributes, types})) *
-        padding_factor(*this, graph, node) /
-        (is_float(types[0].dtype) ? costs.float_macs_per_second : costs.byte_macs_per_second);
-  }
+  const TensorTypes types = graph.types(node.inputs);
+  const int64_t macs = node.op.macs(types);
+  const double computing = macs == 0
+                               ? 0
+                               : static_cast<double>(macs) * padding_factor(*this, graph, node) /
+                                     (is_float(types[0].dtype) ? costs.float_macs_per_second
+                                                               : costs.byte_macs_per_second);
   return costs.node_seconds + std::max(moving, computing);
 }
 

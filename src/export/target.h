@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "ops/quantized.h"
 
 namespace edgewise {
 
@@ -26,7 +27,7 @@ struct Accelerator {
   int64_t on_chip_bytes = 0;
 
   /// The primitives of the canonical graph that it can run.
-  std::span<const std::string_view> primitives;
+  std::span<const OpKind> primitives;
 
   /// Rough figures, which rank alternatives. They do not predict a device's times.
   struct Costs {
@@ -41,7 +42,7 @@ struct Accelerator {
     double call_seconds = 0;  ///< For each inference.
   } costs;
 
-  bool runs(std::string_view primitive) const;
+  bool runs(OpKind primitive) const;
   /// The bytes that a tensor takes there. Floats take 16 bits, and integers at most 32.
   static int64_t stored_bytes(const TensorType& type);
 
@@ -52,5 +53,8 @@ struct Accelerator {
   /// The time of a node of the canonical graph. A View that only reshapes takes none.
   double seconds(const Graph& graph, const Node& node) const;
 };
+
+/// The scale and zero point of a Quantize or a Dequantize.
+Affine affine_of(const Op& op);
 
 }  // namespace edgewise

@@ -9,15 +9,12 @@
 #include <string>
 #include <string_view>
 
+#include "ops/delegate.h"
+
 namespace edgewise::qnn {
 
 inline constexpr std::string_view kRuntime = "dsp";
 inline constexpr std::string_view kKernel = "htp_graph";
-
-/// An attribute: the chip that the emulator is to imitate, by Qualcomm's number.
-inline constexpr const char* kSocModel = "soc_model";
-/// An attribute: what it computes in, such as "float16", or "float16+int8" for a mixture.
-inline constexpr const char* kPrecision = "precision";
 
 inline std::string input_name(size_t index) { return fmt::format("edgewise_input_{}", index); }
 inline std::string output_name(size_t index) { return fmt::format("edgewise_output_{}", index); }

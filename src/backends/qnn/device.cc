@@ -61,7 +61,7 @@ class HtpProgram : public DeviceProgram {
   }
 
   std::string_view precision(size_t step) const override {
-    return program_.steps[step].attributes.text(kPrecision);
+    return program_.steps[step].op.get<ops::Delegate>().precision;
   }
 
  private:
@@ -92,7 +92,7 @@ class HtpDevice : public Device {
     SessionSettings settings;
     std::string chip = info_.family;
     if (info_.emulated) {  // A real chip says what it is.
-      settings.provider["soc_model"] = std::to_string(step.attributes.integer(kSocModel));
+      settings.provider["soc_model"] = std::to_string(step.op.get<ops::Delegate>().soc_model);
       chip = "emulated " + settings.provider["soc_model"];
     }
     // The plug-in knows the other profiles by our names, and its default leaves the clocks alone.

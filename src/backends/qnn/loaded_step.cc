@@ -50,8 +50,8 @@ TensorInfo describe_port(const Library& library, const OrtSession* session, bool
 }  // namespace
 
 std::string_view model_of(const Step& step, const Program& program) {
-  require(step.op == kDelegate && step.kernel == kKernel && !step.inputs.empty(),
-          "it has no kernel '{}' for {}", step.kernel, step.op);
+  require(step.op == Op::kDelegate && step.kernel == kKernel && !step.inputs.empty(),
+          "it has no kernel '{}' for {}", step.kernel, step.op.name());
   for (size_t i = 0; i < step.operand_count(); ++i) {
     const Operand& operand = step.operand(i);
     require(operand.layout.is_identity() && !operand.packed_shape &&
@@ -68,7 +68,7 @@ LoadedStep::LoadedStep(const Library& library, const Step& step, Owned<OrtSessio
     : library_(library),
       session_(std::move(session)),
       inputs_(step.inputs.size() - 1),
-      has_floats_(step.attributes.text(kPrecision).starts_with("float16")) {
+      has_floats_(step.op.get<ops::Delegate>().precision.starts_with("float16")) {
   for (size_t i = 0; i < step.operand_count(); ++i) {
     if (i == inputs_) continue;
     ports_.push_back({i < inputs_ ? input_name(i) : output_name(i - step.inputs.size()),

@@ -27,18 +27,18 @@ std::string_view integer_precision(DType dtype) { return size_of(dtype) == 1 ? "
 std::string precision_of(const Graph& graph) {
   std::map<ValueId, DType> quantized_to;
   for (const Node& node : graph.nodes) {
-    if (node.op != "Quantize") continue;
+    if (node.op != Op::kQuantize) continue;
     quantized_to[root_of(graph, node.inputs[0])] = graph.type(node.outputs[0]).dtype;
   }
   std::set<std::string_view> precisions;
   for (const Node& node : graph.nodes) {
-    if (node.op == "View" || node.op == "Quantize" || node.op == "Dequantize") continue;
+    if (node.op.is(Op::kView, Op::kQuantize, Op::kDequantize)) continue;
     const DType dtype = graph.type(node.outputs[0]).dtype;
     const auto quantized = quantized_to.find(node.outputs[0]);
     if (dtype == DType::kUint8) {
       precisions.insert("int8");
     } else if (quantized != quantized_to.end() &&
-               graph.producer(root_of(graph, node.inputs[0]), "Dequantize") != nullptr) {
+               graph.producer(root_of(graph, node.inputs[0]), Op::kDequantize) != nullptr) {
       precisions.insert(integer_precision(quantized->second));
     } else if (is_float(dtype) || is_float(graph.type(node.inputs[0]).dtype)) {
       precisions.insert("float16");
@@ -52,9 +52,9 @@ std::string precision_of(const Graph& graph) {
 /// Whether the HTP computes `node` in integers.
 bool is_on_a_grid(const Graph& graph, const Node& node) {
   const auto quantizes_it = [&](const Node& reader) {
-    return reader.op == "Quantize" && root_of(graph, reader.inputs[0]) == node.outputs[0];
+    return reader.op == Op::kQuantize && root_of(graph, reader.inputs[0]) == node.outputs[0];
   };
-  return graph.producer(root_of(graph, node.inputs[0]), "Dequantize") != nullptr &&
+  return graph.producer(root_of(graph, node.inputs[0]), Op::kDequantize) != nullptr &&
          std::ranges::any_of(graph.nodes, quantizes_it);
 }
 
@@ -93,8 +93,8 @@ class HtpRuntime : public Runtime {
     if (std::optional<std::string> reason = htp::refusal(graph, node)) {
       return {.reason = std::move(*reason)};
     }
-    const HalfHazard hazard = half_hazard_of(node.attributes);
-    if (!may_saturate(hazard) && node.op != "Quantize" && node.op != "Dequantize" &&
+    const HalfHazard hazard = node.half_hazard;
+    if (!may_saturate(hazard) && !node.op.is(Op::kQuantize, Op::kDequantize) &&
         !is_on_a_grid(graph, node)) {
       return {.reason = std::string(describe(hazard))};
     }
@@ -104,8 +104,7 @@ class HtpRuntime : public Runtime {
   Lowered lower(const Graph& segment, const PlanOptions& /*options*/) const override {
     Step step{.runtime = std::string(kRuntime),
               .kernel = std::string(kKernel),
-              .op = std::string(kDelegate),
-              .attributes = {{kSocModel, int64_t{soc_.model}}, {kPrecision, precision_of(segment)}},
+              .op = ops::Delegate{soc_.model, precision_of(segment)},
               .sources = sources_of(segment),
               .nanoseconds = 1e9 * soc_.target.costs.call_seconds};
     for (const Node& node : segment.nodes) {

@@ -5,6 +5,7 @@
 #include "ops/convolution.h"
 #include "ops/movement.h"
 #include "ops/op.h"
+#include "ops/rows.h"
 
 namespace edgewise::advice {
 namespace {
@@ -23,7 +24,7 @@ bool reaches_output(const Graph& graph, ValueId y) {
   reached[y] = true;
   for (size_t i = graph.values[y].producer + 1; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
-    if (find_op(node.op).macs ||
+    if (node.op.macs(graph.types(node.inputs)) > 0 ||
         std::ranges::none_of(node.inputs, [&](ValueId x) { return reached[x]; })) {
       continue;
     }
@@ -33,7 +34,7 @@ bool reaches_output(const Graph& graph, ValueId y) {
 }
 
 bool is_pointwise_conv(const Graph& graph, const Node& node) {
-  if (node.op != "Conv") return false;
+  if (node.op != Op::kConv) return false;
   const Shape &w = graph.shape(node.inputs[weighted::kWeights]), &x = graph.shape(node.inputs[0]);
   return w[0] == 1 && element_count(w.from(3)) == 1 &&
          std::ranges::equal(x.from(2), graph.shape(node.outputs[0]).from(2));
@@ -89,9 +90,9 @@ std::optional<Finding> odd_channels(const Graph& graph, const Node& node, int64_
       .cost_ms = ms * static_cast<double>(padded - channels) / static_cast<double>(padded)};
 }
 
-bool is_transcendental(std::string_view op) {
-  constexpr std::string_view kOps[] = {"Elu",     "Gelu", "GeluTanh", "Mish",
-                                       "Sigmoid", "Silu", "Softplus", "Tanh"};
+bool is_transcendental(const Op& op) {
+  constexpr OpKind kOps[] = {Op::kElu,     Op::kGelu, Op::kGeluTanh, Op::kMish,
+                             Op::kSigmoid, Op::kSilu, Op::kSoftplus, Op::kTanh};
   return std::ranges::find(kOps, op) != std::end(kOps);
 }
 
@@ -105,10 +106,10 @@ std::vector<WrappedConv> find_wrapped_convs(const Graph& written) {
     // Follows views, and the elementwise nodes among them, such as those that quantize.
     const auto follow = [&](const Node* node, const auto& next, const auto& compose) {
       for (; node != nullptr; node = next(*node)) {
-        if (node->op == "View") {
-          if (!compose(view_of(node->attributes))) return;
+        if (node->op == OpKind::kView) {
+          if (!compose(view_of(node->op))) return;
           wrapped.names.insert(wrapped.names.end(), node->sources.begin(), node->sources.end());
-        } else if (find_op(node->op).axes != AxisRule::kElementwise) {
+        } else if (!node->op.has(kElementwise)) {
           return;
         }
       }
@@ -153,13 +154,13 @@ bool add_refusals(const Graph& graph, const Refusal& refusal, std::string_view s
   for (const Node& node : graph.nodes) {
     const std::optional<std::string> reason = refusal(graph, node);
     if (!reason) continue;
-    const bool is_custom = node.op == "Custom";
+    const bool is_custom = node.op == Op::kCustom;
     advice.findings.push_back(
         {.kind = is_custom ? "custom-operator" : "unsupported-operator",
          .effect = Effect::kRefused,
          .nodes = names_at(graph, node.outputs[0]),
          .reason = is_custom ? "A custom operator runs only on the CPU."
-                             : fmt::format("{} cannot run there: {}.", node.op, *reason),
+                             : fmt::format("{} cannot run there: {}.", node.op.name(), *reason),
          .source = std::string(source),
          .cure = "Spell it in other operators, or compute it outside the model.",
          .remedy = Remedy::kEdit});
@@ -189,14 +190,14 @@ void add_high_ranks(const Graph& written, size_t max_rank, std::string_view sour
 std::vector<const Node*> find_global_pools(const Graph& written) {
   std::vector<const Node*> pools;
   for (const Node& node : written.nodes) {
-    if (node.op == "ReduceMean" || node.op == "ReduceMax") {
+    if (node.op.is(Op::kReduceMean, Op::kReduceMax)) {
       const auto [root, view] = look_through_view(written, node.inputs[0]);
       const Shape& image = written.shape(root);
       if (image.size() >= 4 && view.is_identity() &&
           written.shape(node.inputs[0])[1] == element_count(image.from(2))) {
         pools.push_back(&node);
       }
-    } else if (node.op == "AveragePool" || node.op == "MaxPool") {
+    } else if (node.op.is(Op::kAveragePool, Op::kMaxPool)) {
       if (element_count(written.shape(node.outputs[0]).from(2)) == 1) pools.push_back(&node);
     }
   }
@@ -220,7 +221,7 @@ void add_dynamic_shapes(const Subject& subject, Advice& advice) {
                          std::count(input.shape.begin() + 1, input.shape.end(), kDynamic) > 0);
   }
   for (const Node* pool : find_global_pools(subject.written)) {
-    if (!image_varies || !pool->op.starts_with("Reduce")) continue;
+    if (!image_varies || !pool->op.as<ops::Reduce>()) continue;
     advice.findings.push_back(
         {.kind = "non-fixed-pooling",
          .effect = Effect::kRefused,

@@ -25,7 +25,7 @@ std::optional<Finding> odd_channels(const Graph& graph, const Node& node, int64_
                                     double ms, std::string source);
 
 /// Whether an activation needs an exponential or the like.
-bool is_transcendental(std::string_view op);
+bool is_transcendental(const Op& op);
 
 /// A 1x1 convolution whose input is transposed to channels first, and whose result straight back.
 struct WrappedConv {

@@ -30,7 +30,7 @@ Graph without_refused(Graph graph) {
       kept.push_back(id);
       continue;
     }
-    const std::string name = node.sources.empty() ? node.op : node.sources[0];
+    const std::string name = std::string(node.name());
     for (const ValueId x : node.inputs) {
       if (graph.constant(x) == nullptr && graph.type(x).count() > 0)
         graph.outputs.push_back({name, x});

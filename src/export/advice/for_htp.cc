@@ -6,6 +6,8 @@
 #include "frontend/import.h"
 #include "ops/convolution.h"
 #include "ops/op.h"
+#include "ops/pool.h"
+#include "ops/rows.h"
 #include "passes/rules.h"
 
 namespace edgewise::advice {
@@ -18,7 +20,7 @@ constexpr std::string_view kGeneralPage = "Other Performance and Energy Guidelin
 
 void add_layer_findings(const Graph& prepared, const Accelerator& htp, Advice& advice) {
   for (const Node& node : prepared.nodes) {
-    if (weighted::is(node.op)) {
+    if (node.op.as<ops::Convolution>()) {
       const auto finding =
           odd_channels(prepared, node, htp.channel_multiple, 1e3 * htp.seconds(prepared, node),
                        guide("Number of Channels"));
@@ -28,7 +30,7 @@ void add_layer_findings(const Graph& prepared, const Accelerator& htp, Advice& a
           {.kind = "unfused-activation",
            .nodes = node.sources,
            .reason = fmt::format("{} does not fuse with a convolution, so it is a pass of its own.",
-                                 node.op),
+                                 node.op.name()),
            .source = guide("Choice of Activation functions"),
            .cure = "Use ReLU, ReLU6, leaky ReLU or hard-swish, which do.",
            .remedy = Remedy::kRetrain,
@@ -72,15 +74,16 @@ void for_each_transpose(const Graph& graph, const Visit& visit) {
     return graph.type(x).rank() > 2 ? Layout::channels_last(graph.shape(x)) : plain(x);
   };
   for (const Node& node : graph.nodes) {
-    if (node.op == "View" || node.inputs.empty() || node.op.starts_with("Reduce")) continue;
+    if (node.op == OpKind::kView || node.inputs.empty() || node.op.as<ops::Reduce>()) continue;
     const ValueId y = node.outputs[0];
-    const bool is_elementwise = find_op(node.op).axes == AxisRule::kElementwise;
+    const bool is_elementwise = node.op.has(kElementwise);
     const auto first =
         std::ranges::find_if(node.inputs, [&](ValueId x) { return order_of(x).has_value(); });
     if (first == node.inputs.end()) continue;
     const bool on_images =
-        node.op.starts_with("Conv") || node.op.ends_with("Pool") || node.op == "Resize" ||
-        ((node.op == "Concat" || node.op == "Pad") && order_of(*first) == as_image(*first));
+        node.op.is(OpKind::kConv, OpKind::kConvTranspose) || node.op.as<ops::Pool>() ||
+        node.op == OpKind::kResize ||
+        ((node.op.is(OpKind::kConcat, OpKind::kPad)) && order_of(*first) == as_image(*first));
     const auto wanted = [&](ValueId x) {
       return is_elementwise ? *order_of(*first) : on_images ? as_image(x) : plain(x);
     };
@@ -150,7 +153,7 @@ void examine_for_htp(const Subject& subject, const htp::Soc& soc, Advice& advice
   add_dynamic_shapes(subject, advice);
   add_high_ranks(written, soc.target.max_rank, kCompiler, advice);
   // A float model runs in float16.
-  if (std::ranges::count(prepared.nodes, "Dequantize", &Node::op) == 0) {
+  if (std::ranges::count(prepared.nodes, Op::kDequantize, &Node::op) == 0) {
     add_overflows(prepared, false, advice);
   }
   add_layer_findings(prepared, soc.target, advice);

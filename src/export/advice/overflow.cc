@@ -24,7 +24,7 @@ void add_overflows(const Graph& canonical, bool export_cures, Advice& advice) {
   const std::vector<HalfHazard> hazards = find_half_hazards(canonical);
   for (size_t id = 0; id < hazards.size(); ++id) {
     const Node& node = canonical.nodes[id];
-    if (hazards[id] == HalfHazard::kNone || node.op == "View") continue;
+    if (hazards[id] == HalfHazard::kNone || node.op == Op::kView) continue;
     const std::string_view edit = edit_for(hazards[id]);
     advice.findings.push_back(
         {.kind = "fp16-overflow",

@@ -12,8 +12,8 @@ namespace {
 double milliseconds(const Step& step) { return step.nanoseconds * 1e-6; }
 
 bool computes(const Step& step, const Node& node) {
-  if (step.op != "Chain") return step.op == node.op && step.sources == node.sources;
-  return weighted::is(node.op) && !std::ranges::search(step.sources, node.sources).empty();
+  if (step.op != Op::kChain) return step.op == node.op.kind() && step.sources == node.sources;
+  return node.op.as<ops::Convolution>() && !std::ranges::search(step.sources, node.sources).empty();
 }
 
 bool is_transfer(const Step& step) { return step.kernel == "upload" || step.kernel == "download"; }
@@ -49,7 +49,7 @@ std::optional<Finding> examine_step(const Graph& graph, const Step& step, int64_
     return Finding{
         .kind = "reference-kernel",
         .reason = fmt::format("{} on {} has no fast kernel, and runs on its plain reference.",
-                              step.op, name_of(step.inputs[0].type.dtype)),
+                              step.op.name(), name_of(step.inputs[0].type.dtype)),
         .source = kCostModel,
         .cure = "Spell it in common float32 operators, or register a custom operator.",
         .cost_ms = milliseconds(step)};
@@ -57,7 +57,7 @@ std::optional<Finding> examine_step(const Graph& graph, const Step& step, int64_
   if (is_transcendental(step.op)) {
     return Finding{
         .kind = "unfused-activation",
-        .reason = fmt::format("{} is a pass of its own over its tensor.", step.op),
+        .reason = fmt::format("{} is a pass of its own over its tensor.", step.op.name()),
         .source = kCostModel,
         .cure = "Put it right after a convolution or a linear layer that nothing else reads.",
         .remedy = Remedy::kRetrain,
@@ -65,7 +65,8 @@ std::optional<Finding> examine_step(const Graph& graph, const Step& step, int64_
   }
   const auto node =
       std::ranges::find_if(graph.nodes, [&](const Node& n) { return computes(step, n); });
-  if (node == graph.nodes.end() || !(weighted::is(node->op) || qweighted::is(node->op))) {
+  if (node == graph.nodes.end() ||
+      !(node->op.as<ops::Convolution>() || node->op.as<ops::QConvolution>())) {
     return std::nullopt;
   }
   return odd_channels(graph, *node, lanes, milliseconds(step), kCostModel);
@@ -87,7 +88,7 @@ void examine_fallbacks(const Graph& canonical, const Program& program, const Run
                        Advice& advice) {
   const Handover handover = runtime.handover();
   for (const Node& node : canonical.nodes) {
-    if (node.op == "View") continue;
+    if (node.op == Op::kView) continue;
     const Verdict verdict = runtime.judge(canonical, node);
     if (verdict.nanoseconds) continue;
     double nanoseconds = 0;
@@ -101,7 +102,7 @@ void examine_fallbacks(const Graph& canonical, const Program& program, const Run
       }
     }
     advice.findings.push_back(
-        {.kind = node.op == "Custom" ? "custom-operator" : "unsupported-operator",
+        {.kind = node.op == Op::kCustom ? "custom-operator" : "unsupported-operator",
          .nodes = names_at(canonical, node.outputs[0]),
          .reason =
              fmt::format("The GPU hands a node to the CPU and waits for it: {}.", verdict.reason),

@@ -8,31 +8,32 @@
 #include "ops/convolution.h"
 #include "ops/pool.h"
 #include "ops/quantized.h"
+#include "ops/rows.h"
 
 namespace edgewise::ane {
 namespace {
 
 // clang-format off
-constexpr std::string_view kPrimitives[] = {
-    "Attention", "Conv", "ConvTranspose", "Linear", "MatMul", "AveragePool", "MaxPool", "Resize",
-    "ArgMax", "ArgMin", "LayerNorm", "LogSoftmax", "Softmax",
-    "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum",
-    "Concat", "Copy", "Gather", "Pad", "View", "Cast", "Quantize", "Dequantize", "Where",
-    "Add", "Sub", "Mul", "Div", "Mod", "Pow", "Max", "Min", "PRelu", "Equal", "Less", "LessOrEqual",
-    "Abs", "Acos", "Asin", "Atan", "Atanh", "Ceil", "Clip", "Cos", "Cosh", "Elu", "Erf", "Exp",
-    "Floor", "Gelu", "GeluTanh", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Mish",
-    "Reciprocal", "Round", "Sigmoid", "Sign", "Silu", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt",
-    "Tan", "Tanh"};
+constexpr OpKind kPrimitives[] = {
+    Op::kAttention, Op::kConv, Op::kConvTranspose, Op::kLinear, Op::kMatMul, Op::kAveragePool, Op::kMaxPool, Op::kResize,
+    Op::kArgMax, Op::kArgMin, Op::kLayerNorm, Op::kLogSoftmax, Op::kSoftmax,
+    Op::kReduceMax, Op::kReduceMean, Op::kReduceMin, Op::kReduceProd, Op::kReduceSum,
+    Op::kConcat, Op::kCopy, Op::kGather, Op::kPad, Op::kView, Op::kCast, Op::kQuantize, Op::kDequantize, Op::kWhere,
+    Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMod, Op::kPow, Op::kMax, Op::kMin, Op::kPRelu, Op::kEqual, Op::kLess, Op::kLessOrEqual,
+    Op::kAbs, Op::kAcos, Op::kAsin, Op::kAtan, Op::kAtanh, Op::kCeil, Op::kClip, Op::kCos, Op::kCosh, Op::kElu, Op::kErf, Op::kExp,
+    Op::kFloor, Op::kGelu, Op::kGeluTanh, Op::kHardSigmoid, Op::kHardSwish, Op::kLeakyRelu, Op::kLog, Op::kMish,
+    Op::kReciprocal, Op::kRound, Op::kSigmoid, Op::kSign, Op::kSilu, Op::kSin, Op::kSinh, Op::kSoftplus, Op::kSoftsign, Op::kSqrt,
+    Op::kTan, Op::kTanh};
 
 /// What gives the right result on integers of any width, although Core ML holds them in other types.
-constexpr std::string_view kOnAnyIntegers[] = {
-    "ArgMax", "ArgMin", "Cast", "Clip", "Concat", "Copy", "Dequantize", "Equal", "Gather", "Less",
-    "LessOrEqual", "Max", "Min", "ReduceMax", "ReduceMin", "Sign", "View", "Where"};
-constexpr std::string_view kOnWideIntegers[] = {
-    "Abs", "Add", "Div", "MatMul", "Mod", "Mul", "Pow", "ReduceProd", "ReduceSum", "Sub"};
+constexpr OpKind kOnAnyIntegers[] = {
+    Op::kArgMax, Op::kArgMin, Op::kCast, Op::kClip, Op::kConcat, Op::kCopy, Op::kDequantize, Op::kEqual, Op::kGather, Op::kLess,
+    Op::kLessOrEqual, Op::kMax, Op::kMin, Op::kReduceMax, Op::kReduceMin, Op::kSign, Op::kView, Op::kWhere};
+constexpr OpKind kOnWideIntegers[] = {
+    Op::kAbs, Op::kAdd, Op::kDiv, Op::kMatMul, Op::kMod, Op::kMul, Op::kPow, Op::kReduceProd, Op::kReduceSum, Op::kSub};
 // clang-format on
 
-bool lists(std::span<const std::string_view> names, std::string_view name) {
+bool lists(std::span<const OpKind> names, const Op& name) {
   return std::ranges::find(names, name) != names.end();
 }
 
@@ -44,14 +45,14 @@ bool is_beyond_int32(const Tensor* constant) {
 
 bool suits_types(const Graph& graph, const Node& node) {
   const DType from = graph.type(node.inputs[0]).dtype, to = graph.type(node.outputs[0]).dtype;
-  if (node.op == "Quantize") return size_of(to) == 1;
-  if (node.op == "Dequantize") return size_of(from) == 1;
+  if (node.op == Op::kQuantize) return size_of(to) == 1;
+  if (node.op == Op::kDequantize) return size_of(from) == 1;
   // Nothing would wrap around.
-  if (node.op == "Cast") {
+  if (node.op == Op::kCast) {
     return is_float(to) || size_of(to) >= 4 || to == DType::kBool || from == DType::kBool;
   }
   return is_float(from) || lists(kOnAnyIntegers, node.op) ||
-         (size_of(from) == 1 ? node.op == "MaxPool"
+         (size_of(from) == 1 ? node.op == Op::kMaxPool
                              : size_of(from) >= 4 && lists(kOnWideIntegers, node.op));
 }
 
@@ -79,15 +80,15 @@ const Accelerator& target() {
 }
 
 std::optional<std::string> refusal(const Graph& graph, const Node& node) {
-  if (is_integer_op(node.op)) return "it was compiled to integer kernels; give the .onnx model";
-  for (const std::string_view op :
-       {std::string_view(node.op), Activation::fused_in(node.attributes).op}) {
-    if (!op.empty() && !target().runs(op)) return fmt::format("the export has no form for {}", op);
+  if (node.op.has(kQuantized)) return "it was compiled to integer kernels; give the .onnx model";
+  for (const OpKind op : {node.op.kind(), node.op.activation().kind}) {
+    if (op != Op::kNone && !target().runs(op))
+      return fmt::format("the export has no form for {}", name_of(op));
   }
   const auto is_empty = [&](ValueId x) { return graph.type(x).count() == 0; };
   if (std::ranges::any_of(node.inputs, is_empty)) return "Core ML has no empty tensors";
   if (!suits_types(graph, node)) {
-    return fmt::format("Core ML has no {} from {} to {}", node.op,
+    return fmt::format("Core ML has no {} from {} to {}", node.op.name(),
                        name_of(graph.type(node.inputs[0]).dtype),
                        name_of(graph.type(node.outputs[0]).dtype));
   }
@@ -96,22 +97,22 @@ std::optional<std::string> refusal(const Graph& graph, const Node& node) {
       })) {
     return "Core ML computes with 32-bit integers, and a constant is beyond them";
   }
-  const bool pools = node.op == "MaxPool" || node.op == "AveragePool";
-  if ((pools || node.op.starts_with("Conv")) &&
+  const bool pools = node.op.is(Op::kMaxPool, Op::kAveragePool);
+  if ((pools || node.op.is(Op::kConv, Op::kConvTranspose)) &&
       graph.type(node.inputs[0]).rank() > target().max_rank) {
     return "Core ML has no windows of more than three dimensions";
   }
   const auto dilates = [](const Slide& slide) { return slide.reach() != slide.size; };
-  if (pools && std::ranges::any_of(Pool(node.attributes).window, dilates)) {
+  if (pools && std::ranges::any_of(node.op.get<ops::Pool>().window(), dilates)) {
     return "Core ML has no dilated pooling";
   }
-  if (node.op.starts_with("Arg") && node.attributes.integer("last", 0) != 0) {
+  if (node.op.as<ops::ArgReduce>() && node.op.get<ops::ArgReduce>().last) {
     return "Core ML has no select_last_index";
   }
-  if (node.op.starts_with("Conv") && graph.constant(node.inputs[weighted::kWeights]) == nullptr) {
-    const Window window =
-        weighted::window(node.attributes, graph.shape(node.inputs[weighted::kWeights]));
-    if (node.op == "ConvTranspose" ||
+  if (node.op.is(Op::kConv, Op::kConvTranspose) &&
+      graph.constant(node.inputs[weighted::kWeights]) == nullptr) {
+    const Window window = weighted::window(node.op, graph.shape(node.inputs[weighted::kWeights]));
+    if (node.op == Op::kConvTranspose ||
         std::ranges::any_of(window, [](const Slide& slide) { return slide.dilation > 1; })) {
       return "a transposed or dilated convolution needs constant weights";
     }

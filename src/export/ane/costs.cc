@@ -123,9 +123,9 @@ double price(const Program& program, Options::Prefer prefer) {
 }
 
 int64_t batch_of(const Graph& written, const Node& node) {
-  if (!target().runs(node.op) || !find_op(node.op).macs) return 1;
+  if (!target().runs(node.op.kind()) || node.op.macs(written.types(node.inputs)) == 0) return 1;
   ValueId x = node.inputs[0];
-  while (is_inner(written, node, x) && written.producer(x, "View") != nullptr) {
+  while (is_inner(written, node, x) && written.producer(x, Op::kView) != nullptr) {
     x = written.producer(x)->inputs[0];
   }
   return batch_in(written.shape(x));

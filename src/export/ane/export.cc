@@ -111,7 +111,7 @@ std::vector<Program> make_programs(const Graph& written, const Options& options,
 
   const bool to_int8 = options.weights == Options::Weights::kInt8;
   const bool keeps_int8 = options.weights == Options::Weights::kAuto &&
-                          std::ranges::count(written.nodes, "Dequantize", &Node::op) > 0;
+                          std::ranges::count(written.nodes, Op::kDequantize, &Node::op) > 0;
   std::vector<Program> parts = split(whole, options.packages);
   for (Program& part : parts) {
     if (to_int8 || keeps_int8) store_weights_as_int8(part, to_int8);

@@ -40,7 +40,7 @@ Var write_product(Mil& mil, const Node& node, std::string_view op, Vars inputs, 
   Var y = mil.pad(mil.add(op, operands, std::move(settings), {DType::kFloat16, output}), grow, 0);
   if (!takes_bias) y = mil.binary("add", y, bias);
   if (inputs.size() > kResidual) y = mil.binary("add", y, inputs[kResidual]);
-  return mil.activate(y, Activation::fused_in(node.attributes));
+  return mil.activate(y, node.op.activation());
 }
 
 }  // namespace edgewise::ane

@@ -5,6 +5,7 @@
 #include "export/ane/form.h"
 #include "formats/coreml/half.h"
 #include "ops/convolution.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 
 namespace edgewise::ane {
@@ -44,7 +45,7 @@ struct Arranger {
 
 /// Scaling the queries, and not the scores, keeps the sums small.
 Var scaled_queries(Mil& mil, const Node& node, Vars inputs) {
-  const double scale = node.attributes.real("scale");
+  const double scale = node.op.get<ops::Attention>().scale;
   return scale == 1 ? inputs[kQueries] : mil.with_scalar("mul", inputs[kQueries], scale);
 }
 
@@ -90,13 +91,14 @@ Var weigh(Mil& mil, const Node& node, Var scores, std::optional<Var> given, int6
   // It stands for all masks that swallow a score in float32. Only minus infinity is lower.
   const Var lowest = number(-coreml::kLargestHalf);
   Var mask = *given;
-  if (node.attributes.has("fill")) {
+  const auto& op = node.op.get<ops::Attention>();
+  if (op.fill) {
     const Var hidden = mil.compare("less", mask, lowest);
-    const double fill = std::max<double>(node.attributes.real("fill"), -coreml::kLargestHalf);
+    const double fill = std::max<double>(*op.fill, -coreml::kLargestHalf);
     scores = mil.select(hidden, number(0), scores);
     const std::optional<Tensor> known = mil.known(mask);
     mask = known ? replaced(mil, *known, -HUGE_VAL, fill) : mil.select(hidden, number(fill), mask);
-  } else if (node.attributes.has("cutoff")) {
+  } else if (op.cutoff) {
     scores = mil.select(mil.compare("less_equal", mask, lowest), number(0), scores);
   }
   const Var highest = highest_along(mil, mask, axis);
@@ -106,13 +108,13 @@ Var weigh(Mil& mil, const Node& node, Var scores, std::optional<Var> given, int6
 
   // Beside a large mask, float16 keeps little of a score. So each query's highest mask is taken off
   // the others, and where that one would have swallowed the scores they are dropped.
-  if (!Hiding::of(node.attributes)) {
+  if (!op.hiding()) {
     scores =
         mil.binary("mul", scores, mil.cast(mil.compare("less", lowest, highest), DType::kFloat16));
   }
   mask = bounded(mil, mil.binary("sub", mask, mil.binary("maximum", highest, lowest)));
   const Var weights = mil.unary("softmax", mil.binary("add", scores, mask), {{"axis", axis}});
-  if (!node.attributes.has("zero_nan") && !node.attributes.has("zero_blind")) return weights;
+  if (!op.zero_nan && !op.zero_blind) return weights;
   return mil.select(mil.compare("less", highest, lowest), number(0), weights);
 }
 
@@ -248,8 +250,8 @@ Forms forms_of_matmul(const Site& site) {
 }  // namespace
 
 Forms attention_forms(const Site& site) {
-  if (site.node.op == "Attention") return forms_of_attention(site);
-  return site.node.op == "MatMul" ? forms_of_matmul(site) : Forms{};
+  if (site.node.op == Op::kAttention) return forms_of_attention(site);
+  return site.node.op == Op::kMatMul ? forms_of_matmul(site) : Forms{};
 }
 
 }  // namespace edgewise::ane

@@ -1,5 +1,6 @@
 // Elementwise nodes work in any frame, so they offer those of their neighbours.
 #include "export/ane/form.h"
+#include "export/target.h"
 #include "ops/op.h"
 #include "ops/quantized.h"
 
@@ -21,20 +22,21 @@ Var write_integer_quotient(Mil& mil, Var x, Var y) {
   return mil.binary("mul", size, mil.binary("mul", mil.unary("sign", x), mil.unary("sign", y)));
 }
 
-Var write_binary(Mil& mil, std::string_view op, Var x, Var y) {
-  using Names = std::map<std::string_view, std::string_view>;
+Var write_binary(Mil& mil, OpKind op, Var x, Var y) {
+  using Names = std::map<OpKind, std::string_view>;
   static const Names comparisons = {
-      {"Equal", "equal"}, {"Less", "less"}, {"LessOrEqual", "less_equal"}};
-  static const Names arithmetic = {{"Add", "add"},      {"Sub", "sub"}, {"Mul", "mul"},
-                                   {"Div", "real_div"}, {"Pow", "pow"}, {"Max", "maximum"},
-                                   {"Min", "minimum"}};
+      {Op::kEqual, "equal"}, {Op::kLess, "less"}, {Op::kLessOrEqual, "less_equal"}};
+  static const Names arithmetic = {{Op::kAdd, "add"},      {Op::kSub, "sub"}, {Op::kMul, "mul"},
+                                   {Op::kDiv, "real_div"}, {Op::kPow, "pow"}, {Op::kMax, "maximum"},
+                                   {Op::kMin, "minimum"}};
   if (comparisons.contains(op)) {
     return mil.cast(mil.compare(comparisons.at(op), x, y), DType::kFloat16);
   }
-  if (op == "PRelu") return write_prelu(mil, x, y);
-  if (op == "Div" && !is_float(mil.dtype(x))) return write_integer_quotient(mil, x, y);
+  if (op == Op::kPRelu) return write_prelu(mil, x, y);
+  if (op == Op::kDiv && !is_float(mil.dtype(x))) return write_integer_quotient(mil, x, y);
   // The sign that MIL's own mod gives is not documented.
-  if (op == "Mod") return mil.binary("sub", x, mil.binary("mul", mil.binary("floor_div", x, y), y));
+  if (op == Op::kMod)
+    return mil.binary("sub", x, mil.binary("mul", mil.binary("floor_div", x, y), y));
   return mil.binary(arithmetic.at(op), x, y);
 }
 
@@ -63,21 +65,20 @@ Var write_dequantize(Mil& mil, Var x, const Affine& affine) {
 }
 
 Var write_node(Mil& mil, const Node& node, DType from, DType to, Vars x) {
-  if (node.op == "View" || node.op == "Copy") return x[0];
-  if (node.op == "Cast") return write_cast(mil, x[0], from, to);
-  if (node.op == "Where") return mil.select(x[0], x[1], x[2]);
-  if (node.op == "Quantize") return write_quantize(mil, x[0], Affine::of(node.attributes), to);
-  if (node.op == "Dequantize") return write_dequantize(mil, x[0], Affine::of(node.attributes));
-  if (x.size() == 1) return mil.activate(x[0], Activation::of(node.op, node.attributes));
-  return mil.activate(write_binary(mil, node.op, x[0], x[1]),
-                      Activation::fused_in(node.attributes));
+  if (node.op.is(Op::kView, Op::kCopy)) return x[0];
+  if (node.op == Op::kCast) return write_cast(mil, x[0], from, to);
+  if (node.op == Op::kWhere) return mil.select(x[0], x[1], x[2]);
+  if (node.op == Op::kQuantize) return write_quantize(mil, x[0], affine_of(node.op), to);
+  if (node.op == Op::kDequantize) return write_dequantize(mil, x[0], affine_of(node.op));
+  if (x.size() == 1) return mil.activate(x[0], node.op.get<Activation>());
+  return mil.activate(write_binary(mil, node.op.kind(), x[0], x[1]), node.op.activation());
 }
 
 }  // namespace
 
 Forms elementwise_forms(const Site& site) {
   const Node& node = site.node;
-  if (find_op(node.op).axes != AxisRule::kElementwise && node.op != "View" && node.op != "Copy") {
+  if (!node.op.has(kElementwise) && !node.op.is(Op::kView, Op::kCopy)) {
     return {};
   }
   const DType from = site.graph.type(node.inputs[0]).dtype;

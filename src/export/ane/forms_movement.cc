@@ -1,5 +1,6 @@
 // Concat, Pad and Gather.
 #include "export/ane/form.h"
+#include "ops/index.h"
 
 namespace edgewise::ane {
 namespace {
@@ -39,7 +40,7 @@ Form concat_form(const Site& site, size_t axis, const FrameOf& frame_of) {
 }
 
 Forms concat_forms(const Site& site) {
-  const int64_t axis = site.node.attributes.integer("axis");
+  const auto axis = static_cast<int64_t>(site.node.op.get<ops::Concat>().axis);
   const size_t rank = site.output().size();
   if (rank > coreml::kMaxProgramRank) {
     return {concat_form(site, 1, [&](const Shape& x) { return Frame::of(around(x, axis)); })};
@@ -53,7 +54,7 @@ Forms concat_forms(const Site& site) {
 }
 
 Forms pad_forms(const Site& site) {
-  const Ints& given = site.node.attributes.ints("pads");
+  const Ints& given = site.node.op.get<ops::Pad>().pads;
   const size_t rank = site.output().size();
   const double value = site.graph.constant(site.node.inputs[1])->get(0);
   Forms forms;
@@ -87,7 +88,7 @@ Var from_the_start(Mil& mil, Var indices, int64_t size) {
 }
 
 Form gather_form(const Site& site) {
-  size_t axis = site.node.attributes.integer("axis");
+  size_t axis = site.node.op.get<ops::Gather>().axis;
   Shape x = site.input(0);
   if (x.size() > coreml::kMaxProgramRank) x = around(x, std::exchange(axis, 1));
   Shape y = x;
@@ -100,9 +101,9 @@ Form gather_form(const Site& site) {
 }  // namespace
 
 Forms movement_forms(const Site& site) {
-  if (site.node.op == "Concat") return concat_forms(site);
-  if (site.node.op == "Pad") return pad_forms(site);
-  if (site.node.op == "Gather") return {gather_form(site)};
+  if (site.node.op == Op::kConcat) return concat_forms(site);
+  if (site.node.op == Op::kPad) return pad_forms(site);
+  if (site.node.op == Op::kGather) return {gather_form(site)};
   return {};
 }
 

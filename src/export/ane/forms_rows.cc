@@ -5,6 +5,7 @@
 #include "export/ane/form.h"
 #include "ops/convolution.h"
 #include "ops/op.h"
+#include "ops/rows.h"
 
 namespace edgewise::ane {
 namespace {
@@ -101,7 +102,7 @@ Forms linear_forms(const Site& site) {
 Var write_layer_norm(Mil& mil, const Node& node, Vars x, const Ints& axes, const Shape& columns) {
   // A smaller epsilon is zero in float16, and a constant row would give 0 / 0.
   const double least = mil.dtype(x[0]) == DType::kFloat16 ? 2 * kSmallestHalf : 0;
-  const double epsilon = std::max(node.attributes.real("epsilon"), least);
+  const double epsilon = std::max(node.op.get<ops::LayerNorm>().epsilon, least);
   const Settings settings = {{"axes", axes}, {"epsilon", epsilon}};
   const bool fixed = mil.known(x[1]) && mil.known(x[2]);
   const auto parameter = [&](size_t i, double neutral) {
@@ -116,24 +117,24 @@ Var write_layer_norm(Mil& mil, const Node& node, Vars x, const Ints& axes, const
 
 Var write_row_node(Mil& mil, const Node& node, Vars inputs, const Grid& grid,
                    const Shape& columns) {
-  static const std::map<std::string_view, std::string_view> reductions = {
-      {"ReduceMax", "reduce_max"},
-      {"ReduceMean", "reduce_mean"},
-      {"ReduceMin", "reduce_min"},
-      {"ReduceProd", "reduce_prod"},
-      {"ReduceSum", "reduce_sum"}};
+  static const std::map<OpKind, std::string_view> reductions = {{Op::kReduceMax, "reduce_max"},
+                                                                {Op::kReduceMean, "reduce_mean"},
+                                                                {Op::kReduceMin, "reduce_min"},
+                                                                {Op::kReduceProd, "reduce_prod"},
+                                                                {Op::kReduceSum, "reduce_sum"}};
   Ints axes = to_ints(all_axes(columns.size()));
   for (int64_t& axis : axes) axis += std::ssize(grid.before);
   const Var x = inputs[0];
-  if (reductions.contains(node.op)) return mil.reduce(reductions.at(node.op), x, axes);
-  if (node.op == "LayerNorm") return write_layer_norm(mil, node, inputs, axes, columns);
-  if (node.op == "Softmax") return mil.unary("softmax", x, {{"axis", axes[0]}});
-  if (node.op == "LogSoftmax") {
+  if (reductions.contains(node.op.kind()))
+    return mil.reduce(reductions.at(node.op.kind()), x, axes);
+  if (node.op == Op::kLayerNorm) return write_layer_norm(mil, node, inputs, axes, columns);
+  if (node.op == Op::kSoftmax) return mil.unary("softmax", x, {{"axis", axes[0]}});
+  if (node.op == Op::kLogSoftmax) {
     const Var shifted = mil.binary("sub", x, mil.reduce("reduce_max", x, axes));
     const Var total = mil.reduce("reduce_sum", mil.unary("exp", shifted), axes);
-    return mil.binary("sub", shifted, mil.activate(total, {"Log"}));
+    return mil.binary("sub", shifted, mil.activate(total, {Op::kLog}));
   }
-  return mil.add(node.op == "ArgMax" ? "reduce_argmax" : "reduce_argmin", {{"x", x}},
+  return mil.add(node.op == Op::kArgMax ? "reduce_argmax" : "reduce_argmin", {{"x", x}},
                  {{"axis", axes[0]}, {"keep_dims", true}, {"output_dtype", "int32"}},
                  {DType::kInt32, grid.frame({1}).shape});
 }
@@ -152,12 +153,12 @@ Form row_form(const Site& site, const Grid& grid, const Shape& columns) {
 }  // namespace
 
 Forms row_forms(const Site& site) {
-  const std::string& op = site.node.op;
-  if (find_op(op).axes != AxisRule::kRowwise) return {};
-  if (op == "Linear") return linear_forms(site);
+  const Op& op = site.node.op;
+  if (!op.has(kRowwise)) return {};
+  if (op == Op::kLinear) return linear_forms(site);
 
   const Shape& matrix = site.input(0);
-  const bool takes_one_axis = op == "Softmax" || op.starts_with("Arg");
+  const bool takes_one_axis = op == Op::kSoftmax || op.as<ops::ArgReduce>();
   std::vector<std::pair<Grid, Shape>> readings;
   for (const Shape& shape : site.shapes) {
     for_each_reading(shape, matrix[0], [&](const Grid& grid, const Shape& columns) {

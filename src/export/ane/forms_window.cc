@@ -33,9 +33,9 @@ Settings slide_settings(const Window& window) {
 
 Form conv_form(const Site& site) {
   const Node& node = site.node;
-  const bool transposed = node.op == "ConvTranspose";
+  const bool transposed = node.op == Op::kConvTranspose;
   const Shape& w = site.input(weighted::kWeights);
-  Window window = as_image(weighted::window(node.attributes, w));
+  Window window = as_image(weighted::window(node.op, w));
 
   // MIL's filters are [outputs, inputs of a group, taps...], or the reverse if transposed.
   Shape filters = {w[0] * w[transposed ? 2 : 1], w[transposed ? 1 : 2]};
@@ -60,7 +60,7 @@ Form conv_form(const Site& site) {
 
 /// What turns averages over whole windows into those of `pool`, which leaves out of its count the
 /// taps that ceil_mode adds.
-Tensor overhang_factors(const Pool& pool, const Shape& x, const Shape& y) {
+Tensor overhang_factors(const ops::Pool& pool, const Shape& x, const Shape& y) {
   const Shape pixels(y.from(2));
   Shape shape = {1, 1};
   shape.append(pixels);
@@ -69,8 +69,8 @@ Tensor overhang_factors(const Pool& pool, const Shape& x, const Shape& y) {
   for (int64_t i = 0; i < factors.count(); ++i, advance(at, pixels)) {
     double factor = 1;
     for (size_t axis = 0; axis < pixels.size(); ++axis) {
-      factor *= static_cast<double>(pool.window[axis].size) /
-                static_cast<double>(pool.counted_taps(axis, at[axis], x[axis + 2]));
+      factor *= static_cast<double>(pool.window()[axis].size) /
+                static_cast<double>(pool.counted_taps(pool.window()[axis], at[axis], x[axis + 2]));
     }
     factors.ref().set(i, factor);
   }
@@ -78,9 +78,9 @@ Tensor overhang_factors(const Pool& pool, const Shape& x, const Shape& y) {
 }
 
 Var write_pool(Mil& mil, const Node& node, Var image, const Shape& x, const Shape& y) {
-  const Pool pool(node.attributes);
+  const auto& pool = node.op.get<ops::Pool>();
   // MIL's own ceil_mode takes only some pads, so the last window gets the padding that it needs.
-  Window window = pool.window;
+  Window window = pool.window();
   bool overhangs = false;
   for (size_t axis = 0; axis < window.size(); ++axis) {
     Slide& slide = window[axis];
@@ -92,9 +92,10 @@ Var write_pool(Mil& mil, const Node& node, Var image, const Shape& x, const Shap
   Settings settings = slide_settings(window);
   settings.insert({{"kernel_sizes", each(window, &Slide::size)}, {"ceil_mode", false}});
   const TensorType result{DType::kFloat16, as_image(y)};
-  if (node.op == "MaxPool") return mil.add("max_pool", {{"x", image}}, settings, result);
+  if (node.op == Op::kMaxPool) return mil.add("max_pool", {{"x", image}}, settings, result);
 
-  const bool counts_pads = pool.counts_pads && std::ranges::any_of(pool.window, &Slide::is_padded);
+  const bool counts_pads =
+      pool.counts_pads && std::ranges::any_of(pool.window(), &Slide::is_padded);
   settings["exclude_padding_from_average"] = !counts_pads;
   const Var averages = mil.add("avg_pool", {{"x", image}}, settings, result);
   if (!counts_pads || !overhangs) return averages;
@@ -104,10 +105,10 @@ Var write_pool(Mil& mil, const Node& node, Var image, const Shape& x, const Shap
 /// One product with a matrix of taps for each axis that changes. That says every mode exactly, and
 /// needs no resampling unit, which older engines lack.
 Var write_resize(Mil& mil, const Node& node, Var x, Shape shape, const Shape& to) {
-  const Resize resize(node.attributes);
+  const auto& resize = node.op.get<ops::Resize>();
   for (size_t axis = shape.size(); axis-- > 0;) {
     const int64_t from = shape[axis];
-    if (from == to[axis] && node.attributes.floats("scales")[axis] == 1) continue;
+    if (from == to[axis] && resize.scales[axis] == 1) continue;
     const Tensor matrix({DType::kFloat32, {to[axis], from}});
     for (int64_t i = 0; i < to[axis]; ++i) {
       for (const Tap& tap : resize.taps(axis, i, from)) {
@@ -140,13 +141,13 @@ Settings window_settings(const Window& window, int64_t groups) {
 Forms window_forms(const Site& site) {
   const Node& node = site.node;
   const Shape &x = site.input(0), &y = site.output();
-  if (node.op == "Conv" || node.op == "ConvTranspose") return {conv_form(site)};
-  if (node.op == "MaxPool" || node.op == "AveragePool") {
+  if (node.op.is(Op::kConv, Op::kConvTranspose)) return {conv_form(site)};
+  if (node.op.is(Op::kMaxPool, Op::kAveragePool)) {
     return {{{{Frame::of(as_image(x))}}, Frame::of(as_image(y)), [&](Mil& mil, Vars inputs) {
                return write_pool(mil, node, inputs[0], x, y);
              }}};
   }
-  if (node.op != "Resize") return {};
+  if (node.op != Op::kResize) return {};
   // The last axis must stay one of its own.
   const Shape rows = x.size() > coreml::kMaxProgramRank
                          ? Shape{element_count(x.before(x.size() - 1)), x.back()}

@@ -3,6 +3,7 @@
 #include "export/ane/costs.h"
 #include "export/ane/form.h"
 #include "ops/convolution.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "passes/half_hazards.h"
 #include "plan/pbqp.h"
@@ -145,14 +146,14 @@ class Lowering {
     for (size_t i = 0; i < units_.size(); ++i) {
       const Node& node = *units_[i].node;
       const Form& form = units_[i].forms[choices[i]];
-      mil.set_source(node.sources.empty() ? node.op : node.sources.front());
+      mil.set_source(std::string(node.name()));
       mil.set_wide(units_[i].wide);
       std::vector<Var> inputs(form.inputs.size());
       for (size_t k = 0; k < inputs.size(); ++k) {
         const Source& source = units_[i].inputs[k];
-        inputs[k] = node.op == "Attention" && k == attention::kMask
+        inputs[k] = node.op == Op::kAttention && k == attention::kMask
                         ? fetch_mask(source, form.inputs[k])
-                        : fetch(source, form.inputs[k], node.op == "Dequantize");
+                        : fetch(source, form.inputs[k], node.op == Op::kDequantize);
       }
       hold(node.outputs[0], form.write(mil, inputs), form.output.layout);
     }
@@ -174,20 +175,20 @@ class Lowering {
   void find_units() {
     std::set<ValueId> viewed;
     for (const Node& node : graph_.nodes) {
-      if (node.op == "View") viewed.insert(node.inputs[0]);
+      if (node.op == Op::kView) viewed.insert(node.inputs[0]);
     }
     const std::vector<HalfHazard> hazards = find_half_hazards(graph_);
     for (size_t id = 0; id < hazards.size(); ++id) {
       const Node& node = graph_.nodes[id];
       const ValueId y = node.outputs[0];
-      if (node.op == "View" && !viewed.contains(y)) continue;
+      if (node.op == Op::kView && !viewed.contains(y)) continue;
       // The forms of attention need only a saturated mask.
       const HalfHazard harmless =
-          node.op == "Attention" ? HalfHazard::kLargeMask : HalfHazard::kNone;
+          node.op == Op::kAttention ? HalfHazard::kLargeMask : HalfHazard::kNone;
       Unit unit{&node, hazards[id] > harmless, {}};
       for (const ValueId x : node.inputs)
-        unit.inputs.push_back(source_of(node.op == "View" ? y : x));
-      if (node.op == "Attention" && unit.inputs.size() > attention::kMask) {
+        unit.inputs.push_back(source_of(node.op == Op::kView ? y : x));
+      if (node.op == Op::kAttention && unit.inputs.size() > attention::kMask) {
         masks_.insert(unit.inputs[attention::kMask].root);
       }
       unit_of_[y] = units_.size();
@@ -239,7 +240,7 @@ class Lowering {
       unit.forms = family(site);
       if (!unit.forms.empty()) break;
     }
-    require(!unit.forms.empty(), "internal error: {} has no form in Core ML", unit.node->op);
+    require(!unit.forms.empty(), "internal error: {} has no form in Core ML", unit.node->op.name());
     for (const Form& form : unit.forms) {
       hint(result, form.output);
       for (size_t i = 0; i < form.inputs.size(); ++i) hint(unit.inputs[i], form.inputs[i].frame);

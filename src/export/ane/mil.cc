@@ -15,15 +15,17 @@ std::string type_name(DType dtype) {
   return std::string(dtype == DType::kFloat32 ? "fp32" : name_of(dtype));
 }
 
-std::string_view plain_activation(std::string_view op) {
-  static const std::map<std::string_view, std::string_view> names = {
-      {"Abs", "abs"},     {"Acos", "acos"}, {"Asin", "asin"},   {"Atan", "atan"},
-      {"Atanh", "atanh"}, {"Ceil", "ceil"}, {"Cos", "cos"},     {"Cosh", "cosh"},
-      {"Erf", "erf"},     {"Exp", "exp"},   {"Floor", "floor"}, {"Sigmoid", "sigmoid"},
-      {"Sign", "sign"},   {"Sin", "sin"},   {"Sinh", "sinh"},   {"Softsign", "softsign"},
-      {"Sqrt", "sqrt"},   {"Tan", "tan"},   {"Tanh", "tanh"}};
+std::string_view plain_activation(OpKind op) {
+  static const std::map<OpKind, std::string_view> names = {
+      {Op::kAbs, "abs"},           {Op::kAcos, "acos"},   {Op::kAsin, "asin"},
+      {Op::kAtan, "atan"},         {Op::kAtanh, "atanh"}, {Op::kCeil, "ceil"},
+      {Op::kCos, "cos"},           {Op::kCosh, "cosh"},   {Op::kErf, "erf"},
+      {Op::kExp, "exp"},           {Op::kFloor, "floor"}, {Op::kSigmoid, "sigmoid"},
+      {Op::kSign, "sign"},         {Op::kSin, "sin"},     {Op::kSinh, "sinh"},
+      {Op::kSoftsign, "softsign"}, {Op::kSqrt, "sqrt"},   {Op::kTan, "tan"},
+      {Op::kTanh, "tanh"}};
   const auto found = names.find(op);
-  require(found != names.end(), "Core ML has no {}", op);
+  require(found != names.end(), "Core ML has no {}", name_of(op));
   return found->second;
 }
 
@@ -159,22 +161,22 @@ Var Mil::activate(Var x, const Activation& activation) {
   const auto& [op, alpha, beta] = activation;
   const auto scaled = [&](Var y, double by) { return by == 1 ? y : with_scalar("mul", y, by); };
   if (!activation) return x;
-  if (op == "Clip") return clip(x, alpha, beta);
-  if (op == "Elu") return scaled(unary("elu", x, {{"alpha", alpha}}), beta);
-  if (op == "Gelu") return unary("gelu", x, {{"mode", "EXACT"}});
-  if (op == "GeluTanh") return unary("gelu", x, {{"mode", "TANH_APPROXIMATION"}});
-  if (op == "HardSigmoid") return unary("sigmoid_hard", x, {{"alpha", alpha}, {"beta", beta}});
-  if (op == "HardSwish") return binary("mul", x, activate(x, {"HardSigmoid", alpha, beta}));
-  if (op == "LeakyRelu") return unary("leaky_relu", x, {{"alpha", alpha}});
-  if (op == "Log") return unary("log", x, {{"epsilon", 0.0}});
-  if (op == "Mish") return binary("mul", x, unary("tanh", activate(x, {"Softplus"})));
-  if (op == "Reciprocal") return unary("inverse", x, {{"epsilon", 0.0}});
-  if (op == "Round") return round_to_even(x);
-  if (op == "Softplus") {
+  if (op == Op::kClip) return clip(x, alpha, beta);
+  if (op == Op::kElu) return scaled(unary("elu", x, {{"alpha", alpha}}), beta);
+  if (op == Op::kGelu) return unary("gelu", x, {{"mode", "EXACT"}});
+  if (op == Op::kGeluTanh) return unary("gelu", x, {{"mode", "TANH_APPROXIMATION"}});
+  if (op == Op::kHardSigmoid) return unary("sigmoid_hard", x, {{"alpha", alpha}, {"beta", beta}});
+  if (op == Op::kHardSwish) return binary("mul", x, activate(x, {Op::kHardSigmoid, alpha, beta}));
+  if (op == Op::kLeakyRelu) return unary("leaky_relu", x, {{"alpha", alpha}});
+  if (op == Op::kLog) return unary("log", x, {{"epsilon", 0.0}});
+  if (op == Op::kMish) return binary("mul", x, unary("tanh", activate(x, {Op::kSoftplus})));
+  if (op == Op::kReciprocal) return unary("inverse", x, {{"epsilon", 0.0}});
+  if (op == Op::kRound) return round_to_even(x);
+  if (op == Op::kSoftplus) {
     // MIL's own is log(1 + exp(x)), so it is safe only below zero.
     return binary("add", unary("relu", x), unary("softplus", scaled(unary("abs", x), -1)));
   }
-  if (op == "Silu") {
+  if (op == Op::kSilu) {
     return alpha == 1 ? unary("silu", x) : binary("mul", x, unary("sigmoid", scaled(x, alpha)));
   }
   return unary(plain_activation(op), x);

@@ -4,6 +4,8 @@
 #include "base/half_limits.h"
 #include "export/ane/ane.h"
 #include "graph/interpret.h"
+#include "legalize/kernels.h"
+#include "legalize/rules.h"
 #include "ops/convolution.h"
 #include "ops/quantized.h"
 #include "passes/pipeline.h"
@@ -13,10 +15,6 @@ namespace edgewise::ane {
 namespace {
 
 using rules::Result;
-
-/// The passes that serve the CPU's kernels, and would only add operators here.
-constexpr std::string_view kSkipped[] = {"merge_projections", "flatten_volumes", "expand",
-                                         "unsign_bytes", "integers"};
 
 std::optional<double> scalar(const Graph& graph, ValueId x) {
   const Tensor* constant = graph.constant(x);
@@ -32,13 +30,13 @@ struct RootOfSquares {
 };
 
 std::optional<RootOfSquares> find_root_of_squares(const Graph& graph, const Node& node) {
-  const std::string_view fused = Activation::fused_in(node.attributes).op;
-  const Node* sum = node.op == "Add" && fused == "Sqrt" ? &node : nullptr;
-  if (sum == nullptr && node.op != "Sqrt") return std::nullopt;
+  const OpKind fused = node.op.activation().kind;
+  const Node* sum = node.op == Op::kAdd && fused == Op::kSqrt ? &node : nullptr;
+  if (sum == nullptr && node.op != Op::kSqrt) return std::nullopt;
   ValueId total = node.inputs[0];
   if (sum == nullptr) {
-    sum = graph.producer(total, "Add");
-    if (sum != nullptr && sum->attributes.has("activation")) return std::nullopt;
+    sum = graph.producer(total, Op::kAdd);
+    if (sum != nullptr && sum->op.activation()) return std::nullopt;
   }
   std::optional<double> epsilon = 0;
   if (sum != nullptr) {
@@ -48,14 +46,14 @@ std::optional<RootOfSquares> find_root_of_squares(const Graph& graph, const Node
   }
   const Node* reduction = graph.producer(total);
   if (!epsilon || !(*epsilon >= 0) || reduction == nullptr ||
-      (reduction->op != "ReduceMean" && reduction->op != "ReduceSum")) {
+      (!reduction->op.is(Op::kReduceMean, Op::kReduceSum))) {
     return std::nullopt;
   }
   const Viewed rows = look_through_view(graph, reduction->inputs[0]);
   const Node* square = graph.producer(rows.root);
-  const bool squares = square != nullptr && !square->attributes.has("activation") &&
-                       ((square->op == "Mul" && square->inputs[0] == square->inputs[1]) ||
-                        (square->op == "Pow" && scalar(graph, square->inputs[1]) == 2));
+  const bool squares = square != nullptr && !square->op.activation() &&
+                       ((square->op == Op::kMul && square->inputs[0] == square->inputs[1]) ||
+                        (square->op == Op::kPow && scalar(graph, square->inputs[1]) == 2));
   if (!squares) return std::nullopt;
   return RootOfSquares{reduction, square->inputs[0], rows.view, *epsilon};
 }
@@ -66,33 +64,34 @@ std::optional<RootOfSquares> find_root_of_squares(const Graph& graph, const Node
 Result scale_squares(Rewriter& r, const Node& node) {
   const std::optional<RootOfSquares> found = find_root_of_squares(r.graph(), node);
   if (!found || std::sqrt(found->epsilon) < kSmallestNormalHalf) return std::nullopt;
-  const auto squared = [&](ValueId x) { return r.add("Mul", {x, x}); };
+  const auto squared = [&](ValueId x) { return r.add(Op::kMul, {x, x}); };
   const double floor = std::sqrt(found->epsilon);
   const ValueId rows = r.view(found->x, r.shape(found->reduction->inputs[0]), found->view);
   const ValueId scale =
-      r.with_scalar("Max", r.add("ReduceMax", {r.activate(rows, {"Abs"})}), floor);
-  const ValueId total =
-      r.add("Add", {r.add(found->reduction->op, {squared(r.elementwise("Div", {rows, scale}))}),
-                    squared(r.add("Div", {r.filled(r.type(scale), floor), scale}))});
-  return r.add("Mul", {r.activate(total, {"Sqrt"}), scale});
+      r.with_scalar(Op::kMax, r.add(Op::kReduceMax, {r.activate(rows, {Op::kAbs})}), floor);
+  const ValueId total = r.add(
+      Op::kAdd, {r.add(found->reduction->op, {squared(r.elementwise(Op::kDiv, {rows, scale}))}),
+                 squared(r.add(Op::kDiv, {r.filled(r.type(scale), floor), scale}))});
+  return r.add(Op::kMul, {r.activate(total, {Op::kSqrt}), scale});
 }
 
 /// A grid of 16 bits is about as fine as float16, so only its ends matter.
 Result clip_to_wide_grid(Rewriter& r, const Node& node) {
-  if (node.op != "Dequantize" || size_of(r.dtype(node.inputs[0])) != 2) return std::nullopt;
+  if (node.op != Op::kDequantize || size_of(r.dtype(node.inputs[0])) != 2) return std::nullopt;
   const Viewed stored = r.viewed(node.inputs[0]);
-  const Node* quantize = r.graph().producer(stored.root, "Quantize");
-  const Affine affine = Affine::of(node.attributes);
-  if (quantize == nullptr || Affine::of(quantize->attributes) != affine) return std::nullopt;
+  const Node* quantize = r.graph().producer(stored.root, Op::kQuantize);
+  const Affine affine = affine_of(node.op);
+  if (quantize == nullptr || affine_of(quantize->op) != affine) return std::nullopt;
   const double lowest = r.dtype(stored.root) == DType::kInt16 ? INT16_MIN : 0;
   const auto real = [&](double level) { return (level - affine.zero_point) * affine.scale; };
-  return r.view(r.activate(quantize->inputs[0], {"Clip", real(lowest), real(lowest + UINT16_MAX)}),
-                r.shape(node.outputs[0]), stored.view);
+  return r.view(
+      r.activate(quantize->inputs[0], {Op::kClip, real(lowest), real(lowest + UINT16_MAX)}),
+      r.shape(node.outputs[0]), stored.view);
 }
 
 /// Core ML's own pad takes floats, a constant value and a limited rank.
 Result expand_odd_pad(Rewriter& r, const Node& node) {
-  if (node.op != "Pad") return std::nullopt;
+  if (node.op != Op::kPad) return std::nullopt;
   const TensorType& x = r.type(node.inputs[0]);
   const bool fits = is_float(x.dtype) && x.rank() <= target().max_rank && r.scalar(node.inputs[1]);
   return fits ? std::nullopt : rules::pad_to_concat(r, node);
@@ -106,10 +105,10 @@ struct Columns {
 };
 
 std::optional<Columns> find_columns(const Graph& graph, const Node& node) {
-  const Node* linear = node.op == "View" ? graph.producer(node.inputs[0], "Linear") : nullptr;
+  const Node* linear = node.op == Op::kView ? graph.producer(node.inputs[0], Op::kLinear) : nullptr;
   if (linear == nullptr || linear->inputs.size() > weighted::kResidual) return std::nullopt;
   const Shape& matrix = graph.shape(node.inputs[0]);
-  const Layout view = view_of(node.attributes);
+  const Layout view = view_of(node.op);
   const int64_t first = view.offset(), count = view.count() / matrix[0];
   if (count == 0 || count >= matrix[1] || first + count > matrix[1]) return std::nullopt;
   Modes modes = view.modes();
@@ -148,10 +147,8 @@ Rule split_projections(const Graph& graph) {
       return r.slice(linear.inputs[input], axis, columns->first, columns->count);
     };
     r.set_sources(linear.sources);
-    const ValueId y = r.add(
-        "Linear",
-        {linear.inputs[weighted::kInput], part(weighted::kWeights, 1), part(weighted::kBias, 0)},
-        linear.attributes);
+    const ValueId y = r.add(linear.op, {linear.inputs[weighted::kInput],
+                                        part(weighted::kWeights, 1), part(weighted::kBias, 0)});
     r.set_sources(node.sources);
     return r.view(y, r.shape(node.outputs[0]), columns->view);
   };
@@ -162,24 +159,26 @@ Rule split_projections(const Graph& graph) {
 Rule share_input(const Graph& graph) {
   std::map<ValueId, int> readers;
   for (const Node& node : graph.nodes) {
-    if (node.op == "Linear") ++readers[node.inputs[weighted::kInput]];
+    if (node.op == Op::kLinear) ++readers[node.inputs[weighted::kInput]];
   }
   return [readers, copies = std::map<ValueId, ValueId>()](Rewriter& r,
                                                           const Node& node) mutable -> Result {
-    if (node.op != "Linear") return std::nullopt;
+    if (node.op != Op::kLinear) return std::nullopt;
     std::vector<ValueId> inputs = node.inputs;
     ValueId& x = inputs[weighted::kInput];
     if (readers[x] < 2) return std::nullopt;
-    if (!copies.contains(x)) copies[x] = r.add("Copy", {x});
+    if (!copies.contains(x)) copies[x] = r.add(Op::kCopy, {x});
     x = copies[x];
-    return r.add("Linear", inputs, node.attributes);
+    return r.add(node.op, inputs);
   };
 }
 
 }  // namespace
 
 Graph prepare(Graph graph) {
-  graph = canonicalize_without(kSkipped, std::move(graph));
+  graph = canonicalize(compute_halves_in_float32(std::move(graph)));
+  graph = rewrite(std::move(graph), std::array{rules::share_repeats()});
+  graph = rewrite(std::move(graph), std::array{rules::share_concat_prefixes()});
   const std::array<Rule, 5> list = {scale_squares, clip_to_wide_grid, expand_odd_pad,
                                     rules::linear_to_matmul, rules::merge_views};
   graph = rewrite(std::move(graph), list);

@@ -62,7 +62,7 @@ class Chooser {
     Pbqp problem;
     for (ValueId y = 0; y < std::ssize(forms_); ++y) {
       Pbqp::Costs costs(std::max<size_t>(forms_[y].size(), 1));
-      const Node* linear = graph_.producer(y, "Linear");
+      const Node* linear = graph_.producer(y, Op::kLinear);
       for (size_t i = 0; linear != nullptr && i < costs.size(); ++i)
         costs[i] = own_seconds(*linear, forms_[y][i]);
       problem.add_variable(costs);
@@ -96,15 +96,15 @@ class Chooser {
 
   /// Whether the node's result is in whatever frame its operand is.
   bool is_alias(const Node& node) const {
-    if (node.op == "View" || node.op == "Dequantize") return true;
-    return node.op == "Quantize" && source_of(node.inputs[0]).views.empty();
+    if (node.op.is(Op::kView, Op::kDequantize)) return true;
+    return node.op == Op::kQuantize && source_of(node.inputs[0]).views.empty();
   }
 
   Source source_of(ValueId x) const {
     const Node* node = graph_.producer(x);
     if (node == nullptr || !is_alias(*node)) return {x};
     Source source = source_of(node->inputs[0]);
-    if (node->op == "View") source.views.emplace_back(node->inputs[0], view_of(node->attributes));
+    if (node->op == Op::kView) source.views.emplace_back(node->inputs[0], view_of(node->op));
     return source;
   }
 
@@ -179,7 +179,7 @@ class Chooser {
   /// Integers behind a Dequantize move as they are.
   int64_t element_bytes(ValueId x) const {
     const Node* node = graph_.producer(x);
-    if (node != nullptr && (node->op == "View" || node->op == "Dequantize")) {
+    if (node != nullptr && (node->op.is(Op::kView, Op::kDequantize))) {
       return element_bytes(node->inputs[0]);
     }
     return Accelerator::stored_bytes({graph_.type(x).dtype, {}});
@@ -245,7 +245,7 @@ class Chooser {
   /// where it keeps images on the chip. A port is in main memory either way.
   double own_seconds(const Node& node, const Form& form) const {
     const ValueId x = node.inputs[0], y = node.outputs[0];
-    if (node.op != "Linear" || form.output.is_image || graph_.shape(x)[0] < kTallRows) return 0;
+    if (node.op != Op::kLinear || form.output.is_image || graph_.shape(x)[0] < kTallRows) return 0;
     const auto is_y = [&](const Port& port) { return source_of(port.value).root == y; };
     int64_t bytes = 0;
     if (graph_.producer(source_of(x).root) != nullptr)

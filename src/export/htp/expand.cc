@@ -2,6 +2,9 @@
 
 #include "export/htp/rewrites.h"
 #include "ops/convolution.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/resize.h"
 
 namespace edgewise::htp {
 namespace {
@@ -10,24 +13,17 @@ using rules::Result;
 
 /// The HTP has hard-swish only with the usual slope, and no SiLU.
 bool is_gated(const Activation& f) {
-  return f.op == "Silu" ||
-         (f.op == "HardSwish" && (static_cast<float>(f.alpha) != 1.0F / 6 || f.beta != 0.5));
+  return f.kind == Op::kSilu ||
+         (f.kind == Op::kHardSwish && (static_cast<float>(f.alpha) != 1.0F / 6 || f.beta != 0.5));
 }
 
 ValueId activate(Rewriter& r, ValueId x, const Activation& f) {
   if (!is_gated(f)) return r.activate(x, f);
   const ValueId gate =
-      f.op == "Silu" ? r.activate(f.alpha == 1 ? x : r.with_scalar("Mul", x, f.alpha), {"Sigmoid"})
-                     : r.activate(x, {"HardSigmoid", f.alpha, f.beta});
-  return r.add("Mul", {x, gate});
-}
-
-Attributes without_activation(const Attributes& attributes) {
-  Attributes rest;
-  for (const auto& [name, value] : attributes.entries()) {
-    if (name != "activation" && name != "alpha" && name != "beta") rest.set(name, value);
-  }
-  return rest;
+      f.kind == Op::kSilu
+          ? r.activate(f.alpha == 1 ? x : r.with_scalar(Op::kMul, x, f.alpha), {Op::kSigmoid})
+          : r.activate(x, {Op::kHardSigmoid, f.alpha, f.beta});
+  return r.add(Op::kMul, {x, gate});
 }
 
 bool is_finite(const Tensor* constant) {
@@ -38,7 +34,7 @@ bool is_finite(const Tensor* constant) {
 /// Compares a mask before it is broadcast over heads and queries.
 ValueId is_at_most(Rewriter& r, ValueId mask, double bound) {
   const auto [root, view] = r.viewed(mask);
-  return r.view(r.with_scalar("LessOrEqual", root, bound), r.shape(mask), view);
+  return r.view(r.with_scalar(Op::kLessOrEqual, root, bound), r.shape(mask), view);
 }
 
 /// The highest of `mask` for each query, as [batch, queries, 1]. A row that repeats is read once.
@@ -57,32 +53,35 @@ ValueId highest_of_rows(Rewriter& r, ValueId mask) {
   whole.push_back(shape[2]);
   ValueId x = r.reshape(mask, whole);
   for (size_t axis = 0; axis < all.size(); ++axis) x = r.slice(x, axis, 0, distinct[axis]);
-  const ValueId highest = r.add("ReduceMax", {r.reshape(x, {element_count(distinct), shape[2]})});
+  const ValueId highest =
+      r.add(Op::kReduceMax, {r.reshape(x, {element_count(distinct), shape[2]})});
   return r.reshape(r.broadcast(r.reshape(highest, distinct), all), {shape[0], shape[1], 1});
 }
 
 /// `operands` are those of `node`, or one head of each.
 ValueId attend(Rewriter& r, const Node& node, const std::vector<ValueId>& operands) {
   using namespace attention;
-  ValueId scores = r.add("MatMul", {operands[kQueries], r.transpose(operands[kKeys], {0, 2, 1})});
+  const auto& op = node.op.get<ops::Attention>();
+  ValueId scores =
+      r.add(Op::kMatMul, {operands[kQueries], r.transpose(operands[kKeys], {0, 2, 1})});
   const TensorType type = r.type(scores);
   const bool is_masked = operands.size() > kMask;
-  if (is_masked) scores = r.add("Add", {scores, operands[kMask]});
-  if (const std::optional<Hiding> hiding = Hiding::of(node.attributes); hiding && is_masked) {
-    const ValueId instead =
-        node.attributes.has("fill") ? r.filled(type, hiding->fill) : operands[kMask];
-    scores = r.add("Where", {is_at_most(r, operands[kMask], hiding->cutoff), instead, scores});
+  if (is_masked) scores = r.add(Op::kAdd, {scores, operands[kMask]});
+  if (const std::optional<Hiding> hiding = op.hiding(); hiding && is_masked) {
+    const ValueId instead = op.fill ? r.filled(type, hiding->fill) : operands[kMask];
+    scores = r.add(Op::kWhere, {is_at_most(r, operands[kMask], hiding->cutoff), instead, scores});
   }
   const Shape rows = {type.shape[0] * type.shape[1], type.shape[2]};
-  ValueId weights = r.reshape(r.add("Softmax", {r.reshape(scores, rows)}), type.shape);
+  ValueId weights = r.reshape(r.add(Op::kSoftmax, {r.reshape(scores, rows)}), type.shape);
   // Only a mask that hides every key makes a NaN of finite scores.
-  if (node.attributes.has("zero_nan") && is_masked && !is_finite(r.known(operands[kMask]))) {
-    weights = r.add("Where", {r.add("Equal", {weights, weights}), weights, r.filled(type, 0)});
+  if (op.zero_nan && is_masked && !is_finite(r.known(operands[kMask]))) {
+    weights =
+        r.add(Op::kWhere, {r.add(Op::kEqual, {weights, weights}), weights, r.filled(type, 0)});
   }
-  const ValueId y = r.add("MatMul", {weights, operands[kValues]});
-  if (!is_masked || !node.attributes.has("zero_blind")) return y;
+  const ValueId y = r.add(Op::kMatMul, {weights, operands[kValues]});
+  if (!is_masked || !op.zero_blind) return y;
   const ValueId blind = is_at_most(r, highest_of_rows(r, operands[kMask]), -HUGE_VAL);
-  return r.elementwise("Where", {blind, r.filled(r.type(y), 0), y});
+  return r.elementwise(Op::kWhere, {blind, r.filled(r.type(y), 0), y});
 }
 
 /// Heads are the part of the batch that lies within each token's channels.
@@ -101,11 +100,11 @@ ValueId expand_attention(Rewriter& r, const Node& node, bool split_heads) {
   std::vector<ValueId> operands = node.inputs;
   ValueId& queries = operands[attention::kQueries];
   const int64_t heads = split_heads ? count_heads(r, queries) : 1;
-  if (const double scale = node.attributes.real("scale"); scale != 1) {
+  if (const double scale = node.op.get<ops::Attention>().scale; scale != 1) {
     const auto [root, view] = r.viewed(queries);
     queries = view.count() == r.type(root).count()
-                  ? r.view(r.with_scalar("Mul", root, scale), r.shape(queries), view)
-                  : r.with_scalar("Mul", queries, scale);
+                  ? r.view(r.with_scalar(Op::kMul, root, scale), r.shape(queries), view)
+                  : r.with_scalar(Op::kMul, queries, scale);
   }
   if (heads == 1) return attend(r, node, operands);
 
@@ -130,21 +129,20 @@ ValueId around(Rewriter& r, ValueId x, size_t axis) {
 
 ValueId flatten_concat(Rewriter& r, const Node& node) {
   std::vector<ValueId> parts = node.inputs;
-  for (ValueId& part : parts) part = around(r, part, node.attributes.integer("axis"));
+  for (ValueId& part : parts) part = around(r, part, node.op.get<ops::Concat>().axis);
   return r.reshape(r.concat(parts, 1), r.shape(node.outputs[0]));
 }
 
 ValueId flatten_pad(Rewriter& r, const Node& node) {
-  const Ints& pads = node.attributes.ints("pads");
+  const Ints& pads = node.op.get<ops::Pad>().pads;
   ValueId x = node.inputs[0];
   Shape shape = r.shape(x);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t before = pads[axis], after = pads[shape.size() + axis];
     if (before == 0 && after == 0) continue;
     shape[axis] += before + after;
-    x = r.reshape(r.add("Pad", {around(r, x, axis), node.inputs[1]},
-                        {{"pads", Ints{0, before, 0, 0, after, 0}}}),
-                  shape);
+    x = r.reshape(
+        r.add(ops::Pad{{0, before, 0, 0, after, 0}}, {around(r, x, axis), node.inputs[1]}), shape);
   }
   return x;
 }
@@ -153,22 +151,21 @@ ValueId flatten_pad(Rewriter& r, const Node& node) {
 
 Rule unfuse(bool keeps_clips) {
   return [keeps_clips](Rewriter& r, const Node& node) -> Result {
-    if (is_activation(node.op)) {
-      const Activation own = Activation::of(node.op, node.attributes);
+    if (node.op.as<Activation>()) {
+      const Activation own = node.op.get<Activation>();
       return is_gated(own) ? Result(activate(r, node.inputs[0], own)) : std::nullopt;
     }
-    const Activation f = Activation::fused_in(node.attributes);
-    const bool has_residual = weighted::is(node.op) && node.inputs.size() > weighted::kResidual;
-    const bool keeps = keeps_clips && f.op == "Clip";
+    const Activation f = node.op.activation();
+    const bool has_residual =
+        node.op.as<ops::Convolution>() && node.inputs.size() > weighted::kResidual;
+    const bool keeps = keeps_clips && f.kind == Op::kClip;
     if (!has_residual && (!f || keeps)) return std::nullopt;
 
     std::vector<ValueId> inputs = node.inputs;
     if (has_residual) inputs.pop_back();
-    ValueId y = r.add(node.op, inputs, without_activation(node.attributes));
+    ValueId y = r.add(node.op.with(Activation{}), inputs);
     if (has_residual) {
-      Attributes attributes;
-      if (keeps) f.fuse_into(attributes);
-      y = r.add("Add", {y, node.inputs.back()}, attributes);
+      y = r.add(ops::Binary{Op::kAdd, keeps ? f : Activation{}}, {y, node.inputs.back()});
     }
     return keeps ? y : activate(r, y, f);
   };
@@ -176,9 +173,9 @@ Rule unfuse(bool keeps_clips) {
 
 Result view_to_resize(Rewriter& r, const Node& node) {
   const Shape& to = r.shape(node.outputs[0]);
-  if (node.op != "View" || to.size() != 4 || !is_float(r.dtype(node.inputs[0])))
+  if (node.op != Op::kView || to.size() != 4 || !is_float(r.dtype(node.inputs[0])))
     return std::nullopt;
-  const Layout view = view_of(node.attributes);
+  const Layout view = view_of(node.op);
   Shape from = to;
   Dims steps = row_major_strides(to);
   Floats scales = {1, 1, 1, 1};
@@ -196,16 +193,14 @@ Result view_to_resize(Rewriter& r, const Node& node) {
   // An axis that only repeats is a broadcast, which its reader may do for nothing.
   if (from == to || from[2] == 1 || from[3] == 1 || !pixels) return std::nullopt;
 
-  const ValueId y = r.add("Resize", {r.view(node.inputs[0], from, *pixels)},
-                          {{"shape", to_ints(to)},
-                           {"scales", scales},
-                           {"mode", "nearest"},
-                           {"nearest_mode", "floor"},
-                           {"coordinate_transformation_mode", "asymmetric"}});
-  const Node* stored = r.graph().producer(node.inputs[0], "Dequantize");
-  return stored == nullptr
-             ? y
-             : round_trip(r, y, Affine::of(stored->attributes), r.dtype(stored->inputs[0]));
+  const ValueId y = r.add(ops::Resize{.shape = to_ints(to),
+                                      .scales = scales,
+                                      .transform = ops::Resize::Transform::kAsymmetric,
+                                      .rounding = ops::Resize::Rounding::kFloor},
+                          {r.view(node.inputs[0], from, *pixels)});
+  const Node* stored = r.graph().producer(node.inputs[0], Op::kDequantize);
+  return stored == nullptr ? y
+                           : round_trip(r, y, affine_of(stored->op), r.dtype(stored->inputs[0]));
 }
 
 Rule expand(const Accelerator& htp, bool split_heads) {
@@ -213,17 +208,17 @@ Rule expand(const Accelerator& htp, bool split_heads) {
     if (node.inputs.empty()) return std::nullopt;
     const ValueId x = node.inputs[0];
     const bool is_deep = r.type(x).rank() > htp.max_compute_rank;
-    if (node.op == "Attention") return expand_attention(r, node, split_heads);
-    if (node.op == "Copy") return x;
-    if (node.op == "Concat" && is_deep) return flatten_concat(r, node);
-    if (node.op == "Pad" && is_deep) return flatten_pad(r, node);
-    if (node.op == "Resize" && refusal(r.graph(), node)) return rules::upsample_to_view(r, node);
-    if (node.op == "Softsign") {
-      return r.add("Div", {x, r.with_scalar("Add", r.activate(x, {"Abs"}), 1)});
+    if (node.op == Op::kAttention) return expand_attention(r, node, split_heads);
+    if (node.op == Op::kCopy) return x;
+    if (node.op == Op::kConcat && is_deep) return flatten_concat(r, node);
+    if (node.op == Op::kPad && is_deep) return flatten_pad(r, node);
+    if (node.op == Op::kResize && refusal(r.graph(), node)) return rules::upsample_to_view(r, node);
+    if (node.op == Op::kSoftsign) {
+      return r.add(Op::kDiv, {x, r.with_scalar(Op::kAdd, r.activate(x, {Op::kAbs}), 1)});
     }
-    if (node.op == "Cosh") {
-      const ValueId falling = r.activate(r.with_scalar("Mul", x, -1), {"Exp"});
-      return r.with_scalar("Mul", r.add("Add", {r.activate(x, {"Exp"}), falling}), 0.5);
+    if (node.op == Op::kCosh) {
+      const ValueId falling = r.activate(r.with_scalar(Op::kMul, x, -1), {Op::kExp});
+      return r.with_scalar(Op::kMul, r.add(Op::kAdd, {r.activate(x, {Op::kExp}), falling}), 0.5);
     }
     return std::nullopt;
   };

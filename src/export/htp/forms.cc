@@ -2,14 +2,14 @@
 
 #include "ops/movement.h"
 #include "ops/op.h"
+#include "ops/pool.h"
+#include "ops/rows.h"
 
 namespace edgewise::htp {
 namespace {
 
 using onnx::Form;
 using onnx::Frame;
-
-AxisRule axes_of(const Node& node) { return find_op(node.op).axes; }
 
 /// `count` as a height and a width that are as near each other as can be.
 std::pair<int64_t, int64_t> squarest(int64_t count) {
@@ -74,8 +74,8 @@ Form only_result(const Frame& frame) { return {{}, frame}; }
 
 bool FormFinder::allows(const Node& node, const Frame& frame, const Dims& axes) const {
   const auto last = std::ssize(frame.shape) - 1;
-  if (node.op.starts_with("Reduce")) return true;
-  if (node.op != "Linear") return !frame.is_image && axes == Dims{last};
+  if (node.op.as<ops::Reduce>()) return true;
+  if (node.op != Op::kLinear) return !frame.is_image && axes == Dims{last};
   if (axes != Dims{1}) return false;
   return frame.is_image ? last == 3 && linear_ != LinearForm::kLinear
                         : last == 1 && linear_ != LinearForm::kConv;
@@ -109,9 +109,9 @@ std::optional<Form> FormFinder::matmul(const Node& node, ValueId x, const Frame&
 
 std::optional<Form> FormFinder::form_with(const Node& node, ValueId x, const Frame& frame) const {
   if (frame.shape.size() > htp_.max_compute_rank) return std::nullopt;
-  if (axes_of(node) == AxisRule::kElementwise) return only_result(frame);
-  if (axes_of(node) == AxisRule::kRowwise) return rowwise(node, x, frame);
-  return node.op == "MatMul" ? matmul(node, x, frame) : std::nullopt;
+  if (node.op.has(kElementwise)) return only_result(frame);
+  if (node.op.has(kRowwise)) return rowwise(node, x, frame);
+  return node.op == Op::kMatMul ? matmul(node, x, frame) : std::nullopt;
 }
 
 std::vector<Form> FormFinder::forms_near(const Node& node, ValueId x, const Frame& frame) const {
@@ -139,7 +139,7 @@ std::vector<Form> FormFinder::own_forms(const Node& node) const {
   const Shape& shape = graph_.shape(y);
   const Dims plain = all_axes(shape.size());
   std::vector<Form> forms;
-  if (axes_of(node) == AxisRule::kElementwise) {
+  if (node.op.has(kElementwise)) {
     const bool fits = shape.size() <= htp_.max_compute_rank;
     forms.push_back(only_result(Frame::of(fits ? shape : Shape{element_count(shape)})));
     // A shape in which an operand that repeats can be broadcast.
@@ -153,30 +153,30 @@ std::vector<Form> FormFinder::own_forms(const Node& node) const {
       for (const Mode& mode : view.modes()) extents.push_back(mode.extent);
       forms.push_back(only_result(Frame::of(extents)));
     }
-  } else if (axes_of(node) == AxisRule::kRowwise) {
+  } else if (node.op.has(kRowwise)) {
     const auto frame_of = [&](ValueId x, bool as_image) {
       const Shape& matrix = graph_.shape(x);
       const auto [height, width] = squarest(matrix[0]);
       return as_image ? *Frame::of({1, height, width, matrix[1]}).as_image() : Frame::of(matrix);
     };
-    const bool as_image = node.op == "Linear" && linear_ == LinearForm::kConv;
+    const bool as_image = node.op == Op::kLinear && linear_ == LinearForm::kConv;
     forms.push_back({{frame_of(node.inputs[0], as_image)}, frame_of(y, as_image), {1}});
-  } else if (node.op == "MatMul") {
+  } else if (node.op == Op::kMatMul) {
     forms.push_back(ordered(node, plain, false));
     // A batch of heads keeps an axis for them.
     const Layout view = look_through_view(graph_, node.inputs[0]).view;
     const auto batch = view.rows(element_count(graph_.shape(node.inputs[0]).from(1)));
     const int64_t heads = batch && shape[0] > 1 ? batch->starts.modes().back().extent : 1;
     forms.push_back(*matmul(node, y, Frame::of({shape[0] / heads, heads, shape[1], shape[2]})));
-  } else if ((node.op == "Concat" || node.op == "Pad") && shape.size() == 4) {
+  } else if ((node.op.is(Op::kConcat, Op::kPad)) && shape.size() == 4) {
     const Dims last = channels_last_order(4);
     forms = {ordered(node, plain, false), ordered(node, plain, true), ordered(node, last, false),
              ordered(node, inverse_permutation(last), true)};
   } else {
-    const bool slides = node.op.starts_with("Conv") || node.op.ends_with("Pool") ||
-                        (node.op == "Resize" && shape.size() > 2);
+    const bool slides = node.op.is(Op::kConv, Op::kConvTranspose) || node.op.as<ops::Pool>() ||
+                        (node.op == Op::kResize && shape.size() > 2);
     forms.push_back(ordered(node, plain, slides));
-    if (node.op.starts_with("Conv")) forms[0].inputs.resize(1);
+    if (node.op.is(Op::kConv, Op::kConvTranspose)) forms[0].inputs.resize(1);
   }
   return forms;
 }

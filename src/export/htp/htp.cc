@@ -1,6 +1,7 @@
 #include "export/htp/forms.h"
 #include "export/htp/rewrites.h"
 #include "graph/interpret.h"
+#include "legalize/rules.h"
 #include "ops/convolution.h"
 
 namespace edgewise::htp {
@@ -17,18 +18,18 @@ Graph apply(Graph graph, std::vector<Rule> list) {
 
 /// A strided one stays as it is, since the HTP would copy the pixels that it reads.
 Result dense_pointwise_to_linear(Rewriter& r, const Node& node) {
-  if (node.op != "Conv") return std::nullopt;
+  if (node.op != Op::kConv) return std::nullopt;
   const bool is_dense =
       std::ranges::equal(r.shape(node.inputs[0]).from(2), r.shape(node.outputs[0]).from(2));
   return is_dense ? pointwise_to_linear(r, node) : std::nullopt;
 }
 
 Result fuse_clip(Rewriter& r, const Node& node) {
-  return node.op == "Clip" ? fuse_activation(r, node) : std::nullopt;
+  return node.op == Op::kClip ? fuse_activation(r, node) : std::nullopt;
 }
 
 bool is_quantized(const Graph& graph) {
-  return std::ranges::count(graph.nodes, "Dequantize", &Node::op) > 0;
+  return std::ranges::count(graph.nodes, Op::kDequantize, &Node::op) > 0;
 }
 
 void check_nodes(const Graph& graph, const Accelerator& htp) {
@@ -46,8 +47,7 @@ void check_nodes(const Graph& graph, const Accelerator& htp) {
   }
   for (const Node& node : graph.nodes) {
     if (const std::optional<std::string> reason = refusal(graph, node)) {
-      add(fmt::format("node '{}' ({}): {}", node.sources.empty() ? node.op : node.sources[0],
-                      node.op, *reason));
+      add(fmt::format("node '{}' ({}): {}", std::string(node.name()), node.op.name(), *reason));
     }
   }
   if (count > kMostListed) list += fmt::format("\n  and {} more", count - kMostListed);

@@ -87,17 +87,15 @@ class Padder {
     w[is_depthwise ? 0 : 2] = b().shape(input)[1];
     if (!is_depthwise) w[1] = round_up(w[1], multiple_);
     const int64_t filters = w[0] * w[1];
-    return b().add(node.op,
-                   {input, padded_parameter(node.inputs[kWeights], w, filters),
-                    padded_parameter(node.inputs[kBias], {filters}, filters)},
-                   node.attributes);
+    return b().add(node.op, {input, padded_parameter(node.inputs[kWeights], w, filters),
+                             padded_parameter(node.inputs[kBias], {filters}, filters)});
   }
 
   std::optional<ValueId> widen_view(const Node& node) {
     const ValueId x = wide_.at(node.inputs[0]);
     const Shape &from = graph_.shape(node.inputs[0]), &to = graph_.shape(node.outputs[0]);
     if (to.size() < 2 || to[1] != from[1] || element_count(to) != element_count(from) ||
-        pixel_for_pixel(from, to) != view_of(node.attributes)) {
+        pixel_for_pixel(from, to) != view_of(node.op)) {
       return std::nullopt;
     }
     const Shape shape = with_channels(to, b().shape(x)[1]);
@@ -107,18 +105,18 @@ class Padder {
 
   std::optional<ValueId> widen(const Node& node, const Node& draft) {
     // None of these makes an infinity of a finite number, which a weight of 0 would turn into NaN.
-    constexpr std::array kPerChannel = {"Add",       "AveragePool", "Clip",        "Dequantize",
-                                        "Gelu",      "GeluTanh",    "HardSigmoid", "HardSwish",
-                                        "LeakyRelu", "MaxPool",     "Mul",         "Quantize",
-                                        "Sigmoid",   "Sub",         "Tanh"};
-    if (weighted::is(node.op)) return widen_layer(node, draft);
+    constexpr std::array kPerChannel = {
+        Op::kAdd,      Op::kAveragePool, Op::kClip,      Op::kDequantize, Op::kGelu,
+        Op::kGeluTanh, Op::kHardSigmoid, Op::kHardSwish, Op::kLeakyRelu,  Op::kMaxPool,
+        Op::kMul,      Op::kQuantize,    Op::kSigmoid,   Op::kSub,        Op::kTanh};
+    if (node.op.as<ops::Convolution>()) return widen_layer(node, draft);
     if (!std::ranges::all_of(node.inputs, [&](ValueId x) { return wide_.contains(x); }))
       return std::nullopt;
-    if (node.op == "View") return widen_view(node);
-    if (std::ranges::count(kPerChannel, node.op) == 0) return std::nullopt;
+    if (node.op == Op::kView) return widen_view(node);
+    if (std::ranges::count(kPerChannel, node.op.kind()) == 0) return std::nullopt;
     std::vector<ValueId> inputs = node.inputs;
     for (ValueId& x : inputs) x = wide_.at(x);
-    return b().add(node.op, inputs, node.attributes);
+    return b().add(node.op, inputs);
   }
 
   const Graph& graph_;

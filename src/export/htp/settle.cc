@@ -36,9 +36,9 @@ class Settler {
   Graph run(int& float_layers) {
     for (const Node& node : graph_.nodes) {
       Node draft = copy_.draft(node);
-      if (node.op == "Clip" && settle_clip(node, draft)) continue;
+      if (node.op == Op::kClip && settle_clip(node, draft)) continue;
       const std::optional<Stored> result = result_of(node.outputs[0]);
-      if (!weighted::is(node.op)) {
+      if (!node.op.as<ops::Convolution>()) {
         if (result && has_stored_operands(node)) settle_constants(node, draft, *result);
         copy_.add(std::move(draft));
         continue;
@@ -51,24 +51,24 @@ class Settler {
   }
 
  private:
-  const Node* only_reader(ValueId x, std::string_view op) const {
+  const Node* only_reader(ValueId x, OpKind op) const {
     const Node* reader = readers_[x] == 1 ? last_reader_[x] : nullptr;
     return reader != nullptr && reader->op == op ? reader : nullptr;
   }
 
   std::optional<Stored> operand(ValueId x) const {
     const Node* node = graph_.producer(x);
-    if (node != nullptr && node->op == "View") return operand(node->inputs[0]);
-    if (node == nullptr || node->op != "Dequantize") return std::nullopt;
-    return Stored{Affine::of(node->attributes), graph_.type(node->inputs[0]).dtype};
+    if (node != nullptr && node->op == Op::kView) return operand(node->inputs[0]);
+    if (node == nullptr || node->op != Op::kDequantize) return std::nullopt;
+    return Stored{affine_of(node->op), graph_.type(node->inputs[0]).dtype};
   }
 
   /// If a Quantize is all that reads `y`, behind a Clip or not.
   std::optional<Stored> result_of(ValueId y) const {
-    if (const Node* clip = only_reader(y, "Clip")) y = clip->outputs[0];
-    const Node* node = only_reader(y, "Quantize");
+    if (const Node* clip = only_reader(y, Op::kClip)) y = clip->outputs[0];
+    const Node* node = only_reader(y, Op::kQuantize);
     if (node == nullptr) return std::nullopt;
-    return Stored{Affine::of(node->attributes), graph_.type(node->outputs[0]).dtype};
+    return Stored{affine_of(node->op), graph_.type(node->outputs[0]).dtype};
   }
 
   bool has_stored_operands(const Node& node) const {
@@ -84,7 +84,7 @@ class Settler {
     const std::optional<Stored> result = result_of(x);
     if (!result || producer == nullptr || operand(x) || !has_stored_operands(*producer))
       return false;
-    const Activation f = Activation::of(node.op, node.attributes);
+    const Activation f = node.op.get<Activation>();
     const auto level = [&](double bound) {
       return std::rint(bound / result->affine.scale) + result->affine.zero_point;
     };
@@ -110,9 +110,9 @@ class Settler {
   }
 
   void settle_constants(const Node& node, Node& draft, const Stored& result) {
-    constexpr std::array kOps = {"Add", "Concat", "Div",   "MatMul", "Max",
-                                 "Min", "Mul",    "PRelu", "Sub"};
-    if (std::ranges::count(kOps, node.op) == 0) return;
+    constexpr std::array kOps = {Op::kAdd, Op::kConcat, Op::kDiv,   Op::kMatMul, Op::kMax,
+                                 Op::kMin, Op::kMul,    Op::kPRelu, Op::kSub};
+    if (std::ranges::count(kOps, node.op.kind()) == 0) return;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Tensor* constant = floats(node.inputs[i]);
       if (constant == nullptr) continue;
@@ -129,7 +129,7 @@ class Settler {
     const Tensor *weights = floats(node.inputs[kWeights]), *bias = floats(node.inputs[kBias]);
     std::optional<Quantization> grid, sums;
     if (weights != nullptr && bias != nullptr &&
-        (node.op != "ConvTranspose" || weights->shape()[0] == 1)) {
+        (node.op != Op::kConvTranspose || weights->shape()[0] == 1)) {
       grid = grid_of_weights(*weights, grids_);
     }
     const bool widens =

@@ -5,22 +5,23 @@
 #include "ops/convolution.h"
 #include "ops/pool.h"
 #include "ops/quantized.h"
+#include "ops/resize.h"
 
 namespace edgewise::htp {
 namespace {
 
 // clang-format off
-constexpr std::string_view kPrimitives[] = {
-    "Attention", "Conv", "ConvTranspose", "Linear", "MatMul", "AveragePool", "MaxPool", "Resize",
-    "ArgMax", "ArgMin", "LayerNorm", "LogSoftmax", "Softmax",
-    "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum",
-    "Add", "Div", "Max", "Min", "Mod", "Mul", "Pow", "PRelu", "Sub",
-    "Cast", "Equal", "Less", "LessOrEqual", "Where",
-    "Abs", "Atan", "Ceil", "Clip", "Cos", "Cosh", "Elu", "Exp", "Floor", "Gelu", "GeluTanh",
-    "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Mish", "Reciprocal", "Round", "Sigmoid", "Sign",
-    "Silu", "Sin", "Softplus", "Softsign", "Sqrt", "Tan", "Tanh",
-    "Concat", "Copy", "Gather", "Pad", "ScatterND", "View",
-    "Dequantize", "Lookup", "QAdd", "QConv", "QLinear", "QMul", "QReduceMean", "Quantize"};
+constexpr OpKind kPrimitives[] = {
+    Op::kAttention, Op::kConv, Op::kConvTranspose, Op::kLinear, Op::kMatMul, Op::kAveragePool, Op::kMaxPool, Op::kResize,
+    Op::kArgMax, Op::kArgMin, Op::kLayerNorm, Op::kLogSoftmax, Op::kSoftmax,
+    Op::kReduceMax, Op::kReduceMean, Op::kReduceMin, Op::kReduceSum,
+    Op::kAdd, Op::kDiv, Op::kMax, Op::kMin, Op::kMod, Op::kMul, Op::kPow, Op::kPRelu, Op::kSub,
+    Op::kCast, Op::kEqual, Op::kLess, Op::kLessOrEqual, Op::kWhere,
+    Op::kAbs, Op::kAtan, Op::kCeil, Op::kClip, Op::kCos, Op::kCosh, Op::kElu, Op::kExp, Op::kFloor, Op::kGelu, Op::kGeluTanh,
+    Op::kHardSigmoid, Op::kHardSwish, Op::kLeakyRelu, Op::kLog, Op::kMish, Op::kReciprocal, Op::kRound, Op::kSigmoid, Op::kSign,
+    Op::kSilu, Op::kSin, Op::kSoftplus, Op::kSoftsign, Op::kSqrt, Op::kTan, Op::kTanh,
+    Op::kConcat, Op::kCopy, Op::kGather, Op::kPad, Op::kScatterND, Op::kView,
+    Op::kDequantize, Op::kLookup, Op::kQAdd, Op::kQConv, Op::kQLinear, Op::kQMul, Op::kQReduceMean, Op::kQuantize};
 // clang-format on
 
 /// No rate is published or measured. They are guesses, and the same for each generation.
@@ -42,14 +43,14 @@ constexpr Soc kSocs[] = {{"sm8550", 43, kHtp}, {"sm8650", 57, kHtp}, {"sm8750", 
 using Refusal = std::optional<std::string>;
 
 Refusal refuse_window(const Graph& graph, const Node& node) {
-  const bool pools = node.op.ends_with("Pool");
+  const bool pools = node.op.as<ops::Pool>();
   const Window window =
-      pools ? Pool(node.attributes).window
-            : weighted::window(node.attributes, graph.shape(node.inputs[weighted::kWeights]));
-  const size_t most = node.op == "MaxPool" ? 2 : 3;
+      pools ? node.op.get<ops::Pool>().window()
+            : weighted::window(node.op, graph.shape(node.inputs[weighted::kWeights]));
+  const size_t most = node.op == Op::kMaxPool ? 2 : 3;
   if (window.size() > most) return fmt::format("it has more than {} spatial axes", most);
   const bool dilates = std::ranges::any_of(window, [](const Slide& s) { return s.dilation != 1; });
-  if (dilates && (pools || node.op == "ConvTranspose")) return "it is dilated";
+  if (dilates && (pools || node.op == Op::kConvTranspose)) return "it is dilated";
   return std::nullopt;
 }
 
@@ -58,12 +59,13 @@ Refusal refuse_resize(const Graph& graph, const Node& node) {
   if (from.size() < 3 || from.size() > kHtp.max_rank || from[0] != to[0] || from[1] != to[1]) {
     return "it resizes more than the pixels of an image";
   }
-  const Attributes& a = node.attributes;
-  const std::string_view rounding = a.text("nearest_mode", "round_prefer_floor");
-  if (a.text("mode", "nearest") == "nearest" &&
-      a.text("coordinate_transformation_mode", "") == "asymmetric" &&
-      (rounding == "ceil" || rounding == "round_prefer_floor")) {
-    return fmt::format("asymmetric coordinates cannot be rounded by {}", rounding);
+  using Resize = ops::Resize;
+  const auto& resize = node.op.get<Resize>();
+  const bool ceils = resize.rounding == Resize::Rounding::kCeil;
+  if (resize.is_nearest() && resize.transform == Resize::Transform::kAsymmetric &&
+      (ceils || resize.rounding == Resize::Rounding::kPreferFloor)) {
+    return fmt::format("asymmetric coordinates cannot be rounded by {}",
+                       ceils ? "ceil" : "round_prefer_floor");
   }
   return std::nullopt;
 }
@@ -83,7 +85,8 @@ const Soc& find_soc(std::string_view name) {
 }
 
 std::optional<std::string> refusal(const Graph& graph, const Node& node) {
-  if (!kHtp.runs(node.op)) return fmt::format("Edgewise has no form of {} for the HTP", node.op);
+  if (!kHtp.runs(node.op.kind()))
+    return fmt::format("Edgewise has no form of {} for the HTP", node.op.name());
   for (const std::vector<ValueId>* values : {&node.inputs, &node.outputs}) {
     for (const ValueId x : *values) {
       const DType dtype = graph.type(x).dtype;
@@ -93,17 +96,17 @@ std::optional<std::string> refusal(const Graph& graph, const Node& node) {
     }
   }
   const TensorType &x = graph.type(node.inputs[0]), &y = graph.type(node.outputs[0]);
-  if (node.op == "Cast" && is_float(x.dtype) && y.dtype == DType::kInt64) {
+  if (node.op == Op::kCast && is_float(x.dtype) && y.dtype == DType::kInt64) {
     return "the HTP cannot cast floats to int64";
   }
-  if (qweighted::is(node.op) && y.dtype == DType::kInt32) return "the HTP keeps no int32 sums";
-  if ((node.op == "Gather" || node.op == "ScatterND") &&
-      std::max(x.rank(), y.rank()) > kHtp.max_rank) {
+  if (node.op.as<ops::QConvolution>() && y.dtype == DType::kInt32)
+    return "the HTP keeps no int32 sums";
+  if ((node.op.is(Op::kGather, Op::kScatterND)) && std::max(x.rank(), y.rank()) > kHtp.max_rank) {
     return fmt::format("it has more than {} axes", kHtp.max_rank);
   }
-  if (node.op == "Resize") return refuse_resize(graph, node);
+  if (node.op == Op::kResize) return refuse_resize(graph, node);
   const bool slides =
-      node.op.starts_with("Conv") || node.op == "QConv" || node.op.ends_with("Pool");
+      node.op.is(Op::kConv, Op::kConvTranspose) || node.op == Op::kQConv || node.op.as<ops::Pool>();
   return slides ? refuse_window(graph, node) : std::nullopt;
 }
 

@@ -75,7 +75,7 @@ TEST_F(QnnCompiler, GivesFiguresAContextAndADlc) {
 }
 
 TEST_F(QnnCompiler, NamesTheNodesThatItRejects) {
-  const std::string bytes = model(relu(b.elementwise("Erf", {relu(input({4, 32}))})));
+  const std::string bytes = model(relu(b.elementwise(Op::kErf, {relu(input({4, 32}))})));
   const Compilation result = compile(bytes, {kSm8650, /*context=*/true});
   EXPECT_FALSE(result.accepted);
   ASSERT_EQ(result.rejected.size(), 1U);

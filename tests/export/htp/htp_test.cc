@@ -5,6 +5,7 @@
 #include "export/htp/rewrites.h"
 #include "frontend/import.h"
 #include "ops/convolution.h"
+#include "ops/matmul.h"
 #include "quantize/graph_copy.h"
 #include "support/dice.h"
 #include "support/graph_test.h"
@@ -47,7 +48,7 @@ TEST(HtpOnRandomGraphs, EveryChoiceKeepsTheResults) {
   int tried = 0;
   for (uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    const Graph written = testing::random_graph(seed), canonical = optimized(written);
+    const Graph written = testing::random_graph(seed), canonical = testing::optimized(written);
     if (is_refused(canonical) || is_refused(prepare(written)) || has_deep_port(written)) continue;
     ++tried;
     checked(seed % 4 == 0 ? canonical : written);
@@ -70,11 +71,12 @@ Graph with_quantizers(const Graph& graph, uint64_t seed) {
   for (const Port& input : graph.inputs) round(input.value);
   for (const Node& node : graph.nodes) {
     Node draft = copy.draft(node);
-    for (size_t i = weighted::kWeights; weighted::is(node.op) && i <= weighted::kBias; ++i) {
+    for (size_t i = weighted::kWeights; node.op.as<ops::Convolution>() && i <= weighted::kBias;
+         ++i) {
       if (graph.constant(node.inputs[i]) == nullptr) continue;
-      const ValueId rounded =
-          copy.builder.activate(copy.builder.with_scalar("Mul", draft.inputs[i], 64), {"Round"});
-      draft.inputs[i] = copy.builder.with_scalar("Div", rounded, 64);
+      const ValueId rounded = copy.builder.activate(
+          copy.builder.with_scalar(Op::kMul, draft.inputs[i], 64), {Op::kRound});
+      draft.inputs[i] = copy.builder.with_scalar(Op::kDiv, rounded, 64);
     }
     copy.add(std::move(draft));
     round(node.outputs[0]);
@@ -86,9 +88,13 @@ Graph with_quantizers(const Graph& graph, uint64_t seed) {
 TEST(HtpOnRandomGraphs, QuantizedOnesKeepTheirResultsFromQdqAndFromIntegers) {
   int tried = 0, differing = 0, with_integers = 0;
   for (uint64_t seed = 0; seed < 200; ++seed) {
-    const Graph qdq = with_quantizers(testing::random_graph(seed), seed), integers = optimized(qdq);
+    const Graph qdq = with_quantizers(testing::random_graph(seed), seed),
+                integers = testing::optimized(qdq);
     if (is_refused(integers) || is_refused(prepare(qdq)) || has_deep_port(qdq)) continue;
-    with_integers += std::ranges::any_of(integers.nodes, is_integer_op, &Node::op) ? 1 : 0;
+    with_integers += std::ranges::any_of(integers.nodes,
+                                         [](const Node& node) { return node.op.has(kQuantized); })
+                         ? 1
+                         : 0;
     const std::vector<Tensor> inputs = testing::random_inputs(qdq, 1);
     for (const Graph& graph : {qdq, integers}) {
       const onnx::Model model = spell(prepare(graph), soc(), {.pad_channels = seed % 3 == 0}).model;
@@ -129,7 +135,7 @@ TEST_F(Htp, ALoneLinearStaysLinearUnlessItIsForced) {
 TEST_F(Htp, LinearsBetweenConvolutionsBecomeConvolutions) {
   const ValueId rows =
       b.reshape(b.transpose(conv(input({2, 3, 8, 8}), 8, 3), {0, 2, 3, 1}), {72, 8});
-  const ValueId mixed = linear(b.activate(linear(rows, 16), {"Gelu"}), 8);
+  const ValueId mixed = linear(b.activate(linear(rows, 16), {Op::kGelu}), 8);
   const ValueId y = conv(b.transpose(b.reshape(mixed, {2, 6, 6, 8}), {0, 3, 1, 2}), 4, 3);
   EXPECT_EQ(operators(y), "Conv Conv Gelu Conv Conv");
   EXPECT_EQ(spell(prepare(graph), soc()).transposes, 2);
@@ -137,8 +143,8 @@ TEST_F(Htp, LinearsBetweenConvolutionsBecomeConvolutions) {
 
 TEST_F(Htp, SqueezeAndExciteNeedsNoMoves) {
   const ValueId x = conv(input({2, 3, 8, 8}), 8, 3);
-  const ValueId mean = b.reshape(b.add("ReduceMean", {b.reshape(x, {16, 36})}), {2, 8, 1, 1});
-  const ValueId gated = b.elementwise("Mul", {x, b.activate(conv(mean, 8, 1), {"Sigmoid"})});
+  const ValueId mean = b.reshape(b.add(Op::kReduceMean, {b.reshape(x, {16, 36})}), {2, 8, 1, 1});
+  const ValueId gated = b.elementwise(Op::kMul, {x, b.activate(conv(mean, 8, 1), {Op::kSigmoid})});
   EXPECT_EQ(operators(conv(gated, 4, 1)), "Conv GlobalAveragePool Conv Sigmoid Mul Conv");
 }
 
@@ -153,9 +159,8 @@ TEST_F(Htp, HeadsCanBeSplit) {
   const auto heads = [&] {
     return b.reshape(b.transpose(b.reshape(linear(x, 12), {2, 5, 3, 4}), {0, 2, 1, 3}), {6, 5, 4});
   };
-  const ValueId y =
-      b.add("Attention", {heads(), heads(), heads(), b.broadcast(weights({5, 5}), {6, 5, 5})},
-            {{"scale", 0.5}});
+  const ValueId y = b.add(ops::Attention{.scale = 0.5},
+                          {heads(), heads(), heads(), b.broadcast(weights({5, 5}), {6, 5, 5})});
   for (const bool split : {false, true}) {
     operators(y, {.split_heads = split});
     EXPECT_EQ(std::ranges::count(model.nodes, "Softmax", &onnx::Node::op), split ? 3 : 1);
@@ -164,7 +169,7 @@ TEST_F(Htp, HeadsCanBeSplit) {
 
 TEST_F(Htp, NamesTheNodesThatItCannotTake) {
   b.set_sources({"lone_erf"});
-  graph.outputs = {{"y", b.activate(input({4}), {"Erf"})}};
+  graph.outputs = {{"y", b.activate(input({4}), {Op::kErf})}};
   EXPECT_THAT([&] { to_onnx(graph, soc()); },
               ::testing::ThrowsMessage<Error>(
                   ::testing::HasSubstr("'lone_erf' (Erf): Edgewise has no form of Erf")));
