@@ -181,8 +181,8 @@ void race_gemm(const Gpu& gpu, int64_t m, int64_t n, int64_t k, int rounds) {
     Builder b(graph);
     const ValueId x = graph.add_input("x", inputs[0].type()), w = b.constant(weights);
     graph.outputs = {
-        {"y", packed ? b.add("Linear", {x, w, b.filled({DType::kFloat32, {n}}, 0)})
-                     : b.add("MatMul", {b.reshape(x, {1, m, k}), b.transpose(w, {0, 2, 1})})}};
+        {"y", packed ? b.add(Op::kLinear, {x, w, b.filled({DType::kFloat32, {n}}, 0)})
+                     : b.add(Op::kMatMul, {b.reshape(x, {1, m, k}), b.transpose(w, {0, 2, 1})})}};
     return without_dead_code(graph);
   };
   std::vector<Contender> contenders = {

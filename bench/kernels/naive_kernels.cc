@@ -46,10 +46,10 @@ kernel void naive(global const float* x, global const float* w, global const flo
 )cl";
 
 bool computes(const Step& step) {
-  if (step.op != "Linear" && step.op != "Conv") return step.op == "MaxPool";
+  if (!step.op.is(Op::kLinear, Op::kConv)) return step.op == Op::kMaxPool;
   const Shape& w = step.inputs[kWeights].shape();
-  const Activation activation = Activation::fused_in(step.attributes);
-  return (w[0] == 1 || w[1] * w[2] == 1) && (!activation || activation.op == "Clip");
+  const Activation activation = step.op.activation();
+  return (w[0] == 1 || w[1] * w[2] == 1) && (!activation || activation.kind == Op::kClip);
 }
 
 std::optional<Pictures> as_picture(Operand operand) {
@@ -74,13 +74,13 @@ std::vector<Step> propose(bool channels_last, const Request& request) {
     Operand& each = step.operand(i);
     if (each.type.rank() == 2) each.layout = Layout::ordered(each.shape(), {1, 0});
   }
-  if (step.op != "MaxPool")
+  if (step.op != Op::kMaxPool)
     step.inputs[kWeights].layout = weights_layout(step.inputs[kWeights].shape());
   return {step};
 }
 
 Launches launch_naive(const opencl::Family& family, bool channels_last, const Step& step) {
-  const bool pool = step.op == "MaxPool", has_residual = step.inputs.size() > kResidual;
+  const bool pool = step.op == Op::kMaxPool, has_residual = step.inputs.size() > kResidual;
   const auto x = as_picture(step.inputs[kInput]), y = as_picture(step.output());
   const auto residual = has_residual ? as_picture(step.inputs[kResidual]) : y;
   if (!x || !y || !residual) return {};
@@ -88,13 +88,13 @@ Launches launch_naive(const opencl::Family& family, bool channels_last, const St
   Launch launch{.function = "naive", .source = kSource, .group = family.groups[0]};
   Window slides = {Slide{}};
   if (pool) {
-    slides = Pool(step.attributes).window;
+    slides = step.op.get<ops::Pool>().window();
   } else {
     const Operand& weights = step.inputs[kWeights];
     const std::optional<Epilogue> epilogue = epilogue_of(step, launch);
     if (!epilogue || weights.layout != weights_layout(weights.shape())) return {};
     sliding.epilogue = *epilogue;
-    if (step.op == "Conv") slides = window(step.attributes, weights.shape());
+    if (step.op == Op::kConv) slides = window(step.op, weights.shape());
   }
   std::tie(sliding.down, sliding.across) = axes_of(slides);
   launch.define("LANES", 4);

@@ -17,7 +17,7 @@ bool is_transfer(const Step& step) {
 
 bool mixes_widths(const Step& step) {
   for (size_t i = 1; i < step.operand_count(); ++i) {
-    if (is_wide(step, i) != is_wide(step, 0)) return true;
+    if (step.keeps_float32(i) != step.keeps_float32(0)) return true;
   }
   return false;
 }
@@ -37,7 +37,8 @@ Launches checked_launches(const Kernels& kernels, const Step& step) {
   };
   const bool in_reach = std::ranges::all_of(step.inputs, is_in_reach) &&
                         std::ranges::all_of(step.outputs, is_on_device);
-  Launches launches = in_reach && step.op != kDelegate ? launches_for(kernels, step) : Launches{};
+  Launches launches =
+      in_reach && step.op != Op::kDelegate ? launches_for(kernels, step) : Launches{};
   if (!launches.empty() && launches[0].function != "elementwise" && mixes_widths(step))
     launches = {};
   require(!launches.empty(), "the GPU has no kernel '{}' that takes its operands", step.kernel);
@@ -78,7 +79,7 @@ class GpuProgram final : public DeviceProgram {
 
   std::string_view precision(size_t step) const override {
     const Step& own = program_.steps[step];
-    const bool halved = halves_ && !own.attributes.has(kWideOperands);
+    const bool halved = halves_ && own.hints.float32_operands.empty();
     return halved && own.output().type.dtype == DType::kFloat32 ? "float16" : "";
   }
 

@@ -42,10 +42,10 @@ Launches launches_for(const Kernels& kernels, const Step& step) {
   const auto kernel = std::ranges::find(kernels, step.kernel, &Kernel::name);
   if (kernel == kernels.end() || !kernel->takes(step)) return {};
   Launches launches = kernel->launch(step);
-  if (!step.attributes.has(kWorkGroup)) return launches;
+  if (step.hints.work_group.empty()) return launches;
 
   constexpr int64_t kLongestSide = 1024;
-  const Ints& sides = step.attributes.ints(kWorkGroup);
+  const Ints& sides = step.hints.work_group;
   const auto is_odd = [](int64_t side) { return side < 1 || side > kLongestSide; };
   if (sides.size() != 2 || std::ranges::any_of(sides, is_odd)) return {};
   for (Launch& launch : launches) {

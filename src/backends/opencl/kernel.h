@@ -10,9 +10,6 @@
 
 namespace edgewise::opencl {
 
-/// The attribute in which a tuned step keeps its Group.
-inline constexpr std::string_view kWorkGroup = "work_group";
-
 /// The widest vector, which is how far a load may reach past the end of a tensor.
 inline constexpr int64_t kMostLanes = 16;
 

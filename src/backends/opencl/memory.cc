@@ -13,7 +13,7 @@ int64_t with_spare_room(int64_t bytes) {
 
 /// A bias is added to something larger, so it does no harm if it rounds to zero.
 bool is_bias(const Step& step, size_t i) {
-  return (weighted::is(step.op) || step.op == "LayerNorm") && i == weighted::kBias;
+  return (step.op.as<ops::Convolution>() || step.op == Op::kLayerNorm) && i == weighted::kBias;
 }
 
 int64_t most_elements(const Launches& launches, Binding::Kind kind) {
@@ -43,7 +43,7 @@ Memory::Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shar
         add_weights(queue, shared, program.weights[operand.location], step, i);
       }
     }
-    const int64_t element = halves && !step.attributes.has(kWideOperands) ? 2 : 4;
+    const int64_t element = halves && step.hints.float32_operands.empty() ? 2 : 4;
     zeros = std::max(zeros, element * most_elements(launches[s], Binding::Kind::kZeros));
     scratch = std::max(scratch, element * most_elements(launches[s], Binding::Kind::kScratch));
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "backends/opencl/gpu.h"
-#include "program/precision.h"
 
 namespace edgewise::opencl {
 
@@ -20,7 +19,7 @@ class Memory {
          const Program& program, std::span<const Launches> launches, bool halves);
 
   bool is_halved(const Step& step, size_t i) const {
-    return halves_ && step.operand(i).type.dtype == DType::kFloat32 && !is_wide(step, i);
+    return halves_ && step.operand(i).type.dtype == DType::kFloat32 && !step.keeps_float32(i);
   }
   /// The size of its buffer up to its last element.
   int64_t bytes_of(const Step& step, size_t i) const {

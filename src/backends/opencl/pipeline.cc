@@ -136,13 +136,13 @@ bool Pipeline::can_use_images(const Step& step, const Launch& launch) {
 
 std::string Pipeline::source_for(const Step& step, const Launch& launch, bool images) const {
   const Hardware& hardware = context_.hardware();
-  const bool wide = is_wide(step, step.inputs.size()), halves = halves_ && !wide;
+  const bool wide = step.keeps_float32(step.inputs.size()), halves = halves_ && !wide;
   std::string source =
       fmt::format("#define HALF_STORAGE {:d}\n#define HALF_MATH {:d}\n#define IMAGES {:d}\n",
                   halves, halves && hardware.exact_halves, images);
   for (size_t i = 0; i < launch.bindings.size() && halves_; ++i) {
     const Binding& binding = launch.bindings[i];
-    if (binding.kind == Binding::Kind::kOperand && is_wide(step, binding.number) != wide) {
+    if (binding.kind == Binding::Kind::kOperand && step.keeps_float32(binding.number) != wide) {
       source += fmt::format("#define CONVERTS_{}\n", i);
     }
   }

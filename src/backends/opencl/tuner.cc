@@ -91,7 +91,7 @@ void Tuner::choose_groups(std::vector<DraftStep>& drafts) {
       const std::optional<double> time = time_of(contender);
       if (!time || (to_beat && *time >= *to_beat)) continue;
       to_beat = to_beat ? *time : *time / kMargin;
-      step.attributes = contender.attributes;
+      step.hints = contender.hints;
       step.nanoseconds = *time;
       step.measured = true;
     }
@@ -106,7 +106,7 @@ Tuner::Contest Tuner::in_each_group(const Step& step) const {
     return contest;
   }
   for (const Group& group : std::span(groups).subspan(1)) {
-    contest.emplace_back(step).attributes.set(std::string(kWorkGroup), to_ints(group));
+    contest.emplace_back(step).hints.work_group = to_ints(group);
   }
   return contest;
 }
@@ -149,7 +149,7 @@ bool Tuner::is_past(double share) const {
 
 std::string Tuner::name_of(const Step& step) const {
   std::string name = fmt::format("{} {} {}", kGpu, backend_.family().name, to_hex(step.key));
-  if (step.attributes.has(kWorkGroup)) name += to_string(step.attributes.ints(kWorkGroup));
+  if (!step.hints.work_group.empty()) name += to_string(step.hints.work_group);
   return name;
 }
 

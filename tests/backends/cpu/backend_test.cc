@@ -5,6 +5,8 @@
 #include "backends/cpu/kernel_check.h"
 #include "formats/data/file_testing.h"
 #include "ops/chain.h"
+#include "ops/pool.h"
+#include "ops/resize.h"
 #include "support/programs.h"
 
 namespace edgewise::testing {
@@ -87,17 +89,16 @@ TEST(CpuBackend, RefusesAStepThatItsKernelCannotTake) {
 TEST(CpuBackend, TakesNoChainThatItHasNoFastKernelFor) {
   Dice dice(1);
   const Case linear = weighted_case(dice, 100, {1, 8, 3});
-  const auto offers_for = [&](const Attributes& pool) {
-    const Attributes both = chain::attributes({"Linear"}, {1, 8, 10, 10}, {"MaxPool", pool});
-    return portable_backend().candidates(request_for({"Chain", linear.inputs, both})).size();
+  const auto offers_for = [&](const Ints& window) {
+    const ops::Chain both{Op::kLinear, ops::Pool{Op::kMaxPool, window}, {10, 10}};
+    return portable_backend().candidates(request_for({both, linear.inputs})).size();
   };
-  EXPECT_GT(offers_for({{"kernel_shape", Ints{3, 3}}}), 0);
-  EXPECT_EQ(offers_for({{"kernel_shape", Ints{9, 9}}}), 0);
-  EXPECT_EQ(offers_for({{"kernel_shape", Ints{3, 3}}, {"activation", "Sinh"}}), 0);
+  EXPECT_GT(offers_for({3, 3}), 0);
+  EXPECT_EQ(offers_for({9, 9}), 0);
 }
 
 TEST(CpuBackend, KeepsNoRingOfVeryLongRows) {
-  const Case node{"QConv",
+  const Case node{Op::kQConv,
                   {Tensor::filled({DType::kUint8, {1, 1, 16, 500'000}}, 0),
                    Tensor({DType::kInt8, {1, 1, 1, 16, 3}}), Tensor({DType::kInt32, {1}}),
                    Tensor({DType::kFloat32, {2, 1}})}};
@@ -109,16 +110,14 @@ TEST(CpuBackend, KeepsNoRingOfVeryLongRows) {
 TEST(CpuBackend, BuildsNoTablesAlongAnEnormousAxis) {
   constexpr int64_t kLong = int64_t{1} << 33;
   const auto zeros = [](const Shape& shape) { return Tensor::filled({DType::kFloat32, shape}, 0); };
-  const Attributes window = {{"kernel_shape", Ints{2, 2}}};
-  const Cases cases = {{"MaxPool", {zeros({1, 1, 4, kLong})}, window},
-                       {"AveragePool", {zeros({1, 1, 4, kLong})}, window},
-                       {"AveragePool", {zeros({1, 1, kLong, 4})}, window},
-                       {"Resize",
-                        {zeros({1, 1, 4, 4})},
-                        {{"shape", Ints{1, 1, 4, kLong}}, {"scales", Floats{1, 1, 1, 0x1p31}}}}};
+  const ops::Pool maximum{Op::kMaxPool, {2, 2}}, average{Op::kAveragePool, {2, 2}};
+  const Cases cases = {{maximum, {zeros({1, 1, 4, kLong})}},
+                       {average, {zeros({1, 1, 4, kLong})}},
+                       {average, {zeros({1, 1, kLong, 4})}},
+                       {ops::Resize{{1, 1, 4, kLong}, {1, 1, 1, 0x1p31}}, {zeros({1, 1, 4, 4})}}};
   for (const Case& node : cases) {
     for (const Candidate& candidate : portable_backend().candidates(request_for(node))) {
-      EXPECT_EQ(candidate.step.kernel, "reference") << node.op;
+      EXPECT_EQ(candidate.step.kernel, "reference") << node.op.name();
     }
   }
 }

@@ -3,7 +3,12 @@
 #include <cmath>
 
 #include "backends/cpu/kernel_cases.h"
+#include "ops/elementwise.h"
+#include "ops/index.h"
 #include "ops/recurrent.h"
+#include "ops/rows.h"
+#include "ops/sampling.h"
+#include "ops/selection.h"
 
 namespace edgewise::testing {
 namespace {
@@ -26,23 +31,25 @@ Tensor awkward_floats(Dice& dice, const Shape& shape) {
 
 Cases recurrences(Dice& dice) {
   Cases cases;
-  for (const char* op : {"RNN", "GRU", "LSTM"}) {
-    const recurrent::Cell& cell = *recurrent::Cell::find(op);
+  for (const OpKind op : {Op::kRNN, Op::kGRU, Op::kLSTM}) {
     for (const auto& [batch, hidden] : {std::pair{1, 1}, {1, 70}, {3, 17}, {27, 9}, {7, 33}}) {
+      ops::Recurrent cell{op};
       const int64_t steps = dice.between(2, 4);
       Case node{op,
-                {floats(dice, {steps, batch, cell.gates * hidden}, dice.pick({1, 100})),
-                 floats(dice, {cell.gates, hidden, hidden}, 1 / std::sqrt(hidden)),
-                 floats(dice, {batch, cell.parts * hidden}),
-                 integers(dice, {DType::kInt32, {batch}}, batch == 1 ? steps : 0, steps)},
-                {{"reverse", dice.between(0, 1)}, {"input_forget", int64_t{hidden == 9}}}};
-      if (cell.parts > 1 && batch % 3 == 0) {
-        node.inputs.push_back(floats(dice, {(cell.op == "LSTM" ? 3 : 1) * hidden}));
+                {floats(dice, {steps, batch, cell.gates() * hidden}, dice.pick({1, 100})),
+                 floats(dice, {cell.gates(), hidden, hidden}, 1 / std::sqrt(hidden)),
+                 floats(dice, {batch, cell.parts() * hidden}),
+                 integers(dice, {DType::kInt32, {batch}}, batch == 1 ? steps : 0, steps)}};
+      cell.reverse = dice.between(0, 1) != 0;
+      cell.input_forget = hidden == 9;
+      if (cell.parts() > 1 && batch % 3 == 0) {
+        node.inputs.push_back(floats(dice, {(op == Op::kLSTM ? 3 : 1) * hidden}));
       }
-      if (batch == 3) node.attributes.set("clip", 0.75);
-      for (size_t i = 0; i < cell.activations; ++i) {
-        recurrent::set_activation(node.attributes, i, {i == 0 ? "Sigmoid" : "Tanh"});
+      if (batch == 3) cell.clip = 0.75;
+      for (size_t i = 0; i < cell.activation_count(); ++i) {
+        cell.activations[i] = {i == 0 ? Op::kSigmoid : Op::kTanh};
       }
+      node.op = cell;
       cases.push_back(node);
     }
   }
@@ -52,7 +59,7 @@ Cases recurrences(Dice& dice) {
 Cases gathers(Dice& dice) {
   Cases cases;
   for (const Shape& shape : {Shape{1, 1, 1}, Shape{3, 5, 1}, Shape{30, 7, 37}}) {
-    for (const int64_t axis : {0, 1, 2}) {
+    for (const size_t axis : {0, 1, 2}) {
       const Tensor x = integers(
           dice, {dice.pick({DType::kUint8, DType::kFloat32, DType::kInt64}), shape}, 0, 255);
       const auto indices = [&](const Shape& sizes) {
@@ -61,8 +68,8 @@ Cases gathers(Dice& dice) {
       };
       Shape picked = shape;
       picked[axis] = 11;
-      cases.push_back({"Gather", {x, indices({2, 9})}, {{"axis", axis}}, 0});
-      cases.push_back({"GatherElements", {x, indices(picked)}, {{"axis", axis}}, 0});
+      cases.push_back({ops::Gather{axis}, {x, indices({2, 9})}, 0});
+      cases.push_back({ops::GatherElements{axis}, {x, indices(picked)}, 0});
     }
   }
   return cases;
@@ -72,41 +79,42 @@ Cases selections(Dice& dice) {
   Cases cases;
   for (const Shape& shape : {Shape{1, 1}, Shape{5, 3}, Shape{90, 21}, Shape{16, 700}}) {
     const Tensor x = awkward_floats(dice, shape);
-    for (const int64_t flag : {0, 1}) {
-      for (const char* op : {"ArgMax", "ArgMin"}) cases.push_back({op, {x}, {{"last", flag}}, 0});
+    for (const bool flag : {false, true}) {
+      for (const OpKind op : {Op::kArgMax, Op::kArgMin})
+        cases.push_back({ops::ArgReduce{op, flag}, {x}, 0});
       for (const int64_t k : {int64_t{1}, ceil_div(shape[1], 9), shape[1]}) {
-        cases.push_back({"TopIndices", {x}, {{"k", k}, {"largest", flag}}, 0});
+        cases.push_back({ops::TopIndices{k, flag}, {x}, 0});
       }
     }
-    cases.push_back({"LogSoftmax", {floats(dice, shape, 60, 1000)}});
-    cases.push_back({"LogSoftmax", {x}});
+    cases.push_back({Op::kLogSoftmax, {floats(dice, shape, 60, 1000)}});
+    cases.push_back({Op::kLogSoftmax, {x}});
   }
   // Enough to be split among threads even with the widest vectors.
-  cases.push_back({"LogSoftmax", {floats(dice, {120, 201}, 60, 1000)}});
+  cases.push_back({Op::kLogSoftmax, {floats(dice, {120, 201}, 60, 1000)}});
   return cases;
 }
 
 Cases samplings(Dice& dice) {
   Cases cases;
-  for (const char* mode : {"linear", "nearest", "cubic"}) {
-    for (const char* padding : {"zeros", "border", "reflection"}) {
+  using enum Interpolation;
+  using enum ops::GridSample::Padding;
+  for (const auto mode : {kLinear, kNearest, kCubic}) {
+    for (const auto padding : {kZeros, kBorder, kReflection}) {
       const Shape image = {2, dice.pick({1, 3, 19}), dice.between(1, 6), dice.between(1, 6)};
-      const Attributes attributes = {
-          {"mode", mode}, {"padding_mode", padding}, {"align_corners", dice.between(0, 1)}};
-      cases.push_back(
-          {"GridSample", {floats(dice, image), floats(dice, {2, 9, 11, 2}, 2)}, attributes});
-      cases.push_back(
-          {"GridSample", {floats(dice, image), awkward_floats(dice, {2, 5, 4, 2})}, attributes});
+      const ops::GridSample sample{mode, padding, dice.between(0, 1) != 0};
+      cases.push_back({sample, {floats(dice, image), floats(dice, {2, 9, 11, 2}, 2)}});
+      cases.push_back({sample, {floats(dice, image), awkward_floats(dice, {2, 5, 4, 2})}});
     }
   }
   for (const int64_t ratio : {0, 1, 4}) {
-    cases.push_back({"RoiAlign",
-                     {floats(dice, {2, dice.pick({1, 19}), 9, 8}), floats(dice, {20, 4}, 9, 4),
-                      integers(dice, {DType::kInt64, {20}}, 0, 1)},
-                     {{"output_height", int64_t{3}},
-                      {"output_width", int64_t{2}},
-                      {"sampling_ratio", ratio},
-                      {"half_pixel", dice.between(0, 1)}}});
+    const std::vector<Tensor> inputs = {floats(dice, {2, dice.pick({1, 19}), 9, 8}),
+                                        floats(dice, {20, 4}, 9, 4),
+                                        integers(dice, {DType::kInt64, {20}}, 0, 1)};
+    const ops::RoiAlign align{.output_height = 3,
+                              .output_width = 2,
+                              .sampling_ratio = ratio,
+                              .half_pixel = dice.between(0, 1) != 0};
+    cases.push_back({align, inputs});
   }
   return cases;
 }
@@ -120,18 +128,17 @@ Cases scalar_loops(Dice& dice) {
     const int64_t limit = dtype == DType::kBool ? 1 : dice.pick({int64_t{3}, int64_t{1} << 40});
     return integers(dice, {dtype, small}, -limit, limit);
   };
-  Cases cases = {
-      {"Pow", {floats(dice, {50, 90}, 2, 2), floats(dice, {50, 90}, 3)}},
-      {"Pow", {any(DType::kFloat32), Tensor::filled({DType::kFloat32, small}, -1)}},
-      {"Cast", {any(DType::kFloat32)}, {{"to", static_cast<int64_t>(DType::kFloat16)}}, 0},
-      {"Cast", {integers(dice, {DType::kFloat16, small}, -70000, 70000)}, {{"to", int64_t{1}}}, 0}};
+  Cases cases = {{Op::kPow, {floats(dice, {50, 90}, 2, 2), floats(dice, {50, 90}, 3)}},
+                 {Op::kPow, {any(DType::kFloat32), Tensor::filled({DType::kFloat32, small}, -1)}},
+                 {ops::Cast{.to = DType::kFloat16}, {any(DType::kFloat32)}, 0},
+                 {Op::kCast, {integers(dice, {DType::kFloat16, small}, -70000, 70000)}, 0}};
   for (const DType dtype : kTypes) {
-    for (const DType to : kTypes)
-      cases.push_back({"Cast", {any(dtype)}, {{"to", static_cast<int64_t>(to)}}, 0});
+    for (const DType to : kTypes) cases.push_back({ops::Cast{.to = to}, {any(dtype)}, 0});
     cases.push_back(
-        {"Where", {any(DType::kBool), any(dtype), Tensor::filled({dtype, small}, 1)}, {}, 0});
-    for (const char* op : {"Equal", "Less", "LessOrEqual", "Max", "Min", "Add", "Sub", "Mul"}) {
-      cases.push_back({op, {any(dtype), any(dtype)}, {}, 0});
+        {Op::kWhere, {any(DType::kBool), any(dtype), Tensor::filled({dtype, small}, 1)}, 0});
+    for (const OpKind op : {Op::kEqual, Op::kLess, Op::kLessOrEqual, Op::kMax, Op::kMin, Op::kAdd,
+                            Op::kSub, Op::kMul}) {
+      cases.push_back({op, {any(dtype), any(dtype)}, 0});
     }
   }
   return cases;

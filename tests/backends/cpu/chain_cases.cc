@@ -10,7 +10,7 @@ namespace {
 /// `image` is [batch, channels, height, width] between the two. A pool takes `window` as a square.
 Case chain_case(Dice& dice, const Shape& image, const Window& window, bool is_linear, bool pools) {
   const auto activated = [&](Case node) {
-    dice.pick<Activation>({{}, {"Clip", -0.5, 0.75}, {"Silu", 1}}).fuse_into(node.attributes);
+    node.fuse(dice.pick<Activation>({{}, {Op::kClip, -0.5, 0.75}, {Op::kSilu, 1}}));
     return node;
   };
   const Shape filters = {1, image[1], dice.between(1, 4)};
@@ -19,12 +19,11 @@ Case chain_case(Dice& dice, const Shape& image, const Window& window, bool is_li
       activated(is_linear ? weighted_case(dice, element_count(image) / image[1], filters)
                           : weighted_case(dice, image[0], filters, {2 * image[2], 2 * image[3] - 1},
                                           {halving, halving}));
-  const Case second = pools ? pool_case(dice, "MaxPool", image, {window[1], window[1]})
+  const Case second = pools ? pool_case(dice, Op::kMaxPool, image, {window[1], window[1]})
                             : activated(weighted_case(dice, image[0], {image[1], 1, 1},
                                                       {image[2], image[3]}, window));
   first.inputs.insert(first.inputs.end(), second.inputs.begin() + 1, second.inputs.end());
-  return {"Chain", first.inputs,
-          chain::attributes({first.op, first.attributes}, image, {second.op, second.attributes})};
+  return {ops::Chain{first.op, second.op, {image[2], image[3]}}, first.inputs};
 }
 
 Slide padded_slide(Dice& dice, int64_t size, int64_t stride, int64_t length) {

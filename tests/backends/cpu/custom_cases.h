@@ -11,8 +11,8 @@ inline Cases custom_cases(Dice& dice) {
   for (const ew_layout layouts : kLayoutSets) {
     for (const Shape& shape : {Shape{}, Shape{5, 7}, Shape{2, 3, 1, 5}, Shape{2, 17, 11, 13}}) {
       const std::vector<Tensor> inputs = {floats(dice, shape), floats(dice, shape)};
-      cases.push_back({"Custom", inputs, ramp_attributes(layouts, {{"slope", 0.5}})});
-      cases.push_back({"Custom", {inputs[0]}, ramp_attributes(layouts)});
+      cases.push_back({ramp(layouts, {{"slope", 0.5}}), inputs});
+      cases.push_back({ramp(layouts), {inputs[0]}});
     }
   }
   return cases;

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernel_cases.h"
 #include "ops/convolution.h"
+#include "ops/pool.h"
 #include "ops/quantized.h"
 
 namespace edgewise::testing {
@@ -28,24 +29,26 @@ Affine any_affine(Dice& dice) {
           static_cast<int32_t>(dice.pick<int64_t>({0, 255, dice.between(1, 254)}))};
 }
 
-Ending any_ending(Dice& dice) {
+OutputStage any_ending(Dice& dice) {
   return {dice.one_in(4) ? kFloat32 : kUint8, dice.pick({0.5F, 1.0F, 47.3F}),
           any_affine(dice).zero_point};
 }
 
-Case exact(std::string op, std::vector<Tensor> inputs, Attributes attributes) {
-  return {std::move(op), std::move(inputs), std::move(attributes), 0};
+Case exact(const Op& op, std::vector<Tensor> inputs) { return {op, std::move(inputs), 0}; }
+
+/// A QLinear or a QConv that gives its plain sums.
+ops::QConvolution summing(OpKind kind, int64_t padding = 0) {
+  return {.kind = kind, .padding = static_cast<uint8_t>(padding), .output = {kInt32}};
 }
 
 Case integer_product(Dice& dice, const Case& node) {
   const Tensor& weights = node.inputs[weighted::kWeights];
   const int64_t outputs = node.inputs[weighted::kBias].count();
   const double spread = 100 * std::sqrt(element_count(weights.shape().from(2)));
-  Case result = exact("Q" + node.op,
-                      {bytes(dice, node.inputs[0]), integers(dice, kInt8, weights, -128, 127),
-                       integers(dice, kInt32, node.inputs[weighted::kBias], -9999, 9999),
-                       floats(dice, {dice.between(2, 3), outputs})},
-                      node.attributes);
+  Case result =
+      exact(Op::kQConv, {bytes(dice, node.inputs[0]), integers(dice, kInt8, weights, -128, 127),
+                         integers(dice, kInt32, node.inputs[weighted::kBias], -9999, 9999),
+                         floats(dice, {dice.between(2, 3), outputs})});
   float* factors = result.inputs.back().data<float>();
   for (int64_t i = 0; i < result.inputs.back().count(); ++i) {
     factors[i] *= static_cast<float>(i < outputs ? 1 / spread : i < 2 * outputs ? 20 : 3);
@@ -54,13 +57,17 @@ Case integer_product(Dice& dice, const Case& node) {
     const Tensor& residual = node.inputs[weighted::kResidual];
     result.inputs.push_back(dice.one_in(2) ? residual : bytes(dice, residual));
   }
-  any_affine(dice).write(result.attributes, Affine::kSecond);
-  result.attributes.set("padding", dice.between(0, 255));
-  const Ending ending = dice.one_in(8) ? Ending{kInt32} : any_ending(dice);
-  ending.write(result.attributes);
+  const auto& conv = node.op.get<ops::Convolution>();
+  const ops::QConvolution op{.kind = conv.kind == Op::kLinear ? Op::kQLinear : Op::kQConv,
+                             .geometry = conv.geometry,
+                             .activation = conv.activation,
+                             .padding = static_cast<uint8_t>(dice.between(0, 255)),
+                             .residual = any_affine(dice),
+                             .output = dice.one_in(8) ? OutputStage{kInt32} : any_ending(dice)};
+  result.op = op;
   // The reference computes smooth activations in double, and may round to the next step.
-  if (const Activation f = Activation::fused_in(node.attributes); f && f.op != "Clip") {
-    result.tolerance = ending.to == kUint8 ? 1.0 / 255 : 1e-5;
+  if (const Activation f = node.op.activation(); f && f.kind != Op::kClip) {
+    result.tolerance = op.output.to == kUint8 ? 1.0 / 255 : 1e-5;
     result.floor = 255;
   }
   return result;
@@ -68,13 +75,14 @@ Case integer_product(Dice& dice, const Case& node) {
 
 /// Applies `convert` to every `stride`-th float case of one of the given primitives.
 template <typename Convert>
-Cases converted(Dice& dice, std::initializer_list<std::string_view> ops, size_t stride,
+Cases converted(Dice& dice, std::initializer_list<OpKind> ops, size_t stride,
                 const Convert& convert) {
   Cases cases;
   size_t seen = 0;
   for (const Family& family : float_shape_families()) {
     for (const Case& node : family.make(dice)) {
-      if (std::ranges::count(ops, node.op) == 0 || node.inputs[0].dtype() != kFloat32) continue;
+      if (std::ranges::count(ops, node.op.kind()) == 0 || node.inputs[0].dtype() != kFloat32)
+        continue;
       constexpr int64_t kLarge = 8192;  // These split their work, so all are kept.
       if (seen++ % stride == 0 || node.inputs[0].count() > kLarge) cases.push_back(convert(node));
     }
@@ -83,7 +91,7 @@ Cases converted(Dice& dice, std::initializer_list<std::string_view> ops, size_t 
 }
 
 Cases products(Dice& dice) {
-  Cases cases = converted(dice, {"Linear", "Conv"}, 2,
+  Cases cases = converted(dice, {Op::kLinear, Op::kConv}, 2,
                           [&](const Case& node) { return integer_product(dice, node); });
   cases.push_back(integer_product(dice, weighted_case(dice, 150, {1, 70, 300})));
   cases.push_back(
@@ -118,26 +126,23 @@ Cases extreme_products(Dice& /*dice*/) {
   for (const int64_t weight : {127, -128}) {
     for (const int64_t depth : {2, 64, 4099}) {
       cases.push_back(
-          exact("QLinear",
+          exact(summing(Op::kQLinear),
                 {Tensor::filled({kUint8, {7, depth}}, 255).copy(),
                  Tensor::filled({kInt8, {1, 19, depth}}, static_cast<double>(weight)).copy(),
-                 Tensor({kInt32, {19}}), Tensor({kFloat32, {2, 19}})},
-                {{"to", static_cast<int64_t>(kInt32)}}));
+                 Tensor({kInt32, {19}}), Tensor({kFloat32, {2, 19}})}));
     }
     cases.push_back(
-        exact("QConv",
+        exact(summing(Op::kQConv),
               {Tensor::filled({kUint8, {1, 9, 16, 7}}, 255).copy(),
                Tensor::filled({kInt8, {9, 1, 1, 16, 7}}, static_cast<double>(weight)).copy(),
-               Tensor::filled({kInt32, {9}}, 1'000'000'001).copy(), Tensor({kFloat32, {2, 9}})},
-              {{"to", static_cast<int64_t>(kInt32)}}));
+               Tensor::filled({kInt32, {9}}, 1'000'000'001).copy(), Tensor({kFloat32, {2, 9}})}));
     // On either side of the most channels that Winograd can sum.
     for (const int64_t depth : {1827, 1828}) {
       cases.push_back(
-          exact("QConv",
+          exact(summing(Op::kQConv),
                 {Tensor::filled({kUint8, {1, depth, 4, 4}}, 255).copy(),
                  Tensor::filled({kInt8, {1, 2, depth, 3, 3}}, static_cast<double>(weight)).copy(),
-                 Tensor({kInt32, {2}}), Tensor({kFloat32, {2, 2}})},
-                {{"to", static_cast<int64_t>(kInt32)}}));
+                 Tensor({kInt32, {2}}), Tensor({kFloat32, {2, 2}})}));
     }
   }
   return cases;
@@ -150,7 +155,9 @@ Cases short_products(Dice& dice) {
     Case& node = cases.emplace_back(integer_product(dice, shapes));
     const int64_t zero_point = dice.pick({0, 0, 32, 33, 128, 140, 255});
     const int64_t spread = dice.pick({30, 30, 30, 255});
-    node.attributes.set("padding", zero_point);
+    auto op = node.op.get<ops::QConvolution>();
+    op.padding = static_cast<uint8_t>(zero_point);
+    node.op = op;
     node.inputs[0] =
         integers(dice, kUint8, node.inputs[0], std::max<int64_t>(zero_point - spread, 0),
                  std::min<int64_t>(zero_point + spread, 255));
@@ -182,10 +189,11 @@ Cases plain_depthwise(Dice& dice) {
       Case shapes =
           weighted_case(dice, dice.between(1, 2), {channels, 1, 1}, {dice.between(1, 7), width},
                         Window(2, {size, stride, 1, size / 2, size / 2}));
-      dice.pick<Activation>({{}, {"Clip", 0, HUGE_VAL}, {"Clip", -9.5, 30}})
-          .fuse_into(shapes.attributes);
+      shapes.fuse(dice.pick<Activation>({{}, {Op::kClip, 0, HUGE_VAL}, {Op::kClip, -9.5, 30}}));
       Case& node = cases.emplace_back(integer_product(dice, shapes));
-      Ending{kUint8, 1, any_affine(dice).zero_point}.write(node.attributes);
+      auto op = node.op.get<ops::QConvolution>();
+      op.output = {kUint8, 1, any_affine(dice).zero_point};
+      node.op = op;
       const int32_t offset = dice.pick({0, (1 << 23) - 1, -(1 << 23), (1 << 25) + 1});
       const Tensor factors = floats(dice, {2, channels}, 0.002);
       node.inputs[qweighted::kOffsets].data<int32_t>()[0] = offset;
@@ -211,50 +219,45 @@ Cases fullest_short_sums(Dice& /*dice*/) {
         x.ref().set_int(row * 32 + i % 8, std::clamp<int64_t>(zero_point + share, 0, 255));
       }
       cases.push_back(
-          exact("QLinear",
+          exact(summing(Op::kQLinear, zero_point),
                 {x, Tensor::filled({kInt8, {1, 16, 32}}, static_cast<double>(weight)).copy(),
-                 Tensor({kInt32, {16}}), Tensor({kFloat32, {2, 16}})},
-                {{"to", static_cast<int64_t>(kInt32)}, {"padding", zero_point}}));
+                 Tensor({kInt32, {16}}), Tensor({kFloat32, {2, 16}})}));
     }
   }
   return cases;
 }
 
 Cases pools_and_means(Dice& dice) {
-  Cases cases = converted(dice, {"MaxPool", "ReduceMean", "ReduceSum"}, 1, [&](const Case& node) {
-    if (node.op == "MaxPool") return exact(node.op, {bytes(dice, node.inputs[0])}, node.attributes);
-    Case mean = exact("QReduceMean", {bytes(dice, node.inputs[0])}, {});
-    any_affine(dice).write(mean.attributes);
-    any_ending(dice).write(mean.attributes);
-    return mean;
-  });
-  cases.push_back(exact("QReduceMean", {bytes(dice, floats(dice, {1100, 70}))}, {}));
-  cases.push_back(exact("MaxPool", {bytes(dice, floats(dice, {1, 70, 40, 40}))},
-                        {{"kernel_shape", Ints{3, 3}}}));
+  Cases cases =
+      converted(dice, {Op::kMaxPool, Op::kReduceMean, Op::kReduceSum}, 1, [&](const Case& node) {
+        const Tensor x = bytes(dice, node.inputs[0]);
+        if (node.op == Op::kMaxPool) return exact(node.op, {x});
+        return exact(ops::QReduceMean{any_affine(dice), any_ending(dice)}, {x});
+      });
+  cases.push_back(exact(Op::kQReduceMean, {bytes(dice, floats(dice, {1100, 70}))}));
+  cases.push_back(
+      exact(ops::Pool{Op::kMaxPool, {3, 3}}, {bytes(dice, floats(dice, {1, 70, 40, 40}))}));
   return cases;
 }
 
 Cases byte_arithmetic(Dice& dice) {
-  Cases cases = converted(dice, {"Add", "Mul"}, 1, [&](const Case& node) {
-    Case result = exact("Q" + node.op, {}, {});
+  Cases cases = converted(dice, {Op::kAdd, Op::kMul}, 1, [&](const Case& node) {
+    Case result = exact({}, {});
     for (const Tensor& input : node.inputs)
       result.inputs.push_back(dice.one_in(5) ? input : bytes(dice, input));
-    any_affine(dice).write(result.attributes);
-    any_affine(dice).write(result.attributes, Affine::kSecond);
-    any_ending(dice).write(result.attributes);
-    dice.pick<Activation>({{}, {"Clip", 0, HUGE_VAL}, {"Clip", -1, 0.5}})
-        .fuse_into(result.attributes);
+    result.op = ops::QBinary{.kind = node.op == Op::kAdd ? Op::kQAdd : Op::kQMul,
+                             .first = any_affine(dice),
+                             .second = any_affine(dice),
+                             .output = any_ending(dice)};
+    result.fuse(dice.pick<Activation>({{}, {Op::kClip, 0, HUGE_VAL}, {Op::kClip, -1, 0.5}}));
     return result;
   });
   const Tensor large = bytes(dice, floats(dice, {40'000}));
-  cases.push_back(exact("QAdd", {large, large}, {}));
+  cases.push_back(exact(Op::kQAdd, {large, large}));
   // Zero times a negative number is -0, which a ReLU must leave alike on every processor.
   const Tensor zeros = integers(dice, kUint8, floats(dice, {19}), 0, 0);
-  Case negative = exact("QMul", {zeros, zeros}, {});
-  Affine{1, 255}.write(negative.attributes, Affine::kSecond);
-  Ending{kFloat32}.write(negative.attributes);
-  Activation{"Clip", 0, HUGE_VAL}.fuse_into(negative.attributes);
-  cases.push_back(negative);
+  const ops::QBinary negative{Op::kQMul, {}, {1, 255}, {Op::kClip, 0, HUGE_VAL}};
+  cases.push_back(exact(negative, {zeros, zeros}));
   return cases;
 }
 
@@ -269,15 +272,14 @@ Cases conversions(Dice& dice) {
     for (const auto& [dtype, lowest, highest] :
          {std::tuple(kUint8, 0, 255), {kUint16, 0, 65535}, {kInt16, -32768, 32767}}) {
       if (count > 300 && dtype != kUint8) continue;
-      const Attributes attributes =
-          quantize_attributes(count > 63 ? any_affine(dice) : Affine{0.5F, 3}, dtype);
-      cases.push_back(exact("Quantize", {x}, attributes));
-      cases.push_back(exact("Dequantize", {integers(dice, dtype, x, lowest, highest)}, attributes));
+      const Affine affine = count > 63 ? any_affine(dice) : Affine{0.5F, 3};
+      cases.push_back(exact(ops::Quantize{affine, dtype}, {x}));
+      cases.push_back(exact(ops::Dequantize{affine}, {integers(dice, dtype, x, lowest, highest)}));
     }
-    cases.push_back(exact("Cast", {bytes(dice, x)}, {{"to", static_cast<int64_t>(kFloat32)}}));
+    cases.push_back(exact(Op::kCast, {bytes(dice, x)}));
     ByteTable table{};
     std::ranges::generate(table, [&] { return dice.between(0, 255); });
-    cases.push_back(exact("Lookup", {bytes(dice, x)}, lookup_attributes(table, kUint8)));
+    cases.push_back(exact(ops::Lookup{table}, {bytes(dice, x)}));
   }
   return cases;
 }

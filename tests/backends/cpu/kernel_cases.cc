@@ -1,6 +1,7 @@
 #include "backends/cpu/kernel_cases.h"
 
 #include <cmath>
+#include "ops/pool.h"
 
 namespace edgewise::testing {
 
@@ -20,14 +21,17 @@ Tensor floats(Dice& dice, const Shape& shape, double scale, double offset) {
 }
 
 std::vector<Activation> all_activations() {
-  std::vector<Activation> list = {{"Clip", 0, HUGE_VAL}, {"Clip", 1, -1}, {"Silu", 1.702F}};
-  for (const std::string_view name : activation_names()) {
-    if (name == "Clip") {
-      list.push_back({name, 0, 6});
-    } else if (name == "Silu") {
-      list.push_back({name, 1});
+  std::vector<Activation> list = {
+      {Op::kClip, 0, HUGE_VAL}, {Op::kClip, 1, -1}, {Op::kSilu, 1.702F}};
+  for (size_t i = 0; i < std::size(kHasStruct<Activation>); ++i) {
+    if (!kHasStruct<Activation>[i]) continue;
+    const auto kind = static_cast<OpKind>(i);
+    if (kind == Op::kClip) {
+      list.push_back({kind, 0, 6});
+    } else if (kind == Op::kSilu) {
+      list.push_back({kind, 1});
     } else {
-      list.push_back({name, 0.1875, 0.5});
+      list.push_back({kind, 0.1875, 0.5});
     }
   }
   return list;
@@ -38,23 +42,19 @@ Case weighted_case(Dice& dice, int64_t batch, const Shape& filters, const Shape&
   Shape x = {batch, filters[0] * filters[2]}, w = filters;
   x.append(image);
   for (const Slide& slide : window) w.push_back(slide.size);
-  Case node{image.empty() ? "Linear" : "Conv",
+  Case node{image.empty() ? Op::kLinear : Op::kConv,
             {floats(dice, x), floats(dice, w, 1 / std::sqrt(element_count(w.from(2)))),
              floats(dice, {filters[0] * filters[1]})}};
-  if (!image.empty()) write_window(window, node.attributes);
+  if (!image.empty()) node.op = node.op.with(window);
   return node;
 }
 
-Case pool_case(Dice& dice, std::string op, const Shape& shape, const Window& window) {
-  Ints sizes;
-  for (const Slide& slide : window) sizes.push_back(slide.size);
-  Case node{std::move(op),
-            {floats(dice, shape, 1, -0.5)},
-            {{"kernel_shape", sizes},
-             {"ceil_mode", dice.between(0, 1)},
-             {"count_include_pad", dice.between(0, 1)}}};
-  write_window(window, node.attributes);
-  return node;
+Case pool_case(Dice& dice, OpKind op, const Shape& shape, const Window& window) {
+  const Tensor x = floats(dice, shape, 1, -0.5);
+  ops::Pool pool = ops::Pool::of(op, window);
+  pool.ceil_mode = dice.between(0, 1) != 0;
+  pool.counts_pads = dice.between(0, 1) != 0;
+  return {pool, {x}};
 }
 
 }  // namespace edgewise::testing

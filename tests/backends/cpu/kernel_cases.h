@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "base/attributes.h"
 #include "base/tensor.h"
 #include "ops/activation.h"
 #include "ops/window.h"
@@ -14,15 +13,17 @@
 namespace edgewise::testing {
 
 struct Case {
-  std::string op;
+  Op op;
   /// One that is a broadcast is also read as such, by kernels that can.
   std::vector<Tensor> inputs;
-  Attributes attributes;
+
   /// For each element, relative to its own magnitude or to `floor`, whichever is larger.
   double tolerance = 1e-5;
   double floor = 1;
   /// See Request::zeros.
   double zeros = 0;
+
+  void fuse(const Activation& activation) { op = op.with(activation); }
 };
 using Cases = std::vector<Case>;
 
@@ -52,6 +53,6 @@ std::vector<Activation> all_activations();
 /// A Linear or a Conv, with results near 1. `filters` is [groups, outputs, inputs].
 Case weighted_case(Dice& dice, int64_t batch, const Shape& filters, const Shape& image = {},
                    const Window& window = {});
-Case pool_case(Dice& dice, std::string op, const Shape& shape, const Window& window);
+Case pool_case(Dice& dice, OpKind op, const Shape& shape, const Window& window);
 
 }  // namespace edgewise::testing

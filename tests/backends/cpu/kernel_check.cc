@@ -226,14 +226,14 @@ class Packings {
 }  // namespace
 
 Request request_for(const Case& node) {
-  Request request{{.op = node.op, .attributes = node.attributes}};
+  Request request{{.op = node.op}};
   request.zeros = node.zeros;
   for (const Tensor& input : node.inputs) {
     const size_t i = request.offers.size();
     const Layout plain = Layout::identity(input.count());
-    const bool has_weights = weighted::is(node.op) || qweighted::is(node.op) ||
-                             recurrent::Cell::find(node.op) != nullptr;
-    const bool known = node.op == "Chain"
+    const bool has_weights = node.op.as<ops::Convolution>() || node.op.as<ops::QConvolution>() ||
+                             node.op.as<ops::Recurrent>();
+    const bool known = node.op == Op::kChain
                            ? i > 0
                            : has_weights && (i == weighted::kWeights || i == weighted::kBias);
     request.step.inputs.push_back(
@@ -244,28 +244,27 @@ Request request_for(const Case& node) {
     if (rank == 3) offers.push_back(Layout::ordered(input.shape(), {1, 0, 2}));
     if (rank == 4) offers.push_back(Layout::channels_last(input.shape()));
   }
-  const TensorType y = infer(find_op(node.op), node.attributes, request.step.input_types())[0];
+  const TensorType y = node.op.infer(request.step.input_types())[0];
   request.step.outputs = {{y, Layout::identity(y.count())}};
   return request;
 }
 
 ::testing::AssertionResult kernels_match_reference(const Case& node, uint64_t seed) {
   Dice dice(seed);
-  const std::vector<double> expected =
-      evaluate(find_op(node.op), node.attributes, node.inputs)[0].floats();
+  const std::vector<double> expected = node.op.evaluate(node.inputs)[0].floats();
   const Request request = request_for(node);
   std::optional<Tensor> first_result;
   Packings packings;
   try {
     for (const Backend& backend : runnable_backends()) {
       std::vector<Candidate> candidates = backend.candidates(request);
-      require(!candidates.empty(), "no kernel computes {}", node.op);
+      require(!candidates.empty(), "no kernel computes {}", node.op.name());
       for (Candidate& candidate : candidates) {
         Step& step = candidate.step;
         packings.check(node, candidate);
         const Tensor result = check(node, backend, candidate, expected);
         if (!first_result) first_result = result;
-        require(!is_integer_op(node.op) || result == *first_result, "{} gives other bits in {}",
+        require(!node.op.has(kQuantized) || result == *first_result, "{} gives other bits in {}",
                 step.kernel, backend.target().cpu);
         for (const size_t i : candidate.overwritable) {
           if (step.inputs[i].type != step.output().type) continue;

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "ops/pool.h"
+
 namespace edgewise::testing {
 namespace {
 
@@ -9,8 +11,7 @@ using ::testing::ElementsAre;
 
 TEST(Ring, GoesOnOnlyFromTheLinesJustBeforeInTheSamePlane) {
   const Operand image{.type = {DType::kFloat32, {1, 4, 6, 5}}};
-  const Step pool{.op = "MaxPool",
-                  .attributes = {{"kernel_shape", Ints{3, 3}}, {"pads", Ints(4, 1)}},
+  const Step pool{.op = ops::Pool{Op::kMaxPool, {3, 3}, {.pads = Ints(4, 1)}},
                   .inputs = {image},
                   .outputs = {image}};
   const cpu::Isa& isa = cpu::find_isa("portable");

@@ -4,6 +4,12 @@
 #include "backends/cpu/kernel_cases.h"
 #include "graph/interpret.h"
 #include "ops/convolution.h"
+#include "ops/index.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/resize.h"
+#include "ops/rows.h"
+#include "ops/selection.h"
 #include "support/random_graph.h"
 
 namespace edgewise::testing {
@@ -27,13 +33,13 @@ Tensor broadcast_floats(Dice& dice, const Shape& shape) {
 
 Case with_residual(Dice& dice, Case node) {
   const std::array types = {node.inputs[0].type(), node.inputs[1].type(), node.inputs[2].type()};
-  const Shape y = infer(find_op(node.op), node.attributes, types)[0].shape;
+  const Shape y = node.op.infer(types)[0].shape;
   node.inputs.push_back(dice.one_in(4) ? broadcast_floats(dice, y) : floats(dice, y));
   return node;
 }
 
 Case with_any_epilogue(Dice& dice, Case node) {
-  dice.pick<Activation>({{}, {"Clip", -0.5, 0.75}, {"Silu", 1}}).fuse_into(node.attributes);
+  node.fuse(dice.pick<Activation>({{}, {Op::kClip, -0.5, 0.75}, {Op::kSilu, 1}}));
   return dice.one_in(2) ? with_residual(dice, std::move(node)) : node;
 }
 
@@ -144,23 +150,24 @@ Cases depthwise(Dice& dice) {
 Cases fused_activations(Dice& dice) {
   Cases cases;
   for (const Activation& activation : all_activations()) {
-    const bool needs_positive = activation.op == "Sqrt" || activation.op == "Reciprocal";
+    const bool needs_positive = activation.kind == Op::kSqrt || activation.kind == Op::kReciprocal;
     for (Case node : {weighted_case(dice, 7, {1, 19, 5}),
                       weighted_case(dice, 1, {1, 9, 2}, {3, 5}, {kSame3, kSame3}),
                       weighted_case(dice, 1, {9, 1, 1}, {3, 5}, {kSame3, kSame3})}) {
       if (needs_positive) node.inputs[weighted::kBias] = floats(dice, node.inputs[2].shape(), 1, 6);
-      activation.fuse_into(node.attributes);
+      node.fuse(activation);
       cases.push_back(with_residual(dice, node));
     }
-    cases.push_back({"Add", {floats(dice, {3, 37}), floats(dice, {3, 37}, 1, 3 * needs_positive)}});
-    activation.fuse_into(cases.back().attributes);
+    cases.push_back(
+        {Op::kAdd, {floats(dice, {3, 37}), floats(dice, {3, 37}, 1, 3 * needs_positive)}});
+    cases.back().fuse(activation);
   }
   return cases;
 }
 
 Cases pools(Dice& dice) {
   Cases cases;
-  for (const char* op : {"MaxPool", "AveragePool"}) {
+  for (const OpKind op : {Op::kMaxPool, Op::kAveragePool}) {
     for (const int64_t channels : widths()) {
       const auto [image, window] = any_image(dice, 20);
       Shape shape = {dice.between(1, 2), channels};
@@ -181,7 +188,7 @@ Cases matmul(Dice& dice) {
   Cases cases;
   const auto add = [&](int64_t batch, int64_t rows, int64_t depth, int64_t columns) {
     const Shape b = {batch, depth, columns};
-    cases.push_back({"MatMul",
+    cases.push_back({Op::kMatMul,
                      {floats(dice, {batch, rows, depth}, 1 / std::sqrt(depth)),
                       dice.one_in(4) ? broadcast_floats(dice, b) : floats(dice, b)}});
   };
@@ -196,10 +203,9 @@ Cases matmul(Dice& dice) {
 Cases attention(Dice& dice) {
   Cases cases;
   const auto add = [&](int64_t batch, int64_t queries, int64_t keys, int64_t depth, int64_t width) {
-    cases.push_back({"Attention",
+    cases.push_back({ops::Attention{1 / std::sqrt(depth)},
                      {floats(dice, {batch, queries, depth}, 3), floats(dice, {batch, keys, depth}),
-                      floats(dice, {batch, keys, width})},
-                     {{"scale", 1 / std::sqrt(depth)}}});
+                      floats(dice, {batch, keys, width})}});
     if (dice.one_in(3)) return;
     cases.back().inputs.push_back(broadcast_floats(dice, {batch, queries, keys}));
   };
@@ -207,16 +213,15 @@ Cases attention(Dice& dice) {
     add(dice.between(1, 3), dice.between(1, 15), size, dice.between(1, 17), dice.between(1, 9));
     add(dice.between(1, 2), dice.between(1, 31), dice.between(1, 9), dice.between(1, 9), size);
   }
-  for (const Attributes::Map::value_type& option : Attributes::Map{{"fill", -2.0},
-                                                                   {"cutoff", -1e30},
-                                                                   {"zero_nan", int64_t{1}},
-                                                                   {"zero_blind", int64_t{1}}}) {
+  for (ops::Attention option :
+       {ops::Attention{.fill = -2}, {.cutoff = -1e30}, {.zero_nan = true}, {.zero_blind = true}}) {
     add(1, 4, 19, 5, 6);
     const Tensor mask = floats(dice, {1, 4, 19});
     std::fill_n(mask.data<float>(), 19 + 7, -INFINITY);  // All of one query's keys, and some more.
     cases.back().inputs.resize(3);
     cases.back().inputs.push_back(mask);
-    cases.back().attributes.set(option.first, option.second);
+    option.scale = 1 / std::sqrt(5);
+    cases.back().op = option;
   }
   add(1, 110, 50, 16, 16);
   add(12, 49, 49, 8, 8);
@@ -234,19 +239,19 @@ Cases rows(Dice& dice) {
   }
   for (const Shape& shape : shapes) {
     const Tensor x = floats(dice, shape, 4);
-    for (const char* op : {"ReduceMean", "ReduceMax", "ReduceMin"}) cases.push_back({op, {x}});
-    cases.push_back({.op = "ReduceSum", .inputs = {x}, .floor = std::sqrt(shape[1])});
-    cases.push_back({.op = "Softmax", .inputs = {x}, .floor = 0});
-    cases.push_back({"LayerNorm",
-                     {x, floats(dice, {shape[1]}), floats(dice, {shape[1]})},
-                     {{"epsilon", 1e-5}}});
+    for (const OpKind op : {Op::kReduceMean, Op::kReduceMax, Op::kReduceMin})
+      cases.push_back({op, {x}});
+    cases.push_back({.op = Op::kReduceSum, .inputs = {x}, .floor = std::sqrt(shape[1])});
+    cases.push_back({.op = Op::kSoftmax, .inputs = {x}, .floor = 0});
+    cases.push_back(
+        {ops::LayerNorm{1e-5}, {x, floats(dice, {shape[1]}), floats(dice, {shape[1]})}});
   }
   return cases;
 }
 
 Cases elementwise(Dice& dice) {
   Cases cases;
-  for (const char* op : {"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"}) {
+  for (const OpKind op : {Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMax, Op::kMin, Op::kPRelu}) {
     std::vector<Shape> shapes = {{}, {20011}, {700, 9}, {2, 19, 23, 17}};
     for (const int64_t width : widths()) shapes.push_back({2, dice.between(1, 4), 3, width});
     for (const Shape& shape : shapes) {
@@ -256,10 +261,10 @@ Cases elementwise(Dice& dice) {
       cases.push_back({.op = op, .inputs = {operand(), operand()}, .tolerance = 0});
     }
   }
-  cases.push_back({"Silu", {floats(dice, {50021})}, {{"alpha", 1.0}}});
+  cases.push_back({Activation{Op::kSilu, 1}, {floats(dice, {50021})}});
   cases.push_back(
-      {"Add", {floats(dice, {2, 19, 43, 47}), broadcast_floats(dice, {2, 19, 43, 47})}});
-  for (const int64_t width : widths()) cases.push_back({"Sigmoid", {floats(dice, {3, width})}});
+      {Op::kAdd, {floats(dice, {2, 19, 43, 47}), broadcast_floats(dice, {2, 19, 43, 47})}});
+  for (const int64_t width : widths()) cases.push_back({Op::kSigmoid, {floats(dice, {3, width})}});
   return cases;
 }
 
@@ -274,7 +279,7 @@ Cases copies(Dice& dice) {
     const DType other = dice.pick({DType::kUint8, DType::kFloat16, DType::kInt32, DType::kInt64});
     for (const Tensor& x : {floats(dice, shape), broadcast_floats(dice, shape),
                             random_tensor({other, shape}, dice.seed())}) {
-      cases.push_back({.op = "Copy", .inputs = {x}, .tolerance = 0});
+      cases.push_back({.op = Op::kCopy, .inputs = {x}, .tolerance = 0});
     }
   }
   return cases;
@@ -283,7 +288,8 @@ Cases copies(Dice& dice) {
 Cases resizes(Dice& dice) {
   Cases cases;
   for (const int64_t channels : widths()) {
-    for (const char* mode : {"nearest", "linear", "cubic"}) {
+    for (const auto mode :
+         {Interpolation::kNearest, Interpolation::kLinear, Interpolation::kCubic}) {
       Shape from = {dice.between(1, 2), channels, dice.between(1, 6)};
       if (!dice.one_in(5)) from.push_back(dice.between(1, 6));
       Ints to = to_ints(from);
@@ -292,14 +298,12 @@ Cases resizes(Dice& dice) {
         to[axis] = dice.between(1, 3 * from[axis]);
         scales[axis] = static_cast<double>(to[axis]) / static_cast<double>(from[axis]);
       }
-      cases.push_back({"Resize",
-                       {floats(dice, from)},
-                       {{"shape", to},
-                        {"scales", scales},
-                        {"mode", mode},
-                        {"exclude_outside", dice.between(0, 1)},
-                        {"coordinate_transformation_mode",
-                         dice.pick({"half_pixel", "asymmetric", "align_corners"})}}});
+      const Tensor x = floats(dice, from);
+      ops::Resize resize{to, scales, mode};
+      resize.exclude_outside = dice.between(0, 1) != 0;
+      using enum ops::Resize::Transform;
+      resize.transform = dice.pick({kHalfPixel, kAsymmetric, kAlignCorners});
+      cases.push_back({resize, {x}});
     }
   }
   return cases;
@@ -309,17 +313,16 @@ Cases last_resorts(Dice& dice) {
   const Shape shape = {2, 5, 7, 9};
   const auto any = [&](DType dtype) { return random_tensor({dtype, shape}, dice.seed()); };
   const Tensor x = floats(dice, {9, 7}), indices = Tensor::of_ints({1, 2}, Ints{3, -1});
-  return {{"BitwiseXor", {any(DType::kInt64), any(DType::kInt64)}},
-          {"Rem", {floats(dice, shape), floats(dice, shape)}},
-          {"Where", {any(DType::kBool), any(DType::kInt16), any(DType::kInt16)}},
-          {"Cast", {any(DType::kInt8)}, {{"to", int64_t{1}}}},
-          {"CumSum", {x}},
-          {"GatherND", {x, indices}},
-          {"AccumulateND", {x, indices, floats(dice, {1})}, {{"reduction", "mul"}}},
-          {"ArgMaxPool", {floats(dice, shape)}, {{"kernel_shape", Ints{2, 3}}}},
-          {"TopIndices",
-           {random_tensor({DType::kInt32, {3, 50}}, 1)},
-           {{"k", int64_t{9}}, {"largest", int64_t{1}}}}};
+  return {
+      {Op::kBitwiseXor, {any(DType::kInt64), any(DType::kInt64)}},
+      {Op::kRem, {floats(dice, shape), floats(dice, shape)}},
+      {Op::kWhere, {any(DType::kBool), any(DType::kInt16), any(DType::kInt16)}},
+      {Op::kCast, {any(DType::kInt8)}},
+      {Op::kCumSum, {x}},
+      {Op::kGatherND, {x, indices}},
+      {ops::ScatterND{Op::kAccumulateND, ops::Reduction::kMul}, {x, indices, floats(dice, {1})}},
+      {ops::Pool{Op::kArgMaxPool, {2, 3}}, {floats(dice, shape)}},
+      {ops::TopIndices{9}, {random_tensor({DType::kInt32, {3, 50}}, 1)}}};
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ Case rectified(Dice& dice, Case node) {
   for (float& x : std::span(node.inputs[0].data<float>(), node.inputs[0].count())) {
     if (x < threshold) x = x < -0.5F ? -0.0F : 0.0F;
   }
-  dice.pick<Activation>({{}, {"Clip", 0, HUGE_VAL}, {"Silu", 1}}).fuse_into(node.attributes);
+  node.fuse(dice.pick<Activation>({{}, {Op::kClip, 0, HUGE_VAL}, {Op::kSilu, 1}}));
   node.zeros = 0.5;
   return node;
 }

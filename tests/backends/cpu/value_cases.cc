@@ -2,6 +2,9 @@
 #include <cmath>
 
 #include "backends/cpu/kernel_cases.h"
+#include "ops/matmul.h"
+#include "ops/resize.h"
+#include "ops/rows.h"
 
 namespace edgewise::testing {
 namespace {
@@ -34,10 +37,11 @@ Cases functions(Dice& /*dice*/) {
   }
   Cases cases;
   for (const Activation& f : all_activations()) {
-    cases.push_back({std::string(f.op), {list_of(points)}, f.attributes(), kFunctionTolerance});
+    cases.push_back({f, {list_of(points)}, kFunctionTolerance});
   }
   // These pass through zero, and small results must keep their digits.
-  for (const char* op : {"Tanh", "Erf"}) cases.push_back({op, {list_of(points)}, {}, 1e-5, 1e-37});
+  for (const OpKind op : {Op::kTanh, Op::kErf})
+    cases.push_back({op, {list_of(points)}, 1e-5, 1e-37});
   return cases;
 }
 
@@ -49,13 +53,13 @@ Cases arithmetic(Dice& /*dice*/) {
     right.insert(right.end(), values.begin(), values.end());
   }
   Cases cases;
-  for (const char* op : {"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"}) {
+  for (const OpKind op : {Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMax, Op::kMin, Op::kPRelu}) {
     Case node{.op = op, .inputs = {list_of(left), list_of(right)}, .tolerance = 0};
     cases.push_back(node);
-    Activation{"Clip", 0, HUGE_VAL}.fuse_into(node.attributes);
+    node.fuse({Op::kClip, 0, HUGE_VAL});
     cases.push_back(node);
   }
-  cases.push_back({.op = "Copy", .inputs = {list_of(left)}, .tolerance = 0});
+  cases.push_back({.op = Op::kCopy, .inputs = {list_of(left)}, .tolerance = 0});
   return cases;
 }
 
@@ -64,22 +68,19 @@ Cases images(Dice& dice) {
   constexpr int64_t kChannels = 3, kHeight = 5, kWidth = 20;
   const Window same(2, {3, 1, 1, 1, 1}), strided(2, {3, 2, 1, 1, 1});
   const Shape image = {kHeight, kWidth}, shape = {2, kChannels, kHeight, kWidth};
-  const auto resize = [&](const char* mode) {
-    return Case{"Resize",
-                {floats(dice, shape)},
-                {{"shape", Ints{2, kChannels, kHeight, 2 * kWidth}},
-                 {"scales", Floats{1, 1, 1, 2}},
-                 {"mode", mode}}};
+  const auto resize = [&](Interpolation mode) {
+    return Case{ops::Resize{{2, kChannels, kHeight, 2 * kWidth}, {1, 1, 1, 2}, mode},
+                {floats(dice, shape)}};
   };
   Case rectified = weighted_case(dice, 2, {1, 5, kChannels}, image, same);
-  Activation{"Clip", 0, HUGE_VAL}.fuse_into(rectified.attributes);
+  rectified.fuse({Op::kClip, 0, HUGE_VAL});
   Cases cases;
-  for (const Case& node :
-       {rectified, weighted_case(dice, 2, {1, 5, kChannels}, image, strided),
-        weighted_case(dice, 2, {kChannels, 2, 1}, image, same),
-        weighted_case(dice, 2, {kChannels, 1, 1}, image, same),
-        pool_case(dice, "MaxPool", shape, strided), pool_case(dice, "AveragePool", shape, same),
-        resize("nearest"), resize("linear")}) {
+  for (const Case& node : {rectified, weighted_case(dice, 2, {1, 5, kChannels}, image, strided),
+                           weighted_case(dice, 2, {kChannels, 2, 1}, image, same),
+                           weighted_case(dice, 2, {kChannels, 1, 1}, image, same),
+                           pool_case(dice, Op::kMaxPool, shape, strided),
+                           pool_case(dice, Op::kAveragePool, shape, same),
+                           resize(Interpolation::kNearest), resize(Interpolation::kLinear)}) {
     for (const float value : kExtremes) {
       const int64_t item = dice.between(0, 1), channel = dice.between(0, kChannels - 1);
       const int64_t y = dice.between(0, kHeight - 1), x = dice.pick<int64_t>({0, 7, kWidth - 1});
@@ -87,7 +88,7 @@ Cases images(Dice& dice) {
           planted(node, 0, ((item * kChannels + channel) * kHeight + y) * kWidth + x, value));
     }
   }
-  cases.push_back(pool_case(dice, "MaxPool", shape, same));
+  cases.push_back(pool_case(dice, Op::kMaxPool, shape, same));
   cases.back().inputs[0] = Tensor::filled({DType::kFloat32, shape}, -HUGE_VAL);
   return cases;
 }
@@ -134,8 +135,9 @@ Cases uneven_images(Dice& dice) {
 Cases matrices(Dice& dice) {
   const Tensor x = floats(dice, {5, 19});
   Cases nodes = {weighted_case(dice, 5, {1, 19, 7}),
-                 {"MatMul", {floats(dice, {2, 5, 7}), floats(dice, {2, 7, 19})}}};
-  for (const char* op : {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "Softmax"}) {
+                 {Op::kMatMul, {floats(dice, {2, 5, 7}), floats(dice, {2, 7, 19})}}};
+  for (const OpKind op :
+       {Op::kReduceSum, Op::kReduceMean, Op::kReduceMax, Op::kReduceMin, Op::kSoftmax}) {
     nodes.push_back({op, {x}});
   }
   Cases cases;
@@ -154,8 +156,8 @@ Cases matrices(Dice& dice) {
 Cases softmax(Dice& dice) {
   Cases cases;
   for (const double scale : {100.0, 1e6, 1e38}) {
-    cases.push_back({"Softmax", {floats(dice, {4, 37}, scale)}});
-    cases.push_back({"Softmax", {floats(dice, {4, 37}, 3, -scale)}});
+    cases.push_back({Op::kSoftmax, {floats(dice, {4, 37}, scale)}});
+    cases.push_back({Op::kSoftmax, {floats(dice, {4, 37}, 3, -scale)}});
   }
   for (const float hidden : {-1e4F, -1e9F, -FLT_MAX, -INFINITY}) {
     // Row i hides all but i keys, so the first hides them all.
@@ -164,19 +166,18 @@ Cases softmax(Dice& dice) {
     for (int64_t i = 0; i < mask.count(); ++i) {
       mask.data<float>()[i] = i % kKeys < i / kKeys ? 0 : hidden;
     }
-    cases.push_back({"Softmax", {mask.view({kKeys, kKeys}, mask.layout())}});
+    cases.push_back({Op::kSoftmax, {mask.view({kKeys, kKeys}, mask.layout())}});
     const Shape shape = {1, kKeys, 8};
     // A score beside 1e4 keeps only three decimals.
-    cases.push_back({"Attention",
+    cases.push_back({ops::Attention{0.35},
                      {floats(dice, shape), floats(dice, shape), floats(dice, shape), mask},
-                     {{"scale", 0.35}},
+
                      hidden == -1e4F ? 1e-3 : 1e-5});
   }
   for (const double scale : {1e6, -1e6, 1e30, 0.0}) {
     const Shape shape = {2, 7, 4};
-    cases.push_back({"Attention",
-                     {floats(dice, shape), floats(dice, shape), floats(dice, shape)},
-                     {{"scale", scale}}});
+    cases.push_back(
+        {ops::Attention{scale}, {floats(dice, shape), floats(dice, shape), floats(dice, shape)}});
   }
   return cases;
 }
@@ -185,8 +186,7 @@ Cases layer_norm(Dice& dice) {
   Cases cases;
   for (const int64_t width : {1, 19, 768}) {
     const auto on = [&](const Tensor& x) {
-      return Case{
-          "LayerNorm", {x, floats(dice, {width}), floats(dice, {width})}, {{"epsilon", 1e-12}}};
+      return Case{ops::LayerNorm{1e-12}, {x, floats(dice, {width}), floats(dice, {width})}};
     };
     const Shape shape = {3, width};
     for (const double offset : {1e3, -1e6}) cases.push_back(on(floats(dice, shape, 1, offset)));
@@ -201,7 +201,7 @@ Cases layer_norm(Dice& dice) {
   return cases;
 }
 
-Cases long_sums(Dice& dice) { return {{"ReduceMean", {floats(dice, {2, 1 << 18}, 0.01, 1.1)}}}; }
+Cases long_sums(Dice& dice) { return {{Op::kReduceMean, {floats(dice, {2, 1 << 18}, 0.01, 1.1)}}}; }
 
 }  // namespace
 

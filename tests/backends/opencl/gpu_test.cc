@@ -109,7 +109,7 @@ Graph scaling_chain(double factor, int depth, int64_t rows) {
   Graph graph;
   Builder b(graph);
   ValueId x = graph.add_input("x", {DType::kFloat32, {rows, 37}});
-  for (int i = 0; i < depth; ++i) x = b.with_scalar("Mul", x, factor);
+  for (int i = 0; i < depth; ++i) x = b.with_scalar(Op::kMul, x, factor);
   graph.outputs = {{"y", x}};
   return graph;
 }

@@ -110,7 +110,7 @@ TEST_F(GpuHalvesTest, AnOverflowThatIsClippedAwayStillCounts) {
   Graph graph = scaling_chain(3, 2);
   Builder b(graph);
   graph.outputs[0].value =
-      b.activate(b.with_scalar("Div", graph.outputs[0].value, 1e3), {"Clip", 0, 100});
+      b.activate(b.with_scalar(Op::kDiv, graph.outputs[0].value, 1e3), {Op::kClip, 0, 100});
   EXPECT_EQ(precision_after(graph, 1e4), "");
 }
 
@@ -119,7 +119,7 @@ TEST_F(GpuHalvesTest, EveryFamilyMixesPrecisions) {
   Graph graph = residual_network(1, 2);
   Builder b(graph);
   const ValueId y = graph.outputs[0].value;
-  graph.outputs.push_back({"log", b.activate(y, {"Log"})});
+  graph.outputs.push_back({"log", b.activate(y, {Op::kLog})});
   const opencl::Gpu gpu = open(GpuPrecision::kFloat16);
   for (const opencl::Family& family : opencl::families()) {
     if (!sweeps_gpu() && family.name != "adreno") continue;

@@ -8,6 +8,8 @@
 #include "backends/opencl/backend.h"
 #include "backends/opencl/gpu_test.h"
 #include "graph/interpret.h"
+#include "ops/convolution.h"
+#include "ops/movement.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
 #include "support/random_layout.h"
@@ -29,18 +31,17 @@ Cases others(Dice& dice) {
     cases.push_back(weighted_case(dice, 2,
                                   {dice.between(1, 2), dice.between(1, 19), dice.pick({3, 4})},
                                   {dice.between(1, 4), 5}, {slide(), slide()}));
-    cases.back().op = "ConvTranspose";
+    cases.back().op = ops::Convolution{Op::kConvTranspose, cases.back().op.geometry()};
     // With whole texels, for the kernels that read images.
     cases.push_back(weighted_case(dice, 2, {dice.between(1, 2), dice.between(1, 19), 8}, {9, 8},
                                   Window(2, {3, dice.between(1, 2), dice.between(1, 2), 1, 2})));
     const Tensor x = floats(dice, {dice.between(1, 5), dice.between(1, 150)}, 0.1, 1);
-    for (const char* op : {"LogSoftmax", "ReduceProd"}) cases.push_back({op, {x}});
-    cases.push_back({"Pow", {x, floats(dice, x.shape(), 3)}});
+    for (const OpKind op : {Op::kLogSoftmax, Op::kReduceProd}) cases.push_back({op, {x}});
+    cases.push_back({Op::kPow, {x, floats(dice, x.shape(), 3)}});
     Ints pads(8);
     for (int64_t& pad : pads) pad = dice.between(0, 2);
-    cases.push_back({"Pad",
-                     {floats(dice, {1, dice.between(1, 19), 2, 3}), floats(dice, {})},
-                     {{"pads", pads}}});
+    cases.push_back(
+        {ops::Pad{pads}, {floats(dice, {1, dice.between(1, 19), 2, 3}), floats(dice, {})}});
   }
   return cases;
 }
@@ -121,8 +122,7 @@ Tensor run_alone(const Device& device, const Backend& backend, const Case& node,
     const Tensor& buffer = buffers.back();
     program.steps.push_back({"gpu",
                              kernel,
-                             "Copy",
-                             {},
+                             Op::kCopy,
                              {{buffer.type(), buffer.layout(), {}, from, source}},
                              {{buffer.type(), buffer.layout(), {}, to, target}}});
   };
@@ -172,7 +172,7 @@ TEST_P(GpuKernelTest, MatchesTheReference) {
   Dice dice(1);
   int64_t checked = 0;
   for (const Case& node : GetParam().make(dice)) {
-    const Tensor expected = evaluate(find_op(node.op), node.attributes, node.inputs)[0];
+    const Tensor expected = node.op.evaluate(node.inputs)[0];
     for (const opencl::Family& family : opencl::families()) {
       const GpuBackend backend(family);
       for (const Candidate& candidate : backend.candidates(request_for(node))) {

@@ -32,7 +32,7 @@ Graph projection() {
     return b.constant(random_tensor({DType::kFloat32, shape}, 1));
   };
   const ValueId x = graph.add_input("x", {DType::kFloat32, {50, 16}});
-  graph.outputs = {{"y", b.add("Linear", {x, weights({1, 24, 16}), weights({24})})}};
+  graph.outputs = {{"y", b.add(Op::kLinear, {x, weights({1, 24, 16}), weights({24})})}};
   return graph;
 }
 
@@ -103,7 +103,7 @@ TEST_F(GpuTest, APlanWithImagesRunsWithoutThem) {
 TEST_F(GpuTest, TeamsWorkInSmallGroups) {
   Graph graph;
   const ValueId x = graph.add_input("x", {DType::kFloat32, {5, 99}});
-  graph.outputs = {{"y", Builder(graph).add("Softmax", {x})}};
+  graph.outputs = {{"y", Builder(graph).add(Op::kSoftmax, {x})}};
   hardware.largest_group = {3, 1};
   EXPECT_TRUE(computes(plan_for_gpu(graph, "mali"), open(), graph));
 }
@@ -165,7 +165,7 @@ TEST_F(GpuTest, StepsThatNoKernelTakesAreRefused) {
       [](Program& p) { p.steps[1].kernel = "linear_99x99"; },
       [](Program& p) { p.steps[1].kernel = "softmax"; },
       [](Program& p) { p.steps[1].kernel = "upload"; },
-      [](Program& p) { p.steps[1].op = kDelegate; },
+      [](Program& p) { p.steps[1].op = Op::kDelegate; },
       [](Program& p) { p.steps[1].inputs[0].space = Space::kInput; },
       [](Program& p) {
         p.steps[1].inputs[1].layout = {{p.steps[1].inputs[1].layout.count(), 0}};
@@ -176,9 +176,9 @@ TEST_F(GpuTest, StepsThatNoKernelTakesAreRefused) {
       [](Program& p) {
         p.steps[1].inputs[2].layout = {{24, 0}};
       },
-      [](Program& p) { p.steps[1].attributes.set("activation", "x); evil(x"); },
+      [](Program& p) { p.steps[1].op = p.steps[1].op.with(Activation{Op::kScaledTanh}); },
       [](Program& p) {
-        p.steps[1].attributes.set("work_group", Ints{0, 4});
+        p.steps[1].hints.work_group = {0, 4};
       },
       [](Program& p) {
         p.steps[0].inputs[0].layout = {{800, 0}};
@@ -214,7 +214,7 @@ TEST_F(GpuTest, TuningMeasuresOnceAndKeepsTheResultsRight) {
   const Program again = plan_for_gpu(projection(), "cpu", {.tuning = &tuning}, &gpu);
   if (again.steps[1].kernel == tuned.steps[1].kernel) {
     EXPECT_EQ(spy.calls["clEnqueueNDRangeKernel"], 0);
-    EXPECT_EQ(again.steps[1].attributes.ints("work_group"), (Ints{4, 4}));
+    EXPECT_EQ(again.steps[1].hints.work_group, (Ints{4, 4}));
   }
   EXPECT_TRUE(computes(again, gpu, projection()));
 }

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/panels.h"
-#include "ops/convolution.h"
+#include "ops/matmul.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -34,7 +34,9 @@ class AttentionJob final : public Job {
     Rows output;
   };
 
-  static bool computes(const Step& step) { return step.op == "Attention" && is_plain_float(step); }
+  static bool computes(const Step& step) {
+    return step.op == Op::kAttention && is_plain_float(step);
+  }
 
   /// The output follows the order of the queries, so that interleaved heads come out interleaved.
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
@@ -78,10 +80,10 @@ class AttentionJob final : public Job {
       : variant_(variant),
         p_(problem),
         sizes_(step),
-        scale_(static_cast<float>(step.attributes.real("scale"))),
-        hiding_(Hiding::of(step.attributes)),
-        zeroes_nan_(step.attributes.has("zero_nan")),
-        zeroes_blind_(p_.mask && step.attributes.has("zero_blind")),
+        scale_(static_cast<float>(step.op.get<ops::Attention>().scale)),
+        hiding_(step.op.get<ops::Attention>().hiding()),
+        zeroes_nan_(step.op.get<ops::Attention>().zero_nan),
+        zeroes_blind_(p_.mask && step.op.get<ops::Attention>().zero_blind),
         score_pitch_(round_up(sizes_.keys, variant.isa.lanes)),
         scoring_(variant, sizes_.keys, {{0, sizes_.depth}}),
         mixing_(variant, sizes_.width, {{0, sizes_.keys}}),

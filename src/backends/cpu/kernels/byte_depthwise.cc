@@ -17,7 +17,7 @@ struct ByteDepthwise {
   };
 
   static bool is_one(const Step& step) {
-    return is_integer_weighted(step, "QConv") && Sliding::is_depthwise(step) &&
+    return is_integer_weighted(step, Op::kQConv) && Sliding::is_depthwise(step) &&
            Sliding::suits(step);
   }
 
@@ -66,7 +66,7 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
         input_(problem.input),
         output_(Image::channels_last(step.output())),
         rescaler_(isa_, step, problem.results),
-        padding_(padding(step.attributes)),
+        padding_(step.op.get<ops::QConvolution>().padding),
         height_(step.output().shape()[2]),
         width_(step.output().shape()[3]),
         taps_(element_count(step.inputs[kWeights].shape().from(3))),
@@ -177,7 +177,7 @@ class TapwiseDepthwiseJob final : public Job, public ByteDepthwise {
       : isa_(variant.isa),
         sliding_(step, problem.input, kTapByTap),
         rescaler_(isa_, step, problem.results),
-        padding_(padding(step.attributes)),
+        padding_(step.op.get<ops::QConvolution>().padding),
         height_(step.output().shape()[2]),
         width_(element_count(step.output().shape().from(3))),
         block_channels_(

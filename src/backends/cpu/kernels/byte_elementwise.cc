@@ -69,20 +69,26 @@ class Convert {
   static bool computes(const Step& step) {
     // A Cast to float is a Dequantize with the default scale and zero point.
     const bool casts =
-        !Quantizes && step.op == "Cast" && step.output().type.dtype == DType::kFloat32;
-    return (casts || step.op == (Quantizes ? "Quantize" : "Dequantize")) && stored_type(step);
+        !Quantizes && step.op == OpKind::kCast && step.output().type.dtype == DType::kFloat32;
+    return (casts || step.op == (Quantizes ? OpKind::kQuantize : OpKind::kDequantize)) &&
+           stored_type(step);
   }
 
   Convert(const IntegerMicrokernels& micro, const Step& step, const ElementBlocks& /*blocks*/)
       : convert_(
             (Quantizes ? micro.quantize : micro.dequantize)[static_cast<int>(*stored_type(step))]),
-        affine_(Affine::of(step.attributes)) {}
+        affine_(affine_of(step.op)) {}
 
   void operator()(const Block& b) const {
     convert_({b.rows, b.columns, b.x[0].data(), b.y.data(), affine_.scale, affine_.zero_point});
   }
 
  private:
+  static Affine affine_of(const Op& op) {
+    if (op == OpKind::kCast) return {};
+    return Quantizes ? op.get<ops::Quantize>().affine : op.get<ops::Dequantize>().affine;
+  }
+
   static std::optional<Stored> stored_type(const Step& step) {
     const DType dtype = (Quantizes ? step.output() : step.inputs[0]).type.dtype;
     if (dtype == DType::kUint8) return Stored::kUint8;
@@ -98,10 +104,10 @@ class Convert {
 class Lookup {
  public:
   static constexpr double kOperations = 3;
-  static bool computes(const Step& step) { return step.op == "Lookup"; }
+  static bool computes(const Step& step) { return step.op == OpKind::kLookup; }
 
   Lookup(const IntegerMicrokernels& micro, const Step& step, const ElementBlocks& /*blocks*/)
-      : micro_(micro), table_(table_of(step.attributes)) {}
+      : micro_(micro), table_(step.op.get<ops::Lookup>().table) {}
 
   void operator()(const Block& b) const {
     micro_.lookup({b.rows, b.columns, b.x[0].data(), b.y.data(), table_.data()});
@@ -117,24 +123,24 @@ class Arithmetic {
   static constexpr double kOperations = 10;
 
   static bool computes(const Step& step) {
-    if (step.op != "QAdd" && step.op != "QMul") return false;
-    const std::optional<Epilogue> epilogue = Epilogue::fused_in(step.attributes);
-    return epilogue && !epilogue->has_pass() && Ending::of(step.attributes).multiplier > 0;
+    if (!step.op.is(OpKind::kQAdd, OpKind::kQMul)) return false;
+    const std::optional<Epilogue> epilogue = Epilogue::fused_in(step.op);
+    return epilogue && !epilogue->has_pass() && step.op.get<ops::QBinary>().output.multiplier > 0;
   }
 
   Arithmetic(const IntegerMicrokernels& micro, const Step& step, const ElementBlocks& blocks)
-      : compute_(step.op == "QAdd" ? micro.add : micro.multiply) {
-    const auto operand = [&](size_t i, const Affine::Keys& keys) {
-      const Affine affine = Affine::of(step.attributes, keys);
+      : compute_(step.op == OpKind::kQAdd ? micro.add : micro.multiply) {
+    const auto& op = step.op.get<ops::QBinary>();
+    const auto operand = [&](size_t i, const Affine& affine) {
       return ScaledRows{.is_float = step.inputs[i].type.dtype == DType::kFloat32,
                         .repeats = blocks.repeats(i + 1),
                         .scale = affine.scale,
                         .zero_point = affine.zero_point};
     };
-    const Ending ending = Ending::of(step.attributes);
-    args_ = {.a = operand(0, Affine::kFirst),
-             .b = operand(1, Affine::kSecond),
-             .clamp = Epilogue::fused_in(step.attributes)->clamp(),
+    const OutputStage& ending = op.output;
+    args_ = {.a = operand(0, op.first),
+             .b = operand(1, op.second),
+             .clamp = Epilogue::fused_in(step.op)->clamp(),
              .gives_floats = ending.to == DType::kFloat32,
              .multiplier = ending.multiplier,
              .zero_point = ending.zero_point};

@@ -17,8 +17,8 @@ class MaxPoolJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    if (step.op != "MaxPool" || step.output().type.dtype != DType::kUint8 || !has_elements(step) ||
-        !Sliding::suits(step)) {
+    if (step.op != Op::kMaxPool || step.output().type.dtype != DType::kUint8 ||
+        !has_elements(step) || !Sliding::suits(step)) {
       return false;
     }
     const Slides slides = Sliding::slides_of(step);
@@ -86,7 +86,7 @@ class MeanJob final : public Job {
   using Problem = Reduction;
 
   static bool computes(const Step& step) {
-    return step.op == "QReduceMean" && has_elements(step) &&
+    return step.op == Op::kQReduceMean && has_elements(step) &&
            step.inputs[0].shape()[1] <= INT32_MAX / UINT8_MAX;
   }
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
@@ -106,8 +106,8 @@ class MeanJob final : public Job {
           const Workload& workload)
       : micro_(*variant.isa.integers),
         p_(problem),
-        affine_(Affine::of(step.attributes)),
-        ending_(Ending::of(step.attributes)),
+        affine_(step.op.get<ops::QReduceMean>().affine),
+        ending_(step.op.get<ops::QReduceMean>().output),
         grid_(Grid::by_rows(p_.outer.count(), p_.results.extent, workload.tasks(1), kLine)) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
@@ -145,7 +145,7 @@ class MeanJob final : public Job {
   const IntegerMicrokernels& micro_;
   Problem p_;
   Affine affine_;
-  Ending ending_;
+  OutputStage ending_;
   Grid grid_;
 };
 

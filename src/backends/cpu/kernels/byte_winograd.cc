@@ -58,7 +58,7 @@ class ByteWinogradJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    return is_integer_weighted(step, "QConv") && Tiling::suits(step) &&
+    return is_integer_weighted(step, Op::kQConv) && Tiling::suits(step) &&
            step.inputs[kInput].shape()[1] <= kMaxChannels;
   }
 
@@ -107,7 +107,7 @@ class ByteWinogradJob final : public Job {
         grid_(tiling_.share_out(kMaxByteTiles, shape_.panels(), shape_.splits_columns(), workload)),
         input_stride_(round_up(grid_.rows.largest() * 2 * depth_.depth, kAlignment) +
                       kAlignment / 2),
-        padding_(input_.channels, padding(step.attributes)) {}
+        padding_(input_.channels, step.op.get<ops::QConvolution>().padding) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
   int64_t scratch_bytes() const override {

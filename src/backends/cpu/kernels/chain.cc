@@ -19,26 +19,25 @@ using namespace weighted;
 struct Halves {
   explicit Halves(const Step& step) {
     const std::vector<TensorType> types = step.input_types();
-    auto [first, second] = chain::links({step.attributes, types});
+    const auto& chain = step.op.get<ops::Chain>();
     const auto passed = [](const TensorType& type) {
       return Operand{
           .type = type, .layout = Layout::channels_last(type.shape), .space = Space::kTile};
     };
-    const auto middle = step.inputs.begin() + chain::kSecondWeights;
-    product = {.op = first.op,
-               .attributes = std::move(first.attributes),
+    const auto middle = step.inputs.begin() + ops::Chain::kSecondWeights;
+    product = {.op = chain.first,
                .inputs = {step.inputs.begin(), middle},
-               .outputs = {passed(first.output)},
+               .outputs = {passed(
+                   chain.first.infer(std::span(types).first(ops::Chain::kSecondWeights))[0])},
                .tiles = step.tiles};
-    window = {.op = second.op,
-              .attributes = std::move(second.attributes),
-              .inputs = {passed(second.inputs[0])},
+    window = {.op = chain.second,
+              .inputs = {passed(chain.second_inputs(types)[0])},
               .outputs = step.outputs};
     window.inputs.insert(window.inputs.end(), middle, step.inputs.end());
   }
 
-  bool is_linear() const { return product.op == "Linear"; }
-  Fold fold() const { return window.op == "Conv" ? Fold::kWeighted : Fold::kMax; }
+  bool is_linear() const { return product.op == Op::kLinear; }
+  Fold fold() const { return window.op == Op::kConv ? Fold::kWeighted : Fold::kMax; }
 
   Step product;
   Step window;
@@ -56,10 +55,10 @@ class ChainJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    if (step.op != "Chain" || !is_plain_float(step)) return false;
+    if (step.op != Op::kChain || !is_plain_float(step)) return false;
     const Halves h(step);
-    const bool is_pool = h.fold() == Fold::kMax && !h.window.attributes.has("activation");
-    const bool is_depthwise = is_weighted(h.window, "Conv") && Sliding::is_depthwise(h.window);
+    const bool is_pool = h.fold() == Fold::kMax;
+    const bool is_depthwise = is_weighted(h.window, Op::kConv) && Sliding::is_depthwise(h.window);
     return FloatProduct::computes(h.product, h.is_linear()) &&
            h.product.inputs[kWeights].shape()[0] == 1 && (is_pool || is_depthwise) &&
            Ring::suits(h.window, h.fold());
@@ -70,7 +69,7 @@ class ChainJob final : public Job {
     Step step = with_channels_last(request.step);
     step.inputs[kWeights] = packed_in_panels(variant, h.product.inputs[kWeights]);
     if (h.fold() == Fold::kWeighted) {
-      step.inputs[chain::kSecondWeights] = Sliding::packed_weights(variant.isa, h.window);
+      step.inputs[ops::Chain::kSecondWeights] = Sliding::packed_weights(variant.isa, h.window);
     }
     return {{step}};
   }
@@ -84,7 +83,7 @@ class ChainJob final : public Job {
     if ((!rows && !image) || !between || !output) return std::nullopt;
     std::optional<Vector> bias;
     if (h.fold() == Fold::kWeighted) {
-      bias = Vector::of(step, chain::kSecondBias);
+      bias = Vector::of(step, ops::Chain::kSecondBias);
       const Operand packed = Sliding::packed_weights(variant.isa, h.window);
       if (!bias || !same_packing(h.window.inputs[kWeights], packed)) return std::nullopt;
     }
@@ -93,7 +92,7 @@ class ChainJob final : public Job {
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
     const Halves& h = problem.halves;
-    const double activate = Epilogue::fused_in(h.window.attributes)->operations();
+    const double activate = Epilogue::fused_in(h.window.op)->operations();
     double work = FloatProduct::arithmetic_cycles(variant, h.product) +
                   Ring::cycles(variant.isa, h.window, h.fold(), activate);
     if (const std::optional<Image>& x = problem.image) {
@@ -111,7 +110,7 @@ class ChainJob final : public Job {
         band_(p_.image ? std::optional(Band(p_.halves.product, *p_.image, p_.image->channels))
                        : std::nullopt),
         product_(variant, p_.halves.product, p_.between, band_ ? band_->taps() : Ints{0}),
-        epilogue_(*Epilogue::fused_in(p_.halves.window.attributes)),
+        epilogue_(*Epilogue::fused_in(p_.halves.window.op)),
         grid_(Ring::share_out(p_.halves.window, product_.panels(), panels_that_fit(), 1, workload)),
         panels_at_once_(std::min(panels_that_fit(), grid_.columns.largest())),
         ring_(variant.isa, p_.halves.window, p_.halves.fold(),
@@ -178,7 +177,7 @@ class ChainJob final : public Job {
     const Image& y = p_.output;
     if (p_.bias) {
       const int64_t taps = element_count(p_.halves.window.inputs[kWeights].shape().from(3));
-      args.weights = call.operand(chain::kSecondWeights) + channels.first * taps;
+      args.weights = call.operand(ops::Chain::kSecondWeights) + channels.first * taps;
       args.bias = p_.bias->in(call) + channels.first;
     }
     args.output = call.output() + y.at(item, lines.first, 0) + channels.first;

@@ -1,18 +1,18 @@
 // Runs the kernels of operators that a user has registered.
-#include "ops/custom.h"
 
 #include <cmath>
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/split.h"
+#include "program/custom_step.h"
 
 namespace edgewise::cpu {
 namespace {
 
 class CustomJob final : public Job {
  public:
-  static bool computes(const Step& step) { return step.op == custom::kOp; }
+  static bool computes(const Step& step) { return step.op == Op::kCustom; }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
     std::vector<Candidate> candidates;
@@ -47,7 +47,7 @@ class CustomJob final : public Job {
   }
 
  private:
-  custom::Invocation invocation_;
+  custom::StepInvocation invocation_;
   Split parts_;
 };
 

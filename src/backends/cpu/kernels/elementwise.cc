@@ -6,17 +6,16 @@
 namespace edgewise::cpu {
 namespace {
 
-std::optional<Binary> binary_of(std::string_view op) {
-  constexpr std::array<std::string_view, static_cast<int>(Binary::kCount)> kNames = {
-      "Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"};
-  const auto* name = std::ranges::find(kNames, op);
+std::optional<Binary> binary_of(const Op& op) {
+  constexpr std::array<OpKind, static_cast<int>(Binary::kCount)> kNames = {
+      Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMax, Op::kMin, Op::kPRelu};
+  const auto* name = std::ranges::find(kNames, op.kind());
   if (name == kNames.end()) return std::nullopt;
   return static_cast<Binary>(name - kNames.begin());
 }
 
 std::optional<Epilogue> activation_of(const Step& step) {
-  return binary_of(step.op) ? Epilogue::fused_in(step.attributes)
-                            : Epilogue::of(Activation::of(step.op, step.attributes));
+  return binary_of(step.op) ? Epilogue::fused_in(step.op) : Epilogue::of(step.op.get<Activation>());
 }
 
 class ElementwiseJob final : public Job {
@@ -24,7 +23,7 @@ class ElementwiseJob final : public Job {
   using Problem = ElementLoops;
 
   static bool computes(const Step& step) {
-    return (binary_of(step.op) || is_activation(step.op)) && is_plain_float(step) &&
+    return (binary_of(step.op) || step.op.as<Activation>()) && is_plain_float(step) &&
            activation_of(step);
   }
 

@@ -2,6 +2,7 @@
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/operands.h"
 #include "ops/elements.h"
+#include "ops/index.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -16,11 +17,11 @@ class GatherJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    if ((step.op != "Gather" && step.op != "GatherElements") || !has_elements(step)) return false;
+    if ((!step.op.is(Op::kGather, Op::kGatherElements)) || !has_elements(step)) return false;
     const TensorType& indices = step.inputs[1].type;
     if (indices.dtype != DType::kInt32 && indices.dtype != DType::kInt64) return false;
-    if (step.op == "Gather") return true;
-    const size_t axis = step.attributes.integer("axis");
+    if (step.op == Op::kGather) return true;
+    const size_t axis = step.op.get<ops::GatherElements>().axis;
     Shape whole = step.inputs[0].shape();
     whole[axis] = indices.shape[axis];
     return whole == indices.shape;
@@ -35,10 +36,11 @@ class GatherJob final : public Job {
       return std::nullopt;
     }
     const Shape& x = step.inputs[0].shape();
-    const size_t axis = step.attributes.integer("axis");
+    const size_t axis = step.op == Op::kGather ? step.op.get<ops::Gather>().axis
+                                               : step.op.get<ops::GatherElements>().axis;
     const int64_t outer = element_count(x.before(axis)), inner = element_count(x.from(axis + 1));
     return Problem{outer, x[axis], step.output().type.count() / (outer * inner), inner,
-                   step.op != "Gather"};
+                   step.op != Op::kGather};
   }
 
   static double cycles(const Variant& variant, const Step& /*step*/, const Problem& p) {

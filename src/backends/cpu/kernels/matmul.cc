@@ -13,7 +13,7 @@ class MatMulJob final : public Job {
     Rows output;
   };
 
-  static bool computes(const Step& step) { return step.op == "MatMul" && is_plain_float(step); }
+  static bool computes(const Step& step) { return step.op == Op::kMatMul && is_plain_float(step); }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
     return {{request.step}};

@@ -4,6 +4,7 @@
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/offers.h"
 #include "backends/cpu/parts/operands.h"
+#include "ops/rows.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -23,7 +24,7 @@ class NormalizeJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    constexpr std::array kOps = {"Softmax", "LogSoftmax", "LayerNorm"};
+    constexpr std::array kOps = {OpKind::kSoftmax, OpKind::kLogSoftmax, OpKind::kLayerNorm};
     return step.op == kOps[static_cast<int>(Kind)] && is_plain_float(step);
   }
 
@@ -51,7 +52,7 @@ class NormalizeJob final : public Job {
       : micro_(*variant.isa.micro),
         p_(problem),
         columns_(step.output().shape()[1]),
-        epsilon_(kIsSoftmax ? 0 : static_cast<float>(step.attributes.real("epsilon"))),
+        epsilon_(kIsSoftmax ? 0 : static_cast<float>(step.op.get<ops::LayerNorm>().epsilon)),
         rows_(step.output().shape()[0], workload.tasks()) {}
 
   int64_t tasks() const override { return rows_.parts(); }

@@ -31,13 +31,13 @@ class RecurrenceJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    const Cell* cell = Cell::find(step.op);
+    const auto* cell = step.op.as<ops::Recurrent>();
     if (cell == nullptr || !has_elements(step) || step.output().type.dtype != DType::kFloat32 ||
         step.inputs[kWeights].space != Space::kWeights) {
       return false;
     }
-    for (size_t i = 0; i < cell->activations; ++i) {
-      if (!Epilogue::of(activation(step.attributes, i))) return false;
+    for (size_t i = 0; i < cell->activation_count(); ++i) {
+      if (!Epilogue::of(cell->activations[i])) return false;
     }
     return true;
   }
@@ -74,21 +74,17 @@ class RecurrenceJob final : public Job {
   RecurrenceJob(const Variant& variant, const Step& step, const Problem& problem,
                 const Workload& workload)
       : micro_(*variant.isa.micro),
-        cell_(*Cell::find(step.op)),
+        cell_(step.op.get<ops::Recurrent>()),
         p_(problem),
         steps_(step.output().shape()[0]),
         batch_(step.output().shape()[1]),
         hidden_(step.inputs[kWeights].shape()[2]),
-        reverse_(step.attributes.integer("reverse", 0) != 0),
-        coupled_(step.attributes.integer("input_forget", 0) != 0),
         product_(variant, hidden_, {{0, hidden_}}),
         sequences_(batch_, std::min<int64_t>(workload.tasks(), workload.threads)) {
-    for (size_t i = 0; i < cell_.activations; ++i) {
-      activations_[i] = *Epilogue::of(activation(step.attributes, i));
+    for (size_t i = 0; i < cell_.activation_count(); ++i) {
+      activations_[i] = *Epilogue::of(cell_.activations[i]);
     }
-    if (step.attributes.has("clip")) {
-      clip_ = Epilogue::of({"Clip", -step.attributes.real("clip"), step.attributes.real("clip")});
-    }
+    if (cell_.clip) clip_ = Epilogue::of({Op::kClip, -*cell_.clip, *cell_.clip});
   }
 
   int64_t tasks() const override { return sequences_.parts(); }
@@ -104,14 +100,14 @@ class RecurrenceJob final : public Job {
       p_.initial.point(call.operand(kInitial), block, before.data());
       for (int64_t done = 0; done < steps_; ++done, before = after) {
         stop_if_interrupted(done);
-        const int64_t step = reverse_ ? steps_ - 1 - done : done;
+        const int64_t step = cell_.reverse ? steps_ - 1 - done : done;
         const Range rows{step * batch_ + block.first, block.count};
         p_.projected.point(call.operand(kProjected), rows, projected.data());
         p_.output.point(call.output(), rows, after.data());
         Active active{call};
         for (int64_t i = 0; i < block.count; ++i) {
           if (step >= lengths[i]) {
-            std::copy_n(before[i], cell_.parts * hidden_, after[i]);
+            std::copy_n(before[i], cell_.parts() * hidden_, after[i]);
             continue;
           }
           active.projected.push_back(projected[i]);
@@ -132,7 +128,7 @@ class RecurrenceJob final : public Job {
   };
 
   /// Each sequence has room for its gates, and for one more as a temporary.
-  int64_t pitch() const { return (cell_.gates + 1) * hidden_; }
+  int64_t pitch() const { return (cell_.gates() + 1) * hidden_; }
   Table part(const Table& table, int64_t index) const { return shifted(table, index * hidden_); }
 
   /// A gate's weights times `state`, plus its projected input, or else plus `bias`.
@@ -170,8 +166,8 @@ class RecurrenceJob final : public Job {
   }
 
   void advance(const Active& s) const {
-    if (cell_.op == "LSTM") return advance_lstm(s);
-    if (cell_.op == "GRU") return advance_gru(s);
+    if (cell_.kind == Op::kLSTM) return advance_lstm(s);
+    if (cell_.kind == Op::kGRU) return advance_gru(s);
     const Table state = open(0, multiply(s, 0, s.before));
     for (size_t i = 0; i < state.size(); ++i) std::copy_n(state[i], hidden_, s.after[i]);
   }
@@ -202,7 +198,7 @@ class RecurrenceJob final : public Job {
       return open(0, gate);
     };
     const Table input = peeping(0, old_cell), candidate = open(1, multiply(s, 3, s.before));
-    if (coupled_) {
+    if (cell_.input_forget) {
       mix(old_cell, candidate, input, spare, cell);
     } else {
       combine(Binary::kMul, peeping(2, old_cell), old_cell, cell);
@@ -215,10 +211,10 @@ class RecurrenceJob final : public Job {
   }
 
   const Microkernels& micro_;
-  const Cell& cell_;
+  ops::Recurrent cell_;
   Problem p_;
   int64_t steps_, batch_, hidden_;
-  bool reverse_, coupled_;
+
   PanelProduct product_;
   Split sequences_;
   std::array<Epilogue, 3> activations_;

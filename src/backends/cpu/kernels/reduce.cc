@@ -6,10 +6,10 @@
 namespace edgewise::cpu {
 namespace {
 
-std::optional<Fold> fold_of(std::string_view op) {
-  if (op == "ReduceSum" || op == "ReduceMean") return Fold::kSum;
-  if (op == "ReduceMax") return Fold::kMax;
-  if (op == "ReduceMin") return Fold::kMin;
+std::optional<Fold> fold_of(const Op& op) {
+  if (op.is(Op::kReduceSum, Op::kReduceMean)) return Fold::kSum;
+  if (op == Op::kReduceMax) return Fold::kMax;
+  if (op == Op::kReduceMin) return Fold::kMin;
   return std::nullopt;
 }
 
@@ -41,7 +41,7 @@ class ReduceJob final : public Job {
             const Workload& workload)
       : reduce_(variant.isa.micro->reduce[static_cast<int>(*fold_of(step.op))]),
         p_(problem),
-        scale_(step.op == "ReduceMean" ? 1 / static_cast<float>(p_.elements.extent) : 1),
+        scale_(step.op == Op::kReduceMean ? 1 / static_cast<float>(p_.elements.extent) : 1),
         grid_(Grid::by_rows(p_.outer.count(), p_.results.extent, workload.tasks(1),
                             p_.elements.stride == 1 ? 1 : variant.isa.lanes)) {}
 

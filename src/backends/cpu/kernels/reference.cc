@@ -14,19 +14,19 @@ class ReferenceJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    return step.op != "Chain" && step.operand_count() <= kMaxOperands;
+    return step.op != Op::kChain && step.operand_count() <= kMaxOperands;
   }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
-    if (find_op(request.step.op).axes != AxisRule::kElementwise) return {{request.step}};
+    if (!request.step.op.has(kElementwise)) return {{request.step}};
     return in_offered_layouts(request, request.step.inputs.size());
   }
 
   /// An elementwise primitive cannot tell in which order its elements are, if all agree on one.
   static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
-    const Op& op = find_op(step.op);
+    const Op& op = step.op;
     const auto suits = [&](const Operand& operand) {
-      if (op.axes != AxisRule::kElementwise) return is_contiguous(operand);
+      if (!op.has(kElementwise)) return is_contiguous(operand);
       return !operand.packed_shape &&
              operand.layout.shifted(-operand.layout.offset()).is_permutation() &&
              operand.layout.modes() == step.output().layout.modes();
@@ -40,21 +40,20 @@ class ReferenceJob final : public Job {
   static double cycles(const Variant& /*variant*/, const Step& step, const Problem& problem) {
     constexpr double kPerElement = 30;
     const std::vector<TensorType> types = step.input_types();
-    if (problem.op.macs) {
-      return kPerElement * static_cast<double>(problem.op.macs({step.attributes, types}));
+    if (const int64_t macs = problem.op.macs(types); macs > 0) {
+      return kPerElement * static_cast<double>(macs);
     }
-    const bool reduces = problem.op.axes == AxisRule::kRowwise;
+    const bool reduces = problem.op.has(kRowwise);
     return kPerElement * static_cast<double>((reduces ? types[0] : step.output().type).count());
   }
 
   ReferenceJob(const Variant& /*variant*/, const Step& step, const Problem& problem,
                const Workload& workload)
       : op_(problem.op),
-        attributes_(step.attributes),
+
         inputs_(step.inputs.size()),
         operands_(step.inputs),
-        elements_(step.output().type.count(),
-                  op_.axes == AxisRule::kElementwise ? workload.tasks() : 1) {
+        elements_(step.output().type.count(), op_.has(kElementwise) ? workload.tasks() : 1) {
     operands_.insert(operands_.end(), step.outputs.begin(), step.outputs.end());
   }
 
@@ -66,15 +65,14 @@ class ReferenceJob final : public Job {
     for (const Operand& operand : operands_) {
       TensorRef tensor{operand.type, call.buffers[tensors.size()]};
       tensor.data = tensor.address(operand.layout.offset() + part.first);
-      if (op_.axes == AxisRule::kElementwise) tensor.shape = {part.count};
+      if (op_.has(kElementwise)) tensor.shape = {part.count};
       tensors.push_back(tensor);
     }
-    op_.evaluate({attributes_, tensors.before(inputs_), tensors.from(inputs_)});
+    op_.evaluate(Evaluation{tensors.before(inputs_), tensors.from(inputs_)});
   }
 
  private:
-  const Op& op_;
-  Attributes attributes_;
+  Op op_;
   size_t inputs_;
   std::vector<Operand> operands_;
   Split elements_;

@@ -18,8 +18,8 @@ class ResizeJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    if (step.op != "Resize" || !is_plain_float(step) || !is_image(step.output())) return false;
-    const Floats& scales = step.attributes.floats("scales");
+    if (step.op != Op::kResize || !is_plain_float(step) || !is_image(step.output())) return false;
+    const Floats& scales = step.op.get<ops::Resize>().scales;
     const auto kept = [&](size_t axis) {
       return scales[axis] == 1 && step.inputs[0].shape()[axis] == step.output().shape()[axis];
     };
@@ -39,7 +39,7 @@ class ResizeJob final : public Job {
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
     const Image& y = problem.output;
-    const double taps = Resize(step.attributes).is_nearest() ? 1 : 4;
+    const double taps = step.op.get<ops::Resize>().is_nearest() ? 1 : 4;
     return overlapped(row_cycles(variant.isa, y.batch * y.height * y.width,
                                  y.channels + 3 * variant.isa.lanes, 2 + 2 * taps),
                       traffic_cycles(variant.isa, step));
@@ -50,7 +50,7 @@ class ResizeJob final : public Job {
       : blend_(variant.isa.micro->blend),
         p_(problem),
         lines_(p_.output.batch * p_.output.height, workload.tasks()) {
-    const Resize resize(step.attributes);
+    const auto& resize = step.op.get<ops::Resize>();
     for (int64_t y = 0; y < p_.output.height; ++y) {
       row_taps_.push_back(resize.taps(2, y, p_.input.height));
     }

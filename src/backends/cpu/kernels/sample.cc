@@ -47,10 +47,11 @@ class SampleJob final : public Job {
 
   static bool computes(const Step& step) {
     if (IsGrid)
-      return step.op == "GridSample" && is_plain_float(step) && step.output().type.rank() == 4;
-    return step.op == "RoiAlign" && has_elements(step) &&
+      return step.op == OpKind::kGridSample && is_plain_float(step) &&
+             step.output().type.rank() == 4;
+    return step.op == OpKind::kRoiAlign && has_elements(step) &&
            step.output().type.dtype == DType::kFloat32 &&
-           step.attributes.text("mode", "avg") == "avg";
+           step.op.get<ops::RoiAlign>().mode == ops::RoiAlign::Mode::kAverage;
   }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
@@ -108,7 +109,7 @@ class SampleJob final : public Job {
   }
 
   void sample_grid(const Call& call, int64_t item, int64_t y) const {
-    const GridSampler sampler(step_.attributes);
+    const auto& sampler = step_.op.get<ops::GridSample>();
     const float* image = call.operand(0) + p_.input.at(item, 0, 0);
     const float* point = p_.places.in(call) + (item * p_.output.height + y) * p_.output.width * 2;
     for (int64_t x = 0; x < p_.output.width; ++x, point += 2) {
@@ -121,8 +122,8 @@ class SampleJob final : public Job {
 
   void sample_region(const Call& call, int64_t index, int64_t y) const {
     const float* box = p_.places.in(call) + 4 * index;
-    const Region region(step_.attributes, step_.inputs[0].shape(), step_.output().shape(),
-                        {box[0], box[1], box[2], box[3]});
+    const ops::Roi region(step_.op.get<ops::RoiAlign>(), step_.inputs[0].shape(),
+                          {box[0], box[1], box[2], box[3]});
     const int64_t item = checked_index(p_.items.template in<int64_t>(call)[index], p_.input.batch);
     const float* image = call.operand(0) + p_.input.at(item, 0, 0);
     const double share =

@@ -86,47 +86,47 @@ ScalarLoop cast_loop(DType to) {
 
 /// What all types have.
 template <typename T>
-ScalarLoop common_loop(std::string_view op, DType to) {
-  if (op == "Cast") return cast_loop<T>(to);
-  if (op == "Where") return loop([](uint8_t first, T a, T b) { return first != 0 ? a : b; });
-  if (op == "Equal") return loop([](T a, T b) { return a == b; });
-  if (op == "Less") return loop([](T a, T b) { return a < b; });
-  if (op == "LessOrEqual") return loop([](T a, T b) { return a <= b; });
+ScalarLoop common_loop(const Op& op, DType to) {
+  if (op == OpKind::kCast) return cast_loop<T>(to);
+  if (op == OpKind::kWhere) return loop([](uint8_t first, T a, T b) { return first != 0 ? a : b; });
+  if (op == OpKind::kEqual) return loop([](T a, T b) { return a == b; });
+  if (op == OpKind::kLess) return loop([](T a, T b) { return a < b; });
+  if (op == OpKind::kLessOrEqual) return loop([](T a, T b) { return a <= b; });
   return nullptr;
 }
 
 template <typename T>
-ScalarLoop integer_loop(std::string_view op, DType to) {
+ScalarLoop integer_loop(const Op& op, DType to) {
   using Wrapping = std::make_unsigned_t<T>;
-  if (op == "Max") return loop([](T a, T b) { return std::max(a, b); });
-  if (op == "Min") return loop([](T a, T b) { return std::min(a, b); });
+  if (op == OpKind::kMax) return loop([](T a, T b) { return std::max(a, b); });
+  if (op == OpKind::kMin) return loop([](T a, T b) { return std::min(a, b); });
   if (to == DType::kBool) return common_loop<T>(op, to);
-  if (op == "Add") return loop([](Wrapping a, Wrapping b) -> Wrapping { return a + b; });
-  if (op == "Sub") return loop([](Wrapping a, Wrapping b) -> Wrapping { return a - b; });
-  if (op == "Mul") return loop([](Wrapping a, Wrapping b) -> Wrapping { return a * b; });
+  if (op == OpKind::kAdd) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a + b; });
+  if (op == OpKind::kSub) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a - b; });
+  if (op == OpKind::kMul) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a * b; });
   return common_loop<T>(op, to);
 }
 
-ScalarLoop float_loop(std::string_view op, DType to) {
-  if (op == "Ceil") return loop([](float x) { return std::ceil(x); });
-  if (op == "Cos") return loop([](float x) { return std::cos(x); });
-  if (op == "Floor") return loop([](float x) { return std::floor(x); });
-  if (op == "Pow") return loop([](float a, float b) { return std::pow(a, b); });
-  if (op == "Round") return loop([](float x) { return std::rint(x); });
-  if (op == "Sin") return loop([](float x) { return std::sin(x); });
-  if (op == "Cast" && to == DType::kFloat16) return loop([](float x) { return to_half(x); });
+ScalarLoop float_loop(const Op& op, DType to) {
+  if (op == OpKind::kCeil) return loop([](float x) { return std::ceil(x); });
+  if (op == OpKind::kCos) return loop([](float x) { return std::cos(x); });
+  if (op == OpKind::kFloor) return loop([](float x) { return std::floor(x); });
+  if (op == OpKind::kPow) return loop([](float a, float b) { return std::pow(a, b); });
+  if (op == OpKind::kRound) return loop([](float x) { return std::rint(x); });
+  if (op == OpKind::kSin) return loop([](float x) { return std::sin(x); });
+  if (op == OpKind::kCast && to == DType::kFloat16) return loop([](float x) { return to_half(x); });
   return common_loop<float>(op, to);
 }
 
 /// Null if there is none.
 ScalarLoop loop_of(const Step& step) {
-  if (step.inputs.empty() || step.attributes.has("activation")) return nullptr;
+  if (step.inputs.empty() || step.op.activation()) return nullptr;
   const DType to = step.output().type.dtype;
   switch (step.inputs.back().type.dtype) {
     case DType::kFloat32:
       return float_loop(step.op, to);
     case DType::kFloat16:
-      if (step.op != "Cast" || to != DType::kFloat32) return nullptr;
+      if (step.op != OpKind::kCast || to != DType::kFloat32) return nullptr;
       return loop([](uint16_t x) { return from_half(x); });
     case DType::kInt64:
       return integer_loop<int64_t>(step.op, to);
@@ -166,7 +166,7 @@ class ScalarJob final : public Job {
   }
 
   static double cycles(const Variant& /*variant*/, const Step& step, const Problem& /*problem*/) {
-    const bool is_slow = step.op == "Cos" || step.op == "Pow" || step.op == "Sin";
+    const bool is_slow = step.op.is(OpKind::kCos, OpKind::kPow, OpKind::kSin);
     return static_cast<double>(step.output().type.count()) * (is_slow ? 20 : 3);
   }
 

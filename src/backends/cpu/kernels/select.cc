@@ -5,6 +5,8 @@
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/parts/operands.h"
 #include "backends/cpu/parts/reduction.h"
+#include "ops/rows.h"
+#include "ops/selection.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -18,7 +20,7 @@ class ArgJob final : public Job {
   using Problem = Reduction;
 
   static bool computes(const Step& step) {
-    return (step.op == "ArgMax" || step.op == "ArgMin") && reads_floats(step);
+    return (step.op.is(Op::kArgMax, Op::kArgMin)) && reads_floats(step);
   }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
@@ -37,8 +39,8 @@ class ArgJob final : public Job {
   ArgJob(const Variant& /*variant*/, const Step& step, const Problem& problem,
          const Workload& workload)
       : p_(problem),
-        sign_(step.op == "ArgMax" ? 1 : -1),
-        prefers_last_(step.attributes.integer("last", 0) != 0),
+        sign_(step.op == Op::kArgMax ? 1 : -1),
+        prefers_last_(step.op.get<ops::ArgReduce>().last),
         grid_(Grid::by_rows(p_.outer.count(), p_.results.extent, workload.tasks())) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
@@ -83,7 +85,8 @@ class TopJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    return step.op == "TopIndices" && reads_floats(step) && step.inputs[0].shape()[1] < UINT32_MAX;
+    return step.op == Op::kTopIndices && reads_floats(step) &&
+           step.inputs[0].shape()[1] < UINT32_MAX;
   }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
@@ -105,7 +108,7 @@ class TopJob final : public Job {
         columns_(step.inputs[0].shape()[1]),
         k_(step.output().shape()[1]),
         capacity_(std::min(columns_ + 1, 2 * k_ + 16)),
-        flip_(step.attributes.integer("largest") != 0 ? UINT32_MAX : 0),
+        flip_(step.op.get<ops::TopIndices>().largest ? UINT32_MAX : 0),
         rows_(step.output().shape()[0], workload.tasks()) {}
 
   int64_t tasks() const override { return rows_.parts(); }

@@ -20,9 +20,10 @@ class SlideJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    const bool matches = kWeighted ? is_weighted(step, "Conv") && Sliding::is_depthwise(step)
-                                   : step.op == (F == Fold::kMax ? "MaxPool" : "AveragePool") &&
-                                         is_plain_float(step);
+    const bool matches =
+        kWeighted ? is_weighted(step, OpKind::kConv) && Sliding::is_depthwise(step)
+                  : step.op == (F == Fold::kMax ? OpKind::kMaxPool : OpKind::kAveragePool) &&
+                        is_plain_float(step);
     return matches && Sliding::suits(step);
   }
 
@@ -51,7 +52,7 @@ class SlideJob final : public Job {
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
     return Sliding::cycles(variant.isa, step, F,
-                           kWeighted ? Epilogue::fused_in(step.attributes)->operations() : 0);
+                           kWeighted ? Epilogue::fused_in(step.op)->operations() : 0);
   }
 
   SlideJob(const Variant& variant, const Step& step, const Problem& problem,
@@ -59,10 +60,10 @@ class SlideJob final : public Job {
       : micro_(*variant.isa.micro),
         p_(problem),
         sliding_(step, p_.input, Sliding::shape_of(Sliding::slides_of(step).x, F)),
-        epilogue_(kWeighted ? *Epilogue::fused_in(step.attributes) : Epilogue{}),
+        epilogue_(kWeighted ? *Epilogue::fused_in(step.op) : Epilogue{}),
         grid_(Grid::by_rows(p_.output.batch * p_.output.height, p_.output.channels,
                             workload.tasks(), variant.isa.lanes)) {
-    if (F == Fold::kSum) list_scales(Pool(step.attributes));
+    if (F == Fold::kSum) list_scales(step.op.get<ops::Pool>());
   }
 
   int64_t tasks() const override { return grid_.tasks(); }
@@ -100,10 +101,11 @@ class SlideJob final : public Job {
   }
 
  private:
-  void list_scales(const Pool& pool) {
+  void list_scales(const ops::Pool& pool) {
+    const Window window = pool.window();
     const auto scale = [&](size_t axis, int64_t output, int64_t size) {
-      return axis < pool.window.size()
-                 ? 1 / static_cast<float>(pool.counted_taps(axis, output, size))
+      return axis < window.size()
+                 ? 1 / static_cast<float>(pool.counted_taps(window[axis], output, size))
                  : 1;
     };
     for (int64_t y = 0; y < p_.output.height; ++y)

@@ -57,7 +57,8 @@ class WinogradJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    return is_weighted(step, "Conv") && Tiling::suits(step) && !step.attributes.has(kDirect);
+    return is_weighted(step, Op::kConv) && Tiling::suits(step) &&
+           !step.op.get<ops::Convolution>().direct;
   }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
@@ -94,10 +95,10 @@ class WinogradJob final : public Job {
     const double multiply =
         products * product_cycles(variant, ceil_div(tiles, blocks.parts()), inputs, outputs);
     const auto per_position = static_cast<double>(8 + side);
-    const double transform = row_cycles(isa, tiles * positions, inputs, per_position) +
-                             row_cycles(isa, tiles * positions, outputs, per_position) +
-                             row_cycles(isa, tiles * side * side, outputs,
-                                        Epilogue::fused_in(step.attributes)->operations());
+    const double transform =
+        row_cycles(isa, tiles * positions, inputs, per_position) +
+        row_cycles(isa, tiles * positions, outputs, per_position) +
+        row_cycles(isa, tiles * side * side, outputs, Epilogue::fused_in(step.op)->operations());
     const int64_t bytes = step.inputs[kWeights].stored_bytes();
     return overlapped(multiply, weight_cycles(isa, step, bytes, blocks.parts())) +
            overlapped(transform, traffic_cycles(isa, step));
@@ -108,8 +109,8 @@ class WinogradJob final : public Job {
       : variant_(variant),
         p_(problem),
         tiling_(step, variant.side),
-        epilogue_(*Epilogue::fused_in(step.attributes)),
-        keeps_flat_(step.attributes.has(kKeepsFlat)),
+        epilogue_(*Epilogue::fused_in(step.op)),
+        keeps_flat_(step.op.get<ops::Convolution>().keeps_flat),
         side_(variant.side),
         positions_((side_ + 2) * (side_ + 2)),
         product_(variant, p_.output.channels, {{0, p_.input.channels}}),

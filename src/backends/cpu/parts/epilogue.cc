@@ -6,31 +6,31 @@ namespace edgewise::cpu {
 namespace {
 
 struct Entry {
-  std::string_view op;
+  OpKind op;
   Unary unary;
   double operations;
 };
 
 // clang-format off
 constexpr Entry kEntries[] = {
-    {"Abs",         Unary::kAbs,          2},
-    {"Clip",        Unary::kClip,         2},
-    {"Elu",         Unary::kElu,         22},
-    {"Erf",         Unary::kErf,         22},
-    {"Exp",         Unary::kExp,         12},
-    {"Gelu",        Unary::kGelu,        16},
-    {"GeluTanh",    Unary::kGeluTanh,    15},
-    {"HardSigmoid", Unary::kHardSigmoid,  3},
-    {"HardSwish",   Unary::kHardSwish,    4},
-    {"LeakyRelu",   Unary::kLeakyRelu,    3},
-    {"Log",         Unary::kLog,         28},
-    {"Mish",        Unary::kMish,        20},
-    {"Reciprocal",  Unary::kReciprocal,   8},
-    {"Sigmoid",     Unary::kSigmoid,     10},
-    {"Silu",        Unary::kSilu,        11},
-    {"Softplus",    Unary::kSoftplus,    28},
-    {"Sqrt",        Unary::kSqrt,        10},
-    {"Tanh",        Unary::kTanh,        18},
+    {Op::kAbs,         Unary::kAbs,          2},
+    {Op::kClip,        Unary::kClip,         2},
+    {Op::kElu,         Unary::kElu,         22},
+    {Op::kErf,         Unary::kErf,         22},
+    {Op::kExp,         Unary::kExp,         12},
+    {Op::kGelu,        Unary::kGelu,        16},
+    {Op::kGeluTanh,    Unary::kGeluTanh,    15},
+    {Op::kHardSigmoid, Unary::kHardSigmoid,  3},
+    {Op::kHardSwish,   Unary::kHardSwish,    4},
+    {Op::kLeakyRelu,   Unary::kLeakyRelu,    3},
+    {Op::kLog,         Unary::kLog,         28},
+    {Op::kMish,        Unary::kMish,        20},
+    {Op::kReciprocal,  Unary::kReciprocal,   8},
+    {Op::kSigmoid,     Unary::kSigmoid,     10},
+    {Op::kSilu,        Unary::kSilu,        11},
+    {Op::kSoftplus,    Unary::kSoftplus,    28},
+    {Op::kSqrt,        Unary::kSqrt,        10},
+    {Op::kTanh,        Unary::kTanh,        18},
 };
 // clang-format on
 
@@ -39,7 +39,7 @@ constexpr Entry kEntries[] = {
 std::optional<Epilogue> Epilogue::of(const Activation& activation) {
   Epilogue epilogue;
   if (!activation) return epilogue;
-  const Entry* entry = std::ranges::find(kEntries, activation.op, &Entry::op);
+  const Entry* entry = std::ranges::find(kEntries, activation.kind, &Entry::op);
   if (entry == std::end(kEntries)) return std::nullopt;
   epilogue.unary_ = entry->unary;
   epilogue.alpha_ = static_cast<float>(activation.alpha);

@@ -16,9 +16,7 @@ class Epilogue {
   Epilogue() = default;
   /// Empty if there is no microkernel for it.
   static std::optional<Epilogue> of(const Activation& activation);
-  static std::optional<Epilogue> fused_in(const Attributes& attributes) {
-    return of(Activation::fused_in(attributes));
-  }
+  static std::optional<Epilogue> fused_in(const Op& op) { return of(op.activation()); }
 
   const Clamp& clamp() const { return clamp_; }
   bool has_pass() const { return unary_ && *unary_ != Unary::kClip; }

@@ -47,7 +47,7 @@ double FloatProduct::arithmetic_cycles(const Variant& variant, const Step& step)
   const Shape& y = step.output().shape();
   return multiply_cycles(variant, step, element_count(step.inputs[kWeights].shape().from(2))) +
          row_cycles(variant.isa, element_count(y) / y[1], y[1],
-                    Epilogue::fused_in(step.attributes)->operations());
+                    Epilogue::fused_in(step.op)->operations());
 }
 
 int64_t FloatProduct::pixel_pitch(const Variant& /*variant*/, const Step& step) {
@@ -64,7 +64,7 @@ FloatProduct::FloatProduct(const Variant& variant, const Step& step, const Resul
       isa_(variant.isa),
       results_(results),
       product_(variant, step.inputs[kWeights].shape()[1], segments_at(taps, group_inputs()),
-               *Epilogue::fused_in(step.attributes)) {}
+               *Epilogue::fused_in(step.op)) {}
 
 void FloatProduct::stage(float* to, const float* from, int64_t pixels, const Image& strides) const {
   move_block(isa_, to, from, pixel_loop(strides, pixels), channel_loop(strides));

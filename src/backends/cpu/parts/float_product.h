@@ -19,7 +19,7 @@ class FloatProduct : public ProductShape {
   };
 
   static bool computes(const Step& step, bool is_linear) {
-    return is_weighted(step, is_linear ? "Linear" : "Conv");
+    return is_weighted(step, is_linear ? Op::kLinear : Op::kConv);
   }
   static std::vector<Candidate> propose(const Variant& variant, const Request& request);
   /// Empty unless the weights are packed in the variant's panels and the rest is channels-last.

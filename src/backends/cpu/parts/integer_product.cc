@@ -157,7 +157,7 @@ IntegerProduct::IntegerProduct(const Variant& variant, const Step& step, const R
       height_(variant.tile_height()),
       group_pitch_(padded_inputs(variant, step) * form_.input_bytes),
       panel_bytes_(padded_depth(step) * width_),
-      padding_(padding(step.attributes)),
+      padding_(step.op.get<ops::QConvolution>().padding),
       rescaler_(isa_, step, results) {
   // Joined taps read a little of the next pixel too, and multiply that by zero.
   const int64_t joined = joins_taps(variant, step) ? step.inputs[kWeights].shape()[4] : 1;

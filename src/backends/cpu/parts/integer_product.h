@@ -31,7 +31,7 @@ class IntegerProduct : public ProductShape {
   using Results = Rescaler::Results;
 
   static bool computes(const Step& step, bool is_linear) {
-    return is_integer_weighted(step, is_linear ? "QLinear" : "QConv");
+    return is_integer_weighted(step, is_linear ? Op::kQLinear : Op::kQConv);
   }
   static std::vector<Candidate> propose(const Variant& variant, const Request& request);
   static std::optional<Results> read(const Variant& variant, const Step& step);

@@ -6,9 +6,9 @@ namespace edgewise::cpu {
 
 using namespace qweighted;
 
-bool is_integer_weighted(const Step& step, std::string_view op) {
+bool is_integer_weighted(const Step& step, OpKind op) {
   return step.op == op && has_elements(step) && step.inputs[kWeights].space == Space::kWeights &&
-         Epilogue::fused_in(step.attributes);
+         Epilogue::fused_in(step.op);
 }
 
 std::optional<Rescaler::Results> Rescaler::Results::of(const Step& step) {
@@ -26,16 +26,16 @@ Rescaler::Rescaler(const Isa& isa, const Step& step, const Results& results)
     : micro_(*isa.integers),
       results_(results),
       channels_(step.output().shape()[1]),
-      epilogue_(*Epilogue::fused_in(step.attributes)),
-      ending_(Ending::of(step.attributes)),
+      epilogue_(*Epilogue::fused_in(step.op)),
+      ending_(step.op.get<ops::QConvolution>().output),
       has_multipliers_(step.inputs[kFactors].shape()[0] == 3),
-      residual_(Affine::of(step.attributes, Affine::kSecond)) {
+      residual_(step.op.get<ops::QConvolution>().residual) {
   if (!results.residual) return;
   addend_ = step.inputs[kResidual].type.dtype == DType::kUint8 ? Addend::kBytes : Addend::kFloats;
 }
 
 double Rescaler::cycles(const Isa& isa, const Step& step) {
-  const double operations = 7 + Epilogue::fused_in(step.attributes)->operations();
+  const double operations = 7 + Epilogue::fused_in(step.op)->operations();
   return row_cycles(isa, 1, step.output().type.count(), operations);
 }
 

@@ -44,7 +44,7 @@ class Rescaler {
   Results results_;
   int64_t channels_;
   Epilogue epilogue_;
-  Ending ending_;
+  OutputStage ending_;
   bool has_multipliers_;
   Addend addend_ = Addend::kNone;
   Affine residual_;
@@ -52,6 +52,6 @@ class Rescaler {
 
 /// Whether `step` is an integer `op` with constant weights and an activation that has a
 /// microkernel.
-bool is_integer_weighted(const Step& step, std::string_view op);
+bool is_integer_weighted(const Step& step, OpKind op);
 
 }  // namespace edgewise::cpu

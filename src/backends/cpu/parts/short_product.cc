@@ -51,7 +51,7 @@ std::optional<ShortProduct::Results> ShortProduct::read(const Variant& variant, 
 
 double ShortProduct::cycles(const Variant& variant, const Step& step) {
   const Isa& isa = variant.isa;
-  const bool centred = padding(step.attributes) > kHighestUncentred;
+  const bool centred = step.op.get<ops::QConvolution>().padding > kHighestUncentred;
   const int64_t outputs = step.output().shape()[1], rows = step.output().type.count() / outputs;
   const int64_t passes = ceil_div(rows, rows_per_block(isa, step));
   const auto octets = static_cast<double>(depth_of(step)) / kOctet;
@@ -83,7 +83,7 @@ ShortProduct::ShortProduct(const Variant& variant, const Step& step, const Resul
                            const Ints& taps)
     : ProductShape(variant, step, rows_per_block(variant.isa, step)),
       isa_(variant.isa),
-      zero_point_(padding(step.attributes)),
+      zero_point_(step.op.get<ops::QConvolution>().padding),
       octets_(depth_of(step) / kOctet),
       scratch_(
           std::min(block_rows(),

@@ -24,7 +24,8 @@ bool Sliding::suits(const Step& step) {
 }
 
 Slides Sliding::slides_of(const Step& step) {
-  return step.op.ends_with("Conv") ? Slides(step) : Slides(Pool(step.attributes).window);
+  const auto* pool = step.op.as<ops::Pool>();
+  return pool != nullptr ? Slides(pool->window()) : Slides(step);
 }
 
 int Sliding::shape_of(const Slide& x, Fold fold) {

@@ -20,7 +20,7 @@ bool SparseProduct::computes(const Step& step, bool is_linear) {
 std::vector<Candidate> SparseProduct::propose(const Variant& variant, const Request& request) {
   if (request.zeros == 0) return {};
   std::vector<Candidate> candidates = FloatProduct::propose(variant, request);
-  candidates[0].step.attributes.set("zeros", request.zeros);
+  candidates[0].step.hints.zeros = request.zeros;
   return candidates;
 }
 
@@ -36,7 +36,7 @@ double SparseProduct::cycles(const Variant& variant, const Step& step) {
   const Shape& w = step.inputs[kWeights].shape();
   const int64_t rows = step.output().type.count() / w[1], depth = element_count(w.from(2));
   const auto slices = static_cast<double>(element_count(w.from(3)) * ceil_div(w[2], kDeepestSlice));
-  const double nonzeros = static_cast<double>(depth) * (1 - step.attributes.real("zeros", 0));
+  const double nonzeros = static_cast<double>(depth) * (1 - step.hints.zeros);
   const auto panel_cycles = [&](int64_t columns) {
     const auto vectors = static_cast<double>(columns) / isa.lanes;
     return nonzeros * std::max(kLatency, (vectors + 1) * kPerLoad) + slices * (25 + 2.5 * vectors);
@@ -47,9 +47,8 @@ double SparseProduct::cycles(const Variant& variant, const Step& step) {
   // Each slice comes into the first-level cache once for a block of rows, while little else is
   // done.
   const int64_t bytes = step.inputs[kWeights].stored_bytes();
-  const double work =
-      static_cast<double>(rows) * row + row_cycles(isa, rows, depth, 4) +
-      row_cycles(isa, rows, w[1], Epilogue::fused_in(step.attributes)->operations());
+  const double work = static_cast<double>(rows) * row + row_cycles(isa, rows, depth, 4) +
+                      row_cycles(isa, rows, w[1], Epilogue::fused_in(step.op)->operations());
   return with_memory_cycles(isa, step, work + static_cast<double>(bytes) / 32);
 }
 
@@ -59,7 +58,7 @@ SparseProduct::SparseProduct(const Variant& variant, const Step& step, const Res
       isa_(variant.isa),
       width_(variant.tile_width()),
       most_rows_(std::min(block_rows(), step.output().type.count() / step.output().shape()[1])),
-      epilogue_(*Epilogue::fused_in(step.attributes)) {
+      epilogue_(*Epilogue::fused_in(step.op)) {
   for (const int64_t offset : taps) {
     for_each_block({offset, group_inputs()}, kDeepestSlice, isa_.lanes, [&](const Range& slice) {
       slices_.push_back({slice.first, slice.count});

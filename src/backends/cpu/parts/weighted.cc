@@ -6,9 +6,9 @@ namespace edgewise::cpu {
 
 using namespace weighted;
 
-bool is_weighted(const Step& step, std::string_view op) {
+bool is_weighted(const Step& step, OpKind op) {
   return step.op == op && is_plain_float(step) && step.inputs[kWeights].space == Space::kWeights &&
-         Epilogue::fused_in(step.attributes);
+         Epilogue::fused_in(step.op);
 }
 
 Candidate weighted_candidate(const Step& step, const Operand& weights, size_t residual) {

@@ -7,7 +7,7 @@
 namespace edgewise::cpu {
 
 /// Whether `step` is a float `op` with constant weights and an activation that has a microkernel.
-bool is_weighted(const Step& step, std::string_view op);
+bool is_weighted(const Step& step, OpKind op);
 
 /// The step on channels-last operands and the given packed weights. `residual` is that input's
 /// index.
@@ -30,7 +30,7 @@ struct Slides {
   explicit Slides(const Window& window)
       : y(window[0]), x(window.size() > 1 ? window[1] : Slide{}) {}
   explicit Slides(const Step& conv)
-      : Slides(weighted::window(conv.attributes, conv.inputs[weighted::kWeights].shape())) {}
+      : Slides(weighted::window(conv.op, conv.inputs[weighted::kWeights].shape())) {}
 
   Slide y;
   Slide x;

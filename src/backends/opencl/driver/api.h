@@ -25,9 +25,9 @@ namespace edgewise::opencl {
 
 /// The functions of OpenCL 1.2 that are used.
 struct Api {
-#define EDGEWISE_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-*)
-  EDGEWISE_OPENCL_FUNCTIONS(EDGEWISE_DECLARE)
-#undef EDGEWISE_DECLARE
+#define EDGEWISE_POINTER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-*)
+  EDGEWISE_OPENCL_FUNCTIONS(EDGEWISE_POINTER)
+#undef EDGEWISE_POINTER
   /// Of OpenCL 2.0, so it may be null.
   decltype(&::clCreateCommandQueueWithProperties) clCreateCommandQueueWithProperties = nullptr;
 };

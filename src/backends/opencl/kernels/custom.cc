@@ -1,5 +1,4 @@
 // The OpenCL kernels of operators that a user has registered, within cl/custom.cl.
-#include "ops/custom.h"
 
 #include <bit>
 #include <locale>
@@ -7,6 +6,7 @@
 
 #include "backends/opencl/kernels/operands.h"
 #include "backends/opencl/sources.h"
+#include "program/custom_step.h"
 
 namespace edgewise::opencl {
 namespace {
@@ -91,14 +91,15 @@ bool add_attributes(const ew_node& node, std::string_view source, Launch& launch
 }
 
 bool computes(const Step& step) {
-  if (step.op != custom::kOp || custom::op_of(step.attributes).opencl.empty()) return false;
+  if (step.op != Op::kCustom || step.op.get<ops::Custom>().definition().opencl.empty())
+    return false;
   const auto suits = [](const Operand& each) { return !element_type(each.type.dtype).empty(); };
   return std::ranges::all_of(step.inputs, suits) && std::ranges::all_of(step.outputs, suits);
 }
 
 Launches launch_custom(const Family& family, const Step& step) {
   if (!custom::layout_of(step)) return {};
-  const custom::Invocation invocation(step);
+  const custom::StepInvocation invocation(step);
   const int64_t parts = invocation.parts();
   Launch launch = launch_of("custom", family, family.lanes);
   launch.source = source_for(invocation.op());

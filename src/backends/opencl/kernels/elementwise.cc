@@ -1,25 +1,25 @@
 // Arithmetic, activations, copies and Pad, all on cl/elementwise.cl.
 #include "backends/opencl/kernels/operands.h"
 #include "base/loop_nest.h"
+#include "ops/movement.h"
 
 namespace edgewise::opencl {
 namespace {
 
 static_assert(kMostLoops >= kMaxModes);
 
-std::optional<Operation> binary_of(std::string_view op) {
-  constexpr std::pair<std::string_view, Operation> kBinaries[] = {
-      {"Add", kAdd}, {"Sub", kSub}, {"Mul", kMul},     {"Div", kDiv},
-      {"Max", kMax}, {"Min", kMin}, {"PRelu", kPRelu}, {"Pow", kPow}};
+std::optional<Operation> binary_of(const Op& op) {
+  constexpr std::pair<OpKind, Operation> kBinaries[] = {
+      {Op::kAdd, kAdd}, {Op::kSub, kSub}, {Op::kMul, kMul},     {Op::kDiv, kDiv},
+      {Op::kMax, kMax}, {Op::kMin, kMin}, {Op::kPRelu, kPRelu}, {Op::kPow, kPow}};
   for (const auto& [name, operation] : kBinaries) {
-    if (name == op) return operation;
+    if (op == name) return operation;
   }
   return std::nullopt;
 }
 
 Activation activation_of(const Step& step) {
-  return binary_of(step.op) ? Activation::fused_in(step.attributes)
-                            : Activation::of(step.op, step.attributes);
+  return binary_of(step.op) ? step.op.activation() : step.op.get<Activation>();
 }
 
 std::string_view type_of_size(size_t size) {
@@ -90,7 +90,7 @@ Launches launch_pad(const Family& family, const Step& step) {
   if (!strides) return {};
   int64_t offset = y.layout.offset();
   for (size_t axis = 0; axis < strides->size(); ++axis) {
-    offset += step.attributes.ints("pads")[axis] * (*strides)[axis];
+    offset += step.op.get<ops::Pad>().pads[axis] * (*strides)[axis];
   }
   const Layout value({{y.type.count(), 0}}, step.inputs[1].layout.offset());
   const Launches fill = launch_work(family, step, {{y.layout, value}, 1});
@@ -104,7 +104,7 @@ std::vector<Step> propose_pad(const Request& request) {
   return {request.step, with_channels_last(request.step)};
 }
 
-bool moves(const Step& step, std::string_view op) {
+bool moves(const Step& step, OpKind op) {
   return step.op == op && std::ranges::none_of(step.inputs, [](const Operand& input) {
            return input.packed_shape.has_value();
          });
@@ -115,13 +115,13 @@ bool moves(const Step& step, std::string_view op) {
 void add_elementwise(Kernels& kernels, const Family& family) {
   const auto own = std::cref(family);
   const auto propose = [](const Request& r) { return in_offered_layouts(r, r.step.inputs.size()); };
-  kernels.push_back({"copy", [](const Step& step) { return moves(step, "Copy"); }, propose,
+  kernels.push_back({"copy", [](const Step& step) { return moves(step, Op::kCopy); }, propose,
                      std::bind_front(launch_elementwise, own)});
-  kernels.push_back({"pad", [](const Step& step) { return moves(step, "Pad"); }, propose_pad,
+  kernels.push_back({"pad", [](const Step& step) { return moves(step, Op::kPad); }, propose_pad,
                      std::bind_front(launch_pad, own)});
   kernels.push_back({"elementwise",
                      [](const Step& step) {
-                       return (binary_of(step.op) || is_activation(step.op)) &&
+                       return (binary_of(step.op) || step.op.as<Activation>()) &&
                               is_plain_float(step) && has_kernel(activation_of(step));
                      },
                      propose, std::bind_front(launch_elementwise, own)});

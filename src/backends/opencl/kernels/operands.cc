@@ -91,22 +91,21 @@ std::pair<Axis, Axis> axes_of(const Window& window) {
 
 bool has_kernel(const Activation& activation) {
   if (!activation) return true;
-  return is_activation(activation.op) &&
-         source_of("activations").find(fmt::format("#define {}(", activation.op)) !=
-             std::string_view::npos;
+  return source_of("activations").find(fmt::format("#define {}(", name_of(activation.kind))) !=
+         std::string_view::npos;
 }
 
 std::pair<float, float> define_activation(Launch& launch, const Activation& activation) {
   // Having none shares its kernel with ReLU.
-  const Activation chosen = activation ? activation : Activation{"Clip", -HUGE_VAL, HUGE_VAL};
-  launch.define("ACTIVATION", chosen.op);
+  const Activation chosen = activation ? activation : Activation{Op::kClip, -HUGE_VAL, HUGE_VAL};
+  launch.define("ACTIVATION", name_of(chosen.kind));
   return {static_cast<float>(chosen.alpha), static_cast<float>(chosen.beta)};
 }
 
 std::optional<Epilogue> epilogue_of(const Step& step, Launch& launch) {
   const Layout& bias = step.inputs[weighted::kBias].layout;
   if (!bias.is_contiguous()) return std::nullopt;
-  const auto [alpha, beta] = define_activation(launch, Activation::fused_in(step.attributes));
+  const auto [alpha, beta] = define_activation(launch, step.op.activation());
   return Epilogue{narrow(bias.offset()), step.inputs.size() > weighted::kResidual, alpha, beta};
 }
 

@@ -1,6 +1,7 @@
 // Linear, convolutions, MatMul and attention, all on cl/product.cl.
 #include "backends/opencl/kernels/operands.h"
 #include "ops/convolution.h"
+#include "ops/matmul.h"
 
 namespace edgewise::opencl {
 namespace {
@@ -103,14 +104,13 @@ bool read_window(const Step& step, Product& product) {
   if (!x || !y || x->channel_stride < 0) return false;
   product.input = *x;
   product.output = *y;
-  std::tie(product.down, product.across) =
-      axes_of(window(step.attributes, step.inputs[kWeights].shape()));
+  std::tie(product.down, product.across) = axes_of(window(step.op, step.inputs[kWeights].shape()));
   return true;
 }
 
 bool suits_images(const Step& step, const Product& product) {
   if (product.depth % 4 != 0 || !step.inputs[kWeights].packed_shape) return false;
-  if (step.op != "Linear") {
+  if (step.op != Op::kLinear) {
     return product.input.channel_stride == 1 && starts_on_texels(pixel_starts(product.input));
   }
   return product.x.column_stride == 1 &&
@@ -118,9 +118,9 @@ bool suits_images(const Step& step, const Product& product) {
 }
 
 bool computes_weighted(const Step& step, bool linear) {
-  return weighted::is(step.op) && (step.op == "Linear") == linear &&
+  return step.op.as<ops::Convolution>() && (step.op == Op::kLinear) == linear &&
          (linear || step.output().type.rank() == 3 || step.output().type.rank() == 4) &&
-         is_plain_float(step, kWeights) && has_kernel(Activation::fused_in(step.attributes));
+         is_plain_float(step, kWeights) && has_kernel(step.op.activation());
 }
 
 std::vector<Step> propose_weighted(const Variant& variant, const Request& request) {
@@ -135,8 +135,8 @@ std::vector<Step> propose_weighted(const Variant& variant, const Request& reques
 Launches launch_weighted(const Variant& variant, const Step& step) {
   const Operand& weights = step.inputs[kWeights];
   const Shape& w = weights.shape();
-  const bool linear = step.op == "Linear";
-  Launch launch = product_launch(variant, linear ? 0 : step.op == "Conv" ? 1 : -1);
+  const bool linear = step.op == Op::kLinear;
+  Launch launch = product_launch(variant, linear ? 0 : step.op == Op::kConv ? 1 : -1);
   Product product{.items = narrow(w[0]),
                   .rows = narrow(step.output().type.count() / (w[0] * w[1])),
                   .depth = narrow(w[2]),
@@ -203,7 +203,7 @@ std::vector<Step> propose_attention(const Request& request) {
 }
 
 bool read_mask(const Step& step, Normalizing& softmax) {
-  softmax.zero_nan = step.attributes.has("zero_nan");
+  softmax.zero_nan = step.op.get<ops::Attention>().zero_nan;
   if (step.inputs.size() <= attention::kMask) return true;
   const std::optional<Matrices> mask =
       matrices_of(step.inputs[attention::kMask].layout, 1, softmax.columns);
@@ -211,8 +211,8 @@ bool read_mask(const Step& step, Normalizing& softmax) {
   softmax.has_mask = 1;
   softmax.mask = mask->items;
   softmax.mask_stride = mask->column_stride;
-  softmax.zero_blind = step.attributes.has("zero_blind");
-  if (const auto hiding = attention::Hiding::of(step.attributes)) {
+  softmax.zero_blind = step.op.get<ops::Attention>().zero_blind;
+  if (const auto hiding = step.op.get<ops::Attention>().hiding()) {
     softmax.has_fill = 1;
     softmax.fill = hiding->fill;
     softmax.cutoff = hiding->cutoff;
@@ -234,7 +234,7 @@ Launches launch_attention(const Variant& variant, const Step& step) {
 
   const std::optional<Launch> score =
       multiply(variant, {operand(kQueries), step.inputs[kQueries]}, operand(kKeys),
-               transposed(step.inputs[kKeys]), scores, step.attributes.real("scale"));
+               transposed(step.inputs[kKeys]), scores, step.op.get<ops::Attention>().scale);
   const std::optional<Launch> mix =
       multiply(variant, scores, operand(kValues), step.inputs[kValues].layout,
                {output_of(step), step.output()});
@@ -256,13 +256,14 @@ void add_variant(Kernels& kernels, const Variant& variant) {
                        std::bind_front(launch_weighted, variant)});
   }
   if (variant.images) return;
-  kernels.push_back({name("matmul"),
-                     [](const Step& step) { return step.op == "MatMul" && is_plain_float(step); },
-                     [](const Request& request) { return std::vector{request.step}; },
-                     std::bind_front(launch_matmul, variant)});
+  kernels.push_back(
+      {name("matmul"),
+       [](const Step& step) { return step.op == Op::kMatMul && is_plain_float(step); },
+       [](const Request& request) { return std::vector{request.step}; },
+       std::bind_front(launch_matmul, variant)});
   kernels.push_back(
       {name("attention"),
-       [](const Step& step) { return step.op == "Attention" && is_plain_float(step); },
+       [](const Step& step) { return step.op == Op::kAttention && is_plain_float(step); },
        propose_attention, std::bind_front(launch_attention, variant)});
 }
 

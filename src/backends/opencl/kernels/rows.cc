@@ -1,4 +1,5 @@
 // Softmax, LayerNorm and reductions.
+#include "ops/rows.h"
 #include "backends/opencl/kernels/operands.h"
 #include "base/loop_nest.h"
 
@@ -6,19 +7,19 @@ namespace edgewise::opencl {
 namespace {
 
 struct Reduction {
-  std::string_view op;
+  OpKind op;
   std::string_view combine;
   std::string_view neutral;
 };
 
-constexpr Reduction kReductions[] = {{"ReduceSum", "plus", "0.0f"},
-                                     {"ReduceMean", "plus", "0.0f"},
-                                     {"ReduceProd", "times", "1.0f"},
-                                     {"ReduceMax", "larger", "(-INFINITY)"},
-                                     {"ReduceMin", "smaller", "INFINITY"}};
+constexpr Reduction kReductions[] = {{Op::kReduceSum, "plus", "0.0f"},
+                                     {Op::kReduceMean, "plus", "0.0f"},
+                                     {Op::kReduceProd, "times", "1.0f"},
+                                     {Op::kReduceMax, "larger", "(-INFINITY)"},
+                                     {Op::kReduceMin, "smaller", "INFINITY"}};
 
-const Reduction* find_reduction(std::string_view op) {
-  const Reduction* reduction = std::ranges::find(kReductions, op, &Reduction::op);
+const Reduction* find_reduction(const Op& op) {
+  const Reduction* reduction = std::ranges::find(kReductions, op.kind(), &Reduction::op);
   return reduction == std::end(kReductions) ? nullptr : reduction;
 }
 
@@ -49,7 +50,7 @@ std::optional<Normalizing> read_rows(const Step& step) {
 Launches launch_softmax(const Family& family, const Step& step) {
   const std::optional<Normalizing> rows = read_rows(step);
   if (!rows) return {};
-  Launch launch = softmax_launch(family, *rows, step.op == "LogSoftmax");
+  Launch launch = softmax_launch(family, *rows, step.op == Op::kLogSoftmax);
   launch.bindings = {operand(0), zeros(), output_of(step)};
   return {launch};
 }
@@ -60,7 +61,7 @@ Launches launch_layer_norm(const Family& family, const Step& step) {
   if (!rows || !scale.is_contiguous() || !bias.is_contiguous()) return {};
   rows->scale = narrow(scale.offset());
   rows->bias = narrow(bias.offset());
-  rows->epsilon = static_cast<float>(step.attributes.real("epsilon"));
+  rows->epsilon = static_cast<float>(step.op.get<ops::LayerNorm>().epsilon);
   Launch launch =
       fold_launch("layer_norm", family, rows->rows, ceil_div(rows->columns, family.lanes), 20);
   launch.bindings = {operand(0), operand(1), operand(2), output_of(step)};
@@ -106,7 +107,7 @@ Launches launch_reduction(const Family& family, const Step& step) {
   launch.define("NEUTRAL", reduction.neutral);
   launch.bindings = {operand(0), output_of(step)};
   launch.pass(Folding{narrow(nest->count()), narrow(width), narrow(length), *x, *y, *along,
-                      step.op == "ReduceMean" ? static_cast<float>(length) : 1});
+                      step.op == Op::kReduceMean ? static_cast<float>(length) : 1});
   return {launch};
 }
 
@@ -125,13 +126,12 @@ void add_rows(Kernels& kernels, const Family& family) {
   const auto propose = [](const Request& request) { return in_offered_layouts(request, 1); };
   kernels.push_back({"softmax",
                      [](const Step& step) {
-                       return (step.op == "Softmax" || step.op == "LogSoftmax") &&
-                              is_plain_float(step);
+                       return (step.op.is(Op::kSoftmax, Op::kLogSoftmax)) && is_plain_float(step);
                      },
                      propose, std::bind_front(launch_softmax, own)});
   kernels.push_back(
       {"layer_norm",
-       [](const Step& step) { return step.op == "LayerNorm" && is_plain_float(step); }, propose,
+       [](const Step& step) { return step.op == Op::kLayerNorm && is_plain_float(step); }, propose,
        std::bind_front(launch_layer_norm, own)});
   kernels.push_back(
       {"reduce",

@@ -40,10 +40,9 @@ double taps_of(const Sliding& sliding) {
 }
 
 bool is_depthwise(const Step& step) {
-  if (step.op != "Conv") return false;
+  if (step.op != Op::kConv) return false;
   const Shape& w = step.inputs[kWeights].shape();
-  return w[1] == 1 && w[2] == 1 && is_picture(step) &&
-         has_kernel(Activation::fused_in(step.attributes));
+  return w[1] == 1 && w[2] == 1 && is_picture(step) && has_kernel(step.op.activation());
 }
 
 /// The channels of each tap are adjacent.
@@ -69,7 +68,7 @@ std::optional<Sliding> read_depthwise(const Step& step, Launch& launch, bool ima
     sliding->residual = *residual;
   }
   sliding->epilogue = *epilogue;
-  std::tie(sliding->down, sliding->across) = axes_of(window(step.attributes, weights.shape()));
+  std::tie(sliding->down, sliding->across) = axes_of(window(step.op, weights.shape()));
   launch.bindings = {operand(kInput, images), operand(kWeights), operand(kBias),
                      operand_or_zeros(step, kResidual), output_of(step)};
   return sliding;
@@ -77,7 +76,7 @@ std::optional<Sliding> read_depthwise(const Step& step, Launch& launch, bool ima
 
 /// Whether the window is one of the common ones, which are worth a kernel each.
 bool is_unrolled(const Step& step) {
-  const Slide across = window(step.attributes, step.inputs[kWeights].shape()).back();
+  const Slide across = window(step.op, step.inputs[kWeights].shape()).back();
   return (across.size == 3 || across.size == 5 || across.size == 7) && across.stride <= 2 &&
          across.dilation == 1;
 }
@@ -107,24 +106,24 @@ Launches launch_depthwise(const Family& family, const Step& step) {
 Launches launch_pool(const Family& family, const Step& step) {
   std::optional<Sliding> sliding = read_pictures(step);
   if (!sliding) return {};
-  const Pool pool(step.attributes);
-  std::tie(sliding->down, sliding->across) = axes_of(pool.window);
+  const auto& pool = step.op.get<ops::Pool>();
+  std::tie(sliding->down, sliding->across) = axes_of(pool.window());
   sliding->counts_pads = pool.counts_pads;
   Launch launch = launch_of("slide", family, family.lanes);
-  launch.define(step.op == "MaxPool" ? "MAXIMUM" : "AVERAGE", 1);
+  launch.define(step.op == Op::kMaxPool ? "MAXIMUM" : "AVERAGE", 1);
   launch.bindings = {operand(0), zeros(), zeros(), zeros(), output_of(step)};
   return finished(std::move(launch), family, *sliding, 1, taps_of(*sliding), family.buffer_load);
 }
 
 bool is_spatial_resize(const Step& step) {
-  if (step.op != "Resize" || !is_picture(step)) return false;
-  const Floats& scales = step.attributes.floats("scales");
+  if (step.op != Op::kResize || !is_picture(step)) return false;
+  const Floats& scales = step.op.get<ops::Resize>().scales;
   return scales[0] == 1 && scales[1] == 1 &&
          std::ranges::equal(step.inputs[0].shape().before(2), step.output().shape().before(2));
 }
 
 std::vector<Samples> resize_table(const Step& step) {
-  const Resize resize(step.attributes);
+  const auto& resize = step.op.get<ops::Resize>();
   const Shape &from = step.inputs[0].shape(), &to = step.output().shape();
   std::vector<Samples> table;
   if (to.size() == 3) table.push_back({1, {0}, {1}});
@@ -169,8 +168,7 @@ void add_windows(Kernels& kernels, const Family& family) {
                      propose_depthwise, std::bind_front(launch_depthwise, own)});
   kernels.push_back({"pool",
                      [](const Step& step) {
-                       return (step.op == "MaxPool" || step.op == "AveragePool") &&
-                              is_picture(step);
+                       return (step.op.is(Op::kMaxPool, Op::kAveragePool)) && is_picture(step);
                      },
                      propose, std::bind_front(launch_pool, own)});
   kernels.push_back({"resize", is_spatial_resize, propose, std::bind_front(launch_resize, own)});
