@@ -116,7 +116,10 @@ Region same_axes(size_t rank, std::optional<size_t> except = {});
 /// An operator with its attributes. It is cheap to copy, and never changes.
 class Op {
  public:
-  using enum OpKind;
+  // As `using enum OpKind` would, which crashes GCC 12 within templates.
+#define EDGEWISE_ALIAS(name, type, traits) static constexpr OpKind k##name = OpKind::k##name;
+  EDGEWISE_OPS(EDGEWISE_ALIAS)
+  static constexpr OpKind kNone = OpKind::kNone;
   struct Definition;
 
   Op() = default;
