@@ -11,6 +11,7 @@
 #include "compiler/file_guard.h"
 #include "formats/timings/profile_json.h"
 #include "options.h"
+#include "program/program.h"
 #include "text.h"
 
 namespace edgewise::python {

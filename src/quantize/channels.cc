@@ -22,11 +22,6 @@ Layout Channels::map(int64_t elements) const {
   return {Mode{elements / (count * stride), 0}, Mode{count, 1}, Mode{stride, 0}};
 }
 
-ValueId root_of(const Graph& graph, ValueId value) {
-  while (const Node* view = graph.producer(value, Op::kView)) value = view->inputs[0];
-  return value;
-}
-
 std::optional<Channels> viewed_channels(const Graph& graph, ValueId value, Channels in_root) {
   const Node* view = graph.producer(value, Op::kView);
   if (view == nullptr) return in_root;

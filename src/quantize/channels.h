@@ -22,9 +22,6 @@ struct Channels {
   bool operator==(const Channels&) const = default;
 };
 
-/// The value that `value` is a view of, through any number of views.
-ValueId root_of(const Graph& graph, ValueId value);
-
 /// The channels of `value`, if its root has `in_root` and the views between keep them in order.
 std::optional<Channels> viewed_channels(const Graph& graph, ValueId value, Channels in_root);
 
