@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/stopwatch.h"
-#include "compiler/quantize_files.h"
 #include "console.h"
+#include "edgewise/file_guard.h"
 #include "model.h"
 #include "progress_bar.h"
 #include "report/quantize_report.h"
@@ -142,8 +142,10 @@ void define(Flags& flags, QuantizeCommand& command) {
 }
 
 void execute(const QuantizeCommand& command) {
-  FileGuard files = check_quantize_files(command.model.path, command.output, command.options,
-                                         command.html, command.input_list);
+  FileGuard files;
+  files.reads(command.input_list, "the input list");
+  add_quantize_files(files, command.model.path, command.output, command.options);
+  files.writes(command.html, FileFormat::kHtml);
   // Opened first, so that a bad path does not cost the whole calibration.
   std::optional<AtomicFile> page;
   if (!command.html.empty()) page.emplace(command.html);

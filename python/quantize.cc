@@ -4,7 +4,7 @@
 #include "arrays.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "compiler/quantize_files.h"
+#include "edgewise/file_guard.h"
 #include "edgewise/quantize.h"
 #include "gil.h"
 #include "report/quantize_report.h"
@@ -82,7 +82,9 @@ nb::str quantize_model(nb::handle model, nb::handle output, nb::handle samples,
   std::optional<AtomicFile> page;
   if (const nb::object html = arguments["html"]; !html.is_none()) {
     const std::filesystem::path path = to_path(html, "html");
-    check_quantize_files(model_path, output_path, options, path);
+    FileGuard files;
+    add_quantize_files(files, model_path, output_path, options);
+    files.writes(path, FileFormat::kHtml);
     page.emplace(path);
   }
 

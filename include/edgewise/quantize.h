@@ -43,7 +43,7 @@ enum class RangeMethod : uint8_t {
   kEnhanced,    ///< Has the least rounding plus clipping error.
 };
 
-/// From "minmax", "percentile", "entropy" or "enhanced". Throws Error for another name.
+/// From "minmax", "percentile", "entropy" or "enhanced". Throws InputError for another name.
 RangeMethod range_method(std::string_view name);
 
 /// As a number of bits: not quantized.
@@ -144,7 +144,8 @@ struct QuantizeReport {
 /// Quantizes a float .onnx or .ewm model into `output`: a container if its name ends in .ewm, and
 /// otherwise a QDQ ONNX model. The file appears whole or not at all. The samples are read once,
 /// before the long work, and kept in a temporary file. Some are held out, to check the result on.
-/// Throws Error, also if fewer than four samples differ, or if the result would be ruined.
+/// Throws InputError if fewer than four samples differ. If the result would be ruined, it throws
+/// UnsupportedError, or InputError where the overrides or the encodings are to blame.
 QuantizeReport quantize(const std::filesystem::path& model, const std::filesystem::path& output,
                         SampleStream& samples, const QuantizeOptions& options = {});
 

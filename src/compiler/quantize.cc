@@ -3,20 +3,21 @@
 #include "backends/cpu/backend.h"
 #include "base/checksum.h"
 #include "compiler/export_job.h"
-#include "compiler/quantize_files.h"
 #include "export/htp/htp.h"
 #include "export/onnx/export.h"
 #include "frontend/import.h"
 #include "legalize/kernels.h"
 #include "legalize/rules.h"
 #include "plan/planner.h"
-#include "quantize/model_encodings.h"
+#include "quantize/encodings.h"
 #include "quantize/quantizer.h"
 #include "session/arguments.h"
 #include "session/notice.h"
 
 namespace edgewise {
 namespace {
+
+namespace fs = std::filesystem;
 
 QuantizeOptions with_handlers(QuantizeOptions options) {
   if (!options.on_notice) options.on_notice = [](std::string_view text) { notify(nullptr, text); };
@@ -33,75 +34,46 @@ Graph with_final_layers(Graph canonical) {
       Pass::of("merge_projections", {merge_projections(graph)}),
       Pass::of("batch_heads", {batch_heads}),
       Pass::of("expand", {pad_to_concat, linear_to_matmul, transposed_to_conv, unfold_conv}),
-      Pass::of("erase_views", {pointwise_to_linear}),
-      Pass::of("share_repeats", {share_repeats()}),
-      Pass::of("share_concat_prefixes", {share_concat_prefixes()})};
-  return run_passes(graph, passes);
+      Pass::of("erase_views", {pointwise_to_linear})};
+  // Layers that read equal views then share one QDQ pair.
+  const Graph shared = rewrite(run_passes(graph, passes), std::array{share_repeats()});
+  return rewrite(shared, std::array{share_concat_prefixes()});
 }
 
-/// Reads a stream of samples to its end, and with it the model for their shapes.
-class Intake {
- public:
-  Intake(const std::filesystem::path& path, const QuantizeOptions& options)
-      : name_(path.string()),
-        is_for_htp_(options.target == "htp"),
-        file_(open_as_written(path, options.shapes)),
-        image_(options.image != ImageSettings{} ? options.image : file_.settings().image) {
-    if (!file_.is_dynamic()) load(options.shapes);
+/// The float graph that gets the scales.
+Graph graph_to_quantize(const ModelFile& file, const Shapes& shapes, bool is_for_htp) {
+  Phases phases;
+  Graph graph = file.graph(shapes, phases).graph;
+  if (is_for_htp) {
+    graph = htp::prepare(compute_halves_in_float32(std::move(graph)));
+    htp::check_supported(graph, htp::find_soc(htp::kDefaultSoc));
+  } else if (file.settings().as_written) {
+    graph = with_final_layers(canonicalize(std::move(graph)));
   }
+  quant::check_quantizable(graph);
+  onnx::to_model(graph, {});  // A node that cannot be written is better found now.
+  return graph;
+}
 
-  const ModelFile& file() const { return file_; }
-  const ImageSettings& image() const { return image_; }
-  const Graph& graph() const { return *graph_; }
-
-  quant::Samples read(SampleStream& stream) {
-    const std::vector<TensorInfo> declared =
-        graph_ ? describe(*graph_, graph_->inputs) : file_.declared_inputs();
-    stream.open(declared, image_);
-    std::optional<quant::Samples> samples;
-    std::vector<const TensorView*> matched(declared.size());
-    std::vector<const void*> data(declared.size());
-    for (int64_t number = 1; std::optional<Sample> sample = stream.next(); ++number) {
-      const std::string label =
-          sample->label.empty() ? fmt::format("sample {}", number) : sample->label;
-      in_context(label, [&] {
-        match_inputs(declared, sample->inputs, matched);
-        if (!graph_) load(shapes_of(matched));
-        if (!samples) samples.emplace(describe(*graph_, graph_->inputs));
-        check_shapes(samples->inputs(), matched);
-        for (size_t i = 0; i < data.size(); ++i) {
-          data[i] = matched[i]->data;
-          check_buffer(samples->inputs()[i], data[i]);
-        }
-        samples->add(label, data);
-      });
-    }
-    require(samples.has_value(), "there are no samples to calibrate on; give about a hundred");
-    return std::move(*samples);
-  }
-
- private:
-  void load(const Shapes& shapes) {
-    in_context(name_, [&] {
-      Phases phases;
-      graph_ = file_.graph(shapes, phases).graph;
-      if (is_for_htp_) {
-        graph_ = htp::prepare(compute_halves_in_float32(std::move(*graph_)));
-        htp::check_supported(*graph_, htp::find_soc(htp::kDefaultSoc));
-      } else if (file_.settings().as_written) {
-        graph_ = with_final_layers(canonicalize(std::move(*graph_)));
-      }
-      quant::check_quantizable(*graph_);
-      onnx::to_model(*graph_, {});  // A node that cannot be written is better found now.
+/// Reads an open stream to its end. `fix_inputs` gives the model's inputs for the first sample.
+quant::SampleFile read_samples(
+    SampleStream& stream, std::span<const TensorInfo> declared,
+    const std::function<std::vector<TensorInfo>(const Shapes&)>& fix_inputs) {
+  std::optional<quant::SampleFile> samples;
+  std::vector<const TensorView*> views(declared.size());
+  for (int64_t number = 1; std::optional<Sample> sample = stream.next(); ++number) {
+    if (sample->label.empty()) sample->label = fmt::format("sample {}", number);
+    in_context<InputError>(sample->label, [&] {
+      match_inputs(declared, sample->inputs, views);
+      if (!samples) samples.emplace(fix_inputs(shapes_of(views)));
+      check_shapes(samples->inputs(), views);
+      for (size_t i = 0; i < views.size(); ++i) check_buffer(samples->inputs()[i], views[i]->data);
+      samples->add(sample->label, views);
     });
   }
-
-  std::string name_;
-  bool is_for_htp_;
-  ModelFile file_;
-  ImageSettings image_;
-  std::optional<Graph> graph_;
-};
+  if (!samples) fail<InputError>("there are no samples to calibrate on; give about a hundred");
+  return std::move(*samples);
+}
 
 onnx::Model parse(std::string file) {
   const auto owner = std::make_shared<std::string>(std::move(file));
@@ -124,7 +96,7 @@ Graph read_back(const Graph& quantized, bool is_for_htp) {
 }
 
 /// Compiles the bytes of the QDQ model, so that both kinds of output give the same results.
-void write_container(const std::filesystem::path& output, std::string qdq, const cpu::Isa& isa,
+void write_container(const fs::path& output, std::string qdq, const cpu::Isa& isa,
                      container::Settings settings) {
   Graph imported = onnx::import_model(parse(std::move(qdq)));
   settings.fingerprint = checksum(to_string(imported));
@@ -134,32 +106,67 @@ void write_container(const std::filesystem::path& output, std::string qdq, const
   container::write(output, model.graph, std::span(&plan, 1), settings);
 }
 
+/// Where the scales are written. Empty for nowhere.
+fs::path encodings_file(const fs::path& output, const QuantizeOptions& options) {
+  const bool is_implied = options.encodings_out.empty() && options.target == "htp" &&
+                          !is_named_as(output, FileFormat::kContainer);
+  return is_implied ? beside(output, ".onnx", ".encodings.json") : options.encodings_out;
+}
+
+/// All but the model.
+void add_other_files(FileGuard& files, const fs::path& output, const QuantizeOptions& options) {
+  files.reads(options.overrides, "the overrides file");
+  files.reads(options.encodings_in, "the encodings file that is being read");
+  files.writes(output, is_named_as(output, FileFormat::kContainer) ? FileFormat::kContainer
+                                                                   : FileFormat::kOnnx);
+  files.writes(encodings_file(output, options), FileFormat::kJson);
+}
+
 }  // namespace
 
-QuantizeReport quantize(const std::filesystem::path& model, const std::filesystem::path& output,
-                        SampleStream& samples, const QuantizeOptions& options) {
+void add_quantize_files(FileGuard& files, const fs::path& model, const fs::path& output,
+                        const QuantizeOptions& options) {
+  files.reads_model(model, weight_files(model));
+  add_other_files(files, output, options);
+}
+
+QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStream& samples,
+                        const QuantizeOptions& options) {
   const quant::Recipe recipe(with_handlers(options));
-  Intake intake(model, options);
-  check_quantize_files(intake.file(), model, output, options);
+  const ModelFile file = open_as_written(model, options.shapes);
+  std::optional<Graph> graph;
+  const auto load = [&](const Shapes& shapes) {
+    in_context<UnsupportedError>(model.string(), [&] {
+      if (!graph) graph = graph_to_quantize(file, shapes, recipe.is_for_htp());
+    });
+    return describe(*graph, graph->inputs);
+  };
+  // Open dimensions follow the first sample.
+  const auto inputs = file.is_dynamic() ? file.declared_inputs() : load(options.shapes);
+
+  FileGuard files;
+  files.reads_model(model, weight_files(file));
+  add_other_files(files, output, options);
   // A file that cannot be written is better found before the long work.
-  const std::filesystem::path encodings = encodings_file(output, options);
-  for (const std::filesystem::path& path : {output, encodings}) {
+  const fs::path encodings = encodings_file(output, options);
+  for (const fs::path& path : {output, encodings}) {
     if (!path.empty()) const AtomicFile never_committed(path);
   }
-  const onnx::Model* source = intake.file().onnx_model();
-  require(source != nullptr || !recipe.has_encodings(),
-          "{}: encodings name tensors, and a container keeps no such names; give the .onnx model",
-          model.string());
-  const quant::Samples kept = intake.read(samples);
-  const quant::Survey survey = quant::survey_samples(kept, recipe.options.on_notice);
+  require<InputError>(
+      file.onnx_model() != nullptr || !recipe.has_encodings(),
+      "{}: encodings name tensors, and a container keeps no such names; give the .onnx model",
+      model.string());
+  const auto image = options.image != ImageSettings{} ? options.image : file.settings().image;
+  samples.open(inputs, image);
+  const quant::Dataset data =
+      quant::split_samples(read_samples(samples, inputs, load), recipe.options.on_notice);
 
   const cpu::Isa& isa = cpu::find_isa("");
   const cpu::CpuBackend backend(isa);
   ThreadPool pool(available_cpus());
+  const auto round_trip = [&](const Graph& qdq) { return read_back(qdq, recipe.is_for_htp()); };
   quant::Quantized result = quant::quantize_graph(
-      intake.graph(), source, recipe,
-      [&](const Graph& quantized) { return read_back(quantized, recipe.is_for_htp()); },
-      {backend, pool, kept, survey, recipe.options.on_progress});
+      *graph, file.onnx_model(), recipe, {recipe.options, data, backend, pool, round_trip});
 
   std::string qdq = onnx::export_model(std::exchange(result.graph, {}));
   if (recipe.is_for_htp()) {
@@ -175,9 +182,9 @@ QuantizeReport quantize(const std::filesystem::path& model, const std::filesyste
   }
   if (is_named_as(output, FileFormat::kContainer)) {
     write_container(output, std::move(qdq), isa,
-                    {.image = intake.image(),
+                    {.image = image,
                      .prefer_size = options.prefer == Preference::kSize,
-                     .input_layouts = intake.file().settings().input_layouts});
+                     .input_layouts = file.settings().input_layouts});
   } else {
     write_file(output, qdq);
   }

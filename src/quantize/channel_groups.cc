@@ -1,54 +1,60 @@
 #include "quantize/channel_groups.h"
 
-#include <cmath>
-#include <numeric>
+#include <limits>
 
-#include "ops/activation.h"
-#include "ops/convolution.h"
-#include "ops/movement.h"
+#include "ops/pool.h"
 
 namespace edgewise::quant {
 namespace {
 
+/// The channels of a view of a tensor that has `before`, if the view keeps them all, in order.
+std::optional<Channels> through_view(Channels before, int64_t elements, const Layout& view) {
+  const std::optional<Layout> map = before.map(elements).through(view);
+  if (!map) return std::nullopt;
+  Channels after;
+  for (const Mode& mode : map->modes()) {
+    if (mode.stride != 0) after = {mode.extent, 1};
+    if (mode.stride == 0 && after.count > 1) after.stride *= mode.extent;
+  }
+  if (after.map(map->count()) != *map || after.count != before.count) return std::nullopt;
+  return after;
+}
+
+/// A union-find over the points.
 class Grouper {
  public:
-  Grouper(const Graph& graph, const Sites& sites)
-      : graph_(graph), sites_(sites), leaders_(sites.sites.size()), blocked_(sites.sites.size()) {
-    std::iota(leaders_.begin(), leaders_.end(), 0);
-    for (const Site& site : sites.sites) {
-      members_.push_back({members_.size(), Channels::of(graph.shape(site.value)), false});
+  explicit Grouper(const Placement& placement) : placement_(placement) {
+    for (const QdqPoint& point : placement.points) {
+      leaders_.push_back(members_.size());
+      members_.push_back({members_.size(), Channels::of(graph_.shape(point.value)), false});
     }
   }
 
   std::vector<ChannelGroup> find() {
-    std::vector<bool> is_layer(graph_.nodes.size());
-    for (const Layer& layer : sites_.layers) is_layer[layer.node] = true;
-    for (size_t id = 0; id < graph_.nodes.size(); ++id) {
-      if (graph_.nodes[id].op != Op::kView) visit(graph_.nodes[id], is_layer[id]);
+    for (const Node& node : graph_.nodes) {
+      if (node.op != Op::kView) visit(node, placement_.layer_of.contains(&node));
     }
-    std::map<size_t, ChannelGroup> by_leader;
-    for (const ChannelGroup::Member& member : members_) {
-      by_leader[leader(member.site)].members.push_back(member);
-    }
-    std::vector<ChannelGroup> groups;
-    for (auto& [first, group] : by_leader) {
-      const auto is_blocked = [&](const auto& member) -> bool { return blocked_[member.site]; };
-      if (members_[first].channels.count > 1 && std::ranges::none_of(group.members, is_blocked)) {
-        groups.push_back(std::move(group));
-      }
-    }
+    std::vector<ChannelGroup> groups(members_.size());
+    for (const GroupMember& member : members_) groups[leader(member.point)].push_back(member);
+    for (const size_t point : blocked_) groups[leader(point)].clear();
+    std::erase_if(groups, [&](const ChannelGroup& group) {
+      return group.empty() || members_[leader(group[0].point)].channels.count <= 1;
+    });
     return groups;
   }
 
  private:
-  size_t leader(size_t site) const {
-    return leaders_[site] == site ? site : leader(leaders_[site]);
+  size_t leader(size_t point) const {
+    return leaders_[point] == point ? point : leader(leaders_[point]);
   }
-  std::optional<size_t> site_of(ValueId x) const { return sites_.stored(root_of(graph_, x)); }
 
+  /// Of a stored point, or of a view of one.
   std::optional<Channels> channels_of(ValueId x) const {
-    const std::optional<size_t> site = site_of(x);
-    return site ? viewed_channels(graph_, x, members_[*site].channels) : std::nullopt;
+    if (const std::optional<size_t> point = placement_.stored(x)) return members_[*point].channels;
+    const Node* view = graph_.producer(x, Op::kView);
+    const auto before = view != nullptr ? channels_of(view->inputs[0]) : std::nullopt;
+    if (!before) return std::nullopt;
+    return through_view(*before, graph_.type(view->inputs[0]).count(), view_of(view->op));
   }
   bool has_channels_on_axis_1(ValueId x) const {
     return channels_of(x) == Channels::of(graph_.shape(x));
@@ -67,7 +73,7 @@ class Grouper {
     if (is_layer && x.size() > weighted::kResidual && has_channels_on_axis_1(x.back())) {
       return {{weighted::kResidual}, on_axis_1};
     }
-    if ((node.op.is(Op::kMaxPool, Op::kAveragePool)) && has_channels_on_axis_1(x[0])) {
+    if (node.op.as<ops::Pool>() != nullptr && has_channels_on_axis_1(x[0])) {
       return {{0}, on_axis_1};
     }
     if (node.op == Op::kAdd && channels_of(x[0]) == channels_of(x[1])) {
@@ -86,32 +92,31 @@ class Grouper {
   }
 
   void visit(const Node& node, bool is_layer) {
-    const std::optional<size_t> result = sites_.stored(node.outputs[0]);
+    const std::optional<size_t> result = placement_.stored(node.outputs[0]);
     const Passage through = result ? passage(node, is_layer) : Passage{};
     if (through.channels) members_[*result] = {*result, *through.channels, true};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const std::optional<size_t> operand = site_of(node.inputs[i]);
+      const std::optional<size_t> operand = placement_.stored(root_of(graph_, node.inputs[i]));
       if (!operand) continue;
       if (through.channels && std::ranges::count(through.operands, i) == 1) {
         leaders_[leader(*result)] = leader(*operand);
       } else if (!is_layer || i != weighted::kInput || !has_channels_on_axis_1(node.inputs[i])) {
-        blocked_[*operand] = true;
+        blocked_.push_back(*operand);
       }
     }
   }
 
-  const Graph& graph_;
-  const Sites& sites_;
-  // One of each for each site.
-  std::vector<ChannelGroup::Member> members_;
-  std::vector<size_t> leaders_;
-  std::vector<bool> blocked_;
+  const Placement& placement_;
+  const Graph& graph_ = placement_.graph;
+  std::vector<GroupMember> members_;  ///< For each point.
+  std::vector<size_t> leaders_;       ///< For each point.
+  std::vector<size_t> blocked_;       ///< The points with a reader that cannot undo factors.
 };
 
 }  // namespace
 
-std::vector<ChannelGroup> find_channel_groups(const Graph& graph, const Sites& sites) {
-  return Grouper(graph, sites).find();
+std::vector<ChannelGroup> find_channel_groups(const Placement& placement) {
+  return Grouper(placement).find();
 }
 
 bool has_homogeneous_activation(const Node& node) {

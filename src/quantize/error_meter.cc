@@ -4,6 +4,8 @@
 #include <map>
 #include <numeric>
 
+#include "ops/rows.h"
+
 namespace edgewise::quant {
 namespace {
 
@@ -11,7 +13,7 @@ namespace {
 constexpr double kLeastRatio = 1e-20;
 constexpr double kMostRatio = 1e20;
 /// Besides the held-out ones, which may be too few to show each channel's range.
-constexpr int64_t kSamplesForBands = 32;
+constexpr int64_t kSamplesForGroups = 32;
 
 double decibels(double ratio) { return -10 * std::log10(std::max(ratio, kLeastRatio)); }
 
@@ -25,7 +27,7 @@ bool holds_labels(const Graph& graph, ValueId value) {
   const Node* node = graph.producer(value);
   if (node == nullptr) return false;
   if (node->op.is(Op::kView, Op::kCast)) return holds_labels(graph, node->inputs[0]);
-  return node->op.is(Op::kArgMax, Op::kArgMin);
+  return node->op.as<ops::ArgReduce>() != nullptr;
 }
 
 bool is_all_nan(const Tensor& tensor) {
@@ -35,9 +37,9 @@ bool is_all_nan(const Tensor& tensor) {
   return tensor.count() > 0;
 }
 
-double noise_in(const Band& band, const Tensor& exact, const Tensor& actual) {
+double noise_in(const OutputGroup& group, const Tensor& exact, const Tensor& actual) {
   double noise = 0;
-  for (const int64_t i : band.elements) {
+  for (const int64_t i : group.elements) {
     const double expected = exact.get(i), error = actual.get(i) - expected;
     if (std::abs(expected) < kMaskedValue) noise += error * error;
   }
@@ -48,12 +50,10 @@ double noise_in(const Band& band, const Tensor& exact, const Tensor& actual) {
 
 void NoiseMeter::add(double exact, double actual) {
   if (holds_labels_) {
-    signal_ += exact != 0 || actual != 0 ? 1 : 0;
+    exact_.add(exact != 0 || actual != 0 ? 1 : 0);
     noise_ += exact != actual ? 1 : 0;
   } else if (std::abs(exact) < kMaskedValue) {
-    ++count_;
-    sum_ += exact;
-    signal_ += exact * exact;
+    exact_.add(exact);
     noise_ += (actual - exact) * (actual - exact);
   }
 }
@@ -73,36 +73,42 @@ void NoiseMeter::add_non_finite(const Tensor& exact, const Tensor& actual) {
   }
 }
 
-double NoiseMeter::ratio() const {
-  const double share = bounded_ratio(noise_, signal_);
-  return holds_labels_ ? share * share : share;
+double NoiseMeter::sqnr_db() const {
+  const double share = bounded_ratio(noise_, exact_.squares);
+  return decibels(holds_labels_ ? share * share : share);
 }
 
 double NoiseMeter::harm() const {
   if (noise_ == 0) return 0;
   // One wrong label may be a near tie, however few there are.
-  if (holds_labels_) return std::pow((noise_ - 1) / signal_, 2);
-  return bounded_ratio(noise_, signal_power(count_, sum_, signal_));
+  if (holds_labels_) return std::pow((noise_ - 1) / exact_.squares, 2);
+  return bounded_ratio(noise_, exact_.signal_power());
 }
-
-double NoiseMeter::sqnr_db() const { return decibels(ratio()); }
 
 bool NoiseMeter::is_finite() const { return std::isfinite(noise_); }
 
-double OutputError::sqnr_db() const { return std::min(whole.sqnr_db(), decibels(band_harm)); }
+double OutputError::sqnr_db() const { return std::min(whole.sqnr_db(), decibels(group_harm)); }
 
 size_t OutputErrors::worst() const {
   return std::ranges::max_element(outputs, {}, &OutputError::harm) - outputs.begin();
 }
 
-OutputMeter::OutputMeter(const Graph& graph, const Workbench& bench) : bench_(bench) {
+OutputMeter::OutputMeter(const Graph& graph, const Context& context) : context_(context) {
+  std::vector<OutputObserver> observers;
   for (const Port& output : graph.outputs) {
     empty_.outputs.push_back({NoiseMeter(holds_labels(graph, output.value))});
+    observers.emplace_back(graph, output.value);
   }
-  Runner runner(graph, bench);
-  bench.for_samples("running the float model", bench.survey.held_out, [&](auto inputs) {
-    Reference reference{bench.survey.held_out[references_.size()]};
-    for (const Tensor& output : runner.run(inputs)) {
+  Runner runner(graph, context);
+  const auto observe = [&](std::span<const Tensor> tensors) {
+    const std::span<const Tensor> outputs = runner.run(tensors);
+    for (size_t i = 0; i < outputs.size(); ++i) observers[i].add(outputs[i]);
+    return outputs;
+  };
+  const std::vector<int64_t>& held_out = context.data.held_out;
+  context.for_samples("running the float model", held_out, [&](std::span<const Tensor> tensors) {
+    Reference reference{held_out[references_.size()]};
+    for (const Tensor& output : observe(tensors)) {
       require(!is_all_nan(output),
               "it makes all of the float model's output '{}' NaN; check its values and its "
               "preprocessing",
@@ -111,7 +117,9 @@ OutputMeter::OutputMeter(const Graph& graph, const Workbench& bench) : bench_(be
     }
     references_.push_back(std::move(reference));
   });
-  find_bands(graph, runner);
+  context.for_samples("finding the outputs' ranges",
+                      spread(context.data.ordinary, kSamplesForGroups), observe);
+  for (const OutputObserver& observer : observers) groups_.push_back(observer.groups());
   try {
     Reference silence;
     for (const Tensor& output : runner.run(inputs({}))) silence.outputs.push_back(output.copy());
@@ -120,23 +128,9 @@ OutputMeter::OutputMeter(const Graph& graph, const Workbench& bench) : bench_(be
   }
 }
 
-void OutputMeter::find_bands(const Graph& graph, Runner& runner) {
-  std::vector<BandFinder> finders;
-  finders.reserve(graph.outputs.size());
-  for (const Port& output : graph.outputs)
-    finders.emplace_back(trace_channels(graph, output.value));
-  const auto add = [&](std::span<const Tensor> outputs) {
-    for (size_t i = 0; i < outputs.size(); ++i) finders[i].add(outputs[i]);
-  };
-  for (const Reference& reference : references_) add(reference.outputs);
-  bench_.for_samples("finding the outputs' ranges",
-                     spread(bench_.survey.ordinary, kSamplesForBands),
-                     [&](auto inputs) { add(runner.run(inputs)); });
-  for (const BandFinder& finder : finders) bands_.push_back(finder.bands());
-}
-
 std::vector<Tensor> OutputMeter::inputs(std::optional<int64_t> sample) const {
-  std::vector<Tensor> tensors = bench_.samples.read(sample.value_or(bench_.survey.held_out[0]));
+  const Dataset& data = context_.data;
+  std::vector<Tensor> tensors = data.samples.read(sample.value_or(data.held_out[0]));
   for (Tensor& tensor : tensors) {
     if (!sample && is_float(tensor.dtype())) tensor = Tensor(tensor.type());
   }
@@ -144,14 +138,11 @@ std::vector<Tensor> OutputMeter::inputs(std::optional<int64_t> sample) const {
 }
 
 OutputErrors OutputMeter::measure(const Graph& quantized, int64_t samples) {
-  /// The noise that each sample adds to an output, and to each of its bands.
-  struct Noises {
-    std::vector<double> whole;
-    std::map<const Band*, std::vector<double>> bands;
-  };
-  Runner runner(quantized, bench_);
+  Runner runner(quantized, context_);
   OutputErrors errors = empty_;
-  std::vector<Noises> added(errors.outputs.size());
+  // The noise that each sample adds to each output, and to each group.
+  std::vector<std::vector<double>> added(errors.outputs.size());
+  std::map<const OutputGroup*, std::vector<double>> added_to;
   double measured = 0;
   for (const auto& [sample, exact] : references_) {
     if (sample && samples-- == 0) break;
@@ -165,25 +156,24 @@ OutputErrors OutputMeter::measure(const Graph& quantized, int64_t samples) {
       } else {
         meter.add_non_finite(exact[i], found[i]);
       }
-      added[i].whole.push_back(meter.is_finite() ? meter.noise() - before : HUGE_VAL);
-      for (const Band& band : bands_[i]) {
-        added[i].bands[&band].push_back(sample ? noise_in(band, exact[i], found[i]) : 0);
+      added[i].push_back(meter.is_finite() ? meter.noise() - before : HUGE_VAL);
+      for (const OutputGroup& group : groups_[i]) {
+        added_to[&group].push_back(sample ? noise_in(group, exact[i], found[i]) : 0);
       }
     }
   }
 
-  std::vector<std::span<const double>> deciding(added.size());
   for (size_t i = 0; i < added.size(); ++i) {
     OutputError& error = errors.outputs[i];
-    deciding[i] = added[i].whole;
-    for (const auto& [band, noises] : added[i].bands) {
+    for (const OutputGroup& group : groups_[i]) {
+      const std::vector<double>& noises = added_to[&group];
       const double harm =
-          bounded_ratio(std::reduce(noises.begin(), noises.end()), measured * band->power);
-      if (harm > error.harm()) deciding[i] = noises;
-      error.band_harm = std::max(error.band_harm, harm);
+          bounded_ratio(std::reduce(noises.begin(), noises.end()), measured * group.power);
+      if (harm > error.harm()) added[i] = noises;  // This group decides which sample is worst.
+      error.group_harm = std::max(error.group_harm, harm);
     }
   }
-  const std::span<const double> noises = deciding[errors.worst()];
+  const std::vector<double>& noises = added[errors.worst()];
   const auto worst = references_.begin() + (std::ranges::max_element(noises) - noises.begin());
   std::rotate(references_.begin(), worst, worst + 1);
   return errors;

@@ -1,6 +1,7 @@
+// Measures how far a quantized graph is from the float one.
 #pragma once
 
-#include "quantize/bands.h"
+#include "quantize/output_groups.h"
 #include "quantize/runner.h"
 
 namespace edgewise::quant {
@@ -16,12 +17,10 @@ class NoiseMeter {
   /// Counts only the elements of `actual` that are NaN or infinite.
   void add_non_finite(const Tensor& exact, const Tensor& actual);
 
-  /// The power of the error as a share of the signal's. It is finite. For labels it is the square
-  /// of the share that are wrong, of those that are not 0 in both tensors.
-  double ratio() const;
-  /// The same, as a share of signal_power().
+  /// The power of the error as a share of Statistics::signal_power(). It is finite. For labels it
+  /// is the square of the share that are wrong, of those that are not 0 in both tensors.
   double harm() const;
-  /// It is finite: no error at all is 200 dB.
+  /// Against the whole power of the signal. It is finite: no error at all is 200 dB.
   double sqnr_db() const;
 
   /// The sum of the squared errors.
@@ -29,26 +28,24 @@ class NoiseMeter {
   /// False if an element is NaN or infinite where the exact one is not.
   bool is_finite() const;
   /// False if all exact elements are 0 or do not count.
-  bool has_signal() const { return signal_ > 0; }
+  bool has_signal() const { return exact_.squares > 0; }
 
  private:
   void add(double exact, double actual);
 
   bool holds_labels_;
-  double count_ = 0;
-  double sum_ = 0;
-  double signal_ = 0;
+  Statistics exact_;
   double noise_ = 0;
 };
 
 /// How far an output of a quantized model is from the float model's.
 struct OutputError {
   NoiseMeter whole;
-  /// The harm to the worst of its bands.
-  double band_harm = 0;
+  /// The harm to the worst of its groups.
+  double group_harm = 0;
 
-  double harm() const { return std::max(whole.harm(), band_harm); }
-  /// Of the whole or of the worst band, whichever is less.
+  double harm() const { return std::max(whole.harm(), group_harm); }
+  /// Of the whole or of the worst group, whichever is less.
   double sqnr_db() const;
 };
 
@@ -65,7 +62,7 @@ struct OutputErrors {
 class OutputMeter {
  public:
   /// Throws if a sample makes all of an output NaN.
-  OutputMeter(const Graph& graph, const Workbench& bench);
+  OutputMeter(const Graph& graph, const Context& context);
 
   /// On at most `samples` of them. The sample that does the most harm goes to the front, so that
   /// later and shorter measurements see it too.
@@ -78,11 +75,10 @@ class OutputMeter {
   };
 
   std::vector<Tensor> inputs(std::optional<int64_t> sample) const;
-  void find_bands(const Graph& graph, Runner& runner);
 
-  const Workbench& bench_;
+  const Context& context_;
   OutputErrors empty_;
-  std::vector<std::vector<Band>> bands_;  ///< For each output.
+  std::vector<std::vector<OutputGroup>> groups_;  ///< For each output.
   std::vector<Reference> references_;
 };
 

@@ -1,245 +1,228 @@
-// Each site, and each layer's weights, is rounded alone in a float graph to see what noise that
-// puts into the outputs. Such noises are independent, so their powers add, and a greedy choice by
-// noise removed for each unit of cost is close to the cheapest.
+// The sensitivity of each activation, and of each layer's weights, is the noise that it puts into
+// the outputs when it alone is rounded. Such noises are independent, so their powers add, and a
+// greedy choice by noise removed for each unit of cost is close to the cheapest.
 #include "quantize/mixed_precision.h"
 
 #include <cmath>
 
-#include "quantize/parts.h"
-
 namespace edgewise::quant {
 namespace {
 
-/// The work that measuring all parts one by one may take.
-constexpr int64_t kMacsForParts = 800'000'000'000;
+/// The work that measuring all tensors one by one may take.
+constexpr int64_t kMacsForSensitivity = 800'000'000'000;
 /// Under this much work, they are measured on all held-out samples.
 constexpr int64_t kFewMacs = 50'000'000'000;
 
-// Without a budget, a site is first raised only while the outputs are noisy, if it causes a good
-// part of that, and if the model stays an integer model. It becomes float, which a CPU runs faster
-// than 16 bits.
+// Without a budget, an activation is first raised only while the outputs are noisy, if it causes a
+// good part of that, and if the model stays an integer model. It becomes float, which a CPU runs
+// faster than 16 bits.
 constexpr double kHarmlessError = 0.07;
 constexpr double kFragileShare = 0.1;
 constexpr double kLeastInt8Share = 0.9;
-/// A site with less error than this is not tried with a wider range.
+/// An activation with less error than this is not tried with a wider range.
 constexpr double kSlightError = 0.02;
 
 // Good int8 classifiers and detectors have errors of up to a quarter, from many small causes. So a
 // model is ruined by more than that, or by a noticeable error that has a single cause.
 constexpr double kNoticeableError = 0.1;
 constexpr double kRuinousError = 0.3;
-/// What a part must cause alone to be a cause of a noticeable error.
-constexpr double kGuiltyError = 0.06;
+/// What a tensor must cause alone to be a cause of a noticeable error.
+constexpr double kCausingError = 0.06;
 /// A repair aims at this share of its limit, since other inputs will not give quite the same error.
 constexpr double kRepairMargin = 0.8;
 constexpr int kMostTakenBack = 16;
 
+/// Of a tensor that can get more bits: the activation at a QDQ point, or the weights of a layer.
+struct Sensitivity {
+  auto& in(auto& precisions) const {
+    return is_activation ? precisions.activations[index] : precisions.weights[index];
+  }
+  bool operator==(const Sensitivity& other) const {
+    return is_activation == other.is_activation && index == other.index;
+  }
+
+  bool is_activation;
+  size_t index;
+  int64_t elements;
+  /// What the tensor adds to the outputs' noise ratio, at its present bits.
+  double noise = 0;
+};
+
+/// A step that does not pay is undone by assigning an earlier copy of the search.
 class Search {
  public:
-  Search(Assembler& assembler, Precisions& precisions, OutputMeter& meter,
-         const RoundTrip& as_written, const Workbench& bench, const QuantizeOptions& options)
-      : assembler_(assembler),
-        sites_(assembler.sites()),
-        precisions_(precisions),
-        requested_(precisions),
-        meter_(meter),
-        as_written_(as_written),
-        bench_(bench),
-        options_(options),
-        macs_(count_macs(assembler.graph())),
-        errors_(measure(precisions)) {}
+  Search(const Precisions& requested, Calibration& calibration, OutputMeter& meter,
+         const Context& context)
+      : requested_(&requested), calibration_(&calibration), meter_(&meter), context_(&context) {
+    measure();
+  }
 
-  OutputErrors run() {
-    if (options_.error_budget) {
-      meet(*options_.error_budget);
+  std::pair<Precisions, OutputErrors> run() {
+    if (options_->error_budget) {
+      meet(*options_->error_budget);
     } else {
-      stretch_the_clipped();
-      raise_the_worst();
-      if (exceeds(errors_, kNoticeableError)) repair();
+      widen_clipped_ranges();
+      raise_cheaply();
+      if (exceeds(kNoticeableError)) repair();
     }
-    if (exceeds(errors_, std::max(kNoticeableError, options_.error_budget.value_or(0)))) {
-      refuse_ruin();
-    }
-    if (exceeds(errors_, kNoticeableError)) {
-      options_.on_notice(fmt::format(
+    if (exceeds(std::max(kNoticeableError, options_->error_budget.value_or(0)))) refuse_ruin();
+    if (exceeds(kNoticeableError)) {
+      options_->on_notice(fmt::format(
           "{}; test the model's accuracy, or ask for less with --error-budget (error_budget)",
-          describe(errors_)));
+          describe()));
     }
-    return errors_;
+    return {precisions_, errors_};
   }
 
  private:
-  static bool exceeds(const OutputErrors& errors, double error) {
-    return errors.harm() > error * error;
-  }
+  double harm() const { return errors_.harm(); }
+  bool exceeds(double error) const { return harm() > error * error; }
+  bool is_mostly_int8(int64_t macs) const { return macs >= kLeastInt8Share * placement_->macs; }
+  int bits(const Sensitivity& tensor) const { return tensor.in(precisions_).bits; }
 
-  /// Doubles the range of a site for as long as that halves its noise, which costs no speed.
-  void stretch_the_clipped() {
-    if (!exceeds(errors_, kHarmlessError)) return;
-    find_parts(false);
-    const Precisions before = precisions_;
-    const std::vector<Part> parts = parts_;
-    for (size_t i = 0; i < parts_.size(); ++i) {
-      Part& part = parts_[i];
-      float& stretch = precisions_.activations[part.index].stretch;
-      while (part.noise > kSlightError * kSlightError) {
+  /// Doubles the range of an activation for as long as that halves its noise, which costs no speed.
+  void widen_clipped_ranges() {
+    if (!exceeds(kHarmlessError)) return;
+    find_candidates(false);
+    const Search before = *this;
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      Sensitivity& tensor = candidates_[i];
+      float& stretch = precisions_.activations[tensor.index].stretch;
+      while (tensor.noise > kSlightError * kSlightError) {
         stretch *= 2;
-        const double noise = noise_alone(part);
-        if (noise > part.noise / 2) {
+        const double noise = noise_alone(tensor);
+        if (noise > tensor.noise / 2) {
           stretch /= 2;
           break;
         }
-        part.noise = noise;
+        tensor.noise = noise;
       }
-      bench_.progress("widening ranges", static_cast<double>(i + 1) / parts_.size());
+      context_->progress("widening ranges", i + 1, candidates_.size());
     }
-    if (OutputErrors after = measure(precisions_); after.harm() < errors_.harm()) {
-      errors_ = std::move(after);
-    } else {
-      precisions_ = before;
-      parts_ = parts;
-    }
+    if (measure() >= before.harm()) *this = before;
   }
 
   /// Raises what is cheap to raise, and does much harm.
-  void raise_the_worst() {
-    if (!exceeds(errors_, kHarmlessError)) return;
-    find_parts(false);
-    double left = std::max(errors_.harm(), predicted_noise());
-    Precisions chosen = precisions_;
-    std::ranges::stable_sort(parts_, std::greater(), [&](const Part& part) { return merit(part); });
-    for (const Part& part : parts_) {
-      if (left <= kHarmlessError * kHarmlessError || part.noise < kFragileShare * left) continue;
-      Precisions trial = chosen;
-      part.bits(trial) = kFloatBits;
-      const int64_t int8_macs = trial.int8_macs(sites_);
-      if (int8_macs < chosen.int8_macs(sites_) && int8_macs < kLeastInt8Share * macs_) continue;
-      chosen = trial;
-      left -= part.noise;
+  void raise_cheaply() {
+    if (!exceeds(kHarmlessError)) return;
+    find_candidates(false);
+    double left = std::max(harm(), predicted_noise());
+    std::ranges::stable_sort(candidates_, std::greater(), by_merit());
+    const Search before = *this;
+    for (const Sensitivity& tensor : candidates_) {
+      if (left <= kHarmlessError * kHarmlessError || tensor.noise < kFragileShare * left) continue;
+      const int64_t int8_macs = int8_macs_with(tensor, kFloatBits);
+      if (int8_macs < precisions_.int8_macs() && !is_mostly_int8(int8_macs)) continue;
+      tensor.in(precisions_).bits = kFloatBits;
+      left -= tensor.noise;
     }
-    OutputErrors after = measure(chosen);
-    if (after.harm() >= (1 - kFragileShare) * errors_.harm()) return;
-    precisions_ = chosen;
-    errors_ = std::move(after);
+    if (measure() >= (1 - kFragileShare) * before.harm()) *this = before;
   }
 
-  /// Raises parts until the error is met, or none is left.
+  /// Raises tensors until the error is met, or none is left.
   void meet(double error) {
-    if (!exceeds(errors_, error)) return;
-    find_parts(true);
-    for (int round = 0; exceeds(errors_, error) && !parts_.empty(); ++round) {
-      const double goal = predicted_noise() * error * error / errors_.harm();
-      // The steps grow, in case the parts' noises explain little of the whole.
-      for (int least = 1 << (round / 2); !parts_.empty(); --least) {
+    if (!exceeds(error)) return;
+    find_candidates(true);
+    for (int round = 0; exceeds(error) && !candidates_.empty(); ++round) {
+      const double goal = predicted_noise() * error * error / harm();
+      // The steps grow, in case the tensors' noises explain little of the whole.
+      for (int least = 1 << (round / 2); !candidates_.empty(); --least) {
         if (least <= 0 && predicted_noise() <= goal) break;
-        raise(*std::ranges::max_element(parts_, {}, [&](const Part& part) { return merit(part); }));
+        raise(*std::ranges::max_element(candidates_, {}, by_merit()));
       }
-      errors_ = measure(precisions_);
+      measure();
     }
   }
 
-  /// Raises each part that is guilty alone, and keeps that if it is a cure, or else a cheap help.
-  /// 4-bit weights were asked for, and always have a noticeable error.
-  void raise_the_guilty() {
-    const Precisions before = precisions_;
-    const std::vector<Part> parts = parts_;
-    const auto is_guilty = [&](const Part& part) {
-      return part.noise > kGuiltyError * kGuiltyError && part.bits(precisions_) > 4;
+  /// Raises each tensor that causes much error alone, and keeps that if it is a cure, or else a
+  /// cheap help. 4-bit weights were asked for, and always have a noticeable error.
+  void raise_single_causes() {
+    const Search before = *this;
+    const auto is_cause = [&](const Sensitivity& tensor) {
+      return tensor.noise > kCausingError * kCausingError && bits(tensor) > 4;
     };
-    if (std::ranges::none_of(parts_, is_guilty)) return;
-    while (std::ranges::any_of(parts_, is_guilty)) raise(*std::ranges::find_if(parts_, is_guilty));
-    OutputErrors after = measure(precisions_);
-    const bool is_cure = !exceeds(after, kNoticeableError) || after.harm() < errors_.harm() / 4;
-    const bool helps = after.harm() < (1 - kFragileShare) * errors_.harm();
-    if (is_cure || (helps && precisions_.int8_macs(sites_) >= kLeastInt8Share * macs_)) {
-      errors_ = std::move(after);
-    } else {
-      precisions_ = before;
-      parts_ = parts;
-    }
+    if (std::ranges::none_of(candidates_, is_cause)) return;
+    while (std::ranges::any_of(candidates_, is_cause))
+      raise(*std::ranges::find_if(candidates_, is_cause));
+    const bool helps = measure() < (1 - kFragileShare) * before.harm();
+    const bool is_cure = !exceeds(kNoticeableError) || harm() < before.harm() / 4;
+    if (!is_cure && !(helps && is_mostly_int8(precisions_.int8_macs()))) *this = before;
   }
 
   /// Raises what causes a noticeable error. Throws if that leaves nothing quantized.
   void repair() {
-    const OutputErrors before = errors_;
-    find_parts(true);
-    if (parts_.empty()) return;
-    const std::vector<Part> suspects = parts_;
-    if (exceeds(errors_, kRuinousError)) {
-      const bool has_4_bits =
-          std::ranges::count(requested_.weights, 4, &Precisions::Weights::bits) > 0;
+    find_candidates(true);
+    if (candidates_.empty()) return;
+    const Search before = *this;
+    if (exceeds(kRuinousError)) {
+      const bool has_4_bits = std::ranges::count(requested_->weights, 4, &Precision::bits) > 0;
       const double goal = kRepairMargin * (has_4_bits ? kRuinousError : kNoticeableError);
       meet(goal);
-      if (exceeds(errors_, goal)) return;
-      take_back(suspects, goal);
+      if (exceeds(goal)) return;
+      take_back(before.candidates_, goal);
     } else {
-      raise_the_guilty();
-      if (errors_.harm() == before.harm()) return;
+      raise_single_causes();
+      if (harm() == before.harm()) return;
     }
 
-    const std::string culprit = name(*std::ranges::max_element(suspects, {}, &Part::noise));
-    const auto is_float = [](const Precisions::Weights& each) { return each.bits == kFloatBits; };
-    require(!std::ranges::all_of(precisions_.weights, is_float),
-            "quantizing would ruin the model: {}, most of all from {}, and no layer can stay "
-            "quantized. {}",
-            describe(before), culprit, cure("Keep the model in float"));
-    options_.on_notice(fmt::format(
+    const std::string culprit =
+        name(*std::ranges::max_element(before.candidates_, {}, &Sensitivity::noise));
+    const auto is_float = [](const Precision& each) { return each.bits == kFloatBits; };
+    require<UnsupportedError>(
+        !std::ranges::all_of(precisions_.weights, is_float),
+        "quantizing would ruin the model: {}, most of all from {}, and no layer can stay "
+        "quantized. {}",
+        before.describe(), culprit, cure("Keep the model in float"));
+    options_->on_notice(fmt::format(
         "layers got more bits, since otherwise {}, most of all from {}; {:.1f}% of the MACs stay "
         "in int8",
-        describe(before), culprit, 100.0 * precisions_.int8_macs(sites_) / macs_));
+        before.describe(), culprit, 100.0 * precisions_.int8_macs() / placement_->macs));
   }
 
   /// Noises that pass through a logarithm or a threshold do not add, so the greedy choice may have
-  /// raised innocent parts. This tries the dearest of them at their first bits again.
-  void take_back(std::vector<Part> parts, double error) {
-    const auto lowered = [&](const Part& part) {
-      Precisions trial = precisions_;
-      part.bits(trial) = part.bits(requested_);
-      return trial;
-    };
-    std::erase_if(parts, [&](const Part& part) {
-      return part.bits(precisions_) == part.bits(requested_) || part.noise > error * error;
+  /// raised innocent tensors. This tries the dearest of them at their first bits again.
+  void take_back(std::vector<Sensitivity> tensors, double error) {
+    std::erase_if(tensors, [&](const Sensitivity& tensor) {
+      return bits(tensor) == tensor.in(*requested_).bits || tensor.noise > error * error;
     });
-    std::ranges::stable_sort(parts, {}, [&](const Part& part) {
-      return part.noise / cost(part, lowered(part), precisions_);
+    std::ranges::stable_sort(tensors, {}, [&](const Sensitivity& tensor) {
+      return merit(tensor, tensor.in(*requested_).bits);
     });
-    const int64_t count =
-        std::min<int64_t>({std::ssize(parts), kMostTakenBack,
-                           kMacsForParts / (macs_ * std::ssize(bench_.survey.held_out))});
+    const int64_t count = std::min<int64_t>(
+        {std::ssize(tensors), kMostTakenBack,
+         kMacsForSensitivity / (placement_->macs * std::ssize(context_->data.held_out))});
     for (int64_t i = 0; i < count; ++i) {
-      if (feeds_float_weights(parts[i])) continue;
-      const Precisions trial = lowered(parts[i]);
-      if (OutputErrors errors = measure(trial); !exceeds(errors, error)) {
-        precisions_ = trial;
-        errors_ = std::move(errors);
-      }
-      bench_.progress("taking back bits", static_cast<double>(i + 1) / count);
+      if (feeds_float_weights(tensors[i])) continue;
+      const Search before = *this;
+      tensors[i].in(precisions_).bits = tensors[i].in(*requested_).bits;
+      if (measure() > error * error) *this = before;
+      context_->progress("taking back bits", i + 1, count);
     }
   }
 
-  /// Throws if the error that is left is ruinous, or the user's own choice for one part causes it.
+  /// Throws if the error that is left is ruinous, or comes from one tensor that the user fixed.
   void refuse_ruin() {
-    const bool is_ruined = exceeds(errors_, kRuinousError);
-    std::vector<Part> fixed = parts_where(sites_, [&](const Part& part) {
-      const int bits = part.bits(precisions_);
-      return part.is_fixed(precisions_) && bits != kFloatBits && (bits > 4 || is_ruined);
-    });
+    const bool is_ruined = exceeds(kRuinousError);
+    const std::vector<Sensitivity> fixed =
+        measure_where([&](const Sensitivity&, const Precision& own) {
+          return own.is_fixed && (own.bits > 4 || is_ruined);
+        });
     if (fixed.empty()) {
-      require(!is_ruined, "quantizing would ruin the model: {}, even with all layers in float. {}",
-              describe(errors_), cure("Keep the model as it is"));
+      require<UnsupportedError>(
+          !is_ruined, "quantizing would ruin the model: {}, even with all layers in float. {}",
+          describe(), cure("Keep the model as it is"));
       return;
     }
-    measure_alone(fixed);
-    const Part& worst = *std::ranges::max_element(fixed, {}, &Part::noise);
-    require(!is_ruined && worst.noise <= kNoticeableError * kNoticeableError,
-            "quantizing would ruin the model: {}, most of all from {}, which the overrides or "
-            "encodings fix. {}",
-            describe(errors_), name(worst),
-            cure("Give that layer more bits there, or leave it out"));
+    const Sensitivity& worst = *std::ranges::max_element(fixed, {}, &Sensitivity::noise);
+    require<InputError>(
+        !is_ruined && worst.noise <= kNoticeableError * kNoticeableError,
+        "quantizing would ruin the model: {}, most of all from {}, which the overrides or "
+        "encodings fix. {}",
+        describe(), name(worst), cure("Give that layer more bits there, or leave it out"));
   }
 
   std::string cure(std::string_view first) const {
-    const std::string& outlier = bench_.survey.outlier;
+    const std::string& outlier = context_->data.outlier;
     if (!outlier.empty()) return "The likely cause is " + outlier;
     return fmt::format(
         "{}; or check that the samples are many and like real inputs; or accept more error with "
@@ -247,122 +230,149 @@ class Search {
         first);
   }
 
-  std::string describe(const OutputErrors& errors) const {
-    const OutputError& worst = errors.outputs[errors.worst()];
-    const std::string& output = assembler_.graph().outputs[errors.worst()].name;
+  std::string describe() const {
+    const OutputError& worst = errors_.outputs[errors_.worst()];
+    const std::string& output = placement_->graph.outputs[errors_.worst()].name;
     if (!worst.whole.is_finite()) return fmt::format("output '{}' holds NaN or infinity", output);
     if (!worst.whole.has_signal())
       return fmt::format("output '{}' is not 0 where it should be", output);
     return fmt::format("{}output '{}' is off by {:.0f}% on held-out samples",
-                       worst.band_harm > worst.whole.harm() ? "a small-valued part of " : "",
+                       worst.group_harm > worst.whole.harm() ? "a small-valued part of " : "",
                        output, 100 * std::sqrt(worst.harm()));
   }
 
-  std::string name(const Part& part) const { return part.name(assembler_.graph(), sites_); }
-
-  OutputErrors measure(const Precisions& precisions) {
-    return meter_.measure(as_written_(assembler_.assemble(precisions).graph));
+  std::string name(const Sensitivity& tensor) const {
+    const std::vector<Layer>& layers = placement_->layers;
+    if (!tensor.is_activation)
+      return fmt::format("the weights of layer '{}'", layers[tensor.index].name);
+    const QdqPoint& point = placement_->points[tensor.index];
+    return point.layers.empty()
+               ? fmt::format("the result of '{}'", producer_name(placement_->graph, point.value))
+               : fmt::format("the input of layer '{}'", layers[point.layers[0]].name);
   }
 
-  /// Makes parts_ all that can still be raised, and measures those that are new to it.
-  void find_parts(bool with_weights) {
-    drop_float_parts();
-    std::vector<Part> added = parts_where(sites_, [&](const Part& part) {
-      const auto is_it = [&](const Part& known) {
-        return known.is_site == part.is_site && known.index == part.index;
-      };
-      return (part.is_site || with_weights) && !part.is_fixed(precisions_) &&
-             part.bits(precisions_) != kFloatBits && std::ranges::none_of(parts_, is_it);
-    });
-    measure_alone(added);
-    parts_.insert(parts_.end(), added.begin(), added.end());
+  /// Measures the present precisions as they would be written, and returns the harm.
+  double measure() {
+    errors_ = meter_->measure(context_->round_trip(calibration_->insert_qdq(precisions_)));
+    return harm();
   }
 
-  void measure_alone(std::vector<Part>& parts) {
-    for (size_t i = 0; i < parts.size(); ++i) {
-      parts[i].noise = noise_alone(parts[i]);
-      bench_.progress("finding fragile layers", static_cast<double>(i + 1) / parts.size());
+  /// Makes candidates_ all that can still be raised, and measures those that are new to it.
+  void find_candidates(bool with_weights) {
+    drop_float_candidates();
+    const std::vector<Sensitivity> added =
+        measure_where([&](const Sensitivity& tensor, const Precision& own) {
+          return (tensor.is_activation || with_weights) && !own.is_fixed &&
+                 std::ranges::count(candidates_, tensor) == 0;
+        });
+    candidates_.insert(candidates_.end(), added.begin(), added.end());
+  }
+
+  /// The quantized tensors that `is_wanted` picks, with their sensitivities.
+  std::vector<Sensitivity> measure_where(
+      const std::function<bool(const Sensitivity&, const Precision&)>& is_wanted) {
+    std::vector<Sensitivity> tensors;
+    const auto add = [&](const Sensitivity& tensor) {
+      if (bits(tensor) != kFloatBits && is_wanted(tensor, tensor.in(precisions_)))
+        tensors.push_back(tensor);
+    };
+    for (size_t i = 0; i < placement_->points.size(); ++i)
+      add({true, i, placement_->graph.type(placement_->points[i].value).count()});
+    for (size_t i = 0; i < placement_->layers.size(); ++i)
+      add({false, i, placement_->layers[i].weights.count()});
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      tensors[i].noise = noise_alone(tensors[i]);
+      context_->progress("finding fragile layers", i + 1, tensors.size());
     }
+    return tensors;
   }
 
-  double noise_alone(const Part& part) {
-    const int64_t macs = macs_ * std::ssize(sites_.sites);
+  double noise_alone(const Sensitivity& tensor) {
+    Precisions alone(*placement_, kFloatBits, kFloatBits);
+    tensor.in(alone) = tensor.in(precisions_);
+    tensor.in(alone).is_fixed = true;
+    const int64_t macs = placement_->macs * std::ssize(placement_->points);
     const int64_t samples =
-        std::max(std::clamp<int64_t>(kMacsForParts / macs, 1, 8), kFewMacs / macs);
-    return meter_.measure(assembler_.assemble(part.alone(sites_, precisions_)).graph, samples)
-        .harm();
+        std::max(std::clamp<int64_t>(kMacsForSensitivity / macs, 1, 8), kFewMacs / macs);
+    return meter_->measure(calibration_->insert_qdq(alone), samples).harm();
   }
 
   double predicted_noise() const {
     double sum = 0;
-    for (const Part& part : parts_) sum += part.noise;
+    for (const Sensitivity& tensor : candidates_) sum += tensor.noise;
     return sum;
   }
 
   /// A CPU runs float faster than 16 bits, so those are only for a budget or an NPU.
-  int next_bits(const Part& part) {
-    const int bits = part.bits(precisions_);
-    if (!part.is_site) return bits == 4 ? 8 : kFloatBits;
-    return bits == 8 && (options_.error_budget || !options_.target.empty()) ? 16 : kFloatBits;
+  int next_bits(const Sensitivity& tensor) const {
+    if (!tensor.is_activation) return bits(tensor) == 4 ? 8 : kFloatBits;
+    return bits(tensor) == 8 && (options_->error_budget || !options_->target.empty()) ? 16
+                                                                                      : kFloatBits;
   }
 
-  /// The MACs that leave the integer kernels, and a few more for each element that grows.
-  double cost(const Part& part, const Precisions& low, const Precisions& high) const {
+  int64_t int8_macs_with(const Sensitivity& tensor, int other_bits) const {
+    Precisions trial = precisions_;
+    tensor.in(trial).bits = other_bits;
+    return trial.int8_macs();
+  }
+
+  /// A tensor's noise for each unit of cost between its present and other bits. The cost is the
+  /// MACs that leave the integer kernels, and a few more for each element that grows.
+  double merit(const Sensitivity& tensor, int other_bits) const {
     constexpr int64_t kMacsPerElement = 16;
-    return static_cast<double>(low.int8_macs(sites_) - high.int8_macs(sites_) +
-                               kMacsPerElement * part.elements(assembler_.graph(), sites_));
+    const int64_t macs = std::abs(precisions_.int8_macs() - int8_macs_with(tensor, other_bits));
+    return tensor.noise / static_cast<double>(macs + kMacsPerElement * tensor.elements);
   }
 
-  double merit(const Part& part) {
-    Precisions raised = precisions_;
-    part.bits(raised) = next_bits(part);
-    return part.noise / cost(part, precisions_, raised);
+  std::function<double(const Sensitivity&)> by_merit() const {
+    return [this](const Sensitivity& tensor) { return merit(tensor, next_bits(tensor)); };
   }
 
-  /// `part` is one of parts_, and leaves them once it is float.
-  void raise(Part& part) {
-    const int more = part.bits(precisions_) = next_bits(part);
+  /// `tensor` is one of candidates_, and leaves them once it is float.
+  void raise(Sensitivity& tensor) {
+    const int more = tensor.in(precisions_).bits = next_bits(tensor);
     if (more != kFloatBits) {
-      part.noise = noise_alone(part);
+      tensor.noise = noise_alone(tensor);
       return;
     }
     // ONNX Runtime would round float weights itself, behind a quantized input.
-    if (!part.is_site && !options_.error_budget) {
-      const Part input{true, sites_.layers[part.index].input};
-      if (!input.is_fixed(precisions_)) input.bits(precisions_) = kFloatBits;
+    if (!tensor.is_activation && !options_->error_budget) {
+      Precision& input = precisions_.activations[placement_->layers[tensor.index].input];
+      if (!input.is_fixed) input.bits = kFloatBits;
     }
-    drop_float_parts();
+    drop_float_candidates();
   }
 
-  void drop_float_parts() {
-    std::erase_if(parts_, [&](const Part& part) { return part.bits(precisions_) == kFloatBits; });
+  void drop_float_candidates() {
+    std::erase_if(candidates_,
+                  [&](const Sensitivity& tensor) { return bits(tensor) == kFloatBits; });
   }
 
-  bool feeds_float_weights(const Part& part) const {
-    return part.is_site && std::ranges::any_of(sites_.sites[part.index].layers, [&](size_t layer) {
+  bool feeds_float_weights(const Sensitivity& tensor) const {
+    return tensor.is_activation &&
+           std::ranges::any_of(placement_->points[tensor.index].layers, [&](size_t layer) {
              return precisions_.weights[layer].bits == kFloatBits;
            });
   }
 
-  Assembler& assembler_;
-  const Sites& sites_;
-  Precisions& precisions_;
-  Precisions requested_;
-  OutputMeter& meter_;
-  const RoundTrip& as_written_;
-  const Workbench& bench_;
-  const QuantizeOptions& options_;
-  int64_t macs_;
-  OutputErrors errors_;  ///< Of precisions_.
-  std::vector<Part> parts_;
+  const Precisions* requested_;
+  Calibration* calibration_;
+  OutputMeter* meter_;
+  const Context* context_;
+  const QuantizeOptions* options_ = &context_->options;
+  const Placement* placement_ = requested_->placement;
+  Precisions precisions_ = *requested_;
+  OutputErrors errors_;
+  std::vector<Sensitivity> candidates_;
 };
 
 }  // namespace
 
-OutputErrors raise_fragile_layers(Assembler& assembler, Precisions& precisions, OutputMeter& meter,
-                                  const RoundTrip& as_written, const Workbench& bench,
-                                  const QuantizeOptions& options) {
-  return Search(assembler, precisions, meter, as_written, bench, options).run();
+std::pair<Precisions, OutputErrors> search_mixed_precision(const Precisions& requested,
+                                                           Calibration& calibration,
+                                                           OutputMeter& meter,
+                                                           const Context& context) {
+  return Search(requested, calibration, meter, context).run();
 }
 
 }  // namespace edgewise::quant

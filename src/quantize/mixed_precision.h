@@ -1,18 +1,16 @@
 #pragma once
 
-#include "quantize/assemble.h"
+#include "quantize/calibration.h"
 #include "quantize/error_meter.h"
 
 namespace edgewise::quant {
 
-/// Turns an assembled graph into the one that a reader of the output file will run.
-using RoundTrip = std::function<Graph(const Graph&)>;
-
-/// Gives more bits to the sites and weights whose rounding does the outputs most harm for what it
-/// saves, as QuantizeOptions::error_budget describes, and returns the errors that are left. Throws
-/// an Error that names the cause if these would ruin the model.
-OutputErrors raise_fragile_layers(Assembler& assembler, Precisions& precisions, OutputMeter& meter,
-                                  const RoundTrip& as_written, const Workbench& bench,
-                                  const QuantizeOptions& options);
+/// Gives more bits to the tensors whose rounding does the outputs most harm for what it saves, as
+/// QuantizeOptions::error_budget describes, and returns them with the errors that are left. Throws
+/// an error that names the cause if these would ruin the model.
+std::pair<Precisions, OutputErrors> search_mixed_precision(const Precisions& requested,
+                                                           Calibration& calibration,
+                                                           OutputMeter& meter,
+                                                           const Context& context);
 
 }  // namespace edgewise::quant

@@ -1,55 +1,55 @@
+// How many bits each tensor has, and the overrides file that sets them.
 #pragma once
 
 #include "edgewise/quantize.h"
-#include "ops/quantized.h"
-#include "quantize/sites.h"
+#include "quantize/placement.h"
 
 namespace edgewise::quant {
 
-/// How every site and every layer's weights are stored.
-struct Precisions {
-  struct Activation {
-    int bits = 8;
-    /// The user chose the bits, so the search leaves them alone.
-    bool is_fixed = false;
-    /// Replaces the calibrated one.
-    std::optional<Affine> affine;
-    /// Widens the calibrated range.
-    float stretch = 1;
-  };
-  struct Weights {
-    int bits = 8;
-    bool is_fixed = false;
-    /// One for each filter, to replace the calibrated ones; or none.
-    Floats scales;
-  };
-
-  Precisions(const Sites& sites, int activation_bits, int weight_bits)
-      : activations(sites.sites.size(), {activation_bits}),
-        weights(sites.layers.size(), {weight_bits}) {}
-
-  /// A site that no layer reads is at least as precise as the one that it is computed for, or
-  /// else from.
-  int bits_of(const Sites& sites, size_t site) const {
-    const Site& where = sites.sites[site];
-    const std::optional<size_t> next = where.next ? where.next : where.previous;
-    const Activation& own = activations[site];
-    return next && !own.is_fixed ? std::max(own.bits, bits_of(sites, *next)) : own.bits;
-  }
-
-  bool is_int8(const Sites& sites, size_t layer) const {
-    return activations[sites.layers[layer].input].bits == 8 && weights[layer].bits <= 8;
-  }
-
-  int64_t int8_macs(const Sites& sites) const {
-    int64_t macs = 0;
-    for (size_t i = 0; i < weights.size(); ++i)
-      macs += is_int8(sites, i) ? sites.layers[i].macs : 0;
-    return macs;
-  }
-
-  std::vector<Activation> activations;  ///< For each site.
-  std::vector<Weights> weights;         ///< For each layer.
+/// How an activation, or the weights of a layer, are stored.
+struct Precision {
+  int bits = 8;
+  /// The user chose the bits, so the mixed-precision search leaves them alone.
+  bool is_fixed = false;
+  /// They replace the calibrated ones: one for an activation, or one for each filter.
+  Floats scales;
+  int32_t zero_point = 0;  ///< Of an activation that has `scales`.
+  float stretch = 1;       ///< Widens the calibrated range of an activation.
 };
+
+struct Precisions {
+  Precisions(const Placement& of, int activation_bits, int weight_bits)
+      : placement(&of),
+        activations(of.points.size(), {activation_bits}),
+        weights(of.layers.size(), {weight_bits}) {}
+
+  /// A point that no layer reads is at least as precise as the one that it is computed for, or
+  /// else from.
+  int bits_at(size_t point) const;
+  /// Of the layers that run on integer kernels.
+  int64_t int8_macs() const;
+
+  const Placement* placement;
+  std::vector<Precision> activations;  ///< For each QDQ point.
+  std::vector<Precision> weights;      ///< For each layer.
+};
+
+/// Sets the bits of the layers that one pattern matches.
+struct Override {
+  /// A layer's name or one of its nodes', where * stands for any text.
+  std::string pattern;
+  std::optional<int> activation_bits;
+  std::optional<int> weight_bits;
+};
+
+/// Reads a JSON object such as {"head": "float", "blocks.*": "a16w8", "fc": "w4"}, in its order.
+std::vector<Override> read_overrides(const std::filesystem::path& path);
+
+/// Later overrides win. Layers that read one tensor get the most bits that any of them is given.
+/// Throws if a pattern matches nothing.
+void apply_overrides(std::span<const Override> overrides, Precisions& precisions);
+
+/// As an overrides file writes it.
+std::string precision_name(int activation_bits, int weight_bits);
 
 }  // namespace edgewise::quant

@@ -1,10 +1,14 @@
+// Post-training quantization. quantize_graph() goes through these stages:
+//
+//   placement        chooses the layers, and the activations that get a Quantize and a Dequantize
+//   equalization     evens out the ranges of channels
+//   calibration      observes the activations, chooses `ranges` and `rounding`, and inserts QDQ
+//   mixed_precision  gives more bits to sensitive tensors, as `error_meter` finds them
 #pragma once
 
-#include "edgewise/quantize.h"
 #include "formats/encodings/encodings.h"
 #include "formats/onnx/model.h"
-#include "quantize/mixed_precision.h"
-#include "quantize/overrides.h"
+#include "quantize/precisions.h"
 #include "quantize/runner.h"
 
 namespace edgewise::quant {
@@ -25,8 +29,7 @@ struct Recipe {
 };
 
 struct Quantized {
-  /// Float primitives, Quantize and Dequantize, and constants that carry their quantization.
-  Graph graph;
+  Graph graph;  ///< See Calibration::insert_qdq().
   QuantizeReport report;
   Encodings encodings;
 };
@@ -34,9 +37,9 @@ struct Quantized {
 /// Throws unless the graph is float and has a layer.
 void check_quantizable(const Graph& graph);
 
-/// Quantizes a canonical graph that passes that check. `source` is the model that it came from,
-/// which is needed only if the recipe has encodings. Throws rather than return a ruined model.
+/// Quantizes a graph that passes that check. `source` is the model that it came from, which is
+/// needed only if the recipe has encodings. Throws rather than return a ruined model.
 Quantized quantize_graph(const Graph& graph, const onnx::Model* source, const Recipe& recipe,
-                         const RoundTrip& as_written, const Workbench& bench);
+                         const Context& context);
 
 }  // namespace edgewise::quant

@@ -1,10 +1,40 @@
+// Observes an activation, and chooses its range.
 #pragma once
 
 #include "edgewise/quantize.h"
 #include "ops/quantized.h"
-#include "quantize/histogram.h"
 
 namespace edgewise::quant {
+
+/// An interval that holds 0.
+struct Range {
+  double low = 0;
+  double high = 0;
+};
+
+/// Counts floats by their leading 16 bits. Each bin is under 1% wide, so no range need be known in
+/// advance, an outlier costs the other values no resolution, and the order of samples is no matter.
+class Histogram {
+ public:
+  struct Bin {
+    double value;  ///< Its middle.
+    double width;
+    double count;
+  };
+
+  /// Throws if a value is not finite.
+  void add(std::span<const float> values);
+
+  /// Exact.
+  Range extent() const { return extent_; }
+  /// Those that are not empty, in ascending order.
+  std::vector<Bin> bins() const;
+  double share_outside(Range range) const;
+
+ private:
+  std::vector<uint64_t> counts_ = std::vector<uint64_t>(1 << 16);
+  Range extent_;
+};
 
 Range choose_range(const Histogram& histogram, int bits, RangeMethod method, double percentile);
 

@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "ops/convolution.h"
+#include "quantize/dataset.h"
+
 namespace edgewise::quant {
 namespace {
 
@@ -96,23 +99,86 @@ void round_with_feedback(std::span<float> weights, const Grid& grid,
   }
 }
 
-void add_mean_errors(const Tensor& exact, const PatchMoments& moments, RoundedLayer& layer) {
+/// Adds to the bias what the rounded weights lose on the mean patch.
+void correct_bias(const Tensor& exact, const PatchMoments& moments, RoundedLayer& layer) {
   const Filters filters(exact.shape());
-  std::vector<double> means(filters.length());
   for (int64_t i = 0; i < filters.count; ++i) {
-    if (i == 0 || filters.group_of(i) != filters.group_of(i - 1)) {
-      for (int64_t k = 0; k < filters.length(); ++k)
-        means[k] = moments.mean(filters.group_of(i), k);
-    }
-    const std::span<const float> before = filters.row(exact, i),
-                                 after = filters.row(layer.weights, i);
+    const std::span<float> before = filters.row(exact, i), after = filters.row(layer.weights, i);
+    const int64_t group = filters.group_of(i);
     double error = 0;
-    for (size_t k = 0; k < means.size(); ++k) error += (before[k] - after[k]) * means[k];
+    for (size_t k = 0; k < after.size(); ++k)
+      error += (before[k] - after[k]) * moments.mean(group, k);
     layer.bias.data<float>()[i] += static_cast<float>(error);
   }
 }
 
 }  // namespace
+
+PatchMoments::PatchMoments(const Graph& graph, const Node& layer, int64_t block_size)
+    : filters_(graph.shape(layer.inputs[weighted::kWeights])),
+      window_(weighted::window(layer.op, graph.shape(layer.inputs[weighted::kWeights]))),
+      input_(graph.shape(layer.inputs[weighted::kInput])),
+      output_(graph.shape(layer.outputs[0])),
+      sums_(filters_.groups * filters_.length()) {
+  // Neighbouring pixels correlate most, so the taps of a channel stay in one block if they fit.
+  const int64_t size = block_size - (filters_.taps < block_size ? block_size % filters_.taps : 0);
+  for (int64_t group = 0; group < filters_.groups && size > 0; ++group) {
+    for (int64_t first = 0; first < filters_.length(); first += size) {
+      const int64_t n = std::min(size, filters_.length() - first);
+      blocks_.push_back({group, first, n, std::vector<float>(n * n)});
+    }
+  }
+}
+
+void PatchMoments::gather(std::span<const float> input, int64_t position, float* patch) const {
+  Dims at(output_.size(), 0), tap(window_.size(), 0);
+  Shape kernel = tap;
+  for (size_t axis = window_.size(); axis-- > 0; position /= output_[axis + 2]) {
+    at[axis + 2] = position % output_[axis + 2];
+    kernel[axis] = window_[axis].size;
+  }
+  // What is left of `position` is the item of the batch.
+  const int64_t channels = input_[1], first_pixel = position * element_count(input_.from(2));
+  for (int64_t t = 0; t < filters_.taps; ++t, advance(tap, kernel)) {
+    const int64_t pixel = weighted::source_pixel(window_, input_, at, tap);
+    for (int64_t c = 0; c < channels; ++c) {
+      patch[c * filters_.taps + t] = pixel < 0 ? 0 : input[(first_pixel + pixel) * channels + c];
+    }
+  }
+}
+
+void PatchMoments::add(std::span<const float> input, int64_t count) {
+  const int64_t positions = element_count(output_) / output_[1], length = std::ssize(sums_);
+  count = std::min(count, positions);
+  std::vector<float> patches(count * length);
+  for (int64_t i = 0; i < count; ++i, ++patches_) {
+    float* patch = &patches[i * length];
+    gather(input, count == positions ? i : scattered_index(patches_, positions), patch);
+    if (origin_.empty()) origin_.assign(patch, patch + length);
+    for (int64_t k = 0; k < length; ++k) sums_[k] += patch[k] -= origin_[k];
+  }
+  for (Block& block : blocks_) {
+    for (int64_t patch = 0; patch < count; ++patch) {
+      const float* x = &patches[patch * length + block.group * filters_.length() + block.first];
+      for (int64_t i = 0; i < block.size; ++i) {
+        const float factor = x[i];
+        if (factor == 0) continue;
+        float* __restrict row = &block.products[i * block.size];
+        for (int64_t j = 0; j <= i; ++j) row[j] += factor * x[j];
+      }
+    }
+  }
+}
+
+double PatchMoments::mean(int64_t group, int64_t element) const {
+  const int64_t k = group * filters_.length() + element;
+  return origin_[k] + sums_[k] / patches_;
+}
+
+double PatchMoments::covariance(const Block& block, int64_t i, int64_t j) const {
+  const double* sums = &sums_[block.group * filters_.length() + block.first];
+  return (block.products[i * block.size + j] - sums[i] * sums[j] / patches_) / patches_;
+}
 
 RoundedLayer round_layer(const Tensor& weights, const Tensor& bias, const PatchMoments& moments,
                          const RoundingOptions& options) {
@@ -125,8 +191,7 @@ RoundedLayer round_layer(const Tensor& weights, const Tensor& bias, const PatchM
   // Weights that are never negative, such as a mel filter bank's, often feed a root or a logarithm.
   // Passing their errors on, to each other or to the bias, could make a sum of powers negative.
   const bool has_moments = moments.patches() >= kLeastPatches &&
-                           std::ranges::any_of(std::span(exact.data<const float>(), exact.count()),
-                                               [](float weight) { return weight < 0; });
+                           std::ranges::any_of(floats_of(exact), [](float x) { return x < 0; });
   if (has_moments && !moments.blocks().empty()) {
     const int64_t per_group = filters.count / filters.groups;
     std::vector<float> targets;
@@ -142,7 +207,7 @@ RoundedLayer round_layer(const Tensor& weights, const Tensor& bias, const PatchM
       for (float& weight : filters.row(layer.weights, i)) weight = grids[i].round(weight);
     }
   }
-  if (has_moments && options.correct_bias) add_mean_errors(exact, moments, layer);
+  if (has_moments && options.correct_bias) correct_bias(exact, moments, layer);
   return layer;
 }
 

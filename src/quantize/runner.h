@@ -1,54 +1,53 @@
+// Runs graphs on the samples, for the stages that observe or measure them.
 #pragma once
 
-#include <functional>
-#include <string_view>
-
 #include "exec/executor.h"
+#include "graph/graph.h"
 #include "quantize/channels.h"
-#include "quantize/survey.h"
+#include "quantize/dataset.h"
 
 namespace edgewise::quant {
 
-/// What every stage of the quantizer works with.
-struct Workbench {
+/// What every stage works with.
+struct Context {
+  const QuantizeOptions& options;  ///< Its handlers are set.
+  const Dataset& data;
   const Backend& backend;
   ThreadPool& pool;
-  const Samples& samples;
-  const Survey& survey;
-  std::function<void(std::string_view stage, double share)> progress;
+  /// Turns a QDQ graph into the one that a reader of the output file will run.
+  std::function<Graph(const Graph&)> round_trip;
 
   /// Calls `body` for 0 to count - 1 on the pool's threads, and rethrows the first failure.
   void in_parallel(size_t count, const std::function<void(size_t)>& body) const;
   /// Calls `body` with the inputs of each chosen sample. Errors name the sample.
   void for_samples(std::string_view stage, std::span<const int64_t> chosen,
                    const std::function<void(std::span<const Tensor>)>& body) const;
+  void progress(std::string_view stage, size_t done, size_t count) const {
+    options.on_progress(stage, static_cast<double>(done) / static_cast<double>(count));
+  }
 };
 
-/// Adds an output that shows `value` as a matrix with a column for each channel, unless there is
-/// one already, and returns its index.
-size_t add_probe(Graph& graph, ValueId value, Channels channels);
-inline size_t add_probe(Graph& graph, ValueId value) {
-  return add_probe(graph, value, Channels::of(graph.shape(value)));
-}
+/// A tensor within a graph, to be shown as a matrix with a column for each channel.
+struct Probe {
+  ValueId value;
+  std::optional<Channels> channels;  ///< On axis 1, if not given.
+};
 
 /// A graph, planned for the backend's own kernels.
 class Runner {
  public:
-  Runner(const Graph& graph, const Workbench& bench);
+  /// With `probes`, run() gives a matrix for each of them in place of the graph's outputs.
+  /// `legalize` is then applied to the graph that has them as its outputs.
+  Runner(Graph graph, const Context& context, std::span<const Probe> probes = {},
+         Graph (*legalize)(Graph) = nullptr);
 
-  /// The outputs are overwritten by the next run.
+  /// The results are overwritten by the next run.
   std::span<const Tensor> run(std::span<const Tensor> inputs);
 
  private:
-  Executor executor_;
-  std::vector<Tensor> outputs_;
+  std::optional<Executor> executor_;
+  std::vector<Tensor> results_;
+  std::vector<void*> outputs_;  ///< Equal probes share one.
 };
-
-inline std::span<const float> floats_of(const Tensor& dense) {
-  return {dense.data<const float>(), static_cast<size_t>(dense.count())};
-}
-
-int64_t count_macs(const Graph& graph, const Node& node);
-int64_t count_macs(const Graph& graph);
 
 }  // namespace edgewise::quant

@@ -197,7 +197,15 @@ class TestMixedPrecision:
 
     @pytest.mark.parametrize(
         ("text", "message"),
-        [('{"tail": "a8"}', "'tail' matches no"), ('{"head": "a7"}', "a7"), ("[", "JSON object")],
+        [
+            ('{"tail": "a8"}', "'tail' matches no"),
+            ('{"hea?": "a8"}', "matches no"),
+            ('{"[h]ead": "a8"}', "matches no"),
+            ('{"head": "a7"}', "a7"),
+            ('{"head": "w8a8"}', "w8a8"),
+            ('{"head": ' + "[" * 20 + "]" * 20 + "}", "nested too deeply"),
+            ("[", "JSON object"),
+        ],
     )
     def test_bad_overrides(self, cnn, tmp_path, text, message):
         (tmp_path / "bits.json").write_text(text)

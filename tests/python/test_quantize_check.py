@@ -82,6 +82,12 @@ def test_only_the_front_end_of_an_audio_model_gets_more_bits(transcriber, output
     assert raised == {"real", "imaginary"}
 
 
+def test_layers_that_read_one_tensor_share_its_quantizer(transcriber, output):
+    ew.quantize(transcriber, output, map(sound, range(8)), error_budget=100)
+    reads = {node.name: node.input[0] for node in onnx.load(output).graph.node if node.input}
+    assert reads["real"] == reads["imaginary"]
+
+
 @TARGETS
 def test_overrides_that_ruin_the_model_are_refused(transcriber, output, tmp_path, target):
     file = tmp_path / "bits.json"

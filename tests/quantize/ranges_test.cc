@@ -94,7 +94,7 @@ TEST(Ranges, ZerosAndConstantsGetUsableScales) {
 
 TEST(Histogram, RefusesWhatIsNotFinite) {
   for (const float value : {NAN, -NAN, INFINITY, -INFINITY}) {
-    EXPECT_THROW(histogram_of(std::array{1.0F, value}), Error);
+    EXPECT_THROW(histogram_of(std::array{1.0F, value}), InputError);
   }
 }
 

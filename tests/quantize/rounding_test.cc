@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "quantize/runner.h"
 #include "support/graph_test.h"
 
 namespace edgewise::quant {

@@ -1,4 +1,4 @@
 edgewise_library(encodings
-  SOURCES reader.cc writer.cc
+  SOURCES encodings.cc
   USES edgewise_base
   PRIVATELY_USES edgewise_data deps::json)

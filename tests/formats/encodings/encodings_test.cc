@@ -76,7 +76,7 @@ TEST(Encodings, NameWhatIsWrong) {
   };
   for (const auto& [text, message] : cases) {
     EXPECT_THAT([text = text] { read(text); },
-                ::testing::ThrowsMessage<Error>(::testing::HasSubstr(message)));
+                ::testing::ThrowsMessage<InputError>(::testing::HasSubstr(message)));
   }
 }
 

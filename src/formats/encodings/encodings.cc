@@ -1,4 +1,6 @@
 // Versions are told apart by their keys, since files that people write often name none.
+#include "formats/encodings/encodings.h"
+
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -7,51 +9,43 @@
 #include "base/file.h"
 #include "formats/data/json_depth.h"
 #include "formats/data/text_file.h"
-#include "formats/encodings/encodings.h"
 
 namespace edgewise {
 namespace {
 
 using Json = nlohmann::json;
 using Table = decltype(Encodings::activations);
+using OrderedJson = nlohmann::ordered_json;
 
-const Json* find(const Json& entry, const char* key) {
-  const auto found = entry.find(key);
-  return found == entry.end() || found->is_null() ? nullptr : &*found;
-}
-
-const Json& member(const Json& entry, const char* key) {
-  const Json* value = find(entry, key);
-  require(value != nullptr, "\"{}\" is missing", key);
-  return *value;
+/// The member `key`, or null if there is none.
+Json field(const Json& entry, const char* key) {
+  return entry.is_object() ? entry.value(key, Json()) : Json();
 }
 
 /// A number, or a flat list of them.
 std::vector<double> numbers(const Json& entry, const char* key) {
-  std::vector<double> values;
-  const Json& given = member(entry, key);
-  for (const Json& value : given) {  // A lone value iterates over itself.
-    require(value.is_number() && !given.is_object(), "\"{}\" must be a number or a list of numbers",
-            key);
-    values.push_back(value.get<double>());
-  }
-  require(!values.empty(), "\"{}\" is empty", key);
-  return values;
+  const Json given = field(entry, key);
+  require(!given.is_null(), "\"{}\" is missing", key);
+  if (given.is_number()) return {given.get<double>()};
+  require(
+      given.is_array() && std::all_of(given.begin(), given.end(), std::mem_fn(&Json::is_number)),
+      "\"{}\" must be a number or a list of numbers", key);
+  require(!given.empty(), "\"{}\" is empty", key);
+  return given.get<std::vector<double>>();
 }
 
 std::optional<double> number(const Json& entry, const char* key) {
-  const Json* value = find(entry, key);
-  if (value == nullptr) return std::nullopt;
-  require(value->is_number(), "\"{}\" must be a number", key);
-  return value->get<double>();
+  const Json value = field(entry, key);
+  require(value.is_null() || value.is_number(), "\"{}\" must be a number", key);
+  return value.is_null() ? std::nullopt : std::optional(value.get<double>());
 }
 
 /// A string or a Boolean, in lower case.
 std::string word(const Json& entry, const char* key, const char* fallback) {
-  const Json* value = find(entry, key);
-  if (value == nullptr) return fallback;
-  require(value->is_string() || value->is_boolean(), "\"{}\" must be a string", key);
-  return lower_case(value->is_string() ? value->get<std::string>() : value->dump());
+  const Json value = field(entry, key);
+  if (value.is_null()) return fallback;
+  require(value.is_string() || value.is_boolean(), "\"{}\" must be a string", key);
+  return lower_case(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
 bool choice(const Json& entry, const char* key, const char* fallback, const char* other) {
@@ -89,8 +83,9 @@ void add_channels(Encoding& encoding, const std::vector<double>& scales,
 /// The kind of encoding that an entry of a version before 2.0 states.
 Encoding stated_kind(const Json& entry, const char* bits_key, const char* symmetric_key) {
   require(entry.is_object(), "an encoding must be an object");
-  member(entry, bits_key);
-  return {checked_bits(*number(entry, bits_key)), choice(entry, "dtype", "int", "float"),
+  const std::optional<double> bits = number(entry, bits_key);
+  require(bits.has_value(), "\"{}\" is missing", bits_key);
+  return {checked_bits(*bits), choice(entry, "dtype", "int", "float"),
           choice(entry, symmetric_key, "false", "true")};
 }
 
@@ -127,8 +122,7 @@ void add_version_0_channel(Encoding& encoding, const Json& entry) {
 
 /// Up to 0.6.1: an entry for each channel.
 Encoding read_version_0(const Json& given) {
-  const std::span<const Json> channels =
-      given.is_array() ? std::span(given.get_ref<const Json::array_t&>()) : std::span(&given, 1);
+  const Json channels = given.is_array() ? given : Json::array({given});
   require(!channels.empty(), "it has no encoding");
   const Encoding kind = stated_kind(channels[0], "bitwidth", "is_symmetric");
   Encoding encoding = kind;
@@ -159,7 +153,7 @@ Encoding read_version_2(const Json& entry) {
   Encoding encoding{checked_bits(std::strtod(type.c_str() + (is_signed ? 3 : 4), nullptr))};
   const double middle = levels(encoding) / 2;
   std::vector<double> zero_points = {0};
-  if (find(entry, "y_zero_point") != nullptr) zero_points = numbers(entry, "y_zero_point");
+  if (!field(entry, "y_zero_point").is_null()) zero_points = numbers(entry, "y_zero_point");
   for (double& value : zero_points) value += is_signed ? middle : 0;
   encoding.is_symmetric = std::ranges::all_of(zero_points, [&](double z) { return z == middle; });
   add_channels(encoding, numbers(entry, "y_scale"), zero_points);
@@ -169,7 +163,7 @@ Encoding read_version_2(const Json& entry) {
 Encoding read_named(const Json& entry) {
   require(number(entry, "block_size").value_or(0) == 0,
           "it has a scale for each block; export it with one for each channel");
-  if (find(entry, "zero_point_shift") != nullptr) {
+  if (!field(entry, "zero_point_shift").is_null()) {
     require(std::ranges::all_of(numbers(entry, "zero_point_shift"), std::logical_not<>()),
             "a shifted zero point is not supported");
   }
@@ -177,18 +171,16 @@ Encoding read_named(const Json& entry) {
 }
 
 Table read_table(const Json& document, const char* key) {
+  const Json entries = field(document, key);
+  require(entries.is_null() || entries.is_structured(), "\"{}\" must be an object or a list", key);
   Table table;
-  const Json* entries = find(document, key);
-  if (entries == nullptr) return table;
-  require(entries->is_structured(), "\"{}\" must be an object or a list", key);
-  for (auto entry = entries->begin(); entry != entries->end(); ++entry) {
-    const bool is_keyed = entries->is_object();
-    require(is_keyed || (entry->contains("name") && entry->at("name").is_string()),
-            R"(an entry of "{}" has no "name")", key);
-    const std::string name = is_keyed ? entry.key() : entry->at("name").get<std::string>();
-    in_context(fmt::format("tensor '{}'", name), [&] {
-      const Encoding encoding = is_keyed ? read_version_0(*entry) : read_named(*entry);
-      require(table.emplace(name, encoding).first->second == encoding, "it has two encodings");
+  for (const auto& entry : entries.items()) {
+    const Json name = entries.is_object() ? Json(entry.key()) : field(entry.value(), "name");
+    require(name.is_string(), R"(an entry of "{}" has no "name")", key);
+    in_context(fmt::format("tensor '{}'", name.get<std::string>()), [&] {
+      const Encoding encoding = (entries.is_object() ? read_version_0 : read_named)(entry.value());
+      require(table.emplace(name.get<std::string>(), encoding).first->second == encoding,
+              "it has two encodings");
     });
   }
   return table;
@@ -208,10 +200,30 @@ Json parse(const Bytes& file) {
   }
 }
 
+OrderedJson to_version_0(const Table& encodings) {
+  OrderedJson table = OrderedJson::object();
+  for (const auto& [name, encoding] : encodings) {
+    OrderedJson& channels = table[name] = OrderedJson::array();
+    if (encoding.is_float) channels.push_back({{"bitwidth", encoding.bits}, {"dtype", "float"}});
+    for (size_t i = 0; i < encoding.scales.size(); ++i) {
+      const double scale = encoding.scales[i];
+      const int64_t offset = -encoding.zero_points[i];
+      channels.push_back({{"bitwidth", encoding.bits},
+                          {"dtype", "int"},
+                          {"is_symmetric", encoding.is_symmetric ? "True" : "False"},
+                          {"min", scale * static_cast<double>(offset)},
+                          {"max", scale * (levels(encoding) - 1 + static_cast<double>(offset))},
+                          {"scale", scale},
+                          {"offset", offset}});
+    }
+  }
+  return table;
+}
+
 }  // namespace
 
 Encodings read_encodings(const std::filesystem::path& path) {
-  return in_context(path.string(), [&] {
+  return in_context<InputError>(path.string(), [&] {
     const Json document = parse(read_file(path));
     require(document.contains("activation_encodings") || document.contains("param_encodings") ||
                 document.contains("encodings"),
@@ -225,6 +237,13 @@ Encodings read_encodings(const std::filesystem::path& path) {
     }
     return encodings;
   });
+}
+
+void write_encodings(const std::filesystem::path& path, const Encodings& encodings) {
+  const OrderedJson document = {{"version", "0.6.1"},
+                                {"activation_encodings", to_version_0(encodings.activations)},
+                                {"param_encodings", to_version_0(encodings.parameters)}};
+  write_file(path, document.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + '\n');
 }
 
 }  // namespace edgewise
