@@ -5,6 +5,8 @@
 #include "backends/opencl/runtime.h"
 #include "compiler/model_file.h"
 #include "export/advice/advice.h"
+#include "export/htp/htp.h"
+#include "frontend/import.h"
 #include "legalize/kernels.h"
 #include "plan/planner.h"
 #include "session/map_model.h"
@@ -17,27 +19,35 @@ using Kind = AdviseOptions::Target;
 advice::Subject read_subject(const std::filesystem::path& path, const Shapes& shapes,
                              Advice& result) {
   const Bytes file = map_model(path);
-  if (!container::has_magic(file) && path.extension() != ".ewm") {
-    return advice::import_known_part(onnx::read_model(file, path.parent_path()), shapes, result);
+  if (container::has_magic(file) || path.extension() == ".ewm") {
+    result.notes.emplace_back(
+        "A container has lost how the model was written; the .onnx model says more.");
+    const ModelFile container(path, file, {shapes});
+    Phases phases;
+    return advice::at_plausible_sizes(
+        container.is_dynamic() ? container.declared_inputs() : std::vector<TensorInfo>(), shapes,
+        result, [&](const Shapes& all, Advice&) { return container.graph(all, phases).graph; });
   }
-  result.notes.emplace_back(
-      "A container has lost the model's spelling; the .onnx model says more.");
-  Phases phases;
-  return {ModelFile(path, file, {shapes}).graph(shapes, phases).graph, {}};
+  const onnx::Model model = onnx::read_model(file, path.parent_path());
+  std::vector<TensorInfo> inputs;
+  for (const auto& input : onnx::inputs_with(model, shapes))
+    inputs.push_back(onnx::describe(input));
+  return advice::at_plausible_sizes(inputs, shapes, result, [&](const Shapes& all, Advice& trial) {
+    return advice::import_known_part(model, all, trial);
+  });
 }
 
 /// Settles the device, and returns what examines a model for it.
 std::function<void(const advice::Subject&)> examiner(const AdviseOptions& options, Advice& result) {
   const std::string& device = options.device;
   if (options.target == Kind::kAne) {
-    require(device.empty(), "the target ane has no devices to choose from");
+    require<InputError>(device.empty(), "the target ane has no devices to choose from");
     result = {"ane", "Neural Engine"};
     return [&](const advice::Subject& subject) { advice::examine_for_ane(subject, result); };
   }
   if (options.target == Kind::kHtp) {
-    const htp::Soc& soc = htp::find_soc(device.empty() ? htp::kDefaultSoc : device);
-    result = {"htp", std::string(soc.name)};
-    return [&](const advice::Subject& subject) { advice::examine_for_htp(subject, soc, result); };
+    result = {"htp", std::string(htp::find_soc(device).name)};
+    return [&](const advice::Subject& subject) { advice::examine_for_htp(subject, result); };
   }
   if (options.target == Kind::kCpu) {
     const cpu::Isa& isa = cpu::find_isa(device);
@@ -66,7 +76,8 @@ std::function<void(const advice::Subject&)> examiner(const AdviseOptions& option
 Advice advise(const std::filesystem::path& model, const AdviseOptions& options) {
   Advice result;
   const auto examine = examiner(options, result);
-  in_context(model.string(), [&] { examine(read_subject(model, options.shapes, result)); });
+  in_context<InvalidModelError>(model.string(),
+                                [&] { examine(read_subject(model, options.shapes, result)); });
   advice::rank(result);
   return result;
 }

@@ -1,72 +1,146 @@
+// Writes the Core ML packages of a model, and of its variants.
+#include <deque>
+
 #include "compiler/export_job.h"
-#include "export/ane/export.h"
+#include "export/ane/ane.h"
+#include "formats/coreml/package.h"
 
 namespace edgewise {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// The enumerations of the two have the same values.
-ane::Options ane_options(const ExportOptions& options) {
-  return {static_cast<ane::Options::Weights>(options.weights),
-          static_cast<ane::Options::Prefer>(options.prefer),
-          static_cast<ane::Options::Form>(options.form),
-          static_cast<ane::Options::Heads>(options.heads), options.packages};
-}
+constexpr std::string_view kPackage = ".mlpackage";
 
-ExportReport::LoadProxies proxies_of(const ane::Proxies& proxies) {
-  return {proxies.operators, proxies.largest_batch, proxies.depth};
-}
+struct AneVariant {
+  std::string name;
+  fs::path path;
+  coreml::Program program;
+};
 
-fs::path variant_package(const fs::path& output, const ane::Variant& variant) {
-  return beside(output, ".mlpackage", fmt::format(".{}.mlpackage", variant.name));
-}
-
-/// The packages that take the place of `whole`, if it is cut.
-void add_parts(FileGuard& files, const fs::path& whole, int count) {
-  if (count == 1) return;
-  for (int number = 1; number <= count; ++number) {
-    files.writes(beside(whole, ".mlpackage", fmt::format("-{}of{}.mlpackage", number, count)));
+/// What the options say, and then each other choice that gives another program.
+std::vector<AneVariant> lower_variants(const ExportJob& job) {
+  const Graph legal = ane::legalize(job.graph);
+  ane::target().require_supported(legal);
+  require<UnsupportedError>(!legal.inputs.empty(), "Core ML takes no model without inputs");
+  for (const auto* ports : {&legal.inputs, &legal.outputs}) {
+    for (const Port& port : *ports) {
+      require<UnsupportedError>(legal.type(port.value).count() > 0,
+                                "'{}' is empty, and Core ML has no empty tensors", port.name);
+    }
   }
+  std::vector<AneVariant> variants;
+  variants.push_back({"planned", job.output, ane::lower(legal, job.options)});
+  if (!job.options.variants) return variants;
+  const auto vary = [&](const char* name, auto ExportOptions::*member, auto value) {
+    ExportOptions options = job.options;
+    options.*member = value;
+    coreml::Program program = ane::lower(legal, options);
+    for (const AneVariant& earlier : variants) {
+      if (earlier.program.operations == program.operations) return;
+    }
+    const std::string suffix = fmt::format(".{}{}", name, kPackage);
+    variants.push_back({name, beside(job.output, kPackage, suffix), std::move(program)});
+  };
+  vary("speed", &ExportOptions::prefer, ExportOptions::Prefer::kSpeed);
+  vary("load-time", &ExportOptions::prefer, ExportOptions::Prefer::kLoadTime);
+  vary("linear", &ExportOptions::form, ExportOptions::Form::kLinear);
+  vary("conv", &ExportOptions::form, ExportOptions::Form::kConv);
+  vary("split-heads", &ExportOptions::heads, ExportOptions::Heads::kSplit);
+  vary("whole-heads", &ExportOptions::heads, ExportOptions::Heads::kWhole);
+  return variants;
+}
+
+/// `whole`; or, for several, "STEM-1of3.mlpackage" and so on beside it.
+std::vector<fs::path> package_paths(const fs::path& whole, int count) {
+  std::vector<fs::path> paths(count, whole.has_filename() ? whole : whole.parent_path());
+  for (int i = 0; count > 1 && i < count; ++i) {
+    paths[i] = beside(whole, kPackage, fmt::format("-{}of{}{}", i + 1, count, kPackage));
+  }
+  return paths;
+}
+
+void write_variant(const ExportJob& job, const AneVariant& variant, ExportReport& report) {
+  const ExportOptions& options = job.options;
+  options.on_stage(fmt::format("writing '{}'", variant.name));
+  std::vector<coreml::Program> parts = ane::split(variant.program, options.packages);
+  const double calls = ane::target().costs.call_seconds * (options.packages - 1);
+  const ExportVariant& entry = report.variants.emplace_back(ExportVariant{
+      variant.name, package_paths(variant.path, options.packages),
+      1e3 * (ane::seconds(variant.program) + calls),
+      std::ranges::count(variant.program.operations, "transpose", &coreml::Operation::type)});
+  const bool to_int8 = options.weights == ExportOptions::Weights::kInt8;
+  const bool keeps_int8 =
+      options.weights == ExportOptions::Weights::kAuto && is_quantized(job.graph);
+  ane::Proxies worst;
+  // None is put in place before all are written.
+  std::deque<coreml::StagedPackage> staged;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const ane::Proxies own = ane::proxies_of(parts[i]);
+    worst = {std::max(worst.operators, own.operators),
+             std::max(worst.largest_batch, own.largest_batch), std::max(worst.depth, own.depth)};
+    if (to_int8 || keeps_int8) ane::store_weights_as_int8(parts[i], to_int8);
+    staged.emplace_back(entry.files[i]).write(parts[i]);
+  }
+  for (coreml::StagedPackage& package : staged) package.commit();
+  report.files.insert(report.files.end(), entry.files.begin(), entry.files.end());
+  if (!report.after) report.after = worst;
+}
+
+/// Core ML names ports by identifiers, and has no scalars and no integers but int32.
+void report_ports(const ExportJob& job, const coreml::Program& program, ExportReport& report) {
+  for (const auto& [ports, features] : {std::pair{&job.graph.inputs, &program.inputs},
+                                        std::pair{&job.graph.outputs, &program.outputs}}) {
+    for (size_t i = 0; i < ports->size(); ++i) {
+      const auto& [name, value] = (*ports)[i];
+      const auto& [new_name, var] = (*features)[i];
+      if (name != new_name) report.renamed.push_back({name, new_name});
+      if (name == new_name && job.graph.type(value) == program.type(var)) continue;
+      job.options.on_notice(fmt::format("'{}' {} is '{}' {} in Core ML", name,
+                                        to_string(job.graph.type(value)), new_name,
+                                        to_string(program.type(var))));
+    }
+  }
+}
+
+void report_hazards(const ExportJob& job, const coreml::Program& program) {
+  const auto tell = [&](ane::Hazard hazard, std::string_view text) {
+    std::vector<std::string> nodes;
+    for (const coreml::Operation& op : program.operations) {
+      if (ane::hazard_of(program, op) == hazard) nodes.push_back(fmt::format("'{}'", op.source));
+    }
+    nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+    if (!nodes.empty()) job.options.on_notice(fmt::format("{}: {}", text, some_of(nodes, ", ")));
+  };
+  tell(ane::Hazard::kFloat32,
+       "float16 would spoil these, so they stay in float32, off the Neural Engine");
+  tell(ane::Hazard::kTooLong,
+       fmt::format("axes longer than {} may keep these off the Neural Engine",
+                   ane::target().max_extent));
+  tell(ane::Hazard::kOffEngine, "gathers and integer arithmetic may run on the CPU");
 }
 
 }  // namespace
 
-ExportReport export_for_ane(const SourceModel& source, const fs::path& output,
-                            const ExportOptions& options, FileGuard& files) {
-  const ane::Options chosen = ane_options(options);
-  const std::vector<ane::Variant> variants = in_context(source.path().string(), [&] {
-    return options.variants ? ane::variants(source.graph(), chosen) : std::vector<ane::Variant>();
-  });
-  add_parts(files, output, options.packages);
-  for (const ane::Variant& variant : variants) {
-    files.writes(variant_package(output, variant));
-    add_parts(files, variant_package(output, variant), options.packages);
-  }
-
-  ExportReport report{.target = "ane", .chosen = "planned", .chosen_by = "estimate"};
-  const auto write = [&](const ane::Variant& variant, const fs::path& path) {
-    options.on_stage(fmt::format("writing '{}'", variant.name));
-    ane::Report written = in_context(source.path().string(), [&] {
-      return ane::export_packages(source.graph(), path, variant.options);
-    });
-    ExportVariant& entry =
-        report.variants.emplace_back(ExportVariant{.name = variant.name,
-                                                   .estimated_ms = written.estimated_seconds * 1000,
-                                                   .transposes = written.transposes});
-    for (const fs::path& package : written.packages) {
-      entry.files.push_back(package);
-      report.files.push_back(package);
+ExportReport export_for_ane(ExportJob& job) {
+  const std::vector<AneVariant> variants =
+      in_context(job.name, [&] { return lower_variants(job); });
+  for (const AneVariant& variant : variants) {
+    for (const fs::path& path : package_paths(variant.path, job.options.packages)) {
+      if (variant.path != job.output || job.options.packages > 1) job.files.writes(path);
     }
-    return written;
-  };
-
-  const ane::Report written = write({report.chosen, chosen}, output);
-  report.before = proxies_of(written.before);
-  report.after = proxies_of(written.after);
-  for (const auto& [name, new_name] : written.renamed) report.renamed.push_back({name, new_name});
-  for (const std::string& notice : written.notices) options.on_notice(notice);
-  for (const ane::Variant& variant : variants) write(variant, variant_package(output, variant));
+  }
+  ExportReport report{.target = "ane",
+                      .chosen = variants[0].name,
+                      .chosen_by = "estimate",
+                      .before = ane::proxies_of(job.graph)};
+  for (const AneVariant& variant : variants) write_variant(job, variant, report);
+  report_ports(job, variants[0].program, report);
+  report_hazards(job, variants[0].program);
+  if (report.files[0].extension() != kPackage) {
+    job.options.on_notice(
+        fmt::format("Apple's tools know a package by its extension, {}", kPackage));
+  }
   return report;
 }
 

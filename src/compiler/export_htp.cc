@@ -1,6 +1,6 @@
-// Spells the variants of a model one at a time, and keeps the best: by a device's profiles, or else
+// Writes the variants of a model one at a time, and keeps the best: by a device's profiles, or else
 // by the traffic that Qualcomm's compiler reports, or else by the cost model.
-#include <cmath>
+
 #include <set>
 
 #include "backends/qnn/compiler.h"
@@ -31,8 +31,7 @@ struct Recipe {
 
 /// What the options force, and then each other choice for something that they leave open.
 std::vector<Recipe> recipes_for(const Options& options) {
-  const htp::Choices given{static_cast<htp::LinearForm>(options.form),
-                           options.heads == Options::Heads::kSplit,
+  const htp::Choices given{options.form, options.heads == Options::Heads::kSplit,
                            options.pad_channels == Options::Padding::kOn};
   std::vector<Recipe> recipes = {{kPlanned, given}};
   const auto vary = [&](std::string_view name, auto htp::Choices::*member, auto value) {
@@ -54,93 +53,91 @@ bool forces_anything(const Options& options) {
 }
 
 /// The model's own nodes, in one file with fixed shapes. Empty if we cannot write such a file.
-std::optional<std::string> as_written(const SourceModel& source) {
-  if (source.onnx() == nullptr) return std::nullopt;
-  onnx::Model model = *source.onnx();
+std::optional<std::string> as_written(const ExportJob& job) {
+  if (job.file.onnx_model() == nullptr) return std::nullopt;
+  onnx::Model model = *job.file.onnx_model();
   if (model.external_files.empty() && std::ranges::all_of(model.inputs, onnx::is_fixed) &&
       std::ranges::all_of(model.outputs, onnx::is_fixed)) {
-    return std::string(source.onnx_bytes());
+    return std::string(job.file.files().at("").text());
   }
   const auto is_plain = [](const onnx::Node& node) {
     return node.domain.empty() && node.graphs.empty() && node.text_lists.empty();
   };
   if (!std::ranges::all_of(model.nodes, is_plain)) return std::nullopt;
-  const Graph& graph = source.graph();
-  model.inputs = onnx::declare(graph, graph.inputs);
-  model.outputs = onnx::declare(graph, graph.outputs);
+  model.inputs = onnx::declare(job.graph, job.graph.inputs);
+  model.outputs = onnx::declare(job.graph, job.graph.outputs);
   return onnx::write_model(model);
 }
 
-/// By the name of their variant.
-std::map<std::string, DeviceProfile, std::less<>> read_profiles(const Options& options) {
-  std::map<std::string, DeviceProfile, std::less<>> profiles;
+/// The median of each variant that has one: in milliseconds if all have that, and else in cycles.
+std::map<std::string, ExportVariant, std::less<>> read_profiles(const Options& options) {
+  std::map<std::string, ExportVariant, std::less<>> timed;
+  bool have_ms = true, have_cycles = true;
   for (const fs::path& path : options.profiles) {
     const std::string stem = path.stem().string(), name = stem.substr(stem.rfind('.') + 1);
     const DeviceProfile profile = read_device_profile(path);
-    require(!profile.emulated,
-            "{}: it is from Qualcomm's emulator, whose figures say nothing about a chip",
-            path.string());
+    require<InputError>(
+        !profile.emulated,
+        "{}: it is from Qualcomm's emulator, whose figures say nothing about a chip",
+        path.string());
     for (const std::string& warning : profile.warnings)
       options.on_notice(fmt::format("{}: {}", path.string(), warning));
-    require(profiles.emplace(name, profile).second, "there are two profiles of the variant '{}'",
-            name);
+    require<InputError>(!timed.contains(name), "there are two profiles of the variant '{}'", name);
+    have_ms = have_ms && profile.wall_ms;
+    have_cycles = have_cycles && profile.cycles;
+    if (profile.wall_ms) timed[name].device_ms = profile.wall_ms->p50;
+    if (profile.cycles) timed[name].device_cycles = profile.cycles->p50;
   }
-  return profiles;
+  require<InputError>(
+      have_ms || have_cycles,
+      "some profiles have only cycles and others only wall time, which cannot be compared");
+  for (auto& [name, variant] : timed) (have_ms ? variant.device_cycles : variant.device_ms).reset();
+  return timed;
 }
 
 /// The HTP has no float32 to keep such nodes in.
-void tell_of_half_hazards(const Graph& prepared, const Options& options) {
-  if (std::ranges::count(prepared.nodes, Op::kDequantize, &Node::op) > 0) return;
-  const std::vector<HalfHazard> hazards = find_half_hazards(prepared);
+void tell_of_half_hazards(const Graph& legal, const Options& options) {
+  if (is_quantized(legal)) return;
+  const std::vector<HalfHazard> hazards = find_half_hazards(legal);
   for (size_t id = 0; id < hazards.size(); ++id) {
-    const Node& node = prepared.nodes[id];
+    const Node& node = legal.nodes[id];
     if (hazards[id] <= HalfHazard::kLargeMask || node.sources.empty()) continue;
     return options.on_notice(fmt::format(
         "the HTP computes in float16, which does not suit node '{}', as {}; `edgewise advise "
         "--target htp` lists all such nodes with their cures, and `--runtime dsp,cpu` keeps them "
-        "on "
-        "the CPU",
-        node.sources.back(), describe(hazards[id])));
+        "on the CPU",
+        node.name(), describe(hazards[id])));
   }
 }
 
 class HtpExport {
  public:
-  HtpExport(const SourceModel& source, const fs::path& output, const Options& options)
-      : source_(source),
-        output_(output),
-        options_(options),
-        soc_(htp::find_soc(options.soc.empty() ? htp::kDefaultSoc : options.soc)),
-        compiles_(options.compiler != Options::Compiler::kOff && qnn::is_installed()),
-        profiles_(read_profiles(options)),
-        report_{.target = "htp", .soc = std::string(soc_.name)} {
-    const auto all_have = [&](auto member) {
-      return std::ranges::all_of(
-          profiles_, [&](const auto& entry) { return (entry.second.*member).has_value(); });
-    };
-    by_wall_time_ = all_have(&DeviceProfile::wall_ms);
-    require(by_wall_time_ || all_have(&DeviceProfile::cycles),
-            "some profiles have only cycles and others only wall time, which cannot be compared");
-  }
+  explicit HtpExport(ExportJob& job)
+      : job_(job),
+        options_(job.options),
+        soc_(htp::find_soc(options_.soc)),
+        compiles_(options_.compiler != Options::Compiler::kOff && qnn::is_installed()),
+        profiles_(read_profiles(options_)),
+        report_{.target = "htp", .soc = std::string(soc_.name)} {}
 
-  ExportReport run(FileGuard& files) {
-    add_side_files(files);
-    AtomicFile file(output_);
-    in_context(source_.path().string(), [&] { try_all(); });
+  ExportReport run() {
+    add_side_files(job_.files);
+    AtomicFile file(job_.output);
+    in_context(job_.name, [&] { try_all(); });
+    std::vector<std::string> names;
+    for (const ExportVariant& each : report_.variants) names.push_back(each.name);
     for (const auto& [name, profile] : profiles_) {
-      std::string names;
-      for (const ExportVariant& each : report_.variants)
-        names += (names.empty() ? "" : ", ") + each.name;
-      require(std::ranges::count(report_.variants, name, &ExportVariant::name) == 1,
-              "a profile is of '{}', but the variants are {}; name each file as in 'model.{}.csv'",
-              name, names, kPlanned);
+      require<InputError>(
+          std::ranges::count(names, name) == 1,
+          "a profile is of '{}', but the variants are {}; name each file as in 'model.{}.csv'",
+          name, some_of(names, ", "), kPlanned);
     }
     file.write(best_->bytes);
     file.commit();
 
     ExportVariant& chosen = report_.variants[best_->index];
-    chosen.files.insert(chosen.files.begin(), output_);
-    report_.files.insert(report_.files.begin(), output_);
+    chosen.files.insert(chosen.files.begin(), job_.output);
+    report_.files.insert(report_.files.begin(), job_.output);
     report_.chosen = chosen.name;
     report_.chosen_by = !profiles_.empty()    ? "profile"
                         : is_accepted(chosen) ? "compiler"
@@ -154,10 +151,10 @@ class HtpExport {
   struct Best {
     size_t index;
     std::string bytes;
-    qnn::Context context;
+    qnn::Compilation context;
   };
 
-  fs::path side_file(std::string_view suffix) const { return beside(output_, ".onnx", suffix); }
+  fs::path side_file(std::string_view suffix) const { return beside(job_.output, ".onnx", suffix); }
   fs::path variant_file(std::string_view name) const {
     return side_file(fmt::format(".{}.onnx", name));
   }
@@ -178,12 +175,12 @@ class HtpExport {
     const bool may_stay =
         !forces_anything(options_) && (compiles_ || profiles_.contains(kAsWritten));
     const auto try_as_written = [&] {
-      std::optional<std::string> bytes = may_stay ? as_written(source_) : std::nullopt;
+      std::optional<std::string> bytes = may_stay ? as_written(job_) : std::nullopt;
       if (bytes) consider({.name = std::string(kAsWritten)}, std::move(*bytes));
     };
     try {
       try_rewrites();
-    } catch (const Error& error) {
+    } catch (const UnsupportedError& error) {
       // The compiler takes some operators for which we have no rewrite.
       if (best_) throw;
       try_as_written();
@@ -194,22 +191,21 @@ class HtpExport {
   }
 
   void try_rewrites() {
-    const Graph prepared = htp::prepare(source_.graph());
-    tell_of_half_hazards(prepared, options_);
-    const std::vector<Quantization> grids = source_.onnx() != nullptr
-                                                ? htp::stated_grids(*source_.onnx())
-                                                : std::vector<Quantization>{};
+    const Graph legal = htp::legalize(job_.graph);
+    tell_of_half_hazards(legal, options_);
+    const onnx::Model* model = job_.file.onnx_model();
+    const auto grids = model != nullptr ? htp::stated_grids(*model) : std::vector<Quantization>{};
     const bool wants_others = compiles_ || options_.variants || !profiles_.empty();
     std::set<uint64_t> seen;
     for (const Recipe& recipe : recipes_for(options_)) {
-      options_.on_stage(fmt::format("spelling '{}'", recipe.name));
-      const htp::Spelling spelling = htp::spell(prepared, soc_, recipe.choices, grids);
-      if (recipe.name == kPlanned) float_layers_ = spelling.float_layers;
-      std::string bytes = onnx::write_model(spelling.model);
+      options_.on_stage(fmt::format("lowering '{}'", recipe.name));
+      const htp::Exported exported = htp::lower(legal, recipe.choices, grids);
+      if (recipe.name == kPlanned) float_layers_ = exported.float_layers;
+      std::string bytes = onnx::write_model(exported.model);
       if (seen.insert(checksum(bytes)).second) {
         consider({.name = std::string(recipe.name),
-                  .estimated_ms = spelling.seconds * 1000,
-                  .transposes = spelling.transposes},
+                  .estimated_ms = exported.seconds * 1000,
+                  .transposes = std::ssize(exported.transposes)},
                  std::move(bytes));
       }
       if (!wants_others) return;
@@ -229,21 +225,12 @@ class HtpExport {
            *variant.estimated_ms <= kPlausible * *report_.variants[0].estimated_ms;
   }
 
-  qnn::Context compile(ExportVariant& variant, std::string_view bytes) {
+  qnn::Compilation compile(const ExportVariant& variant, std::string_view bytes) const {
     options_.on_stage(fmt::format("compiling '{}'", variant.name));
-    ExportVariant::Compiled& compiled = variant.compiled.emplace();
     try {
-      const qnn::Compilation result =
-          qnn::compile(bytes, {soc_.model, true, side_file("_ctx").filename().string()});
-      compiled = {result.accepted, {}, result.transposes, result.traffic.total()};
-      for (const qnn::RejectedNode& node : result.rejected) {
-        compiled.rejected.push_back(fmt::format("{} ({}): {}", node.name, node.op, node.reason));
-      }
-      report_.compiler = result.versions;
-      return result.context;
+      return qnn::compile(bytes, soc_.model, side_file("_ctx").filename().string());
     } catch (const Error& error) {
-      compiled.failure = error.what();
-      return {};
+      return {{.failure = error.what()}};
     }
   }
 
@@ -256,14 +243,15 @@ class HtpExport {
 
   void consider(ExportVariant variant, std::string bytes) {
     if (const auto found = profiles_.find(variant.name); found != profiles_.end()) {
-      if (by_wall_time_) {
-        variant.device_ms = found->second.wall_ms->p50;
-      } else {
-        variant.device_cycles = found->second.cycles->p50;
-      }
+      variant.device_ms = found->second.device_ms;
+      variant.device_cycles = found->second.device_cycles;
     }
-    qnn::Context context;
-    if (compiles_ && is_worth_compiling(variant)) context = compile(variant, bytes);
+    qnn::Compilation context;
+    if (compiles_ && is_worth_compiling(variant)) {
+      context = compile(variant, bytes);
+      variant.compiled = context.figures;
+      if (!context.versions.empty()) report_.compiler = context.versions;
+    }
     if (options_.variants && (variant.name != kAsWritten || is_accepted(variant))) {
       variant.files = {variant_file(variant.name)};
       write_file(variant.files[0], bytes);
@@ -313,13 +301,12 @@ class HtpExport {
     }
   }
 
-  const SourceModel& source_;
-  const fs::path& output_;
+  ExportJob& job_;
   const Options& options_;
   const htp::Soc& soc_;
   bool compiles_;
-  std::map<std::string, DeviceProfile, std::less<>> profiles_;
-  bool by_wall_time_ = true;
+  std::map<std::string, ExportVariant, std::less<>> profiles_;
+
   int float_layers_ = 0;
   std::optional<Best> best_;
   ExportReport report_;
@@ -327,9 +314,6 @@ class HtpExport {
 
 }  // namespace
 
-ExportReport export_for_htp(const SourceModel& source, const fs::path& output,
-                            const ExportOptions& options, FileGuard& files) {
-  return HtpExport(source, output, options).run(files);
-}
+ExportReport export_for_htp(ExportJob& job) { return HtpExport(job).run(); }
 
 }  // namespace edgewise

@@ -3,6 +3,7 @@
 #include "backends/cpu/backend.h"
 #include "base/checksum.h"
 #include "compiler/export_job.h"
+#include "compiler/file_guard.h"
 #include "export/htp/htp.h"
 #include "export/onnx/export.h"
 #include "frontend/import.h"
@@ -45,8 +46,8 @@ Graph graph_to_quantize(const ModelFile& file, const Shapes& shapes, bool is_for
   Phases phases;
   Graph graph = file.graph(shapes, phases).graph;
   if (is_for_htp) {
-    graph = htp::prepare(compute_halves_in_float32(std::move(graph)));
-    htp::check_supported(graph, htp::find_soc(htp::kDefaultSoc));
+    graph = htp::legalize(compute_halves_in_float32(std::move(graph)));
+    htp::require_supported(graph);
   } else if (file.settings().as_written) {
     graph = with_final_layers(canonicalize(std::move(graph)));
   }
@@ -82,10 +83,9 @@ onnx::Model parse(std::string file) {
 }
 
 /// As `export` would write it.
-htp::Spelling spell_for_htp(std::string qdq) {
+htp::Exported spell_for_htp(std::string qdq) {
   const onnx::Model model = parse(std::move(qdq));
-  return htp::spell(htp::prepare(onnx::import_model(model)), htp::find_soc(htp::kDefaultSoc), {},
-                    htp::stated_grids(model));
+  return htp::lower(htp::legalize(onnx::import_model(model)), {}, htp::stated_grids(model));
 }
 
 /// What a session makes of the file that `quantized` is written to.
@@ -170,7 +170,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStr
 
   std::string qdq = onnx::export_model(std::exchange(result.graph, {}));
   if (recipe.is_for_htp()) {
-    const htp::Spelling spelled = spell_for_htp(std::move(qdq));
+    const htp::Exported spelled = spell_for_htp(std::move(qdq));
     if (spelled.float_layers > 0) {
       recipe.options.on_notice(fmt::format(
           "{} layers with a quantized input will run in float16 on the HTP, since their weights or "

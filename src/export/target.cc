@@ -1,17 +1,15 @@
 #include "export/target.h"
 
-#include <algorithm>
+#include <fmt/ranges.h>
 
-#include "ops/convolution.h"
-#include "ops/movement.h"
-#include "ops/op.h"
+#include "ops/pool.h"
 
 namespace edgewise {
 namespace {
 
-/// A product works on whole tiles of channels, so it pays for those that it lacks.
+/// A layer works on whole tiles of channels, so it pays for those that it lacks.
 double padding_factor(const Accelerator& target, const Graph& graph, const Node& node) {
-  if (!node.op.as<ops::Convolution>()) return 1;
+  if (node.op.as<ops::Convolution>() == nullptr) return 1;
   const Shape& weights = graph.shape(node.inputs[weighted::kWeights]);
   const auto waste = [&](int64_t channels) {
     return static_cast<double>(round_up(channels, target.channel_multiple)) /
@@ -23,12 +21,32 @@ double padding_factor(const Accelerator& target, const Graph& graph, const Node&
 
 }  // namespace
 
-Affine affine_of(const Op& op) {
-  return op == Op::kQuantize ? op.get<ops::Quantize>().affine : op.get<ops::Dequantize>().affine;
+Refusal Accelerator::refusal(const Graph& graph, const Node& node) const {
+  for (const OpKind kind : {node.op.kind(), node.op.activation().kind}) {
+    if (kind == Op::kNone || std::ranges::count(primitives, kind) > 0) continue;
+    if (node.op.has(kQuantized)) return "it was compiled to integer kernels; give the .onnx model";
+    return fmt::format("Edgewise has no form of {} for {}", name_of(kind), name);
+  }
+  return limits(graph, node);
 }
 
-bool Accelerator::runs(OpKind primitive) const {
-  return std::ranges::find(primitives, primitive) != primitives.end();
+void Accelerator::require_supported(const Graph& graph) const {
+  std::vector<std::string> refused;
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *ports) {
+      if (graph.type(port.value).rank() <= max_rank) continue;
+      refused.push_back(fmt::format("'{}' has more than {} axes", port.name, max_rank));
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    if (const Refusal reason = refusal(graph, node)) {
+      refused.push_back(fmt::format("node '{}' ({}): {}", node.name(), node.op.name(), *reason));
+    }
+  }
+  require<UnsupportedError>(
+      refused.empty(),
+      "it cannot run wholly on {}. Change these parts, or cut them off the model:\n  {}", name,
+      some_of(refused, "\n  "));
 }
 
 int64_t Accelerator::stored_bytes(const TensorType& type) {
@@ -53,24 +71,52 @@ double Accelerator::seconds(const Graph& graph, const Node& node) const {
   int64_t activations = 0, constants = 0;
   for (const ValueId x : node.inputs) {
     const Tensor* constant = graph.constant(x);
-    if (constant == nullptr) {
-      activations += stored_bytes(graph.type(x));
-    } else if (!constant->layout().repeats()) {
-      constants += stored_bytes(graph.type(x));
-    }
+    if (constant != nullptr && constant->layout().repeats()) continue;
+    (constant != nullptr ? constants : activations) += stored_bytes(graph.type(x));
   }
   for (const ValueId y : node.outputs) activations += stored_bytes(graph.type(y));
   const double moving =
       stream_seconds(activations) + static_cast<double>(constants) / costs.memory_bytes_per_second;
 
   const TensorTypes types = graph.types(node.inputs);
-  const int64_t macs = node.op.macs(types);
-  const double computing = macs == 0
-                               ? 0
-                               : static_cast<double>(macs) * padding_factor(*this, graph, node) /
-                                     (is_float(types[0].dtype) ? costs.float_macs_per_second
-                                                               : costs.byte_macs_per_second);
+  const bool is_int8 = !types.empty() && !is_float(types[0].dtype);
+  const double computing = static_cast<double>(node.op.macs(types)) *
+                           padding_factor(*this, graph, node) /
+                           (is_int8 ? costs.int8_macs_per_second : costs.float16_macs_per_second);
   return costs.node_seconds + std::max(moving, computing);
+}
+
+Affine affine_of(const Op& op) {
+  return op == Op::kQuantize ? op.get<ops::Quantize>().affine : op.get<ops::Dequantize>().affine;
+}
+
+bool is_quantized(const Graph& graph) {
+  return std::ranges::count(graph.nodes, Op::kDequantize, &Node::op) > 0;
+}
+
+std::optional<Window> window_of(const Graph& graph, const Node& node) {
+  if (const auto* pool = node.op.as<ops::Pool>()) return pool->window();
+  if (!node.op.is(Op::kConv, Op::kConvTranspose, Op::kQConv)) return std::nullopt;
+  return weighted::window(node.op, graph.shape(node.inputs[weighted::kWeights]));
+}
+
+Shape around_axis(const Shape& shape, size_t axis) {
+  return {element_count(shape.before(axis)), shape[axis], element_count(shape.from(axis + 1))};
+}
+
+std::vector<std::string> names_at(const Graph& graph, ValueId x) {
+  for (const Node* node = graph.producer(x); node != nullptr; node = graph.producer(x)) {
+    if (!node->sources.empty() || node->inputs.empty()) return node->sources;
+    x = node->inputs[0];
+  }
+  const auto input = std::ranges::find(graph.inputs, x, &Port::value);
+  return input == graph.inputs.end() ? std::vector<std::string>{} : std::vector{input->name};
+}
+
+std::string some_of(std::span<const std::string> items, std::string_view separator) {
+  const size_t shown = std::min<size_t>(items.size(), 8), left = items.size() - shown;
+  return fmt::format("{}{}", fmt::join(items.first(shown), separator),
+                     left > 0 ? fmt::format("{}and {} more", separator, left) : "");
 }
 
 }  // namespace edgewise

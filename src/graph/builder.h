@@ -40,6 +40,12 @@ class Builder {
   /// Adds a primitive that has any number of them.
   std::vector<ValueId> add_many(const Op& op, std::vector<ValueId> inputs);
   ValueId constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
+  /// A float constant that an export will store on a grid.
+  ValueId constant(Tensor tensor, std::optional<Quantization> grid) {
+    const ValueId value = constant(std::move(tensor));
+    graph_.values[value].quantization = std::move(grid);
+    return value;
+  }
   ValueId filled(const TensorType& type, double value);
 
   virtual ValueId view(ValueId x, const Shape& shape, const Layout& view);

@@ -43,16 +43,6 @@ rules::Result decomposed(Builder& b, ValueId x, const Activation& f) {
   }
 }
 
-/// The extents of a layout's modes, and the same with 1 for those that only repeat.
-std::pair<Shape, Shape> all_and_distinct(const Layout& layout) {
-  Shape all, distinct;
-  for (const Mode& mode : layout.modes()) {
-    all.push_back(mode.extent);
-    distinct.push_back(mode.stride == 0 ? 1 : mode.extent);
-  }
-  return {all, distinct};
-}
-
 class AttentionAsNodes : public AttentionWriter {
  public:
   AttentionAsNodes(Rewriter& r, bool has_nans) : r_(r), has_nans_(has_nans) {}
@@ -184,6 +174,15 @@ Rule decompose_attention(const AttentionStyle& style) {
     const int64_t heads = style.splits_heads ? count_heads(r.graph(), node.inputs[0]) : 1;
     return AttentionAsNodes(r, style.has_nans).write(*op, node.inputs, heads);
   };
+}
+
+std::pair<Shape, Shape> all_and_distinct(const Layout& layout) {
+  Shape all, distinct;
+  for (const Mode& mode : layout.modes()) {
+    all.push_back(mode.extent);
+    distinct.push_back(mode.stride == 0 ? 1 : mode.extent);
+  }
+  return {all, distinct};
 }
 
 int64_t count_heads(const Graph& graph, ValueId operand) {

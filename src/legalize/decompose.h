@@ -25,6 +25,9 @@ struct AttentionStyle {
 /// Attention becomes two MatMuls, a Softmax and elementwise nodes.
 Rule decompose_attention(const AttentionStyle& style = {});
 
+/// The extents of a layout's modes, and the same with 1 for those that only repeat.
+std::pair<Shape, Shape> all_and_distinct(const Layout& layout);
+
 /// For an operand of Attention, whose one batch axis includes the heads: they are the part of it
 /// that lies side by side within each token's channels.
 int64_t count_heads(const Graph& graph, ValueId operand);

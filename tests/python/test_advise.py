@@ -78,17 +78,49 @@ def test_activations_that_do_not_fuse(advise):
 
 
 def test_global_and_non_fixed_pooling(advise):
-    def found(shape, kind, target="htp"):
+    def found(shape, kind, target="htp", **options):
         g = Graph(x=shape)
         y = g(
             "Mul", "x", g("GlobalAveragePool", g("MaxPool", "x", kernel_shape=[2, 2]), name="all")
         )
-        return [each["nodes"] for each in advise(g, y, target, kind, shapes={"x": (1, 32, 56, 56)})]
+        return [each["nodes"] for each in advise(g, y, target, kind, **options)]
 
     assert found((1, 32, 56, 56), "global-pooling") == [["all"]]
     assert found(("n", 32, 56, 56), "dynamic-shape") == [["x"]]
     assert not found(("n", 32, 56, 56), "non-fixed-pooling")
     assert found((1, 32, "h", "w"), "non-fixed-pooling", "ane") == [["all"]]
+    for kind in ("dynamic-shape", "non-fixed-pooling"):
+        assert not found(("n", 32, "h", "w"), kind, shapes={"x": (1, 32, 56, 56)})
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("in_container", [False, True])
+def test_open_dimensions_get_plausible_sizes(target, in_container, tmp_path):
+    g = Graph(x=("n", 3, "h", "w"), ids=("n", "length"))
+    model = g.save(tmp_path / "model.onnx", convs(g, "x", 3, 33, 8), g("Tanh", "ids"))
+    given = {"x": (1, 3, 224, 224), "ids": (1, 128)}
+    if in_container:
+        ew.compile(
+            model,
+            tmp_path / "model.ewm",
+            shapes=[given, given | {"ids": (1, 64)}, {"x": (2, 3, 8, 8), "ids": (2, 8)}],
+        )
+        model = tmp_path / "model.ewm"
+    guessed, fixed = ew.advise(model, target), ew.advise(model, target, shapes=given)
+    assert "'x' [1,3,224,224], 'ids' [1,128]" in guessed["notes"][-1]
+    assert guessed["estimated_ms"] == fixed["estimated_ms"] and "--shape" not in json.dumps(fixed)
+    needs = [each["nodes"] for each in guessed["findings"] if each["kind"] == "dynamic-shape"]
+    assert needs == ([["x", "ids"]] if target in ("htp", "ane") else [])
+    partly = ew.advise(model, target, shapes={"x": (1, 3, 32, 32)})
+    assert "for 'ids' [1,128]." in partly["notes"][-1]
+
+
+def test_open_dimensions_that_no_usual_size_fits(tmp_path):
+    g = Graph(x=(1, "length"))
+    model = g.save(tmp_path / "model.onnx", g("Reshape", "x", [7, 11]))
+    with pytest.raises(ew.InputError, match="no usual sizes.*--shape"):
+        ew.advise(model, "cpu")
+    assert not ew.advise(model, "cpu", shapes={"x": (1, 77)})["notes"]
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -189,9 +221,9 @@ def test_the_command(cli, tmp_path):
     g = Graph(x=("n", 32, 56, 56))
     y = g("Exp", g("Mul", convs(g, "x", 32, 40, 33, 32, after="Tanh"), 20.0), name="evil\x1b[2J")
     model = g.save(tmp_path / "model.onnx", y)
-    command = "advise", model, "--target", "htp", "--shape", "1,32,56,56"
+    command = "advise", model, "--target", "htp"
     advice = json.loads(cli(*command, "--soc", "sm8750", "--json").stdout)
-    assert advice == ew.advise(model, "htp", shapes={"x": (1, 32, 56, 56)}, device="sm8750")
+    assert advice == ew.advise(model, "htp", device="sm8750")
     findings = advice["findings"]
     assert [each["effect"] for each in findings[:3]] == ["refused", "wrong-results", "slow-run"]
     costs = [each["cost_ms"] for each in findings[2:]]
@@ -200,7 +232,8 @@ def test_the_command(cli, tmp_path):
 
     text = cli(*command, "--top", "3").stdout
     assert "3. " in text and "4. " not in text and "--top" in text and "\x1b" not in text
-    assert "--shape" in cli("advise", model, "--target", "cpu", code=1).stderr
+    assert "[1,32,56,56]" in cli("advise", model, "--target", "cpu").stdout
+    assert "--shape" not in cli(*command, "--shape", "1,32,56,56").stdout
     cli("advise", model, code=2)
     cli(*command, "--cpu", "avx2", code=2)
     assert "sm8650" in cli(*command, "--soc", "sm1", code=1).stderr

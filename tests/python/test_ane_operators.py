@@ -188,6 +188,6 @@ def test_every_refused_node_is_named(tmp_path):
     g = Graph(x=(1, 2, 8, 8))
     pooled = g("MaxPool", "x", kernel_shape=[2, 2], dilations=[2, 2], name="wide")
     model = g.save(tmp_path / "model.onnx", g("Asinh", pooled, name="odd"))
-    with pytest.raises(ew.Error, match=r"(?s)'wide': .*dilated.*'odd': .*Asinh"):
+    with pytest.raises(ew.Error, match=r"(?s)'wide' .*dilated.*'odd' .*Asinh"):
         export(model)
     assert not model.with_suffix(".mlpackage").exists()

@@ -1,6 +1,6 @@
 # The execute-only library takes the first of these alone.
 edgewise_library(qnn
-  SOURCES chip.cc context_cache.cc device.cc installation.cc library.cc loaded_step.cc
+  SOURCES context_cache.cc device.cc installation.cc library.cc loaded_step.cc
   USES edgewise_program edgewise_ops
   PRIVATELY_USES ${CMAKE_DL_LIBS})
 edgewise_library(qnn_planning

@@ -1,4 +1,4 @@
-#include "backends/qnn/child.h"
+#include "backends/qnn/compiler.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -6,14 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
 
 #include "backends/qnn/library.h"
 #include "base/error.h"
-#include "base/file.h"
 
 namespace edgewise::qnn {
 namespace {
@@ -66,7 +64,7 @@ ChildResult run_in_child(const std::filesystem::path& folder, const std::functio
   std::fflush(stdout);
   const pid_t child = fork();
   if (child == 0) live(folder, work);
-  if (child < 0) fail("cannot start a process: {}", std::strerror(errno));
+  if (child < 0) fail<SystemError>("cannot start a process: {}", std::strerror(errno));
   alone.unlock();
 
   int status = 0;

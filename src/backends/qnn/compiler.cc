@@ -1,12 +1,10 @@
 #include "backends/qnn/compiler.h"
 
-#include <charconv>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "backends/qnn/child.h"
 #include "backends/qnn/library.h"
-#include "backends/qnn/scratch_folder.h"
+#include "base/error.h"
 
 namespace edgewise::qnn {
 namespace {
@@ -16,13 +14,6 @@ namespace fs = std::filesystem;
 // Our own lines in the child's output start with these.
 constexpr std::string_view kVersions = "versions: ";
 constexpr std::string_view kComplaint = "complaint: ";
-
-/// The lines of the "DDR bandwidth summary" that the compiler logs for each partition.
-constexpr std::pair<std::string_view, int64_t Traffic::*> kFigures[] = {
-    {"read_total_bytes=", &Traffic::read},
-    {"write_total_bytes=", &Traffic::written},
-    {"fill_bytes=", &Traffic::filled},
-    {"spill_bytes=", &Traffic::spilled}};
 
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
@@ -49,14 +40,14 @@ std::vector<std::string_view> lines_after(std::string_view prefix, std::string_v
 }
 
 fs::path temporary_folder() {
-  const char* named = std::getenv("TMPDIR");
-  return named == nullptr || *named == '\0' ? "/tmp" : named;
+  const std::string_view named = environment_variable("TMPDIR");
+  return named.empty() ? "/tmp" : named;
 }
 
 ChildResult open_in_child(std::string_view model, const SessionSettings& settings,
                           const ScratchFolder& scratch) {
   require_installed();
-  return run_in_child(scratch.path(), [&] {
+  return run_in_child(scratch.path, [&] {
     Library::listen(keep_if_useful);
     const Library& library = Library::get();
     print_line(kVersions, library.versions());
@@ -67,49 +58,47 @@ ChildResult open_in_child(std::string_view model, const SessionSettings& setting
 /// The plug-in's message seldom names the cause, and the compiler's first complaint often does.
 [[noreturn]] void report_failure(const ChildResult& result) {
   const std::vector<std::string_view> complaints = lines_after(kComplaint, result.output);
-  fail("Qualcomm's compiler failed: {}{}", *result.failure,
-       complaints.empty() ? "" : fmt::format(" [{}]", complaints[0]));
+  fail<DeviceError>("Qualcomm's compiler failed: {}{}", *result.failure,
+                    complaints.empty() ? "" : fmt::format(" [{}]", complaints[0]));
 }
 
-void read_trace(const fs::path& path, Compilation& compilation) try {
-  const Bytes file =
-      in_context("Qualcomm's plug-in left no list of operators", [&] { return read_file(path); });
-  const auto trace = nlohmann::json::parse(file.text());
+Bytes read_result(const fs::path& path) {
+  require<DeviceError>(fs::exists(path), "Qualcomm's compiler did not write {}",
+                       path.filename().string());
+  return read_file(path);
+}
+
+/// Returns the number of partitions that the HTP takes.
+size_t read_trace(const fs::path& path, ExportVariant::Compiled& figures) try {
+  const auto trace = nlohmann::json::parse(read_result(path).text());
   const auto none = nlohmann::json::array();
   for (const auto& node : trace.value("unsupported_nodes", none)) {
-    compilation.rejected.push_back(
-        {node.at("node_name"), node.at("op_type"), node.value("reason", "")});
+    figures.rejected.push_back(fmt::format("{} ({}): {}", node.value("node_name", ""),
+                                           node.value("op_type", ""), node.value("reason", "")));
   }
-  for (const auto& partition : trace.value("subgraph_traces", none)) {
-    ++compilation.partitions;
+  const auto partitions = trace.value("subgraph_traces", none);
+  for (const auto& partition : partitions) {
     for (const auto& op : partition.at("op_mappings")) {
-      ++compilation.operators;
-      if (op.at("dst_qnn_op_type") == "Transpose") ++compilation.transposes;
+      if (op.at("dst_qnn_op_type") == "Transpose") ++figures.transposes;
     }
   }
+  return partitions.size();
 } catch (const nlohmann::json::exception& error) {
-  fail("cannot read the list of operators from Qualcomm's plug-in: {}", error.what());
+  fail<DeviceError>("cannot read the list of operators from Qualcomm's plug-in: {}", error.what());
 }
 
-Traffic read_traffic(std::string_view output, int partitions) {
-  Traffic traffic;
-  for (const auto& [prefix, field] : kFigures) {
+/// From the "DDR bandwidth summary" that the compiler logs for each partition.
+int64_t read_traffic(std::string_view output, size_t partitions) {
+  int64_t total = 0;
+  for (const char* prefix : {"read_total_bytes=", "write_total_bytes="}) {
     const std::vector<std::string_view> figures = lines_after(prefix, output);
-    require(std::ssize(figures) == partitions,
-            "this release of Qualcomm's compiler does not report memory traffic as expected; "
-            "\"pip install '.[qnn]'\" installs one that does");
-    for (const std::string_view figure : figures) {
-      int64_t bytes = 0;
-      std::from_chars(figure.data(), figure.data() + figure.size(), bytes);
-      traffic.*field += bytes;
-    }
+    require<DeviceError>(
+        figures.size() == partitions,
+        "this release of Qualcomm's compiler does not report memory traffic as expected; "
+        "\"pip install '.[qnn]'\" installs one that does");
+    for (const std::string_view figure : figures) total += std::strtoll(figure.data(), nullptr, 10);
   }
-  return traffic;
-}
-
-Bytes read_product(const fs::path& path) {
-  return in_context(fmt::format("Qualcomm's compiler did not write {}", path.filename().string()),
-                    [&] { return read_file(path); });
+  return total;
 }
 
 }  // namespace
@@ -125,32 +114,27 @@ bool is_installed() {
   }
 }
 
-Compilation compile(std::string_view model, const CompileOptions& options) {
-  require(!options.context_stem.empty() && !contains(options.context_stem, "/"),
-          "'{}' cannot name a context", options.context_stem);
+Compilation compile(std::string_view model, int soc_model, const std::string& stem) {
   const ScratchFolder scratch(temporary_folder());
-  const fs::path context_model = scratch.path() / (options.context_stem + ".onnx");
-  SessionSettings settings{.provider = {{"soc_model", std::to_string(options.soc_model)},
-                                        {"enable_framework_op_trace", "1"},
-                                        {"framework_op_trace_dir", scratch.path()}},
-                           .log_figures = true};
-  if (options.context) {
-    settings.session = {{"ep.context_enable", "1"},
-                        {"ep.context_embed_mode", "0"},
-                        {"ep.context_file_path", context_model}};
-  }
+  const fs::path context_model = scratch.path / (stem + ".onnx");
+  const SessionSettings settings{.provider = {{"soc_model", std::to_string(soc_model)},
+                                              {"enable_framework_op_trace", "1"},
+                                              {"framework_op_trace_dir", scratch.path}},
+                                 .session = {{"ep.context_enable", "1"},
+                                             {"ep.context_embed_mode", "0"},
+                                             {"ep.context_file_path", context_model}},
+                                 .log_figures = true};
   const ChildResult result = open_in_child(model, settings, scratch);
   // ONNX Runtime raises this only once it has compiled the partitions that the HTP takes.
   if (result.failure && !contains(*result.failure, "fallback to CPU EP")) report_failure(result);
 
-  Compilation compilation{.accepted = !result.failure,
+  Compilation compilation{.figures = {.accepted = !result.failure},
                           .versions = std::string(lines_after(kVersions, result.output).at(0))};
-  read_trace(scratch.path() / "qnn_op_trace.json", compilation);
-  compilation.traffic = read_traffic(result.output, compilation.partitions);
-  if (options.context && compilation.accepted) {
-    const std::string name = options.context_stem + "_qnn.bin";
-    compilation.context = {read_product(scratch.path() / name), read_product(context_model), name};
-  }
+  const size_t partitions = read_trace(scratch.path / "qnn_op_trace.json", compilation.figures);
+  compilation.figures.traffic_bytes = read_traffic(result.output, partitions);
+  if (result.failure) return compilation;
+  compilation.binary = read_result(scratch.path / (stem + "_qnn.bin"));
+  compilation.model = read_result(context_model);
   return compilation;
 }
 
@@ -160,17 +144,18 @@ Bytes to_dlc(std::string_view model, int soc_model) {
       open_in_child(model,
                     {.provider = {{"soc_model", std::to_string(soc_model)},
                                   {"dump_qnn_ir_dlc", "1"},
-                                  {"dump_qnn_ir_dlc_dir", scratch.path()},
+                                  {"dump_qnn_ir_dlc_dir", scratch.path},
                                   {"qnn_ir_backend_path", find_installation().ir()}}},
                     scratch);
   if (result.failure) report_failure(result);
   std::vector<fs::path> files;
-  for (const fs::path& path : fs::directory_iterator(scratch.path())) {
+  for (const fs::path& path : fs::directory_iterator(scratch.path)) {
     if (path.extension() == ".dlc") files.push_back(path);
   }
-  require(files.size() == 1, "Qualcomm's compiler wrote {} .dlc files, and one was expected",
-          files.size());
-  return read_product(files[0]);
+  require<DeviceError>(files.size() == 1,
+                       "Qualcomm's compiler wrote {} .dlc files, and one was expected",
+                       files.size());
+  return read_result(files[0]);
 }
 
 }  // namespace edgewise::qnn

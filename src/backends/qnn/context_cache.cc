@@ -1,9 +1,8 @@
 // An entry is a line that holds the format's version, the key and a checksum of the rest, and then
 // an ONNX model with the context embedded. Qualcomm's loader never sees damaged bytes.
-#include "backends/qnn/context_cache.h"
-
-#include "backends/qnn/scratch_folder.h"
+#include "backends/qnn/loaded_step.h"
 #include "base/checksum.h"
+#include "base/file.h"
 #include "base/stopwatch.h"
 
 namespace edgewise::qnn {
@@ -20,36 +19,9 @@ std::string key_of(const Library& library, std::string_view model, std::string_v
                                      fs::file_size(library.installation().htp(), ignored))));
 }
 
-class Entry {
- public:
-  Entry(const fs::path& folder, std::string key)
-      : path_(folder / (key + ".qnn")), key_(std::move(key)) {}
-
-  const fs::path& path() const { return path_; }
-
-  Bytes read() const {
-    const Bytes file = read_file(path_);
-    const size_t start = header("").size();
-    require(file.size > start && file.text().starts_with(header(file.text().substr(start))),
-            "it is damaged");
-    return file.slice(start, file.size - start);
-  }
-
-  void write(std::string_view context) const {
-    AtomicFile file(path_);
-    file.write(header(context));
-    file.write(context);
-    file.commit();
-  }
-
- private:
-  std::string header(std::string_view context) const {
-    return fmt::format("edgewise-qnn-context 1 {} {}\n", key_, to_hex(checksum(context)));
-  }
-
-  fs::path path_;
-  std::string key_;
-};
+std::string header_of(std::string_view key, std::string_view context) {
+  return fmt::format("edgewise-qnn-context 1 {} {}\n", key, to_hex(checksum(context)));
+}
 
 /// Does `work`, and turns its failure into a notice.
 template <typename Work>
@@ -68,14 +40,21 @@ Owned<OrtSession> open_cached(const Library& library, std::string_view model,
                               const DeviceOptions& options) {
   constexpr std::string_view kNotKept = "the compiled context will not be cached";
   if (options.cache_folder.empty()) return library.open(model, settings);
-  const Entry entry(options.cache_folder, key_of(library, model, chip));
+  const std::string key = key_of(library, model, chip);
+  const fs::path entry = options.cache_folder / (key + ".qnn");
   Owned<OrtSession> session(nullptr, library.api().ReleaseSession);
   std::error_code ignored;
-  if (fs::exists(entry.path(), ignored)) {
-    attempt(options, fmt::format("rebuilding the cached context {}", entry.path().string()),
-            [&] { session = library.open(entry.read().text(), settings); });
+  if (fs::exists(entry, ignored)) {
+    attempt(options, fmt::format("rebuilding the cached context {}", entry.string()), [&] {
+      const Bytes file = read_file(entry);
+      const std::string_view context =
+          file.text().substr(std::min(file.size, header_of(key, "").size()));
+      require(!context.empty() && file.text().starts_with(header_of(key, context)),
+              "it is damaged");
+      session = library.open(context, settings);
+    });
     if (session != nullptr) {
-      options.notify(fmt::format("dsp: used the cached context {}", entry.path().string()));
+      options.notify(fmt::format("dsp: used the cached context {}", entry.string()));
       return session;
     }
   }
@@ -84,7 +63,7 @@ Owned<OrtSession> open_cached(const Library& library, std::string_view model,
   std::optional<ScratchFolder> scratch;
   attempt(options, kNotKept, [&] { scratch.emplace(options.cache_folder); });
   if (!scratch) return library.open(model, settings);
-  const fs::path context = scratch->path() / "context.onnx";
+  const fs::path context = scratch->path / "context.onnx";
   SessionSettings saving = settings;
   saving.session["ep.context_enable"] = "1";
   saving.session["ep.context_embed_mode"] = "1";
@@ -92,9 +71,13 @@ Owned<OrtSession> open_cached(const Library& library, std::string_view model,
   const Stopwatch stopwatch;
   session = library.open(model, std::move(saving));
   attempt(options, kNotKept, [&] {
-    entry.write(read_file(context).text());
+    const Bytes compiled = read_file(context);
+    AtomicFile file(entry);
+    file.write(header_of(key, compiled.text()));
+    file.write(compiled.text());
+    file.commit();
     options.notify(fmt::format("dsp: compiled a context in {:.1f} s, and cached it as {}",
-                               stopwatch.milliseconds() / 1000, entry.path().string()));
+                               stopwatch.milliseconds() / 1000, entry.string()));
   });
   return session;
 }

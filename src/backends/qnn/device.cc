@@ -1,10 +1,5 @@
 #include "backends/qnn/device.h"
 
-#include <cstdlib>
-
-#include "backends/qnn/chip.h"
-#include "backends/qnn/context_cache.h"
-#include "backends/qnn/delegate.h"
 #include "backends/qnn/loaded_step.h"
 #include "base/stopwatch.h"
 
@@ -99,7 +94,7 @@ class HtpDevice : public Device {
     if (options_.perf_profile.name != "system_settings") {
       settings.provider["htp_performance_mode"] = options_.perf_profile.name;
     }
-    if (const char* path = std::getenv("EDGEWISE_QNN_PROFILE"); path != nullptr && *path != '\0') {
+    if (const std::string_view path = environment_variable("EDGEWISE_QNN_PROFILE"); !path.empty()) {
       settings.provider["profiling_level"] = "detailed";
       settings.provider["profiling_file_path"] = path;
       // A context holds the probes only if it was compiled with them.

@@ -4,6 +4,8 @@
 #include <sys/auxv.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <vector>
 
@@ -16,10 +18,12 @@ namespace {
 namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
+// The file `machine` is no help: mainline Linux writes "SM8650" there, and Android's kernels a code
+// name such as "PINEAPPLE". The numbers are those of Linux's dt-bindings/arm/qcom,ids.h, and of the
+// variants that Qualcomm's device trees and init.qti.qcv.sh give the same code name.
+constexpr std::pair<long, const char*> kChips[] = {
+    {519, "sm8550"}, {536, "sm8550"}, {600, "sm8550"}, {601, "sm8550"}, {603, "sm8550"},
+    {604, "sm8550"}, {557, "sm8650"}, {577, "sm8650"}, {618, "sm8750"}, {639, "sm8750"}};
 
 bool is_file(const fs::path& path) {
   std::error_code ignored;
@@ -61,7 +65,7 @@ Paths search_path() {
     folders.push_back(folder);
     if (folder.filename() == "edgewise") folders.push_back(folder.parent_path());
   }
-  for (std::string_view rest = variable("PYTHONPATH"); !rest.empty();) {
+  for (std::string_view rest = environment_variable("PYTHONPATH"); !rest.empty();) {
     const std::string_view entry = rest.substr(0, rest.find(':'));
     if (!entry.empty()) folders.push_back(absolute_or_empty(entry));
     rest.remove_prefix(std::min(rest.size(), entry.size() + 1));
@@ -72,7 +76,7 @@ Paths search_path() {
     folders.push_back(program.parent_path());
     prefixes.push_back(program.parent_path().parent_path());
   }
-  if (const std::string_view active = variable("VIRTUAL_ENV"); !active.empty()) {
+  if (const std::string_view active = environment_variable("VIRTUAL_ENV"); !active.empty()) {
     prefixes.push_back(absolute_or_empty(active));
   }
   for (const fs::path& prefix : prefixes) {
@@ -87,12 +91,12 @@ Paths search_path() {
 }
 
 fs::path find_plugin_folder(const Paths& folders) {
-  if (const std::string_view named = variable("EDGEWISE_QNN_DIR"); !named.empty()) {
+  if (const std::string_view named = environment_variable("EDGEWISE_QNN_DIR"); !named.empty()) {
     const Installation there{.folder = absolute_or_empty(named)};
-    require(is_file(there.plugin()),
-            "there is no {}; set EDGEWISE_QNN_DIR to the folder onnxruntime_qnn that "
-            "\"pip install '.[qnn]'\" makes, or unset it",
-            there.plugin().string());
+    require<DeviceError>(is_file(there.plugin()),
+                         "there is no {}; set EDGEWISE_QNN_DIR to the folder onnxruntime_qnn that "
+                         "\"pip install '.[qnn]'\" makes, or unset it",
+                         there.plugin().string());
     return there.folder;
   }
   for (const fs::path& folder : folders) {
@@ -100,15 +104,15 @@ fs::path find_plugin_folder(const Paths& folders) {
       if (is_file(Installation{.folder = each}.plugin())) return each;
     }
   }
-  fail(
+  fail<DeviceError>(
       "Qualcomm's libraries are not installed; run \"pip install '.[qnn]'\" in Edgewise's source "
       "folder (Python 3.11 or later), or set EDGEWISE_QNN_DIR to the folder that holds them");
 }
 
 fs::path find_onnxruntime(const Paths& folders) {
-  if (const std::string_view named = variable("EDGEWISE_ORT_LIBRARY"); !named.empty()) {
-    require(is_file(named), "there is no {}; set EDGEWISE_ORT_LIBRARY to a libonnxruntime.so",
-            named);
+  if (const std::string_view named = environment_variable("EDGEWISE_ORT_LIBRARY"); !named.empty()) {
+    require<DeviceError>(is_file(named),
+                         "there is no {}; set EDGEWISE_ORT_LIBRARY to a libonnxruntime.so", named);
     return absolute_or_empty(named);
   }
   for (const fs::path& folder : folders) {
@@ -116,12 +120,30 @@ fs::path find_onnxruntime(const Paths& folders) {
       if (const Paths found = entries(each, "libonnxruntime.so"); !found.empty()) return found[0];
     }
   }
-  fail(
+  fail<DeviceError>(
       "ONNX Runtime is not installed; run \"pip install '.[qnn]'\" in Edgewise's source folder, or "
       "set EDGEWISE_ORT_LIBRARY to a libonnxruntime.so");
 }
 
 }  // namespace
+
+std::string_view environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string chip_name(const std::string& folder) {
+  std::array<char, 16> text{};
+  if (std::FILE* file = std::fopen((folder + "/soc_id").c_str(), "re")) {
+    text[std::fread(text.data(), 1, text.size() - 1, file)] = '\0';
+    std::fclose(file);
+  }
+  const long id = std::strtol(text.data(), nullptr, 10);
+  for (const auto& [known, name] : kChips) {
+    if (known == id) return name;
+  }
+  return id > 0 ? "soc" + std::to_string(id) : "";
+}
 
 std::string Installation::sdk() const {
   constexpr std::string_view kKey = "qnn_version = '";

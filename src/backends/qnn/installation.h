@@ -1,4 +1,4 @@
-// Where the optional packages onnxruntime and onnxruntime-qnn are.
+// What this machine has: the optional packages onnxruntime and onnxruntime-qnn, and a chip.
 #pragma once
 
 #include <filesystem>
@@ -21,8 +21,15 @@ struct Installation {
 };
 
 /// Takes EDGEWISE_QNN_DIR and EDGEWISE_ORT_LIBRARY if they are set. Otherwise looks beside this
-/// code, in PYTHONPATH and in the Python environment of the program. Loads nothing. Throws an Error
-/// that says how to install them.
+/// code, in PYTHONPATH and in the Python environment of the program. Loads nothing. Throws a
+/// DeviceError that says how to install them.
 Installation find_installation();
+
+/// Such as "sm8650", from the files of Qualcomm's socinfo driver in `folder`. A chip that we do not
+/// know is "soc" and its number. Empty if the folder cannot be read.
+std::string chip_name(const std::string& folder = "/sys/devices/soc0");
+
+/// Empty if it is not set.
+std::string_view environment_variable(const char* name);
 
 }  // namespace edgewise::qnn

@@ -5,7 +5,7 @@
 
 #include <atomic>
 #include <cstdio>
-#include <cstdlib>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -25,31 +25,38 @@ void log(void* /*parameter*/, int /*severity*/, const char* /*category*/, const 
 
 void* load(const std::filesystem::path& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail("cannot load {}: {}", path.filename().string(), dlerror());
+  if (library == nullptr)
+    fail<DeviceError>("cannot load {}: {}", path.filename().string(), dlerror());
   return library;
 }
 
-/// While it lives, what is written to stdout goes to stderr.
-class StdoutToStderr {
- public:
-  StdoutToStderr() : saved_(dup(STDOUT_FILENO)) { point_stdout_at(STDERR_FILENO); }
-  StdoutToStderr(const StdoutToStderr&) = delete;
-  StdoutToStderr& operator=(const StdoutToStderr&) = delete;
-  ~StdoutToStderr() {
-    point_stdout_at(saved_);
-    if (saved_ >= 0) close(saved_);
-  }
-
- private:
-  void point_stdout_at(int descriptor) const {
+/// What the library prints as it loads goes to stderr.
+void load_quietly(const std::filesystem::path& path) {
+  std::fflush(stdout);
+  if (const int saved = dup(STDOUT_FILENO); saved >= 0) {
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     std::fflush(stdout);
-    if (saved_ >= 0) dup2(descriptor, STDOUT_FILENO);
+    dup2(saved, STDOUT_FILENO);
+    close(saved);
   }
-
-  int saved_;
-};
+  load(path);  // It says why, if that has failed.
+}
 
 }  // namespace
+
+ScratchFolder::ScratchFolder(const std::filesystem::path& parent) {
+  std::string name = (parent / "edgewise-qnn-XXXXXX").string();
+  if (mkdtemp(name.data()) == nullptr) {
+    fail<SystemError>("cannot write to {}: {}", parent.string(), std::strerror(errno));
+  }
+  path = name;
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
 
 const Library& Library::get() {
   // Never destroyed, since sessions may outlive static objects.
@@ -69,11 +76,12 @@ Library::Library(Installation installation) : installation_(std::move(installati
   setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);
   const auto get_base = reinterpret_cast<const ort::ApiBase* (*)()>(
       dlsym(load(installation_.onnxruntime), "OrtGetApiBase"));
-  require(get_base != nullptr, "{} is not ONNX Runtime", installation_.onnxruntime.string());
+  require<DeviceError>(get_base != nullptr, "{} is not ONNX Runtime",
+                       installation_.onnxruntime.string());
   const ort::ApiBase& base = *get_base();
   void* const* table = base.table(ort::kApiVersion);
-  require(table != nullptr, "{} is ONNX Runtime {}, and 1.{} or later is needed",
-          installation_.onnxruntime.string(), base.version(), ort::kApiVersion);
+  require<DeviceError>(table != nullptr, "{} is ONNX Runtime {}, and 1.{} or later is needed",
+                       installation_.onnxruntime.string(), base.version(), ort::kApiVersion);
   api_ = ort::Api::from(table);
   versions_ = fmt::format("{}, ONNX Runtime {}", installation_.sdk(), base.version());
 
@@ -101,16 +109,12 @@ void Library::choose_device() {
 #else
   const bool usable = has_npu_;  // Only the libraries for x86-64 hold the emulator.
 #endif
-  require(usable, "Qualcomm's plug-in finds no Hexagon NPU on this machine");
+  require<DeviceError>(usable, "Qualcomm's plug-in finds no Hexagon NPU on this machine");
 }
 
 Owned<OrtSession> Library::open(std::string_view model, SessionSettings settings) const {
-  if (!has_npu_) {
-    std::call_once(htp_loaded_, [&] {
-      const StdoutToStderr aside;  // The emulator prints a line as it loads.
-      load(installation_.htp());
-    });
-  }
+  // The emulator prints a line as it loads.
+  if (!has_npu_) std::call_once(htp_loaded_, load_quietly, installation_.htp());
   settings.provider["backend_path"] = installation_.htp().string();
   settings.provider["offload_graph_io_quantization"] = "0";
   settings.session["session.disable_cpu_ep_fallback"] = "1";
@@ -140,7 +144,7 @@ void Library::check(OrtStatus* status) const {
   if (status == nullptr) return;
   const Owned<OrtStatus> owner(status, api_.ReleaseStatus);
   const std::string_view message = api_.GetErrorMessage(status);
-  fail("{}", message.substr(0, message.find_last_not_of(" \n") + 1));
+  fail<DeviceError>("{}", message.substr(0, message.find_last_not_of(" \n") + 1));
 }
 
 }  // namespace edgewise::qnn

@@ -5,8 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
-#include <string>
-#include <string_view>
 
 #include "backends/qnn/installation.h"
 #include "backends/qnn/ort_api.h"
@@ -26,7 +24,18 @@ struct SessionSettings {
   bool log_figures = false;
 };
 
-/// There is one in a process, and it is never unloaded. Failures are Errors.
+/// A new private folder, which goes with all that is in it. The plug-in gives its results as files.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const std::filesystem::path& parent);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  std::filesystem::path path;
+};
+
+/// There is one in a process, and it is never unloaded. Failures are DeviceErrors.
 class Library {
  public:
   /// Loads it, the first time that this succeeds.

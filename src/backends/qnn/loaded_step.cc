@@ -1,9 +1,7 @@
 #include "backends/qnn/loaded_step.h"
 
-#include <algorithm>
 #include <cmath>
 
-#include "backends/qnn/delegate.h"
 #include "base/half_limits.h"
 
 namespace edgewise::qnn {

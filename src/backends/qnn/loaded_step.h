@@ -1,14 +1,30 @@
+// A step of the runtime "dsp" is a Delegate. Its last input is the bytes of an ONNX model, and its
+// other operands are the ports of that model, row-major in the host's memory.
 #pragma once
 
 #include "backends/qnn/library.h"
+#include "ops/delegate.h"
 #include "program/device.h"
 
 namespace edgewise::qnn {
 
-/// The ONNX model in a step; see delegate.h. Throws unless the step has that form.
+inline constexpr std::string_view kRuntime = "dsp";
+inline constexpr std::string_view kKernel = "htp_graph";
+
+inline std::string input_name(size_t index) { return fmt::format("edgewise_input_{}", index); }
+inline std::string output_name(size_t index) { return fmt::format("edgewise_output_{}", index); }
+
+/// The ONNX model in a step. Throws unless the step has that form.
 std::string_view model_of(const Step& step, const Program& program);
 
-/// A step and the session that computes it. Failures are Errors.
+/// Opens `model` from its compiled context in the cache folder. If that is missing, damaged or
+/// refused, compiles the model and stores its context. A notice says which it was. A cache that
+/// cannot be written costs only time. `chip` tells apart the contexts of one model.
+Owned<OrtSession> open_cached(const Library& library, std::string_view model,
+                              const SessionSettings& settings, std::string_view chip,
+                              const DeviceOptions& options);
+
+/// A step and the session that computes it.
 class LoadedStep {
  public:
   /// Throws unless the ports of the session are the operands of the step.

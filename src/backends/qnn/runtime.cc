@@ -1,10 +1,12 @@
 #include "backends/qnn/runtime.h"
 
+#include <fmt/ranges.h>
+
 #include <cstring>
 #include <set>
 
-#include "backends/qnn/delegate.h"
 #include "backends/qnn/device.h"
+#include "backends/qnn/loaded_step.h"
 #include "base/checksum.h"
 #include "export/htp/htp.h"
 #include "plan/partition.h"
@@ -19,9 +21,6 @@ Operand row_major(const TensorType& type, Space space, size_t location) {
           .space = space,
           .location = static_cast<int64_t>(location)};
 }
-
-/// Quantized values count by their width, whether they are signed or not.
-std::string_view integer_precision(DType dtype) { return size_of(dtype) == 1 ? "int8" : "int16"; }
 
 /// A float node between Dequantize and Quantize runs in integers, and any other in 16-bit floats.
 std::string precision_of(const Graph& graph) {
@@ -39,14 +38,12 @@ std::string precision_of(const Graph& graph) {
       precisions.insert("int8");
     } else if (quantized != quantized_to.end() &&
                graph.producer(root_of(graph, node.inputs[0]), Op::kDequantize) != nullptr) {
-      precisions.insert(integer_precision(quantized->second));
+      precisions.insert(size_of(quantized->second) == 1 ? "int8" : "int16");
     } else if (is_float(dtype) || is_float(graph.type(node.inputs[0]).dtype)) {
       precisions.insert("float16");
     }
   }
-  std::string text;
-  for (const std::string_view each : precisions) text.append(text.empty() ? "" : "+") += each;
-  return text;
+  return fmt::format("{}", fmt::join(precisions, "+"));
 }
 
 /// Whether the HTP computes `node` in integers.
@@ -83,14 +80,14 @@ class HtpRuntime : public Runtime {
   RuntimeTarget target() const override { return {std::string(kRuntime), family_, kernel_set()}; }
 
   Handover handover() const override {
-    const Accelerator::Costs& costs = soc_.target.costs;
+    const Accelerator::Costs& costs = htp::target().costs;
     // A call has a tensor each way.
     return {.nanoseconds = 1e9 * costs.call_seconds / 2,
             .nanoseconds_per_byte = 1e9 / costs.memory_bytes_per_second};
   }
 
   Verdict judge(const Graph& graph, const Node& node) const override {
-    if (std::optional<std::string> reason = htp::refusal(graph, node)) {
+    if (std::optional<std::string> reason = htp::target().refusal(graph, node)) {
       return {.reason = std::move(*reason)};
     }
     const HalfHazard hazard = node.half_hazard;
@@ -98,7 +95,7 @@ class HtpRuntime : public Runtime {
         !is_on_a_grid(graph, node)) {
       return {.reason = std::string(describe(hazard))};
     }
-    return {1e9 * soc_.target.seconds(graph, node)};
+    return {1e9 * htp::target().seconds(graph, node)};
   }
 
   Lowered lower(const Graph& segment, const PlanOptions& /*options*/) const override {
@@ -106,9 +103,9 @@ class HtpRuntime : public Runtime {
               .kernel = std::string(kKernel),
               .op = ops::Delegate{soc_.model, precision_of(segment)},
               .sources = sources_of(segment),
-              .nanoseconds = 1e9 * soc_.target.costs.call_seconds};
+              .nanoseconds = 1e9 * htp::target().costs.call_seconds};
     for (const Node& node : segment.nodes) {
-      step.nanoseconds += 1e9 * soc_.target.seconds(segment, node);
+      step.nanoseconds += 1e9 * htp::target().seconds(segment, node);
     }
     Graph graph = segment;
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
@@ -119,7 +116,7 @@ class HtpRuntime : public Runtime {
       graph.outputs[i].name = output_name(i);
       step.outputs.push_back(row_major(graph.type(graph.outputs[i].value), Space::kOutput, i));
     }
-    const std::string model = htp::to_onnx(graph, soc_);
+    const std::string model = onnx::write_model(htp::lower(htp::legalize(std::move(graph))).model);
     WeightRecipe recipe = recipe_for(model);
     step.inputs.push_back(row_major(recipe.source.type(), Space::kWeights, 0));
     step.key = checksum(model);
@@ -135,14 +132,13 @@ class HtpRuntime : public Runtime {
 
 std::unique_ptr<Runtime> make_runtime(std::string_view family, const Device* device) {
   if (device == nullptr) {
-    const htp::Soc& soc = htp::find_soc(family.empty() ? htp::kDefaultSoc : family);
+    const htp::Soc& soc = htp::find_soc(family);
     return std::make_unique<HtpRuntime>(soc, soc.name);
   }
   // The device compiles for itself, so a chip that we do not know gets the usual one's costs.
   const std::string& chip = device->info().family;
-  const bool known = std::ranges::find(htp::socs(), chip, &htp::Soc::name) != htp::socs().end();
-  return std::make_unique<HtpRuntime>(
-      htp::find_soc(known ? std::string_view(chip) : htp::kDefaultSoc), chip);
+  const bool known = std::ranges::count(htp::kSocs, chip, &htp::Soc::name) > 0;
+  return std::make_unique<HtpRuntime>(htp::find_soc(known ? chip : ""), chip);
 }
 
 }  // namespace edgewise::qnn

@@ -1,13 +1,6 @@
 // Advice for Apple's Neural Engine, read off the program that export would write.
-#include <algorithm>
-#include <set>
-
-#include "export/advice/common.h"
+#include "export/advice/advice.h"
 #include "export/ane/ane.h"
-#include "export/ane/costs.h"
-#include "export/ane/hazards.h"
-#include "export/ane/lower.h"
-#include "ops/op.h"
 
 namespace edgewise::advice {
 namespace {
@@ -26,7 +19,7 @@ Graph without_refused(Graph graph) {
   std::vector<NodeId> kept;
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
-    if (!ane::refusal(graph, node)) {
+    if (!ane::target().refusal(graph, node)) {
       kept.push_back(id);
       continue;
     }
@@ -89,53 +82,39 @@ void add_padding(const Graph& written, const coreml::Program& program, Advice& a
   }
 }
 
-void add_transposes(const coreml::Program& program, Advice& advice) {
-  for (const Operation& op : program.operations) {
-    if (op.type != "transpose") continue;
-    advice.findings.push_back(
-        {.kind = "transpose",
-         .nodes = {op.source},
-         .reason = "A transpose survives the export here, and copies its tensor.",
-         .source = kArticle,
-         .cure = "Keep inputs, outputs and windows channels first. Attention's keys need theirs.",
-         .cost_ms = 1e3 * ane::seconds(program, op)});
+std::optional<Finding> examine_operation(const coreml::Program& program, const Operation& op) {
+  const ane::Hazard hazard = ane::hazard_of(program, op);
+  if (hazard == ane::Hazard::kOffEngine) {
+    return Finding{.kind = "unsupported-operator",
+                   .nodes = {op.source},
+                   .reason = "Gathers and integer arithmetic may run on the CPU.",
+                   .source = "Apple, README of ml-ane-transformers",
+                   .cure = "Keep them at the start or the end of the model, as an embedding is."};
   }
+  if (hazard == ane::Hazard::kTooLong) {
+    return Finding{
+        .kind = "long-axis",
+        .nodes = {op.source},
+        .reason = fmt::format("An axis longer than {} may send the node to another processor.",
+                              ane::target().max_extent),
+        .source = kCostModel,
+        .cure = "Cut the tensor into parts along that axis.",
+        .cost_ms = 1e3 * ane::seconds(program, op)};
+  }
+  if (op.type != "transpose") return std::nullopt;
+  return Finding{
+      .kind = "transpose",
+      .nodes = {op.source},
+      .reason = "A transpose survives the export here, and copies its tensor.",
+      .source = kArticle,
+      .cure = "Keep inputs, outputs and windows channels first. Attention's keys need theirs.",
+      .cost_ms = 1e3 * ane::seconds(program, op)};
 }
 
-void add_hazards(const coreml::Program& program, Advice& advice) {
-  using Kind = ane::Hazard::Kind;
-  for (const auto& [kind, op] : ane::find_hazards(program)) {
-    if (kind == Kind::kFloat32) continue;
-    const bool too_long = kind == Kind::kTooLong;
-    advice.findings.push_back(
-        {.kind = too_long ? "long-axis" : "unsupported-operator",
-         .nodes = {op->source},
-         .reason = too_long ? fmt::format(
-                                  "An axis longer than {} may send the node to another processor.",
-                                  ane::target().max_extent)
-                            : "Gathers and integer arithmetic may run on the CPU.",
-         .source = too_long ? kCostModel : "Apple, README of ml-ane-transformers",
-         .cure = too_long ? "Cut the tensor into parts along that axis."
-                          : "Keep them at the start or the end of the model, as an embedding is.",
-         .cost_ms = too_long ? std::optional(1e3 * ane::seconds(program, *op)) : std::nullopt});
-  }
-}
-
-void add_wrapped_convs(const Graph& written, const coreml::Program& program, Advice& advice) {
-  for (const WrappedConv& wrapped : find_wrapped_convs(written)) {
-    const auto became_linear = [&](const Operation& op) {
-      return op.type == "linear" && std::ranges::count(wrapped.names, op.source) > 0;
-    };
-    if (std::ranges::none_of(program.operations, became_linear)) continue;
-    // The cost model has `linear` make the same moves, but not as two more operators.
-    advice.findings.push_back(linear_as_conv(wrapped, 2e3 * ane::target().costs.node_seconds));
-  }
-}
-
-void add_compile_risks(const Graph& written, const Graph& prepared, Advice& advice) {
+void add_compile_risks(const Graph& written, const Graph& legal, Advice& advice) {
   const ane::Proxies before = ane::proxies_of(written);
   const ane::Proxies after =
-      ane::proxies_of(ane::lower(prepared, {.prefer = ane::Options::Prefer::kLoadTime}));
+      ane::proxies_of(ane::lower(legal, {.prefer = ExportOptions::Prefer::kLoadTime}));
   const auto add = [&](std::vector<std::string> nodes, std::string reason, std::string source,
                        std::string cure, Remedy remedy) {
     advice.findings.push_back({"compile-time", Effect::kSlowLoad, std::move(nodes),
@@ -153,7 +132,7 @@ void add_compile_risks(const Graph& written, const Graph& prepared, Advice& advi
     const bool folds = after.largest_batch < before.largest_batch;
     add(batched,
         fmt::format(
-            "Products have a batch of {}. Large batches are a suspected cause of slow first loads.",
+            "Matmuls have a batch of {}. Large batches are a suspected cause of slow first loads.",
             before.largest_batch),
         "A user's report, apple/coremltools issue 2300",
         folds ? fmt::format("Export with --prefer load-time, which folds the batch to {}.",
@@ -181,24 +160,26 @@ void add_compile_risks(const Graph& written, const Graph& prepared, Advice& advi
 
 void examine_for_ane(const Subject& subject, Advice& advice) {
   const Graph& written = subject.written;
-  add_dynamic_shapes(subject, advice);
-  add_high_ranks(written, ane::target().max_rank, "coremltools' check of an ML Program", advice);
-  Graph prepared = ane::prepare(written);
-  add_overflows(prepared, true, advice);
-  if (add_refusals(prepared, ane::refusal, "coremltools' definitions of MIL's operations",
+  Graph legal = ane::legalize(written);
+  add_overflows(legal, true, advice);
+  if (add_refusals(subject, legal, ane::target(), "coremltools' definitions of MIL's operations",
                    advice)) {
-    prepared = without_refused(std::move(prepared));
+    legal = without_refused(std::move(legal));
   }
-
-  const coreml::Program program = ane::lower(prepared, {});
-  advice.estimated_ms = 1e3 * ane::target().costs.call_seconds;
-  for (const Operation& op : program.operations)
-    advice.estimated_ms += 1e3 * ane::seconds(program, op);
+  const coreml::Program program = ane::lower(legal, {});
+  advice.estimated_ms = 1e3 * ane::seconds(program);
   add_padding(written, program, advice);
-  add_transposes(program, advice);
-  add_hazards(program, advice);
-  add_wrapped_convs(written, program, advice);
-  add_compile_risks(written, prepared, advice);
+  for (const Operation& op : program.operations) {
+    if (const auto finding = examine_operation(program, op)) advice.findings.push_back(*finding);
+  }
+  add_wrapped_convs(written, advice, [&](const Node&, std::span<const std::string> names) {
+    const bool became_linear = std::ranges::any_of(program.operations, [&](const Operation& op) {
+      return op.type == "linear" && std::ranges::count(names, op.source) > 0;
+    });
+    // The cost model has `linear` make the same moves, but not as two more operators.
+    return became_linear ? 2 * ane::target().costs.node_seconds : 0;
+  });
+  add_compile_risks(written, legal, advice);
 }
 
 }  // namespace edgewise::advice

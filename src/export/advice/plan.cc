@@ -1,10 +1,5 @@
 // Advice for Edgewise's own runtimes, read off their plans.
-#include <algorithm>
-
-#include "export/advice/common.h"
-#include "ops/activation.h"
-#include "ops/convolution.h"
-#include "ops/quantized.h"
+#include "export/advice/advice.h"
 
 namespace edgewise::advice {
 namespace {
@@ -51,7 +46,7 @@ std::optional<Finding> examine_step(const Graph& graph, const Step& step, int64_
         .reason = fmt::format("{} on {} has no fast kernel, and runs on its plain reference.",
                               step.op.name(), name_of(step.inputs[0].type.dtype)),
         .source = kCostModel,
-        .cure = "Spell it in common float32 operators, or register a custom operator.",
+        .cure = "Express it in common float32 operators, or register a custom operator.",
         .cost_ms = milliseconds(step)};
   }
   if (is_transcendental(step.op)) {
@@ -74,40 +69,40 @@ std::optional<Finding> examine_step(const Graph& graph, const Step& step, int64_
 
 }  // namespace
 
-void examine_plan(const Graph& canonical, const Program& program, int64_t lanes, Advice& advice) {
+void examine_plan(const Graph& graph, const Program& program, int64_t lanes, Advice& advice) {
   for (size_t i = 0; i < program.steps.size(); ++i) {
     advice.estimated_ms += milliseconds(program.steps[i]);
-    if (std::optional<Finding> finding = examine_step(canonical, program.steps[i], lanes)) {
+    if (std::optional<Finding> finding = examine_step(graph, program.steps[i], lanes)) {
       finding->nodes = names_of(program, i);
       advice.findings.push_back(std::move(*finding));
     }
   }
 }
 
-void examine_fallbacks(const Graph& canonical, const Program& program, const Runtime& runtime,
+void examine_fallbacks(const Graph& graph, const Program& program, const Runtime& runtime,
                        Advice& advice) {
   const Handover handover = runtime.handover();
-  for (const Node& node : canonical.nodes) {
+  for (const Node& node : graph.nodes) {
     if (node.op == Op::kView) continue;
-    const Verdict verdict = runtime.judge(canonical, node);
+    const Verdict verdict = runtime.judge(graph, node);
     if (verdict.nanoseconds) continue;
     double nanoseconds = 0;
     for (const Step& step : program.steps)
       nanoseconds += computes(step, node) ? step.nanoseconds : 0;
     for (const auto* operands : {&node.inputs, &node.outputs}) {
       for (const ValueId x : *operands) {
-        if (canonical.constant(x) != nullptr) continue;
-        nanoseconds += handover.nanoseconds + handover.nanoseconds_per_byte *
-                                                  static_cast<double>(canonical.type(x).bytes());
+        if (graph.constant(x) != nullptr) continue;
+        nanoseconds += handover.nanoseconds +
+                       handover.nanoseconds_per_byte * static_cast<double>(graph.type(x).bytes());
       }
     }
     advice.findings.push_back(
         {.kind = node.op == Op::kCustom ? "custom-operator" : "unsupported-operator",
-         .nodes = names_at(canonical, node.outputs[0]),
+         .nodes = names_at(graph, node.outputs[0]),
          .reason =
              fmt::format("The GPU hands a node to the CPU and waits for it: {}.", verdict.reason),
          .source = kCostModel,
-         .cure = "Spell it in other operators, or move it to the start or the end of the model.",
+         .cure = "Express it in other operators, or move it to the start or the end of the model.",
          .cost_ms = nanoseconds * 1e-6});
   }
 }

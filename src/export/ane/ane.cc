@@ -1,59 +1,74 @@
 #include "export/ane/ane.h"
 
-#include <algorithm>
-#include <utility>
-
-#include "formats/coreml/program.h"
-#include "ops/activation.h"
-#include "ops/convolution.h"
-#include "ops/pool.h"
-#include "ops/quantized.h"
 #include "ops/rows.h"
 
 namespace edgewise::ane {
 namespace {
 
+using enum OpKind;
+
 // clang-format off
 constexpr OpKind kPrimitives[] = {
-    Op::kAttention, Op::kConv, Op::kConvTranspose, Op::kLinear, Op::kMatMul, Op::kAveragePool, Op::kMaxPool, Op::kResize,
-    Op::kArgMax, Op::kArgMin, Op::kLayerNorm, Op::kLogSoftmax, Op::kSoftmax,
-    Op::kReduceMax, Op::kReduceMean, Op::kReduceMin, Op::kReduceProd, Op::kReduceSum,
-    Op::kConcat, Op::kCopy, Op::kGather, Op::kPad, Op::kView, Op::kCast, Op::kQuantize, Op::kDequantize, Op::kWhere,
-    Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMod, Op::kPow, Op::kMax, Op::kMin, Op::kPRelu, Op::kEqual, Op::kLess, Op::kLessOrEqual,
-    Op::kAbs, Op::kAcos, Op::kAsin, Op::kAtan, Op::kAtanh, Op::kCeil, Op::kClip, Op::kCos, Op::kCosh, Op::kElu, Op::kErf, Op::kExp,
-    Op::kFloor, Op::kGelu, Op::kGeluTanh, Op::kHardSigmoid, Op::kHardSwish, Op::kLeakyRelu, Op::kLog, Op::kMish,
-    Op::kReciprocal, Op::kRound, Op::kSigmoid, Op::kSign, Op::kSilu, Op::kSin, Op::kSinh, Op::kSoftplus, Op::kSoftsign, Op::kSqrt,
-    Op::kTan, Op::kTanh};
-
-/// What gives the right result on integers of any width, although Core ML holds them in other types.
-constexpr OpKind kOnAnyIntegers[] = {
-    Op::kArgMax, Op::kArgMin, Op::kCast, Op::kClip, Op::kConcat, Op::kCopy, Op::kDequantize, Op::kEqual, Op::kGather, Op::kLess,
-    Op::kLessOrEqual, Op::kMax, Op::kMin, Op::kReduceMax, Op::kReduceMin, Op::kSign, Op::kView, Op::kWhere};
-constexpr OpKind kOnWideIntegers[] = {
-    Op::kAbs, Op::kAdd, Op::kDiv, Op::kMatMul, Op::kMod, Op::kMul, Op::kPow, Op::kReduceProd, Op::kReduceSum, Op::kSub};
+    kAttention, kConv, kConvTranspose, kLinear, kMatMul, kAveragePool, kMaxPool, kResize,
+    kArgMax, kArgMin, kLayerNorm, kLogSoftmax, kSoftmax,
+    kReduceMax, kReduceMean, kReduceMin, kReduceProd, kReduceSum,
+    kConcat, kCopy, kGather, kPad, kView, kCast, kQuantize, kDequantize, kWhere,
+    kAdd, kSub, kMul, kDiv, kMod, kPow, kMax, kMin, kPRelu, kEqual, kLess, kLessOrEqual,
+    kAbs, kAcos, kAsin, kAtan, kAtanh, kCeil, kClip, kCos, kCosh, kElu, kErf, kExp,
+    kFloor, kGelu, kGeluTanh, kHardSigmoid, kHardSwish, kLeakyRelu, kLog, kMish,
+    kReciprocal, kRound, kSigmoid, kSign, kSilu, kSin, kSinh, kSoftplus, kSoftsign, kSqrt,
+    kTan, kTanh};
 // clang-format on
 
-bool lists(std::span<const OpKind> names, const Op& name) {
-  return std::ranges::find(names, name) != names.end();
+bool is_integer_arithmetic(const Op& op) {
+  return op.is(kAbs, kAdd, kDiv, kMatMul, kMod, kMul, kPow, kReduceProd, kReduceSum, kSub);
 }
 
-bool is_beyond_int32(const Tensor* constant) {
-  return constant != nullptr && !is_float(constant->dtype()) &&
-         !std::ranges::all_of(constant->ints(),
-                              [](int64_t x) { return std::in_range<int32_t>(x); });
-}
-
-bool suits_types(const Graph& graph, const Node& node) {
-  const DType from = graph.type(node.inputs[0]).dtype, to = graph.type(node.outputs[0]).dtype;
-  if (node.op == Op::kQuantize) return size_of(to) == 1;
-  if (node.op == Op::kDequantize) return size_of(from) == 1;
+bool suits_types(const Op& op, DType from, DType to) {
+  if (op == kQuantize) return size_of(to) == 1;
+  if (op == kDequantize) return size_of(from) == 1;
   // Nothing would wrap around.
-  if (node.op == Op::kCast) {
+  if (op == kCast)
     return is_float(to) || size_of(to) >= 4 || to == DType::kBool || from == DType::kBool;
+  // These are right on integers of any width, although Core ML holds them in other types.
+  if (is_float(from) || op.has(kCompares) ||
+      op.is(kArgMax, kArgMin, kClip, kConcat, kCopy, kGather, kMax, kMin, kReduceMax, kReduceMin,
+            kSign, kView, kWhere)) {
+    return true;
   }
-  return is_float(from) || lists(kOnAnyIntegers, node.op) ||
-         (size_of(from) == 1 ? node.op == Op::kMaxPool
-                             : size_of(from) >= 4 && lists(kOnWideIntegers, node.op));
+  return size_of(from) == 1 ? op == kMaxPool : size_of(from) >= 4 && is_integer_arithmetic(op);
+}
+
+Refusal limits(const Graph& graph, const Node& node) {
+  const Op& op = node.op;
+  const auto fits_int32 = [](int64_t x) { return std::in_range<int32_t>(x); };
+  for (const ValueId x : node.inputs) {
+    if (graph.type(x).count() == 0) return "Core ML has no empty tensors";
+    const Tensor* constant = is_float(graph.type(x).dtype) ? nullptr : graph.constant(x);
+    if (constant != nullptr && is_integer_arithmetic(op) &&
+        !std::ranges::all_of(constant->ints(), fits_int32)) {
+      return "Core ML computes with 32-bit integers, and a constant is beyond them";
+    }
+  }
+  const DType from = graph.type(node.inputs[0]).dtype, to = graph.type(node.outputs[0]).dtype;
+  if (!suits_types(op, from, to)) {
+    return fmt::format("Core ML has no {} from {} to {}", op.name(), name_of(from), name_of(to));
+  }
+  if (const auto* arg = op.as<ops::ArgReduce>(); arg != nullptr && arg->last) {
+    return "Core ML has no select_last_index";
+  }
+  const std::optional<Window> window = window_of(graph, node);
+  if (!window) return std::nullopt;
+  if (window->size() > 3) return "Core ML has no windows of more than three dimensions";
+  if (op.is(kAveragePool, kMaxPool)) {
+    const auto dilates = [](const Slide& slide) { return slide.reach() != slide.size; };
+    if (std::ranges::any_of(*window, dilates)) return "Core ML has no dilated pooling";
+  } else if (graph.constant(node.inputs[weighted::kWeights]) == nullptr &&
+             (op == kConvTranspose ||
+              std::ranges::any_of(*window, [](const Slide& s) { return s.dilation > 1; }))) {
+    return "a transposed or dilated convolution needs constant weights";
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -61,63 +76,22 @@ bool suits_types(const Graph& graph, const Node& node) {
 // Apple documents the rank and the 64 bytes. The other limits are third parties' findings on an M1,
 // and the costs are orders of magnitude for that chip.
 const Accelerator& target() {
-  static const Accelerator engine = {
-      .max_rank = coreml::kMaxProgramRank,
-      .max_compute_rank = coreml::kMaxProgramRank,
-      .max_extent = 16384,
-      .last_axis_bytes = 64,
-      .on_chip_bytes = 2 << 20,
-      .primitives = kPrimitives,
-      .costs = {.float_macs_per_second = 5e12,
-                .byte_macs_per_second = 5e12,
-                .chip_bytes_per_second = 3e11,
-                .memory_bytes_per_second = 6e10,
-                .transpose_factor = 2,
-                .node_seconds = 2e-6,
-                .call_seconds = 2.3e-4},
-  };
-  return engine;
-}
-
-std::optional<std::string> refusal(const Graph& graph, const Node& node) {
-  if (node.op.has(kQuantized)) return "it was compiled to integer kernels; give the .onnx model";
-  for (const OpKind op : {node.op.kind(), node.op.activation().kind}) {
-    if (op != Op::kNone && !target().runs(op))
-      return fmt::format("the export has no form for {}", name_of(op));
-  }
-  const auto is_empty = [&](ValueId x) { return graph.type(x).count() == 0; };
-  if (std::ranges::any_of(node.inputs, is_empty)) return "Core ML has no empty tensors";
-  if (!suits_types(graph, node)) {
-    return fmt::format("Core ML has no {} from {} to {}", node.op.name(),
-                       name_of(graph.type(node.inputs[0]).dtype),
-                       name_of(graph.type(node.outputs[0]).dtype));
-  }
-  if (lists(kOnWideIntegers, node.op) && std::ranges::any_of(node.inputs, [&](ValueId x) {
-        return is_beyond_int32(graph.constant(x));
-      })) {
-    return "Core ML computes with 32-bit integers, and a constant is beyond them";
-  }
-  const bool pools = node.op.is(Op::kMaxPool, Op::kAveragePool);
-  if ((pools || node.op.is(Op::kConv, Op::kConvTranspose)) &&
-      graph.type(node.inputs[0]).rank() > target().max_rank) {
-    return "Core ML has no windows of more than three dimensions";
-  }
-  const auto dilates = [](const Slide& slide) { return slide.reach() != slide.size; };
-  if (pools && std::ranges::any_of(node.op.get<ops::Pool>().window(), dilates)) {
-    return "Core ML has no dilated pooling";
-  }
-  if (node.op.as<ops::ArgReduce>() && node.op.get<ops::ArgReduce>().last) {
-    return "Core ML has no select_last_index";
-  }
-  if (node.op.is(Op::kConv, Op::kConvTranspose) &&
-      graph.constant(node.inputs[weighted::kWeights]) == nullptr) {
-    const Window window = weighted::window(node.op, graph.shape(node.inputs[weighted::kWeights]));
-    if (node.op == Op::kConvTranspose ||
-        std::ranges::any_of(window, [](const Slide& slide) { return slide.dilation > 1; })) {
-      return "a transposed or dilated convolution needs constant weights";
-    }
-  }
-  return std::nullopt;
+  static constexpr Accelerator kEngine = {.name = "Core ML",
+                                          .max_rank = coreml::kMaxProgramRank,
+                                          .max_compute_rank = coreml::kMaxProgramRank,
+                                          .max_extent = 16384,
+                                          .last_axis_bytes = 64,
+                                          .on_chip_bytes = 2 << 20,
+                                          .primitives = kPrimitives,
+                                          .limits = limits,
+                                          .costs = {.float16_macs_per_second = 5e12,
+                                                    .int8_macs_per_second = 5e12,
+                                                    .chip_bytes_per_second = 3e11,
+                                                    .memory_bytes_per_second = 6e10,
+                                                    .transpose_factor = 2,
+                                                    .node_seconds = 2e-6,
+                                                    .call_seconds = 2.3e-4}};
+  return kEngine;
 }
 
 }  // namespace edgewise::ane

@@ -1,15 +1,8 @@
-#include "export/ane/costs.h"
-
-#include <algorithm>
-
+// What a program costs on the Neural Engine: to run, and to compile.
 #include "export/ane/ane.h"
-#include "ops/op.h"
 
 namespace edgewise::ane {
 namespace {
-
-using coreml::Operation;
-using coreml::Program;
 
 /// How many times slower an operation is taken to be if it must leave the engine.
 constexpr double kOffEngine = 20;
@@ -19,10 +12,23 @@ bool is_inner(const Graph& graph, const Node& node, ValueId x) {
   return graph.producer(x) != nullptr && graph.producer(x)->sources == node.sources;
 }
 
+bool exceeds_limits(const Program& program, const Operation& op) {
+  const auto is_long = [&](coreml::Var x) {
+    return std::ranges::any_of(program.type(x).shape,
+                               [](int64_t size) { return size > target().max_extent; });
+  };
+  return is_long(op.result) || std::ranges::any_of(op.operands, is_long, &coreml::Operand::var);
+}
+
+bool multiplies(const Operation& op) {
+  return op.type == "conv" || op.type == "conv_transpose" || op.type == "linear" ||
+         op.type == "matmul" || op.type == "einsum";
+}
+
 int64_t batch_in(const Shape& shape) { return shape.size() >= 3 ? shape[0] : 1; }
 
 int64_t batch_of(const Program& program, const Operation& op) {
-  return is_product(op) ? batch_in(program.type(op.operands[0].var).shape) : 1;
+  return multiplies(op) ? batch_in(program.type(op.operands[0].var).shape) : 1;
 }
 
 int64_t macs(const Program& program, const Operation& op) {
@@ -61,19 +67,6 @@ double stream_seconds(int64_t bytes) {
          static_cast<double>(bytes - on_chip) / target().costs.memory_bytes_per_second;
 }
 
-bool exceeds_limits(const Program& program, const Operation& op) {
-  const auto is_long = [&](coreml::Var x) {
-    return std::ranges::any_of(program.type(x).shape,
-                               [](int64_t size) { return size > target().max_extent; });
-  };
-  return is_long(op.result) || std::ranges::any_of(op.operands, is_long, &coreml::Operand::var);
-}
-
-bool is_product(const Operation& op) {
-  return op.type == "conv" || op.type == "conv_transpose" || op.type == "linear" ||
-         op.type == "matmul" || op.type == "einsum";
-}
-
 double seconds(const Program& program, const Operation& op) {
   const Accelerator& engine = target();
   const TensorType& y = program.type(op.result);
@@ -104,17 +97,23 @@ double seconds(const Program& program, const Operation& op) {
       std::get<Ints>(op.settings.at("perm")).back() + 1 != std::ssize(y.shape)) {
     time *= engine.costs.transpose_factor;
   }
-  if (is_product(op)) {
-    time =
-        std::max(time, static_cast<double>(macs(program, op)) / engine.costs.float_macs_per_second);
+  if (multiplies(op)) {
+    time = std::max(time,
+                    static_cast<double>(macs(program, op)) / engine.costs.float16_macs_per_second);
   }
   time += engine.costs.transpose_factor * copying;
   return (engine.costs.node_seconds + time) * (exceeds_limits(program, op) ? kOffEngine : 1);
 }
 
-double price(const Program& program, Options::Prefer prefer) {
-  // The run time that is given up to save one operation, or one item of a product's batch.
-  const double worth = prefer == Options::Prefer::kLoadTime ? 1e-3 : 2.5e-7;
+double seconds(const Program& program) {
+  double total = target().costs.call_seconds;
+  for (const Operation& op : program.operations) total += seconds(program, op);
+  return total;
+}
+
+double price(const Program& program, ExportOptions::Prefer prefer) {
+  // The run time that is given up to save one operation, or one item of a matmul's batch.
+  const double worth = prefer == ExportOptions::Prefer::kLoadTime ? 1e-3 : 2.5e-7;
   double total = 0;
   for (const Operation& op : program.operations) {
     total += seconds(program, op) + worth * static_cast<double>(batch_of(program, op));
@@ -122,8 +121,19 @@ double price(const Program& program, Options::Prefer prefer) {
   return total;
 }
 
+Hazard hazard_of(const Program& program, const Operation& op) {
+  if (op.type == "cast" || op.type == "identity") return Hazard::kNone;
+  if (program.is_float32(op)) return Hazard::kFloat32;
+  if (op.type == "gather" || op.type == "reduce_prod" ||
+      program.type(op.result).dtype == DType::kInt32) {
+    return Hazard::kOffEngine;
+  }
+  return exceeds_limits(program, op) ? Hazard::kTooLong : Hazard::kNone;
+}
+
 int64_t batch_of(const Graph& written, const Node& node) {
-  if (!target().runs(node.op.kind()) || node.op.macs(written.types(node.inputs)) == 0) return 1;
+  if (node.op.as<ops::Convolution>() == nullptr && !node.op.is(Op::kMatMul, Op::kAttention))
+    return 1;
   ValueId x = node.inputs[0];
   while (is_inner(written, node, x) && written.producer(x, Op::kView) != nullptr) {
     x = written.producer(x)->inputs[0];
@@ -132,7 +142,7 @@ int64_t batch_of(const Graph& written, const Node& node) {
 }
 
 Proxies proxies_of(const Program& program) {
-  Proxies proxies;
+  Proxies proxies{.largest_batch = 1};
   std::vector<int64_t> depths(program.variables.size());
   for (const Operation& op : program.operations) {
     if (op.type.starts_with("constexpr_")) continue;
@@ -146,19 +156,19 @@ Proxies proxies_of(const Program& program) {
   return proxies;
 }
 
-Proxies proxies_of(const Graph& graph) {
-  Proxies proxies;
+Proxies proxies_of(const Graph& written) {
+  Proxies proxies{.largest_batch = 1};
   std::set<std::string_view> names;
-  std::vector<int64_t> depths(graph.values.size());
-  for (const Node& node : graph.nodes) {
+  std::vector<int64_t> depths(written.values.size());
+  for (const Node& node : written.nodes) {
     names.insert(node.sources.begin(), node.sources.end());
     int64_t depth = 0;
     for (const ValueId x : node.inputs) {
-      depth = std::max(depth, depths[x] + (is_inner(graph, node, x) ? 0 : 1));
+      depth = std::max(depth, depths[x] + (is_inner(written, node, x) ? 0 : 1));
     }
     for (const ValueId y : node.outputs) depths[y] = depth;
     proxies.depth = std::max(proxies.depth, depth);
-    proxies.largest_batch = std::max(proxies.largest_batch, batch_of(graph, node));
+    proxies.largest_batch = std::max(proxies.largest_batch, batch_of(written, node));
   }
   proxies.operators = std::ssize(names);
   return proxies;

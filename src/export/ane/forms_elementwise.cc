@@ -1,8 +1,5 @@
 // Elementwise nodes work in any frame, so they offer those of their neighbours.
 #include "export/ane/form.h"
-#include "export/target.h"
-#include "ops/op.h"
-#include "ops/quantized.h"
 
 namespace edgewise::ane {
 namespace {
@@ -23,21 +20,13 @@ Var write_integer_quotient(Mil& mil, Var x, Var y) {
 }
 
 Var write_binary(Mil& mil, OpKind op, Var x, Var y) {
-  using Names = std::map<OpKind, std::string_view>;
-  static const Names comparisons = {
-      {Op::kEqual, "equal"}, {Op::kLess, "less"}, {Op::kLessOrEqual, "less_equal"}};
-  static const Names arithmetic = {{Op::kAdd, "add"},      {Op::kSub, "sub"}, {Op::kMul, "mul"},
-                                   {Op::kDiv, "real_div"}, {Op::kPow, "pow"}, {Op::kMax, "maximum"},
-                                   {Op::kMin, "minimum"}};
-  if (comparisons.contains(op)) {
-    return mil.cast(mil.compare(comparisons.at(op), x, y), DType::kFloat16);
-  }
+  if (has_trait(op, kCompares)) return mil.cast(mil.compare(mil_name(op), x, y), DType::kFloat16);
   if (op == Op::kPRelu) return write_prelu(mil, x, y);
   if (op == Op::kDiv && !is_float(mil.dtype(x))) return write_integer_quotient(mil, x, y);
   // The sign that MIL's own mod gives is not documented.
   if (op == Op::kMod)
     return mil.binary("sub", x, mil.binary("mul", mil.binary("floor_div", x, y), y));
-  return mil.binary(arithmetic.at(op), x, y);
+  return mil.binary(mil_name(op), x, y);
 }
 
 Var write_cast(Mil& mil, Var x, DType from, DType to) {
@@ -65,7 +54,7 @@ Var write_dequantize(Mil& mil, Var x, const Affine& affine) {
 }
 
 Var write_node(Mil& mil, const Node& node, DType from, DType to, Vars x) {
-  if (node.op.is(Op::kView, Op::kCopy)) return x[0];
+  if (node.op == Op::kCopy) return x[0];
   if (node.op == Op::kCast) return write_cast(mil, x[0], from, to);
   if (node.op == Op::kWhere) return mil.select(x[0], x[1], x[2]);
   if (node.op == Op::kQuantize) return write_quantize(mil, x[0], affine_of(node.op), to);
@@ -78,13 +67,11 @@ Var write_node(Mil& mil, const Node& node, DType from, DType to, Vars x) {
 
 Forms elementwise_forms(const Site& site) {
   const Node& node = site.node;
-  if (!node.op.has(kElementwise) && !node.op.is(Op::kView, Op::kCopy)) {
-    return {};
-  }
+  if (!node.op.has(kElementwise) && node.op != Op::kCopy) return {};
   const DType from = site.graph.type(node.inputs[0]).dtype;
   const DType to = site.graph.type(node.outputs[0]).dtype;
   std::vector<Frame> frames = site.frames;
-  add_once(frames, Frame::of(site.output()));
+  add_once(frames, plain_frame(site.output()));
   Forms forms;
   forms.reserve(frames.size());
   for (const Frame& frame : frames) {

@@ -24,12 +24,7 @@ Frame frame_in(const Shape& shape, const Dims& order) {
     held.push_back(axis == kNewAxis ? 1 : shape[axis]);
     if (axis != kNewAxis) real.push_back(axis);
   }
-  return Frame::ordered(shape, real, held);
-}
-
-/// [before, axis, after].
-Shape around(const Shape& shape, size_t axis) {
-  return {element_count(shape.before(axis)), shape[axis], element_count(shape.from(axis + 1))};
+  return {held, Layout::ordered(shape, real)};
 }
 
 template <typename FrameOf>
@@ -43,7 +38,8 @@ Forms concat_forms(const Site& site) {
   const auto axis = static_cast<int64_t>(site.node.op.get<ops::Concat>().axis);
   const size_t rank = site.output().size();
   if (rank > coreml::kMaxProgramRank) {
-    return {concat_form(site, 1, [&](const Shape& x) { return Frame::of(around(x, axis)); })};
+    return {
+        concat_form(site, 1, [&](const Shape& x) { return plain_frame(around_axis(x, axis)); })};
   }
   Forms forms;
   for (const Dims& order : orders_for(rank)) {
@@ -64,7 +60,7 @@ Forms pad_forms(const Site& site) {
       pads.push_back(axis == kNewAxis ? 0 : given[axis]);
       pads.push_back(axis == kNewAxis ? 0 : given[rank + axis]);
     }
-    forms.push_back({{{frame_in(site.input(0), order)}, {Frame::of({})}},
+    forms.push_back({{{frame_in(site.input(0), order)}, {plain_frame({})}},
                      frame_in(site.output(), order),
                      [pads, value](Mil& mil, Vars x) { return mil.pad(x[0], pads, value); }});
   }
@@ -76,8 +72,9 @@ Var from_the_start(Mil& mil, Var indices, int64_t size) {
   if (const std::optional<Tensor> known = mil.known(indices)) {
     Ints values = known->ints();
     for (int64_t& index : values) {
-      require(index >= -size && index < size, "index {} is out of range for a dimension of size {}",
-              index, size);
+      require<InvalidModelError>(index >= -size && index < size,
+                                 "index {} is out of range for a dimension of size {}", index,
+                                 size);
       if (index < 0) index += size;
     }
     return mil.constant(Tensor::of_ints(known->shape(), values));
@@ -90,10 +87,10 @@ Var from_the_start(Mil& mil, Var indices, int64_t size) {
 Form gather_form(const Site& site) {
   size_t axis = site.node.op.get<ops::Gather>().axis;
   Shape x = site.input(0);
-  if (x.size() > coreml::kMaxProgramRank) x = around(x, std::exchange(axis, 1));
+  if (x.size() > coreml::kMaxProgramRank) x = around_axis(x, std::exchange(axis, 1));
   Shape y = x;
   y[axis] = element_count(site.input(1));
-  return {{{Frame::of(x)}, {Frame::of({y[axis]})}}, Frame::of(y), [=](Mil& mil, Vars inputs) {
+  return {{{plain_frame(x)}, {plain_frame({y[axis]})}}, plain_frame(y), [=](Mil& mil, Vars inputs) {
             return mil.gather(inputs[0], from_the_start(mil, inputs[1], x[axis]), axis);
           }};
 }

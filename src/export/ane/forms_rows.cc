@@ -1,10 +1,9 @@
 // Nodes that work on each row of a matrix: Linear, the norms and the reductions. The rows become
 // the pixels of an image, with the columns as its channels or as its last axis.
 #include "base/half_limits.h"
-#include "export/ane/ane.h"
+
 #include "export/ane/form.h"
-#include "ops/convolution.h"
-#include "ops/op.h"
+
 #include "ops/rows.h"
 
 namespace edgewise::ane {
@@ -16,8 +15,8 @@ struct Grid {
     Shape shape = before;
     shape.append(columns);
     shape.append(after);
-    return Frame::ordered({element_count(before), element_count(after), element_count(columns)},
-                          {0, 2, 1}, shape);
+    const Shape matrix = {element_count(before), element_count(after), element_count(columns)};
+    return {shape, Layout::ordered(matrix, {0, 2, 1})};
   }
 
   bool operator==(const Grid&) const = default;
@@ -79,21 +78,17 @@ std::vector<Grid> grids_at(const Site& site) {
 }
 
 Forms linear_forms(const Site& site) {
-  const Node& node = site.node;
   const int64_t inputs = site.input(0)[1], outputs = site.output()[1];
   Forms forms;
   for (const Grid& grid : grids_at(site)) {
     const bool as_conv = !grid.after.empty();
-    if (site.options.form == (as_conv ? Options::Form::kLinear : Options::Form::kConv)) continue;
-    const Frame y = grid.frame({outputs});
-    const Frame weights =
-        Frame::of(as_conv ? Shape{outputs, inputs, 1, 1} : Shape{outputs, inputs});
-    forms.push_back({product_needs(site, grid.frame({inputs}), weights, y, grid.before.size()), y,
-                     [&node, as_conv, y](Mil& mil, Vars x) {
-                       if (!as_conv) return write_product(mil, node, "linear", x, {}, y.shape);
-                       return write_product(mil, node, "conv", x, window_settings(Window(2, {}), 1),
-                                            y.shape);
-                     }});
+    if (site.options.form == (as_conv ? ExportOptions::Form::kLinear : ExportOptions::Form::kConv))
+      continue;
+    const Shape weights = as_conv ? Shape{outputs, inputs, 1, 1} : Shape{outputs, inputs};
+    forms.push_back(layer_form(site.node, as_conv ? "conv" : "linear",
+                               as_conv ? window_settings(Window(2, {}), 1) : Settings{},
+                               grid.frame({inputs}), Frame::of(weights), grid.frame({outputs}),
+                               grid.before.size()));
   }
   return forms;
 }
@@ -117,16 +112,10 @@ Var write_layer_norm(Mil& mil, const Node& node, Vars x, const Ints& axes, const
 
 Var write_row_node(Mil& mil, const Node& node, Vars inputs, const Grid& grid,
                    const Shape& columns) {
-  static const std::map<OpKind, std::string_view> reductions = {{Op::kReduceMax, "reduce_max"},
-                                                                {Op::kReduceMean, "reduce_mean"},
-                                                                {Op::kReduceMin, "reduce_min"},
-                                                                {Op::kReduceProd, "reduce_prod"},
-                                                                {Op::kReduceSum, "reduce_sum"}};
   Ints axes = to_ints(all_axes(columns.size()));
   for (int64_t& axis : axes) axis += std::ssize(grid.before);
   const Var x = inputs[0];
-  if (reductions.contains(node.op.kind()))
-    return mil.reduce(reductions.at(node.op.kind()), x, axes);
+  if (node.op.as<ops::Reduce>() != nullptr) return mil.reduce(mil_name(node.op.kind()), x, axes);
   if (node.op == Op::kLayerNorm) return write_layer_norm(mil, node, inputs, axes, columns);
   if (node.op == Op::kSoftmax) return mil.unary("softmax", x, {{"axis", axes[0]}});
   if (node.op == Op::kLogSoftmax) {
@@ -134,7 +123,7 @@ Var write_row_node(Mil& mil, const Node& node, Vars inputs, const Grid& grid,
     const Var total = mil.reduce("reduce_sum", mil.unary("exp", shifted), axes);
     return mil.binary("sub", shifted, mil.activate(total, {Op::kLog}));
   }
-  return mil.add(node.op == Op::kArgMax ? "reduce_argmax" : "reduce_argmin", {{"x", x}},
+  return mil.add(mil_name(node.op.kind()), {{"x", x}},
                  {{"axis", axes[0]}, {"keep_dims", true}, {"output_dtype", "int32"}},
                  {DType::kInt32, grid.frame({1}).shape});
 }

@@ -1,6 +1,6 @@
 // Convolutions, pools and Resize, whose tensors are [batch, channels, spatial...].
 #include "export/ane/form.h"
-#include "ops/convolution.h"
+
 #include "ops/pool.h"
 #include "ops/resize.h"
 
@@ -40,8 +40,8 @@ Form conv_form(const Site& site) {
   // MIL's filters are [outputs, inputs of a group, taps...], or the reverse if transposed.
   Shape filters = {w[0] * w[transposed ? 2 : 1], w[transposed ? 1 : 2]};
   filters.append(each(window, &Slide::size));
-  const Frame weights = Frame::ordered({w[0], w[1], w[2], element_count(w.from(3))},
-                                       transposed ? Dims{0, 2, 1, 3} : all_axes(4), filters);
+  const Frame weights{filters, Layout::ordered({w[0], w[1], w[2], element_count(w.from(3))},
+                                               transposed ? Dims{0, 2, 1, 3} : all_axes(4))};
   // A negative pad of a transposed convolution adds outputs that no input reaches.
   Ints grow(4, 0);
   for (Slide& slide : window) {
@@ -50,12 +50,9 @@ Form conv_form(const Site& site) {
       *pad += grow.back();
     }
   }
-  const Frame y = Frame::of(as_image(site.output()));
-  return {product_needs(site, Frame::of(as_image(site.input(0))), weights, y, 1), y,
-          [=, &node, settings = window_settings(window, w[0])](Mil& mil, Vars inputs) {
-            return write_product(mil, node, transposed ? "conv_transpose" : "conv", inputs,
-                                 settings, y.shape, grow);
-          }};
+  return layer_form(node, mil_name(node.op.kind()), window_settings(window, w[0]),
+                    Frame::of(as_image(site.input(0))), weights, Frame::of(as_image(site.output())),
+                    1, grow);
 }
 
 /// What turns averages over whole windows into those of `pool`, which leaves out of its count the
@@ -102,7 +99,7 @@ Var write_pool(Mil& mil, const Node& node, Var image, const Shape& x, const Shap
   return mil.binary("mul", averages, mil.constant(overhang_factors(pool, x, y)));
 }
 
-/// One product with a matrix of taps for each axis that changes. That says every mode exactly, and
+/// One matmul with a matrix of taps for each axis that changes. That says every mode exactly, and
 /// needs no resampling unit, which older engines lack.
 Var write_resize(Mil& mil, const Node& node, Var x, Shape shape, const Shape& to) {
   const auto& resize = node.op.get<ops::Resize>();
@@ -120,17 +117,37 @@ Var write_resize(Mil& mil, const Node& node, Var x, Shape shape, const Shape& to
       x = mil.matmul(shape.size() == 1 ? mil.reshape(x, {1, from}) : x, taps, false, true);
     } else {
       if (axis + 2 < shape.size() || mil.shape(x) != shape) {
-        x = mil.reshape(
-            x, {element_count(shape.before(axis)), from, element_count(shape.from(axis + 1))});
+        x = mil.reshape(x, around_axis(shape, axis));
       }
       x = mil.matmul(taps, x);
     }
     shape[axis] = to[axis];
   }
-  return mil.reshape(x, Frame::of(to).shape);
+  return mil.reshape(x, plain_frame(to).shape);
 }
 
 }  // namespace
+
+Form layer_form(const Node& node, std::string_view type, const Settings& settings, const Frame& x,
+                const Frame& weights, const Frame& y, size_t axis, const Ints& grow) {
+  using namespace weighted;
+  Shape biases(y.shape.size(), 1), sums = y.shape;
+  biases[axis] = y.shape[axis];
+  for (size_t i = 0; i < grow.size(); ++i) sums[i / 2] -= grow[i];
+  std::vector<Need> needs = {{x}, {weights}, {Frame::of(biases)}, {y, true}};
+  needs.resize(node.inputs.size());
+  const auto write = [=, &node, grows = sums != y.shape](Mil& mil, Vars inputs) {
+    const Var bias = inputs[kBias];
+    const bool takes_bias = mil.known(bias) && !grows;
+    std::vector<coreml::Operand> operands = {{"x", inputs[kInput]}, {"weight", inputs[kWeights]}};
+    if (takes_bias) operands.push_back({"bias", mil.reshape(bias, {mil.type(bias).count()})});
+    Var result = mil.pad(mil.add(type, operands, settings, {DType::kFloat16, sums}), grow, 0);
+    if (!takes_bias) result = mil.binary("add", result, bias);
+    if (inputs.size() > kResidual) result = mil.binary("add", result, inputs[kResidual]);
+    return mil.activate(result, node.op.activation());
+  };
+  return {needs, y, write};
+}
 
 Settings window_settings(const Window& window, int64_t groups) {
   Settings settings = slide_settings(window);
@@ -143,7 +160,7 @@ Forms window_forms(const Site& site) {
   const Shape &x = site.input(0), &y = site.output();
   if (node.op.is(Op::kConv, Op::kConvTranspose)) return {conv_form(site)};
   if (node.op.is(Op::kMaxPool, Op::kAveragePool)) {
-    return {{{{Frame::of(as_image(x))}}, Frame::of(as_image(y)), [&](Mil& mil, Vars inputs) {
+    return {{{{plain_frame(as_image(x))}}, plain_frame(as_image(y)), [&](Mil& mil, Vars inputs) {
                return write_pool(mil, node, inputs[0], x, y);
              }}};
   }
@@ -152,7 +169,7 @@ Forms window_forms(const Site& site) {
   const Shape rows = x.size() > coreml::kMaxProgramRank
                          ? Shape{element_count(x.before(x.size() - 1)), x.back()}
                          : x;
-  return {{{{Frame::of(rows)}}, Frame::of(y), [&](Mil& mil, Vars inputs) {
+  return {{{{plain_frame(rows)}}, plain_frame(y), [&](Mil& mil, Vars inputs) {
              return write_resize(mil, node, inputs[0], x, y);
            }}};
 }

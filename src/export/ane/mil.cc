@@ -1,7 +1,6 @@
 #include "export/ane/mil.h"
 
 #include <cfloat>
-#include <cmath>
 
 #include "base/half_limits.h"
 #include "base/moves.h"
@@ -15,20 +14,6 @@ std::string type_name(DType dtype) {
   return std::string(dtype == DType::kFloat32 ? "fp32" : name_of(dtype));
 }
 
-std::string_view plain_activation(OpKind op) {
-  static const std::map<OpKind, std::string_view> names = {
-      {Op::kAbs, "abs"},           {Op::kAcos, "acos"},   {Op::kAsin, "asin"},
-      {Op::kAtan, "atan"},         {Op::kAtanh, "atanh"}, {Op::kCeil, "ceil"},
-      {Op::kCos, "cos"},           {Op::kCosh, "cosh"},   {Op::kErf, "erf"},
-      {Op::kExp, "exp"},           {Op::kFloor, "floor"}, {Op::kSigmoid, "sigmoid"},
-      {Op::kSign, "sign"},         {Op::kSin, "sin"},     {Op::kSinh, "sinh"},
-      {Op::kSoftsign, "softsign"}, {Op::kSqrt, "sqrt"},   {Op::kTan, "tan"},
-      {Op::kTanh, "tanh"}};
-  const auto found = names.find(op);
-  require(found != names.end(), "Core ML has no {}", name_of(op));
-  return found->second;
-}
-
 /// The same move of a tensor of shape `from`, but for the places of the axes that have one element.
 /// Last, such an axis would be padded to 32.
 Move with_long_last_axis(Move move, const Shape& from) {
@@ -39,6 +24,26 @@ Move with_long_last_axis(Move move, const Shape& from) {
 }
 
 }  // namespace
+
+std::string_view mil_name(OpKind kind) {
+  using enum OpKind;
+  // clang-format off
+  static const std::map<OpKind, std::string_view> names = {
+      {kAbs, "abs"}, {kAcos, "acos"}, {kAsin, "asin"}, {kAtan, "atan"}, {kAtanh, "atanh"},
+      {kCeil, "ceil"}, {kCos, "cos"}, {kCosh, "cosh"}, {kErf, "erf"}, {kExp, "exp"},
+      {kFloor, "floor"}, {kSigmoid, "sigmoid"}, {kSign, "sign"}, {kSin, "sin"}, {kSinh, "sinh"},
+      {kSoftsign, "softsign"}, {kSqrt, "sqrt"}, {kTan, "tan"}, {kTanh, "tanh"},
+      {kAdd, "add"}, {kSub, "sub"}, {kMul, "mul"}, {kDiv, "real_div"}, {kPow, "pow"},
+      {kMax, "maximum"}, {kMin, "minimum"},
+      {kEqual, "equal"}, {kLess, "less"}, {kLessOrEqual, "less_equal"},
+      {kReduceMax, "reduce_max"}, {kReduceMean, "reduce_mean"}, {kReduceMin, "reduce_min"},
+      {kReduceProd, "reduce_prod"}, {kReduceSum, "reduce_sum"},
+      {kArgMax, "reduce_argmax"}, {kArgMin, "reduce_argmin"},
+      {kConv, "conv"}, {kConvTranspose, "conv_transpose"}};
+  // clang-format on
+  require<UnsupportedError>(names.contains(kind), "Core ML has no {}", name_of(kind));
+  return names.at(kind);
+}
 
 DType held_type(DType dtype) {
   return is_float(dtype) || size_of(dtype) == 1 ? DType::kFloat16 : DType::kInt32;
@@ -54,8 +59,8 @@ Var Mil::scalar(DType dtype, double value) {
 
 Var Mil::append(std::string_view op, std::vector<coreml::Operand> operands, Settings settings,
                 const TensorType& result) {
-  require(result.rank() <= coreml::kMaxProgramRank, "Core ML has no tensors of {} dimensions",
-          result.rank());
+  require<UnsupportedError>(result.rank() <= coreml::kMaxProgramRank,
+                            "Core ML has no tensors of {} dimensions", result.rank());
   const Var y = program_.add_variable(result);
   producers_[y] = program_.operations.size();
   program_.operations.push_back({op, std::move(operands), std::move(settings), y, source_});
@@ -119,17 +124,19 @@ Var Mil::cast(Var x, DType to) {
   return add("cast", {{"x", x}}, {{"dtype", type_name(to)}}, {to, shape(x)});
 }
 
+Var Mil::map_constant(Var x, const std::function<double(double)>& function) {
+  const Tensor copy = known(x)->copy();
+  const TensorRef values = copy.ref();
+  for (int64_t i = 0, n = copy.count(); i < n; ++i) values.set(i, function(values.get(i)));
+  return program_.add_variable(type(x), copy);
+}
+
 Var Mil::saturate(Var x) {
   if (dtype(x) != DType::kFloat32) return x;
-  if (const std::optional<Tensor> given = known(x)) {
-    const Tensor copy = given->copy();
-    const TensorRef values = copy.ref();
-    for (int64_t i = 0, n = copy.count(); i < n; ++i) {
-      const double value = values.get(i);
-      if (std::isfinite(value))
-        values.set(i, std::clamp<double>(value, -kLargestHalf, kLargestHalf));
-    }
-    return program_.add_variable(type(x), copy);
+  if (known(x)) {
+    return map_constant(x, [](double value) {
+      return std::isfinite(value) ? std::clamp(value, -kLargestHalf, kLargestHalf) : value;
+    });
   }
   const Var is_finite = compare("less_equal", unary("abs", x), scalar(dtype(x), FLT_MAX));
   return select(is_finite, clip(x, -kLargestHalf, kLargestHalf), x);
@@ -179,7 +186,7 @@ Var Mil::activate(Var x, const Activation& activation) {
   if (op == Op::kSilu) {
     return alpha == 1 ? unary("silu", x) : binary("mul", x, unary("sigmoid", scaled(x, alpha)));
   }
-  return unary(plain_activation(op), x);
+  return unary(mil_name(op), x);
 }
 
 Var Mil::reduce(std::string_view op, Var x, const Ints& axes) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tuple>
+#include <functional>
 
 #include "formats/coreml/program.h"
 #include "ops/activation.h"
@@ -10,9 +10,11 @@ namespace edgewise::ane {
 using coreml::Settings;
 using coreml::Var;
 
-/// The type in which a program holds elements of `dtype`. Bools and bytes are exact in float16,
-/// which is the only type that the Neural Engine computes in.
+/// The type in which a program holds elements of `dtype`. Bools and 8-bit integers are exact in
+/// float16, which is the only type that the Neural Engine computes in.
 DType held_type(DType dtype);
+/// The operation that does just what a primitive does.
+std::string_view mil_name(OpKind kind);
 
 /// Appends MIL operations to a program. One that repeats an earlier one is that one.
 class Mil {
@@ -44,6 +46,7 @@ class Mil {
   Var select(Var condition, Var a, Var b);
 
   Var cast(Var x, DType to);
+  Var map_constant(Var x, const std::function<double(double)>& function);
   /// Brings finite numbers within float16, and leaves infinities as they are.
   Var saturate(Var x);
   Var activate(Var x, const Activation& activation);

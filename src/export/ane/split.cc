@@ -1,12 +1,12 @@
-#include <algorithm>
 
-#include "export/ane/lower.h"
+
+#include "export/ane/ane.h"
 
 namespace edgewise::ane {
 namespace {
 
 using coreml::Feature;
-using coreml::Program;
+
 using coreml::Var;
 
 /// For each variable, the last operation that reads it; 0 if none does.
@@ -18,8 +18,8 @@ std::vector<size_t> last_readers(const Program& program) {
   return last;
 }
 
-/// The bytes that would cross a cut before each operation. There is no cut where bools or bytes
-/// would cross, which are no types for an output, or where nothing would.
+/// The bytes that would cross a cut before each operation. There is no cut where bools or 8-bit
+/// integers would cross, which are no types for an output, or where nothing would.
 std::vector<std::optional<int64_t>> crossing_bytes(const Program& program,
                                                    const std::vector<size_t>& last) {
   std::vector<std::optional<int64_t>> bytes(program.operations.size(), 0);
@@ -49,8 +49,9 @@ std::vector<size_t> find_cuts(const Program& program, const std::vector<size_t>&
       const std::tuple rank{std::max(distance, share / 4), *bytes[cut], distance, cut};
       if (!best || rank < *best) best = rank;
     }
-    require(best.has_value(), "the model's {} operators do not make {} packages; ask for fewer",
-            bytes.size(), count);
+    require<InputError>(best.has_value(),
+                        "the model's {} operators do not make {} packages; ask for fewer",
+                        bytes.size(), count);
     cuts.push_back(std::get<3>(*best));
   }
   cuts.push_back(bytes.size());
@@ -60,7 +61,6 @@ std::vector<size_t> find_cuts(const Program& program, const std::vector<size_t>&
 }  // namespace
 
 std::vector<Program> split(const Program& program, int count) {
-  require(count >= 1, "the number of packages must be at least 1, not {}", count);
   const std::vector<size_t> last = last_readers(program);
   const std::vector<size_t> cuts = find_cuts(program, last, count);
 
@@ -77,7 +77,7 @@ std::vector<Program> split(const Program& program, int count) {
                  {},
                  {}};
     std::set<Var> read, made;
-    for (const coreml::Operation& op : part.operations) {
+    for (const Operation& op : part.operations) {
       for (const auto& [name, x] : op.operands) read.insert(x);
       made.insert(op.result);
     }

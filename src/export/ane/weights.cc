@@ -1,7 +1,7 @@
-#include <cmath>
 
-#include "export/ane/lower.h"
-#include "formats/coreml/half.h"
+
+#include "export/ane/ane.h"
+
 #include "legalize/weight_grid.h"
 
 namespace edgewise::ane {
@@ -31,26 +31,20 @@ std::optional<WeightGrid> round_to_grid(const Tensor& weights) {
   return grid;
 }
 
-Tensor as_float32(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kFloat32) return tensor;
-  Tensor result({DType::kFloat32, tensor.shape()});
-  for (int64_t i = 0; i < tensor.count(); ++i) result.ref().set(i, tensor.get(i));
-  return result;
-}
-
 }  // namespace
 
-void store_weights_as_int8(coreml::Program& program, bool may_round) {
-  std::vector<coreml::Operation> operations;
-  for (coreml::Operation op : program.operations) {
+void store_weights_as_int8(Program& program, bool may_round) {
+  std::vector<Operation> operations;
+  for (Operation op : program.operations) {
     if ((op.type == "conv" || op.type == "linear") && program.is_constant(op.operands[1].var) &&
         !program.is_float32(op)) {
       coreml::Var& weights = op.operands[1].var;
       const TensorType type = program.type(weights);
       const Layout all = Layout::identity(type.count());
       const int64_t count = type.shape[0];
-      const Tensor filters = as_float32(*program.variables[weights].constant)
-                                 .view({1, count, type.count() / count}, all);
+      const Tensor filters =
+          coreml::converted(*program.variables[weights].constant, DType::kFloat32)
+              .view({1, count, type.count() / count}, all);
       std::optional<WeightGrid> grid = find_weight_grid(filters);
       if (!grid && may_round) grid = round_to_grid(filters);
       if (grid) {

@@ -1,9 +1,7 @@
 // A stated grid is kept unsigned, with the zero points of a signed type shifted to fit.
-#include "export/htp/grids.h"
 
-#include <cmath>
-
-#include "export/htp/htp.h"
+#include "export/htp/rewrites.h"
+#include "legalize/decompose.h"
 #include "legalize/weight_grid.h"
 
 namespace edgewise::htp {
@@ -29,14 +27,8 @@ bool lies_on(const Tensor& dense, const Quantization& grid) {
 
 /// Each value that `tensor` stores, once.
 Tensor without_repeats(const Tensor& tensor) {
-  Modes first_of_each;
-  int64_t stride = tensor.count();
-  for (const Mode& mode : tensor.layout().modes()) {
-    stride /= std::max<int64_t>(mode.extent, 1);
-    if (mode.stride != 0) first_of_each.push_back({mode.extent, stride});
-  }
-  const Layout view(first_of_each);
-  return tensor.view({view.count()}, view).dense();
+  const auto [all, distinct] = all_and_distinct(tensor.layout());
+  return tensor.view(distinct, Layout::strided(distinct, row_major_strides(all)));
 }
 
 std::optional<Quantization> grid_from(const Tensor& scales, const Tensor* zero_points, DType dtype,
@@ -71,10 +63,10 @@ std::vector<Quantization> stated_grids(const onnx::Model& model) {
     }
     if (node.op == "Identity" && constant(0) != nullptr) constants[node.outputs[0]] = constant(0);
 
-    const bool is_product =
+    const bool is_layer =
         node.op == "QLinearConv" || node.op == "QLinearMatMul" || node.op == "QGemm";
-    if (!is_product && node.op != "QuantizeLinear" && node.op != "DequantizeLinear") continue;
-    const size_t first = is_product ? 3 : 0;
+    if (!is_layer && node.op != "QuantizeLinear" && node.op != "DequantizeLinear") continue;
+    const size_t first = is_layer ? 3 : 0;
     const Tensor *values = constant(first), *scales = constant(first + 1),
                  *zero_points = constant(first + 2);
     if (values == nullptr || scales == nullptr) continue;
@@ -114,7 +106,7 @@ std::optional<Quantization> grid_of_weights(const Tensor& weights,
 
 std::optional<Quantization> grid_of_operand(const Tensor& operand, int bits,
                                             std::span<const Quantization> stated) {
-  const Tensor dense = without_repeats(operand);
+  const Tensor dense = without_repeats(operand).dense();
   for (const Quantization& grid : stated) {
     if (grid.bits == bits && grid.scales.size() == 1 && lies_on(dense, grid)) return grid;
   }

@@ -1,106 +1,96 @@
-#include "export/htp/forms.h"
-#include "export/htp/rewrites.h"
-#include "graph/interpret.h"
-#include "legalize/rules.h"
-#include "ops/convolution.h"
+// The limits here are those that Qualcomm's compiler (QAIRT 2.51) showed for the SM8650.
+#include "export/htp/htp.h"
+
+#include <cctype>
+
+#include "ops/resize.h"
 
 namespace edgewise::htp {
 namespace {
 
-using namespace rules;
+using enum OpKind;
 
-Graph apply(Graph graph, std::vector<Rule> list) {
-  list.emplace_back(merge_views);
-  graph = rewrite(std::move(graph), list);
-  in_context("internal error in a rewrite for the HTP", [&] { verify(graph); });
-  return graph;
+// clang-format off
+constexpr OpKind kPrimitives[] = {
+    kAttention, kConv, kConvTranspose, kLinear, kMatMul, kAveragePool, kMaxPool, kResize,
+    kArgMax, kArgMin, kLayerNorm, kLogSoftmax, kSoftmax,
+    kReduceMax, kReduceMean, kReduceMin, kReduceSum,
+    kAdd, kDiv, kMax, kMin, kMod, kMul, kPow, kPRelu, kSub,
+    kCast, kEqual, kLess, kLessOrEqual, kWhere,
+    kAbs, kAtan, kCeil, kClip, kCos, kCosh, kElu, kExp, kFloor, kGelu, kGeluTanh,
+    kHardSigmoid, kHardSwish, kLeakyRelu, kLog, kMish, kReciprocal, kRound, kSigmoid, kSign,
+    kSilu, kSin, kSoftplus, kSoftsign, kSqrt, kTan, kTanh,
+    kConcat, kCopy, kGather, kPad, kScatterND, kView,
+    kDequantize, kLookup, kQAdd, kQConv, kQLinear, kQMul, kQReduceMean, kQuantize};
+// clang-format on
+
+Refusal refuse_resize(const ops::Resize& resize, const Shape& from, const Shape& to) {
+  using Rounding = ops::Resize::Rounding;
+  if (from.size() < 3 || from.size() > target().max_rank || from[0] != to[0] || from[1] != to[1]) {
+    return "it resizes more than the pixels of an image";
+  }
+  if (resize.is_nearest() && resize.transform == ops::Resize::Transform::kAsymmetric &&
+      (resize.rounding == Rounding::kCeil || resize.rounding == Rounding::kPreferFloor)) {
+    return "asymmetric coordinates cannot be rounded by ceil or round_prefer_floor";
+  }
+  return std::nullopt;
 }
 
-/// A strided one stays as it is, since the HTP would copy the pixels that it reads.
-Result dense_pointwise_to_linear(Rewriter& r, const Node& node) {
-  if (node.op != Op::kConv) return std::nullopt;
-  const bool is_dense =
-      std::ranges::equal(r.shape(node.inputs[0]).from(2), r.shape(node.outputs[0]).from(2));
-  return is_dense ? pointwise_to_linear(r, node) : std::nullopt;
-}
-
-Result fuse_clip(Rewriter& r, const Node& node) {
-  return node.op == Op::kClip ? fuse_activation(r, node) : std::nullopt;
-}
-
-bool is_quantized(const Graph& graph) {
-  return std::ranges::count(graph.nodes, Op::kDequantize, &Node::op) > 0;
-}
-
-void check_nodes(const Graph& graph, const Accelerator& htp) {
-  constexpr int kMostListed = 8;
-  std::string list;
-  int count = 0;
-  const auto add = [&](const std::string& line) {
-    if (++count <= kMostListed) list += "\n  " + line;
-  };
-  for (const std::vector<Port>* ports : {&graph.inputs, &graph.outputs}) {
-    for (const Port& port : *ports) {
-      if (graph.type(port.value).rank() <= htp.max_rank) continue;
-      add(fmt::format("'{}' has more than {} axes", port.name, htp.max_rank));
+Refusal limits(const Graph& graph, const Node& node) {
+  for (const auto* values : {&node.inputs, &node.outputs}) {
+    for (const ValueId x : *values) {
+      const DType dtype = graph.type(x).dtype;
+      if (dtype == DType::kFloat64 || dtype == DType::kBfloat16 || dtype == DType::kUint64) {
+        return fmt::format("the HTP has no {}", name_of(dtype));
+      }
     }
   }
-  for (const Node& node : graph.nodes) {
-    if (const std::optional<std::string> reason = refusal(graph, node)) {
-      add(fmt::format("node '{}' ({}): {}", std::string(node.name()), node.op.name(), *reason));
-    }
+  const Op& op = node.op;
+  const TensorType &x = graph.type(node.inputs[0]), &y = graph.type(node.outputs[0]);
+  if (op == kCast && is_float(x.dtype) && y.dtype == DType::kInt64) {
+    return "the HTP cannot cast floats to int64";
   }
-  if (count > kMostListed) list += fmt::format("\n  and {} more", count - kMostListed);
-  require(count == 0,
-          "it cannot run wholly on the HTP. Change these parts, or cut them off the model:{}",
-          list);
+  if (op.has(kQuantized) && y.dtype == DType::kInt32) return "the HTP keeps no int32 sums";
+  if (op.is(kGather, kScatterND) && std::max(x.rank(), y.rank()) > target().max_rank) {
+    return fmt::format("it has more than {} axes", target().max_rank);
+  }
+  if (op == kResize) return refuse_resize(op.get<ops::Resize>(), x.shape, y.shape);
+
+  const Window window = window_of(graph, node).value_or(Window{});
+  const size_t most = op == kMaxPool ? 2 : 3;
+  if (window.size() > most) return fmt::format("it has more than {} spatial axes", most);
+  const bool dilates = std::ranges::any_of(window, [](const Slide& s) { return s.dilation != 1; });
+  return dilates && !op.is(kConv, kQConv) ? Refusal("it is dilated") : std::nullopt;
 }
 
 }  // namespace
 
-Graph prepare(Graph graph) {
-  const Rule integers = expand_integers(graph);
-  graph = apply(std::move(graph), {integers});
-  graph = apply(std::move(graph), {fold_pad});
-  graph = apply(std::move(graph), {dense_pointwise_to_linear, hoist_elementwise});
-  graph =
-      apply(std::move(graph), {recognise_activation, recognise_layer_norm, recognise_attention});
-  graph = apply(std::move(graph), {hoist_elementwise});
-  graph = apply(std::move(graph), {fold_affine, fuse_clip});
-  graph = apply(std::move(graph), {batch_heads});
-  graph = apply(std::move(graph), {linear_to_matmul});
-  return apply(std::move(graph), {unfuse(true)});
+// No rate is published or measured. They are guesses, and the same for each generation.
+const Accelerator& target() {
+  static constexpr Accelerator kHtp = {.name = "the HTP",
+                                       .channel_multiple = 32,
+                                       .on_chip_bytes = 8 << 20,
+                                       .primitives = kPrimitives,
+                                       .limits = limits,
+                                       .costs = {.float16_macs_per_second = 4e12,
+                                                 .int8_macs_per_second = 12e12,
+                                                 .chip_bytes_per_second = 200e9,
+                                                 .memory_bytes_per_second = 50e9,
+                                                 .transpose_factor = 4,
+                                                 .node_seconds = 1e-6,
+                                                 .call_seconds = 100e-6}};
+  return kHtp;
 }
 
-void check_supported(const Graph& prepared, const Soc& soc) {
-  check_nodes(apply(prepared, {expand(soc.target, false)}), soc.target);
-}
-
-Spelling spell(const Graph& prepared, const Soc& soc, const Choices& choices,
-               std::span<const Quantization> grids) {
-  const Accelerator& htp = soc.target;
-  Spelling spelling;
-  Graph graph = apply(prepared, {unfuse(false)});
-  graph = apply(std::move(graph), {expand(htp, choices.split_heads)});
-  graph = apply(std::move(graph), {hoist_elementwise});
-  // In a float graph, the scale of attention joins the weights that make its queries.
-  const bool has_scales = is_quantized(graph);
-  graph = apply(std::move(graph), {has_scales ? pair_quantizers : fold_affine});
-  graph = apply(std::move(graph), {view_to_resize});
-  graph = apply(std::move(graph), {share_repeats()});
-  if (has_scales) graph = settle_quantization(graph, grids, spelling.float_layers);
-  check_nodes(graph, htp);
-  if (choices.pad_channels) graph = pad_channels(graph, htp.channel_multiple);
-
-  ChosenForms chosen = choose_forms(graph, htp, choices.linear);
-  spelling.model = onnx::to_model(graph, {htp.max_rank, true, std::move(chosen.forms)});
-  spelling.seconds = htp.costs.call_seconds + chosen.seconds;
-  spelling.transposes = chosen.transposes;
-  return spelling;
-}
-
-std::string to_onnx(const Graph& graph, const Soc& soc) {
-  return onnx::write_model(spell(prepare(graph), soc).model);
+const Soc& find_soc(std::string_view name) {
+  if (name.empty()) name = "sm8650";
+  const auto lowercase = [](unsigned char letter) { return std::tolower(letter); };
+  std::vector<std::string> known;
+  for (const Soc& soc : kSocs) {
+    if (std::ranges::equal(soc.name, name, {}, lowercase, lowercase)) return soc;
+    known.emplace_back(soc.name);
+  }
+  fail<InputError>("unknown SoC '{}'; use one of {}", name, some_of(known, ", "));
 }
 
 }  // namespace edgewise::htp

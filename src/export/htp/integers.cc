@@ -1,22 +1,24 @@
 // Integer primitives keep only the products of scales. Any scales with those products give the same
 // integers, so a tensor whose scale nothing states gets 1.
-#include <cmath>
-#include <map>
+
 #include <numeric>
 
 #include "export/htp/rewrites.h"
-#include "ops/convolution.h"
+
 #include "ops/elementwise.h"
 #include "ops/index.h"
+#include "passes/pipeline.h"
 
 namespace edgewise::htp {
 namespace {
 
-using rules::Result;
+ValueId dequantize(Builder& b, ValueId stored, const Affine& affine) {
+  return is_float(b.dtype(stored)) ? stored : b.add(ops::Dequantize{affine}, {stored});
+}
 
 bool only_moves(const Node& node) { return node.op.is(Op::kView, Op::kMaxPool, Op::kConcat); }
 
-/// What readers state of their integer operands. A product states no scale, which shows as 0.
+/// What readers state of their integer operands. A layer states no scale, which shows as 0.
 std::map<ValueId, Affine> stated_scales(const Graph& graph) {
   std::map<ValueId, Affine> scales;
   for (size_t id = graph.nodes.size(); id-- > 0;) {
@@ -45,104 +47,64 @@ Affine made_with(const Graph& graph, ValueId stored) {
   return node != nullptr && node->op == Op::kQuantize ? affine_of(node->op) : Affine{};
 }
 
-class IntegerNode {
- public:
-  IntegerNode(Rewriter& r, const Node& node, std::optional<float> scale)
-      : r_(r), node_(node), scale_(scale) {}
+/// Ends an integer primitive whose real result is `y`. `stated` is the scale that a reader gives
+/// it.
+ValueId end_in(Builder& b, const OutputStage& stage, ValueId y, float scale, float stated) {
+  if (stage.to == DType::kFloat32) return y;
+  // A reader's scale differs from the multiplier's reciprocal only by a rounding.
+  if (std::abs(stated / scale - 1) < 1e-6) scale = stated;
+  return b.add(ops::Quantize{{scale, stage.zero_point}, stage.to}, {y});
+}
 
-  ValueId expand() {
-    if (const auto* layer = node_.op.as<ops::QConvolution>()) return product(*layer);
-    if (const auto* mean = node_.op.as<ops::QReduceMean>()) {
-      return end(r_.add(Op::kReduceMean, {operand(0, mean->affine)}), mean->output,
-                 1 / mean->output.multiplier);
-    }
-    const auto& op = node_.op.get<ops::QBinary>();
-    const ops::Binary real{op.kind == Op::kQAdd ? Op::kAdd : Op::kMul, op.activation};
-    return end(r_.add(real, {operand(0, op.first), operand(1, op.second)}), op.output,
-               1 / op.output.multiplier);
+ValueId expand_layer(Rewriter& r, const Node& node, float stated) {
+  using namespace qweighted;
+  const auto& op = node.op.get<ops::QConvolution>();
+  const Tensor *weights = r.known(node.inputs[kWeights]), *offsets = r.known(node.inputs[kOffsets]),
+               *factors = r.known(node.inputs[kFactors]);
+  require<UnsupportedError>(
+      weights != nullptr && offsets != nullptr && factors != nullptr &&
+          op.output.to != DType::kInt32,
+      "node '{}': the HTP has no layer that gives int32 sums or takes computed integer weights",
+      node.name());
+  const bool rounds = op.output.to != DType::kFloat32,
+             has_residual = node.inputs.size() > kResidual;
+  const bool has_multipliers = rounds && factors->shape()[0] == 3;
+  Activation f = op.activation;
+  // Without multipliers, the result is in steps. It can have any scale that passes its activation.
+  const bool is_free = rounds && !has_multipliers && !has_residual && (!f || f.kind == Op::kClip);
+  const float gain = is_free ? stated : 1;
+  f = {f.kind, f.alpha * gain, f.beta * gain};
+
+  const Affine input{made_with(r.graph(), node.inputs[kInput]).scale, op.padding};
+  const int64_t outputs = offsets->count(), length = weights->count() / outputs;
+  const Tensor dense = weights->dense(), real({DType::kFloat32, dense.shape()}),
+               bias({DType::kFloat32, {outputs}});
+  for (int64_t i = 0; i < outputs; ++i) {
+    const int8_t* filter = dense.data<int8_t>() + i * length;
+    const double step = factors->get(i) * gain / input.scale;
+    std::transform(filter, filter + length, real.data<float>() + i * length,
+                   [step](int8_t weight) { return static_cast<float>(weight * step); });
+    const int64_t shift = offsets->get_int(i) +
+                          input.zero_point * std::accumulate(filter, filter + length, int64_t{0});
+    bias.ref().set(
+        i, (factors->get(outputs + i) + static_cast<double>(shift) * factors->get(i)) * gain);
   }
+  std::vector<ValueId> inputs = {dequantize(r, node.inputs[kInput], input), r.constant(real),
+                                 r.constant(bias)};
+  if (has_residual) inputs.push_back(dequantize(r, node.inputs[kResidual], op.residual));
+  const OpKind kind = op.kind == Op::kQLinear ? Op::kLinear : Op::kConv;
+  const ValueId y = r.add(ops::Convolution{kind, op.geometry, f}, inputs);
+  if (!has_multipliers) return end_in(r, op.output, y, gain, stated);
 
- private:
-  ValueId operand(size_t i, const Affine& affine) {
-    const ValueId x = node_.inputs[i];
-    return is_float(r_.dtype(x)) ? x : dequantize(r_, x, affine);
-  }
-
-  ValueId end(ValueId y, const OutputStage& stage, float scale) {
-    if (stage.to == DType::kFloat32) return y;
-    // A reader's scale differs from the multiplier's reciprocal only by a rounding.
-    if (scale_ && std::abs(*scale_ / scale - 1) < 1e-6) scale = *scale_;
-    return r_.add(ops::Quantize{{scale, stage.zero_point}, stage.to}, {y});
-  }
-
-  /// `values` has one for each index along axis 1.
-  ValueId per_channel(ValueId values, const Shape& shape) {
-    Shape along(shape.size(), 1);
-    along[1] = shape[1];
-    return r_.broadcast(r_.reshape(values, along), shape);
-  }
-
-  /// The integer weights, each filter times its step.
-  ValueId real_weights(const Tensor& integers, const Floats& steps) {
-    const Tensor stored = integers.dense(), real({DType::kFloat32, integers.shape()});
-    const int64_t length = stored.count() / std::ssize(steps);
-    for (int64_t i = 0, count = stored.count(); i < count; ++i) {
-      real.data<float>()[i] = static_cast<float>(stored.data<int8_t>()[i] * steps[i / length]);
-    }
-    return r_.constant(real);
-  }
-
-  ValueId product(const ops::QConvolution& op) {
-    using namespace qweighted;
-    const Tensor *weights = r_.known(node_.inputs[kWeights]),
-                 *offsets = r_.known(node_.inputs[kOffsets]),
-                 *factors = r_.known(node_.inputs[kFactors]);
-    require(weights != nullptr && offsets != nullptr && factors != nullptr &&
-                op.output.to != DType::kInt32,
-            "the HTP has no product that gives int32 sums or takes computed integer weights");
-    const int64_t outputs = offsets->count();
-    const bool has_multipliers = factors->shape()[0] == 3 && op.output.to != DType::kFloat32;
-    Activation f = node_.op.activation();
-    // Without multipliers, the result is in steps. It can have any scale that passes its
-    // activation.
-    const bool is_free = !has_multipliers && op.output.to != DType::kFloat32 &&
-                         node_.inputs.size() <= kResidual && (!f || f.kind == Op::kClip);
-    const float gain = is_free ? scale_.value_or(1) : 1;
-    if (is_free) f = {f.kind, f.alpha * gain, f.beta * gain};
-
-    const Affine input{made_with(r_.graph(), node_.inputs[kInput]).scale, op.padding};
-    const Tensor dense = weights->dense(), bias({DType::kFloat32, {outputs}});
-    const int64_t length = dense.count() / outputs;
-    Floats steps(outputs);
-    for (int64_t i = 0; i < outputs; ++i) {
-      const int8_t* filter = dense.data<int8_t>() + i * length;
-      const int64_t shift = offsets->get_int(i) +
-                            input.zero_point * std::accumulate(filter, filter + length, int64_t{0});
-      steps[i] = factors->get(i) * gain / input.scale;
-      bias.ref().set(
-          i, (factors->get(outputs + i) + static_cast<double>(shift) * factors->get(i)) * gain);
-    }
-    std::vector<ValueId> inputs = {dequantize(r_, node_.inputs[kInput], input),
-                                   real_weights(dense, steps), r_.constant(bias)};
-    if (node_.inputs.size() > kResidual) inputs.push_back(operand(kResidual, op.residual));
-    const OpKind kind = op.kind == Op::kQLinear ? Op::kLinear : Op::kConv;
-    const ValueId y = r_.add(ops::Convolution{kind, op.geometry, f}, inputs);
-    if (!has_multipliers) return end(y, op.output, gain);
-
-    const ValueId multipliers = r_.slice(node_.inputs[kFactors], 0, 2, 1);
-    const auto [least, most] = std::ranges::minmax(r_.known(multipliers)->floats());
-    if (least == most && least > 0) return end(y, op.output, static_cast<float>(1 / least));
-    const float scale = scale_.value_or(1);
-    return end(r_.add(Op::kMul,
-                      {y, per_channel(r_.with_scalar(Op::kMul, multipliers, scale), r_.shape(y))}),
-               op.output, scale);
-  }
-
-  Rewriter& r_;
-  const Node& node_;
-
-  std::optional<float> scale_;  ///< Of the result, if a reader states it.
-};
+  Shape along(r.type(y).rank(), 1);
+  along[1] = outputs;
+  const ValueId multipliers = r.reshape(r.slice(node.inputs[kFactors], 0, 2, 1), along);
+  const auto [least, most] = std::ranges::minmax(r.known(multipliers)->floats());
+  if (least == most && least > 0)
+    return end_in(r, op.output, y, static_cast<float>(1 / least), stated);
+  const ValueId scaled = r.elementwise(Op::kMul, {y, r.with_scalar(Op::kMul, multipliers, stated)});
+  return end_in(r, op.output, scaled, stated, stated);
+}
 
 /// A Gather from the table, which has an entry for each byte in the order of their values.
 ValueId expand_lookup(Rewriter& r, const Node& node, const Affine& result) {
@@ -164,6 +126,22 @@ ValueId expand_lookup(Rewriter& r, const Node& node, const Affine& result) {
   const ValueId found = r.add(
       ops::Gather{0}, {r.constant(Tensor::of_floats({std::ssize(entries)}, entries)), indices});
   return r.add(ops::Quantize{result, to}, {r.reshape(found, r.shape(x))});
+}
+
+ValueId expand_integer_node(Rewriter& r, const Node& node, const Affine& stated) {
+  const ValueId x = node.inputs[0];
+  if (node.op == Op::kLookup) return expand_lookup(r, node, stated);
+  if (const auto* mean = node.op.as<ops::QReduceMean>()) {
+    const ValueId y = r.add(Op::kReduceMean, {dequantize(r, x, mean->affine)});
+    return end_in(r, mean->output, y, 1 / mean->output.multiplier, stated.scale);
+  }
+  if (const auto* op = node.op.as<ops::QBinary>()) {
+    const ValueId y =
+        r.add(ops::Binary{op->kind == Op::kQAdd ? Op::kAdd : Op::kMul, op->activation},
+              {dequantize(r, x, op->first), dequantize(r, node.inputs[1], op->second)});
+    return end_in(r, op->output, y, 1 / op->output.multiplier, stated.scale);
+  }
+  return expand_layer(r, node, stated.scale);
 }
 
 /// The unsigned type of the same size, and how much more its values are.
@@ -204,25 +182,22 @@ ValueId real_values(Rewriter& r, ValueId stored, const Affine& affine) {
 
 }  // namespace
 
-ValueId dequantize(Builder& b, ValueId stored, const Affine& affine) {
-  return b.add(ops::Dequantize{affine}, {stored});
-}
-
 ValueId round_trip(Builder& b, ValueId x, const Affine& affine, DType stored) {
   return dequantize(b, b.add(ops::Quantize{affine, stored}, {x}), affine);
 }
 
-Rule expand_integers(const Graph& graph) {
-  return [scales = stated_scales(graph)](Rewriter& r, const Node& node) -> Result {
-    if (!node.op.has(kQuantized)) return std::nullopt;
-    const auto stated = scales.find(node.outputs[0]);
-    const Affine result = stated != scales.end() ? stated->second : Affine{0};
-    const auto scale = result.scale > 0 ? std::optional(result.scale) : std::nullopt;
-    return in_context(fmt::format("node '{}'", std::string(node.name())), [&] {
-      return node.op == Op::kLookup ? expand_lookup(r, node, {scale.value_or(1), result.zero_point})
-                                    : IntegerNode(r, node, scale).expand();
-    });
+Graph expand_integers(Graph graph) {
+  const auto is_integer = [](const Node& node) {
+    return node.op.has(kQuantized) && std::ranges::count(target().primitives, node.op.kind()) > 0;
   };
+  if (std::ranges::none_of(graph.nodes, is_integer)) return graph;
+  std::map<ValueId, Affine> scales = stated_scales(graph);
+  const Rule rule = [&](Rewriter& r, const Node& node) -> Result {
+    if (!is_integer(node)) return std::nullopt;
+    const Affine& stated = scales[node.outputs[0]];
+    return expand_integer_node(r, node, {stated.scale > 0 ? stated.scale : 1, stated.zero_point});
+  };
+  return canonicalize(rewrite(std::move(graph), std::array{rule}));
 }
 
 Result pair_quantizers(Rewriter& r, const Node& node) {

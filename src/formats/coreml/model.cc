@@ -1,10 +1,8 @@
 // The field numbers are those of Apple's Model.proto, FeatureTypes.proto and MIL.proto.
-#include "formats/coreml/model.h"
 
-#include <cmath>
 #include <protozero/pbf_writer.hpp>
 
-#include "formats/coreml/half.h"
+#include "formats/coreml/package.h"
 
 namespace edgewise::coreml {
 namespace {
@@ -29,7 +27,7 @@ const Codes& codes_of(DType dtype) {
       {DType::kBool, 1, 0, 0},  {DType::kFloat16, 10, 1, 65552}, {DType::kFloat32, 11, 2, 65568},
       {DType::kInt8, 21, 4, 0}, {DType::kInt32, 23, 0, 131104},  {DType::kUint8, 31, 3, 0}};
   const Codes* codes = std::ranges::find(kCodes, dtype, &Codes::dtype);
-  require(codes != std::end(kCodes), "Core ML has no type {}", name_of(dtype));
+  require<UnsupportedError>(codes != std::end(kCodes), "Core ML has no type {}", name_of(dtype));
   return *codes;
 }
 
@@ -78,33 +76,6 @@ void add_immediate(Message& value, List kind, const Fill& fill) {
 void write_text_value(Message& value, std::string_view text) {
   add_type(value, kStringCode, {});
   add_immediate(value, List::kStrings, [&](Message& list) { add_text(list, 1, text); });
-}
-
-/// Dense, in the element type `to`.
-Tensor converted(const Tensor& tensor, DType to) {
-  Tensor from = tensor.dense();
-  if (from.dtype() == to) return from;
-  Tensor result({to, from.shape()});
-  const int64_t count = from.count();
-  if (to == DType::kFloat16 && from.dtype() == DType::kFloat32 && count > 1) {
-    std::transform(from.data<float>(), from.data<float>() + count, result.data<uint16_t>(),
-                   to_half);
-    return result;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    double value = from.get(i);
-    if (to != DType::kFloat16) {
-      result.ref().set(i, is_float(to) ? value : std::clamp<double>(value, INT32_MIN, INT32_MAX));
-      continue;
-    }
-    // A lone tiny number is an epsilon or a scale, whose point is not to be zero.
-    const double least = count == 1 && value != 0 ? kSmallestHalf : 0;
-    if (std::isfinite(value)) {
-      value = std::copysign(std::clamp(std::abs(value), least, kLargestHalf), value);
-    }
-    result.ref().set(i, value);
-  }
-  return result;
 }
 
 /// Any setting but text.

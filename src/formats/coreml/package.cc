@@ -8,8 +8,6 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "formats/coreml/model.h"
-
 namespace edgewise::coreml {
 namespace {
 
@@ -70,8 +68,9 @@ bool is_replaceable(const fs::path& path) {
 }
 
 void require_replaceable(const fs::path& path) {
-  require(is_replaceable(path),
-          "{}: it exists, and is not just a Core ML package; name another output", path.string());
+  require<InputError>(is_replaceable(path),
+                      "{}: it exists, and is not just a Core ML package; name another output",
+                      path.string());
 }
 
 /// A descriptor that holds the lock of `folder`, or -1 if it cannot be had.
@@ -122,8 +121,9 @@ bool swap_at_once([[maybe_unused]] const fs::path& a, [[maybe_unused]] const fs:
 
 StagedPackage::StagedPackage(const fs::path& path)
     : path_(path.has_filename() ? path : path.parent_path()) {
-  require(path_.has_filename() && path_.filename() != "." && path_.filename() != "..",
-          "'{}' cannot be a Core ML package; name one, such as model.mlpackage", path.string());
+  require<InputError>(path_.has_filename() && path_.filename() != "." && path_.filename() != "..",
+                      "'{}' cannot be a Core ML package; name one, such as model.mlpackage",
+                      path.string());
   require_replaceable(path_);
   std::error_code error;
   // Write through a link, instead of replacing it.

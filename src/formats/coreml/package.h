@@ -1,11 +1,14 @@
 #pragma once
 
-#include <filesystem>
-
+#include "edgewise/file.h"
 #include "edgewise/interrupt.h"
 #include "formats/coreml/program.h"
 
 namespace edgewise::coreml {
+
+/// The bytes of model.mlmodel, for iOS 17 and macOS 14 or later. Large constants go to `weights`,
+/// which is the empty file weights/weight.bin beside it.
+std::string write_model(const Program& program, AtomicFile& weights);
 
 /// Writes an .mlpackage, which is a folder, so that it appears whole or not at all. Until commit(),
 /// `path` is untouched, and nothing is left behind if the writer is destroyed or the process is

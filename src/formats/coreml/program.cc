@@ -1,7 +1,10 @@
 #include "formats/coreml/program.h"
 
-#include <algorithm>
+#include <bit>
+#include <cmath>
 #include <functional>
+
+#include "base/half_limits.h"
 
 namespace edgewise::coreml {
 namespace {
@@ -14,7 +17,52 @@ constexpr std::string_view kReserved[] = {
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool is_word_character(char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '_'; }
 
+bool is_valid(std::string_view name) {
+  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_word_character) &&
+         std::ranges::find(kReserved, name) == std::end(kReserved);
+}
+
 }  // namespace
+
+uint16_t to_half(float value) {
+  constexpr uint32_t kInfinity = 0x7F800000, kSmallestNormal = 0x38800000;
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t sign = bits >> 16 & 0x8000, magnitude = bits & 0x7FFFFFFF;
+  if (magnitude >= kInfinity) return sign | (magnitude == kInfinity ? 0x7C00 : 0x7E00);
+  if (magnitude < kSmallestNormal) {
+    // Beside 0.5, a float's last bit is worth the smallest float16, so the sum does the rounding.
+    const float sum = std::bit_cast<float>(magnitude) + 0.5F;
+    return sign | (std::bit_cast<uint32_t>(sum) - std::bit_cast<uint32_t>(0.5F));
+  }
+  const uint32_t rebiased = magnitude - ((127 - 15) << 23);
+  return sign | std::min<uint32_t>((rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13, 0x7BFF);
+}
+
+Tensor converted(const Tensor& tensor, DType to) {
+  Tensor from = tensor.dense();
+  if (from.dtype() == to) return from;
+  Tensor result({to, from.shape()});
+  const int64_t count = from.count();
+  if (to == DType::kFloat16 && from.dtype() == DType::kFloat32 && count > 1) {
+    std::transform(from.data<float>(), from.data<float>() + count, result.data<uint16_t>(),
+                   to_half);
+    return result;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    double value = from.get(i);
+    if (to != DType::kFloat16) {
+      result.ref().set(i, is_float(to) ? value : std::clamp<double>(value, INT32_MIN, INT32_MAX));
+      continue;
+    }
+    // A lone tiny number is an epsilon or a scale, whose point is not to be zero.
+    const double least = count == 1 && value != 0 ? kSmallestHalf : 0;
+    if (std::isfinite(value)) {
+      value = std::copysign(std::clamp(std::abs(value), least, kLargestHalf), value);
+    }
+    result.ref().set(i, value);
+  }
+  return result;
+}
 
 Var Program::add_variable(const TensorType& type, std::optional<Tensor> constant) {
   variables.push_back({type, std::move(constant)});
@@ -31,9 +79,8 @@ void Program::drop_dead_code() {
   std::erase_if(operations, [&](const Operation& op) { return !needed[op.result]; });
 }
 
-bool Identifiers::is_valid(std::string_view name) {
-  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_word_character) &&
-         std::ranges::find(kReserved, name) == std::end(kReserved);
+bool Identifiers::take_as_is(const std::string& name) {
+  return is_valid(name) && taken_.insert(name).second;
 }
 
 std::string Identifiers::take(std::string_view wanted) {

@@ -2,11 +2,8 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
-#include <string>
 #include <variant>
-#include <vector>
 
 #include "base/attributes.h"
 #include "base/tensor.h"
@@ -17,10 +14,15 @@ inline constexpr size_t kMaxProgramRank = 5;
 
 using Var = int32_t;
 
+/// The bits of the nearest float16, except that a finite number stays finite.
+uint16_t to_half(float value);
+/// Dense, in the element type `to`, and saturated.
+Tensor converted(const Tensor& tensor, DType to);
+
 /// A tensor of float16, float32, int32, int8, uint8 or bool.
 struct Variable {
   TensorType type;
-  /// In any element type. It is converted when it is written, as to_half() says.
+  /// In any element type. It is converted when it is written.
   std::optional<Tensor> constant;
 };
 
@@ -77,7 +79,8 @@ struct Program {
 /// Hands out distinct names that MIL accepts.
 class Identifiers {
  public:
-  static bool is_valid(std::string_view name);
+  /// False if it is invalid or taken.
+  bool take_as_is(const std::string& name);
   /// `wanted` itself if that is valid and free, or else something like it.
   std::string take(std::string_view wanted);
 

@@ -1,4 +1,4 @@
-#include "backends/qnn/chip.h"
+#include "backends/qnn/installation.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "backends/qnn/child.h"
 #include "export/onnx/export.h"
 #include "support/folder.h"
 #include "support/graph_test.h"
@@ -41,8 +40,9 @@ TEST(Child, SaysHowItFailed) {
 
 TEST(QnnMissing, SaysHowToInstallIt) {
   if (is_installed()) GTEST_SKIP() << "the extra 'qnn' is installed; see `.ci/full run`";
-  EXPECT_THAT([] { compile("", {kSm8650}); }, ThrowsMessage<Error>(HasSubstr("pip install")));
-  EXPECT_THAT([] { to_dlc("", kSm8650); }, ThrowsMessage<Error>(HasSubstr("pip install")));
+  EXPECT_THAT([] { compile("", kSm8650, "context"); },
+              ThrowsMessage<DeviceError>(HasSubstr("pip install")));
+  EXPECT_THAT([] { to_dlc("", kSm8650); }, ThrowsMessage<DeviceError>(HasSubstr("pip install")));
 }
 
 class QnnCompiler : public testing::GraphTest {
@@ -59,35 +59,32 @@ class QnnCompiler : public testing::GraphTest {
 
 TEST_F(QnnCompiler, GivesFiguresAContextAndADlc) {
   const std::string bytes = model(relu(conv(input({1, 32, 16, 16}), 64, 1)));
-  const Compilation first = compile(bytes, {kSm8650, /*context=*/true, "a model"});
-  EXPECT_TRUE(first.accepted);
-  EXPECT_TRUE(first.rejected.empty());
-  EXPECT_EQ(first.partitions, 1);
-  EXPECT_EQ(first.transposes, 2);  // To channels-last and back.
-  EXPECT_GE(first.traffic.read, 32 * 16 * 16 * 4);
-  EXPECT_EQ(first.traffic.written, 64 * 16 * 16 * 4);
-  EXPECT_EQ(first.traffic.spilled, 0);
-  EXPECT_GT(first.context.binary.size, 32 * 64 * 2U);
-  EXPECT_EQ(first.context.binary_name, "a model_qnn.bin");
-  EXPECT_THAT(std::string(first.context.model.text()), HasSubstr(first.context.binary_name));
-  EXPECT_EQ(compile(bytes, {kSm8650}).traffic, first.traffic);
+  const Compilation first = compile(bytes, kSm8650, "a model");
+  EXPECT_TRUE(first.figures.accepted);
+  EXPECT_TRUE(first.figures.rejected.empty());
+  EXPECT_EQ(first.figures.transposes, 2);  // To channels-last and back.
+  // The input, the output, and little more than the weights.
+  constexpr int64_t kPortBytes = int64_t{32 + 64} * 16 * 16 * 4;
+  EXPECT_GE(first.figures.traffic_bytes, kPortBytes);
+  EXPECT_LT(first.figures.traffic_bytes, 2 * kPortBytes);
+  EXPECT_GT(first.binary.size, 32 * 64 * 2U);
+  EXPECT_THAT(std::string(first.model.text()), HasSubstr("a model_qnn.bin"));
+  EXPECT_EQ(compile(bytes, kSm8650, "again").figures.traffic_bytes, first.figures.traffic_bytes);
   EXPECT_TRUE(to_dlc(bytes, kSm8650).text().starts_with("PK"));
 }
 
 TEST_F(QnnCompiler, NamesTheNodesThatItRejects) {
   const std::string bytes = model(relu(b.elementwise(Op::kErf, {relu(input({4, 32}))})));
-  const Compilation result = compile(bytes, {kSm8650, /*context=*/true});
-  EXPECT_FALSE(result.accepted);
-  ASSERT_EQ(result.rejected.size(), 1U);
-  EXPECT_EQ(result.rejected[0].op, "Erf");
-  EXPECT_EQ(result.partitions, 2);
-  EXPECT_EQ(result.context.binary.size, 0U);
-  EXPECT_THROW(to_dlc(bytes, kSm8650), Error);
+  const Compilation result = compile(bytes, kSm8650, "context");
+  EXPECT_FALSE(result.figures.accepted);
+  EXPECT_THAT(result.figures.rejected, ::testing::ElementsAre(HasSubstr("(Erf)")));
+  EXPECT_EQ(result.binary.size, 0U);
+  EXPECT_THROW(to_dlc(bytes, kSm8650), DeviceError);
 }
 
 TEST_F(QnnCompiler, FailsOnWhatIsNoModel) {
-  EXPECT_THAT([] { compile("no model", {kSm8650}); },
-              ThrowsMessage<Error>(HasSubstr("Qualcomm's compiler failed")));
+  EXPECT_THAT([] { compile("no model", kSm8650, "context"); },
+              ThrowsMessage<DeviceError>(HasSubstr("Qualcomm's compiler failed")));
 }
 
 }  // namespace

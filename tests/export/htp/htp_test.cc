@@ -6,7 +6,8 @@
 #include "frontend/import.h"
 #include "ops/convolution.h"
 #include "ops/matmul.h"
-#include "quantize/graph_copy.h"
+
+#include "ops/resize.h"
 #include "support/dice.h"
 #include "support/graph_test.h"
 
@@ -15,16 +16,14 @@ namespace {
 
 using testing::close;
 
-const Soc& soc() { return find_soc("SM8650"); }
-
 bool is_refused(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes,
-                             [&](const Node& node) { return refusal(graph, node).has_value(); });
+  return std::ranges::any_of(
+      graph.nodes, [&](const Node& node) { return target().refusal(graph, node).has_value(); });
 }
 
-/// Spells `graph`, and checks the results and the ranks.
+/// Lowers `graph`, and checks the results and the ranks.
 onnx::Model checked(const Graph& graph, const Choices& choices = {}, double tolerance = 1e-4) {
-  onnx::Model model = spell(prepare(graph), soc(), choices).model;
+  onnx::Model model = lower(legalize(graph), choices).model;
   for (const onnx::Node& node : model.nodes) {
     if (node.op == "Reshape" || node.op == "Expand") {
       EXPECT_LE(model.initializers.at(node.inputs[1]).count(), 5) << node.name;
@@ -49,7 +48,7 @@ TEST(HtpOnRandomGraphs, EveryChoiceKeepsTheResults) {
   for (uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const Graph written = testing::random_graph(seed), canonical = testing::optimized(written);
-    if (is_refused(canonical) || is_refused(prepare(written)) || has_deep_port(written)) continue;
+    if (is_refused(canonical) || is_refused(legalize(written)) || has_deep_port(written)) continue;
     ++tried;
     checked(seed % 4 == 0 ? canonical : written);
     checked(written, {static_cast<LinearForm>(seed % 3), seed % 2 == 0, seed % 5 < 3});
@@ -60,29 +59,30 @@ TEST(HtpOnRandomGraphs, EveryChoiceKeepsTheResults) {
 /// Rounds weights, and most float results.
 Graph with_quantizers(const Graph& graph, uint64_t seed) {
   testing::Dice dice(seed);
-  quant::GraphCopy copy(graph);
+  Graph copy = graph.without_nodes();
+  Builder b(copy);
+  std::map<ValueId, ValueId> rounded;
+  const auto read = [&](ValueId& x) { x = rounded.contains(x) ? rounded.at(x) : x; };
   const auto round = [&](ValueId x) {
     if (graph.type(x).dtype != DType::kFloat32 || dice.one_in(6)) return;
     const bool is_signed = dice.one_in(5);
-    copy[x] = round_trip(copy.builder, copy[x],
-                         {static_cast<float>(dice.real(0.02, 0.04)), is_signed ? -7 : 121},
-                         is_signed ? DType::kInt8 : DType::kUint8);
+    rounded[x] = round_trip(b, x, {static_cast<float>(dice.real(0.02, 0.04)), is_signed ? -7 : 121},
+                            is_signed ? DType::kInt8 : DType::kUint8);
   };
   for (const Port& input : graph.inputs) round(input.value);
-  for (const Node& node : graph.nodes) {
-    Node draft = copy.draft(node);
+  for (Node node : graph.nodes) {
+    std::ranges::for_each(node.inputs, read);
     for (size_t i = weighted::kWeights; node.op.as<ops::Convolution>() && i <= weighted::kBias;
          ++i) {
       if (graph.constant(node.inputs[i]) == nullptr) continue;
-      const ValueId rounded = copy.builder.activate(
-          copy.builder.with_scalar(Op::kMul, draft.inputs[i], 64), {Op::kRound});
-      draft.inputs[i] = copy.builder.with_scalar(Op::kDiv, rounded, 64);
+      const ValueId steps = b.add(Op::kRound, {b.with_scalar(Op::kMul, node.inputs[i], 64)});
+      node.inputs[i] = b.with_scalar(Op::kDiv, steps, 64);
     }
-    copy.add(std::move(draft));
+    copy.adopt(node);
     round(node.outputs[0]);
   }
-  copy.add_outputs();
-  return without_dead_code(copy.graph);
+  for (Port& output : copy.outputs) read(output.value);
+  return without_dead_code(copy);
 }
 
 TEST(HtpOnRandomGraphs, QuantizedOnesKeepTheirResultsFromQdqAndFromIntegers) {
@@ -90,14 +90,14 @@ TEST(HtpOnRandomGraphs, QuantizedOnesKeepTheirResultsFromQdqAndFromIntegers) {
   for (uint64_t seed = 0; seed < 200; ++seed) {
     const Graph qdq = with_quantizers(testing::random_graph(seed), seed),
                 integers = testing::optimized(qdq);
-    if (is_refused(integers) || is_refused(prepare(qdq)) || has_deep_port(qdq)) continue;
+    if (is_refused(integers) || is_refused(legalize(qdq)) || has_deep_port(qdq)) continue;
     with_integers += std::ranges::any_of(integers.nodes,
                                          [](const Node& node) { return node.op.has(kQuantized); })
                          ? 1
                          : 0;
     const std::vector<Tensor> inputs = testing::random_inputs(qdq, 1);
     for (const Graph& graph : {qdq, integers}) {
-      const onnx::Model model = spell(prepare(graph), soc(), {.pad_channels = seed % 3 == 0}).model;
+      const onnx::Model model = lower(legalize(graph), {.pad_channels = seed % 3 == 0}).model;
       const std::vector<Tensor> actual = interpret(onnx::import_model(model), inputs),
                                 expected = interpret(graph, inputs);
       ++tried;
@@ -138,7 +138,7 @@ TEST_F(Htp, LinearsBetweenConvolutionsBecomeConvolutions) {
   const ValueId mixed = linear(b.activate(linear(rows, 16), {Op::kGelu}), 8);
   const ValueId y = conv(b.transpose(b.reshape(mixed, {2, 6, 6, 8}), {0, 3, 1, 2}), 4, 3);
   EXPECT_EQ(operators(y), "Conv Conv Gelu Conv Conv");
-  EXPECT_EQ(spell(prepare(graph), soc()).transposes, 2);
+  EXPECT_EQ(lower(legalize(graph)).transposes.size(), 2U);
 }
 
 TEST_F(Htp, SqueezeAndExciteNeedsNoMoves) {
@@ -152,6 +152,24 @@ TEST_F(Htp, PaddedChannelsAreCutOffOnlyAtTheEnd) {
   const ValueId y = conv(relu(conv(relu(conv(input({1, 3, 8, 8}), 10, 3)), 40, 1)), 5, 3);
   EXPECT_EQ(operators(y, {.pad_channels = true}), "Conv Relu Conv Relu Conv Slice");
   EXPECT_EQ(model.initializers.at(model.nodes[2].inputs[1]).shape(), (Shape{64, 32, 1, 1}));
+}
+
+TEST_F(Htp, AStridedPointwiseConvolutionSlicesNothing) {
+  const auto strided = [&](ValueId x, int64_t inputs) {
+    return b.add(ops::Convolution{.geometry = {.strides = {2, 2}}},
+                 {x, weights({1, 8, inputs, 1, 1}), weights({8})});
+  };
+  // Its input is an image, or the matrix that another 1x1 convolution leaves.
+  const ValueId x = conv(input({2, 3, 9, 11}), 4, 3);
+  EXPECT_EQ(operators(conv(strided(x, 4), 4, 3)), "Conv Conv Conv");
+  EXPECT_EQ(operators(conv(strided(relu(conv(x, 6, 1)), 6), 4, 3)), "Conv Conv Relu Conv Conv");
+}
+
+TEST_F(Htp, AnEnlargedImageIsAResizeBesidePointwiseConvolutionsToo) {
+  const ValueId fine = conv(input({1, 3, 10, 14}), 4, 3), coarse = conv(input({1, 3, 6, 8}), 4, 3);
+  const ValueId enlarged = b.add(ops::Resize{{1, 8, 8, 12}, {1, 1, 2, 2}}, {conv(coarse, 8, 1)});
+  EXPECT_EQ(operators(conv(b.add(Op::kAdd, {conv(fine, 8, 1), enlarged}), 4, 3)),
+            "Conv Conv Conv Resize Conv Add Conv");
 }
 
 TEST_F(Htp, HeadsCanBeSplit) {
@@ -170,11 +188,12 @@ TEST_F(Htp, HeadsCanBeSplit) {
 TEST_F(Htp, NamesTheNodesThatItCannotTake) {
   b.set_sources({"lone_erf"});
   graph.outputs = {{"y", b.activate(input({4}), {Op::kErf})}};
-  EXPECT_THAT([&] { to_onnx(graph, soc()); },
-              ::testing::ThrowsMessage<Error>(
+  EXPECT_THAT([&] { lower(legalize(graph)); },
+              ::testing::ThrowsMessage<UnsupportedError>(
                   ::testing::HasSubstr("'lone_erf' (Erf): Edgewise has no form of Erf")));
+  EXPECT_EQ(find_soc("SM8650").model, 57);
   EXPECT_THAT([] { find_soc("sm1"); },
-              ::testing::ThrowsMessage<Error>(::testing::HasSubstr("sm8550")));
+              ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("sm8550")));
 }
 
 }  // namespace

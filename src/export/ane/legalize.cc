@@ -1,78 +1,47 @@
 // The rewrites that a graph needs before its forms are chosen.
-#include <cmath>
 
 #include "base/half_limits.h"
 #include "export/ane/ane.h"
-#include "graph/interpret.h"
 #include "legalize/kernels.h"
 #include "legalize/rules.h"
-#include "ops/convolution.h"
-#include "ops/quantized.h"
-#include "passes/pipeline.h"
-#include "passes/rules.h"
 
 namespace edgewise::ane {
 namespace {
 
 using rules::Result;
 
-std::optional<double> scalar(const Graph& graph, ValueId x) {
-  const Tensor* constant = graph.constant(x);
-  return constant != nullptr ? constant->uniform_value() : std::nullopt;
-}
-
-/// sqrt(reduction(x * x) + epsilon), where the rows are `view` of x.
-struct RootOfSquares {
-  const Node* reduction;
-  ValueId x;
-  Layout view;
-  double epsilon;
-};
-
-std::optional<RootOfSquares> find_root_of_squares(const Graph& graph, const Node& node) {
-  const OpKind fused = node.op.activation().kind;
-  const Node* sum = node.op == Op::kAdd && fused == Op::kSqrt ? &node : nullptr;
-  if (sum == nullptr && node.op != Op::kSqrt) return std::nullopt;
-  ValueId total = node.inputs[0];
-  if (sum == nullptr) {
-    sum = graph.producer(total, Op::kAdd);
-    if (sum != nullptr && sum->op.activation()) return std::nullopt;
-  }
-  std::optional<double> epsilon = 0;
-  if (sum != nullptr) {
-    const size_t side = scalar(graph, sum->inputs[0]) ? 0 : 1;
-    epsilon = scalar(graph, sum->inputs[side]);
-    total = sum->inputs[1 - side];
-  }
-  const Node* reduction = graph.producer(total);
-  if (!epsilon || !(*epsilon >= 0) || reduction == nullptr ||
-      (!reduction->op.is(Op::kReduceMean, Op::kReduceSum))) {
-    return std::nullopt;
-  }
-  const Viewed rows = look_through_view(graph, reduction->inputs[0]);
-  const Node* square = graph.producer(rows.root);
-  const bool squares = square != nullptr && !square->op.activation() &&
-                       ((square->op == Op::kMul && square->inputs[0] == square->inputs[1]) ||
-                        (square->op == Op::kPow && scalar(graph, square->inputs[1]) == 2));
-  if (!squares) return std::nullopt;
-  return RootOfSquares{reduction, square->inputs[0], rows.view, *epsilon};
+/// What `node` squares, if it does.
+Result squared_by(const Rewriter& r, const Node* node) {
+  const bool squares = node != nullptr && !node->op.activation() &&
+                       ((node->op == Op::kMul && node->inputs[0] == node->inputs[1]) ||
+                        (node->op == Op::kPow && r.scalar(node->inputs[1]) == 2));
+  return squares ? Result(node->inputs[0]) : std::nullopt;
 }
 
 /// A square overflows float16 from 256 on, and vanishes below 0.0002. So each row is divided by its
 /// largest magnitude s first: sqrt(sum(x^2) + e) = s * sqrt(sum((x / s)^2) + (sqrt(e) / s)^2).
 /// That keeps the norm in float16, unless its epsilon needs float32 anyway.
 Result scale_squares(Rewriter& r, const Node& node) {
-  const std::optional<RootOfSquares> found = find_root_of_squares(r.graph(), node);
-  if (!found || std::sqrt(found->epsilon) < kSmallestNormalHalf) return std::nullopt;
-  const auto squared = [&](ValueId x) { return r.add(Op::kMul, {x, x}); };
-  const double floor = std::sqrt(found->epsilon);
-  const ValueId rows = r.view(found->x, r.shape(found->reduction->inputs[0]), found->view);
-  const ValueId scale =
-      r.with_scalar(Op::kMax, r.add(Op::kReduceMax, {r.activate(rows, {Op::kAbs})}), floor);
-  const ValueId total = r.add(
-      Op::kAdd, {r.add(found->reduction->op, {squared(r.elementwise(Op::kDiv, {rows, scale}))}),
-                 squared(r.add(Op::kDiv, {r.filled(r.type(scale), floor), scale}))});
-  return r.add(Op::kMul, {r.activate(total, {Op::kSqrt}), scale});
+  const Node* sum = node.op == Op::kSqrt ? r.graph().producer(node.inputs[0], Op::kAdd) : nullptr;
+  if (sum == nullptr || sum->op.activation()) return std::nullopt;
+  const size_t side = r.scalar(sum->inputs[0]) ? 0 : 1;
+  const double floor = std::sqrt(r.scalar(sum->inputs[side]).value_or(0));
+  const Node* reduction = r.graph().producer(sum->inputs[1 - side]);
+  if (!(floor >= kSmallestNormalHalf) || reduction == nullptr ||
+      !reduction->op.is(Op::kReduceMean, Op::kReduceSum)) {
+    return std::nullopt;
+  }
+  const Viewed squares = r.viewed(reduction->inputs[0]);
+  const Result x = squared_by(r, r.graph().producer(squares.root));
+  if (!x) return std::nullopt;
+
+  const auto squared = [&](ValueId y) { return r.add(Op::kMul, {y, y}); };
+  const ValueId rows = r.view(*x, r.shape(reduction->inputs[0]), squares.view);
+  const ValueId largest = r.add(Op::kReduceMax, {r.add(Op::kAbs, {rows})});
+  const ValueId scale = r.with_scalar(Op::kMax, largest, floor);
+  const ValueId reduced = r.add(reduction->op, {squared(r.elementwise(Op::kDiv, {rows, scale}))});
+  const ValueId epsilon = squared(r.add(Op::kDiv, {r.filled(r.type(scale), floor), scale}));
+  return r.add(Op::kMul, {r.add(Op::kSqrt, {r.add(Op::kAdd, {reduced, epsilon})}), scale});
 }
 
 /// A grid of 16 bits is about as fine as float16, so only its ends matter.
@@ -125,7 +94,7 @@ std::optional<Columns> find_columns(const Graph& graph, const Node& node) {
 
 /// A Linear whose result is only taken apart, like the one that makes queries, keys and values,
 /// becomes one for each part. That saves the slices, and each part gets the form that suits it.
-Rule split_projections(const Graph& graph) {
+Graph split_projections(Graph graph) {
   std::vector<int> other_readers = graph.count_readers();
   std::vector<int64_t> taken(graph.values.size());
   for (const Node& node : graph.nodes) {
@@ -134,7 +103,7 @@ Rule split_projections(const Graph& graph) {
       taken[node.inputs[0]] += columns->count;
     }
   }
-  return [=](Rewriter& r, const Node& node) -> Result {
+  const Rule rule = [&](Rewriter& r, const Node& node) -> Result {
     const std::optional<Columns> columns = find_columns(r.graph(), node);
     if (!columns) return std::nullopt;
     const ValueId whole = node.inputs[0];
@@ -152,17 +121,18 @@ Rule split_projections(const Graph& graph) {
     r.set_sources(node.sources);
     return r.view(y, r.shape(node.outputs[0]), columns->view);
   };
+  return rewrite(std::move(graph), std::array{rule});
 }
 
 /// Linears that read one value read a Copy of it. That is no operation, but its form is chosen, so
 /// a transpose that serves them all is counted once.
-Rule share_input(const Graph& graph) {
+Graph share_inputs(Graph graph) {
   std::map<ValueId, int> readers;
   for (const Node& node : graph.nodes) {
     if (node.op == Op::kLinear) ++readers[node.inputs[weighted::kInput]];
   }
-  return [readers, copies = std::map<ValueId, ValueId>()](Rewriter& r,
-                                                          const Node& node) mutable -> Result {
+  std::map<ValueId, ValueId> copies;
+  const Rule rule = [&](Rewriter& r, const Node& node) -> Result {
     if (node.op != Op::kLinear) return std::nullopt;
     std::vector<ValueId> inputs = node.inputs;
     ValueId& x = inputs[weighted::kInput];
@@ -171,23 +141,22 @@ Rule share_input(const Graph& graph) {
     x = copies[x];
     return r.add(node.op, inputs);
   };
+  return rewrite(std::move(graph), std::array{rule});
 }
 
 }  // namespace
 
-Graph prepare(Graph graph) {
-  graph = canonicalize(compute_halves_in_float32(std::move(graph)));
-  graph = rewrite(std::move(graph), std::array{rules::share_repeats()});
-  graph = rewrite(std::move(graph), std::array{rules::share_concat_prefixes()});
-  const std::array<Rule, 5> list = {scale_squares, clip_to_wide_grid, expand_odd_pad,
-                                    rules::linear_to_matmul, rules::merge_views};
-  graph = rewrite(std::move(graph), list);
-  for (const auto rule_for : {split_projections, share_input}) {
-    const std::array<Rule, 1> rule = {rule_for(graph)};
-    graph = rewrite(std::move(graph), rule);
-  }
-  in_context("internal error in the rewrites for the Neural Engine", [&] { verify(graph); });
-  return graph;
+Graph legalize(Graph graph) {
+  static const Pass passes[] = {
+      {"widen_float16", compute_halves_in_float32},
+      Pass::of("share_repeats", {rules::share_repeats()}),
+      Pass::of("share_concats", {rules::share_concat_prefixes()}),
+      Pass::of("expand",
+               {scale_squares, clip_to_wide_grid, expand_odd_pad, rules::linear_to_matmul}),
+      {"split_projections", split_projections},
+      {"share_inputs", share_inputs},
+  };
+  return run_passes(canonicalize(std::move(graph)), passes);
 }
 
 }  // namespace edgewise::ane

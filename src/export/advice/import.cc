@@ -1,8 +1,8 @@
-// A model with operators that Edgewise cannot import still gets advice on its other nodes.
+// A model still gets advice if it has open dimensions, or operators that Edgewise cannot import.
 #include <set>
 
 #include "export/advice/advice.h"
-#include "export/advice/common.h"
+
 #include "frontend/import.h"
 #include "frontend/lowering.h"
 #include "frontend/stages.h"
@@ -79,7 +79,7 @@ Finding unknown_operator(const onnx::Node& node, const std::string& op, std::str
           .nodes = {node.name},
           .reason = fmt::format("Edgewise does not know the operator {}.", op),
           .source = "Edgewise's table of operators",
-          .cure = fmt::format("Spell it in other ONNX operators, or {}.",
+          .cure = fmt::format("Express it in other ONNX operators, or {}.",
                               runs_on_cpu(target)
                                   ? "register it as a custom operator, which runs on the CPU"
                                   : "compute it outside the model"),
@@ -94,18 +94,67 @@ void report_stages(const std::string& asker, Advice& advice) {
                              .effect = Effect::kRefused,
                              .nodes = {asker},
                              .reason = "A shape, a branch or a loop depends on the input's values.",
-                             .source = "Edgewise's export, which writes fixed shapes only",
+                             .source = kFixedShapes,
                              .cure = "Cut the model there, and run the rest on the CPU.",
                              .remedy = Remedy::kEdit});
 }
 
+/// Sizes for open dimensions. A batch is 1.
+struct Guess {
+  int64_t pixels;
+  int64_t length;
+  /// Whether the batch is an input's first open axis, as in a recurrent state, or only axis 0.
+  bool batch_floats;
+};
+constexpr Guess kGuesses[] = {{224, 128, false}, {256, 512, false}, {224, 512, true}};
+
+std::vector<int64_t> plausible(std::vector<int64_t> shape, const Guess& guess) {
+  constexpr int64_t kMostColours = 4;
+  const auto batch = guess.batch_floats ? std::ranges::find(shape, kDynamic) : shape.begin();
+  if (shape.size() > 1 && *batch == kDynamic) *batch = 1;
+  const bool is_image = shape.size() >= 4;
+  const bool has_colours_last = shape.back() > 0 && shape.back() <= kMostColours;
+  if (is_image && shape[1] == kDynamic && !has_colours_last) shape[1] = 3;
+  std::ranges::replace(shape, kDynamic, is_image ? guess.pixels : guess.length);
+  return shape;
+}
+
 }  // namespace
 
-Subject import_known_part(Model model, const Shapes& shapes, Advice& advice) {
-  Subject subject;
-  for (const onnx::Declaration& input : model.inputs) {
-    if (!onnx::is_fixed(input)) subject.dynamic_inputs.push_back(onnx::describe(input));
+Subject at_plausible_sizes(std::vector<TensorInfo> inputs, const Shapes& shapes, Advice& advice,
+                           const std::function<Graph(const Shapes&, Advice&)>& import) {
+  std::erase_if(inputs,
+                [](const TensorInfo& x) { return std::ranges::count(x.shape, kDynamic) == 0; });
+  if (inputs.empty()) return {import(shapes, advice)};
+  std::string first_failure;
+  for (const Guess& guess : kGuesses) {
+    Shapes all = shapes;
+    std::vector<std::string> taken;
+    for (const TensorInfo& input : inputs) {
+      all[input.name] = plausible(input.shape, guess);
+      taken.push_back(fmt::format("'{}' {}", input.name, to_string(all[input.name])));
+    }
+    Advice trial = advice;
+    trial.notes.push_back(fmt::format(
+        "The model has open dimensions, so this advice is for {}. --shape gives others.",
+        some_of(taken, ", ")));
+    try {
+      Graph graph = import(all, trial);
+      advice = std::move(trial);
+      return {std::move(graph), std::move(inputs)};
+    } catch (const UnsupportedError&) {
+      throw;
+    } catch (const Error& error) {
+      if (first_failure.empty())
+        first_failure = fmt::format("{}: {}", some_of(taken, ", "), error.what());
+    }
   }
+  fail<InputError>(
+      "no usual sizes fit its open dimensions; give them with --shape (shapes= in Python). With {}",
+      first_failure);
+}
+
+Graph import_known_part(const Model& model, const Shapes& shapes, Advice& advice) {
   std::vector<Finding> findings;
   std::vector<bool> is_unknown;
   for (const onnx::Node& node : model.nodes) {
@@ -117,30 +166,30 @@ Subject import_known_part(Model model, const Shapes& shapes, Advice& advice) {
   }
   const auto read = [&](const Model& known) {
     onnx::Stage first = onnx::import_first_stage(known, shapes);
-    subject.written = std::move(first.graph);
+
     if (first.remainder != nullptr) report_stages(first.asker, advice);
+    return std::move(first.graph);
   };
   try {
     // It does not mind an unknown node that no output needs.
-    read(model);
-    return subject;
+    return read(model);
   } catch (const Error&) {
     if (findings.empty()) throw;
   }
 
   advice.findings.insert(advice.findings.end(), findings.begin(), findings.end());
   try {
-    read(with_stand_ins(model, is_unknown));
+    Graph graph = read(with_stand_ins(model, is_unknown));
     advice.notes.emplace_back(
         "Each unknown operator is assumed to keep the shape of its first input, and to take no "
         "time.");
+    return graph;
   } catch (const Error&) {
-    read(cut_short(std::move(model), is_unknown));
     advice.notes.emplace_back(
         "The nodes that follow an unknown operator were not examined, since their shapes are "
         "unknown.");
+    return read(cut_short(model, is_unknown));
   }
-  return subject;
 }
 
 }  // namespace edgewise::advice

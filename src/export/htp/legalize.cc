@@ -1,0 +1,88 @@
+#include "export/htp/rewrites.h"
+#include "legalize/decompose.h"
+#include "legalize/rules.h"
+#include "passes/pipeline.h"
+
+namespace edgewise::htp {
+namespace {
+
+/// A Concat or a Pad with too many axes works on three: those before, its own and those after.
+Result flatten_axes(Rewriter& r, const Node& node) {
+  if (r.type(node.outputs[0]).rank() <= target().max_compute_rank) return std::nullopt;
+  if (const auto* concat = node.op.as<ops::Concat>()) {
+    std::vector<ValueId> parts = node.inputs;
+    for (ValueId& part : parts) part = r.reshape(part, around_axis(r.shape(part), concat->axis));
+    return r.reshape(r.concat(parts, 1), r.shape(node.outputs[0]));
+  }
+  const auto* pad = node.op.as<ops::Pad>();
+  if (pad == nullptr) return std::nullopt;
+  ValueId x = node.inputs[0];
+  Shape shape = r.shape(x);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t before = pad->pads[axis], after = pad->pads[shape.size() + axis];
+    if (before == 0 && after == 0) continue;
+    x = r.reshape(x, around_axis(shape, axis));
+    shape[axis] += before + after;
+    x = r.reshape(r.add(ops::Pad{{0, before, 0, 0, after, 0}}, {x, node.inputs[1]}), shape);
+  }
+  return x;
+}
+
+Result drop_copy(Rewriter& /*r*/, const Node& node) {
+  return node.op == Op::kCopy ? Result(node.inputs[0]) : std::nullopt;
+}
+
+/// Writes what the HTP has no operator for, or none of that rank, in other primitives. It follows
+/// the quantizer, which leaves these operators whole.
+Pass decompose(bool split_heads) {
+  const auto lacks = [](const Activation& f) {
+    return f.kind == Op::kSoftsign || f.kind == Op::kCosh;
+  };
+  return Pass::of("decompose", {decompose_attention({split_heads, /*has_nans=*/false}),
+                                decompose_activations(lacks), flatten_axes, drop_copy});
+}
+
+}  // namespace
+
+Graph legalize(Graph graph) {
+  static const Pass passes[] = {
+      {"expand_integers", expand_integers},
+      {"unfuse", [](const Graph& fused) { return unfuse(fused, /*keeps_clips=*/true); }},
+      Pass::of("expand", {rules::linear_to_matmul, restore_strided_conv,
+                          decompose_activations(is_nonstandard_gate)}),
+      // Elementwise nodes follow the convolutions that were restored.
+      Pass::of("erase_views", {rules::hoist_elementwise}),
+  };
+  return run_passes(canonicalize(std::move(graph)), passes);
+}
+
+void require_supported(const Graph& legal) {
+  target().require_supported(decompose(false).run(legal));
+}
+
+Exported lower(const Graph& legal, const Choices& choices, std::span<const Quantization> grids) {
+  int float_layers = 0;
+  const bool has_scales = is_quantized(legal);
+  std::vector<Pass> passes = {
+      decompose(choices.split_heads),
+      Pass::of("erase_views", {rules::hoist_elementwise}),
+      // In a float graph, the scale of attention joins the weights that make its queries.
+      has_scales ? Pass::of("pair_quantizers", {pair_quantizers})
+                 : Pass::of("fold_scales", {rules::fold_affine}),
+      Pass::of("restore_resizes", {restore_resize}),
+      Pass::of("share_repeats", {rules::share_repeats()}),
+  };
+  const auto settle = [&](Graph graph) {
+    return settle_quantization(std::move(graph), grids, float_layers);
+  };
+  if (has_scales) passes.push_back({"settle_quantization", settle});
+  if (choices.pad_channels) passes.push_back(Pass::of("pad_channels", {pad_channels()}));
+  const Graph graph = run_passes(unfuse(legal), passes);
+  target().require_supported(graph);
+
+  Exported exported = write_in_best_forms(graph, choices.linear);
+  exported.float_layers = float_layers;
+  return exported;
+}
+
+}  // namespace edgewise::htp
