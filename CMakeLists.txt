@@ -27,9 +27,13 @@ add_subdirectory(src)
 if(NOT SKBUILD)  # A wheel holds only the module and the command.
   include(cmake/SharedLibraries.cmake)
 endif()
-if(EDGEWISE_CLI)
-  add_subdirectory(cli)
-endif()
+
+# The library as its users see it: all of its code, but only the public headers.
+add_library(edgewise_public INTERFACE)
+target_include_directories(edgewise_public INTERFACE include)
+target_link_libraries(edgewise_public INTERFACE $<LINK_ONLY:edgewise_api>)
+
+add_subdirectory(cli)
 if(EDGEWISE_PYTHON)
   add_subdirectory(python)
 endif()

@@ -1,71 +1,71 @@
-#include <cmath>
-#include <fstream>
+#include "edgewise/compare.h"
 
-#include "base/error.h"
-#include "base/median.h"
-#include "base/stopwatch.h"
-#include "compare.h"
+#include <array>
+
 #include "console.h"
-#include "contender.h"
-#include "flag_values.h"
-#include "formats/onnx/near_miss.h"
-#include "formats/timings/profile_json.h"
-#include "model.h"
-#include "progress_bar.h"
-#include "report/comparison.h"
-#include "report/device_report.h"
-#include "report/text.h"
+#include "edgewise/report.h"
+#include "files/errors.h"
+#include "flags.h"
 
 namespace edgewise::cli {
 namespace {
 
-/// Two copies of one container differ by about this much, as their pages happen to lie.
-constexpr double kModelFloor = 0.02;
-/// A profile is one session, at one time.
-constexpr double kProfileFloor = 0.05;
-constexpr size_t kFewestBlocks = 10;
-/// The share of the time for finding out which steps differ.
-constexpr double kProfilingShare = 0.15;
+constexpr const char* kModelsGroup = "For models";
 
-bool is_profile(const std::filesystem::path& path) {
-  if (is_device_profile(path)) return true;
-  std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored) || path.extension() == ".json") return true;
-  return std::filesystem::is_regular_file(path, ignored) && std::ifstream(path).peek() == '{';
-}
+struct CompareCommand {
+  const CLI::App* app = nullptr;
+  std::array<std::string, 2> paths;
+  Shapes shapes;
+  SessionOptions session;
+  InputFlags inputs;
+  /// 0 for A and 1 for B. session.as_written stands for both.
+  std::optional<size_t> as_written_side;
+  double seconds = 4;
+  double tolerance = 1e-3;
+  bool json = false;
+};
 
-Comparison compare_profiles(const CompareCommand& command) {
-  const Profile a = read_profile(command.paths[0]), b = read_profile(command.paths[1]);
-  if (a.machine.name != b.machine.name) notice("the profiles are from different processors");
-  const auto same_shapes = [&](const PlanProfile& runs) {
-    return std::ranges::equal(runs.plan.inputs, a.plans[0].plan.inputs, {}, &TensorInfo::shape,
-                              &TensorInfo::shape);
-  };
-  const auto match = std::ranges::find_if(b.plans, same_shapes);
-  const PlanProfile &runs_a = a.plans[0], &runs_b = match == b.plans.end() ? b.plans[0] : *match;
-  return {.a = {command.paths[0], a.threads, median(runs_a.total_ms), runs_a},
-          .b = {command.paths[1], b.threads, median(runs_b.total_ms), runs_b},
-          .agreement = check_samples(runs_a, runs_b, command.tolerance),
-          .ratio = ratio_of_series(runs_a.total_ms, runs_b.total_ms),
-          .floor = kProfileFloor};
-}
+/// A model with its inputs, which can be opened and timed again and again.
+struct Contender {
+  std::string path;
+  SessionOptions options;
+  Inputs inputs;
+  TimedModel result;
 
-void compare_devices(const CompareCommand& command) {
-  const auto& [a, b] = command.paths;
-  require(is_device_profile(a) && is_device_profile(b),
-          "only one of {} and {} holds a device's figures; give two profiles of one kind", a, b);
-  const DeviceComparison comparison({a, read_device_profile(a)}, {b, read_device_profile(b)});
-  fmt::print("{}", command.json ? device_comparison_json(comparison)
-                                : device_comparison_table(comparison));
+  /// The first session shows the model's notices and its faults.
+  Session open_first(const Shapes& shapes) {
+    options.shapes = named_shapes({path, shapes});
+    options.on_notice = notice;
+    Session session(path, options);
+    options.on_notice = ignore_notice;
+    return session;
+  }
+};
+using Contenders = std::array<Contender, 2>;
+
+/// Runs `session` until it is warm, and adds the time of each run to `times`.
+void take_turn(Session& session, std::span<const TensorView> inputs, std::vector<double>& times) {
+  // Ten times as long as the other session's idle workers go on spinning.
+  constexpr double kTurnMs = 3;
+  // A run this long does not notice what was in the caches, so it needs no second one.
+  constexpr double kLongRunMs = 100;
+  double spent = 0;
+  for (int runs = 0; spent < (runs < 2 ? kLongRunMs : kTurnMs); ++runs) {
+    spent += times.emplace_back(time_run(session, inputs));
+  }
 }
 
 /// A fresh session of each model. Where a session's memory lies changes its speed for as long as
 /// it lives, so only a whole block is an independent sample.
 class Block {
  public:
-  Block(const Contender& a, const Contender& b, size_t first, bool profile)
-      : contenders_{&a, &b}, first_(first) {
-    for (const size_t i : {first, 1 - first}) sessions_[i] = contenders_[i]->open(profile);
+  Block(const Contenders& contenders, size_t first, bool profile) : first_(first) {
+    for (const size_t i : {first, 1 - first}) {
+      SessionOptions options = contenders[i].options;
+      options.profile = profile;
+      inputs_[i] = contenders[i].inputs.views();
+      sessions_[i].emplace(contenders[i].path, options).run(inputs_[i]);
+    }
   }
 
   /// In the order A B B A, so that a steady drift favours neither.
@@ -73,7 +73,7 @@ class Block {
     const Stopwatch stopwatch;
     do {
       for (const size_t i : {first_, 1 - first_, 1 - first_, first_}) {
-        contenders_[i]->take_turn(*sessions_[i], times_[i]);
+        take_turn(*sessions_[i], inputs_[i], times_[i]);
       }
     } while (stopwatch.milliseconds() < milliseconds);
   }
@@ -85,129 +85,134 @@ class Block {
     return *tenth;
   }
 
-  Side side(size_t i, std::string name, double latency_ms) const {
-    Profile profile = parse_profile(sessions_[i]->profile_json());
-    return {std::move(name), profile.threads, latency_ms, std::move(profile.plans[0])};
-  }
+  Profile profile(size_t i) const { return parse_profile(sessions_[i]->profile_json()); }
 
  private:
-  std::array<const Contender*, 2> contenders_;
   size_t first_;
+  std::array<std::vector<TensorView>, 2> inputs_;
   std::array<std::optional<Session>, 2> sessions_;
   std::array<std::vector<double>, 2> times_;
 };
 
-Comparison race(const Contender& a, const Contender& b, const CompareCommand& command) {
-  constexpr double kBlocksToAimFor = 40;
-  const double all_ms = 1000 * command.seconds, timing_ms = (1 - kProfilingShare) * all_ms;
-  ProgressBar progress("comparing");
-  std::vector<double> ratios, levels;  // A level is the geometric mean of the two times.
+void race(Contenders& contenders, double seconds) {
+  constexpr double kFewestBlocks = 10, kBlocksToAimFor = 40;
+  // The share of the time for finding out which steps differ.
+  constexpr double kProfilingShare = 0.15;
+  const double timing_ms = (1 - kProfilingShare) * 1000 * seconds;
+  ProgressBar progress;
   const Stopwatch stopwatch;
+  size_t blocks = 0;
   for (double done = 0; done < 1;) {
-    progress.update((1 - kProfilingShare) * done);
+    progress.update("comparing", (1 - kProfilingShare) * done);
     const Stopwatch opening;
-    Block block(a, b, ratios.size() % 2, /*profile=*/false);
+    Block block(contenders, blocks++ % 2, /*profile=*/false);
     // Models that are slow to open get longer blocks, so that most of the time goes to runs.
-    block.alternate(std::min(std::max(timing_ms / kBlocksToAimFor, opening.milliseconds()),
-                             timing_ms / kFewestBlocks));
-    const double a_ms = block.undisturbed_ms(0), b_ms = block.undisturbed_ms(1);
-    ratios.push_back(b_ms / a_ms);
-    levels.push_back(std::sqrt(a_ms * b_ms));
-    done = std::min(stopwatch.milliseconds() / timing_ms, 1.0 * ratios.size() / kFewestBlocks);
+    block.alternate(
+        std::clamp(opening.milliseconds(), timing_ms / kBlocksToAimFor, timing_ms / kFewestBlocks));
+    for (const size_t i : {0, 1}) contenders[i].result.block_ms.push_back(block.undisturbed_ms(i));
+    done = std::min(stopwatch.milliseconds() / timing_ms, blocks / kFewestBlocks);
   }
-  Block profiled(a, b, 0, /*profile=*/true);
-  profiled.alternate(kProfilingShare * all_ms);
-
-  const Ratio ratio = ratio_of_blocks(ratios);
-  const double a_ms = median(levels) / std::sqrt(ratio.estimate);
-  const auto name = [&](size_t i) {
-    return command.paths[i] + (command.is_as_written(i) ? " (as written)" : "");
-  };
-  return {.a = profiled.side(0, name(0), a_ms),
-          .b = profiled.side(1, name(1), a_ms * ratio.estimate),
-          .ratio = ratio,
-          .floor = kModelFloor,
-          .blocks = ratios.size()};
+  Block profiled(contenders, 0, /*profile=*/true);
+  profiled.alternate(kProfilingShare * 1000 * seconds);
+  for (const size_t i : {0, 1}) contenders[i].result.profile = profiled.profile(i);
 }
 
-Comparison compare_models(const CompareCommand& command) {
-  const auto contender = [&](size_t i, const Shapes& shapes) {
-    SessionOptions options = command.session;
-    options.as_written = command.is_as_written(i);
-    return Contender({command.paths[i], shapes}, options);
-  };
-  Contender a = contender(0, command.shapes);
-  a.read_inputs(command.inputs);
-  Contender b = contender(1, {});  // It may name its inputs otherwise; A's settle their shapes.
-  const bool same_inputs = b.share_inputs(a);
-  if (!same_inputs) {
-    b = contender(1, command.shapes);
-    b.read_inputs(command.inputs);
-  }
-  const Outputs from_a = a.first_outputs(), from_b = b.first_outputs();
-  Comparison comparison = race(a, b, command);
-  if (same_inputs) {
-    comparison.agreement = check_outputs(from_a, from_b, command.tolerance);
+/// Gives both models their inputs, the same ones if they fit, and runs each once.
+Agreement first_runs(Contender& a, Contender& b, const CompareCommand& command) {
+  Session session_a = a.open_first(command.shapes);
+  a.inputs = read_inputs(session_a, a.path, command.inputs, IfMissing::kRandom);
+  Session session_b = b.open_first({});  // It may name its inputs otherwise; A's settle its shapes.
+  const auto shared = match_inputs(a.inputs.views(), session_b.inputs());
+  if (shared) {
+    for (const MatchedTensor& input : *shared)
+      b.inputs.add(input.info.name, copy_tensor(input.view()));
   } else {
-    comparison.agreement.detail = fmt::format("A takes {} and B takes {}",
-                                              describe(a.input_infos()), describe(b.input_infos()));
+    session_b = b.open_first(command.shapes);
+    b.inputs = read_inputs(session_b, b.path, command.inputs, IfMissing::kRandom);
   }
-  return comparison;
+  const std::span<const TensorView> from_a = session_a.run(a.inputs.views());
+  const std::span<const TensorView> from_b = session_b.run(b.inputs.views());
+  if (shared) return check_outputs(from_a, from_b, command.tolerance);
+  return {.detail = fmt::format("A takes {} and B takes {}", describe(a.inputs.infos),
+                                describe(b.inputs.infos))};
 }
 
-}  // namespace
+ComparisonReport compare_models(const CompareCommand& command) {
+  Contenders contenders;
+  for (const size_t i : {0, 1}) {
+    Contender& side = contenders[i] = {command.paths[i], command.session};
+    side.options.as_written |= command.as_written_side == i;
+    side.result.name = side.path + (side.options.as_written ? " (as written)" : "");
+  }
+  auto& [a, b] = contenders;
+  const Agreement agreement = first_runs(a, b, command);
+  race(contenders, command.seconds);
+  return compare_timings(a.result, b.result, agreement);
+}
 
-void define(Flags& flags, CompareCommand& command) {
-  flags.describe("Check that two models or profiles agree, and tell which is faster and why",
-                 R"(Examples:
+/// A folder without a profile may be another framework's model, which opening it explains.
+void refuse_foreign_model(const std::filesystem::path& path) {
+  if (!is_directory(path) || exists(profile_file(path))) return;
+  try {
+    open_for_names(path);
+  } catch (const InputError&) {
+    return;  // It is an ordinary folder.
+  }
+}
+
+void define(CLI::App& app, CompareCommand& command) {
+  command.app = &app;
+  app.description("Check that two models or profiles agree, and tell which is faster and why");
+  app.footer(R"(Examples:
   edgewise compare linear.onnx conv.onnx
   edgewise compare conv.onnx conv.onnx --as-written-side b
   edgewise compare before/ after/
   edgewise compare inspector-linear.txt inspector-conv.txt)");
-  flags
-      .text("A", "PATH", "A model (.onnx or .ewm), a profile, or a device's figures",
-            command.paths[0])
-      .required();
-  flags.text("B", "PATH", "Another of the same kind", command.paths[1]).required();
-  flags.value("--tolerance", "X",
-              fmt::format("How far outputs may differ, over their largest value (default: {})",
-                          command.tolerance),
-              [&](const std::string& value) { command.tolerance = parse_real(value, 0, 2); });
+  app.add_option("A", command.paths[0], "A model (.onnx or .ewm), a profile, or a device's figures")
+      ->type_name("PATH")
+      ->required();
+  app.add_option("B", command.paths[1], "Another of the same kind")->type_name("PATH")->required();
+  add_number(app, "--tolerance", command.tolerance,
+             "How far outputs may differ, over their largest value (default: 0.001)", 0.0, 2.0);
 
-  flags.watch(command.runs_models, [&] {
-    flags.seconds("--seconds", "About how long to time models for", command.seconds);
-    add_plugin_flag(flags);
-    add_shape_flag(flags, command.shapes);
-    add_input_flags(flags, command.inputs);
-    add_session_flags(flags, command.session);
-    flags
-        .choice<size_t>("--as-written-side", "a|b", "As --as-written, but for one model",
-                        command.as_written_side)
-        .excludes("--as-written");
-  });
+  app.option_defaults()->group(kModelsGroup);
+  add_number(app, "--seconds", command.seconds, "About how long to time models for (default: 4)",
+             kLeastSeconds, kMostSeconds);
+  add_plugin_flag(app);
+  add_shape_flag(app, command.shapes);
+  add_input_flags(app, command.inputs);
+  add_session_flags(app, command.session);
+  add_choice<size_t>(app, "--as-written-side", "a|b", command.as_written_side,
+                     "As --as-written, but for one model")
+      ->excludes("--as-written");
+  app.option_defaults()->group("Options");
 }
 
 void execute(const CompareCommand& command) {
+  const auto& [a, b] = command.paths;
   for (const std::string& path : command.paths) {
     std::error_code error;
     require(std::filesystem::exists(path, error), "{}: there is no such file or folder", path);
-    in_context(path, [&] { onnx::refuse_model_folder(path); });
+    refuse_foreign_model(path);
   }
-  const bool profiles = is_profile(command.paths[0]);
-  require(profiles == is_profile(command.paths[1]),
-          "{} is a profile and {} is not; give two models or two profiles",
-          command.paths[profiles ? 0 : 1], command.paths[profiles ? 1 : 0]);
-  if (profiles && command.runs_models) {
+  const bool profiles = is_profile(a);
+  require(profiles == is_profile(b),
+          "{} is a profile and {} is not; give two models or two profiles", profiles ? a : b,
+          profiles ? b : a);
+  if (profiles && (uses_group(*command.app, kModelsGroup) || uses_group(*command.app, "Images"))) {
     throw UsageError("profiles are not run again, so only --tolerance and --json apply to them");
   }
-  if (std::ranges::any_of(command.paths, is_device_profile)) return compare_devices(command);
-  const Comparison comparison = profiles ? compare_profiles(command) : compare_models(command);
-  fmt::print("{}", command.json ? comparison_json(comparison) : comparison_table(comparison));
+  const ComparisonReport report =
+      profiles ? compare_profiles(a, b, command.tolerance) : compare_models(command);
+  for (const std::string& text : report.notices) notice(text);
+  fmt::print("{}", command.json ? report.json : report.table);
   std::fflush(stdout);
-  require(comparison.agreement.status != Agreement::Status::kDisagree, "the outputs disagree: {}",
-          without_controls(comparison.agreement.detail));
+  require(report.agreement.status != Agreement::Status::kDisagree, "the outputs disagree: {}",
+          without_controls(report.agreement.detail));
 }
 
-std::function<void()> compare_command(Flags& flags) { return make_command<CompareCommand>(flags); }
+}  // namespace
+
+CLI::App& add_compare(CLI::App& parent) { return add_command<CompareCommand>(parent, "compare"); }
 
 }  // namespace edgewise::cli

@@ -1,12 +1,6 @@
-#include <filesystem>
-#include <nlohmann/json.hpp>
-
-#include "base/error.h"
-#include "base/stopwatch.h"
 #include "console.h"
-#include "model.h"
-#include "progress_bar.h"
-#include "shared_flags.h"
+#include "files/errors.h"
+#include "flags.h"
 
 namespace edgewise::cli {
 namespace {
@@ -38,11 +32,11 @@ void name_layouts(const std::string& model, CompileOptions& options) {
 }
 
 void add_shape(const std::string& text, std::vector<Shapes>& sets) {
-  Shapes one;
-  parse_shape(text, one);
-  const auto lacks_it = [&](const Shapes& set) { return !set.contains(one.begin()->first); };
-  const auto set = std::ranges::find_if(sets, lacks_it);
-  (set == sets.end() ? sets.emplace_back() : *set).merge(one);
+  const Shapes::value_type shape = parse_shape(text);
+  for (Shapes& set : sets) {
+    if (set.insert(shape).second) return;
+  }
+  sets.push_back({shape});
 }
 
 /// An input with one shape has it in all sets.
@@ -59,73 +53,58 @@ void set_shapes(const CompileCommand& command, CompileOptions& options) {
   }
 }
 
-void add_layout_flag(Flags& flags, const std::string& flag, const std::string& help,
-                     TensorLayouts& layouts) {
-  flags
-      .value(flag, "[NAME=]nhwc", help,
-             [&layouts](const std::string& value) { parse_layout(value, layouts); })
-      .repeats();
-}
-
-void add_timing_flags(Flags& flags, CompileOptions& options) {
-  flags.toggle("--tune", "Choose kernels by timing them here", options.tune);
-  flags.seconds("--tune-seconds", "The most time to tune for", options.tune_seconds)
-      .needs("--tune");
-  flags
-      .text("--tune-cache", "FILE", "Keep the timings here (default: in ~/.cache/edgewise)",
-            options.tune_cache)
-      .needs("--tune");
-  flags
-      .text("--profile", "RESULTS", "Plan from a profile's step times and input shapes",
-            options.profile)
-      .excludes("--tune");
-}
-
-void define(Flags& flags, CompileCommand& command) {
-  flags.describe("Compile a model into a container that loads in milliseconds", R"(Example:
+void define(CLI::App& app, CompileCommand& command) {
+  app.description("Compile a model into a container that loads in milliseconds");
+  app.footer(R"(Example:
   edgewise compile resnet18.onnx -o resnet18.ewm --shape 1,3,224,224 \
       --resize 256 --crop 224 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225)");
-  add_model_path(flags, command.model);
-  flags
-      .value("--shape", "[NAME=]1,3,224,224",
+  CompileOptions& options = command.options;
+  add_model_path(app, command.model);
+  add_parsed(app, "--shape", "[NAME=]1,3,224,224",
              "Fix the dynamic dimensions of an input; repeat a name for more plans",
-             [&](const std::string& value) { add_shape(value, command.shape_sets); })
-      .repeats();
-  flags.text("-o,--output", "FILE", "The container to write", command.output).required();
-  flags.list("--cpu", "ISA,...", "Plan for avx512, avx2, neon or portable (default: this CPU)",
-             command.options.cpus);
-  add_runtime_flag(flags, command.options.runtimes);
-  flags.text("--gpu", "FAMILY", "Plan for adreno, mali or generic (default: this GPU)",
-             command.options.gpu);
-  flags.text("--soc", "SOC", "Plan the dsp for sm8550, sm8650 or sm8750", command.options.soc);
-  add_extra_output_flag(flags, command.options.extra_outputs);
-  add_memory_limit_flag(flags, command.options.memory_limit);
-  add_prefer_flag(flags, command.options.prefer);
-  add_layout_flag(flags, "--input-layout",
-                  "Take this input with its channels last; with nchw, as the model has it",
-                  command.options.input_layouts);
-  add_layout_flag(flags, "--output-layout", "Give this output with its channels last",
-                  command.options.output_layouts);
-  add_as_written_flag(flags, command.options.as_written);
-  add_timing_flags(flags, command.options);
-  add_image_flags(flags, command.options.image);
+             [&](const std::string& text) { add_shape(text, command.shape_sets); })
+      ->take_all();
+  app.add_option("-o,--output", command.output, "The container to write")
+      ->type_name("FILE")
+      ->required();
+  add_parsed(app, "--cpu", "ISA,...", "Plan for avx512, avx2, neon or portable (default: this CPU)",
+             [&](const std::string& list) { options.cpus = split(list, ','); });
+  app.add_option("--gpu", options.gpu, "Plan for adreno, mali or generic (default: this GPU)")
+      ->type_name("FAMILY");
+  app.add_option("--soc", options.soc, "Plan the dsp for sm8550, sm8650 or sm8750")
+      ->type_name("SOC");
+  add_plan_flags(app, options);
+  add_prefer_flag(app, options.prefer);
+  add_layout_flag(app, "--input-layout", "nchw|nhwc", options.input_layouts,
+                  "With nhwc, take this input with its channels last; with nchw, as it is");
+  add_layout_flag(app, "--output-layout", "nchw|nhwc", options.output_layouts,
+                  "With nhwc, give this output with its channels last");
+  app.add_flag("--tune", options.tune, "Choose kernels by timing them here");
+  add_number(app, "--tune-seconds", options.tune_seconds, "The most time to tune for (default: 60)",
+             kLeastSeconds, kMostSeconds)
+      ->needs("--tune");
+  app.add_option("--tune-cache", options.tune_cache,
+                 "Keep the timings here (default: in ~/.cache/edgewise)")
+      ->type_name("FILE")
+      ->needs("--tune");
+  app.add_option("--profile", options.profile, "Plan from a profile's step times and input shapes")
+      ->type_name("RESULTS")
+      ->excludes("--tune");
+  add_image_flags(app, options.image);
 }
 
 void execute(const CompileCommand& command) {
   CompileOptions options = command.options;
   set_shapes(command, options);
   name_layouts(command.model, options);
-  ProgressBar progress("tuning");
-  options.on_progress = [&](double share) { progress.update(share); };
-  options.on_notice = [&](std::string_view text) {
-    progress.clear();
-    notice(text);
-  };
+  ProgressBar progress;
+  options.on_progress = [&](double share) { progress.update("tuning", share); };
+  options.on_notice = notice;
 
   const Stopwatch stopwatch;
   compile(command.model, command.output, options);
   const double compile_ms = stopwatch.milliseconds();
-  progress.clear();
+  ProgressBar::clear();
 
   const uintmax_t bytes = std::filesystem::file_size(command.output);
   if (command.json) {
@@ -137,6 +116,6 @@ void execute(const CompileCommand& command) {
 
 }  // namespace
 
-std::function<void()> compile_command(Flags& flags) { return make_command<CompileCommand>(flags); }
+CLI::App& add_compile(CLI::App& parent) { return add_command<CompileCommand>(parent, "compile"); }
 
 }  // namespace edgewise::cli

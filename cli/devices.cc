@@ -1,12 +1,8 @@
 #include "edgewise/devices.h"
 
-#include <fmt/core.h>
-
-#include <nlohmann/json.hpp>
-
 #include "console.h"
+#include "edgewise/report.h"
 #include "flags.h"
-#include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
@@ -15,9 +11,9 @@ struct DevicesCommand {
   bool json = false;
 };
 
-void define(Flags& flags, DevicesCommand& /*command*/) {
-  flags.describe("List the processors that were found, and why the others were not",
-                 "Example:\n  edgewise devices");
+void define(CLI::App& app, DevicesCommand& /*command*/) {
+  app.description("List the processors that were found, and why the others were not");
+  app.footer("Example:\n  edgewise devices");
 }
 
 void execute(const DevicesCommand& command) {
@@ -43,6 +39,6 @@ void execute(const DevicesCommand& command) {
 
 }  // namespace
 
-std::function<void()> devices_command(Flags& flags) { return make_command<DevicesCommand>(flags); }
+CLI::App& add_devices(CLI::App& parent) { return add_command<DevicesCommand>(parent, "devices"); }
 
 }  // namespace edgewise::cli

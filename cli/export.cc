@@ -1,106 +1,71 @@
 #include "edgewise/export.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
-#include "compiler/export_report.h"
 #include "console.h"
-#include "model.h"
-#include "shared_flags.h"
+#include "edgewise/report.h"
+#include "flags.h"
 
 namespace edgewise::cli {
 namespace {
 
 struct ExportCommand {
+  const CLI::App* app = nullptr;
   ModelFlags model;
   std::string output;
   ExportOptions options;
-  bool has_htp_flags = false;
-  bool has_ane_flags = false;
   bool json = false;
 };
 
-void add_htp_flags(Flags& flags, ExportOptions& options) {
-  const std::string heading = "For htp";
-  constexpr const char* kSocs = "sm8550|sm8650|sm8750";
-  flags
-      .value("--soc", kSocs, "The chip (default: sm8650)",
-             [&](std::string name) {
-               std::ranges::transform(name, name.begin(),
-                                      [](unsigned char c) { return std::tolower(c); });
-               parse_choice(name, kSocs);
-               options.soc = name;
-             })
-      .under(heading);
-  flags
-      .choice<ExportOptions::Padding>("--pad-channels", "auto|on|off",
-                                      "Add channels of zeros, up to a multiple of 32",
-                                      options.pad_channels)
-      .under(heading);
-  flags
-      .choice<ExportOptions::Compiler>("--compiler", "auto|on|off",
-                                       "Use Qualcomm's compiler (default: if it is installed)",
-                                       options.compiler)
-      .under(heading);
-  flags
-      .value("--profile", "FILE",
-             "A device's profile of a variant, named as in m.conv.csv; the fastest wins",
-             [&](const std::string& path) { options.profiles.emplace_back(path); })
-      .repeats()
-      .under(heading);
-}
-
-void add_ane_flags(Flags& flags, ExportOptions& options) {
-  const std::string heading = "For ane";
-  flags
-      .choice<ExportOptions::Prefer>("--prefer", "speed|load-time",
-                                     "What to keep down (default: speed)", options.prefer)
-      .under(heading);
-  flags
-      .choice<ExportOptions::Weights>(
-          "--weights", "auto|fp16|int8",
-          "How weights are stored (default: int8 if the model is quantized)", options.weights)
-      .under(heading);
-  flags
-      .count("--packages", "Split the model into packages that run in turn", options.packages, 1,
-             1000)
-      .under(heading);
-}
-
-void define(Flags& flags, ExportCommand& command) {
-  flags.describe("Rewrite a model for Qualcomm's or Apple's NPU", R"(Examples:
+void define(CLI::App& app, ExportCommand& command) {
+  command.app = &app;
+  app.description("Rewrite a model for Qualcomm's or Apple's NPU");
+  app.footer(R"(Examples:
   edgewise export model.onnx --target htp --soc sm8650 -o htp.onnx
   edgewise export model.onnx --target ane --prefer load-time -o model.mlpackage)");
   ExportOptions& options = command.options;
-  add_model_flags(flags, command.model);
-  flags
-      .value("--target", "htp|ane", "Qualcomm's HTP, or Apple's Neural Engine",
-             [&](const std::string& name) {
-               parse_choice(name, "htp|ane");
-               options.target = name;
-             })
-      .required();
-  flags
-      .text("-o,--output", "PATH", "An ONNX file for htp, a Core ML package for ane",
-            command.output)
-      .required();
-  flags.choice<ExportOptions::Form>("--form", "auto|linear|conv",
-                                    "Of linear layers (default: chosen for each region)",
-                                    options.form);
-  flags.choice<ExportOptions::Heads>("--heads", "auto|split|whole",
-                                     "Give each head of attention its own operators",
-                                     options.heads);
-  flags.toggle("--variants", "Also write the alternatives, to time on a device", options.variants);
-  flags.watch(command.has_htp_flags, [&] { add_htp_flags(flags, options); });
-  flags.watch(command.has_ane_flags, [&] { add_ane_flags(flags, options); });
+  add_model_flags(app, command.model);
+  app.add_option("--target", options.target, "Qualcomm's HTP, or Apple's Neural Engine")
+      ->check(CLI::IsMember({"htp", "ane"}))
+      ->required();
+  app.add_option("-o,--output", command.output, "An ONNX file for htp, a Core ML package for ane")
+      ->type_name("PATH")
+      ->required();
+  add_choice<ExportOptions::Form>(app, "--form", "auto|linear|conv", options.form,
+                                  "Of linear layers (default: chosen for each region)");
+  add_choice<ExportOptions::Heads>(app, "--heads", "auto|split|whole", options.heads,
+                                   "Give each head of attention its own operators");
+  app.add_flag("--variants", options.variants, "Also write the alternatives, to time on a device");
+
+  app.option_defaults()->group("For htp");
+  app.add_option("--soc", options.soc, "The chip (default: sm8650)")
+      ->transform(CLI::IsMember({"sm8550", "sm8650", "sm8750"}, CLI::ignore_case));
+  add_choice<ExportOptions::Padding>(app, "--pad-channels", "auto|on|off", options.pad_channels,
+                                     "Add channels of zeros, up to a multiple of 32");
+  add_choice<ExportOptions::Compiler>(app, "--compiler", "auto|on|off", options.compiler,
+                                      "Use Qualcomm's compiler (default: if it is installed)");
+  app.add_option("--profile", options.profiles,
+                 "A device's profile of a variant, named as in m.conv.csv; the fastest wins")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+
+  app.option_defaults()->group("For ane");
+  add_choice<ExportOptions::Prefer>(app, "--prefer", "speed|load-time", options.prefer,
+                                    "What to keep down (default: speed)");
+  add_choice<ExportOptions::Weights>(
+      app, "--weights", "auto|fp16|int8", options.weights,
+      "How weights are stored (default: int8 if the model is quantized)");
+  add_number(app, "--packages", options.packages, "Split the model into packages that run in turn",
+             1, 1000);
+  app.option_defaults()->group("Options");
 }
 
 void execute(const ExportCommand& command) {
   ExportOptions options = command.options;
-  if (command.has_htp_flags && options.target != "htp") {
+  if (uses_group(*command.app, "For htp") && options.target != "htp") {
     throw UsageError("--soc, --pad-channels, --compiler and --profile need --target htp");
   }
-  if (command.has_ane_flags && options.target != "ane") {
+  if (uses_group(*command.app, "For ane") && options.target != "ane") {
     throw UsageError("--prefer, --weights and --packages need --target ane");
   }
   options.shapes = named_shapes(command.model);
@@ -114,6 +79,6 @@ void execute(const ExportCommand& command) {
 
 }  // namespace
 
-std::function<void()> export_command(Flags& flags) { return make_command<ExportCommand>(flags); }
+CLI::App& add_export(CLI::App& parent) { return add_command<ExportCommand>(parent, "export"); }
 
 }  // namespace edgewise::cli

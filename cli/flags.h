@@ -1,99 +1,107 @@
+// The commands, and the flags that several of them have.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <vector>
+#include <fmt/core.h>
 
-#include "flag_values.h"
+#include <CLI/CLI.hpp>
+#include <charconv>
 
-namespace CLI {
-class App;
-class Option;
-}  // namespace CLI
+#include "files/text.h"
+#include "inputs.h"
+#include "model.h"
 
 namespace edgewise::cli {
 
-/// A flag that is being defined. Other flags are named as on the command line.
-class Flag {
- public:
-  Flag(CLI::App& app, CLI::Option& option) : app_(app), option_(option) {}
-
-  Flag& required();
-  Flag& needs(const std::string& other);
-  Flag& excludes(const std::string& other);
-  /// It may be given several times.
-  Flag& repeats();
-  /// It may be followed by several values.
-  Flag& takes_many();
-  Flag& under(const std::string& heading);
-
- private:
-  CLI::App& app_;
-  CLI::Option& option_;
-};
-
-/// The flags of one command. This keeps CLI11, which is slow to compile, out of their files.
-class Flags {
- public:
-  explicit Flags(CLI::App& app) : app_(app) {}
-
-  void describe(const std::string& description, const std::string& examples);
-
-  /// Calls `read` with each value. `form` shows in the help, as "FILE".
-  Flag value(const std::string& flag, const std::string& form, const std::string& help,
-             const std::function<void(const std::string&)>& read);
-  Flag action(const std::string& flag, const std::string& help, const std::function<void()>& act);
-  /// Sets `is_used` if any flag that `define` adds is given.
-  void watch(bool& is_used, const std::function<void()>& define);
-
-  Flag toggle(const std::string& flag, const std::string& help, bool& is_on) {
-    return action(flag, help, [&is_on] { is_on = true; });
-  }
-  /// For a string or a path.
-  template <typename Text>
-  Flag text(const std::string& flag, const std::string& form, const std::string& help, Text& text) {
-    return value(flag, form, help, [&text](const std::string& given) { text = given; });
-  }
-  Flag list(const std::string& flag, const std::string& form, const std::string& help,
-            std::vector<std::string>& items);
-  Flag seconds(const std::string& flag, const std::string& help, double& seconds);
-
-  template <typename Count>
-  Flag count(const std::string& flag, const std::string& help, Count& count, int least,
-             int most = 10'000'000) {
-    return value(flag, "N", help, [&count, least, most](const std::string& given) {
-      count = static_cast<int>(parse_integer(given, least, most));
-    });
-  }
-
-  /// Takes one of `names`, such as "raw|npy", which are in the order of Enum's values.
-  template <typename Enum, typename Target>
-  Flag choice(const std::string& flag, const std::string& names, const std::string& help,
-              Target& target) {
-    return value(flag, names, help, [&target, names](const std::string& given) {
-      target = static_cast<Enum>(parse_choice(given, names));
-    });
-  }
-
- private:
-  CLI::App& app_;
-};
-
-/// Defines a command's flags, and returns the call that executes it once they are read.
-using CommandFactory = std::function<void()>(Flags& flags);
+/// A command line that is wrong whatever the files hold. CLI11 names the flag that was being read.
+using UsageError = CLI::ValidationError;
 
 /// For a struct of options with a `json` member, and define() and execute() for it.
 template <typename Command>
-std::function<void()> make_command(Flags& flags) {
+CLI::App& add_command(CLI::App& parent, const std::string& name) {
   const auto command = std::make_shared<Command>();
-  define(flags, *command);
-  flags.toggle("--json", "Print the result as JSON", command->json);
-  return [command] { execute(*command); };
+  CLI::App& app = *parent.add_subcommand(name);
+  define(app, *command);
+  app.add_flag("--json", command->json, "Print the result as JSON");
+  return *app.callback([command] { execute(*command); });
 }
 
-// Each is at the end of the command's own file.
-CommandFactory advise_command, bench_command, compare_command, compile_command, devices_command,
-    export_command, inspect_command, quantize_command, report_command, run_command;
+/// Each is at the end of its command's file.
+using AddCommand = CLI::App&(CLI::App& parent);
+AddCommand add_advise, add_bench, add_compare, add_compile, add_devices, add_export, add_inspect,
+    add_quantize, add_report, add_run;
+
+/// For each flag of SNPE's tools among `words`, a new line that says what to write in its place.
+std::string snpe_hints(std::span<char* const> words);
+
+/// The items of a list, without the spaces around them. None may be empty.
+std::vector<std::string> split(std::string_view list, char separator);
+
+/// Unlike CLI::Range, this refuses NaN, and does not read 010 as octal.
+template <typename Number>
+Number parse_number(std::string_view text, Number least, Number most) {
+  Number value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc() && end == text.end() && value >= least && value <= most) return value;
+  throw UsageError(fmt::format("expected a {}number from {} to {}, not '{}'",
+                               std::is_integral_v<Number> ? "whole " : "", least, most, text));
+}
+
+/// The position of `text` in `choices`, which look like "raw|npy".
+size_t parse_choice(std::string_view text, std::string_view choices);
+/// "NAME=1,3,224,224". Without "NAME=", the name is empty.
+Shapes::value_type parse_shape(std::string_view text);
+
+/// A flag whose values go to `parse`. `form` shows in the help, as "FILE" does.
+CLI::Option* add_parsed(CLI::App& app, const std::string& flag, const std::string& form,
+                        const std::string& help, const std::function<void(std::string)>& parse);
+
+template <typename Number, typename Target>
+CLI::Option* add_number(CLI::App& app, const std::string& flag, Target& target,
+                        const std::string& help, Number least, Number most = 10'000'000) {
+  return add_parsed(app, flag, std::is_integral_v<Number> ? "N" : "X", help,
+                    [=, &target](const auto& text) { target = parse_number(text, least, most); });
+}
+
+/// Takes one of `choices`, such as "raw|npy", which are in the order of Enum's values.
+template <typename Enum, typename Target>
+CLI::Option* add_choice(CLI::App& app, const std::string& flag, const std::string& choices,
+                        Target& target, const std::string& help) {
+  return add_parsed(app, flag, choices, help, [choices, &target](const std::string& text) {
+    target = static_cast<Enum>(parse_choice(text, choices));
+  });
+}
+
+/// "NAME=nhwc" and the like, into a map by name. Without "NAME=", the name is empty.
+template <typename Layouts>
+void add_layout_flag(CLI::App& app, const std::string& flag, const std::string& choices,
+                     Layouts& layouts, const std::string& help) {
+  add_parsed(app, flag, "[NAME=]ORDER", help, [choices, &layouts](const std::string& text) {
+    const size_t start = text.rfind('=') + 1;
+    const size_t layout = parse_choice(lower_case(text.substr(start)), choices);
+    const std::string name = text.substr(0, start == 0 ? 0 : start - 1);
+    if (!layouts.emplace(name, static_cast<typename Layouts::mapped_type>(layout)).second) {
+      throw UsageError("expected one layout for each name");
+    }
+  })->take_all();
+}
+
+/// Whether a flag that the help lists under `group` was given.
+bool uses_group(const CLI::App& app, std::string_view group);
+
+inline constexpr double kLeastSeconds = 0.001, kMostSeconds = 86'400;
+
+/// The plug-ins are loaded as the command line is read.
+void add_plugin_flag(CLI::App& app);
+void add_model_path(CLI::App& app, std::string& path);
+void add_shape_flag(CLI::App& app, Shapes& shapes);
+void add_model_flags(CLI::App& app, ModelFlags& model);
+void add_prefer_flag(CLI::App& app, Preference& prefer);
+/// Those that compiling and opening a session have in common.
+void add_plan_flags(CLI::App& app, CompileOptions& options);
+void add_session_flags(CLI::App& app, SessionOptions& session);
+void add_image_flags(CLI::App& app, ImageSettings& image);
+void add_raw_layout_flag(CLI::App& app, RawLayouts& layouts);
+CLI::Option* add_input_list_flag(CLI::App& app, std::string& path);
+void add_input_flags(CLI::App& app, InputFlags& inputs);
 
 }  // namespace edgewise::cli

@@ -3,15 +3,56 @@
 #include <algorithm>
 #include <random>
 
-#include "base/error.h"
-#include "formats/data/preprocess.h"
-#include "input_file.h"
+#include "edgewise/image.h"
+#include "edgewise/report.h"
+#include "files/errors.h"
+#include "files/text.h"
+#include "image_file.h"
 #include "model.h"
-#include "raw_order.h"
-#include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
+
+bool fits(std::span<const int64_t> shape, std::span<const int64_t> wanted) {
+  return std::ranges::equal(
+      shape, wanted, [](int64_t size, int64_t want) { return want == kDynamic || size == want; });
+}
+
+OwnedTensor read_array(const Bytes& file, const std::string& path, const TensorInfo& input,
+                       const NoticeHandler& notice) {
+  OwnedTensor array = decode_npy(file);
+  // NumPy makes float64 unless told otherwise, so it is rarely meant.
+  const bool narrow = array.dtype == DType::kFloat64 && input.dtype == DType::kFloat32;
+  require((narrow || array.dtype == input.dtype) && fits(array.shape, input.shape),
+          "it holds {}, but input '{}' takes {}", type_name(array.dtype, array.shape),
+          without_controls(input.name), type_name(input.dtype, input.shape));
+  if (!narrow) return array;
+
+  notice(fmt::format("{}: converted from float64 to float32", path));
+  OwnedTensor narrowed = zero_tensor(DType::kFloat32, array.shape);
+  std::copy_n(static_cast<const double*>(array.data.get()), element_count(array.shape),
+              static_cast<float*>(narrowed.data.get()));
+  return narrowed;
+}
+
+OwnedTensor read_image(const Bytes& file, const std::string& path, const TensorInfo& input,
+                       const FileSettings& file_settings) {
+  const ImageSettings& settings = file_settings.image;
+  const NoticeHandler& notice = file_settings.on_notice;
+  require(settings != ImageSettings{} || !file_settings.needs_image_settings,
+          "no image settings are given or stored; give the --resize, --crop, --mean and --std "
+          "that the model was trained with, or --mean 0 for plain values in 0..1");
+  OwnedTensor tensor = preprocess(decode_image(file), settings, input);
+  if (settings == ImageSettings{}) {
+    notice(fmt::format(
+        "{}: no image settings, so it is scaled to {} with values in {}; most models "
+        "need --resize, --mean and --std",
+        path, type_name(tensor.dtype, tensor.shape), is_float(input.dtype) ? "0..1" : "0..255"));
+  } else if (std::ranges::any_of(settings.mean, [](float m) { return m > 1; })) {
+    notice("the mean is above 1, but it applies to pixels in 0..1; divide mean and std by 255");
+  }
+  return tensor;
+}
 
 struct InputFile {
   size_t input = 0;
@@ -50,49 +91,72 @@ std::vector<std::string> paths_for(std::span<const TensorInfo> inputs,
   return paths;
 }
 
-/// Floats are in [0, 1), where roots and logarithms are defined. Bytes take any value. Wider
-/// integers are mostly indices or masks, so they are 0 or 1.
-Tensor random_tensor(const TensorInfo& input, std::mt19937& random) {
-  require(std::count(input.shape.begin(), input.shape.end(), kDynamic) == 0,
+/// Floats are in [0, 1), where roots and logarithms are defined. 8-bit integers take any value.
+/// Wider ones are mostly indices or masks, so they are 0 or 1.
+OwnedTensor random_tensor(const TensorInfo& input, std::mt19937& random) {
+  require(std::ranges::count(input.shape, kDynamic) == 0,
           "input {} has dynamic dimensions; give --shape or --input", describe({&input, 1}));
-  const bool byte = input.dtype == DType::kUint8 || input.dtype == DType::kInt8;
-  Tensor tensor(type_of(input));
-  const TensorRef elements = tensor.ref();
-  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
-    if (is_float(input.dtype)) {
-      elements.set(i, random() * 0x1p-32);
-    } else {
-      elements.set_int(i, random() % (byte ? 256 : 2));
-    }
+  const int levels = input.dtype == DType::kUint8 || input.dtype == DType::kInt8 ? 256 : 2;
+  OwnedTensor tensor = zero_tensor(input.dtype, input.shape);
+  for (int64_t i = 0, count = element_count(input.shape); i < count; ++i) {
+    set_element(tensor, i, is_float(input.dtype) ? random() * 0x1p-32 : random() % levels);
   }
   return tensor;
 }
 
 }  // namespace
 
-Inputs::Inputs(const Session& session, const std::string& model, const InputFlags& flags,
-               IfMissing if_missing)
-    : infos_(session.inputs().begin(), session.inputs().end()) {
-  const std::vector<std::string> paths = paths_for(infos_, flags.files);
+bool is_raw_file(const std::filesystem::path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  return extension == ".raw" || extension == ".bin";
+}
+
+OwnedTensor read_input(const std::filesystem::path& path, const TensorInfo& input,
+                       const FileSettings& settings) {
+  return in_context(path.string(), [&] {
+    const Bytes file = read_file(path);
+    if (is_raw_file(path)) return decode_raw(file, input);
+    if (is_image(file.text())) return read_image(file, path.string(), input, settings);
+    const std::string extension = lower_case(path.extension().string());
+    require(is_npy(file.text()) || extension == ".npy" || extension == ".npz",
+            "it is not an .npy, JPEG or PNG file; convert other images to PNG, and name headerless "
+            "data .raw");
+    return read_array(file, path.string(), input, settings.on_notice);
+  });
+}
+
+void Inputs::add(const std::string& name, OwnedTensor tensor) {
+  infos.push_back({name, tensor.dtype, tensor.shape});
+  tensors.push_back(std::move(tensor));
+}
+
+std::vector<TensorView> Inputs::views() const {
+  std::vector<TensorView> views(tensors.size());
+  for (size_t i = 0; i < views.size(); ++i) views[i] = tensors[i].view(infos[i].name);
+  return views;
+}
+
+Inputs read_inputs(const Session& session, const std::string& model, const InputFlags& flags,
+                   IfMissing if_missing) {
+  const std::vector<std::string> paths = paths_for(session.inputs(), flags.files);
   const FileSettings settings = {overridden(session.image_settings(), flags.image)};
-  files_.assign(paths.begin(), paths.end());
+  Inputs inputs{.files = {paths.begin(), paths.end()}};
   std::mt19937 random;  // The default seed, so that every run sees the same values.
-  for (size_t i = 0; i < infos_.size(); ++i) {
-    TensorInfo& info = infos_[i];
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const TensorInfo& info = session.inputs()[i];
     require(!paths[i].empty() || if_missing == IfMissing::kRandom,
             "input {} is missing; give --input {}=FILE", describe({&info, 1}),
             without_controls(info.name));
-    const Tensor& tensor = tensors_.emplace_back(
-        paths[i].empty() ? random_tensor(info, random) : read_input(paths[i], info, settings));
-    info.shape.assign(tensor.shape().begin(), tensor.shape().end());
+    inputs.add(info.name, paths[i].empty() ? random_tensor(info, random)
+                                           : read_input(paths[i], info, settings));
   }
-  RawOrder raw_order(model, flags.raw_layouts, infos_);
-  for (size_t i = 0; i < infos_.size(); ++i) {
-    if (is_raw_file(paths[i])) {
-      tensors_[i] = in_context(paths[i], [&] { return raw_order.arrange(tensors_[i], i); });
-    }
-    views_.push_back({infos_[i].name, infos_[i].dtype, infos_[i].shape, tensors_[i].storage()});
+  RawOrder raw_order(model, flags.raw_layouts, inputs.infos);
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!is_raw_file(paths[i])) continue;
+    inputs.tensors[i] =
+        in_context(paths[i], [&] { return raw_order.arrange(inputs.tensors[i], i); });
   }
+  return inputs;
 }
 
 }  // namespace edgewise::cli

@@ -1,37 +1,50 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
-#include <vector>
-
-#include "base/tensor.h"
-#include "shared_flags.h"
+#include "console.h"
+#include "raw_order.h"
 
 namespace edgewise::cli {
+
+struct InputFlags {
+  /// Each is NAME=FILE or FILE. Both may contain '=', so only the model's names can split them.
+  std::vector<std::string> files;
+  ImageSettings image;
+  RawLayouts raw_layouts;
+};
+
+/// How files become tensors.
+struct FileSettings {
+  ImageSettings image;
+  /// Whether an image without image settings is an error, and not just worth a notice.
+  bool needs_image_settings = false;
+  NoticeHandler on_notice = notice;
+};
+
+/// Raw data can start with any bytes, so only its name can tell it.
+bool is_raw_file(const std::filesystem::path& path);
+
+/// Reads an .npy, .raw, JPEG or PNG file as a tensor that fits `input`. Errors name the file.
+/// A raw file's elements stay in its own order, which is for RawOrder to settle.
+OwnedTensor read_input(const std::filesystem::path& path, const TensorInfo& input,
+                       const FileSettings& settings);
+
+/// The tensors of one inference.
+struct Inputs {
+  void add(const std::string& name, OwnedTensor tensor);
+  std::vector<TensorView> views() const;
+
+  /// With the sizes that the tensors really have.
+  std::vector<TensorInfo> infos;
+  std::vector<OwnedTensor> tensors;
+  /// An empty path for an input that has no file.
+  std::vector<std::filesystem::path> files;
+};
 
 /// What to do about an input for which no file was given.
 enum class IfMissing : uint8_t { kFail, kRandom };
 
-/// One tensor for each input of a session.
-class Inputs {
- public:
-  /// `model` is the file that `session` opened.
-  Inputs(const Session& session, const std::string& model, const InputFlags& flags,
-         IfMissing if_missing);
-  Inputs(const Inputs&) = delete;
-  Inputs& operator=(const Inputs&) = delete;
-
-  std::span<const TensorView> views() const { return views_; }
-  /// With the sizes that the tensors really have.
-  std::span<const TensorInfo> infos() const { return infos_; }
-  /// An empty path for an input that has no file.
-  std::span<const std::filesystem::path> files() const { return files_; }
-
- private:
-  std::vector<std::filesystem::path> files_;
-  std::vector<TensorInfo> infos_;
-  std::vector<Tensor> tensors_;
-  std::vector<TensorView> views_;
-};
+/// One tensor for each input of `session`, which opened the file `model`.
+Inputs read_inputs(const Session& session, const std::string& model, const InputFlags& flags,
+                   IfMissing if_missing);
 
 }  // namespace edgewise::cli

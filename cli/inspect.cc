@@ -1,10 +1,6 @@
-#include <fmt/core.h>
-
 #include "console.h"
-#include "formats/timings/profile_json.h"
-#include "model.h"
-#include "report/plan_table.h"
-#include "shared_flags.h"
+#include "edgewise/report.h"
+#include "flags.h"
 
 namespace edgewise::cli {
 namespace {
@@ -16,12 +12,12 @@ struct InspectCommand {
   bool json = false;
 };
 
-void define(Flags& flags, InspectCommand& command) {
-  flags.describe("Show the plan: each step with its kernel and source nodes",
-                 "Example:\n  edgewise inspect resnet18.onnx --shape 1,3,224,224 --cpu avx2");
-  add_model_flags(flags, command.model);
-  add_session_flags(flags, command.session);
-  flags.toggle("--explain", "Show each step's runners-up and their costs", command.explain);
+void define(CLI::App& app, InspectCommand& command) {
+  app.description("Show the plan: each step with its kernel and source nodes");
+  app.footer("Example:\n  edgewise inspect resnet18.onnx --shape 1,3,224,224 --cpu avx2");
+  add_model_flags(app, command.model);
+  add_session_flags(app, command.session);
+  app.add_flag("--explain", command.explain, "Show each step's runners-up and their costs");
 }
 
 void execute(const InspectCommand& command) {
@@ -36,6 +32,6 @@ void execute(const InspectCommand& command) {
 
 }  // namespace
 
-std::function<void()> inspect_command(Flags& flags) { return make_command<InspectCommand>(flags); }
+CLI::App& add_inspect(CLI::App& parent) { return add_command<InspectCommand>(parent, "inspect"); }
 
 }  // namespace edgewise::cli

@@ -1,10 +1,11 @@
 #include "model.h"
 
-#include "base/error.h"
-#include "base/stopwatch.h"
+#include <numeric>
+
 #include "console.h"
-#include "formats/container/container.h"
-#include "report/text.h"
+#include "edgewise/report.h"
+#include "edgewise/tensor_data.h"
+#include "files/errors.h"
 
 namespace edgewise::cli {
 
@@ -37,12 +38,25 @@ LoadedModel load_model(const ModelFlags& model, SessionOptions options) {
   return {Session(model.path, options), stopwatch.milliseconds()};
 }
 
-TensorLayouts stored_layouts(const std::string& model) {
-  return in_context(model, [&] {
-    const Bytes file = map_file(model);
-    return container::has_magic(file) ? container::Reader(file).settings().input_layouts
-                                      : TensorLayouts();
-  });
+double time_run(Session& session, std::span<const TensorView> inputs) {
+  const Stopwatch stopwatch;
+  session.run(inputs);
+  return stopwatch.milliseconds();
+}
+
+std::string profile_note(std::string_view json, const std::filesystem::path& file) {
+  return fmt::format("\n{}\nfor every step: edgewise report {}\n",
+                     profile_summary(parse_profile(json)), without_controls(file.string()));
+}
+
+int64_t element_count(std::span<const int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+Shapes shapes_of(std::span<const TensorInfo> inputs) {
+  Shapes shapes;
+  for (const TensorInfo& input : inputs) shapes.emplace(input.name, input.shape);
+  return shapes;
 }
 
 std::vector<std::string> output_names(const Session& session) {
@@ -55,7 +69,8 @@ std::string describe(std::span<const TensorInfo> tensors) {
   std::string text;
   for (const TensorInfo& tensor : tensors) {
     if (!text.empty()) text += ", ";
-    text += fmt::format("'{}' {}", without_controls(tensor.name), to_string(type_of(tensor)));
+    text += fmt::format("'{}' {}", without_controls(tensor.name),
+                        type_name(tensor.dtype, tensor.shape));
   }
   return text.empty() ? "nothing" : text;
 }

@@ -3,10 +3,16 @@
 #include <span>
 #include <string>
 
-#include "program/program.h"
-#include "shared_flags.h"
+#include "edgewise/session.h"
 
 namespace edgewise::cli {
+
+/// The model and the sizes of its dynamic inputs.
+struct ModelFlags {
+  std::string path;
+  /// A shape given without a name is stored under the empty one.
+  Shapes shapes;
+};
 
 /// A session that only tells the model's inputs and outputs: it starts no device and no thread.
 Session open_for_names(const std::string& model);
@@ -25,9 +31,14 @@ struct LoadedModel {
 
 LoadedModel load_model(const ModelFlags& model, SessionOptions options);
 
-/// What a container was compiled with as --input-layout. Nothing for an ONNX model.
-TensorLayouts stored_layouts(const std::string& model);
+/// Runs once, and returns the milliseconds that it took.
+double time_run(Session& session, std::span<const TensorView> inputs);
 
+/// For the terminal: the summary of the profile `json`, which is in `file`.
+std::string profile_note(std::string_view json, const std::filesystem::path& file);
+
+int64_t element_count(std::span<const int64_t> shape);
+Shapes shapes_of(std::span<const TensorInfo> inputs);
 std::vector<std::string> output_names(const Session& session);
 
 /// "'x' float32[1,3], 'mask' bool[1]".

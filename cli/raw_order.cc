@@ -1,21 +1,23 @@
 #include "raw_order.h"
 
 #include <algorithm>
+#include <numeric>
 
-#include "base/error.h"
-#include "compiler/model_file.h"
+#include "edgewise/report.h"
+#include "files/errors.h"
 #include "model.h"
-#include "report/text.h"
 
 namespace edgewise::cli {
 namespace {
+
+using Shape = std::vector<int64_t>;
 
 bool counts_colours(int64_t size) { return size == 3 || size == 4; }
 
 /// Whether the bytes of an image depend on where its channels are.
 bool order_matters(const Shape& shape, const ImageAxes& axes) {
   const int64_t channels = axes.has_channels_last ? shape.back() : shape[axes.first];
-  return channels > 1 && element_count(shape.from(axes.first)) > channels;
+  return channels > 1 && element_count(std::span(shape).subspan(axes.first)) > channels;
 }
 
 /// Whether a 4-d shape is that of an NCHW colour image, if perhaps of something else too.
@@ -41,22 +43,22 @@ bool might_differ_from(RawLayout layout, const Shape& shape) {
   return looks_channels_first(shape) || !counts_colours(shape.back());
 }
 
-Tensor with_channels_moved(const Tensor& file, const ImageAxes& axes) {
-  Dims to_file = all_axes(file.shape().size());
-  std::rotate(to_file.begin() + axes.first,
-              axes.has_channels_last ? to_file.end() - 1 : to_file.begin() + axes.first + 1,
-              to_file.end());
-  const Shape stored = permuted(file.shape(), to_file);
-  return file.view(file.shape(), Layout::transpose(stored, inverse_permutation(to_file))).dense();
+/// `file` has the shape that its elements are to get.
+OwnedTensor with_channels_moved(const OwnedTensor& file, const ImageAxes& axes) {
+  Shape stored = file.shape, order(stored.size());
+  std::iota(order.begin(), order.end(), 0);
+  // The stored shape has the channels moved one way, and the transpose moves them back.
+  Shape& to_front = axes.has_channels_last ? stored : order;
+  Shape& to_back = axes.has_channels_last ? order : stored;
+  std::rotate(to_front.begin() + axes.first, to_front.end() - 1, to_front.end());
+  std::rotate(to_back.begin() + axes.first, to_back.begin() + axes.first + 1, to_back.end());
+  return transpose_tensor({"", file.dtype, stored, file.data.get()}, order);
 }
 
 }  // namespace
 
 RawOrder::RawOrder(std::string model, RawLayouts layouts, std::vector<TensorInfo> inputs)
-    : model_(std::move(model)),
-      layouts_(std::move(layouts)),
-      inputs_(std::move(inputs)),
-      stored_(stored_layouts(model_)) {
+    : model_(std::move(model)), layouts_(std::move(layouts)), inputs_(std::move(inputs)) {
   for (const auto& [name, layout] : layouts_) {
     require(name.empty() || std::ranges::count(inputs_, name, &TensorInfo::name) > 0,
             "--raw-layout names '{}', but the model takes {}", without_controls(name),
@@ -64,13 +66,13 @@ RawOrder::RawOrder(std::string model, RawLayouts layouts, std::vector<TensorInfo
   }
 }
 
-Tensor RawOrder::arrange(const Tensor& file, size_t input) {
+OwnedTensor RawOrder::arrange(const OwnedTensor& file, size_t input) {
   const std::optional<ImageAxes> axes = axes_to_move(inputs_[input]);
   return axes ? with_channels_moved(file, *axes) : file;
 }
 
 std::optional<ImageAxes> RawOrder::axes_to_move(const TensorInfo& input) {
-  const Shape shape(input.shape);
+  const Shape& shape = input.shape;
   if (std::ranges::count_if(shape, [](int64_t size) { return size != 1; }) < 2) return std::nullopt;
   const bool is_named = layouts_.contains(input.name);
   const auto given = layouts_.find(is_named ? input.name : "");
@@ -84,8 +86,8 @@ std::optional<ImageAxes> RawOrder::axes_to_move(const TensorInfo& input) {
   const auto differs = [&](const ImageAxes& axes) {
     return axes.has_channels_last != (layout == RawLayout::kNhwc) && order_matters(shape, axes);
   };
-  if (const auto axes = known_axes(input)) return differs(*axes) ? axes : std::nullopt;
-  if (in_graph(input).has_heads) {
+  if (const auto axes = axes_of(input).image) return differs(*axes) ? axes : std::nullopt;
+  if (axes_of(input).has_heads) {
     if (!is_named) return std::nullopt;
   } else if (const auto axes = plain_image_axes(shape)) {
     if (!differs(*axes)) return std::nullopt;
@@ -106,9 +108,9 @@ std::optional<ImageAxes> RawOrder::axes_to_move(const TensorInfo& input) {
 }
 
 void RawOrder::require_evident_order(const TensorInfo& input) {
-  const Shape shape(input.shape);
-  if (shape.size() < 3 || stored_.contains(input.name)) return;
-  const InputAxes& known = in_graph(input);
+  const Shape& shape = input.shape;
+  if (shape.size() < 3 || axes_of(input).has_stored_layout) return;
+  const InputAxes& known = axes_of(input);
   const bool holds_pixels = is_float(input.dtype) || size_of(input.dtype) <= 2;
   if (!known.image && (known.has_heads || !holds_pixels || !looks_channels_first(shape))) return;
   const ImageAxes axes = known.image.value_or(ImageAxes{});
@@ -122,34 +124,16 @@ void RawOrder::require_evident_order(const TensorInfo& input) {
       known.image || plain_image_axes(shape) ? "nchw" : "model");
 }
 
-std::optional<ImageAxes> RawOrder::known_axes(const TensorInfo& input) {
-  const auto stored = stored_.find(input.name);
-  if (in_graph(input).image || stored == stored_.end() || input.shape.size() < 3) {
-    return in_graph(input).image;
-  }
-  return ImageAxes{.has_channels_last = stored->second == TensorLayout::kNhwc};
-}
-
-const InputAxes& RawOrder::in_graph(const TensorInfo& input) {
-  if (!in_graph_) {
-    in_graph_ = in_context(model_, [&] {
-      const Bytes file = map_file(model_);
-      const ModelFile model(model_, file, {.as_written = !container::has_magic(file)});
-      Shapes shapes;
-      for (const TensorInfo& each : inputs_) shapes.emplace(each.name, each.shape);
-      Phases phases;
-      return find_input_axes(model.first_stage(shapes, phases).model.graph);
-    });
-  }
-  return (*in_graph_)[input.name];
+const InputAxes& RawOrder::axes_of(const TensorInfo& input) {
+  if (!axes_) axes_ = input_axes(model_, shapes_of(inputs_));
+  return (*axes_)[input.name];
 }
 
 bool RawOrder::is_only_kind_of_image(const TensorInfo& input) {
   return std::ranges::none_of(inputs_, [&](const TensorInfo& other) {
-    if (other.shape == input.shape || in_graph(other).has_heads) return false;
-    const Shape shape(other.shape);
-    const auto axes = known_axes(other) ? known_axes(other) : plain_image_axes(shape);
-    return axes && order_matters(shape, *axes);
+    if (other.shape == input.shape || axes_of(other).has_heads) return false;
+    const auto axes = axes_of(other).image ? axes_of(other).image : plain_image_axes(other.shape);
+    return axes && order_matters(other.shape, *axes);
   });
 }
 

@@ -1,14 +1,15 @@
 // A raw file's size is the same whether its channels come first or last.
 #pragma once
 
-#include <map>
-#include <span>
-
-#include "base/tensor.h"
-#include "flag_values.h"
-#include "passes/input_axes.h"
+#include "edgewise/axes.h"
+#include "edgewise/tensor_data.h"
 
 namespace edgewise::cli {
+
+/// The order of a raw file: channels first, channels last, or as the model has its input.
+enum class RawLayout : uint8_t { kNchw, kNhwc, kModel };
+/// By the name of the input. The one under the empty name is for all other images.
+using RawLayouts = std::map<std::string, RawLayout>;
 
 /// Brings the tensors of raw files into the model's order, and refuses to guess at either order.
 class RawOrder {
@@ -18,25 +19,21 @@ class RawOrder {
 
   /// `file` has a raw file's elements, under the shape of input number `input` or of one item of
   /// it.
-  Tensor arrange(const Tensor& file, size_t input);
+  OwnedTensor arrange(const OwnedTensor& file, size_t input);
 
  private:
   /// The axes of an image whose file has its channels at the other end. Empty if nothing moves.
   std::optional<ImageAxes> axes_to_move(const TensorInfo& input);
   void require_evident_order(const TensorInfo& input);
-  /// As the graph or else the container tells them.
-  std::optional<ImageAxes> known_axes(const TensorInfo& input);
-  const InputAxes& in_graph(const TensorInfo& input);
+  const InputAxes& axes_of(const TensorInfo& input);
   /// Whether no input of another shape could be the image that a layout without a name is for.
   bool is_only_kind_of_image(const TensorInfo& input);
 
   std::string model_;
   RawLayouts layouts_;
   std::vector<TensorInfo> inputs_;
-  /// What a container was compiled with as --input-layout.
-  TensorLayouts stored_;
-  /// It takes a second read of the model, so it waits until a file needs it.
-  std::optional<std::map<std::string, InputAxes>> in_graph_;
+  /// Finding them takes time, so it waits until a file needs them.
+  std::optional<std::map<std::string, InputAxes>> axes_;
 };
 
 }  // namespace edgewise::cli

@@ -1,13 +1,9 @@
+#include "edgewise/report.h"
+
 #include <list>
 
-#include "base/error.h"
-#include "base/file.h"
-#include "compiler/file_guard.h"
-#include "formats/timings/device_profile.h"
-#include "formats/timings/profile_json.h"
-#include "report/device_report.h"
-#include "report/profile_report.h"
-#include "shared_flags.h"
+#include "edgewise/file_guard.h"
+#include "flags.h"
 
 namespace edgewise::cli {
 namespace {
@@ -20,27 +16,30 @@ struct ReportCommand {
   bool json = false;
 };
 
-void define(Flags& flags, ReportCommand& command) {
-  flags.describe("Show where the time of a profile went", R"(Examples:
+void define(CLI::App& app, ReportCommand& command) {
+  app.description("Show where the time of a profile went");
+  app.footer(R"(Examples:
   edgewise run model.ewm --input x.npy --output-dir out --profile
   edgewise report out --html report.html
   edgewise report qnn_profiling.csv)");
-  flags
-      .text("RESULTS", "PATH", "A profile or its folder, or a device's figures (QNN, ExecuTorch)",
-            command.results)
-      .required();
-  flags.text("--csv", "FILE", "Also write a row for each step", command.csv);
-  flags.text("--trace", "FILE", "Also write a trace for Perfetto or Chrome", command.trace);
-  flags.text("--html", "FILE", "Also write a page with a timeline, roofline and memory map",
-             command.html);
+  app.add_option("RESULTS", command.results,
+                 "A profile or its folder, or a device's figures (QNN, ExecuTorch)")
+      ->type_name("PATH")
+      ->required();
+  app.add_option("--csv", command.csv, "Also write a row for each step")->type_name("FILE");
+  app.add_option("--trace", command.trace, "Also write a trace for Perfetto or Chrome")
+      ->type_name("FILE");
+  app.add_option("--html", command.html,
+                 "Also write a page with a timeline, roofline and memory map")
+      ->type_name("FILE");
 }
 
 void report_device(const ReportCommand& command) {
   if (!command.csv.empty() || !command.trace.empty() || !command.html.empty()) {
     throw UsageError("--csv, --trace and --html need a profile of Edgewise's own; try --json");
   }
-  const DeviceProfile profile = read_device_profile(command.results);
-  fmt::print("{}", command.json ? device_report_json(profile) : device_report_table(profile));
+  fmt::print("{}", command.json ? device_profile_json(command.results)
+                                : device_profile_table(command.results));
 }
 
 void execute(const ReportCommand& command) {
@@ -56,16 +55,16 @@ void execute(const ReportCommand& command) {
   const auto write = [&](const std::string& path, std::string (*render)(const Profile&)) {
     if (!path.empty()) files.emplace_back(path).write(render(profile));
   };
-  write(command.csv, report_csv);
-  write(command.trace, report_trace);
-  write(command.html, report_page);
+  write(command.csv, profile_csv);
+  write(command.trace, profile_trace);
+  write(command.html, profile_page);
   for (AtomicFile& file : files) file.commit();
 
-  fmt::print("{}", command.json ? report_json(profile) : report_table(profile));
+  fmt::print("{}", command.json ? profile_report_json(profile) : profile_table(profile));
 }
 
 }  // namespace
 
-std::function<void()> report_command(Flags& flags) { return make_command<ReportCommand>(flags); }
+CLI::App& add_report(CLI::App& parent) { return add_command<ReportCommand>(parent, "report"); }
 
 }  // namespace edgewise::cli

@@ -1,9 +1,7 @@
-#include "results.h"
-
-#include "base/error.h"
-#include "compiler/file_guard.h"
-#include "formats/timings/profile_json.h"
-#include "profile_file.h"
+#include "edgewise/file_guard.h"
+#include "edgewise/profile.h"
+#include "files/errors.h"
+#include "run.h"
 
 namespace edgewise::cli {
 namespace {
@@ -42,44 +40,36 @@ void spare_foreign_profile(const fs::path& file) {
 Results::Results(const RunCommand& command, size_t count, std::vector<std::string> outputs,
                  std::span<const fs::path> inputs)
     : has_profile_(command.session.profile),
-      profile_(fs::path(command.output_dir) / kProfileFileName) {
-  ResultsPlan plan{count, std::move(outputs), command.output_format};
-  if (has_profile_) plan.other_files.emplace_back(kProfileFileName);
-  const auto lock = guard_.hold();
-  folder_.emplace(command.output_dir, std::move(plan));
-  const std::vector<fs::path>& affected = folder_->affected_files();
+      profile_(fs::path(command.output_dir) / kProfileFileName),
+      folder_(command.output_dir,
+              {count, std::move(outputs), command.output_format,
+               std::vector(has_profile_ ? 1 : 0, std::string(kProfileFileName))}) {
+  const std::vector<fs::path>& affected = folder_.affected_files();
   if (!affected.empty()) spare_inputs(command, inputs, affected);
   if (has_profile_) spare_foreign_profile(profile_);
 }
 
-Results::~Results() {
-  const auto lock = guard_.hold();
-  folder_.reset();
-}
-
 std::string Results::add(size_t result, const TensorView& output) {
-  const auto lock = guard_.hold();
-  return folder_->add(result, output).string();
+  stop_if_interrupted();
+  return folder_.add(result, output).string();
 }
 
-Results::Profile Results::commit(const Session& session) {
-  Profile profile;
+std::string Results::commit(const Session& session, Json& json) {
+  std::string summary;
   if (has_profile_) {
-    const std::string json = session.profile_json();
-    const auto lock = guard_.hold();
-    profile.file = folder_->add(std::string(kProfileFileName), json).string();
-    profile.summary = profile_summary(json, profile.file);
+    const std::string profile = session.profile_json();
+    json["profile"] = folder_.add(std::string(kProfileFileName), profile).string();
+    summary = profile_note(profile, profile_);
   }
-  const auto lock = guard_.hold();
-  std::vector<fs::path> others = folder_->commit();
-  folder_.reset();
+  if (HeldSignals::is_one_waiting()) throw Interrupted();
+  std::vector<fs::path> others = folder_.commit();
   std::error_code ignored;
   if (!has_profile_ && exists(profile_, ignored)) others.push_back(profile_);
   for (const fs::path& other : others) {
     notice(fmt::format("{} is not of this run; it stays, as Edgewise has no record of writing it",
                        other.string()));
   }
-  return profile;
+  return summary;
 }
 
 }  // namespace edgewise::cli

@@ -1,48 +1,26 @@
-#include <cmath>
-#include <nlohmann/json.hpp>
-
-#include "base/error.h"
-#include "base/stopwatch.h"
-#include "console.h"
-#include "inputs.h"
-#include "model.h"
-#include "report/text.h"
-#include "results.h"
 #include "run.h"
-#include "top_k.h"
+
+#include <cmath>
+
+#include "edgewise/report.h"
+#include "files/top_k.h"
+#include "flags.h"
 
 namespace edgewise::cli {
 namespace {
 
 constexpr int kDefaultTopK = 5;
 
-struct RunResult {
-  std::span<const TensorView> outputs;
-  std::vector<std::string> files;  // One for each output, or none.
-  std::optional<Ranking> ranking;
-  double load_ms = 0;
-  double latency_ms = 0;
-  int threads = 0;
-  Results::Profile profile;
-};
-
 /// Runs again and again after the first run, since percentiles need samples.
-void repeat(Session& session, const Inputs& inputs, std::optional<int> runs) {
+void repeat(Session& session, std::span<const TensorView> inputs, std::optional<int> runs) {
   constexpr int kFewestRuns = 10, kMostRuns = 100;
   constexpr double kPatienceMs = 2000;
   const Stopwatch stopwatch;
   for (int done = 1; done < runs.value_or(kMostRuns); ++done) {
     if (!runs && done >= kFewestRuns && stopwatch.milliseconds() > kPatienceMs) return;
-    session.run(inputs.views());
+    stop_if_interrupted();
+    session.run(inputs);
   }
-}
-
-void write_result(const RunCommand& command, Session& session, const Inputs& inputs,
-                  RunResult& result) {
-  Results results(command, 1, output_names(session), inputs.files());
-  if (command.session.profile) repeat(session, inputs, command.runs);
-  for (const TensorView& output : result.outputs) result.files.push_back(results.add(0, output));
-  result.profile = results.commit(session);
 }
 
 Json ranking_json(const Ranking& ranking) {
@@ -60,23 +38,6 @@ Json ranking_json(const Ranking& ranking) {
   return classes;
 }
 
-Json result_json(const RunResult& result) {
-  Json json = {{"outputs", Json::array()}};
-  for (size_t i = 0; i < result.outputs.size(); ++i) {
-    const TensorView& output = result.outputs[i];
-    json["outputs"].push_back({{"name", output.name},
-                               {"dtype", name_of(output.dtype)},
-                               {"shape", std::vector(output.shape.begin(), output.shape.end())},
-                               {"file", result.files.empty() ? Json() : Json(result.files[i])}});
-  }
-  if (result.ranking) json["top_k"] = ranking_json(*result.ranking);
-  json["load_ms"] = result.load_ms;
-  json["latency_ms"] = result.latency_ms;
-  json["threads"] = result.threads;
-  if (!result.profile.file.empty()) json["profile"] = result.profile.file;
-  return json;
-}
-
 void print_ranking(const Ranking& ranking) {
   for (size_t item = 0; item < ranking.items.size(); ++item) {
     fmt::print("\n");
@@ -91,69 +52,84 @@ void print_ranking(const Ranking& ranking) {
   }
 }
 
-void print_result(const RunResult& result) {
-  for (size_t i = 0; i < result.outputs.size(); ++i) {
-    const TensorView& output = result.outputs[i];
-    fmt::print("{}: {}{}{}\n", without_controls(output.name), name_of(output.dtype),
-               to_string(output.shape),
-               result.files.empty() ? "" : " -> " + without_controls(result.files[i]));
-  }
-  if (result.ranking) print_ranking(*result.ranking);
-  fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {})\n", result.load_ms,
-             result.latency_ms, counted(result.threads, "thread"));
-  fmt::print("{}", result.profile.summary);
-}
-
 }  // namespace
 
-void define(Flags& flags, RunCommand& command) {
-  flags.describe("Run a model on tensors or photos", R"(Examples:
+Json output_json(const TensorView& output, const Json& file) {
+  return {{"name", output.name},
+          {"dtype", name_of(output.dtype)},
+          {"shape", std::vector(output.shape.begin(), output.shape.end())},
+          {"file", file}};
+}
+
+void define(CLI::App& app, RunCommand& command) {
+  app.description("Run a model on tensors or images");
+  app.footer(R"(Examples:
   edgewise run resnet18.ewm --input cat.jpg --labels imagenet.txt
   edgewise run model.onnx --input ids=ids.npy --input mask=mask.raw --output-dir out
   edgewise run model.ewm --input-list list.txt --output-dir out)");
-  add_model_flags(flags, command.model);
-  add_input_flags(flags, command.inputs);
-  flags.text("--output-dir", "DIR", "Write the outputs to DIR/Result_N", command.output_dir);
-  flags
-      .choice<TensorFormat>("--output-format", "raw|npy", "Their format (default: raw)",
-                            command.output_format)
-      .needs("--output-dir");
-  flags.text("--labels", "FILE", "Name the best classes; one label a line", command.labels);
-  flags.count("--top-k", "How many classes to print (default: 5)", command.top_k, 1);
-  flags.toggle("--profile", "Time each step; write DIR/profile.json", command.session.profile)
-      .needs("--output-dir");
-  flags.count("--runs", "Runs to profile (default: 10 to 100, in about 2 s)", command.runs, 1)
-      .needs("--profile");
-  Flag list = add_input_list_flag(flags, command.input_list).needs("--output-dir");
-  for (const char* flag : {"--input", "--labels", "--top-k", "--runs"}) list.excludes(flag);
-  add_session_flags(flags, command.session);
+  add_model_flags(app, command.model);
+  add_input_flags(app, command.inputs);
+  app.add_option("--output-dir", command.output_dir, "Write the outputs to DIR/Result_N")
+      ->type_name("DIR");
+  add_choice<TensorFormat>(app, "--output-format", "raw|npy", command.output_format,
+                           "Their format (default: raw)")
+      ->needs("--output-dir");
+  app.add_option("--labels", command.labels, "Name the best classes; one label a line")
+      ->type_name("FILE");
+  add_number(app, "--top-k", command.top_k, "How many classes to print (default: 5)", 1);
+  app.add_flag("--profile", command.session.profile, "Time each step; write DIR/profile.json")
+      ->needs("--output-dir");
+  add_number(app, "--runs", command.runs, "Runs to profile (default: 10 to 100, in about 2 s)", 1)
+      ->needs("--profile");
+  add_input_list_flag(app, command.input_list)
+      ->needs("--output-dir")
+      ->excludes("--input", "--labels", "--top-k", "--runs");
+  add_session_flags(app, command.session);
 }
 
 void execute(const RunCommand& command) {
   if (!command.input_list.empty()) return run_input_list(command);
   LoadedModel model = load_model(command.model, command.session);
-  const Inputs inputs(model.session, command.model.path, command.inputs, IfMissing::kFail);
-  model.prepare(inputs.views());
+  Session& session = model.session;
+  const Inputs inputs = read_inputs(session, command.model.path, command.inputs, IfMissing::kFail);
+  const std::vector<TensorView> views = inputs.views();
+  model.prepare(views);
 
-  RunResult result{.load_ms = model.load_ms, .threads = model.session.threads()};
   const Stopwatch stopwatch;
-  result.outputs = model.session.run(inputs.views());
-  result.latency_ms = stopwatch.milliseconds();
+  const std::span<const TensorView> outputs = session.run(views);
+  const double latency_ms = stopwatch.milliseconds();
 
   // Ranking can fail, so it comes before anything is written.
+  Json json = {{"outputs", Json::array()}};
+  std::optional<Ranking> ranking;
   if (command.top_k || !command.labels.empty()) {
-    result.ranking =
-        rank_classes(result.outputs, command.labels, command.top_k.value_or(kDefaultTopK));
+    ranking = rank_classes(outputs, command.labels, command.top_k.value_or(kDefaultTopK));
+    json["top_k"] = ranking_json(*ranking);
   }
-  if (!command.output_dir.empty()) write_result(command, model.session, inputs, result);
+  json.update(
+      {{"load_ms", model.load_ms}, {"latency_ms", latency_ms}, {"threads", session.threads()}});
 
-  if (command.json) {
-    print_json(result_json(result));
-  } else {
-    print_result(result);
+  std::optional<Results> results;
+  if (!command.output_dir.empty()) results.emplace(command, 1, output_names(session), inputs.files);
+  if (command.session.profile) repeat(session, views, command.runs);
+  std::string listing;
+  for (const TensorView& output : outputs) {
+    const std::string file = results ? results->add(0, output) : "";
+    json["outputs"].push_back(output_json(output, results ? Json(file) : Json()));
+    listing += fmt::format("{}: {}{}\n", without_controls(output.name),
+                           type_name(output.dtype, output.shape),
+                           results ? " -> " + without_controls(file) : "");
   }
+  const std::string profile = results ? results->commit(session, json) : "";
+  results.reset();
+
+  if (command.json) return print_json(json);
+  fmt::print("{}", listing);
+  if (ranking) print_ranking(*ranking);
+  fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {})\n{}", model.load_ms, latency_ms,
+             counted(session.threads(), "thread"), profile);
 }
 
-std::function<void()> run_command(Flags& flags) { return make_command<RunCommand>(flags); }
+CLI::App& add_run(CLI::App& parent) { return add_command<RunCommand>(parent, "run"); }
 
 }  // namespace edgewise::cli

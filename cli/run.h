@@ -1,7 +1,10 @@
 #pragma once
 
-#include "formats/data/output_folder.h"
-#include "shared_flags.h"
+#include "console.h"
+#include "edgewise/interrupt.h"
+#include "files/output_folder.h"
+#include "inputs.h"
+#include "model.h"
 
 namespace edgewise::cli {
 
@@ -19,6 +22,33 @@ struct RunCommand {
   std::optional<int> runs;
   bool json = false;
 };
+
+/// What `run` writes to its output folder. It appears at commit(), whole. Until then, Ctrl-C and
+/// other requests to stop end the work with Interrupted, and the process once the folder is clean.
+class Results {
+ public:
+  /// For `count` results that each hold `outputs`. Throws if they would take the place of one of
+  /// `inputs`, of another file that the command reads, or of another program's profile.json.
+  Results(const RunCommand& command, size_t count, std::vector<std::string> outputs,
+          std::span<const std::filesystem::path> inputs);
+
+  /// Returns the path that the file will have.
+  std::string add(size_t result, const TensorView& output);
+
+  /// Adds the session's profile, if the command asks for one, and puts everything in place. The
+  /// profile's file goes into `json`, and its summary is returned.
+  std::string commit(const Session& session, Json& json);
+
+ private:
+  bool has_profile_;
+  std::filesystem::path profile_;
+  HeldSignals signals_;
+  Interruptible interruptible_{HeldSignals::is_one_waiting};
+  OutputFolder folder_;
+};
+
+/// An output as --json lists it.
+Json output_json(const TensorView& output, const Json& file);
 
 /// What the command does with an input list.
 void run_input_list(const RunCommand& command);

@@ -1,17 +1,9 @@
 // `run --input-list`.
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
-#include "base/error.h"
-#include "base/median.h"
-#include "base/stopwatch.h"
-#include "console.h"
-#include "formats/data/preprocess.h"
-#include "line_splitter.h"
-#include "model.h"
-#include "progress_bar.h"
-#include "report/text.h"
-#include "results.h"
+#include "edgewise/image.h"
+#include "edgewise/report.h"
+#include "files/errors.h"
 #include "run.h"
 #include "samples.h"
 
@@ -34,27 +26,32 @@ std::vector<std::string> wanted_outputs(const Session& session, const InputList&
   return names;
 }
 
-std::vector<std::filesystem::path> files_of(const InputList& list) {
-  std::vector<std::filesystem::path> files;
-  for (const InputList::Entry& entry : list.entries) {
-    files.insert(files.end(), entry.files.begin(), entry.files.end());
+using Splits = std::map<std::string, BatchSplit>;
+
+/// Which part of each output belongs to each of the lines that run as one batch with `shapes`.
+/// Throws if one of those that are `wanted` cannot be split.
+Splits split_among_lines(const RunCommand& command, const Shapes& shapes,
+                         const std::vector<std::string>& wanted) {
+  constexpr std::string_view kCure =
+      "give files that hold a whole batch each, or run the model with a batch of 1";
+  Splits splits;
+  try {
+    splits = batch_splits(command.model.path, shapes, command.session);
+  } catch (const UnsupportedError& error) {
+    fail<UnsupportedError>("{}; {}", error.what(), kCure);
   }
-  return files;
-}
-
-/// `output`'s elements, which it does not keep alive.
-Tensor borrowed(const TensorView& output) {
-  const TensorType type{output.dtype, Shape(output.shape)};
-  return {type,
-          Layout::identity(type.count()),
-          {std::shared_ptr<void>(), static_cast<const std::byte*>(output.data)}};
-}
-
-Json write_output(Results& results, size_t line, std::string_view name, const Tensor& output) {
-  return {{"name", name},
-          {"dtype", name_of(output.dtype())},
-          {"shape", to_ints(output.shape())},
-          {"file", results.add(line, {name, output.dtype(), output.shape(), output.storage()})}};
+  for (const std::string& name : wanted) {
+    const BatchSplit& split = splits.at(name);
+    require<UnsupportedError>(
+        split.is_possible,
+        "{}: output '{}' cannot be split among the lines that make up a batch, as {}; leave it out "
+        "with a '%' line that names the other outputs, {}",
+        command.model.path, name,
+        split.mixer.empty() ? "none of its axes has a part for each"
+                            : fmt::format("node '{}' may mix them", split.mixer),
+        kCure);
+  }
+  return splits;
 }
 
 }  // namespace
@@ -68,55 +65,61 @@ void run_input_list(const RunCommand& command) {
   const size_t lines = samples.list().entries.size();
   const std::vector<std::string> wanted =
       wanted_outputs(session, samples.list(), command.input_list);
-  std::optional<LineSplitter> splitter;
-  if (samples.lines_per_inference() > 1) splitter.emplace(command, wanted);
+  const bool is_batched = samples.lines_per_inference() > 1;
   // A bad file, or an output that cannot be split, stops the command before the long work.
+  std::map<Shapes, Splits> splits;
   for (size_t i = 0; i < samples.size(); ++i) {
-    const std::span<const TensorView> inputs = samples.read(i);
-    if (splitter) splitter->splits_for(inputs);
+    const Shapes shapes = shapes_of(samples.read(i).infos);
+    if (is_batched && !splits.contains(shapes))
+      splits[shapes] = split_among_lines(command, shapes, wanted);
   }
 
-  Results folder(command, lines, wanted, files_of(samples.list()));
+  std::optional<Results> folder(std::in_place, command, lines, wanted, samples.files());
   Json results = Json::array();
   std::vector<double> latencies;
-  ProgressBar progress("running");
+  ProgressBar progress;
   for (size_t i = 0; i < samples.size(); ++i) {
-    const std::span<const TensorView> inputs = samples.read(i);
+    const Inputs inputs = samples.read(i);
     const std::span<const TensorView> outputs = in_context(samples.label(i), [&] {
-      model.prepare(inputs);
+      const std::vector<TensorView> views = inputs.views();
+      model.prepare(views);
       const Stopwatch stopwatch;
-      const std::span<const TensorView> views = session.run(inputs);
+      const std::span<const TensorView> computed = session.run(views);
       latencies.push_back(stopwatch.milliseconds());
-      return views;
+      return computed;
     });
     for (size_t item = 0; item < samples.lines_per_inference() && results.size() < lines; ++item) {
       const size_t line = results.size();
       Json written = Json::array();
       for (const std::string& name : wanted) {
-        Tensor output = borrowed(*std::ranges::find(outputs, name, &TensorView::name));
-        if (splitter) output = batch_part(splitter->splits_for(inputs).at(name), output, item);
-        written.push_back(write_output(folder, line, name, output));
+        TensorView output = *std::ranges::find(outputs, name, &TensorView::name);
+        OwnedTensor part;
+        if (is_batched) {
+          part = splits.at(shapes_of(inputs.infos)).at(name).part(output, item);
+          output = part.view(name);
+        }
+        written.push_back(output_json(output, folder->add(line, output)));
       }
       results.push_back({{"source", samples.line_label(line)},
                          {"outputs", std::move(written)},
                          {"latency_ms", latencies.back()}});
     }
-    progress.update(static_cast<double>(i + 1) / static_cast<double>(samples.size()));
+    progress.update("running", static_cast<double>(i + 1) / static_cast<double>(samples.size()));
   }
-  progress.clear();
-  const Results::Profile profile = folder.commit(session);
+  ProgressBar::clear();
 
+  const double latency_ms = summarize(latencies).p50;
   Json json = {{"results", std::move(results)},
                {"load_ms", model.load_ms},
-               {"latency_ms", median(latencies)},
+               {"latency_ms", latency_ms},
                {"threads", session.threads()}};
-  if (!profile.file.empty()) json["profile"] = profile.file;
+  const std::string profile = folder->commit(session, json);
+  folder.reset();
   if (command.json) return print_json(json);
   const std::filesystem::path root = command.output_dir;
   fmt::print("wrote {} to {}\n\nload {:.2f} ms, latency {:.2f} ms (median, {})\n{}",
              counted(lines, "result"), without_controls((root / "Result_*").string()),
-             model.load_ms, median(latencies), counted(session.threads(), "thread"),
-             profile.summary);
+             model.load_ms, latency_ms, counted(session.threads(), "thread"), profile);
 }
 
 }  // namespace edgewise::cli

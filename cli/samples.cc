@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "console.h"
+#include "files/errors.h"
 #include "model.h"
 
 namespace edgewise::cli {
@@ -25,9 +24,7 @@ Samples::Samples(const std::filesystem::path& list, const std::string& model,
                  const RawLayouts& raw_layouts, const std::filesystem::path& output_folder)
     : inputs_(inputs.begin(), inputs.end()),
       list_(read_input_list(list, inputs, output_folder)),
-      settings_(std::move(settings)),
-      tensors_(inputs.size()),
-      views_(inputs.size()) {
+      settings_(std::move(settings)) {
   for (const std::string& omission : list_.omissions) settings_.on_notice(omission);
   if (common_batch(inputs) > 1 && holds_single_items()) {
     lines_per_inference_ = common_batch(inputs);
@@ -39,7 +36,7 @@ Samples::Samples(const std::filesystem::path& list, const std::string& model,
 std::vector<TensorInfo> Samples::first_inputs() {
   std::vector<TensorInfo> inputs = inputs_;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    inputs[i].shape = to_ints(read_file(0, i).shape());
+    inputs[i].shape = read_file(0, i).shape;
     if (lines_per_inference_ > 1) inputs[i].shape[0] = static_cast<int64_t>(lines_per_inference_);
   }
   return inputs;
@@ -61,6 +58,14 @@ bool Samples::holds_single_items() const {
        files[0].string(), describe({inputs_.data(), 1}));
 }
 
+std::vector<std::filesystem::path> Samples::files() const {
+  std::vector<std::filesystem::path> files;
+  for (const InputList::Entry& entry : list_.entries) {
+    files.insert(files.end(), entry.files.begin(), entry.files.end());
+  }
+  return files;
+}
+
 std::string Samples::line_label(size_t line) const {
   const InputList::Entry& entry = list_.entries[line];
   return entry.place.empty() ? entry.files[0].string() : entry.place;
@@ -74,43 +79,42 @@ std::string Samples::label(size_t inference) const {
              : fmt::format("the batch from {} to {}", first, line_label(last));
 }
 
-Tensor Samples::read_file(size_t line, size_t input) {
+OwnedTensor Samples::read_file(size_t line, size_t input) {
   // What was worth a notice in the first files would be so in all.
   if (++files_read_ > inputs_.size()) settings_.on_notice = ignore_notice;
   const InputList::Entry& entry = list_.entries[line];
-  const auto read = [&] {
+  return in_context(entry.place, [&] {
     const std::filesystem::path& file = entry.files[input];
-    Tensor tensor = read_input(file, inputs_[input], settings_);
+    OwnedTensor tensor = read_input(file, inputs_[input], settings_);
     if (!raw_order_ || !is_raw_file(file)) return tensor;
     return in_context(file.string(), [&] { return raw_order_->arrange(tensor, input); });
-  };
-  return entry.place.empty() ? read() : in_context(entry.place, read);
+  });
 }
 
-Tensor Samples::read_batch(size_t first_line, size_t input) {
-  const Tensor first = read_file(first_line, input);
-  TensorType type = first.type();
-  type.shape[0] = static_cast<int64_t>(lines_per_inference_);
-  Tensor batch(type);
+OwnedTensor Samples::read_batch(size_t first_line, size_t input) {
+  OwnedTensor first = read_file(first_line, input);
+  if (lines_per_inference_ == 1) return first;
+  std::vector<int64_t> shape = first.shape;
+  shape[0] = static_cast<int64_t>(lines_per_inference_);
+  OwnedTensor batch = zero_tensor(first.dtype, shape);
+  auto* end = static_cast<std::byte*>(batch.data.get());
   for (size_t i = 0; i < lines_per_inference_; ++i) {
     const size_t line = (first_line + i) % list_.entries.size();
-    const Tensor item = i == 0 ? first : read_file(line, input);
-    require(item.type() == first.type(), "{}: it holds {}, but its batch starts with {}",
-            line_label(line), to_string(item.type()), to_string(first.type()));
-    std::copy_n(item.storage(), item.type().bytes(),
-                batch.data<std::byte>() + i * item.type().bytes());
+    const OwnedTensor item = i == 0 ? first : read_file(line, input);
+    require(item.shape == first.shape, "{}: it holds {}, but its batch starts with {}",
+            line_label(line), type_name(item.dtype, item.shape),
+            type_name(first.dtype, first.shape));
+    end = std::ranges::copy(bytes_in(item.view()), end).out;
   }
   return batch;
 }
 
-std::span<const TensorView> Samples::read(size_t inference) {
-  for (size_t input = 0; input < inputs_.size(); ++input) {
-    const Tensor& tensor = tensors_[input] =
-        lines_per_inference_ == 1 ? read_file(inference, input)
-                                  : read_batch(inference * lines_per_inference_, input);
-    views_[input] = {inputs_[input].name, tensor.dtype(), tensor.shape(), tensor.storage()};
+Inputs Samples::read(size_t inference) {
+  Inputs inputs;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    inputs.add(inputs_[i].name, read_batch(inference * lines_per_inference_, i));
   }
-  return views_;
+  return inputs;
 }
 
 }  // namespace edgewise::cli

@@ -1,13 +1,7 @@
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
-#include "base/tensor.h"
-#include "formats/data/input_list.h"
-#include "input_file.h"
-#include "raw_order.h"
+#include "files/input_list.h"
+#include "inputs.h"
 
 namespace edgewise::cli {
 
@@ -26,22 +20,24 @@ class Samples {
           const std::filesystem::path& output_folder = {});
 
   const InputList& list() const { return list_; }
+  /// Those of all lines.
+  std::vector<std::filesystem::path> files() const;
   size_t lines_per_inference() const { return lines_per_inference_; }
   /// The number of inferences.
-  size_t size() const { return ceil_div(std::ssize(list_.entries), lines_per_inference_); }
+  size_t size() const { return (list_.entries.size() - 1) / lines_per_inference_ + 1; }
   /// Names entry `line` of the list: its place, or its file if it was found in a folder.
   std::string line_label(size_t line) const;
   std::string label(size_t inference) const;
 
-  /// Valid until the next call. Errors name the line.
-  std::span<const TensorView> read(size_t inference);
+  /// Errors name the line.
+  Inputs read(size_t inference);
 
  private:
   bool holds_single_items() const;
   /// The inputs, with the sizes that the first inference gives them.
   std::vector<TensorInfo> first_inputs();
-  Tensor read_file(size_t line, size_t input);
-  Tensor read_batch(size_t first_line, size_t input);
+  OwnedTensor read_file(size_t line, size_t input);
+  OwnedTensor read_batch(size_t first_line, size_t input);
 
   /// What each file holds.
   std::vector<TensorInfo> inputs_;
@@ -50,8 +46,6 @@ class Samples {
   std::optional<RawOrder> raw_order_;
   size_t lines_per_inference_ = 1;
   size_t files_read_ = 0;
-  std::vector<Tensor> tensors_;
-  std::vector<TensorView> views_;
 };
 
 }  // namespace edgewise::cli

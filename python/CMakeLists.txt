@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(edgewise_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
-target_link_libraries(edgewise_python PRIVATE edgewise_api edgewise_report edgewise_timings)
+target_link_libraries(edgewise_python PRIVATE edgewise_public deps::fmt)
 set_target_properties(edgewise_python PROPERTIES OUTPUT_NAME _core
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/edgewise)
 

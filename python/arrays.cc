@@ -1,14 +1,12 @@
 #include "arrays.h"
 
+#include <fmt/core.h>
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
-
-#include "base/error.h"
-#include "text.h"
 
 namespace edgewise::python {
 namespace {
@@ -38,10 +36,12 @@ struct {
   nb::handle dtype_codes;  // numpy.dtype, in native byte order, to DType.
 } numpy;
 
-Kind kind_of(const TensorInfo& tensor) {
-  const auto* entry = std::ranges::find(kKinds, tensor.dtype, &std::pair<DType, Kind>::first);
-  require(entry != kKinds.end(), "'{}' is {}, which NumPy lacks; cast it inside the model",
-          tensor.name, name_of(tensor.dtype));
+Kind kind_of(std::string_view name, DType dtype) {
+  const auto* entry = std::ranges::find(kKinds, dtype, &std::pair<DType, Kind>::first);
+  if (entry == kKinds.end()) {
+    throw UnsupportedError(fmt::format("'{}' is {}, which NumPy lacks; cast it inside the model",
+                                       name, name_of(dtype)));
+  }
   return entry->second;
 }
 
@@ -53,6 +53,37 @@ std::optional<DType> from_numpy_dtype(nb::handle dtype) {
   const nb::handle code = PyDict_GetItem(numpy.dtype_codes.ptr(), dtype.ptr());
   if (!code.is_valid()) return std::nullopt;
   return static_cast<DType>(nb::cast<int>(code));
+}
+
+/// Points at the elements of `array`, unless they need a copy.
+std::optional<OwnedTensor> borrow_array(nb::handle array) {
+  const std::optional<DType> dtype = from_numpy_dtype(array.attr("dtype"));
+  if (!dtype) return std::nullopt;
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDED_RO) != 0) nb::raise_python_error();
+  const bool is_usable = PyBuffer_IsContiguous(&buffer, 'C') != 0 &&
+                         reinterpret_cast<uintptr_t>(buffer.buf) % size_of(*dtype) == 0;
+  OwnedTensor tensor{*dtype,
+                     {buffer.shape, buffer.shape + buffer.ndim},
+                     {std::make_shared<nb::object>(nb::borrow(array)), buffer.buf}};
+  PyBuffer_Release(&buffer);
+  return is_usable ? std::optional(std::move(tensor)) : std::nullopt;
+}
+
+OwnedTensor to_tensor(std::string_view name, nb::handle value) {
+  if (!nb::isinstance(value, numpy.array_types)) {
+    throw InputError(fmt::format("input '{}' must be a NumPy array, not {}", name,
+                                 nb::inst_name(value).c_str()));
+  }
+  if (auto tensor = borrow_array(value)) return *std::move(tensor);
+  const nb::object dtype = value.attr("dtype");
+  const nb::object native =
+      nb::cast<bool>(dtype.attr("isnative")) ? dtype : dtype.attr("newbyteorder")();
+  if (!from_numpy_dtype(native)) {
+    throw InputError(
+        fmt::format("input '{}' has the unsupported dtype {}", name, nb::str(dtype).c_str()));
+  }
+  return borrow_array(numpy.module.attr("array")(value, native, nb::arg("order") = "C")).value();
 }
 
 }  // namespace
@@ -67,54 +98,47 @@ void import_numpy() {
   }
 }
 
-nb::object numpy_dtype(const TensorInfo& tensor) {
-  kind_of(tensor);
-  return to_numpy_dtype(tensor.dtype);
+nb::object numpy_dtype(std::string_view name, DType dtype) {
+  kind_of(name, dtype);
+  return to_numpy_dtype(dtype);
 }
 
-InputArray::InputArray(std::string name, nb::handle value) : name_(std::move(name)) {
-  if (!nb::isinstance(value, numpy.array_types)) {
-    fail<InputError>("input '{}' must be a NumPy array, not {}", name_,
-                     nb::inst_name(value).c_str());
+std::vector<NamedTensor> from_numpy(nb::handle inputs, std::string_view name) {
+  std::vector<NamedTensor> tensors;
+  for (const auto [key, value] : to_dict(inputs, name, "a dict of names to arrays")) {
+    NamedTensor& input = tensors.emplace_back(NamedTensor{name_from_python(key)});
+    input.tensor = to_tensor(input.name, value);
   }
-  if (borrow(value)) return;
-  const nb::object dtype = value.attr("dtype");
-  const nb::object native =
-      nb::cast<bool>(dtype.attr("isnative")) ? dtype : dtype.attr("newbyteorder")();
-  const bool copied = from_numpy_dtype(native) &&
-                      borrow(numpy.module.attr("array")(value, native, nb::arg("order") = "C"));
-  if (!copied)
-    fail<InputError>("input '{}' has the unsupported dtype {}", name_, nb::str(dtype).c_str());
+  return tensors;
 }
 
-bool InputArray::borrow(nb::handle array) {
-  const std::optional<DType> dtype = from_numpy_dtype(array.attr("dtype"));
-  if (!dtype) return false;
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDED_RO) != 0) nb::raise_python_error();
-  const bool dense = PyBuffer_IsContiguous(&buffer, 'C') != 0;
-  dtype_ = *dtype;
-  shape_.assign(buffer.shape, buffer.shape + buffer.ndim);
-  data_ = buffer.buf;
-  owner_ = nb::borrow(array);
-  PyBuffer_Release(&buffer);
-  return dense && reinterpret_cast<uintptr_t>(data_) % size_of(dtype_) == 0;
+std::vector<TensorView> views_of(const std::vector<NamedTensor>& tensors) {
+  std::vector<TensorView> views;
+  views.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) views.push_back(tensor.view(name));
+  return views;
 }
 
-OutputArray::OutputArray(TensorInfo info) : info_(std::move(info)) {
+NamedTensor allocate_output(const TensorInfo& info) {
   constexpr size_t kCacheLine = 64;
-  size_t bytes = size_of(info_.dtype);
-  for (const int64_t size : info_.shape) bytes *= size;
-  data_.reset(std::aligned_alloc(kCacheLine, (bytes / kCacheLine + 1) * kCacheLine));
-  require(data_ != nullptr, "out of memory: output '{}' needs {} bytes", info_.name, bytes);
+  size_t bytes = size_of(info.dtype);
+  for (const int64_t size : info.shape) bytes *= size;
+  void* data = std::aligned_alloc(kCacheLine, (bytes / kCacheLine + 1) * kCacheLine);
+  if (!data)
+    throw Error(fmt::format("out of memory: output '{}' needs {} bytes", info.name, bytes));
+  return {info.name, {info.dtype, info.shape, {data, std::free}}};
 }
 
-nb::object OutputArray::to_numpy() && {
-  const nb::dlpack::dtype dtype = {static_cast<uint8_t>(kind_of(info_)),
-                                   static_cast<uint8_t>(8 * size_of(info_.dtype)), 1};
-  const std::vector<size_t> shape(info_.shape.begin(), info_.shape.end());
-  const nb::capsule owner(data_.get(), [](void* data) noexcept { Free()(data); });
-  return nb::ndarray<nb::numpy>(data_.release(), shape.size(), shape.data(), owner, nullptr, dtype)
+nb::object to_numpy(const NamedTensor& output) {
+  using Memory = std::shared_ptr<void>;
+  const auto& [name, tensor] = output;
+  const nb::dlpack::dtype dtype = {static_cast<uint8_t>(kind_of(name, tensor.dtype)),
+                                   static_cast<uint8_t>(8 * size_of(tensor.dtype)), 1};
+  const std::vector<size_t> shape(tensor.shape.begin(), tensor.shape.end());
+  const nb::capsule owner(new Memory(tensor.data),
+                          [](void* memory) noexcept { delete static_cast<Memory*>(memory); });
+  return nb::ndarray<nb::numpy>(tensor.data.get(), shape.size(), shape.data(), owner, nullptr,
+                                dtype)
       .cast();
 }
 

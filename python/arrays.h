@@ -1,62 +1,29 @@
+// NumPy arrays as tensors, and back.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
-#include <cstdint>
-#include <cstdlib>
-#include <memory>
-#include <string>
-#include <vector>
-
-#include "edgewise/tensor.h"
+#include "arguments.h"
 
 namespace edgewise::python {
 
-namespace nb = nanobind;
+struct NamedTensor {
+  std::string name;
+  OwnedTensor tensor;
+};
 
 /// Looks up what the rest of this file needs from NumPy. Call it once, first.
 void import_numpy();
 
-/// The numpy.dtype for a tensor. Throws Error if NumPy has none.
-nb::object numpy_dtype(const TensorInfo& tensor);
+/// The numpy.dtype for the tensor `name`. Throws UnsupportedError if NumPy has none.
+nb::object numpy_dtype(std::string_view name, DType dtype);
 
-/// A NumPy array or scalar, kept alive for a run. It is copied only if a TensorView cannot
-/// describe it: when it is strided, misaligned or in the other byte order.
-class InputArray {
- public:
-  InputArray(std::string name, nb::handle value);
+/// From a mapping of names to NumPy arrays or scalars, which an error calls `name`. An array is
+/// copied only if it is strided, misaligned or in the other byte order. Destroy them with the GIL.
+std::vector<NamedTensor> from_numpy(nb::handle inputs, std::string_view name);
+std::vector<TensorView> views_of(const std::vector<NamedTensor>& tensors);
 
-  TensorView view() const { return {name_, dtype_, shape_, data_}; }
-
- private:
-  /// Points at the elements of `array`, or returns false if they need a copy.
-  bool borrow(nb::handle array);
-
-  std::string name_;
-  DType dtype_ = DType::kFloat32;
-  std::vector<int64_t> shape_;
-  const void* data_ = nullptr;
-  nb::object owner_;
-};
-
-/// Memory for one result. Only to_numpy() needs the GIL.
-class OutputArray {
- public:
-  explicit OutputArray(TensorInfo info);
-
-  const std::string& name() const { return info_.name; }
-  void* data() const { return data_.get(); }
-
-  /// Hands the memory over to a new array.
-  nb::object to_numpy() &&;
-
- private:
-  struct Free {
-    void operator()(void* data) const { std::free(data); }
-  };
-
-  TensorInfo info_;
-  std::unique_ptr<void, Free> data_;
-};
+/// Memory for a result, which is not cleared. It needs no GIL.
+NamedTensor allocate_output(const TensorInfo& info);
+/// An array that shares the memory.
+nb::object to_numpy(const NamedTensor& output);
 
 }  // namespace edgewise::python

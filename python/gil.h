@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include <exception>
-#include <type_traits>
 
-#include "base/interrupt.h"
+#include "edgewise/interrupt.h"
 
 namespace edgewise::python {
 
@@ -44,7 +43,7 @@ class ReleasedGil {
 /// Calls `body` without the GIL. What a signal handler raises meanwhile, such as KeyboardInterrupt,
 /// stops the body and is raised here.
 template <typename Body>
-auto without_gil(const Body& body) {
+void without_gil(const Body& body) {
   std::exception_ptr raised;
   try {
     ReleasedGil released;
@@ -52,17 +51,11 @@ auto without_gil(const Body& body) {
       raised = released.handle_signals();
       return raised != nullptr;
     });
-    if constexpr (std::is_void_v<decltype(body())>) {
-      body();
-      if (!raised) return;
-    } else {
-      auto result = body();
-      if (!raised) return result;
-    }
+    body();
   } catch (const std::exception&) {
     if (!raised) throw;
   }
-  std::rethrow_exception(raised);
+  if (raised) std::rethrow_exception(raised);
 }
 
 }  // namespace edgewise::python

@@ -1,18 +1,12 @@
-// edgewise._core. Signatures, defaults and documentation are in the package that wraps it.
+// edgewise._core. Signatures, defaults and documentation are in the package that wraps it. Its
+// functions pass their arguments on as one dict.
 
-#include <nanobind/nanobind.h>
+#include <fmt/core.h>
 
-#include <exception>
-
+#include "arguments.h"
 #include "arrays.h"
-#include "edgewise/custom_op.h"
-#include "edgewise/edgewise.h"
 #include "gil.h"
-#include "options.h"
-#include "quantize.h"
 #include "shared_session.h"
-#include "targets.h"
-#include "text.h"
 
 namespace edgewise::python {
 namespace {
@@ -52,15 +46,91 @@ void define_errors(nb::module_& module) {
                             "A device is missing or failed, and no other runtime could take over.");
 }
 
-void compile_model(nb::handle model, nb::handle output, const nb::kwargs& arguments) {
-  const std::filesystem::path model_path = to_path(model, "model");
-  const std::filesystem::path output_path = to_path(output, "output");
+/// Create and destroy it with the GIL held. It takes the GIL for each sample.
+class IteratorStream final : public SampleStream {
+ public:
+  explicit IteratorStream(nb::handle samples) {
+    // A lone dict and a path are iterable too, but not as meant.
+    const bool is_iterable = nb::hasattr(samples, "__iter__") || PySequence_Check(samples.ptr());
+    if (!is_iterable || nb::hasattr(samples, "keys") || nb::isinstance<nb::str>(samples)) {
+      reject(samples, "samples", "an iterable of dicts of names to arrays");
+    }
+    iterator_ = nb::iter(samples);
+  }
+
+  std::optional<Sample> next() override {
+    const nb::gil_scoped_acquire gil;
+    arrays_.clear();
+    const nb::object item = nb::steal(PyIter_Next(iterator_.ptr()));
+    if (PyErr_Occurred() != nullptr) nb::raise_python_error();
+    if (!item.is_valid()) return std::nullopt;
+
+    const std::string label = fmt::format("sample {}", ++count_);
+    try {
+      arrays_ = from_numpy(item, "it");
+    } catch (Error& error) {
+      error.add_context(label);
+      throw;
+    }
+    return Sample{label, views_of(arrays_)};
+  }
+
+ private:
+  nb::object iterator_;
+  std::vector<NamedTensor> arrays_;
+  int64_t count_ = 0;
+};
+
+void compile_model(const nb::dict& arguments) {
+  const std::filesystem::path model = to_path(arguments["model"], "model");
+  const std::filesystem::path output = to_path(arguments["output"], "output");
   const CompileOptions options = to_compile_options(arguments);
-  without_gil([&] { compile(model_path, output_path, options); });
+  without_gil([&] { compile(model, output, options); });
+}
+
+nb::str quantize_model(const nb::dict& arguments) {
+  const std::filesystem::path model = to_path(arguments["model"], "model");
+  const std::filesystem::path output = to_path(arguments["output"], "output");
+  const QuantizeOptions options = to_quantize_options(arguments);
+  std::optional<AtomicFile> page;
+  if (!arguments["html"].is_none()) {
+    const std::filesystem::path html = to_path(arguments["html"], "html");
+    FileGuard files;
+    add_quantize_files(files, model, output, options);
+    files.writes(html, FileFormat::kHtml);
+    page.emplace(html);
+  }
+
+  IteratorStream samples(arguments["samples"]);
+  QuantizeReport report;
+  without_gil([&] { report = quantize(model, output, samples, options); });
+  if (page) {
+    page->write(quantize_page(report, model.filename().string()));
+    page->commit();
+  }
+  return message_to_python(quantize_json(report));
+}
+
+nb::str export_for_target(const nb::dict& arguments) {
+  const std::filesystem::path model = to_path(arguments["model"], "model");
+  const std::filesystem::path output = to_path(arguments["output"], "output");
+  const ExportOptions options = to_export_options(arguments);
+  std::string json;
+  without_gil([&] { json = export_json(export_model(model, output, options)); });
+  return message_to_python(json);
+}
+
+nb::str advise_on_model(const nb::dict& arguments) {
+  const std::filesystem::path model = to_path(arguments["model"], "model");
+  const AdviseOptions options = to_advise_options(arguments);
+  std::string json;
+  without_gil([&] { json = advice_json(advise(model, options)); });
+  return message_to_python(json);
 }
 
 nb::list list_devices() {
-  const std::vector<DeviceInfo> found = without_gil([] { return devices(); });
+  std::vector<DeviceInfo> found;
+  without_gil([&] { found = devices(); });
   nb::list list;
   for (const auto& [runtime, name, family, detail, available, emulated] : found) {
     list.append(nb::make_tuple(message_to_python(runtime), message_to_python(name),
@@ -76,19 +146,17 @@ void define_module(nb::module_& module) {
   import_numpy();
   define_errors(module);
   module.attr("version") = message_to_python(version());
-  // none() lets None through, to be refused with an Error like any other wrong value.
-  module.def("compile", compile_model, nb::arg("model").none(), nb::arg("output").none(),
-             nb::arg("options"));
-  module.def("quantize", quantize_model, nb::arg("model").none(), nb::arg("output").none(),
-             nb::arg("samples").none(), nb::arg("options"));
+  module.def("advise", advise_on_model);
+  module.def("compile", compile_model);
   module.def("devices", list_devices);
+  module.def("export", export_for_target);
+  module.def("quantize", quantize_model);
+  // none() lets None through, to be refused with an InputError like any other wrong value.
   module.def(
       "load_plugin", [](nb::handle path) { load_plugin(to_path(path, "path")); },
       nb::arg("path").none());
-  define_advise(module);
-  define_export(module);
   nb::class_<SharedSession>(module, "Session")
-      .def(nb::init<nb::handle, const nb::kwargs&>(), nb::arg("model").none(), nb::arg("options"))
+      .def(nb::init<const nb::dict&>())
       .def("run", &SharedSession::run, nb::arg("inputs").none())
       .def("inputs", &SharedSession::inputs)
       .def("outputs", &SharedSession::outputs)

@@ -1,21 +1,19 @@
 #pragma once
 
-#include <nanobind/nanobind.h>
+#include <unistd.h>
 
-#include <memory>
+#include <atomic>
+#include <mutex>
+#include <thread>
 
-#include "base/work_mutex.h"
-#include "edgewise/session.h"
-#include "gil.h"
+#include "arguments.h"
 
 namespace edgewise::python {
-
-namespace nb = nanobind;
 
 /// A Session that speaks in Python objects, and that Python threads may share.
 class SharedSession {
  public:
-  SharedSession(nb::handle model, const nb::kwargs& options);
+  explicit SharedSession(const nb::dict& arguments);
 
   nb::dict run(nb::handle inputs);
   /// Lists of (name, dtype, shape), with None for an open dimension.
@@ -32,8 +30,11 @@ class SharedSession {
     explicit State(const Model& model) : session(model) {}
 
     Session session;
-    WorkMutex mutex;
-    bool is_busy = false;
+    std::timed_mutex mutex;
+    std::atomic<std::thread::id> holder;
+    /// The threads that hold the mutex or wait for it, and their process. The GIL guards both.
+    int users = 0;
+    pid_t process = getpid();
   };
 
   /// Calls `body` with the session to itself and without the GIL. No thread may wait for the
@@ -42,7 +43,7 @@ class SharedSession {
   auto exclusively(const Body& body);
   void recover_from_fork();
 
-  Model model_;
+  std::optional<Model> model_;
   std::unique_ptr<State> state_;
   /// What save_profile() must spare. Only a session that profiles knows them.
   std::filesystem::path path_;

@@ -8,7 +8,7 @@ target_link_libraries(edgewise_tests PRIVATE
   edgewise_api edgewise_container edgewise_coreml edgewise_cpu edgewise_data edgewise_encodings
   edgewise_exec edgewise_frontend edgewise_opencl_planning edgewise_legalize edgewise_plan
   edgewise_qnn_planning edgewise_quantize edgewise_report edgewise_export edgewise_timings
-  GTest::gmock)
+  edgewise_cli_files GTest::gmock)
 
 # Shards keep all cores busy without starting a process, or an emulator, for every test.
 set(shards 4)

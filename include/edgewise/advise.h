@@ -7,6 +7,7 @@
 
 #include "edgewise/compile.h"
 
+#pragma GCC visibility push(default)
 namespace edgewise {
 
 struct AdviseOptions {
@@ -60,3 +61,4 @@ struct Advice {
 Advice advise(const std::filesystem::path& model, const AdviseOptions& options = {});
 
 }  // namespace edgewise
+#pragma GCC visibility pop

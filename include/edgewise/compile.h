@@ -40,7 +40,7 @@ struct CompileOptions {
   /// the one named by the environment variable EDGEWISE_CPU, or else this machine's best.
   std::vector<std::string> cpus;
   Preference prefer = Preference::kSpeed;
-  /// Stored in the container, for `edgewise run` to apply to photos.
+  /// Stored in the container, for `edgewise run` to apply to images.
   ImageSettings image;
   NoticeHandler on_notice;
 
@@ -59,7 +59,8 @@ struct CompileOptions {
   /// How the caller stores inputs and outputs. `shapes` stays in the model's own order.
   TensorLayouts input_layouts;
   TensorLayouts output_layouts;
-  /// Keeps the model's spelling: nothing is fused or recognised, and each transpose is a copy.
+  /// Keeps the model as it is written: nothing is fused or recognised, and each transpose is a
+  /// copy.
   bool as_written = false;
 
   /// More sets of shapes to store a plan for. They share their weights, and the container then

@@ -3,11 +3,19 @@
 #include <string_view>
 
 #include "edgewise/advise.h"
+#include "edgewise/axes.h"
+#include "edgewise/compare.h"
 #include "edgewise/compile.h"
+#include "edgewise/custom_op.h"
 #include "edgewise/error.h"
 #include "edgewise/export.h"
+#include "edgewise/file_guard.h"
+#include "edgewise/image.h"
+#include "edgewise/interrupt.h"
 #include "edgewise/quantize.h"
+#include "edgewise/report.h"
 #include "edgewise/session.h"
+#include "edgewise/tensor_data.h"
 
 #pragma GCC visibility push(default)
 namespace edgewise {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 
 #pragma GCC visibility push(default)
 namespace edgewise {
@@ -11,6 +12,10 @@ namespace edgewise {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+
+  /// Puts `context`, such as the name of a file, in front of the message. Throwing the same object
+  /// again keeps its kind.
+  void add_context(const std::string& context) { *this = Error(context + ": " + what()); }
 };
 
 /// The model or the request is valid, but Edgewise cannot do it.

@@ -10,6 +10,7 @@
 
 #include "edgewise/compile.h"
 
+#pragma GCC visibility push(default)
 namespace edgewise {
 
 struct ExportOptions {
@@ -55,7 +56,7 @@ struct ExportOptions {
   NoticeHandler on_notice;
 };
 
-/// One spelling of the model.
+/// One way to write the model.
 struct ExportVariant {
   /// What Qualcomm's compiler made of it.
   struct Compiled {
@@ -119,3 +120,4 @@ ExportReport export_model(const std::filesystem::path& model, const std::filesys
                           const ExportOptions& options);
 
 }  // namespace edgewise
+#pragma GCC visibility pop

@@ -6,7 +6,9 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #pragma GCC visibility push(default)
 namespace edgewise {
@@ -28,6 +30,10 @@ struct Bytes {
 /// Copies a file into memory. An error says why it cannot be read, and leaves the caller to name
 /// it.
 Bytes read_file(const std::filesystem::path& path);
+
+/// The lines of a text file, without the space around them. It must be UTF-8, or UTF-16 with a
+/// byte-order mark, or else this throws InputError. Blank lines stay, so that line numbers hold.
+std::vector<std::string> decode_lines(std::string_view file);
 
 /// Writes a file that appears whole or not at all. Until commit(), `path` is untouched, and
 /// nothing is left behind if the writer is destroyed. A file that is replaced keeps its

@@ -15,11 +15,11 @@ struct ImageSize {
   bool operator==(const ImageSize&) const = default;
 };
 
-/// How a photo becomes an input tensor: resize, centre crop, then (pixel / 255 - mean) / std.
+/// How an image becomes an input tensor: resize, centre crop, then (pixel / 255 - mean) / std.
 struct ImageSettings {
   /// Scales the shorter side to this many pixels and keeps the aspect ratio.
   std::optional<int64_t> resize_shorter;
-  /// Scales to exactly this size. With neither resize, the photo is scaled to the input's size.
+  /// Scales to exactly this size. With neither resize, the image is scaled to the input's size.
   std::optional<ImageSize> resize;
   /// The size of the centre crop, which must be the input's. It defaults to that.
   std::optional<ImageSize> crop;

@@ -44,6 +44,9 @@ struct SessionOptions {
   int64_t memory_limit = 0;
 };
 
+/// What SessionOptions::perf_profile may be, from the fastest.
+std::vector<std::string> perf_profile_names();
+
 /// A model that is mapped, checked and planned once for many sessions. They may be opened and run
 /// on any threads, and each keeps the model alive. Failures throw Error.
 class Model {

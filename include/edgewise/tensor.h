@@ -34,6 +34,8 @@ size_t size_of(DType dtype);
 /// NumPy's name for the type, such as "float32".
 std::string_view name_of(DType dtype);
 
+bool is_float(DType dtype);
+
 /// The size of a dimension that the caller chooses.
 inline constexpr int64_t kDynamic = -1;
 

@@ -6,14 +6,9 @@
 """
 
 from edgewise import _core
-from edgewise._advise import advise
-from edgewise._compile import compile
+from edgewise._compiler import advise, compile, export, quantize
 from edgewise._core import DeviceError, Error, InputError, InvalidModelError, UnsupportedError
-from edgewise._devices import DeviceInfo, devices
-from edgewise._export import export
-from edgewise._plugin import load_plugin
-from edgewise._quantize import quantize
-from edgewise._session import Session, TensorInfo
+from edgewise._session import DeviceInfo, Session, TensorInfo, devices, load_plugin
 
 __all__ = [
     "DeviceError",

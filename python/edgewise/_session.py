@@ -1,6 +1,7 @@
-"""Running a model."""
+"""Running a model, and the devices and operators that it can run on."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -8,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewise import _core
-from edgewise._types import Shapes, StrPath
+
+StrPath = str | os.PathLike[str]
+Shapes = Mapping[str, Sequence[int]]
 
 
 class TensorInfo(NamedTuple):
@@ -38,7 +41,7 @@ class Session:
         cpu: Forces an instruction set: "avx512", "avx2", "neon" or "portable", or one with
             an integer extension, such as "avx512-vnni".
         profile: Times every step of every run, for `profile` and `save_profile`.
-        as_written: Keeps an .onnx model's spelling: nothing is fused, and each transpose is a copy.
+        as_written: Keeps an .onnx model as it is: nothing is fused, and each transpose is a copy.
         perf_profile: One of SNPE's names, from "burst" to "extreme_power_saver".
         gpu_precision: "auto" is "float16" if the GPU computes in it.
         cache_dir: Where devices keep their compiled programs. The default is the folder "edgewise"
@@ -47,7 +50,10 @@ class Session:
         memory_limit: The most bytes of working memory. Weights, inputs and outputs do not count.
 
     Raises:
-        Error: If the model or an argument is bad or unsupported.
+        InputError: If an argument is wrong, or the file is missing.
+        InvalidModelError: If the model is damaged.
+        UnsupportedError: If the model is valid, but Edgewise cannot run it.
+        DeviceError: If none of `runtimes` is available.
     """
 
     def __init__(
@@ -66,20 +72,7 @@ class Session:
         extra_outputs: Sequence[str] | None = None,
         memory_limit: int | None = None,
     ) -> None:
-        self._session = _core.Session(
-            model,
-            runtimes=runtimes,
-            threads=threads,
-            shapes=shapes,
-            cpu=cpu,
-            profile=profile,
-            as_written=as_written,
-            perf_profile=perf_profile,
-            gpu_precision=gpu_precision,
-            cache_dir=cache_dir,
-            extra_outputs=extra_outputs,
-            memory_limit=memory_limit,
-        )
+        self._session = _core.Session(locals())
 
     def run(self, inputs: Mapping[str, NDArray[Any] | np.generic]) -> dict[str, NDArray[Any]]:
         """Run the model without holding the GIL, and return new arrays by output name.
@@ -87,7 +80,7 @@ class Session:
         Inputs are read in place, unless they are strided, misaligned or byte-swapped.
 
         Raises:
-            Error: If an input is missing or unknown, or has the wrong dtype or shape.
+            InputError: If an input is missing or unknown, or has the wrong dtype or shape.
         """
         return self._session.run(inputs)
 
@@ -102,7 +95,7 @@ class Session:
         It measures this machine's limits too, which takes about a tenth of a second.
 
         Raises:
-            Error: If the session was not opened with `profile=True`, or has not run yet.
+            InputError: If the session was not opened with `profile=True`, or has not run yet.
         """
         profile: dict[str, Any] = json.loads(self._session.profile_json())
         return profile
@@ -114,7 +107,7 @@ class Session:
             path: The file to write, or an existing folder to write "profile.json" in.
 
         Raises:
-            Error: If it is the model or its weights, or has another format's extension.
+            InputError: If it is the model or its weights, or has another format's extension.
         """
         self._session.save_profile(path)
 
@@ -132,3 +125,30 @@ class Session:
     def threads(self) -> int:
         """How many threads a run uses."""
         return self._session.threads()
+
+
+class DeviceInfo(NamedTuple):
+    """A processor that was found, or a runtime for which none was. `detail` then says why."""
+
+    runtime: str
+    name: str
+    family: str
+    detail: str
+    available: bool
+    emulated: bool
+
+
+def devices() -> list[DeviceInfo]:
+    """Everything that the runtimes find here, each runtime's choice first."""
+    return [DeviceInfo(*device) for device in _core.devices()]
+
+
+def load_plugin(path: StrPath) -> None:
+    """Register the custom operators of a plug-in library, for the rest of the process.
+
+    The library's code runs with the rights of the process, so load only one that you trust.
+
+    Raises:
+        InputError: If it cannot be loaded, or one of its operators is defined already.
+    """
+    _core.load_plugin(path)

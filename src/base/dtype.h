@@ -17,7 +17,6 @@ inline constexpr std::array kAllDTypes = {
 std::optional<DType> dtype_from_code(int64_t code);
 /// The same, but throws if there is none.
 DType checked_dtype(int64_t code);
-bool is_float(DType dtype);
 inline bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBfloat16; }
 
 // Element `index` of an array of any type and alignment. Conversions follow ONNX's Cast: floats

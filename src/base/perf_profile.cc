@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "edgewise/session.h"
 
 namespace edgewise {
 namespace {
@@ -32,6 +33,12 @@ constexpr PerfProfile kProfiles[] = {
 }  // namespace
 
 std::span<const PerfProfile> perf_profiles() { return kProfiles; }
+
+std::vector<std::string> perf_profile_names() {
+  std::vector<std::string> names;
+  for (const PerfProfile& profile : kProfiles) names.emplace_back(profile.name);
+  return names;
+}
 
 const PerfProfile& find_perf_profile(std::string_view name) {
   const auto* found =

@@ -19,5 +19,5 @@ edgewise_library(api
   SOURCES ${sources} $<TARGET_OBJECTS:edgewise_session>
   USES edgewise_base
   PRIVATELY_USES ${session_needs} edgewise_frontend edgewise_opencl_planning edgewise_legalize edgewise_plan
-                 edgewise_qnn_planning edgewise_quantize edgewise_report edgewise_export deps::json)
+                 edgewise_qnn_planning edgewise_quantize edgewise_report edgewise_export edgewise_data deps::json)
 add_library(edgewise::edgewise ALIAS edgewise_api)

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "formats/data/input_list.h"
+#include "files/input_list.h"
 #include "fuzz/targets.h"
 #include "support/folder.h"
 
@@ -19,9 +19,9 @@ void input_list_file(std::string_view file) {
   static const Samples samples;
   static const std::array<TensorInfo, 3> all = {{{"x"}, {"y:0"}, {"the x"}}};
   const std::span inputs(all.data(), 1 + file.size() % all.size());
-  const InputList list = read_input_list(saved(samples / "list.txt", file), inputs);
+  const cli::InputList list = cli::read_input_list(saved(samples / "list.txt", file), inputs);
   promise(!list.entries.empty(), "a list is empty");
-  for (const InputList::Entry& entry : list.entries) {
+  for (const cli::InputList::Entry& entry : list.entries) {
     promise(entry.files.size() == inputs.size(), "a line does not fill each input");
     for (const std::filesystem::path& path : entry.files) {
       promise(is_regular_file(path), "a line names something other than a file");

@@ -1,9 +1,9 @@
 // A short, seeded run of the fuzzers' targets, for any compiler. fuzz/run does the long ones.
 #include <gtest/gtest.h>
 
+#include "edgewise/tensor_data.h"
 #include "export/onnx/export.h"
 #include "formats/container/container.h"
-#include "formats/data/npy.h"
 #include "formats/timings/profile_json.h"
 #include "formats/timings/tuning_cache.h"
 #include "fuzz/targets.h"
@@ -76,7 +76,7 @@ std::vector<std::string> small_files(const Write& write) {
 }
 
 TEST(Mutants, OfNpyFiles) {
-  const std::string plain = npy_header({DType::kInt16, {2, 3, 2}}) + std::string(24, 'a');
+  const std::string plain = npy_header(DType::kInt16, Shape{2, 3, 2}) + std::string(24, 'a');
   std::string odd = plain;
   odd.replace(odd.find("False"), 5, "True ").replace(odd.find('<'), 1, ">");
   expect_to_survive(fuzz::npy_file, {plain, odd}, 4000);

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,7 +68,7 @@ def test_help_has_an_example_of_every_command(cli):
         ("run m.onnx --mean nan", "--mean"),
         ("run m.onnx --std 1,0,1", "--std"),
         ("bench m.onnx --runs 0", "--runs"),
-        ("bench m.onnx --profile --json", "--profile --json: expected FILE, not a flag"),
+        ("bench m.onnx --profile --json", "--profile: expected FILE, not a flag ('--json')"),
         ("run m.onnx --output-dir --threads=1", "expected DIR, not a flag"),
         ("compile m.onnx -o m.ewm --profile -h", "not a flag"),
     ],
@@ -76,6 +77,37 @@ def test_bad_usage(cli, line, cause):
     result = cli(*line.split(), code=2)
     assert cause in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "hints"),
+    [
+        ("run m.ewm --input_list l.txt --output_dir out", ["use --input-list", "use --output-dir"]),
+        ("run --container m.dlc --use_dsp", ["the model without a flag", "use --runtime dsp"]),
+        ("run --container=m.dlc", ["the model without a flag"]),
+        ("bench m.ewm --use_gpu --perf_profile burst", ["use --runtime gpu", "use --perf-profile"]),
+        ("quantize --input_dlc m --output_dlc q --act_bitwidth 16", ["-o", "--activation-bits"]),
+    ],
+)
+def test_a_flag_of_snpe_gets_a_hint(cli, line, hints):
+    message = cli(*line.split(), code=2).stderr
+    assert all(hint in message for hint in hints), message
+
+
+def test_every_flag_that_a_hint_names_exists(cli):
+    source = (Path(__file__).parents[2] / "cli/snpe_hints.cc").read_text()
+    theirs = " ".join(re.findall(r'\{"(--[^"]+)"', source)).split()
+    message = cli("run", "m.ewm", *theirs, code=2).stderr
+    cures = re.findall(r"is a flag of SNPE's; (.*)", message)
+    assert len(cures) == len(theirs)
+    commands = ["compile", "run", "quantize", "export", "report"]
+    ours = set(re.findall(r"--[\w-]+", "".join(cli(name, "--help").stdout for name in commands)))
+    assert set(re.findall(r"--[\w-]+", " ".join(cures))) <= ours
+
+
+def test_a_number_is_decimal(cli, model):
+    report = json.loads(cli("bench", model, "--runs", "010", "--json").stdout)
+    assert report["latency_ms"]["count"] == 10
 
 
 def test_a_value_may_start_with_a_dash(cli, tmp_path, model):

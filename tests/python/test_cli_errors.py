@@ -85,6 +85,22 @@ def test_an_input_of_the_wrong_shape_or_type(refusal, tmp_path, container, array
         assert word in message
 
 
+def test_a_raw_file_of_a_quarter_of_the_size_may_be_uint8(refusal, tmp_path, container):
+    X.astype(np.uint8).tofile(tmp_path / "x.raw")
+    message = refusal("run", container, "--input", "x.raw")
+    for words in ("x.raw", "128 bytes", "takes 512", "uint8?", "astype('float32')"):
+        assert words in message
+
+
+@pytest.mark.parametrize("flag", ["--input-list", "--labels"])
+def test_text_in_another_encoding(refusal, tmp_path, container, flag):
+    (tmp_path / "text.txt").write_text("größe.npy\n", encoding="latin-1")
+    others = ["--input", "x.npy"] if flag == "--labels" else ["--output-dir", "out"]
+    message = refusal("run", container, flag, "text.txt", *others)
+    assert "text.txt: it is not text in UTF-8" in message
+    assert "save it as UTF-8" in message
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -18,15 +18,15 @@ SAMPLES = [{"x": noise(seed, *SHAPE)} for seed in range(4)]
 
 @pytest.fixture
 def folder(tmp_path):
-    """Holds model.onnx, list.txt with SAMPLES, and photos/."""
+    """Holds model.onnx, list.txt with SAMPLES, and images/."""
     g = Graph(x=SHAPE)
     y = g("Relu", g("Conv", "x", weights(0, 8, 3, 3, 3), noise(0, 8), name="stem"))
     g.save(tmp_path / "model.onnx", g("Conv", y, weights(1, 4, 8, 1, 1), name=ODD_NAME))
-    (tmp_path / "photos").mkdir()
+    (tmp_path / "images").mkdir()
     for i, sample in enumerate(SAMPLES):
         sample["x"].tofile(tmp_path / f"{i}.raw")
         pixels = (128 + 127 * noise(i, 20, 30, 3)).astype(np.uint8)
-        Image.fromarray(pixels).save(tmp_path / f"photos/{i}.png")
+        Image.fromarray(pixels).save(tmp_path / f"images/{i}.png")
     (tmp_path / "list.txt").write_text("".join(f"{i}.raw\n" for i in range(len(SAMPLES))))
     return tmp_path
 
@@ -98,14 +98,14 @@ def test_encodings_go_out_and_come_back(quantize, folder):
     assert second["activation_encodings"]["x"] == first["activation_encodings"]["x"]
 
 
-def test_photos_need_settings(quantize, cli, folder):
-    assert "no image settings are given or stored" in quantize(samples="photos", code=1).stderr
+def test_images_need_settings(quantize, cli, folder):
+    assert "no image settings are given or stored" in quantize(samples="images", code=1).stderr
     settings = ["--resize", "18", "--mean", "0.5", "--std", "0.25"]
-    quantize(*settings, samples="photos", output="given.ewm")
+    quantize(*settings, samples="images", output="given.ewm")
     cli("compile", "model.onnx", "-o", "model.ewm", *settings, cwd=folder)
-    quantize(model="model.ewm", samples="photos", output="stored.ewm")
+    quantize(model="model.ewm", samples="images", output="stored.ewm")
     for name in ("given", "stored"):
-        run = cli("run", f"{name}.ewm", "--input", "photos/0.png", "--output-dir", name, cwd=folder)
+        run = cli("run", f"{name}.ewm", "--input", "images/0.png", "--output-dir", name, cwd=folder)
         assert "no image settings" not in run.stderr
     given, stored = (next((folder / name).rglob("*.raw")) for name in ("given", "stored"))
     assert given.read_bytes() == stored.read_bytes()
@@ -125,7 +125,7 @@ def test_a_bad_sample_is_named_and_nothing_is_written(quantize, folder, files_un
     (folder / "list.txt").write_text(text)
     noise(0, 3).tofile(folder / "short.raw")
     np.full(SHAPE, np.nan, np.float32).tofile(folder / "nan.raw")
-    (folder / "broken.png").write_bytes((folder / "photos/0.png").read_bytes()[:200])
+    (folder / "broken.png").write_bytes((folder / "images/0.png").read_bytes()[:200])
     before = files_under(folder)
     assert message in quantize("--mean", "0", "--html", "page.html", code=1).stderr
     assert files_under(folder) == before

@@ -178,7 +178,9 @@ class TestTopK:
 
     @pytest.fixture
     def labels(self, tmp_path):
-        (tmp_path / "labels.txt").write_bytes(b"\xef\xbb\xbfcat\r\ndog, hound\r\ncaf\xe9\r\n\r\n")
+        (tmp_path / "labels.txt").write_bytes(
+            b"\xef\xbb\xbfcat\r\ndog, hound\r\ncaf\xc3\xa9\r\n\r\n"
+        )
         return tmp_path / "labels.txt"
 
     @pytest.mark.parametrize(
@@ -200,9 +202,9 @@ class TestTopK:
 
     def test_labels(self, cli, command, labels):
         text = cli(*command([[0.1, 0.6, 0.3]]), "--labels", labels, "--top-k", "2").stdout
-        assert "  60.00%  dog, hound  (class 1)\n  30.00%  caf\ufffd  (class 2)\n\n" in text
+        assert "  60.00%  dog, hound  (class 1)\n  30.00%  café  (class 2)\n\n" in text
         top = json.loads(cli(*command([[3, 2, 1]]), "--labels", labels, "--json").stdout)["top_k"]
-        assert [entry["label"] for entry in top] == ["cat", "dog, hound", "caf\ufffd"]
+        assert [entry["label"] for entry in top] == ["cat", "dog, hound", "café"]
 
     def test_integer_scores_are_shown_as_they_are(self, cli, command):
         assert " 200  (class 1)" in cli(*command([[3, 200]], np.uint8), "--top-k", "1").stdout

@@ -1,5 +1,3 @@
-#include "formats/data/npy.h"
-
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -7,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/pages.h"
+#include "formats/data/tensor_data.h"
+#include "formats/data/text_file.h"
 
 namespace edgewise {
 namespace {
@@ -29,105 +29,54 @@ struct Header {
   bool fortran_order = false;
 };
 
-/// Parses a Python literal such as {'descr': '<f4', 'fortran_order': False, 'shape': (1, 3), }.
-class HeaderParser {
- public:
-  explicit HeaderParser(std::string_view text) : rest_(text) {}
+void check_header(bool is_well_formed) { require(is_well_formed, "the .npy header is corrupt"); }
 
-  Header parse() {
-    std::optional<std::string_view> descr;
-    std::optional<bool> fortran_order;
-    std::optional<Shape> shape;
-    expect("{");
-    while (!accept("}")) {
-      const std::string_view key = quoted();
-      expect(":");
-      if (key == "descr") {
-        require(!accept("["), "it holds a structured array; save one field of it instead");
-        descr = quoted();
-      } else if (key == "fortran_order") {
-        fortran_order = boolean();
-      } else {
-        check(key == "shape");
-        shape = tuple();
-      }
-      accept(",");
-    }
-    check(descr && fortran_order && shape);
-    return {{dtype_of(*descr), *shape}, descr->starts_with('>'), *fortran_order};
+/// What follows `key` in a Python literal such as
+/// {'descr': '<f4', 'fortran_order': False, 'shape': (1, 3), }.
+std::string_view header_value(std::string_view header, std::string_view key) {
+  const size_t colon = header.find(':', header.find(key));
+  check_header(colon != std::string_view::npos);
+  return trimmed(header.substr(colon + 1), " \t\r\n");
+}
+
+DType parse_descr(std::string_view descr) {
+  const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+  for (const DType dtype : kAllDTypes) {
+    if (type_code(dtype) == code) return dtype;
   }
+  require(!code.starts_with('O'), "it holds pickled Python objects; save an array of numbers");
+  fail("its element type '{}' is not supported; save floats, integers or bools", descr);
+}
 
- private:
-  static void check(bool well_formed) { require(well_formed, "the .npy header is corrupt"); }
-
-  static DType dtype_of(std::string_view descr) {
-    const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    for (const DType dtype : kAllDTypes) {
-      if (type_code(dtype) == code) return dtype;
-    }
-    require(!code.starts_with('O'), "it holds pickled Python objects; save an array of numbers");
-    fail("its element type '{}' is not supported; save floats, integers or bools", descr);
+Shape parse_sizes(std::string_view text) {
+  check_header(text.starts_with('(') && text.find(')') != std::string_view::npos);
+  text = text.substr(1, text.find(')') - 1);
+  Shape shape;
+  while (!(text = trimmed(text, " ,L\t\r\n")).empty()) {  // Python 2's long integers end in L.
+    int64_t size = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), size);
+    check_header(error == std::errc());
+    shape.push_back(size);
+    text = {end, text.end()};
   }
+  return shape;
+}
 
-  void skip_space() {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
-  }
+Header parse_header(std::string_view text) {
+  std::string_view descr = header_value(text, "descr");
+  require(!descr.starts_with('['), "it holds a structured array; save one field of it instead");
+  check_header(descr.find_first_of("'\"") == 0);
+  descr = descr.substr(1, descr.find(descr[0], 1) - 1);
+  const std::string_view order = header_value(text, "fortran_order");
+  check_header(order.starts_with("True") || order.starts_with("False"));
+  return {{parse_descr(descr), parse_sizes(header_value(text, "shape"))},
+          descr.starts_with('>'),
+          order.starts_with("True")};
+}
 
-  bool accept(std::string_view token) {
-    skip_space();
-    if (!rest_.starts_with(token)) return false;
-    rest_.remove_prefix(token.size());
-    return true;
-  }
-
-  void expect(std::string_view token) { check(accept(token)); }
-
-  std::string_view quoted() {
-    check(accept("'") || accept("\""));
-    const std::string_view text = rest_.substr(0, rest_.find_first_of("'\""));
-    check(text.size() < rest_.size());
-    rest_.remove_prefix(text.size() + 1);
-    return text;
-  }
-
-  bool boolean() {
-    if (accept("True")) return true;
-    expect("False");
-    return false;
-  }
-
-  int64_t integer() {
-    skip_space();
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
-    check(error == std::errc());
-    rest_.remove_prefix(end - rest_.data());
-    accept("L");  // Python 2's long integers.
-    return value;
-  }
-
-  Shape tuple() {
-    Shape shape;
-    expect("(");
-    while (!accept(")")) {
-      shape.push_back(integer());
-      accept(",");
-    }
-    return shape;
-  }
-
-  std::string_view rest_;
-};
-
-/// Where the header's text is in the file.
-struct Extent {
-  size_t offset = 0;
-  size_t length = 0;
-};
-
-Extent find_header(const Bytes& file) {
+std::string_view find_header(const Bytes& file) {
   require(!file.text().starts_with("PK"), "it is an .npz archive; save each array with numpy.save");
-  require(is_npy(file), "it is not a NumPy .npy file");
+  require(is_npy(file.text()), "it is not a NumPy .npy file");
   const auto require_bytes = [&](size_t count) {
     require(file.size >= count, "the file is truncated inside its header");
   };
@@ -135,12 +84,12 @@ Extent find_header(const Bytes& file) {
   const int version = std::to_integer<int>(file.span()[kMagic.size()]);
   require(version >= 1 && version <= 3, "version {} of the .npy format is not supported", version);
 
-  Extent header{.offset = kLengthOffset + (version == 1 ? 2 : 4)};
-  require_bytes(header.offset);
-  header.length =
+  const size_t offset = kLengthOffset + (version == 1 ? 2 : 4);
+  require_bytes(offset);
+  const size_t length =
       load_int(version == 1 ? DType::kUint16 : DType::kUint32, file.data.get() + kLengthOffset, 0);
-  require_bytes(header.offset + header.length);
-  return header;
+  require_bytes(offset + length);
+  return file.text().substr(offset, length);
 }
 
 Tensor with_bytes_swapped(const Tensor& dense) {
@@ -153,15 +102,11 @@ Tensor with_bytes_swapped(const Tensor& dense) {
   return swapped;
 }
 
-}  // namespace
-
-bool is_npy(const Bytes& file) { return file.text().starts_with(kMagic); }
-
-Tensor decode_npy(const Bytes& file) {
-  const auto [offset, length] = find_header(file);
-  const Header header = HeaderParser(file.text().substr(offset, length)).parse();
+Tensor read_npy(const Bytes& file) {
+  const std::string_view text = find_header(file);
+  const Header header = parse_header(text);
   const TensorType& type = header.type;
-  const size_t start = offset + length;
+  const size_t start = text.end() - file.text().begin();
   require(file.contains(start, type.bytes()),
           "the file is truncated: {} takes {} bytes, but only {} follow the header",
           to_string(type), type.bytes(), file.size - start);
@@ -174,13 +119,22 @@ Tensor decode_npy(const Bytes& file) {
   return header.big_endian ? with_bytes_swapped(dense) : dense;
 }
 
-std::string npy_header(const TensorType& type) {
-  const std::optional<std::string> code = type_code(type.dtype);
-  require(code.has_value(), "the .npy format has no {}; write .raw instead", name_of(type.dtype));
+}  // namespace
+
+bool is_npy(std::string_view file) { return file.starts_with(kMagic); }
+
+OwnedTensor decode_npy(const Bytes& file) {
+  return in_context<InputError>("", [&] { return share_tensor(read_npy(file)); });
+}
+
+std::string npy_header(DType dtype, std::span<const int64_t> shape) {
+  const std::optional<std::string> code = type_code(dtype);
+  require<UnsupportedError>(code.has_value(), "the .npy format has no {}; write .raw instead",
+                            name_of(dtype));
   std::string sizes;
-  for (const int64_t size : type.shape) sizes += fmt::format("{},", size);
+  for (const int64_t size : shape) sizes += fmt::format("{},", size);
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                 size_of(type.dtype) == 1 ? '|' : '<', *code, sizes);
+                                 size_of(dtype) == 1 ? '|' : '<', *code, sizes);
 
   // Spaces and a final newline pad the header, so that the elements are aligned.
   constexpr int64_t kTextOffset = kLengthOffset + 2;

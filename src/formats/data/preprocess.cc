@@ -1,21 +1,20 @@
-#include "formats/data/preprocess.h"
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "formats/data/resize.h"
+#include "formats/data/tensor_data.h"
 
 namespace edgewise {
 namespace {
 
-/// Where a model's input keeps the axes of a picture.
-struct PictureAxes {
+/// Where a model's input keeps the axes of an image.
+struct PixelAxes {
   size_t channel = 0;
   size_t height = 0;
   size_t width = 0;
 };
 
-PictureAxes find_axes(const TensorType& input) {
+PixelAxes find_axes(const TensorType& input) {
   const Shape& shape = input.shape;
   const bool batched = shape.size() == 4 && (shape[0] == 1 || shape[0] == kDynamic);
   const bool takes_pixels = is_float(input.dtype) || input.dtype == DType::kUint8;
@@ -27,38 +26,41 @@ PictureAxes find_axes(const TensorType& input) {
       if (shape[first + 2] == channels) return {first + 2, first, first + 1};
     }
   }
-  fail("a photo cannot fill an input of {}: it takes one float or uint8 picture of 1 or 3 channels",
-       to_string(input));
+  fail<InputError>(
+      "an image cannot fill an input of {}: it takes one float or uint8 image of 1 or 3 channels",
+      to_string(input));
 }
 
 int64_t fixed_or(int64_t size, int64_t fallback) { return size == kDynamic ? fallback : size; }
 
-/// `target`, with an open side following the photo's aspect ratio, rounded down as in torchvision.
-ImageSize keeping_aspect(const ImageSize& photo, const ImageSize& target) {
-  if (target.width == kDynamic && target.height == kDynamic) return photo;
-  return {fixed_or(target.width, std::max<int64_t>(target.height * photo.width / photo.height, 1)),
-          fixed_or(target.height, std::max<int64_t>(target.width * photo.height / photo.width, 1))};
+/// `target`, with an open side following the image's aspect ratio, rounded down as in torchvision.
+ImageSize keeping_aspect(const ImageSize& image, const ImageSize& target) {
+  if (target.width == kDynamic && target.height == kDynamic) return image;
+  return {fixed_or(target.width, std::max<int64_t>(target.height * image.width / image.height, 1)),
+          fixed_or(target.height, std::max<int64_t>(target.width * image.height / image.width, 1))};
 }
 
-ImageSize scaled_size(const ImageSize& photo, const ImageSettings& settings,
+ImageSize scaled_size(const ImageSize& image, const ImageSettings& settings,
                       const ImageSize& input) {
   if (settings.resize) return *settings.resize;
   if (const std::optional<int64_t> side = settings.resize_shorter) {
-    const bool portrait = photo.width <= photo.height;
-    return keeping_aspect(photo, {portrait ? *side : kDynamic, portrait ? kDynamic : *side});
+    const bool portrait = image.width <= image.height;
+    return keeping_aspect(image, {portrait ? *side : kDynamic, portrait ? kDynamic : *side});
   }
-  return settings.crop ? photo : keeping_aspect(photo, input);
+  return settings.crop ? image : keeping_aspect(image, input);
 }
 
 ImageSize crop_size(const ImageSize& scaled, const ImageSettings& settings,
                     const ImageSize& input) {
   const ImageSize wanted = settings.crop.value_or(scaled);
   const ImageSize crop{fixed_or(input.width, wanted.width), fixed_or(input.height, wanted.height)};
-  require(!settings.crop || crop == wanted, "the crop is {}x{}, but the model takes {}x{}",
-          wanted.width, wanted.height, crop.width, crop.height);
-  require(crop.width <= scaled.width && crop.height <= scaled.height,
-          "the photo, at {}x{}, is smaller than the {}x{} to crop from it; give a larger --resize",
-          scaled.width, scaled.height, crop.width, crop.height);
+  require<InputError>(!settings.crop || crop == wanted,
+                      "the crop is {}x{}, but the model takes {}x{}", wanted.width, wanted.height,
+                      crop.width, crop.height);
+  require<InputError>(
+      crop.width <= scaled.width && crop.height <= scaled.height,
+      "the image, at {}x{}, is smaller than the {}x{} to crop from it; give a larger --resize",
+      scaled.width, scaled.height, crop.width, crop.height);
   return crop;
 }
 
@@ -67,16 +69,19 @@ void check(const ImageSettings& settings, DType dtype, int64_t channels) {
   const int64_t shorter = settings.resize_shorter.value_or(1);
   for (const ImageSize& size : {ImageSize{shorter, 1}, settings.resize.value_or(ImageSize{1, 1}),
                                 settings.crop.value_or(ImageSize{1, 1})}) {
-    require(
+    require<InputError>(
         std::min(size.width, size.height) > 0 && std::max(size.width, size.height) <= kMaxPixels,
         "the sizes to resize and crop to must be between 1 and {}", kMaxPixels);
   }
   for (const int64_t count : {std::ssize(settings.mean), std::ssize(settings.std)}) {
-    require(count == 0 || is_float(dtype), "mean and std do not apply to an input of uint8 pixels");
-    require(count <= 1 || count == channels,
-            "mean or std has {} values, but the input has {} channel(s)", count, channels);
+    require<InputError>(count == 0 || is_float(dtype),
+                        "mean and std do not apply to an input of uint8 pixels");
+    require<InputError>(count <= 1 || count == channels,
+                        "mean or std has {} values, but the input has {} channel(s)", count,
+                        channels);
   }
-  require(std::count(settings.std.begin(), settings.std.end(), 0.0F) == 0, "std must not be 0");
+  require<InputError>(std::count(settings.std.begin(), settings.std.end(), 0.0F) == 0,
+                      "std must not be 0");
 }
 
 /// ITU-R 601 luma, rounded as in Pillow.
@@ -95,7 +100,7 @@ float for_channel(const std::vector<float>& values, int64_t channel, float fallb
 }
 
 Tensor normalize(const Image& image, const ImageSettings& settings, const TensorType& input,
-                 const PictureAxes& axes) {
+                 const PixelAxes& axes) {
   Shape shape(input.rank(), 1);
   shape[axes.channel] = image.channels();
   shape[axes.height] = image.height();
@@ -120,6 +125,13 @@ Tensor normalize(const Image& image, const ImageSettings& settings, const Tensor
 
 }  // namespace
 
+Image::Image(const ImageSize& size, int64_t channels) {
+  require<InputError>(size.width <= kMaxPixels / std::max<int64_t>(size.height, 1),
+                      "an image of {}x{} is too large: the limit is {} pixels", size.width,
+                      size.height, kMaxPixels);
+  pixels_ = zero_tensor(DType::kUint8, Shape{size.height, size.width, channels});
+}
+
 ImageSettings overridden(ImageSettings base, const ImageSettings& overrides) {
   if (overrides.resize || overrides.resize_shorter) {
     base.resize = overrides.resize;
@@ -132,16 +144,19 @@ ImageSettings overridden(ImageSettings base, const ImageSettings& overrides) {
   return base;
 }
 
-Tensor preprocess(const Image& photo, const ImageSettings& settings, const TensorType& input) {
-  const PictureAxes axes = find_axes(input);
+OwnedTensor preprocess(const Image& rgb, const ImageSettings& settings, const TensorInfo& input) {
+  require<InputError>(rgb.channels() == 3 && rgb.width() > 0 && rgb.height() > 0,
+                      "the image must be RGB, and not empty");
+  const TensorType type{input.dtype, Shape(input.shape)};
+  const PixelAxes axes = find_axes(type);
   const int64_t channels = input.shape[axes.channel];
   check(settings, input.dtype, channels);
 
   const ImageSize input_size{input.shape[axes.width], input.shape[axes.height]};
-  const ImageSize scaled = scaled_size(photo.size(), settings, input_size);
+  const ImageSize scaled = scaled_size(rgb.size(), settings, input_size);
   const ImageSize crop = crop_size(scaled, settings, input_size);
-  const Image image = resize_and_crop(channels == 1 ? to_grey(photo) : photo, scaled, crop);
-  return normalize(image, settings, input, axes);
+  const Image image = resize_and_crop(channels == 1 ? to_grey(rgb) : rgb, scaled, crop);
+  return share_tensor(normalize(image, settings, type, axes));
 }
 
 }  // namespace edgewise

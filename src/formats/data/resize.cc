@@ -40,7 +40,7 @@ Taps triangle(double centre, double radius, int64_t size) {
 /// Taps for the middle `kept` pixels of an axis that is scaled from `size` to `scaled`.
 std::vector<Taps> axis_taps(int64_t size, int64_t scaled, int64_t kept) {
   const double step = static_cast<double>(size) / scaled;
-  const double start = std::nearbyint((scaled - kept) / 2.0);  // Halves go to even, as in Python.
+  const double start = std::nearbyint((scaled - kept) / 2.0);  // Ties go to even, as in Python.
   std::vector<Taps> taps(kept);
   for (int64_t i = 0; i < kept; ++i) {
     taps[i] = triangle((start + i + 0.5) * step, std::max(step, 1.0), size);

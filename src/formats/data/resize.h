@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/data/image.h"
+#include "edgewise/image.h"
 
 namespace edgewise {
 

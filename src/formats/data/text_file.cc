@@ -8,45 +8,34 @@
 namespace edgewise {
 namespace {
 
-void append_utf8(std::string& text, uint32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const int continuations = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(0xFF80 >> continuations | code >> (6 * continuations));
-  for (int i = continuations; i-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
-
-std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
-  const auto next_unit = [&]() -> uint32_t {
-    require(bytes.size() >= 2, "the file ends inside a UTF-16 character");
-    const auto first = static_cast<uint8_t>(bytes[0]);
-    const auto second = static_cast<uint8_t>(bytes[1]);
-    bytes.remove_prefix(2);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  while (!bytes.empty()) {
-    uint32_t code = next_unit();
-    const bool surrogate = (code & 0xFC00) == 0xD800;
-    if (surrogate) code = 0x10000 + ((code & 0x3FF) << 10 | (next_unit() & 0x3FF));
-    append_utf8(text, code);
-  }
-  return text;
-}
-
+/// A path converts between UTF-8 and UTF-16, and throws if its text is neither. Unlike iconv, it
+/// needs no modules that a small system may lack.
 std::string to_utf8(std::string_view file) {
-  if (file.starts_with("\xFF\xFE")) return utf16_to_utf8(file.substr(2), /*big_endian=*/false);
-  if (file.starts_with("\xFE\xFF")) return utf16_to_utf8(file.substr(2), /*big_endian=*/true);
-  return std::string(file.starts_with("\xEF\xBB\xBF") ? file.substr(3) : file);
+  std::u16string units;
+  if (file.size() % 2 == 0 && (file.starts_with("\xFF\xFE") || file.starts_with("\xFE\xFF"))) {
+    const size_t high = file[0] == '\xFE' ? 0 : 1;
+    for (; !file.empty(); file.remove_prefix(2)) {
+      units += static_cast<uint8_t>(file[high]) << 8 | static_cast<uint8_t>(file[1 - high]);
+    }
+  } else {
+    units = std::filesystem::path(std::u8string(file.begin(), file.end())).u16string();
+  }
+  return std::filesystem::path(units.substr(units.starts_with(u'\uFEFF') ? 1 : 0)).string();
 }
 
 }  // namespace
 
 std::vector<std::string> decode_lines(std::string_view file) {
-  const std::string text = to_utf8(file);
-  require(text.find('\0') == std::string::npos, "it is not a text file; save it as UTF-8");
+  std::string text;
+  try {
+    text = to_utf8(file);
+  } catch (const std::runtime_error&) {
+    fail<InputError>(
+        "it is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8");
+  }
+  require<InputError>(
+      text.find('\0') == std::string::npos,
+      "it is not a text file, or is UTF-16 without a byte-order mark; save it as UTF-8");
   std::vector<std::string> lines;
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));

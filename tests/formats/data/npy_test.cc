@@ -1,8 +1,7 @@
-#include "formats/data/npy.h"
-
 #include <gtest/gtest.h>
 
 #include "file_testing.h"
+#include "formats/data/tensor_data.h"
 
 namespace edgewise {
 namespace {
@@ -19,8 +18,12 @@ std::string npy_header_of(std::string_view descr, std::string_view shape) {
   return fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': {}, }}", descr, shape);
 }
 
-testing::AssertionResult npy_is_refused(std::string_view cause, std::string_view file) {
-  return is_refused(cause, [&] { decode_npy(bytes_of(file)); });
+Tensor npy_tensor(std::string_view file) {
+  return borrow_tensor(decode_npy(bytes_of(file)).view()).copy();
+}
+
+::testing::AssertionResult npy_is_refused(std::string_view cause, std::string_view file) {
+  return is_refused(cause, [&] { npy_tensor(file); });
 }
 
 TEST(Npy, ReadsWhatItWritesForEveryTypeAndRank) {
@@ -29,10 +32,10 @@ TEST(Npy, ReadsWhatItWritesForEveryTypeAndRank) {
     for (const Shape& shape : {Shape{}, Shape{5}, Shape{2, 3, 4}, Shape{2, 0, 3}}) {
       const Tensor tensor({dtype, shape});
       for (int64_t i = 0; i < tensor.count(); ++i) tensor.ref().set_int(i, i + 1);
-      std::string file = npy_header(tensor.type());
+      std::string file = npy_header(dtype, shape);
       EXPECT_EQ(file.size() % 64, 0U);
       file.append(tensor.data<char>(), tensor.type().bytes());
-      EXPECT_EQ(decode_npy(bytes_of(file)), tensor) << to_string(tensor.type());
+      EXPECT_EQ(npy_tensor(file), tensor) << to_string(tensor.type());
     }
   }
 }
@@ -40,16 +43,15 @@ TEST(Npy, ReadsWhatItWritesForEveryTypeAndRank) {
 TEST(Npy, ReadsEveryVersion) {
   for (const char version : {1, 2, 3}) {
     const std::string file = npy_file(npy_header_of("'|u1'", "(2,)"), "\7\5", version);
-    EXPECT_EQ(decode_npy(bytes_of(file)).ints(), (std::vector<int64_t>{7, 5}));
+    EXPECT_EQ(npy_tensor(file).ints(), (std::vector<int64_t>{7, 5}));
   }
 }
 
 TEST(Npy, ReadsBigEndianFortranOrderFromOtherWriters) {
   const std::string file = npy_file(R"({"shape":(2L, 3L),"fortran_order":True,"descr":">i2"})",
                                     "\0\1\0\4\0\2\0\5\0\3\1\0"s);
-  const Tensor tensor = decode_npy(bytes_of(file));
+  const Tensor tensor = npy_tensor(file);
   EXPECT_EQ(tensor.type(), (TensorType{DType::kInt16, {2, 3}}));
-  EXPECT_TRUE(tensor.layout().is_identity());
   EXPECT_EQ(tensor.ints(), (std::vector<int64_t>{1, 2, 3, 4, 5, 256}));
 }
 
@@ -74,7 +76,7 @@ TEST(Npy, SaysWhyItRefuses) {
   EXPECT_TRUE(npy_is_refused("corrupt", npy_file("{'descr", "")));
   EXPECT_TRUE(npy_is_refused("version 4", npy_file("{}", "", 4)));
   EXPECT_TRUE(npy_is_refused(".npz", "PK\3\4"));
-  EXPECT_TRUE(is_refused("bfloat16", [] { npy_header({DType::kBfloat16, {1}}); }));
+  EXPECT_TRUE(is_refused("bfloat16", [] { npy_header(DType::kBfloat16, {}); }));
 }
 
 }  // namespace

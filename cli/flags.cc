@@ -1,0 +1,193 @@
+#include "flags.h"
+
+#include <cmath>
+#include <limits>
+
+#include "edgewise/custom_op.h"
+#include "edgewise/image.h"
+
+namespace edgewise::cli {
+namespace {
+
+void expect(bool condition, std::string_view what, std::string_view text) {
+  if (!condition) throw UsageError(fmt::format("expected {}, not '{}'", what, text));
+}
+
+/// A number above 0, perhaps with K, M or G for a power of 1000, or Ki, Mi or Gi for one of 1024.
+int64_t parse_bytes(std::string_view text) {
+  double number = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), number).ptr;
+  std::string unit = lower_case(std::string(trimmed({end, text.end()})));
+  if (unit.ends_with('b')) unit.pop_back();
+  const std::map<std::string, double> units = {
+      {"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}};
+  const double bytes = units.contains(unit) ? number * units.at(unit) : 0;
+  expect(bytes >= 1 && bytes < 1e18, "a size such as 500000, 8M or 1.5GiB", text);
+  return static_cast<int64_t>(bytes);
+}
+
+/// "WxH", or "N" for a square.
+ImageSize parse_size(std::string_view text) {
+  const std::vector<std::string> sides = split(text, 'x');
+  expect(sides.size() <= 2, "N or WxH", text);
+  return {parse_number<int64_t>(sides.front(), 1, kMaxPixels),
+          parse_number<int64_t>(sides.back(), 1, kMaxPixels)};
+}
+
+std::vector<float> parse_channel_values(std::string_view text) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  std::vector<float> values;
+  for (const std::string& item : split(text, ',')) {
+    values.push_back(parse_number(item, -kLargest, kLargest));
+  }
+  expect(values.size() == 1 || values.size() == 3, "one number, or one for each of three channels",
+         text);
+  return values;
+}
+
+template <typename Options>
+void add_planning_flags(CLI::App& app, Options& options) {
+  add_parsed(app, "--runtime", "LIST",
+             "gpu, dsp and cpu in order of preference; or auto (default: as compiled, or cpu)",
+             [&](const std::string& list) { options.runtimes = split(list, ','); });
+  app.add_option("--extra-output", options.extra_outputs,
+                 "Also give this tensor of an .onnx model as an output")
+      ->type_name("TENSOR")
+      ->allow_extra_args(false);
+  add_parsed(app, "--memory-limit", "BYTES", "Keep the working memory within this, such as 8M",
+             [&](const std::string& text) { options.memory_limit = parse_bytes(text); });
+  app.add_flag("--as-written", options.as_written,
+               "Keep the model as it is written: fuse nothing, copy to transpose");
+}
+
+}  // namespace
+
+std::vector<std::string> split(std::string_view list, char separator) {
+  std::vector<std::string> items;
+  for (size_t start = 0; start <= list.size();) {
+    const std::string_view item = list.substr(start, list.find(separator, start) - start);
+    expect(!items.emplace_back(trimmed(item)).empty(), "a list without an empty item", list);
+    start += item.size() + 1;
+  }
+  return items;
+}
+
+size_t parse_choice(std::string_view text, std::string_view choices) {
+  const std::vector<std::string> names = split(choices, '|');
+  const auto choice = std::ranges::find(names, text);
+  expect(choice != names.end(), choices, text);
+  return choice - names.begin();
+}
+
+Shapes::value_type parse_shape(std::string_view text) {
+  const size_t start = text.rfind('=') + 1;  // The name may contain more of them.
+  std::vector<int64_t> sizes;
+  for (const std::string& item : split(text.substr(start), ',')) {
+    const char* last = item.data() + item.size();
+    const auto [end, error] = std::from_chars(item.data(), last, sizes.emplace_back());
+    expect(error == std::errc() && end == last && sizes.back() >= 0,
+           "sizes such as NAME=1,3,224,224", text);
+  }
+  return {std::string(text.substr(0, start == 0 ? 0 : start - 1)), sizes};
+}
+
+CLI::Option* add_parsed(CLI::App& app, const std::string& flag, const std::string& form,
+                        const std::string& help, const std::function<void(std::string)>& parse) {
+  return app.add_option(flag, help)->type_name(form)->each(parse);
+}
+
+bool uses_group(const CLI::App& app, std::string_view group) {
+  return std::ranges::count(app.parse_order(), group, &CLI::Option::get_group) > 0;
+}
+
+void add_plugin_flag(CLI::App& app) {
+  add_parsed(app, "--plugin", "FILE", "Load custom operators from this library", load_plugin)
+      ->take_all();
+}
+
+void add_model_path(CLI::App& app, std::string& path) {
+  app.add_option("MODEL", path, "An .onnx model or an .ewm container")
+      ->type_name("FILE")
+      ->required();
+  add_plugin_flag(app);
+}
+
+void add_shape_flag(CLI::App& app, Shapes& shapes) {
+  add_parsed(app, "--shape", "[NAME=]1,3,224,224", "Fix the dynamic dimensions of an input",
+             [&](const std::string& text) {
+               if (shapes.insert(parse_shape(text)).second) return;
+               throw UsageError("expected one shape for each input");
+             })
+      ->take_all();
+}
+
+void add_model_flags(CLI::App& app, ModelFlags& model) {
+  add_model_path(app, model.path);
+  add_shape_flag(app, model.shapes);
+}
+
+void add_prefer_flag(CLI::App& app, Preference& prefer) {
+  add_choice<Preference>(app, "--prefer", "speed|size", prefer, "With size, store no weight twice");
+}
+
+void add_plan_flags(CLI::App& app, CompileOptions& options) { add_planning_flags(app, options); }
+
+void add_session_flags(CLI::App& app, SessionOptions& session) {
+  constexpr int kMostThreads = 1024;
+  add_planning_flags(app, session);
+  app.add_option("--perf-profile", session.perf_profile,
+                 "From burst to extreme_power_saver (default: default)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(perf_profile_names()).description(""));
+  add_choice<GpuPrecision>(app, "--gpu-precision", "auto|float32|float16", session.gpu_precision,
+                           "With auto, float16 if the GPU computes in it");
+  app.add_option("--cache-dir", session.cache_dir,
+                 "Keep compiled GPU and NPU programs here (default: ~/.cache/edgewise)")
+      ->type_name("DIR");
+  app.add_option("--cpu", session.cpu, "Force avx512, avx2, neon or portable")->type_name("ISA");
+  add_number(app, "--threads", session.threads, "Threads (default: one for each available CPU)", 0,
+             kMostThreads);
+}
+
+void add_image_flags(CLI::App& app, ImageSettings& image) {
+  const std::string group = app.option_defaults()->get_group();
+  app.option_defaults()->group("Images");
+  add_parsed(app, "--resize", "N|WxH", "Scale the shorter side to N, or the image to WxH",
+             [&](const std::string& text) {
+               if (text.find('x') == std::string::npos) {
+                 image.resize_shorter = parse_size(text).width;
+               } else {
+                 image.resize = parse_size(text);
+               }
+             });
+  add_parsed(app, "--crop", "N|WxH", "Then cut this from the centre (default: the input's size)",
+             [&](const std::string& text) { image.crop = parse_size(text); });
+  add_parsed(app, "--mean", "M|M,M,M", "Subtract this from pixels scaled to 0..1",
+             [&](const std::string& text) { image.mean = parse_channel_values(text); });
+  add_parsed(app, "--std", "S|S,S,S", "Then divide by this", [&](const std::string& text) {
+    image.std = parse_channel_values(text);
+    expect(std::ranges::count(image.std, 0.0F) == 0, "numbers other than 0", text);
+  });
+  add_choice<ChannelOrder>(app, "--channel-order", "rgb|bgr", image.channel_order,
+                           "The model's order (default: rgb)");
+  app.option_defaults()->group(group);
+}
+
+void add_raw_layout_flag(CLI::App& app, RawLayouts& layouts) {
+  add_layout_flag(app, "--raw-layout", "nchw|nhwc|model", layouts,
+                  "Of .raw images: nchw, nhwc (SNPE's) or model");
+}
+
+CLI::Option* add_input_list_flag(CLI::App& app, std::string& path) {
+  return app.add_option("--input-list", path, "Files, one inference a line; or a folder of them")
+      ->type_name("LIST");
+}
+
+void add_input_flags(CLI::App& app, InputFlags& inputs) {
+  app.add_option("--input", inputs.files, "An input: .npy, .raw, JPEG or PNG")
+      ->type_name("[NAME=]FILE");
+  add_raw_layout_flag(app, inputs.raw_layouts);
+  add_image_flags(app, inputs.image);
+}
+
+}  // namespace edgewise::cli
