@@ -3,10 +3,14 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # Defines the shared library `file_name`, which find_package() calls edgewise::`name`. `ending` is
-# the library that completes edgewise_session.
+# the library that completes edgewise_session. All of it goes in, and of the libraries after
+# `description`, since nothing within need call their public functions.
 function(edgewise_shared_library name file_name ending description)
   set(target edgewise_shared_${name})
   add_library(${target} SHARED $<TARGET_OBJECTS:edgewise_session> $<TARGET_OBJECTS:${ending}>)
+  foreach(library ${ARGN})
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${library}>)
+  endforeach()
   target_link_libraries(${target} PRIVATE ${ending} ${CMAKE_DL_LIBS})
   target_compile_features(${target} INTERFACE cxx_std_20)
   target_include_directories(${target} INTERFACE
@@ -34,7 +38,8 @@ endfunction()
 edgewise_shared_library(execute edgewise_execute edgewise_execute_only "Runs compiled Edgewise models")
 add_library(edgewise::execute ALIAS edgewise_shared_execute)
 if(NOT EDGEWISE_EXECUTE_ONLY)
-  edgewise_shared_library(edgewise edgewise edgewise_api "Compiles and runs neural networks")
+  edgewise_shared_library(edgewise edgewise edgewise_api "Compiles and runs neural networks"
+    edgewise_compiler edgewise_data edgewise_report edgewise_timings)
 endif()
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/edgewise TYPE INCLUDE)

@@ -19,7 +19,7 @@ function(edgewise_exact_floats)
 endfunction()
 
 foreach(folder base ops graph program formats frontend passes legalize exec plan export quantize
-               backends/cpu backends/opencl backends/qnn report compiler c_api)
+               backends report compiler session c_api)
   add_subdirectory(${folder})
 endforeach()
 

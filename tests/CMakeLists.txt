@@ -6,8 +6,8 @@ set_property(SOURCE support/allocations.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION O
 target_include_directories(edgewise_tests PRIVATE .)
 target_link_libraries(edgewise_tests PRIVATE
   edgewise_api edgewise_container edgewise_coreml edgewise_cpu edgewise_data edgewise_encodings
-  edgewise_exec edgewise_frontend edgewise_opencl_planning edgewise_legalize edgewise_plan
-  edgewise_qnn_planning edgewise_quantize edgewise_report edgewise_export edgewise_timings
+  edgewise_exec edgewise_frontend edgewise_legalize edgewise_plan
+  edgewise_runtimes edgewise_quantize edgewise_report edgewise_export edgewise_timings
   edgewise_cli_files GTest::gmock)
 
 # Shards keep all cores busy without starting a process, or an emulator, for every test.

@@ -12,7 +12,7 @@
 #include "backends/opencl/runtime.h"
 #include "base/median.h"
 #include "base/stopwatch.h"
-#include "exec/executor.h"
+#include "exec/local_measurer.h"
 #include "frontend/import.h"
 #include "graph/builder.h"
 #include "legalize/kernels.h"
@@ -65,7 +65,10 @@ Plan plan_on(const Runtime& runtime, const Graph& graph, const PlanOptions& opti
 
 Plan tuned_plan(const Gpu& gpu, const Graph& graph, double seconds) {
   Measurements measurements;
-  Tuning tuning{{seconds}, measurements};
+  const Gpu timed(gpu.context().hardware(),
+                  {.gpu_precision = gpu.options().gpu_precision, .profile = true});
+  LocalMeasurer measurer(nullptr, {&timed});
+  Tuning tuning{measurer, measurements, seconds};
   return plan_on(*opencl::make_runtime(gpu.info().family, &gpu), graph, {.tuning = &tuning});
 }
 

@@ -10,17 +10,26 @@
 extern "C" {
 #endif
 
-/// After any but EW_OK, ew_last_error() says what went wrong. Handles stay usable.
+/// After any but EW_OK, ew_last_error() says what went wrong. Handles stay usable. Later releases
+/// may add kinds of failure, so compare with EW_OK to tell whether a call failed.
 typedef int32_t ew_status;
 enum {
   EW_OK = 0,
-  /// A model, file, option or tensor is bad or unsupported, or a device or a kernel failed.
+  /// A failure of none of the kinds below, such as a full disk.
   EW_ERROR = 1,
   /// The call itself is wrong: a pointer is null, or a buffer does not fit its tensor.
   EW_ERROR_ARGUMENT = 2,
   EW_ERROR_MEMORY = 3,
   /// A fault in Edgewise.
   EW_ERROR_INTERNAL = 4,
+  /// The model or the request is valid, but Edgewise cannot do it.
+  EW_ERROR_UNSUPPORTED = 5,
+  /// A model or a container is damaged or ill-formed.
+  EW_ERROR_INVALID_MODEL = 6,
+  /// The tensors, the options or the name of a file are wrong.
+  EW_ERROR_INPUT = 7,
+  /// A device is missing or failed, and no other runtime was allowed to take its work.
+  EW_ERROR_DEVICE = 8,
 };
 
 /// The message of this thread's latest failure. It is never NULL, and is valid until the next.

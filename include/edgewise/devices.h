@@ -30,6 +30,9 @@ struct DeviceInfo {
   bool emulated = false;
 };
 
+/// "cpu", and then the other runtimes of this build, whether they have a device here or not.
+std::vector<std::string> runtime_names();
+
 /// Everything that the runtimes find here, each runtime's choice first.
 std::vector<DeviceInfo> devices();
 

@@ -1,13 +1,14 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/xattr.h>
+#endif
 
-#include <atomic>
-#include <cerrno>
-#include <system_error>
+#include <array>
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/mapping.h"
 
 namespace edgewise {
 namespace {
@@ -42,7 +43,31 @@ int open_unnamed([[maybe_unused]] const std::filesystem::path& temporary) {
   return -1;
 }
 
+void copy_permissions(int descriptor, const std::filesystem::path& replaced) {
+  struct stat old {};
+  if (stat(replaced.c_str(), &old) != 0) return;
+  const bool keeps_group = fchown(descriptor, old.st_uid, old.st_gid) == 0 ||
+                           fchown(descriptor, static_cast<uid_t>(-1), old.st_gid) == 0;
+  // Another group must not gain what the old one had.
+  const mode_t others = old.st_mode & S_IRWXO, group = keeps_group ? S_IRWXG : others << 3;
+  const mode_t special = S_ISDIR(old.st_mode) ? S_ISGID | S_ISVTX : 0;
+  fchmod(descriptor, old.st_mode & (special | S_IRWXU | group | S_IRWXO));
+#ifdef __linux__
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  std::array<char, 4096> list;
+  const ssize_t size = getxattr(replaced.c_str(), kAccessList, list.data(), list.size());
+  if (size > 0 && keeps_group) fsetxattr(descriptor, kAccessList, list.data(), size, 0);
+#endif
+}
+
 }  // namespace
+
+void inherit_permissions(const std::filesystem::path& path, const std::filesystem::path& replaced) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  copy_permissions(descriptor, replaced);
+  close(descriptor);
+}
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
   std::error_code ignored;
@@ -50,8 +75,8 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
     // Write through a link, instead of replacing it.
     if (std::filesystem::is_symlink(path_, ignored)) path_ = std::filesystem::canonical(path_);
   } else if (std::filesystem::exists(path_, ignored) || !path_.has_filename()) {
-    fail("{}: cannot write the file: it is a folder or a special file; name a file",
-         path_.string());
+    fail<InputError>("{}: cannot write the file: it is a folder or a special file; name a file",
+                     path_.string());
   }
   temporary_ = temporary_beside(path_);
   descriptor_ = open_unnamed(temporary_);
@@ -60,7 +85,7 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
     if (descriptor_ < 0) fail_with_errno();
     temporary_exists_ = true;
   }
-  inherit_permissions(descriptor_, path_);
+  copy_permissions(descriptor_, path_);
 }
 
 AtomicFile::~AtomicFile() {
@@ -102,7 +127,10 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::fail_with_errno() const {
-  fail("{}: cannot write the file: {}", path_.string(), std::generic_category().message(errno));
+  const bool is_the_disk = errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO;
+  const std::string reason = std::generic_category().message(errno);
+  if (is_the_disk) fail<SystemError>("{}: cannot write the file: {}", path_.string(), reason);
+  fail<InputError>("{}: cannot write the file: {}", path_.string(), reason);
 }
 
 void write_file(std::filesystem::path path, std::string_view bytes) {

@@ -56,9 +56,9 @@ class Attributes {
   template <typename T>
   const T& get(std::string_view name) const {
     const auto entry = entries_.find(name);
-    require(entry != entries_.end(), "attribute '{}' is missing", name);
+    require<InvalidModelError>(entry != entries_.end(), "attribute '{}' is missing", name);
     const T* value = std::get_if<T>(&entry->second);
-    require(value != nullptr, "attribute '{}' has the wrong type", name);
+    require<InvalidModelError>(value != nullptr, "attribute '{}' has the wrong type", name);
     return *value;
   }
 

@@ -45,7 +45,46 @@ std::vector<int> allowed_cpus() {
   return cpus;
 }
 
+/// Version 2 keeps both numbers in one file, with "max" for no quota. Version 1 says -1.
+std::optional<int> quota_of_group(const std::filesystem::path& group) {
+  int64_t quota = 0, period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  // A thread that is throttled holds up all the others, so a fraction of a CPU gets none.
+  return static_cast<int>(std::clamp<int64_t>(quota / period, 1, INT32_MAX));
+}
+
 }  // namespace
+
+std::optional<int> cpu_quota(const std::filesystem::path& root) {
+  std::optional<int> least;
+  // Each line is "number:controllers:group", where version 2 lists no controllers.
+  std::ifstream lines(root / "proc/self/cgroup");
+  for (std::string number, controllers, path; std::getline(lines, number, ':') &&
+                                              std::getline(lines, controllers, ':') &&
+                                              std::getline(lines, path);) {
+    if (!controllers.empty() && (',' + controllers + ',').find(",cpu,") == std::string::npos) {
+      continue;
+    }
+    // Every group above limits it too. A container may see its own group at the top.
+    std::filesystem::path group = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    for (const std::filesystem::path& name : std::filesystem::path(path)) {
+      group /= name.relative_path();
+      const std::optional<int> quota = quota_of_group(group);
+      if (quota && (!least || quota < least)) least = quota;
+    }
+  }
+  return least;
+}
+
+int available_cpus() {
+  const size_t allowed = allowed_cpus().size();
+  const auto all = static_cast<int>(allowed > 0 ? allowed : std::thread::hardware_concurrency());
+  return std::clamp(all, 1, cpu_quota().value_or(kMaxThreads));
+}
 
 std::vector<int> cores_of_kind(PerfProfile::Cores kind, std::span<const int> cpus,
                                const std::filesystem::path& folder) {
@@ -67,9 +106,9 @@ std::vector<int> cores_of_kind(PerfProfile::Cores kind, std::span<const int> cpu
 
 Threading::Threading(const PerfProfile& profile, int threads)
     : count(threads), workers{profile.spin, cores_of_kind(profile.cores, allowed_cpus())} {
-  require(threads >= 0 && threads <= kMaxThreads,
-          "{} threads are out of range; use 1 to {}, or 0 for one on each CPU", threads,
-          kMaxThreads);
+  require<InputError>(threads >= 0 && threads <= kMaxThreads,
+                      "{} threads are out of range; use 1 to {}, or 0 for one on each CPU", threads,
+                      kMaxThreads);
   const int cores = workers.cpus.empty() ? kMaxThreads : static_cast<int>(workers.cpus.size());
   if (count == 0) count = std::max(std::min(cores, available_cpus()) / profile.cores_per_thread, 1);
   // Threads that outnumber their cores would wait for each other.

@@ -134,7 +134,7 @@ std::optional<DType> dtype_from_code(int64_t code) {
 
 DType checked_dtype(int64_t code) {
   const std::optional<DType> dtype = dtype_from_code(code);
-  require(dtype.has_value(), "ONNX element type {} is not supported", code);
+  require<UnsupportedError>(dtype.has_value(), "ONNX element type {} is not supported", code);
   return *dtype;
 }
 

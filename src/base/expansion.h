@@ -4,7 +4,7 @@
 
 namespace edgewise {
 
-/// A few bytes of a model can describe a constant of any size. Compiling spells out at most this
+/// A few bytes of a model can describe a constant of any size. Compiling writes out at most this
 /// many elements of one, unless the model stores a fair share of them.
 inline constexpr int64_t kMaxExpansion = int64_t{1} << 28;
 
@@ -21,8 +21,9 @@ inline bool expands_too_far(int64_t stored, int64_t count) {
 /// Throws if writing out `count` elements from `tensor` passes the limit.
 inline void check_expansion(const Tensor& tensor, int64_t count) {
   if (count <= kMaxExpansion || !expands_too_far(stored_elements(tensor), count)) return;
-  fail("a constant {} is too large to expand from {} stored value(s): the limit is {} elements",
-       to_string(tensor.type()), stored_elements(tensor), kMaxExpansion);
+  fail<UnsupportedError>(
+      "a constant {} is too large to expand from {} stored value(s): the limit is {} elements",
+      to_string(tensor.type()), stored_elements(tensor), kMaxExpansion);
 }
 
 }  // namespace edgewise

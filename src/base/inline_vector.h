@@ -45,7 +45,8 @@ class InlineVector {
   std::span<const T> from(size_t i) const { return {data() + i, size_ - i}; }
 
   void push_back(const T& item) {
-    require(!full(), "a tensor has more than {} dimensions, which is the limit", Capacity);
+    require<UnsupportedError>(!full(), "a tensor has more than {} dimensions, which is the limit",
+                              Capacity);
     items_[size_++] = item;
   }
   void pop_back() { --size_; }

@@ -12,7 +12,7 @@ std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
   const int64_t reserved = bytes + kHugePage;
   void* mapping =
       mmap(nullptr, reserved, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  require(mapping != MAP_FAILED, "out of memory: could not allocate {} bytes", bytes);
+  require<SystemError>(mapping != MAP_FAILED, "out of memory: could not allocate {} bytes", bytes);
   const auto address = reinterpret_cast<int64_t>(mapping);
   std::byte* start = static_cast<std::byte*>(mapping) + (round_up(address, kHugePage) - address);
 #ifdef MADV_HUGEPAGE

@@ -46,7 +46,7 @@ const PerfProfile& find_perf_profile(std::string_view name) {
   if (found != std::end(kProfiles)) return *found;
   std::string names;
   for (const PerfProfile& each : kProfiles) names.append(names.empty() ? "" : ", ") += each.name;
-  fail("unknown performance profile '{}'; use one of {}", name, names);
+  fail<InputError>("unknown performance profile '{}'; use one of {}", name, names);
 }
 
 }  // namespace edgewise

@@ -13,7 +13,8 @@ int64_t element_count(std::span<const int64_t> shape) {
       empty = true;
     } else if (__builtin_mul_overflow(nonzero_product, size, &nonzero_product) ||
                nonzero_product > kMaxElements) {
-      fail("shape {} is too large: the limit is {} elements", to_string(shape), kMaxElements);
+      fail<UnsupportedError>("shape {} is too large: the limit is {} elements", to_string(shape),
+                             kMaxElements);
     }
   }
   return empty ? 0 : nonzero_product;

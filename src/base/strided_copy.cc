@@ -9,15 +9,14 @@ namespace {
 
 using Quad = uint32_t __attribute__((vector_size(16)));
 
-Quad low_halves(Quad a, Quad b) { return Quad{a[0], b[0], a[1], b[1]}; }
-Quad high_halves(Quad a, Quad b) { return Quad{a[2], b[2], a[3], b[3]}; }
+Quad zip_low(Quad a, Quad b) { return Quad{a[0], b[0], a[1], b[1]}; }
+Quad zip_high(Quad a, Quad b) { return Quad{a[2], b[2], a[3], b[3]}; }
 
 void transpose_4x4(char* to, int64_t to_pitch, const char* from, int64_t from_pitch) {
   std::array<Quad, 4> q{};
   for (int i = 0; i < 4; ++i) std::memcpy(&q[i], from + i * from_pitch, sizeof(Quad));
   for (int round = 0; round < 2; ++round) {
-    q = {low_halves(q[0], q[2]), high_halves(q[0], q[2]), low_halves(q[1], q[3]),
-         high_halves(q[1], q[3])};
+    q = {zip_low(q[0], q[2]), zip_high(q[0], q[2]), zip_low(q[1], q[3]), zip_high(q[1], q[3])};
   }
   for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_pitch, &q[i], sizeof(Quad));
 }

@@ -11,7 +11,7 @@ namespace {
 
 std::shared_ptr<const std::byte> allocate_zeroed(int64_t bytes) {
   void* memory = std::calloc(std::max<int64_t>(bytes, 1), 1);
-  require(memory != nullptr, "out of memory for a tensor of {} bytes", bytes);
+  require<SystemError>(memory != nullptr, "out of memory for a tensor of {} bytes", bytes);
   return {static_cast<std::byte*>(memory), [](std::byte* p) { std::free(p); }};
 }
 

@@ -3,10 +3,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <system_error>
 
-#include "base/cpu_quota.h"
 #include "base/error.h"
 #include "base/interrupt.h"
 
@@ -38,17 +36,7 @@ class Affinity {
 #endif
 };
 
-int allowed_cpu_count() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
-
 }  // namespace
-
-int available_cpus() { return std::min(allowed_cpu_count(), cpu_quota().value_or(kMaxThreads)); }
 
 void SpinWait::pause() {
   constexpr int kTurnsBeforeYielding = 2000;
@@ -70,7 +58,7 @@ ThreadPool::ThreadPool(int threads, WorkerOptions options)
     for (int i = 1; i < threads; ++i) shared_->workers.emplace_back([this, i] { serve(i); });
   } catch (const std::system_error& error) {
     stop();
-    fail("cannot start {} threads ({}); ask for fewer", threads, error.what());
+    fail<SystemError>("cannot start {} threads ({}); ask for fewer", threads, error.what());
   }
 }
 

@@ -14,9 +14,6 @@ inline constexpr int kMaxThreads = 1024;
 
 class Interruptible;
 
-/// How many CPUs the process may run on, and has the time for under its control group's quota.
-int available_cpus();
-
 /// One turn of a busy wait. After many turns it lets other threads have the CPU.
 class SpinWait {
  public:

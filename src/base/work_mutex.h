@@ -15,9 +15,6 @@ class WorkMutex {
   void lock();
   void unlock() { mutex_.unlock(); }
 
-  /// Whether another thread held it when this process was forked.
-  bool is_orphaned();
-
  private:
   std::recursive_timed_mutex mutex_;
   std::atomic<int> process_;  ///< The last that held it.

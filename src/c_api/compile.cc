@@ -1,6 +1,5 @@
 // The part of the C API that only the full library has.
-#include "c_api/options.h"
-#include "c_api/status.h"
+#include "c_api/border.h"
 
 using namespace edgewise;
 using namespace edgewise::c_api;

@@ -1,8 +1,6 @@
-#include "c_api/options.h"
-
 #include <cmath>
 
-#include "c_api/status.h"
+#include "c_api/border.h"
 
 using namespace edgewise;
 using namespace edgewise::c_api;
@@ -21,7 +19,8 @@ std::vector<std::string> split_at_commas(std::string_view list) {
 GpuPrecision precision_named(std::string_view name) {
   if (name == "auto") return GpuPrecision::kAuto;
   if (name == "float32") return GpuPrecision::kFloat32;
-  require(name == "float16", "unknown GPU precision '{}'; use auto, float32 or float16", name);
+  require<InputError>(name == "float16", "unknown GPU precision '{}'; use auto, float32 or float16",
+                      name);
   return GpuPrecision::kFloat16;
 }
 
@@ -72,7 +71,7 @@ ew_status ew_options_add_extra_output(ew_options* options, const char* tensor) {
 
 ew_status ew_options_set_memory_limit(ew_options* options, int64_t bytes) {
   return edit(options, [&](ew_options& o) {
-    require_argument(bytes >= 0, "the memory limit must not be negative");
+    require<ArgumentError>(bytes >= 0, "the memory limit must not be negative");
     o.session.memory_limit = o.compile.memory_limit = bytes;
   });
 }
@@ -109,7 +108,8 @@ ew_status ew_options_set_profile(ew_options* options, int32_t on) {
 
 ew_status ew_options_set_tuning(ew_options* options, double seconds) {
   return edit(options, [&](ew_options& o) {
-    require_argument(std::isfinite(seconds) && seconds >= 0, "cannot tune for {} seconds", seconds);
+    require<ArgumentError>(std::isfinite(seconds) && seconds >= 0, "cannot tune for {} seconds",
+                           seconds);
     o.compile.tune = seconds > 0;
     if (seconds > 0) o.compile.tune_seconds = seconds;
   });

@@ -1,9 +1,6 @@
-#include <algorithm>
-
 #include "base/dtype.h"
 #include "base/shape.h"
-#include "c_api/options.h"
-#include "c_api/status.h"
+#include "c_api/border.h"
 
 using namespace edgewise;
 using namespace edgewise::c_api;
@@ -21,7 +18,7 @@ class TensorList {
  public:
   /// Takes TensorInfo or TensorView.
   template <typename Tensor>
-  void show(std::span<const Tensor> tensors, const ew_tensor** list, size_t* count) {
+  std::span<const ew_tensor> show(std::span<const Tensor> tensors) {
     infos_.resize(tensors.size());
     shown_.resize(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
@@ -35,8 +32,7 @@ class TensorList {
                    .bytes = bytes_of(tensors[i].dtype, info.shape)};
       if constexpr (std::is_same_v<Tensor, TensorView>) shown_[i].data = tensors[i].data;
     }
-    *list = shown_.data();
-    *count = shown_.size();
+    return shown_;
   }
 
  private:
@@ -45,23 +41,18 @@ class TensorList {
 };
 
 TensorView view_of(const ew_tensor& input) {
-  require_argument(input.name != nullptr, "the name of an input is null");
+  require<ArgumentError>(input.name != nullptr, "the name of an input is null");
   const std::optional<DType> dtype = dtype_from_code(input.dtype);
-  require_argument(dtype.has_value(), "input '{}' has the unknown element type {}", input.name,
-                   input.dtype);
+  require<ArgumentError>(dtype.has_value(), "input '{}' has the unknown element type {}",
+                         input.name, input.dtype);
   const std::span<const int64_t> shape = shape_of(input.name, input.shape, input.rank);
-  require_argument(std::ranges::none_of(shape, [](int64_t size) { return size < 0; }),
-                   "input '{}' has a negative size; give each dynamic dimension one", input.name);
+  require<ArgumentError>(std::ranges::none_of(shape, [](int64_t size) { return size < 0; }),
+                         "input '{}' has a negative size; give each dynamic dimension one",
+                         input.name);
   const size_t needed = bytes_of(*dtype, shape);
-  require_argument(input.data == nullptr || input.bytes >= needed,
-                   "input '{}' needs {} bytes, but has {}", input.name, needed, input.bytes);
+  require<ArgumentError>(input.data == nullptr || input.bytes >= needed,
+                         "input '{}' needs {} bytes, but has {}", input.name, needed, input.bytes);
   return {input.name, *dtype, shape, input.data};
-}
-
-/// Empties the list that a call is to give, so that a failure leaves nothing stale in it.
-void clear(const ew_tensor** list, size_t* count) {
-  *not_null(list, "list") = nullptr;
-  *not_null(count, "count") = 0;
 }
 
 }  // namespace edgewise::c_api
@@ -91,6 +82,31 @@ struct ew_session {
 };
 // NOLINTEND(readability-identifier-naming)
 
+namespace {
+
+/// Gives the list that `make` returns, or an empty one if that fails.
+template <typename Make>
+ew_status give_list(ew_session* session, const ew_tensor** list, size_t* count, const Make& make) {
+  return status_of([&] {
+    *not_null(list, "list") = nullptr;
+    *not_null(count, "count") = 0;
+    const std::span<const ew_tensor> tensors = make(*not_null(session, "session"));
+    *list = tensors.data();
+    *count = tensors.size();
+  });
+}
+
+ew_status give_json(ew_session* session, std::string (Session::*make)() const, const char** json) {
+  return status_of([&] {
+    *not_null(json, "json") = nullptr;
+    ew_session& s = *not_null(session, "session");
+    s.json = (s.session.*make)();
+    *json = s.json.c_str();
+  });
+}
+
+}  // namespace
+
 ew_status ew_model_open(const char* path, const ew_options* options, ew_model** model) {
   return status_of([&] {
     *not_null(model, "model") = nullptr;
@@ -111,36 +127,26 @@ ew_status ew_session_create(const ew_model* model, ew_session** session) {
 void ew_session_destroy(ew_session* session) { delete session; }
 
 ew_status ew_session_inputs(ew_session* session, const ew_tensor** inputs, size_t* count) {
-  return status_of([&] {
-    clear(inputs, count);
-    ew_session& s = *not_null(session, "session");
-    s.inputs.show(s.session.inputs(), inputs, count);
-  });
+  return give_list(session, inputs, count,
+                   [](ew_session& s) { return s.inputs.show(s.session.inputs()); });
 }
 
 ew_status ew_session_outputs(ew_session* session, const ew_tensor** outputs, size_t* count) {
-  return status_of([&] {
-    clear(outputs, count);
-    ew_session& s = *not_null(session, "session");
-    s.outputs.show(s.session.outputs(), outputs, count);
-  });
+  return give_list(session, outputs, count,
+                   [](ew_session& s) { return s.outputs.show(s.session.outputs()); });
 }
 
 ew_status ew_session_prepare(ew_session* session, const ew_tensor* inputs, size_t input_count,
                              const ew_tensor** outputs, size_t* output_count) {
-  return status_of([&] {
-    clear(outputs, output_count);
-    ew_session& s = *not_null(session, "session");
-    s.outputs.show(s.session.prepare(s.view(inputs, input_count)), outputs, output_count);
+  return give_list(session, outputs, output_count, [&](ew_session& s) {
+    return s.outputs.show(s.session.prepare(s.view(inputs, input_count)));
   });
 }
 
 ew_status ew_session_run(ew_session* session, const ew_tensor* inputs, size_t input_count,
                          const ew_tensor** outputs, size_t* output_count) {
-  return status_of([&] {
-    clear(outputs, output_count);
-    ew_session& s = *not_null(session, "session");
-    s.outputs.show(s.session.run(s.view(inputs, input_count)), outputs, output_count);
+  return give_list(session, outputs, output_count, [&](ew_session& s) {
+    return s.outputs.show(s.session.run(s.view(inputs, input_count)));
   });
 }
 
@@ -151,32 +157,19 @@ ew_status ew_session_run_into(ew_session* session, const ew_tensor* inputs, size
     if (output_count > 0) not_null(outputs, "outputs");
     const std::span<const TensorView> views = s.view(inputs, input_count);
     const std::span<const TensorInfo> infos = s.session.prepare(views);
-    require_argument(output_count == infos.size(),
-                     "the model has {} outputs, but {} buffers are given", infos.size(),
-                     output_count);
+    require<ArgumentError>(output_count == infos.size(),
+                           "the model has {} outputs, but {} buffers are given", infos.size(),
+                           output_count);
     s.buffers.resize(output_count);
     for (size_t i = 0; i < output_count; ++i) {
       const size_t needed = bytes_of(infos[i].dtype, infos[i].shape);
-      require_argument(outputs[i].bytes >= needed, "output '{}' needs {} bytes, but has {}",
-                       infos[i].name, needed, outputs[i].bytes);
+      require<ArgumentError>(outputs[i].bytes >= needed, "output '{}' needs {} bytes, but has {}",
+                             infos[i].name, needed, outputs[i].bytes);
       s.buffers[i] = outputs[i].data;
     }
     s.session.run_into(views, s.buffers);
   });
 }
-
-namespace {
-
-ew_status give_json(ew_session* session, std::string (Session::*make)() const, const char** json) {
-  return status_of([&] {
-    *not_null(json, "json") = nullptr;
-    ew_session& s = *not_null(session, "session");
-    s.json = (s.session.*make)();
-    *json = s.json.c_str();
-  });
-}
-
-}  // namespace
 
 ew_status ew_session_plan_json(ew_session* session, const char** json) {
   return give_json(session, &Session::plan_json, json);

@@ -9,7 +9,6 @@
 #include "frontend/import.h"
 #include "legalize/kernels.h"
 #include "plan/planner.h"
-#include "session/map_model.h"
 
 namespace edgewise {
 namespace {
@@ -22,11 +21,10 @@ advice::Subject read_subject(const std::filesystem::path& path, const Shapes& sh
   if (container::has_magic(file) || path.extension() == ".ewm") {
     result.notes.emplace_back(
         "A container has lost how the model was written; the .onnx model says more.");
-    const ModelFile container(path, file, {shapes});
-    Phases phases;
+    const ModelFile container(path, file);
     return advice::at_plausible_sizes(
-        container.is_dynamic() ? container.declared_inputs() : std::vector<TensorInfo>(), shapes,
-        result, [&](const Shapes& all, Advice&) { return container.graph(all, phases).graph; });
+        container.inputs(shapes), shapes, result,
+        [&](const Shapes& all, Advice&) { return container.graph(all); });
   }
   const onnx::Model model = onnx::read_model(file, path.parent_path());
   std::vector<TensorInfo> inputs;

@@ -13,8 +13,7 @@ std::map<std::string, InputAxes> input_axes(const std::filesystem::path& model,
   return in_context(model.string(), [&] {
     const Bytes bytes = map_file(model);
     const ModelFile file(model, bytes, {.as_written = !container::has_magic(bytes)});
-    Phases phases;
-    auto axes = find_input_axes(file.first_stage(shapes, phases).model.graph);
+    auto axes = find_input_axes(file.first_stage(shapes).graph);
     const TensorLayouts stored = file.settings().input_layouts;
     for (const auto& [name, shape] : shapes) {
       InputAxes& input = axes[name];
@@ -34,13 +33,12 @@ std::map<std::string, BatchSplit> batch_splits(const std::filesystem::path& mode
     const ModelFile file(
         model, map_file(model),
         {.as_written = options.as_written, .extra_outputs = options.extra_outputs});
-    Phases phases;
-    const auto [imported, stage] = file.first_stage(shapes, phases);
+    const ImportedStage stage = file.first_stage(shapes);
     require<UnsupportedError>(stage.remainder == nullptr,
                               "{} depends on the values of a whole batch, so the outputs cannot be "
                               "split among its items",
                               stage.asker);
-    const Graph& graph = imported.graph;
+    const Graph& graph = stage.graph;
     const auto batch_of = [&](const Port& input) {
       return graph.shape(input.value).empty() ? 0 : graph.shape(input.value)[0];
     };

@@ -1,9 +1,7 @@
 #include "backends/qnn/compiler.h"
+#include "base/notice.h"
 #include "compiler/export_job.h"
-#include "compiler/file_guard.h"
 #include "export/htp/htp.h"
-#include "session/map_model.h"
-#include "session/notice.h"
 
 namespace edgewise {
 namespace {
@@ -33,10 +31,10 @@ void check_options(const ExportOptions& options) {
 
 }  // namespace
 
-ModelFile open_as_written(const fs::path& path, const Shapes& shapes) {
+ModelFile open_as_written(const fs::path& path) {
   return in_context(path.string(), [&] {
     const Bytes file = map_model(path);
-    return ModelFile(path, file, {.shapes = shapes, .as_written = !container::has_magic(file)});
+    return ModelFile(path, file, {.as_written = !container::has_magic(file)});
   });
 }
 
@@ -50,15 +48,14 @@ ExportReport export_model(const fs::path& model, const fs::path& output,
                           const ExportOptions& options) {
   check_options(options);
   const bool is_for_htp = options.target == "htp";
-  const ModelFile file = open_as_written(model, options.shapes);
+  const ModelFile file = open_as_written(model);
   ExportJob job{.name = model.string(), .file = file, .output = output, .options = options};
-  job.files.reads_model(model, weight_files(file));
+  job.files.reads_model(model, file.weight_files());
   for (const fs::path& profile : options.profiles) job.files.reads(profile, "one of the profiles");
   job.files.writes(output, is_for_htp ? FileFormat::kOnnx : FileFormat::kCoreMl);
   job.options.on_notice = [&](std::string_view text) { notify(options.on_notice, text); };
   if (!options.on_stage) job.options.on_stage = [](std::string_view) {};
-  Phases phases;
-  job.graph = in_context(job.name, [&] { return file.graph(options.shapes, phases); }).graph;
+  job.graph = in_context(job.name, [&] { return file.graph(options.shapes); });
   return is_for_htp ? export_for_htp(job) : export_for_ane(job);
 }
 

@@ -24,7 +24,7 @@ ExportReport export_for_htp(ExportJob& job);
 ExportReport export_for_ane(ExportJob& job);
 
 /// The file that `path` names, with the nodes of an ONNX model kept as they are. Errors name it.
-ModelFile open_as_written(const std::filesystem::path& path, const Shapes& shapes);
+ModelFile open_as_written(const std::filesystem::path& path);
 
 /// `output` with `suffix` in place of `extension`, or after its name if that ends otherwise.
 std::filesystem::path beside(const std::filesystem::path& output, std::string_view extension,

@@ -1,4 +1,4 @@
-#include "compiler/fast_folding.h"
+#include "compiler/planning.h"
 
 #include "backends/cpu/backend.h"
 #include "exec/executor.h"

@@ -1,4 +1,4 @@
-#include "compiler/file_guard.h"
+#include "edgewise/file_guard.h"
 
 #include <link.h>
 #include <sys/stat.h>
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "compiler/model_file.h"
-#include "session/map_model.h"
+#include "compiler/output_name.h"
 
 namespace edgewise {
 namespace {
@@ -24,7 +24,7 @@ fs::path fully_resolved(const fs::path& path) {
 }
 
 [[noreturn]] void refuse_output(const fs::path& output, std::string_view reason) {
-  fail("{}: {}; name another output", output.string(), reason);
+  fail<InputError>("{}: {}; name another output", output.string(), reason);
 }
 
 }  // namespace
@@ -93,13 +93,8 @@ void FileGuard::writes(const fs::path& path, FileFormat format) {
   check_output_name(path, format);
 }
 
-std::vector<fs::path> weight_files(const ModelFile& model) {
-  return model.onnx_model() != nullptr ? model.onnx_model()->external_files
-                                       : std::vector<fs::path>();
-}
-
 std::vector<fs::path> weight_files(const fs::path& path) {
-  return in_context(path.string(), [&] {
+  return in_context<InvalidModelError>(path.string(), [&] {
     const Bytes file = map_model(path);
     if (container::has_magic(file)) return std::vector<fs::path>();
     return onnx::read_model(file, fs::absolute(path).parent_path()).external_files;

@@ -1,17 +1,15 @@
 #include "compiler/model_file.h"
 
 #include "base/checksum.h"
-#include "base/mapping.h"
 #include "base/pages.h"
-#include "compiler/fast_folding.h"
+#include "compiler/planning.h"
+#include "exec/feeds.h"
+#include "formats/onnx/near_miss.h"
 #include "frontend/import.h"
 #include "graph/builder.h"
 #include "legalize/kernels.h"
 #include "ops/custom.h"
-#include "ops/quantized.h"
 #include "passes/port_layouts.h"
-#include "plan/planner.h"
-#include "session/arguments.h"
 
 namespace edgewise {
 namespace {
@@ -30,59 +28,66 @@ void add_output(onnx::Model& model, const std::string& name) {
   };
   if (name.empty() || std::ranges::none_of(model.nodes, writes_it)) {
     const auto node = std::ranges::find(model.nodes, name, &onnx::Node::name);
-    fail("no node of the model writes a tensor '{}'{}", name,
-         node == model.nodes.end() || node->outputs.empty()
-             ? "; name one that does, as an ONNX viewer shows it"
-             : fmt::format("; the node of that name writes '{}'", node->outputs[0]));
+    fail<InputError>("no node of the model writes a tensor '{}'{}", name,
+                     node == model.nodes.end() || node->outputs.empty()
+                         ? "; name one that does, as an ONNX viewer shows it"
+                         : fmt::format("; the node of that name writes '{}'", node->outputs[0]));
   }
   model.outputs.push_back({name});
 }
 
+void end_phase(PhaseTimer* timer, std::string_view name) {
+  if (timer != nullptr) timer->end_phase(name);
+}
+
 }  // namespace
 
-const cpu::Isa& ModelGraph::least_isa(const cpu::Isa& isa) const {
-  const bool extends = std::ranges::any_of(
-      graph.nodes, [](const Node& node) { return node.op.as<ops::QConvolution>() != nullptr; });
-  return cpu::find_isa(extends ? isa.name : isa.base);
+Bytes map_model(const std::filesystem::path& path) {
+  return in_context<InvalidModelError>("", [&] {
+    onnx::refuse_model_folder(path);
+    Bytes file = map_file(path);
+    if (container::has_magic(file)) return file;
+    onnx::refuse_near_miss(file.text());
+    require(path.extension() != ".ewm" || !onnx::looks_like_model(file.text()),
+            "it is an ONNX model, not an Edgewise container; end its name in .onnx");
+    return file;
+  });
 }
 
 ModelFile::ModelFile(const std::filesystem::path& path, const Bytes& file, ImportOptions options)
-    : settings_{.as_written = options.as_written, .input_layouts = options.input_layouts},
-      options_(std::move(options)) {
+    : options_(std::move(options)),
+      settings_{.as_written = options_.as_written, .input_layouts = options_.input_layouts} {
   fold_large_constants_with(fold_on_kernels);
   if (container::has_magic(file)) {
     folder_ = path;  // No folder, so no link on the disk can be taken for external data.
     open_container(file);
-    return;
+  } else {
+    require<InvalidModelError>(
+        path.extension() != ".ewm", "it is {}; compile the model again",
+        file.size == 0 ? "empty" : "not an Edgewise container, or its start is damaged");
+    files_[""] = file;
+    folder_ = path.parent_path();
+    is_mapped_ = true;
   }
-  require(path.extension() != ".ewm", "it is {}; compile the model again",
-          file.size == 0 ? "empty" : "not an Edgewise container, or its start is damaged");
-  files_[""] = file;
-  folder_ = path.parent_path();
-  is_mapped_ = true;
-  read_onnx();
-  // Plans for later shapes read the weights long after, so those must not be a view of the file.
-  if (is_dynamic()) detach();
+  if (!files_.empty()) in_context<InvalidModelError>("", [&] { read_onnx(); });
 }
 
 void ModelFile::open_container(const Bytes& file) {
-  settings_ = container_.emplace(file).settings();
-  require(options_.input_layouts.empty() && options_.output_layouts.empty() &&
-              options_.extra_outputs.empty() && (!options_.as_written || settings_.as_written),
-          "the layouts and the spelling of a container are settled, and so are its outputs; give "
-          "the .onnx model");
-  const std::optional<container::Source> source = container_->source();
-  if (!source) return;
-  check_shapes(source->inputs, options_.shapes);
-  for (const TensorInfo& input : source->inputs) {
-    if (!is_open(input)) options_.shapes[input.name] = input.shape;
+  const container::Reader reader(file);
+  settings_ = reader.settings();
+  container::check_options(settings_, options_.as_written,
+                           !options_.input_layouts.empty() || !options_.output_layouts.empty() ||
+                               !options_.extra_outputs.empty());
+  stored_inputs_ = reader.inputs();
+  if (!reader.has_source()) {
+    container_ = reader;
+    return;
   }
-  for (const TensorInfo& output : source->outputs) options_.extra_outputs.push_back(output.name);
-  for (size_t i = 0; i < source->fingerprints.size(); ++i) {
-    add_new(compiled_shapes_, {shapes_of(container_->inputs(i))});
+  for (const TensorInfo& output : reader.outputs()) options_.extra_outputs.push_back(output.name);
+  for (const container::StoredPlan& plan : reader.plans()) {
+    add_new(compiled_shapes_, {shapes_of(plan.inputs)});
   }
-  files_ = std::exchange(container_, std::nullopt)->source_files();
-  read_onnx();
+  files_ = reader.source_files();
 }
 
 void ModelFile::read_onnx() {
@@ -110,62 +115,74 @@ bool ModelFile::detach() {
   return true;
 }
 
-bool ModelFile::is_dynamic() const {
-  return container() == nullptr &&
-         !std::ranges::all_of(onnx::inputs_with(*onnx_, options_.shapes), onnx::is_fixed);
+std::vector<std::filesystem::path> ModelFile::weight_files() const {
+  return onnx_ != nullptr ? onnx_->external_files : std::vector<std::filesystem::path>();
 }
 
-std::vector<TensorInfo> ModelFile::declared_inputs() const {
-  return describe_all(onnx::inputs_with(*onnx_, options_.shapes));
-}
-
-std::vector<TensorInfo> ModelFile::declared_outputs() const { return describe_all(onnx_->outputs); }
-
-ModelGraph ModelFile::graph(const Shapes& shapes, Phases& phases) const {
-  ModelStage first = first_stage(shapes, phases);
-  onnx::refuse_stages(first.stage);
-  return std::move(first.model);
-}
-
-ModelStage ModelFile::first_stage(const Shapes& shapes, Phases& phases) const {
-  if (container_) {
-    ModelStage whole{{container_->graph(), settings_.fingerprint}};
-    const Graph& graph = whole.model.graph;
-    for (const Node& node : graph.nodes) {
-      if (const auto* custom = node.op.as<ops::Custom>())
-        custom->definition();  // Its absence is no damage.
-    }
-    in_context("the container is damaged", [&] { verify(graph); });
-    check_shapes(describe(graph, graph.inputs), options_.shapes);
-    for (size_t i = 0; i < graph.inputs.size(); ++i) whole.stage.reads.push_back(i);
-    phases.book("read graph");
-    return whole;
+Shapes ModelFile::completed(Shapes shapes) const {
+  if (!stored_inputs_) return shapes;
+  for (const TensorInfo& input : with_shapes(*stored_inputs_, shapes)) {
+    if (!is_open(input)) shapes[input.name] = input.shape;
   }
-  Shapes all = shapes;
-  for (const auto& [name, shape] : options_.shapes) {
-    const std::vector<int64_t>& given = all.emplace(name, shape).first->second;
-    require(given == shape, "input '{}' was fixed to the shape {}, but is given {}", name,
-            to_string(shape), to_string(given));
+  return shapes;
+}
+
+std::vector<TensorInfo> ModelFile::inputs(const Shapes& shapes) const {
+  if (container_) return with_shapes(*stored_inputs_, shapes);
+  return in_context<InputError>(
+      "", [&] { return describe_all(onnx::inputs_with(*onnx_, completed(shapes))); });
+}
+
+std::vector<TensorInfo> ModelFile::outputs() const {
+  return container_ ? container_->outputs() : describe_all(onnx_->outputs);
+}
+
+Graph ModelFile::graph(const Shapes& shapes) const {
+  ImportedStage first = first_stage(shapes);
+  onnx::refuse_stages(first);
+  return std::move(first.graph);
+}
+
+ImportedStage ModelFile::first_stage(const Shapes& shapes, PhaseTimer* timer) const {
+  const Shapes all = completed(shapes);
+  if (!container_) {
+    const auto import = [&] { return onnx::import_first_stage(*onnx_, all); };
+    return optimized(in_context<InvalidModelError>("", import), timer);
   }
-  return finish(onnx::import_first_stage(*onnx_, all), phases);
+  ImportedStage whole{{container_->graph()}, settings_.fingerprint};
+  for (const Node& node : whole.graph.nodes) {
+    const auto* custom = node.op.as<ops::Custom>();
+    // Its absence is no damage.
+    if (custom != nullptr) in_context<UnsupportedError>("", [&] { custom->definition(); });
+  }
+  in_context<InvalidModelError>("the container is damaged", [&] { verify(whole.graph); });
+  for (size_t i = 0; i < whole.graph.inputs.size(); ++i) whole.reads.push_back(i);
+  end_phase(timer, "read graph");
+  return whole;
 }
 
-ModelStage ModelFile::next_stage(const onnx::Remainder& remainder, const Tensor& decision,
-                                 Phases& phases) const {
-  return finish(onnx::import_next_stage(remainder, decision), phases);
+ImportedStage ModelFile::next_stage(const onnx::Remainder& remainder, const Tensor& decision,
+                                    PhaseTimer* timer) const {
+  const auto import = [&] { return onnx::import_next_stage(remainder, decision); };
+  return optimized(in_context<InputError>("", import), timer);
 }
 
-ModelStage ModelFile::finish(onnx::Stage stage, Phases& phases) const {
-  Graph graph = std::exchange(stage.graph, {});
+ImportedStage ModelFile::optimized(onnx::Stage stage, PhaseTimer* timer) const {
+  Graph& graph = stage.graph;
   const uint64_t fingerprint = checksum(to_string(graph));
-  if (!options_.input_layouts.empty() || !options_.output_layouts.empty())
+  if (!options_.input_layouts.empty() || !options_.output_layouts.empty()) {
     onnx::refuse_stages(stage);
-  graph = with_port_layouts(std::move(graph), options_.input_layouts, options_.output_layouts);
-  phases.book("import");
-  graph = settings_.as_written ? without_dead_code(graph)
-                               : legalize_for_kernels(canonicalize(std::move(graph)));
-  phases.book("canonicalize");
-  return {{std::move(graph), fingerprint}, std::move(stage)};
+  }
+  graph = in_context<InputError>("", [&] {
+    return with_port_layouts(std::move(graph), options_.input_layouts, options_.output_layouts);
+  });
+  end_phase(timer, "import");
+  graph = in_context<UnsupportedError>("", [&] {
+    return settings_.as_written ? without_dead_code(graph)
+                                : legalize_for_kernels(canonicalize(std::move(graph)));
+  });
+  end_phase(timer, "canonicalize");
+  return {std::move(stage), fingerprint};
 }
 
 }  // namespace edgewise

@@ -83,10 +83,10 @@ void check_one_name(const fs::path& path, FileFormat format) {
     return;
   }
   const NamedFormat& written = *std::ranges::find(kNamedFormats, format, &NamedFormat::format);
-  fail("{}: the name says {}, but the output is {}; end the name in {}{}{}", path.string(),
-       said->description, written.description,
-       written.extensions.substr(0, written.extensions.find(' ')),
-       said->command.empty() ? "" : ", or use ", said->command);
+  fail<InputError>("{}: the name says {}, but the output is {}; end the name in {}{}{}",
+                   path.string(), said->description, written.description,
+                   written.extensions.substr(0, written.extensions.find(' ')),
+                   said->command.empty() ? "" : ", or use ", said->command);
 }
 
 }  // namespace

@@ -1,41 +1,65 @@
 #include "compiler/planning.h"
 
-#include "backends/cpu/backend.h"
-#include "backends/opencl/runtime.h"
-#include "backends/qnn/runtime.h"
-#include "exec/working_memory.h"
+#include "base/notice.h"
+#include "exec/executor.h"
 #include "plan/bands.h"
 
 namespace edgewise {
 
-std::unique_ptr<Runtime> make_runtime(std::string_view name, std::string_view family,
-                                      const Device* device) {
-  return name == "gpu" ? opencl::make_runtime(family, device) : qnn::make_runtime(family, device);
+const cpu::Isa& least_isa(const Graph& graph, const cpu::Isa& isa) {
+  const auto uses_it = [](const Node& node) { return node.op.is(Op::kQLinear, Op::kQConv); };
+  return cpu::find_isa(std::ranges::any_of(graph.nodes, uses_it) ? isa.name : isa.base);
 }
 
-Plan plan_within(const MemoryLimit& limit, const Graph& graph, const cpu::Isa& isa,
-                 const std::function<Plan(const Graph&)>& make) {
-  Plan plan = make(graph);
-  if (limit.bytes == 0) return plan;
-  const cpu::CpuBackend backend(isa);
-  const auto bytes_of = [&](const Plan& each) {
-    return working_bytes(each.program, isa.micro != nullptr ? &backend : nullptr, limit.threads);
-  };
-  int64_t least = bytes_of(plan);
-  if (least <= limit.bytes) return plan;
-
+Plan plan_within_limit(const Graph& graph, const Platform& platform,
+                       const std::function<Plan(const Graph&)>& make) {
+  const Backend* runnable = platform.isa->micro != nullptr ? platform.cpu : nullptr;
   // The tries do not depend on the limit, so the size that the error gives is sure to be met.
-  constexpr int kTries = 7;
-  int64_t largest_tensor = least / 2;
-  for (int i = 0; i < kTries; ++i, largest_tensor /= 2) {
-    plan = make(in_bands(graph, largest_tensor));
-    least = std::min(least, bytes_of(plan));
-    if (least <= limit.bytes) return plan;
+  constexpr int kTries = 8;
+  int64_t least = INT64_MAX, largest_tensor = 0;
+  for (int i = 0; i < kTries; ++i) {
+    Plan plan = in_context<UnsupportedError>(
+        "", [&] { return i == 0 ? make(graph) : make(in_bands(graph, largest_tensor)); });
+    if (platform.memory_limit == 0) return plan;
+    least = std::min(least, working_bytes(plan.program, runnable, platform.threads));
+    if (least <= platform.memory_limit) return plan;
+    largest_tensor = (i == 0 ? least : largest_tensor) / 2;
   }
-  fail(
+  fail<UnsupportedError>(
       "it needs {} bytes of working memory on {} thread{}, even in tiles, but the limit is {}; "
       "raise the limit, or use smaller inputs",
-      least, limit.threads, limit.threads == 1 ? "" : "s", limit.bytes);
+      least, platform.threads, platform.threads == 1 ? "" : "s", platform.memory_limit);
+}
+
+void tell_of_slow_parts(const Graph& graph, const Program& program, bool as_written,
+                        const NoticeHandler& handler) {
+  const auto is_dequantized = [&](const Node& node) {
+    return node.op.as<ops::Convolution>() != nullptr &&
+           graph.producer(look_through_view(graph, node.inputs[0]).root, Op::kDequantize) !=
+               nullptr;
+  };
+  const auto first = std::ranges::find_if(graph.nodes, is_dequantized);
+  if (!as_written && first != graph.nodes.end()) {
+    notify(handler,
+           "{} of the layers with quantized inputs, first '{}', run on float kernels and gain no "
+           "speed; integer kernels take 8-bit inputs and symmetric weights of up to 8 bits",
+           std::ranges::count_if(graph.nodes, is_dequantized), first->name());
+  }
+
+  constexpr double kNoticeableNanoseconds = 5e6;
+  double total = 0, slow = 0;
+  const Step* slowest = nullptr;
+  for (const Step& step : program.steps) {
+    total += step.nanoseconds;
+    if (step.kernel != "reference") continue;
+    slow += step.nanoseconds;
+    if (slowest == nullptr || step.nanoseconds > slowest->nanoseconds) slowest = &step;
+  }
+  if (slowest == nullptr || slow < std::max(kNoticeableNanoseconds, total / 2)) return;
+  notify(handler,
+         "most of the time will go to steps that have no fast kernel, above all '{}' ({} on {}); "
+         "`edgewise inspect` lists them as 'reference'",
+         slowest->name(), slowest->op.name(), to_string(slowest->output().type));
 }
 
 }  // namespace edgewise

@@ -1,18 +1,32 @@
-// What compile() and sessions both do to make a plan.
+// What making a plan takes beyond the planner: limits, tuning caches and notices.
 #pragma once
 
+#include "compiler/jit.h"
 #include "plan/runtime.h"
-#include "session/planner.h"
 
 namespace edgewise {
 
-/// For "gpu" or "dsp". `device` may be null.
-std::unique_ptr<Runtime> make_runtime(std::string_view name, std::string_view family,
-                                      const Device* device);
+/// `isa`, or its base if `graph` has no use for the extension. Then more processors run the plan.
+const cpu::Isa& least_isa(const Graph& graph, const cpu::Isa& isa);
 
 /// The plan that `make` gives for `graph`, or else for the graph in bands that are small enough to
-/// meet `limit`. Throws, with the size needed, if none does.
-Plan plan_within(const MemoryLimit& limit, const Graph& graph, const cpu::Isa& isa,
-                 const std::function<Plan(const Graph&)>& make);
+/// meet the platform's memory limit. Throws, with the size needed, if none does.
+Plan plan_within_limit(const Graph& graph, const Platform& platform,
+                       const std::function<Plan(const Graph&)>& make);
+
+/// Tunes a plan on `platform` for up to `seconds`, with the timings of the cache file of `options`,
+/// and adds new ones to that. A cache that cannot be read or written costs a notice, and never the
+/// compile.
+Plan tune_with_cache(const std::function<Plan(const PlanOptions&)>& make,
+                     const PlanOptions& plan_options, const Platform& platform,
+                     uint64_t fingerprint, double seconds, const CompileOptions& options);
+
+/// Computes one primitive as a model of its own, on this processor's kernels. See ConstantFolder.
+std::vector<Tensor> fold_on_kernels(const Op& op, std::span<const Tensor> inputs);
+
+/// Says so if layers of a quantized model have to be computed in float, or if steps that have no
+/// fast kernel are expected to take most of a noticeable time.
+void tell_of_slow_parts(const Graph& graph, const Program& program, bool as_written,
+                        const NoticeHandler& handler);
 
 }  // namespace edgewise

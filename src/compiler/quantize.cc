@@ -2,8 +2,12 @@
 
 #include "backends/cpu/backend.h"
 #include "base/checksum.h"
+#include "base/cores.h"
+#include "base/notice.h"
 #include "compiler/export_job.h"
-#include "compiler/file_guard.h"
+#include "compiler/output_name.h"
+#include "compiler/planning.h"
+#include "exec/feeds.h"
 #include "export/htp/htp.h"
 #include "export/onnx/export.h"
 #include "frontend/import.h"
@@ -12,8 +16,6 @@
 #include "plan/planner.h"
 #include "quantize/encodings.h"
 #include "quantize/quantizer.h"
-#include "session/arguments.h"
-#include "session/notice.h"
 
 namespace edgewise {
 namespace {
@@ -43,8 +45,7 @@ Graph with_final_layers(Graph canonical) {
 
 /// The float graph that gets the scales.
 Graph graph_to_quantize(const ModelFile& file, const Shapes& shapes, bool is_for_htp) {
-  Phases phases;
-  Graph graph = file.graph(shapes, phases).graph;
+  Graph graph = file.graph(shapes);
   if (is_for_htp) {
     graph = htp::legalize(compute_halves_in_float32(std::move(graph)));
     htp::require_supported(graph);
@@ -66,6 +67,7 @@ quant::SampleFile read_samples(
     if (sample->label.empty()) sample->label = fmt::format("sample {}", number);
     in_context<InputError>(sample->label, [&] {
       match_inputs(declared, sample->inputs, views);
+      check_shapes(declared, views);
       if (!samples) samples.emplace(fix_inputs(shapes_of(views)));
       check_shapes(samples->inputs(), views);
       for (size_t i = 0; i < views.size(); ++i) check_buffer(samples->inputs()[i], views[i]->data);
@@ -100,10 +102,10 @@ void write_container(const fs::path& output, std::string qdq, const cpu::Isa& is
                      container::Settings settings) {
   Graph imported = onnx::import_model(parse(std::move(qdq)));
   settings.fingerprint = checksum(to_string(imported));
-  const ModelGraph model{legalize_for_kernels(canonicalize(std::move(imported)))};
-  const Plan plan = make_plan(model.graph, cpu::CpuBackend(model.least_isa(isa)),
+  const Graph graph = legalize_for_kernels(canonicalize(std::move(imported)));
+  const Plan plan = make_plan(graph, cpu::CpuBackend(least_isa(graph, isa)),
                               {.prefer_size = settings.prefer_size});
-  container::write(output, model.graph, std::span(&plan, 1), settings);
+  container::write(output, graph, std::span(&plan, 1), settings);
 }
 
 /// Where the scales are written. Empty for nowhere.
@@ -133,7 +135,7 @@ void add_quantize_files(FileGuard& files, const fs::path& model, const fs::path&
 QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStream& samples,
                         const QuantizeOptions& options) {
   const quant::Recipe recipe(with_handlers(options));
-  const ModelFile file = open_as_written(model, options.shapes);
+  ModelFile file = open_as_written(model);
   std::optional<Graph> graph;
   const auto load = [&](const Shapes& shapes) {
     in_context<UnsupportedError>(model.string(), [&] {
@@ -142,10 +144,15 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStr
     return describe(*graph, graph->inputs);
   };
   // Open dimensions follow the first sample.
-  const auto inputs = file.is_dynamic() ? file.declared_inputs() : load(options.shapes);
+  auto inputs = in_context(model.string(), [&] { return file.inputs(options.shapes); });
+  if (is_open(inputs)) {
+    file.detach();  // Its weights are not read until the first sample has come.
+  } else {
+    inputs = load(options.shapes);
+  }
 
   FileGuard files;
-  files.reads_model(model, weight_files(file));
+  files.reads_model(model, file.weight_files());
   add_other_files(files, output, options);
   // A file that cannot be written is better found before the long work.
   const fs::path encodings = encodings_file(output, options);

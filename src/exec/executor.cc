@@ -4,7 +4,6 @@
 
 #include "base/interrupt.h"
 #include "base/stopwatch.h"
-#include "exec/validate.h"
 
 namespace edgewise {
 namespace {
@@ -17,6 +16,17 @@ void apportion(double total, std::span<double> shares) {
 }
 
 }  // namespace
+
+int64_t working_bytes(const Program& program, const Backend* backend, int threads) {
+  int64_t scratch = 0;
+  for (const Step& step : program.steps) {
+    if (backend == nullptr || step.runtime != kCpu) continue;
+    scratch = std::max(scratch, backend->bind(step, step.tiles > 1 ? 1 : threads)->scratch_bytes());
+  }
+  return std::reduce(
+      program.device_buffers.begin(), program.device_buffers.end(),
+      program.arena_bytes + threads * (round_up(scratch, kAlignment) + program.tile_bytes));
+}
 
 Executor::Executor(std::shared_ptr<const Program> program, const Backend& backend, ThreadPool& pool,
                    std::span<const Device* const> devices)
@@ -51,10 +61,9 @@ void Executor::add_cpu_step(const Step& step, const Backend& backend) {
 void Executor::add_device_step(const Step& step, std::span<const Device* const> devices) {
   std::unique_ptr<DeviceProgram>& loaded = loaded_[step.runtime];
   if (loaded == nullptr) {
-    const auto device = std::ranges::find(devices, step.runtime,
-                                          [](const Device* each) { return each->info().runtime; });
-    require(device != devices.end(), "there is no runtime '{}'", step.runtime);
-    loaded = (*device)->load(*program_);
+    const Device* device = find_device(devices, step.runtime);
+    require(device != nullptr, "there is no runtime '{}'", step.runtime);
+    loaded = device->load(*program_);
   }
   if (segments_.empty() || segments_.back().device != loaded.get()) {
     segments_.push_back({loaded.get(), steps_.size(), 0});
@@ -117,7 +126,8 @@ void Executor::run_on_cpu(const Segment& segment, std::span<double> milliseconds
   stop_if_interrupted();
   if (!failed) return;
   const Step& step = program_->steps[failed_step_];
-  in_context(fmt::format("node '{}'", step.name()), [&] { std::rethrow_exception(failure_); });
+  in_context<InputError>(fmt::format("node '{}'", step.name()),
+                         [&] { std::rethrow_exception(failure_); });
 }
 
 void Executor::work(const Segment& segment, int thread, std::span<double> milliseconds) {

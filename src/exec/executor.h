@@ -1,17 +1,19 @@
 #pragma once
 
-#include <atomic>
 #include <exception>
-#include <memory>
-#include <span>
-#include <vector>
 
-#include "base/thread_pool.h"
 #include "exec/task_board.h"
 #include "program/backend.h"
 #include "program/device.h"
 
 namespace edgewise {
+
+/// Throws unless each step passes its primitive's shape rule and stays within its buffers.
+void validate(const Program& program);
+
+/// The bytes that an executor of a valid program allocates, on the host and on devices. Without a
+/// backend, which must run here, the scratch of its kernels is left out.
+int64_t working_bytes(const Program& program, const Backend* backend, int threads);
 
 /// Runs a program. All memory is allocated on construction.
 class Executor {
@@ -31,7 +33,8 @@ class Executor {
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
   /// Takes one buffer for each input and output of the program. `milliseconds` is empty, or
-  /// receives the time of each step. After a DeviceFailure the outputs hold nothing of use.
+  /// receives the time of each step. Data that a kernel cannot take, such as an index out of range,
+  /// is an InputError. After a DeviceFailure the outputs hold nothing of use.
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            std::span<double> milliseconds = {});
 

@@ -1,6 +1,4 @@
-#include "exec/validate.h"
-
-#include "base/pages.h"
+#include "exec/executor.h"
 
 namespace edgewise {
 namespace {

@@ -22,7 +22,7 @@ Plan finish(const Graph& graph, Target target, Lowered lowered) {
 }  // namespace
 
 Plan make_plan(const Graph& graph, const Backend& backend, const PlanOptions& options) {
-  const std::optional<Graph> marked = with_direct_convolutions(graph);
+  const std::optional<Graph> marked = with_direct_convolutions(graph, options.outputs_are_read);
   return finish(graph, backend.target(),
                 cpu_runtime(backend).lower(marked ? *marked : graph, options));
 }
@@ -36,7 +36,7 @@ Plan make_plan(const Graph& graph, std::span<const Runtime* const> runtimes, con
   std::vector<const Runtime*> all(runtimes.begin(), runtimes.end());
   all.push_back(&host);
 
-  const Graph for_cpu = with_direct_convolutions(graph).value_or(graph);
+  const Graph for_cpu = with_direct_convolutions(graph, options.outputs_are_read).value_or(graph);
   Graph marked = with_half_hazards(for_cpu);
   Partition parts = partition(marked, all, cpu_takes_rest);
   for (const Segment& segment : parts.segments) {

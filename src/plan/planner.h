@@ -18,6 +18,8 @@ struct PlanOptions {
   Repricing reprice;
   /// For runtimes other than the CPU; null unless they are to tune.
   Tuning* tuning = nullptr;
+  /// Whether a later stage goes on from the outputs, and may do anything with them.
+  bool outputs_are_read = false;
 };
 
 /// Chooses a kernel and layouts for every node of `graph`, and lays out its memory. The plan

@@ -55,10 +55,4 @@ class KernelRuntime : public Runtime {
   Handover handover_;
 };
 
-/// Lets a runtime time its kernels while it lowers.
-struct Tuning {
-  TuneOptions options;
-  Measurements& measurements;
-};
-
 }  // namespace edgewise

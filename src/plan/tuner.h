@@ -2,17 +2,28 @@
 
 #include <map>
 
+#include "base/stopwatch.h"
 #include "plan/planner.h"
+#include "program/measurer.h"
 
 namespace edgewise {
 
 /// Measurements by name. Tuning takes what it finds here, and adds what it measures.
 using Measurements = std::map<std::string, double>;
 
-struct TuneOptions {
+/// What the tuners of all runtimes work with.
+struct Tuning {
+  double remaining_ms() const { return 1000 * seconds - stopwatch.milliseconds(); }
+  void report(double share) const {
+    if (on_progress) on_progress(share);
+  }
+
+  Measurer& measurer;
+  Measurements& measurements;
   double seconds = 60;
   /// Receives the share of the work that is done, from 0 to 1. It may throw, to stop the tuning.
   std::function<void(double)> on_progress;
+  Stopwatch stopwatch;
 };
 
 struct Tuned {
@@ -23,9 +34,8 @@ struct Tuned {
   bool unraced = false;
 };
 
-/// Plans from timings of the promising candidates on this machine, the slowest nodes first. The
-/// plan must then beat the untuned one as a whole, or that is kept.
-Tuned tune(const Graph& graph, const Backend& backend, PlanOptions plan_options,
-           const TuneOptions& options, Measurements& measurements);
+/// Plans with `make` from timings of the promising candidates, the slowest nodes first. That plan
+/// must then beat the untuned one as a whole, or the untuned one is kept.
+Tuned tune(const std::function<Plan(const PlanOptions&)>& make, PlanOptions options, Tuning tuning);
 
 }  // namespace edgewise

@@ -6,13 +6,15 @@
 #include <memory>
 
 #include "base/perf_profile.h"
+#include "edgewise/compile.h"
 #include "edgewise/devices.h"
 #include "program/program.h"
 
 namespace edgewise {
 
 /// The device failed, and the input is not to blame. Another runtime may still do the work. It is
-/// no Error, so that it passes in_context(); a session that cannot fall back makes it one.
+/// no Error, so that it passes in_context(); a session that cannot fall back makes it a
+/// DeviceError.
 class DeviceFailure : public std::runtime_error {
  public:
   DeviceFailure(std::string_view runtime, const std::string& message)
@@ -67,6 +69,33 @@ class Device {
   /// Prepares the steps of `program` whose runtime is info().runtime. The program and the device
   /// outlive the result. Throws DeviceFailure.
   virtual std::unique_ptr<DeviceProgram> load(const Program& program) const = 0;
+};
+
+/// Null if none of `devices` serves `runtime`.
+inline const Device* find_device(std::span<const Device* const> devices, std::string_view runtime) {
+  const auto serves = [&](const Device* device) { return device->info().runtime == runtime; };
+  const auto found = std::ranges::find_if(devices, serves);
+  return found == devices.end() ? nullptr : *found;
+}
+
+/// What sessions know of a runtime. Only the first two members are required.
+struct Driver {
+  /// As users, steps and DeviceInfo::runtime give it.
+  std::string_view name;
+  /// Throws, with the reason and the cure, if there is no device.
+  std::unique_ptr<Device> (*open)(const DeviceOptions&) = nullptr;
+  /// All devices that are here, the one that open() takes first. Null if that is the only one.
+  std::vector<DeviceInfo> (*list)() = nullptr;
+  std::vector<std::string_view> aliases;
+  /// See Target::kernel_set.
+  int64_t kernel_set = 0;
+  /// The option that names a family of devices to plan for, and its flag, if there is one.
+  std::string CompileOptions::*family_option = nullptr;
+  std::string_view family_flag;
+  /// Whether each device runs the plans of every family, if not as fast as its own.
+  bool runs_any_family = false;
+  /// Whether a device that is DeviceInfo::emulated is still a way to run like any other.
+  bool times_emulators = false;
 };
 
 }  // namespace edgewise

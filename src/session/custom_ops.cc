@@ -112,17 +112,20 @@ std::span<const double> CustomNode::floats(const char* name) const {
   return items_of(raw_, name, &ew_attribute::floats, "floats").value_or(std::span<double>());
 }
 
-void register_op(CustomOp op) { custom::register_all({std::move(op)}); }
+void register_op(CustomOp op) {
+  in_context<InputError>("", [&] { custom::register_all({std::move(op)}); });
+}
 
 void register_plugin(const ew_plugin& plugin) {
-  require(plugin.abi == EW_PLUGIN_ABI,
-          "it was built for plug-in ABI {}, and this release has ABI {}; build it again with this "
-          "release's edgewise/plugin.h",
-          plugin.abi, EW_PLUGIN_ABI);
-  require(plugin.ops != nullptr && plugin.op_count > 0, "it lists no operators");
+  require<InputError>(
+      plugin.abi == EW_PLUGIN_ABI,
+      "it was built for plug-in ABI {}, and this release has ABI {}; build it again with this "
+      "release's edgewise/plugin.h",
+      plugin.abi, EW_PLUGIN_ABI);
+  require<InputError>(plugin.ops != nullptr && plugin.op_count > 0, "it lists no operators");
   std::vector<CustomOp> ops(plugin.op_count);
   std::ranges::transform(std::span(plugin.ops, plugin.op_count), ops.begin(), adapt);
-  custom::register_all(std::move(ops));
+  in_context<InputError>("", [&] { custom::register_all(std::move(ops)); });
 }
 
 void load_plugin(const std::filesystem::path& path) {
@@ -130,7 +133,7 @@ void load_plugin(const std::filesystem::path& path) {
   // Operators point into these libraries, so they are never closed.
   static auto& loaded = *new std::set<Library>;
   const std::scoped_lock lock(mutex);
-  in_context("plug-in " + path.string(), [&] {
+  in_context<InputError>("plug-in " + path.string(), [&] {
     Library library = open_library(path);
     if (loaded.contains(library)) return;
     const auto entry =

@@ -1,262 +1,228 @@
 #include "session/model.h"
 
-#include "exec/timing.h"
-#include "session/arguments.h"
-#include "session/cache_folder.h"
-#include "session/map_model.h"
-#include "session/notice.h"
+#include "base/notice.h"
+#include "exec/feeds.h"
+#include "exec/local_measurer.h"
 
 namespace edgewise {
-namespace {
 
-const cpu::Isa& runnable_isa(std::string_view name) {
-  const cpu::Isa& isa = cpu::find_isa(name);
-  require(isa.micro != nullptr,
-          "this processor cannot run the instruction set '{}'; name another, or none", isa.name);
-  return isa;
-}
-
-}  // namespace
-
+// What reads or plans a model gives its errors kinds, so the rest are about the options.
 Model::Model(const std::filesystem::path& path, const SessionOptions& options)
-    : impl_(std::make_shared<Impl>(path, options)) {}
+    : impl_(in_context<InputError>("", [&] { return std::make_shared<Impl>(path, options); })) {}
 
-Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& options)
-    : path_(path),
-      name_(path.string()),
-      options_(options),
-      threading_(find_perf_profile(options.perf_profile), options.threads),
-      isa_(runnable_isa(options.cpu)),
-      backend_(isa_) {
+Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& session_options)
+    : name(path.string()),
+      options(session_options),
+      threading(find_perf_profile(options.perf_profile), options.threads),
+      isa(cpu::find_isa(options.cpu)),
+      backend(isa),
+      platform_{&isa, &backend, options.memory_limit, threading.count} {
+  require<UnsupportedError>(
+      isa.micro != nullptr,
+      "this processor cannot run the instruction set '{}'; name another, or none", isa.name);
   require(options.memory_limit >= 0, "the memory limit must be a number of bytes, or 0 for none");
   RuntimeList list(options.runtimes);
-  in_context(name_, [&] {
+  in_context<UnsupportedError>(name, [&] {
     open_file();
-    if (stored_ && options.runtimes.empty()) list = RuntimeList(stored_->settings().runtimes);
+    if (container_ && options.runtimes.empty()) list = RuntimeList(container_->settings().runtimes);
   });
-  phases_.book("open file");
+  load_timer.end_phase("open file");
   open_devices(list);
-  phases_.book("start runtime");
-  in_context(name_, [&] { describe_ports(); });
-  phases_.book("open file");
-  if (is_dynamic_) return;
+  load_timer.end_phase("start runtime");
+  if (is_open(inputs)) return;
 
-  const Stage& stage = *first_stage(shapes_of(inputs_), phases_);  // `fixed_` holds it.
+  const Stage& stage = *first_stage(inputs, load_timer);  // `fixed_` holds it.
   if (stage.remainder != nullptr) return;
-  if (stored_ && !stored_->source()) {
-    in_context(name_, [&] { check_shapes(stage.program->inputs, options.shapes); });
-  }
-  inputs_ = stage.program->inputs;
-  outputs_ = stage.program->outputs;
-  if (!lineup_.devices.empty()) return;
-  // Nothing will be planned again.
-  planner_.reset();
-  stored_.reset();
+  outputs = stage.program->outputs;
+  if (!platform_.devices.empty()) return;
+  // Nothing will be compiled again.
+  jit_.reset();
+  container_.reset();
   file_ = {};
 }
 
 void Model::Impl::open_file() {
-  file_ = map_model(path_);
-  if (!container::has_magic(file_)) return;
-  image_ = stored_.emplace(file_, backend_).settings().image;
-  watch_.emplace(file_, [reader = stored_->reader()] { reader.verify_sections(); });
-  require(!options_.as_written || stored_->settings().as_written,
-          "the layouts and the spelling of a container are settled; give the .onnx model");
-  require(options_.extra_outputs.empty(),
-          "the outputs of a container are settled; compile the .onnx model with --extra-output");
+  file_ = map_model(name);
+  if (!container::has_magic(file_)) {
+    if (jit() == nullptr) refuse_to_compile();
+    inputs = jit_->inputs();
+    outputs = jit_->outputs();
+    file_ = {};  // The compiler keeps what it needs.
+    return;
+  }
+  const container::Reader& reader = container_.emplace(file_);
+  watch.start(file_, [reader] { reader.verify_sections(); });
+  container::check_options(reader.settings(), options.as_written, !options.extra_outputs.empty());
+  image = reader.settings().image;
+  inputs = with_shapes(reader.inputs(), options.shapes);
+  outputs = reader.outputs();
 }
 
 void Model::Impl::open_devices(const RuntimeList& list) {
   const DeviceOptions device_options{
-      find_perf_profile(options_.perf_profile), options_.gpu_precision,
-      options_.cache_dir.empty() ? cache_folder() : options_.cache_dir, options_.profile,
-      [handler = options_.on_notice](std::string_view text) { notify(handler, text); }};
+      find_perf_profile(options.perf_profile), options.gpu_precision,
+      options.cache_dir.empty() ? cache_folder() : options.cache_dir, options.profile,
+      [handler = options.on_notice](std::string_view text) { notify(handler, text); }};
   std::vector<std::string> absences;
-  for (const std::string& runtime : list.devices) {
+  for (const Driver* driver : list.drivers) {
     try {
-      std::unique_ptr<Device> device = open_device(runtime, device_options);
+      std::unique_ptr<Device> device = open_device(*driver, device_options);
       if (list.is_auto && !is_worth_timing(*device)) continue;
-      all_devices_.push_back(owned_devices_.emplace_back(std::move(device)).get());
-    } catch (const Error& error) {
-      absences.push_back(fmt::format("runtime '{}' is not available: {}", runtime, error.what()));
+      devices.push_back(owned_devices_.emplace_back(std::move(device)).get());
+    } catch (const DeviceError& error) {
+      if (list.is_auto) continue;
+      absences.push_back(
+          fmt::format("runtime '{}' is not available: {}", driver->name, error.what()));
     }
   }
-  lineup_ = {all_devices_, list.has_cpu};
-  has_to_race_ = list.is_auto;
-  if (all_devices_.empty() && !list.has_cpu) {
+  if (devices.empty() && !list.has_cpu) {
     std::string reasons;
     for (const std::string& absence : absences) reasons += "\n  " + absence;
-    fail("none of the listed runtimes is available; add 'cpu' to the list:{}", reasons);
+    fail<DeviceError>("none of the listed runtimes is available; add 'cpu' to the list:{}",
+                      reasons);
   }
-  for (const std::string& absence : absences) {
-    if (!list.is_auto) notify(options_.on_notice, absence);
+  for (const std::string& absence : absences) notify(options.on_notice, absence);
+  platform_.devices = devices;
+  platform_.has_cpu = list.has_cpu;
+  has_to_race_ = list.is_auto;
+}
+
+Jit* Model::Impl::jit() {
+  if (jit_ == nullptr) jit_ = open_jit(name, file_, options);
+  return jit_.get();
+}
+
+void Model::Impl::refuse_to_compile() const {
+  fail<UnsupportedError>(
+      "the execute-only library runs nothing but the plans of a container; make one with "
+      "`edgewise compile` and {}{}",
+      compile_flags(platform_), container_ ? " for these shapes, or link the full library" : "");
+}
+
+std::shared_ptr<const Stage> Model::Impl::first_stage(const std::vector<TensorInfo>& given,
+                                                      PhaseTimer& timer) {
+  const std::lock_guard lock(mutex_);
+  if (fixed_ != nullptr) return fixed_;
+  std::string key;
+  for (const TensorInfo& input : given) key += to_string(input.shape);
+  std::shared_ptr<const Stage> stage = cached(key, [&] {
+    return has_to_race_ ? race_runtimes(given, timer) : load_or_compile(given, platform_, timer);
+  });
+  if (!is_open(inputs)) fixed_ = stage;
+  return stage;
+}
+
+std::shared_ptr<const Stage> Model::Impl::next_stage(const Stage& stage, const Tensor& decision,
+                                                     PhaseTimer& timer) {
+  const std::lock_guard lock(mutex_);
+  const std::string_view bytes(decision.data<char>(), decision.type().bytes());
+  return cached(fmt::format("{} {}", stage.serial, bytes),
+                [&] { return jit_->next_stage(stage, decision, platform_, timer); });
+}
+
+std::shared_ptr<const Stage> Model::Impl::cached(const std::string& key,
+                                                 const std::function<Stage()>& make) {
+  if (std::shared_ptr<const Stage> known = stages_[key].lock()) return known;
+  // All that is left without a kind is a stored plan that fails its checks.
+  const auto stage = std::make_shared<Stage>(in_context<InvalidModelError>(name, make));
+  stage->serial = ++serial_;
+  tell_of_fallbacks(*stage->program);
+  constexpr uint64_t kStagesBetweenSweeps = 64;
+  if (serial_ % kStagesBetweenSweeps == 0) {
+    std::erase_if(stages_, [](const auto& entry) { return entry.second.expired(); });
   }
+  stages_[key] = stage;
+  return stage;
 }
 
-void Model::Impl::describe_ports() {
-  if (!stored_) {
-    inputs_ = planner().inputs();
-    outputs_ = planner().outputs();
-    is_dynamic_ = planner().is_dynamic();
-  } else if (const std::optional<container::Source>& source = stored_->source()) {
-    check_shapes(source->inputs, options_.shapes);
-    inputs_ = source->inputs;
-    outputs_ = source->outputs;
-    for (const auto& [name, shape] : options_.shapes) {
-      std::ranges::find(inputs_, name, &TensorInfo::name)->shape = shape;
-    }
-    is_dynamic_ = std::ranges::any_of(inputs_, is_open);
-  }
-}
-
-bool Model::Impl::can_plan() {
-  if (planner_ == nullptr) {
-    planner_ = open_planner(path_, file_, options_, !lineup_.devices.empty());
-    // The planner copies an ONNX file if it needs it for long.
-    if (!stored_) file_ = {};
-  }
-  return planner_ != nullptr;
-}
-
-Planner& Model::Impl::planner() {
-  require(can_plan(),
-          "the execute-only library runs nothing but the plans of a container; make one with "
-          "`edgewise compile` and {}{}",
-          compile_flags(aim_for(lineup_)),
-          stored_ && stored_->source() ? " for these shapes, or link the full library" : "");
-  return *planner_;
-}
-
-Aim Model::Impl::aim_for(const Lineup& lineup) const {
-  return {isa_, lineup, {options_.memory_limit, threading_.count}};
-}
-
-Stage Model::Impl::make_first_stage(const Shapes& shapes, const Lineup& lineup, Phases& phases) {
-  const Aim aim = aim_for(lineup);
-  if (stored_) {
-    if (std::optional<Stage> stage = stored_->find(shapes, aim)) {
-      phases.book("read plan, verify weights");
+Stage Model::Impl::load_or_compile(const std::vector<TensorInfo>& given, const Platform& platform,
+                                   PhaseTimer& timer) {
+  if (container_) {
+    if (std::optional<Stage> stage = find_stored_plan(*container_, given, platform)) {
+      timer.end_phase("read plan, verify weights");
       return *std::move(stage);
     }
-    if (stored_->has_shapes(shapes)) {
-      const std::string missing = stored_->describe_missing(aim), flags = compile_flags(aim);
-      require(can_plan(),
-              "it has no plan for {}, and the execute-only library cannot make one; run `edgewise "
-              "compile` on it with {}",
-              missing, flags);
-      notify(options_.on_notice,
-             fmt::format("{} has no plan for {}, so one is being made; to load at once, run "
-                         "`edgewise compile` on it with {}",
-                         name_, missing, flags));
+    // Shapes that were never compiled are meant to be planned on first use.
+    if (!container_->has_source() ||
+        std::ranges::count(container_->plans(), given, &container::StoredPlan::inputs) > 0) {
+      const std::string missing = describe_missing(*container_, platform);
+      const std::string cure = "run `edgewise compile` on it with " + compile_flags(platform);
+      require<UnsupportedError>(
+          jit() != nullptr,
+          "it has no plan for {}, and the execute-only library cannot make one; {}", missing, cure);
+      notify(options.on_notice, "{} has no plan for {}, so one is being made; to load at once, {}",
+             name, missing, cure);
     }
   }
-  return planner().first_stage(shapes, aim, phases);
+  if (jit() == nullptr) refuse_to_compile();
+  return jit_->first_stage(shapes_of(given), platform, timer);
 }
 
 /// Times each device, with the CPU for the rest, against the CPU alone, and keeps the winner.
-Stage Model::Impl::race(const Shapes& shapes, Phases& phases) {
+Stage Model::Impl::race_runtimes(const std::vector<TensorInfo>& given, PhaseTimer& timer) {
   constexpr double kRaceMs = 200;
   // A device is shared with the screen and slow to wake, so a tie goes to the CPU.
-  constexpr double kMargin = 0.9;
-  const Stage on_cpu = make_first_stage(shapes, {}, phases);
+  double best_ratio = 0.9;
+  LocalMeasurer measurer(&backend, devices);
+  Platform contender = platform_;
+  contender.devices = {};
+  Platform winner = contender;
+  const Stage on_cpu = load_or_compile(given, contender, timer);
   Stage best = on_cpu;
-  Lineup winner;
-  double best_ratio = kMargin;
   std::string findings;
-  for (const Device* device : lineup_.devices) {
-    const Lineup lineup{{device}};
+  for (const Device* device : platform_.devices) {
+    contender.devices = {device};
     findings += "; " + device->info().runtime;
     try {
-      Stage stage = make_first_stage(shapes, lineup, phases);
+      Stage stage = load_or_compile(given, contender, timer);
       require(std::ranges::count(stage.program->steps, device->info().runtime, &Step::runtime) > 0,
               "it takes too few of the nodes{}",
               stage.remainder == nullptr ? "" : " that come before a choice by data");
-      const std::optional<double> ratio = time_ratio(*on_cpu.program, *stage.program, backend_,
-                                                     threading_.count, kRaceMs, lineup.devices);
+      const std::optional<double> ratio =
+          measurer.time_ratio(*on_cpu.program, *stage.program, threading.count, kRaceMs);
       require(ratio.has_value(), "the model fails on made-up inputs");
       findings += fmt::format(" took {:.2f} times as long as cpu", *ratio);
       if (*ratio >= best_ratio) continue;
       best = std::move(stage);
       best_ratio = *ratio;
-      winner = lineup;
+      winner = contender;
     } catch (const std::runtime_error& error) {
       findings += fmt::format(" was not timed, as {}", error.what());
     }
   }
-  phases.book("race runtimes");
-  lineup_ = winner;
+  timer.end_phase("race runtimes");
+  platform_ = winner;
   has_to_race_ = false;
-  notify(options_.on_notice,
-         fmt::format("runtime 'auto' chose {}{}", winner.to_string(),
-                     findings.empty() ? ", as there is no other device" : findings));
+  notify(options.on_notice, "runtime 'auto' chose {}{}", describe_runtimes(winner),
+         findings.empty() ? ", as there is no other device" : findings);
   return best;
-}
-
-std::shared_ptr<const Stage> Model::Impl::shared(const std::string& key,
-                                                 const std::function<Stage()>& make) {
-  if (std::shared_ptr<const Stage> known = stages_[key].lock()) return known;
-  Stage stage = in_context(name_, make);
-  stage.serial = ++serial_;
-  tell_of_fallbacks(*stage.program);
-  constexpr uint64_t kStagesBetweenSweeps = 64;
-  if (serial_ % kStagesBetweenSweeps == 0) {
-    std::erase_if(stages_, [](const auto& entry) { return entry.second.expired(); });
-  }
-  auto result = std::make_shared<const Stage>(std::move(stage));
-  stages_[key] = result;
-  return result;
-}
-
-std::shared_ptr<const Stage> Model::Impl::first_stage(const Shapes& shapes, Phases& phases) {
-  const std::lock_guard lock(mutex_);
-  if (fixed_ != nullptr) return fixed_;
-  std::string key;
-  for (const auto& [name, shape] : shapes) key += to_string(shape);
-  std::shared_ptr<const Stage> stage = shared(key, [&] {
-    return has_to_race_ ? race(shapes, phases) : make_first_stage(shapes, lineup_, phases);
-  });
-  if (!is_dynamic_) fixed_ = stage;
-  return stage;
-}
-
-std::shared_ptr<const Stage> Model::Impl::next_stage(const Stage& stage, const Tensor& decision,
-                                                     Phases& phases) {
-  const std::lock_guard lock(mutex_);
-  const std::string_view bytes(decision.data<char>(), decision.type().bytes());
-  return shared(fmt::format("{} {}", stage.serial, bytes),
-                [&] { return planner().next_stage(stage, decision, aim_for(lineup_), phases); });
 }
 
 void Model::Impl::give_up(const DeviceFailure& error) {
   const std::lock_guard lock(mutex_);
-  Lineup rest = lineup_;
-  const auto has_failed = [&](const Device* each) {
-    return each->info().runtime == error.runtime();
-  };
-  // Another session may have met the fault first.
-  if (std::erase_if(rest.devices, has_failed) == 0) return;
-  require(rest.has_cpu || !rest.devices.empty(),
-          "{}: runtime '{}' failed: {}; add 'cpu' to the list to fall back on it", name_,
-          error.runtime(), error.what());
-  lineup_ = rest;
+  const Device* failed = find_device(platform_.devices, error.runtime());
+  if (failed == nullptr) return;  // Another session has met the fault first.
+  const std::string fault = fmt::format("runtime '{}' failed: {}", error.runtime(), error.what());
+  require<DeviceError>(platform_.has_cpu || platform_.devices.size() > 1,
+                       "{}: {}; add 'cpu' to the list to fall back on it", name, fault);
+  std::erase(platform_.devices, failed);
   stages_.clear();
   fixed_.reset();
-  notify(options_.on_notice, fmt::format("runtime '{}' failed: {}; going on with {}",
-                                         error.runtime(), error.what(), rest.to_string()));
+  notify(options.on_notice, "{}; going on with {}", fault, describe_runtimes(platform_));
 }
 
 void Model::Impl::tell_of_fallbacks(const Program& program) {
   constexpr size_t kMostNotices = 20;
   const auto tell = [&](const std::string& text) {
-    if (told_.size() < kMostNotices && told_.insert(text).second) notify(options_.on_notice, text);
+    if (told_.size() < kMostNotices && told_.insert(text).second) notify(options.on_notice, text);
   };
   std::ranges::for_each(program.fallbacks, tell);
-  for (size_t i = 0; i < program.target.runtimes.size(); ++i) {
-    const std::string& family = lineup_.devices[i]->info().family;
-    if (family == program.target.runtimes[i].family) continue;
-    tell(fmt::format(
-        "the plan is for another kind of GPU, {}; for more speed, compile with `--gpu {}`",
-        program.target.runtimes[i].family, family));
+  for (const RuntimeTarget& planned : program.target.runtimes) {
+    const Device& device = *find_device(devices, planned.runtime);
+    if (device.info().family == planned.family) continue;
+    tell(fmt::format("the plan is for another kind of {}, {}; for more speed, compile with `{} {}`",
+                     planned.runtime, planned.family, driver_of(device).family_flag,
+                     device.info().family));
   }
 }
 

@@ -4,8 +4,6 @@
 #include <numeric>
 
 #include "base/checksum.h"
-#include "ops/op.h"
-#include "ops/quantized.h"
 
 namespace edgewise {
 namespace {
@@ -25,8 +23,6 @@ std::string_view precision_of(const Step& step) {
   return name_of(dtype == DType::kUint16 ? DType::kInt16 : dtype);
 }
 
-int64_t macs_of(const Step& step) { return step.tiles * step.op.macs(step.input_types()); }
-
 StepSummary summarize_step(const Step& step, std::string_view precision, const Backend& backend) {
   const double modelled = step.runtime == kCpu
                               ? backend.estimate(step).value_or(0) * static_cast<double>(step.tiles)
@@ -41,7 +37,7 @@ StepSummary summarize_step(const Step& step, std::string_view precision, const B
                       .layout = describe_layout(step.output()),
                       .tiles = step.tiles,
                       .joins_previous = step.joins_previous,
-                      .macs = macs_of(step),
+                      .macs = step.tiles * step.op.macs(step.input_types()),
                       .bytes = step.bytes_moved(),
                       .key = to_hex(step.key),
                       .estimated_ms = rounded(to_ms(step.nanoseconds)),
@@ -133,6 +129,18 @@ PlanProfile Recorder::profile() const {
     profile.total_ms.push_back(rounded(*row));
   }
   return profile;
+}
+
+Recorder* find_recorder(std::list<Recorder>& recorders, PlanSummary plan) {
+  constexpr size_t kMostRecorders = 64;
+  for (Recorder& recorder : recorders) {
+    const PlanSummary& known = recorder.plan();
+    if (known.inputs == plan.inputs && known.outputs == plan.outputs &&
+        std::ranges::equal(known.steps, plan.steps, {}, &StepSummary::key, &StepSummary::key)) {
+      return &recorder;
+    }
+  }
+  return recorders.size() < kMostRecorders ? &recorders.emplace_back(std::move(plan)) : nullptr;
 }
 
 }  // namespace edgewise

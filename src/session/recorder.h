@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "exec/executor.h"
 #include "program/program.h"
 
@@ -33,5 +35,9 @@ class Recorder {
   /// A ring of the latest runs. Each is its steps' times, then its total.
   std::vector<double> ring_;
 };
+
+/// That of an equal plan, so that one which was dropped and made again goes on with its earlier
+/// times, or else a new one. Null if there are too many.
+Recorder* find_recorder(std::list<Recorder>& recorders, PlanSummary plan);
 
 }  // namespace edgewise

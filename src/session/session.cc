@@ -1,132 +1,82 @@
-#include "edgewise/session.h"
-
 #include "backends/cpu/machine.h"
+#include "edgewise/edgewise.h"
+#include "exec/feeds.h"
 #include "formats/timings/profile_json.h"
-#include "session/arguments.h"
-#include "session/course.h"
+#include "session/pipeline.h"
 
 namespace edgewise {
 
 class Session::Impl {
  public:
-  explicit Impl(std::shared_ptr<Model::Impl> model)
-      : model_(std::move(model)),
-        workshop_{*model_, ThreadPool(model_->threading().count, model_->threading().workers),
-                  model_->phases()},
-        matched_(model_->inputs().size()) {
-    if (!model_->is_dynamic()) until_sound([&] { add_course(shapes_of(model_->inputs())); });
+  explicit Impl(std::shared_ptr<Model::Impl> shared)
+      : model(std::move(shared)),
+        state{*model, ThreadPool(model->threading.count, model->threading.workers),
+              model->load_timer},
+        matched_(model->inputs.size()) {
+    if (!is_open(model->inputs)) with_retries([&] { add_pipeline(model->inputs); });
   }
 
-  const Model::Impl& model() const { return *model_; }
-  bool has_stages() const { return !courses_.empty() && courses_.front().has_stages(); }
-
-  std::span<const TensorInfo> outputs() const {
-    const Prepared* last = courses_.empty() ? nullptr : courses_.front().last();
-    return last == nullptr ? model_->outputs() : last->program().outputs;
-  }
-
-  std::span<const TensorInfo> prepare(std::span<const TensorView> inputs) {
-    const Program* last = nullptr;
-    until_sound([&] { last = &approach(inputs).program(); });
-    if (has_stages()) announced_ = last->outputs;
-    return last->outputs;
-  }
-
-  std::span<const TensorView> run(std::span<const TensorView> inputs) {
-    std::span<const TensorView> results;
-    until_sound([&] {
-      Prepared& last = approach(inputs);
-      results = last.run(courses_.front().tensors());
-    });
-    return results;
-  }
-
-  void run_into(std::span<const TensorView> inputs, std::span<void* const> outputs) {
-    until_sound([&] {
-      Prepared& last = approach(inputs);
-      require(!has_stages() || last.program().outputs == announced_,
-              "the sizes of the outputs depend on the values of the inputs; call prepare() with "
-              "these inputs first, or use run()");
-      last.run(courses_.front().tensors(), outputs);
+  /// Runs every stage but the last, and leaves that to `finish`, with the tensors that it reads.
+  template <typename Finish>
+  void run(std::span<const TensorView> inputs, const Finish& finish) {
+    with_retries([&] {
+      if (model->options.profile) state.call.emplace();
+      Pipeline& pipeline = pipeline_for(inputs);
+      StageRunner& last = pipeline.run_to_last(matched_);
+      finish(last, pipeline.tensors());
     });
   }
 
-  PlanSummary summary() const {
-    require(
-        !courses_.empty(),
-        "{}: the model has dynamic input dimensions, so it has no plan yet; fix them with --shape "
-        "(shapes= in Python), or run it first",
-        model_->name());
-    return courses_.front().summary();
-  }
-
-  Profile profile() const {
-    require(model_->options().profile,
-            "the session was not opened for profiling; set its option 'profile'");
-    Profile profile{.model = model_->name(),
-                    .threads = workshop_.pool.threads(),
-                    .load = workshop_.phases.list()};
-    for (const Recorder& recorder : workshop_.recorders) {
-      if (recorder.runs() > 0) profile.plans.push_back(recorder.profile());
-    }
-    require(!profile.plans.empty(), "there is no profile yet; run the model first");
-    // Of the stages of one model, which all ran as often, the one with the most work comes first.
-    std::ranges::stable_sort(profile.plans, std::greater<>(), [](const PlanProfile& each) {
-      return std::pair(each.runs, each.plan.macs);
-    });
-    constexpr double kMeasureMs = 15;
-    profile.machine = cpu::measure_machine(model_->isa(), kMeasureMs);
-    return profile;
-  }
+  const std::shared_ptr<Model::Impl> model;
+  SessionState state;
+  std::list<Pipeline> pipelines;  ///< The latest used first.
+  /// What prepare() said last, where the outputs depend on data.
+  std::vector<TensorInfo> announced;
 
  private:
   /// Calls `attempt` again from the start if the model's file was touched meanwhile, and with new
   /// plans each time that a device fails.
   template <typename Attempt>
-  void until_sound(const Attempt& attempt) {
+  void with_retries(const Attempt& attempt) {
     for (;;) {
-      const uint64_t version = model_->check_file();
+      const uint64_t version = model->watch.check();
       try {
         attempt();
-        if (model_->file_version() == version) return;
+        if (model->watch.version() == version) return;
       } catch (const DeviceFailure& error) {
-        model_->give_up(error);
-        retired_.splice(retired_.end(), courses_);
+        model->give_up(error);
+        retired_.splice(retired_.end(), pipelines);
       } catch (const Error&) {
-        if (model_->file_version() == version) throw;
+        if (model->watch.version() == version) throw;
       }
     }
   }
 
-  Prepared& approach(std::span<const TensorView> inputs) {
-    if (model_->options().profile) workshop_.call.emplace();
-    match_inputs(model_->inputs(), inputs, matched_);
+  Pipeline& pipeline_for(std::span<const TensorView> inputs) {
+    match_inputs(model->inputs, inputs, matched_);
     const auto found = std::ranges::find_if(
-        courses_, [&](const Course& each) { return have_shapes(each.inputs(), matched_); });
-    if (found != courses_.end()) {
-      courses_.splice(courses_.begin(), courses_, found);
+        pipelines, [&](const Pipeline& each) { return have_shapes(each.inputs(), matched_); });
+    if (found != pipelines.end()) {
+      pipelines.splice(pipelines.begin(), pipelines, found);
     } else {
-      if (!model_->is_dynamic()) check_shapes(model_->inputs(), matched_);
-      add_course(shapes_of(matched_));
+      check_shapes(model->inputs, matched_);
+      std::vector<TensorInfo> given = model->inputs;
+      for (size_t i = 0; i < given.size(); ++i) given[i].shape = to_ints(matched_[i]->shape);
+      add_pipeline(given);
     }
-    return courses_.front().approach(matched_);
+    return pipelines.front();
   }
 
-  void add_course(const Shapes& shapes) {
-    constexpr size_t kMaxCourses = 8;
-    workshop_.phases.start();
-    courses_.emplace_front(shapes, workshop_);
-    if (courses_.size() > kMaxCourses) courses_.pop_back();
+  void add_pipeline(const std::vector<TensorInfo>& inputs) {
+    constexpr size_t kMostPipelines = 8;
+    state.timer.restart();
+    pipelines.emplace_front(inputs, state);
+    if (pipelines.size() > kMostPipelines) pipelines.pop_back();
   }
 
-  std::shared_ptr<Model::Impl> model_;
-  Workshop workshop_;
-  std::list<Course> courses_;  ///< The latest used first.
   /// Those of devices that failed. The caller may still hold their results.
-  std::list<Course> retired_;
+  std::list<Pipeline> retired_;
   std::vector<const TensorView*> matched_;
-  /// What prepare() said last, where the outputs depend on data.
-  std::vector<TensorInfo> announced_;
 };
 
 Session::Session(const std::filesystem::path& model, const SessionOptions& options)
@@ -136,24 +86,71 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-std::span<const TensorInfo> Session::inputs() const { return impl_->model().inputs(); }
-std::span<const TensorInfo> Session::outputs() const { return impl_->outputs(); }
-const ImageSettings& Session::image_settings() const { return impl_->model().image_settings(); }
-int Session::threads() const { return impl_->model().threading().count; }
-bool Session::has_data_dependent_shapes() const { return impl_->has_stages(); }
-std::string Session::plan_json() const { return to_json(impl_->summary()); }
-std::string Session::profile_json() const { return to_json(impl_->profile()); }
+std::span<const TensorInfo> Session::inputs() const { return impl_->model->inputs; }
+const ImageSettings& Session::image_settings() const { return impl_->model->image; }
+int Session::threads() const { return impl_->model->threading.count; }
+
+std::span<const TensorInfo> Session::outputs() const {
+  if (impl_->pipelines.empty()) return impl_->model->outputs;
+  const Stage& last = impl_->pipelines.front().path().back()->stage();
+  return last.remainder == nullptr ? last.program->outputs : impl_->model->outputs;
+}
+
+bool Session::has_data_dependent_shapes() const {
+  return !impl_->pipelines.empty() && impl_->pipelines.front().has_stages();
+}
 
 std::span<const TensorInfo> Session::prepare(std::span<const TensorView> inputs) {
-  return impl_->prepare(inputs);
+  impl_->run(inputs, [&](const StageRunner& last, std::span<const void* const> /*tensors*/) {
+    if (has_data_dependent_shapes()) impl_->announced = last.program().outputs;
+  });
+  return outputs();
 }
 
 std::span<const TensorView> Session::run(std::span<const TensorView> inputs) {
-  return impl_->run(inputs);
+  std::span<const TensorView> results;
+  impl_->run(inputs, [&](StageRunner& last, auto tensors) { results = last.run(tensors); });
+  return results;
 }
 
 void Session::run_into(std::span<const TensorView> inputs, std::span<void* const> outputs) {
-  impl_->run_into(inputs, outputs);
+  impl_->run(inputs, [&](StageRunner& last, auto tensors) {
+    require<InputError>(!has_data_dependent_shapes() || last.program().outputs == impl_->announced,
+                        "the sizes of the outputs depend on the values of the inputs; call "
+                        "prepare() with these inputs first, or use run()");
+    last.run(tensors, outputs);
+  });
 }
+
+std::string Session::plan_json() const {
+  require<InputError>(!impl_->pipelines.empty(),
+                      "{}: the model has dynamic input dimensions, so it has no plan yet; fix them "
+                      "with --shape (shapes= in Python), or run it first",
+                      impl_->model->name);
+  const std::span path = impl_->pipelines.front().path();
+  PlanSummary plan = path[0]->summary();
+  for (const StageRunner* stage : path.subspan(1)) append_stage(plan, stage->summary());
+  return to_json(plan);
+}
+
+std::string Session::profile_json() const {
+  const Model::Impl& model = *impl_->model;
+  require<InputError>(model.options.profile,
+                      "the session was not opened for profiling; set its option 'profile'");
+  Profile profile{.model = model.name, .threads = threads(), .load = impl_->state.timer.phases};
+  for (const Recorder& recorder : impl_->state.recorders) {
+    if (recorder.runs() > 0) profile.plans.push_back(recorder.profile());
+  }
+  require<InputError>(!profile.plans.empty(), "there is no profile yet; run the model first");
+  // Of the stages of one model, which all ran as often, the one with the most work comes first.
+  std::ranges::stable_sort(profile.plans, std::greater<>(), [](const PlanProfile& each) {
+    return std::pair(each.runs, each.plan.macs);
+  });
+  constexpr double kMeasureMs = 15;
+  profile.machine = cpu::measure_machine(model.isa, kMeasureMs);
+  return to_json(profile);
+}
+
+std::string_view version() { return EDGEWISE_VERSION; }
 
 }  // namespace edgewise

@@ -1,4 +1,4 @@
-#include "base/cpu_quota.h"
+#include "base/cores.h"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "base/mapping.h"
 #include "edgewise/error.h"
 
 namespace edgewise {

@@ -1,5 +1,7 @@
 #include "base/thread_pool.h"
 
+#include "base/cores.h"
+
 #include <gtest/gtest.h>
 #include <sched.h>
 

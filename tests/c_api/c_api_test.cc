@@ -152,12 +152,12 @@ TEST_F(CApi, PassesItsOptionsOn) {
   EXPECT_THAT(json, HasSubstr("portable"));
 
   ew_options_set_memory_limit(options, 1);
-  EXPECT_TRUE(fails(open(onnx), EW_ERROR, "memory"));
+  EXPECT_TRUE(fails(open(onnx), EW_ERROR_UNSUPPORTED, "memory"));
   ew_options_set_runtimes(options, "cpu,abacus");
-  EXPECT_TRUE(fails(open(onnx), EW_ERROR, "abacus"));
+  EXPECT_TRUE(fails(open(onnx), EW_ERROR_INPUT, "abacus"));
   ew_options_set_perf_profile(options, "sprint");
-  EXPECT_TRUE(fails(open(onnx), EW_ERROR, "sprint"));
-  EXPECT_TRUE(fails(ew_options_set_gpu_precision(options, "half"), EW_ERROR, "float16"));
+  EXPECT_TRUE(fails(open(onnx), EW_ERROR_INPUT, "sprint"));
+  EXPECT_TRUE(fails(ew_options_set_gpu_precision(options, "half"), EW_ERROR_INPUT, "float16"));
   EXPECT_TRUE(fails(ew_options_set_tuning(options, NAN), EW_ERROR_ARGUMENT, "cannot tune"));
 }
 
@@ -169,16 +169,35 @@ TEST_F(CApi, RefusesBadTensorsAndStaysUsable) {
     return run(changed);
   };
   EXPECT_TRUE(fails(with(&ew_tensor::name, nullptr), EW_ERROR_ARGUMENT, "name"));
-  EXPECT_TRUE(fails(with(&ew_tensor::name, "z"), EW_ERROR, "no input 'z'"));
+  EXPECT_TRUE(fails(with(&ew_tensor::name, "z"), EW_ERROR_INPUT, "no input 'z'"));
   EXPECT_TRUE(fails(with(&ew_tensor::dtype, 257), EW_ERROR_ARGUMENT, "element type 257"));
-  EXPECT_TRUE(fails(with(&ew_tensor::dtype, EW_INT32), EW_ERROR, "must be float32"));
+  EXPECT_TRUE(fails(with(&ew_tensor::dtype, EW_INT32), EW_ERROR_INPUT, "must be float32"));
   EXPECT_TRUE(fails(with(&ew_tensor::rank, -1), EW_ERROR_ARGUMENT, "rank -1"));
   EXPECT_TRUE(fails(with(&ew_tensor::shape, nullptr), EW_ERROR_ARGUMENT, "shape"));
-  EXPECT_TRUE(fails(with(&ew_tensor::data, nullptr), EW_ERROR, "is null"));
+  EXPECT_TRUE(fails(with(&ew_tensor::data, nullptr), EW_ERROR_INPUT, "is null"));
   EXPECT_TRUE(fails(with(&ew_tensor::bytes, 47), EW_ERROR_ARGUMENT, "needs 48 bytes"));
   EXPECT_EQ(list, nullptr);
   ASSERT_TRUE(succeeds(run(input)));
   EXPECT_EQ(floats_of(*list), expected());
+}
+
+TEST_F(CApi, GivesEachKindOfFailureItsOwnStatus) {
+  static_assert(EW_ERROR == 1 && EW_ERROR_ARGUMENT == 2 && EW_ERROR_MEMORY == 3 &&
+                EW_ERROR_INTERNAL == 4);
+  fix_shape();
+  ASSERT_TRUE(succeeds(ew_compile(onnx.c_str(), container.c_str(), options)));
+  std::string bytes = folder.read(container.filename().string());
+  folder.write("cut.ewm", bytes.substr(0, 100));
+  EXPECT_TRUE(fails(open(folder / "cut.ewm"), EW_ERROR_INVALID_MODEL, "damaged"));
+  folder.write("cut.onnx", folder.read("model.onnx").substr(0, 40));
+  EXPECT_TRUE(fails(open(folder / "cut.onnx"), EW_ERROR_INVALID_MODEL, "cut.onnx"));
+  bytes[8] = 99;  // The format's version.
+  folder.write("newer.ewm", bytes);
+  EXPECT_TRUE(fails(open(folder / "newer.ewm"), EW_ERROR_UNSUPPORTED, "newer Edgewise"));
+  EXPECT_TRUE(fails(ew_compile(onnx.c_str(), (folder / "absent/m.ewm").c_str(), options),
+                    EW_ERROR_INPUT, "cannot write"));
+  ew_options_set_runtimes(options, "dsp");
+  EXPECT_TRUE(fails(open(container), EW_ERROR_DEVICE, "add 'cpu'"));
 }
 
 TEST_F(CApi, RefusesNullPointers) {
@@ -216,10 +235,10 @@ TEST_F(CApi, RefusesNullPointers) {
 }
 
 TEST_F(CApi, KeepsEachThreadsMessageAndLetsNothingEscape) {
-  EXPECT_TRUE(fails(open(folder / "absent.ewm"), EW_ERROR, "absent.ewm"));
+  EXPECT_TRUE(fails(open(folder / "absent.ewm"), EW_ERROR_INPUT, "absent.ewm"));
   std::jthread([] {
     EXPECT_STREQ(ew_last_error(), "");
-    EXPECT_TRUE(fails(ew_load_plugin(""), EW_ERROR, "cannot open"));
+    EXPECT_TRUE(fails(ew_load_plugin(""), EW_ERROR_INPUT, "cannot open"));
   }).join();
   EXPECT_THAT(ew_last_error(), HasSubstr("absent.ewm"));
 

@@ -24,7 +24,7 @@ TEST_F(Compile, GivesAContainerItsOwnBytesBack) {
 
 TEST_F(Compile, StoresAPlanForEachInstructionSet) {
   compiled({.cpus = {"avx512", "avx2", "neon", "portable", "neon"}});
-  EXPECT_EQ(container::Reader(map_file(output)).targets().size(), 4);
+  EXPECT_EQ(container::Reader(map_file(output)).plans().size(), 4);
   for (const Backend& backend : runnable_backends()) {
     Session session(output, {.cpu = backend.target().cpu, .on_notice = note});
     EXPECT_EQ(parse_plan(session.plan_json()).cpu, cpu::find_isa(backend.target().cpu).base);
@@ -73,8 +73,29 @@ TEST_F(Compile, PlansFromAProfileOfTheSameModelOnly) {
   EXPECT_TRUE(std::ranges::any_of(parse_plan(replanned.plan_json()).steps, &StepSummary::measured));
   EXPECT_TRUE(runs_correctly(replanned));
 
-  container::write(model, graph, {}, {.fingerprint = 1});
+  container::write(model, residual_network(2), {}, {.fingerprint = 1});
   EXPECT_TRUE(is_refused("of another model", [&] { compiled({.profile = folder.path()}); }));
+}
+
+TEST_F(Compile, KnowsAProfileFromAnotherReleaseByItsInputsAndNodes) {
+  const auto named = [](Graph network, std::string_view prefix) {
+    for (int i = 0; Node & node : network.nodes) node.sources = {fmt::format("{}{}", prefix, i++)};
+    return network;
+  };
+  use(named(residual_network(1), "node"));
+  Session session(model, {.profile = true});
+  session.run(inputs);
+  folder.write(kProfileFileName, session.profile_json());
+  const auto compile_as = [&](const Graph& network) {
+    container::write(model, network, {}, {.fingerprint = 1});
+    compiled({.profile = folder.path()});
+  };
+  compile_as(graph);
+  EXPECT_TRUE(
+      std::ranges::any_of(parse_plan(Session(output).plan_json()).steps, &StepSummary::measured));
+  EXPECT_THROW(compile_as(named(residual_network(1), "layer")), InputError);
+  EXPECT_THROW(compile_as(named(residual_network(1, 2), "node")), InputError);
+  EXPECT_THROW(compile_as(named(residual_network(2), "node")), InputError);
 }
 
 TEST_F(Compile, TunesToTheSameBytesFromItsCacheAndSparesADamagedOne) {

@@ -75,10 +75,9 @@ void container_file(std::string_view file) {
   std::string mended(file);
   mend_checksums(mended);
   const container::Reader reader(as_mapped(mended));
-  reader.settings();
-  if (reader.source()) reader.source_files();
+  if (reader.has_source()) reader.source_files();
   // A session that finds its plan never verifies the graph, so that comes last.
-  for (size_t i = 0; i < reader.targets().size(); ++i) load_and_run(reader.program(i));
+  for (size_t i = 0; i < reader.plans().size(); ++i) load_and_run(reader.program(i));
   verify(reader.graph());
 }
 

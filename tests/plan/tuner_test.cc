@@ -1,6 +1,7 @@
 #include "plan/tuner.h"
 
 #include "base/checksum.h"
+#include "exec/local_measurer.h"
 #include "formats/data/file_testing.h"
 #include "plan/chains.h"
 #include "support/networks.h"
@@ -14,8 +15,14 @@ constexpr double kNoTime = 1e-12, kAmpleTime = 600;
 class Tuner : public ::testing::Test {
  protected:
   Tuned tune_for(double seconds) {
-    return tune(graph, backend, {}, {seconds, [&](double share) { progress.push_back(share); }},
-                measurements);
+    return tune_with(
+        {measurer, measurements, seconds, [&](double share) { progress.push_back(share); }});
+  }
+  Tuned tune_with(const Tuning& tuning) const {
+    const auto make = [&](const PlanOptions& options) {
+      return make_plan(graph, backend, options);
+    };
+    return tune(make, {}, tuning);
   }
 
   /// Files the modelled time of every candidate, times `factor` for those of the untuned plan.
@@ -33,6 +40,7 @@ class Tuner : public ::testing::Test {
   const Backend& backend = portable_backend();
   const Graph graph = residual_network(1);
   const Program untuned = make_plan(graph, backend).program;
+  LocalMeasurer measurer{&backend, {}};
   Measurements measurements;
   std::vector<double> progress;
 };
@@ -80,9 +88,44 @@ TEST_F(Tuner, FollowsItsMeasurementsOnlyIfThatPlanWinsTheRace) {
   EXPECT_TRUE(computes(plan, backend, graph));
 }
 
+/// A machine on which each step is ten times as slow as modelled, if the untuned plan has it.
+class OtherMachine final : public Measurer {
+ public:
+  explicit OtherMachine(const Program& untuned) : untuned_(untuned) {}
+
+  bool has(std::string_view /*runtime*/) const override { return true; }
+  int cpus() const override { return 7; }
+  std::vector<double> time_steps(std::span<const Step> steps, const Target& /*target*/,
+                                 int64_t /*weight_bytes*/, double /*milliseconds*/) override {
+    std::vector<double> times;
+    for (const Step& step : steps) {
+      const bool is_untuned = std::ranges::count(untuned_.steps, step.key, &Step::key) > 0;
+      times.push_back(step.nanoseconds * (is_untuned ? 10 : 1));
+    }
+    return times;
+  }
+  std::optional<double> time_ratio(const Program& /*a*/, const Program& /*b*/, int threads,
+                                   double /*milliseconds*/) override {
+    raced_on.push_back(threads);
+    return 0.5;
+  }
+
+  std::vector<int> raced_on;
+
+ private:
+  const Program& untuned_;
+};
+
+TEST_F(Tuner, TakesAllItsTimesFromItsMeasurer) {
+  OtherMachine machine(untuned);
+  EXPECT_NE(listing(tune_with({machine, measurements, kAmpleTime}).plan.program), listing(untuned));
+  EXPECT_EQ(machine.raced_on, (std::vector{1, 7}));
+}
+
 TEST_F(Tuner, StopsWhenTheProgressHandlerThrows) {
-  const TuneOptions options{kAmpleTime, [](double share) { require(share == 0, "stopped"); }};
-  EXPECT_TRUE(is_refused("stopped", [&] { tune(graph, backend, {}, options, measurements); }));
+  const Tuning tuning{measurer, measurements, kAmpleTime,
+                      [](double share) { require(share == 0, "stopped"); }};
+  EXPECT_TRUE(is_refused("stopped", [&] { tune_with(tuning); }));
 }
 
 }  // namespace

@@ -77,11 +77,29 @@ TEST_F(Sessions, NameWhatIsWrongWithTheOptionsOrTheFile) {
   EXPECT_TRUE(refuses("add 'cpu'", {.runtimes = {"dsp"}}));
   EXPECT_TRUE(refuses("unknown instruction set", {.cpu = "mmx"}));
   EXPECT_TRUE(refuses("compiled for the shape", {.shapes = {{"x", {2, 3, 6, 6}}}}));
-  EXPECT_TRUE(refuses("spelling of a container", {.as_written = true}));
+  EXPECT_TRUE(refuses("of a container are settled", {.as_written = true}));
   folder.write("model.ewm", folder.read("model.ewm").substr(0, 100));
   EXPECT_TRUE(refuses("model.ewm: the container is damaged"));
   folder.write("model.ewm", "");
   EXPECT_TRUE(refuses("model.ewm: it is empty"));
+}
+
+TEST_F(Sessions, GiveTheirErrorsKinds) {
+  EXPECT_THROW(Session(model, {.threads = -1}), InputError);
+  EXPECT_THROW(Session(model, {.runtimes = {"tpu"}}), InputError);
+  EXPECT_THROW(Session(model, {.cpu = "mmx"}), InputError);
+  EXPECT_THROW(Session(model, {.shapes = {{"x", {1}}}}), InputError);
+  EXPECT_THROW(Session(folder / "absent.ewm"), InputError);
+  EXPECT_THROW(Session(model).run({}), InputError);
+  EXPECT_THROW(Session(model, {.runtimes = {"dsp"}}), DeviceError);
+  EXPECT_THROW(Session(model, {.on_notice = note, .memory_limit = 1}), UnsupportedError);
+
+  Plan plan = make_plan(graph, native);
+  container::write(model, graph, std::array{plan}, {.runtimes = {"tpu"}});
+  EXPECT_THROW(Session{model}, UnsupportedError);
+  plan.program.arena_bytes = 0;
+  container::write(model, graph, std::array{plan}, {});
+  EXPECT_THROW(Session{model}, InvalidModelError);
 }
 
 TEST_F(Sessions, SkipAnAbsentRuntimeWithANotice) {

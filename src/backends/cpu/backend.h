@@ -5,7 +5,7 @@
 namespace edgewise::cpu {
 
 /// The CPU kernels of one instruction set. It can plan for a set that this processor lacks.
-class CpuBackend final : public Backend {
+class CpuBackend : public Backend {
  public:
   explicit CpuBackend(const Isa& isa);
 

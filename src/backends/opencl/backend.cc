@@ -5,7 +5,7 @@
 namespace edgewise::opencl {
 
 Target GpuBackend::target() const {
-  return {.runtimes = {{std::string(kGpu), std::string(family_.name), kernel_set()}}};
+  return {.runtimes = {{std::string(kGpu), std::string(family_.name), driver().kernel_set}}};
 }
 
 std::vector<Candidate> GpuBackend::candidates(const Request& request) const {

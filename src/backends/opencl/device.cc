@@ -3,26 +3,30 @@
 #include "backends/opencl/gpu.h"
 
 namespace edgewise::opencl {
+namespace {
 
-std::vector<DeviceInfo> find_devices() {
-  try {
-    const std::vector<Hardware> found = find_hardware();
-    std::vector<DeviceInfo> infos(found.size());
-    std::ranges::transform(found, infos.begin(), &Hardware::info);
-    return infos;
-  } catch (const Error& error) {
-    return {{.runtime = std::string(kGpu), .detail = error.what()}};
-  }
+std::unique_ptr<Device> open_first(const DeviceOptions& options) {
+  return std::make_unique<Gpu>(find_hardware()[0], options);
 }
 
-std::unique_ptr<Device> open_device(const DeviceOptions& options) {
-  try {
-    return std::make_unique<Gpu>(find_hardware()[0], options);
-  } catch (const DeviceFailure& error) {
-    fail("{}", error.what());
-  }
+std::vector<DeviceInfo> list_devices() {
+  const std::vector<Hardware> found = find_hardware();
+  std::vector<DeviceInfo> infos(found.size());
+  std::ranges::transform(found, infos.begin(), &Hardware::info);
+  return infos;
 }
 
-int64_t kernel_set() { return 2; }
+}  // namespace
+
+Driver driver() {
+  return {.name = kGpu,
+          .open = open_first,
+          .list = list_devices,
+          .kernel_set = 2,
+          .family_option = &CompileOptions::gpu,
+          .family_flag = "--gpu",
+          .runs_any_family = true,
+          .times_emulators = true};
+}
 
 }  // namespace edgewise::opencl

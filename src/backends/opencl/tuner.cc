@@ -1,7 +1,6 @@
 #include "backends/opencl/tuner.h"
 
 #include "base/checksum.h"
-#include "base/median.h"
 
 namespace edgewise::opencl {
 namespace {
@@ -13,37 +12,6 @@ constexpr double kMargin = 1.05;
 /// The shares of the allowance at which no more kernels, and no more work-groups, are started.
 constexpr double kKernelsEnd = 0.5;
 constexpr double kGroupsEnd = 0.9;
-constexpr int kLeastRounds = 3;
-constexpr int kMostRounds = 15;
-constexpr double kContestMs = 100;
-
-/// One step by itself on a device, with zeros for operands.
-class Trial {
- public:
-  Trial(const Device& device, const Target& target, Step step) : buffers_(step.operand_count()) {
-    program_.target = target;
-    for (size_t i = 0; i < step.operand_count(); ++i) {
-      step.operand(i).space = Space::kDevice;
-      step.operand(i).location = static_cast<int64_t>(i);
-      program_.device_buffers.push_back(step.operand(i).end_bytes());
-    }
-    program_.steps = {std::move(step)};
-    loaded_ = device.load(program_);
-    run();
-  }
-
-  double run() {
-    double milliseconds = 0;
-    while (loaded_->run(0, {&buffers_, 1}, {&milliseconds, 1}) != DeviceProgram::Outcome::kDone) {
-    }
-    return milliseconds * 1e6;
-  }
-
- private:
-  Program program_;
-  HostBuffers buffers_;
-  std::unique_ptr<DeviceProgram> loaded_;
-};
 
 /// One step for each promising kernel.
 std::vector<Step> contenders(const Unit& unit) {
@@ -115,36 +83,18 @@ void Tuner::hold(std::vector<Contest> contests, double end) {
   std::erase_if(contests, [](const Contest& contest) { return contest.size() < 2; });
   std::ranges::stable_sort(contests, std::greater<>(),
                            [](const Contest& contest) { return contest[0].nanoseconds; });
-  for (size_t i = 0; i < contests.size() && !is_past(end); ++i) {
-    if (tuning_.options.on_progress) {
-      tuning_.options.on_progress(spent_seconds() / tuning_.options.seconds);
-    }
+  for (size_t i = 0; i < contests.size() && ms_until(end) > 0; ++i) {
+    tuning_.report(tuning_.stopwatch.milliseconds() / (1000 * tuning_.seconds));
     const auto is_known = [&](const Step& step) { return time_of(step).has_value(); };
     if (!std::ranges::all_of(contests[i], is_known)) measure(contests[i], end);
   }
 }
 
 void Tuner::measure(const Contest& contest, double end) {
-  std::vector<std::unique_ptr<Trial>> trials;
-  for (const Step& step : contest) {
-    if (is_past(end)) break;
-    trials.push_back(std::make_unique<Trial>(device_, backend_.target(), step));
-  }
-  if (trials.size() < 2) return;
-  // They take turns, so that a change of the clock speed favours none.
-  std::vector<std::vector<double>> times(trials.size());
-  const Stopwatch stopwatch;
-  for (int round = 0; round < kMostRounds; ++round) {
-    if (round >= kLeastRounds && stopwatch.milliseconds() > kContestMs) break;
-    for (size_t i = 0; i < trials.size(); ++i) times[i].push_back(trials[i]->run());
-  }
-  for (size_t i = 0; i < trials.size(); ++i) {
-    tuning_.measurements[name_of(contest[i])] = std::max(median(times[i]), 1.0);
-  }
-}
-
-bool Tuner::is_past(double share) const {
-  return stopwatch_.milliseconds() / 1000 >= share * (tuning_.options.seconds - spent_before_);
+  const std::vector<double> times =
+      tuning_.measurer.time_steps(contest, backend_.target(), 0, ms_until(end));
+  if (times.size() < 2) return;
+  for (size_t i = 0; i < times.size(); ++i) tuning_.measurements[name_of(contest[i])] = times[i];
 }
 
 std::string Tuner::name_of(const Step& step) const {

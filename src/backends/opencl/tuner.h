@@ -1,9 +1,7 @@
 #pragma once
 
 #include "backends/opencl/backend.h"
-#include "base/stopwatch.h"
 #include "plan/runtime.h"
-#include "program/device.h"
 
 namespace edgewise::opencl {
 
@@ -11,16 +9,13 @@ namespace edgewise::opencl {
 /// timed then is finished.
 class Tuner {
  public:
-  /// `spent_seconds` of the allowance are gone already.
-  Tuner(const GpuBackend& backend, const Device& device, const Tuning& tuning, double spent_seconds)
-      : backend_(backend), device_(device), tuning_(tuning), spent_before_(spent_seconds) {}
+  Tuner(const GpuBackend& backend, const Tuning& tuning)
+      : backend_(backend), tuning_(tuning), allowance_ms_(tuning.remaining_ms()) {}
 
   /// Replaces the modelled times of promising candidates with measured ones.
   void reprice(std::vector<Unit>& units);
   /// Gives each step the work-group that is fastest for it.
   void choose_groups(std::vector<DraftStep>& drafts);
-
-  double spent_seconds() const { return spent_before_ + stopwatch_.milliseconds() / 1000; }
 
  private:
   /// Ways to do one thing, the model's favourite first.
@@ -29,15 +24,14 @@ class Tuner {
   /// Measures until `end`, a share of what was left of the allowance.
   void hold(std::vector<Contest> contests, double end);
   void measure(const Contest& contest, double end);
-  bool is_past(double share) const;
+  double ms_until(double end) const { return end * allowance_ms_ - stopwatch_.milliseconds(); }
   std::string name_of(const Step& step) const;
   std::optional<double> time_of(const Step& step) const;
   Contest in_each_group(const Step& step) const;
 
   const GpuBackend& backend_;
-  const Device& device_;
   const Tuning& tuning_;
-  double spent_before_;
+  double allowance_ms_;
   Stopwatch stopwatch_;
 };
 

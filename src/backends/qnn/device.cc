@@ -108,20 +108,19 @@ class HtpDevice : public Device {
   DeviceOptions options_;
 };
 
-}  // namespace
-
-std::vector<DeviceInfo> find_devices() {
-  try {
-    return {describe(loaded_library())};
-  } catch (const Error& error) {
-    return {{.runtime = std::string(kRuntime), .detail = error.what()}};
-  }
-}
-
-std::unique_ptr<Device> open_device(const DeviceOptions& options) {
+std::unique_ptr<Device> open_htp(const DeviceOptions& options) {
   return std::make_unique<HtpDevice>(loaded_library(), options);
 }
 
-int64_t kernel_set() { return 2; }
+}  // namespace
+
+Driver driver() {
+  return {.name = kRuntime,
+          .open = open_htp,
+          .aliases = {"npu", "aip"},
+          .kernel_set = 2,
+          .family_option = &CompileOptions::soc,
+          .family_flag = "--soc"};
+}
 
 }  // namespace edgewise::qnn

@@ -77,7 +77,9 @@ class HtpRuntime : public Runtime {
  public:
   HtpRuntime(const htp::Soc& soc, std::string_view family) : soc_(soc), family_(family) {}
 
-  RuntimeTarget target() const override { return {std::string(kRuntime), family_, kernel_set()}; }
+  RuntimeTarget target() const override {
+    return {std::string(kRuntime), family_, driver().kernel_set};
+  }
 
   Handover handover() const override {
     const Accelerator::Costs& costs = htp::target().costs;

@@ -7,7 +7,7 @@
 namespace edgewise::qnn {
 
 /// Plans for a system on a chip; an empty name means the usual one. Throws if it is unknown.
-/// `device` is null or one from open_device(), which then outlives the runtime and may be used.
+/// `device` is null or an open one of that family.
 std::unique_ptr<Runtime> make_runtime(std::string_view family, const Device* device);
 
 }  // namespace edgewise::qnn

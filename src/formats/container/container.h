@@ -37,33 +37,43 @@ struct Source {
   std::vector<TensorInfo> outputs;
   /// Of each plan; see Settings::fingerprint.
   std::vector<uint64_t> fingerprints;
+  Files files;
 };
 
-/// Writes the file whole or not at all. A constant that a plan only rearranges is stored once.
-void write(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
-           const Settings& settings);
+/// What tells a container's plans apart.
+struct StoredPlan {
+  Target target;
+  std::vector<TensorInfo> inputs;
+  uint64_t fingerprint = 0;
+};
 
-/// The same with a source. Weights that are still views of `files` are stored once.
-void write(const std::filesystem::path& path, const Source& source, const Source::Files& files,
-           std::span<const Plan> plans, const Settings& settings);
+/// Throws if an option asks a container for what only its .onnx model can give.
+void check_options(const Settings& settings, bool as_written, bool changes_ports);
+
+/// Writes the file whole or not at all. A constant that a plan only rearranges is stored once, and
+/// so are weights that are still views of the files of `source`. With that, `graph` is empty.
+void write(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
+           const Settings& settings, const Source* source = nullptr);
 
 /// Whether `file` starts as a container does.
 bool has_magic(const Bytes& file);
 
-/// Reads a container in place. Each part is checked when it is asked for; failures throw Error.
+/// Reads a container in place. Each part is checked when it is asked for, and damage is an
+/// InvalidModelError.
 class Reader {
  public:
   /// `file` must start on a multiple of 64.
   explicit Reader(Bytes file);
 
-  Settings settings() const;
-  std::vector<Target> targets() const;
-  /// The plan for targets()[index]. Its weights point into the file.
+  const Settings& settings() const { return settings_; }
+  /// Those of the model, with kDynamic for open dimensions.
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  const std::vector<StoredPlan>& plans() const { return plans_; }
+  /// That of plans()[index]. Its weights point into the file.
   Program program(size_t index) const;
-  /// Its inputs alone, which costs no check of the weights.
-  std::vector<TensorInfo> inputs(size_t index) const;
-  /// If there is one, graph() is empty.
-  std::optional<Source> source() const;
+  /// If so, graph() is empty.
+  bool has_source() const;
   /// Requires a source. The files are put together in memory.
   Source::Files source_files() const;
   /// The caller has yet to verify its nodes.
@@ -72,11 +82,16 @@ class Reader {
   void verify_sections() const;
 
  private:
+  void read_contents();
   Bytes section(uint32_t index) const;
 
   Bytes file_;
   Bytes metadata_;
   const fb::Container* root_;
+  Settings settings_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> outputs_;
+  std::vector<StoredPlan> plans_;
 };
 
 }  // namespace edgewise::container

@@ -167,19 +167,42 @@ TensorInfo read_info(const fb::TensorInfo& table) {
   return {table.name()->str(), read_dtype(table.dtype()), to_ints(Shape(span_of(table.shape())))};
 }
 
-/// A plan's own inputs or outputs or, in version 1, the graph's.
-template <typename Infos, typename Ports>
-std::vector<TensorInfo> read_ports(const Infos* own, const fb::Graph& graph, const Ports* ports) {
-  if (own != nullptr) {
-    std::vector<TensorInfo> infos = each(own, read_info);
-    for (const TensorInfo& info : infos) element_count(info.shape);
-    return infos;
+/// Those of a plan, which has no open dimension. Version 1 has none, and takes the model's.
+template <typename List>
+std::vector<TensorInfo> read_fixed(const List* list, const std::vector<TensorInfo>& of_model) {
+  std::vector<TensorInfo> infos = list != nullptr ? each(list, read_info) : of_model;
+  for (const TensorInfo& info : infos) element_count(info.shape);
+  return infos;
+}
+
+Settings read_settings(const fb::Container& root) {
+  const fb::ImageSettings& image = *root.image();
+  const auto size = [](const fb::Size* s) {
+    return s == nullptr ? std::nullopt : std::optional(ImageSize{s->width(), s->height()});
+  };
+  Settings settings{{image.resize_shorter(), size(image.resize()), size(image.crop()),
+                     vector_of(image.mean()), vector_of(image.std())},
+                    root.as_written(),
+                    root.prefer_size(),
+                    root.fingerprint(),
+                    each(root.runtimes(), read_text),
+                    root.memory_limit()};
+  if (image.channel_order()) {
+    settings.image.channel_order = static_cast<ChannelOrder>(*image.channel_order());
   }
-  return each(ports, [&](const fb::Port& port) {
-    expect(static_cast<uint32_t>(port.value()) < graph.values()->size(), "a port has no value");
-    const TensorType type = read_type(*graph.values()->Get(port.value()));
-    return TensorInfo{port.name()->str(), type.dtype, to_ints(type.shape)};
-  });
+  if (const auto* layouts = root.input_layouts()) {
+    for (const fb::InputLayout* input : *layouts) {
+      settings.input_layouts[input->name()->str()] = static_cast<TensorLayout>(input->layout());
+    }
+  }
+  return settings;
+}
+
+Target read_target(const fb::Plan& plan) {
+  const auto read_runtime = [](const fb::RuntimeTarget& other) {
+    return RuntimeTarget{other.runtime()->str(), other.family()->str(), other.kernel_set()};
+  };
+  return {plan.cpu()->str(), plan.kernel_set(), each(plan.runtimes(), read_runtime)};
 }
 
 Bytes read_source_file(const fb::SourceFile& table, const SectionLoader& section) {
@@ -214,6 +237,12 @@ Bytes read_source_file(const fb::SourceFile& table, const SectionLoader& section
 
 }  // namespace
 
+void check_options(const Settings& settings, bool as_written, bool changes_ports) {
+  require<InputError>(!changes_ports && (!as_written || settings.as_written),
+                      "the layouts, the rewrites and the outputs of a container are settled; give "
+                      "the .onnx model");
+}
+
 bool has_magic(const Bytes& file) {
   return file.text().starts_with({kMagic.data(), kMagic.size()});
 }
@@ -233,16 +262,36 @@ Reader::Reader(Bytes file) : file_(std::move(file)) {
   const auto copy = allocate_pages(static_cast<int64_t>(header.metadata_size));
   std::memcpy(copy.get(), file_.data.get() + header.metadata_offset, header.metadata_size);
   metadata_ = {copy, header.metadata_size};
-  const Bytes& metadata = metadata_;
-  expect(checksum(metadata.span()) == header.metadata_checksum, "its metadata fails the checksum");
+  expect(checksum(metadata_.span()) == header.metadata_checksum, "its metadata fails the checksum");
 
-  const auto* start = reinterpret_cast<const uint8_t*>(metadata.data.get());
-  expect(header.metadata_offset % kAlignment == 0 && metadata.size < FLATBUFFERS_MAX_BUFFER_SIZE,
+  const auto* start = reinterpret_cast<const uint8_t*>(copy.get());
+  expect(header.metadata_offset % kAlignment == 0 && metadata_.size < FLATBUFFERS_MAX_BUFFER_SIZE,
          "its metadata is misplaced");
   constexpr uint32_t kMaxDepth = 64;
-  flatbuffers::Verifier verifier(start, metadata.size, kMaxDepth, metadata.size);
+  flatbuffers::Verifier verifier(start, metadata_.size, kMaxDepth, metadata_.size);
   expect(fb::VerifyContainerBuffer(verifier), "its metadata is malformed");
   root_ = fb::GetContainer(start);
+  in_context<InvalidModelError>("", [&] { read_contents(); });
+}
+
+void Reader::read_contents() {
+  settings_ = read_settings(*root_);
+  const fb::Source* source = root_->source();
+  const fb::Graph& graph = *root_->graph();
+  const auto read_port = [&](const fb::Port& port) {
+    expect(static_cast<uint32_t>(port.value()) < graph.values()->size(), "a port has no value");
+    const TensorType type = read_type(*graph.values()->Get(port.value()));
+    return TensorInfo{port.name()->str(), type.dtype, to_ints(type.shape)};
+  };
+  inputs_ = has_source() ? each(source->inputs(), read_info) : each(graph.inputs(), read_port);
+  outputs_ = has_source() ? each(source->outputs(), read_info) : each(graph.outputs(), read_port);
+  std::vector<uint64_t> fingerprints(root_->plans()->size(), settings_.fingerprint);
+  if (has_source()) fingerprints = vector_of(source->fingerprints());
+  expect(fingerprints.size() == root_->plans()->size(), "a plan has no fingerprint");
+  for (const fb::Plan* plan : *root_->plans()) {
+    plans_.push_back(
+        {read_target(*plan), read_fixed(plan->inputs(), inputs_), fingerprints[plans_.size()]});
+  }
 }
 
 Bytes Reader::section(uint32_t index) const {
@@ -259,81 +308,39 @@ void Reader::verify_sections() const {
   for (uint32_t i = 0; i < root_->sections()->size(); ++i) section(i);
 }
 
-Settings Reader::settings() const {
-  const fb::ImageSettings& image = *root_->image();
-  const auto size = [](const fb::Size* s) {
-    return s == nullptr ? std::nullopt : std::optional(ImageSize{s->width(), s->height()});
-  };
-  Settings settings{{image.resize_shorter(), size(image.resize()), size(image.crop()),
-                     vector_of(image.mean()), vector_of(image.std())},
-                    root_->as_written(),
-                    root_->prefer_size(),
-                    root_->fingerprint(),
-                    each(root_->runtimes(), read_text),
-                    root_->memory_limit()};
-  if (image.channel_order()) {
-    settings.image.channel_order = static_cast<ChannelOrder>(*image.channel_order());
-  }
-  if (const auto* layouts = root_->input_layouts()) {
-    for (const fb::InputLayout* input : *layouts) {
-      settings.input_layouts[input->name()->str()] = static_cast<TensorLayout>(input->layout());
-    }
-  }
-  return settings;
-}
-
-std::vector<Target> Reader::targets() const {
-  return each(root_->plans(), [](const fb::Plan& plan) {
-    return Target{
-        plan.cpu()->str(), plan.kernel_set(),
-        each(plan.runtimes(), [](const fb::RuntimeTarget& other) {
-          return RuntimeTarget{other.runtime()->str(), other.family()->str(), other.kernel_set()};
-        })};
-  });
-}
-
-std::vector<TensorInfo> Reader::inputs(size_t index) const {
-  const fb::Graph& graph = *root_->graph();
-  return read_ports(root_->plans()->Get(index)->inputs(), graph, graph.inputs());
-}
+bool Reader::has_source() const { return root_->source() != nullptr; }
 
 Program Reader::program(size_t index) const {
-  const fb::Graph& graph = *root_->graph();
-  const fb::Plan& plan = *root_->plans()->Get(index);
-  Program program{.target = targets()[index],
-                  .inputs = inputs(index),
-                  .outputs = read_ports(plan.outputs(), graph, graph.outputs()),
-                  .steps = each(plan.steps(), read_step),
-                  .arena_bytes = plan.arena_bytes(),
-                  .peak_live_bytes = plan.peak_live_bytes(),
-                  .buffers = each(aligned(plan.buffers()), read_buffer),
-                  .tile_bytes = plan.tile_bytes(),
-                  .device_buffers = vector_of(plan.device_buffers()),
-                  .fallbacks = each(plan.fallbacks(), read_text)};
-  for (const uint32_t weights : *plan.weights()) program.weights.push_back(section(weights));
-  return program;
-}
-
-std::optional<Source> Reader::source() const {
-  const fb::Source* table = root_->source();
-  if (table == nullptr) return std::nullopt;
-  expect(table->fingerprints()->size() == root_->plans()->size(), "a plan has no fingerprint");
-  return Source{each(table->inputs(), read_info), each(table->outputs(), read_info),
-                vector_of(table->fingerprints())};
+  return in_context<InvalidModelError>("", [&] {
+    const fb::Plan& plan = *root_->plans()->Get(index);
+    Program program{.target = plans_[index].target,
+                    .inputs = plans_[index].inputs,
+                    .outputs = read_fixed(plan.outputs(), outputs_),
+                    .steps = each(plan.steps(), read_step),
+                    .arena_bytes = plan.arena_bytes(),
+                    .peak_live_bytes = plan.peak_live_bytes(),
+                    .buffers = each(aligned(plan.buffers()), read_buffer),
+                    .tile_bytes = plan.tile_bytes(),
+                    .device_buffers = vector_of(plan.device_buffers()),
+                    .fallbacks = each(plan.fallbacks(), read_text)};
+    for (const uint32_t weights : *plan.weights()) program.weights.push_back(section(weights));
+    return program;
+  });
 }
 
 Source::Files Reader::source_files() const {
   Source::Files files;
   for (const fb::SourceFile* file : *root_->source()->files()) {
-    files[file->name()->str()] =
-        read_source_file(*file, [this](uint32_t index) { return section(index); });
+    files[file->name()->str()] = in_context<InvalidModelError>(
+        "", [&] { return read_source_file(*file, std::bind_front(&Reader::section, this)); });
   }
   expect(files.contains(""), "its model is missing");
   return files;
 }
 
 Graph Reader::graph() const {
-  return read_graph(*root_->graph(), [this](uint32_t index) { return section(index); });
+  return in_context<InvalidModelError>(
+      "", [&] { return read_graph(*root_->graph(), std::bind_front(&Reader::section, this)); });
 }
 
 }  // namespace edgewise::container

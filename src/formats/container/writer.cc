@@ -3,7 +3,6 @@
 #include "formats/container/container.h"
 #include "formats/container/header.h"
 #include "formats/container/sections.h"
-#include "ops/movement.h"
 #include "schema_generated.h"
 
 namespace edgewise::container {
@@ -17,8 +16,7 @@ class MetadataWriter {
   explicit MetadataWriter(SectionWriter& sections) : sections_(sections) {}
 
   std::span<const std::byte> finish(const Graph& graph, std::span<const Plan> plans,
-                                    const Settings& settings, const Source* source,
-                                    const Source::Files& files);
+                                    const Settings& settings, const Source* source);
 
  private:
   template <typename Table, typename... Parameters, typename Fields>
@@ -30,6 +28,14 @@ class MetadataWriter {
   template <typename List>
   Offset<flatbuffers::Vector<typename List::value_type>> numbers(const List& list) {
     return b_.CreateVector(list.data(), list.size());
+  }
+
+  template <typename List>
+  auto each(const List& list) {
+    std::vector<decltype(this->table(*list.begin()))> tables;
+    tables.reserve(list.size());
+    for (const auto& item : list) tables.push_back(table(item));
+    return b_.CreateVector(tables);
   }
 
   Offset<flatbuffers::String> table(const std::string& text) { return b_.CreateSharedString(text); }
@@ -100,18 +106,55 @@ class MetadataWriter {
                              table(weights.layout())});
   }
 
-  Offset<fb::SourceFile> table(const Source::Files::value_type& file);
-  Offset<fb::Step> table(const Step& step);
-  Offset<fb::Plan> table(const Plan& plan);
-  Offset<fb::Node> table(const Node& node);
-  Offset<fb::Graph> table(const Graph& graph);
+  Offset<fb::SourceFile> table(const Source::Files::value_type& file) {
+    const auto patches = sections_.find_within(file.second);
+    return create(
+        fb::CreateSourceFile,
+        std::tuple{table(file.first), sections_.add_rest(file.second, patches), each(patches)});
+  }
 
-  template <typename List>
-  auto each(const List& list) {
-    std::vector<decltype(table(*list.begin()))> tables;
-    tables.reserve(list.size());
-    for (const auto& item : list) tables.push_back(table(item));
-    return b_.CreateVector(tables);
+  Offset<fb::Step> table(const Step& step) {
+    return create(
+        fb::CreateStep,
+        std::tuple{table(step.runtime), table(step.kernel), table(std::string(step.op.name())),
+                   each(step.attributes().entries()), each(step.inputs), each(step.outputs),
+                   each(step.sources), step.nanoseconds, step.measured, each(step.runners_up),
+                   step.tiles, step.joins_previous, step.key});
+  }
+
+  Offset<fb::Plan> table(const Plan& plan) {
+    std::vector<uint32_t> weights;
+    weights.reserve(plan.recipes.size());
+    for (const WeightRecipe& recipe : plan.recipes) weights.push_back(sections_.add(recipe));
+    const Program& program = plan.program;
+    std::vector<fb::ArenaBuffer> buffers;
+    buffers.reserve(program.buffers.size());
+    for (const auto& [offset, bytes, first, last] : program.buffers)
+      buffers.emplace_back(offset, bytes, first, last);
+    return create(
+        fb::CreatePlan,
+        std::tuple{table(program.target.cpu), program.target.kernel_set, each(program.steps),
+                   program.arena_bytes, program.peak_live_bytes, numbers(weights),
+                   program.tile_bytes, b_.CreateVectorOfStructs(buffers),
+                   each(program.target.runtimes), numbers(program.device_buffers),
+                   each(program.fallbacks), each(program.inputs), each(program.outputs)});
+  }
+
+  Offset<fb::Node> table(const Node& node) {
+    return create(
+        fb::CreateNode,
+        std::tuple{table(std::string(node.op.name())), each(node.op.attributes().entries()),
+                   numbers(node.inputs), numbers(node.outputs), each(node.sources)});
+  }
+
+  Offset<fb::Graph> table(const Graph& graph) {
+    std::vector<Offset<fb::Value>> values;
+    for (const Value& value : graph.values) {
+      const auto id = static_cast<ValueId>(values.size());
+      values.push_back(table(value, sections_.find(id)));
+    }
+    return create(fb::CreateGraph, std::tuple{b_.CreateVector(values), each(graph.nodes),
+                                              each(graph.inputs), each(graph.outputs)});
   }
 
   Offset<fb::Constant> constant(const Tensor& tensor,
@@ -147,14 +190,13 @@ class MetadataWriter {
 };
 
 std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<const Plan> plans,
-                                                  const Settings& settings, const Source* source,
-                                                  const Source::Files& files) {
+                                                  const Settings& settings, const Source* source) {
   const auto plan_tables = each(plans);
   const auto graph_table = table(graph);
   Offset<fb::Source> source_table;
   if (source != nullptr) {
     source_table =
-        create(fb::CreateSource, std::tuple{each(files), each(source->inputs),
+        create(fb::CreateSource, std::tuple{each(source->files), each(source->inputs),
                                             each(source->outputs), numbers(source->fingerprints)});
   }
   std::vector<fb::Section> sections;
@@ -169,80 +211,21 @@ std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<
   return std::as_bytes(std::span(b_.GetBufferPointer(), b_.GetSize()));
 }
 
-Offset<fb::SourceFile> MetadataWriter::table(const Source::Files::value_type& file) {
-  const auto patches = sections_.find_within(file.second);
-  return create(
-      fb::CreateSourceFile,
-      std::tuple{table(file.first), sections_.add_rest(file.second, patches), each(patches)});
-}
+}  // namespace
 
-Offset<fb::Step> MetadataWriter::table(const Step& step) {
-  return create(
-      fb::CreateStep,
-      std::tuple{table(step.runtime), table(step.kernel), table(std::string(step.op.name())),
-                 each(step.attributes().entries()), each(step.inputs), each(step.outputs),
-                 each(step.sources), step.nanoseconds, step.measured, each(step.runners_up),
-                 step.tiles, step.joins_previous, step.key});
-}
-
-Offset<fb::Plan> MetadataWriter::table(const Plan& plan) {
-  std::vector<uint32_t> weights;
-  weights.reserve(plan.recipes.size());
-  for (const WeightRecipe& recipe : plan.recipes) weights.push_back(sections_.add(recipe));
-  const Program& program = plan.program;
-  std::vector<fb::ArenaBuffer> buffers;
-  buffers.reserve(program.buffers.size());
-  for (const auto& [offset, bytes, first, last] : program.buffers)
-    buffers.emplace_back(offset, bytes, first, last);
-  return create(fb::CreatePlan,
-                std::tuple{table(program.target.cpu), program.target.kernel_set,
-                           each(program.steps), program.arena_bytes, program.peak_live_bytes,
-                           numbers(weights), program.tile_bytes, b_.CreateVectorOfStructs(buffers),
-                           each(program.target.runtimes), numbers(program.device_buffers),
-                           each(program.fallbacks), each(program.inputs), each(program.outputs)});
-}
-
-Offset<fb::Node> MetadataWriter::table(const Node& node) {
-  return create(fb::CreateNode,
-                std::tuple{table(std::string(node.op.name())), each(node.op.attributes().entries()),
-                           numbers(node.inputs), numbers(node.outputs), each(node.sources)});
-}
-
-Offset<fb::Graph> MetadataWriter::table(const Graph& graph) {
-  std::vector<Offset<fb::Value>> values;
-  for (const Value& value : graph.values) {
-    const auto id = static_cast<ValueId>(values.size());
-    values.push_back(table(value, sections_.find(id)));
-  }
-  return create(fb::CreateGraph, std::tuple{b_.CreateVector(values), each(graph.nodes),
-                                            each(graph.inputs), each(graph.outputs)});
-}
-
-void write_file(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
-                const Settings& settings, const Source* source, const Source::Files& files) {
+void write(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
+           const Settings& settings, const Source* source) {
   AtomicFile file(path);
   file.write(std::array<std::byte, round_up(sizeof(Header), kAlignment)>{});
   SectionWriter sections(file);
   MetadataWriter writer(sections);
-  const std::span<const std::byte> metadata = writer.finish(graph, plans, settings, source, files);
+  const std::span<const std::byte> metadata = writer.finish(graph, plans, settings, source);
   const Header header{.metadata_offset = static_cast<uint64_t>(file.size()),
                       .metadata_size = metadata.size(),
                       .metadata_checksum = checksum(metadata)};
   file.write(metadata);
   file.overwrite(0, std::as_bytes(std::span(&header, 1)));
   file.commit();
-}
-
-}  // namespace
-
-void write(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
-           const Settings& settings) {
-  write_file(path, graph, plans, settings, nullptr, {});
-}
-
-void write(const std::filesystem::path& path, const Source& source, const Source::Files& files,
-           std::span<const Plan> plans, const Settings& settings) {
-  write_file(path, {}, plans, settings, &source, files);
 }
 
 }  // namespace edgewise::container

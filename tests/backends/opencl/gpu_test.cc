@@ -6,6 +6,7 @@
 
 #include "backends/opencl/device.h"
 #include "backends/opencl/runtime.h"
+#include "backends/registry.h"
 #include "graph/builder.h"
 #include "graph/interpret.h"
 #include "support/programs.h"
@@ -47,7 +48,7 @@ void intercept(Result (*&function)(Arguments...), std::string_view its_name) {
 bool sweeps_gpu() { return std::getenv("EDGEWISE_GPU_SWEEP") != nullptr; }
 
 void GpuTest::SetUp() {
-  const DeviceInfo info = opencl::find_devices()[0];
+  const DeviceInfo info = find_devices(opencl::driver())[0];
   if (!info.available) GTEST_SKIP() << info.detail << "; see `.ci/full run` and `.ci/full gpu`";
   hardware = opencl::find_hardware()[0];
 }

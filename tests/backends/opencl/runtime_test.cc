@@ -4,6 +4,7 @@
 
 #include "backends/opencl/gpu_test.h"
 #include "backends/opencl/pipeline.h"
+#include "exec/local_measurer.h"
 #include "graph/builder.h"
 #include "graph/interpret.h"
 #include "support/allocations.h"
@@ -195,11 +196,11 @@ TEST_F(GpuTest, StepsThatNoKernelTakesAreRefused) {
 
 TEST_F(GpuTest, TuningMeasuresOnceAndKeepsTheResultsRight) {
   Spy spy(hardware);
-  const opencl::Gpu gpu = open();
+  const opencl::Gpu gpu(hardware, {.gpu_precision = GpuPrecision::kFloat32, .profile = true});
   Measurements measurements;
   std::vector<double> progress;
-  Tuning tuning{{.seconds = 600, .on_progress = [&](double share) { progress.push_back(share); }},
-                measurements};
+  LocalMeasurer measurer(nullptr, {&gpu});
+  Tuning tuning{measurer, measurements, 600, [&](double share) { progress.push_back(share); }};
   const Program tuned = plan_for_gpu(projection(), "cpu", {.tuning = &tuning}, &gpu);
   EXPECT_TRUE(tuned.steps[1].measured);
   EXPECT_EQ(measurements.size(), 4) << "two kernels, and two more work-groups for the winner";
@@ -221,7 +222,8 @@ TEST_F(GpuTest, TuningMeasuresOnceAndKeepsTheResultsRight) {
 
 TEST_F(GpuTest, TuningWithoutTimeKeepsThePlan) {
   Measurements measurements;
-  Tuning tuning{{.seconds = 0}, measurements};
+  LocalMeasurer measurer(nullptr, {&shared_gpu()});
+  Tuning tuning{measurer, measurements, 0};
   EXPECT_EQ(listing(plan_for_gpu(projection(), "cpu", {.tuning = &tuning}, &shared_gpu())),
             listing(plan_for_gpu(projection())));
   EXPECT_TRUE(measurements.empty());

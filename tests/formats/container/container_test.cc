@@ -153,9 +153,8 @@ TEST_F(Container, IsCheckedEvenIfItsChecksumHolds) {
     });
     const bool threw = is_refused("", [&] {
       const Reader reader = open(damaged);
-      reader.settings();
       verify(reader.graph());
-      if (reader.targets().empty()) return;
+      if (reader.plans().empty()) return;
       const Program program = reader.program(0);
       if (program.inputs == good.inputs && program.outputs == good.outputs) {
         execute(program, backend, inputs);

@@ -1,10 +1,8 @@
-#include "session/arguments.h"
+#include "exec/feeds.h"
 
 #include <algorithm>
 
 #include "base/attributes.h"
-#include "base/error.h"
-#include "base/shape.h"
 
 namespace edgewise {
 namespace {
@@ -25,17 +23,19 @@ void match_inputs(std::span<const TensorInfo> expected, std::span<const TensorVi
   for (const TensorView& input : given) {
     const auto info = std::ranges::find(expected, input.name, &TensorInfo::name);
     if (info == expected.end()) {
-      fail("the model has no input '{}'; its inputs are {}", input.name, names_of(expected));
+      fail<InputError>("the model has no input '{}'; its inputs are {}", input.name,
+                       names_of(expected));
     }
     const TensorView*& slot = matched[info - expected.begin()];
-    require(slot == nullptr, "input '{}' is given twice", input.name);
-    require(input.dtype == info->dtype, "input '{}' must be {}, but is {}; convert it", input.name,
-            name_of(info->dtype), name_of(input.dtype));
+    require<InputError>(slot == nullptr, "input '{}' is given twice", input.name);
+    require<InputError>(input.dtype == info->dtype, "input '{}' must be {}, but is {}; convert it",
+                        input.name, name_of(info->dtype), name_of(input.dtype));
     slot = &input;
   }
   for (size_t i = 0; i < expected.size(); ++i) {
     if (matched[i] != nullptr) continue;
-    fail("input '{}' is missing; the model's inputs are {}", expected[i].name, names_of(expected));
+    fail<InputError>("input '{}' is missing; the model's inputs are {}", expected[i].name,
+                     names_of(expected));
   }
 }
 
@@ -48,25 +48,32 @@ bool have_shapes(std::span<const TensorInfo> expected, std::span<const TensorVie
 void check_shapes(std::span<const TensorInfo> expected,
                   std::span<const TensorView* const> matched) {
   for (size_t i = 0; i < expected.size(); ++i) {
-    if (std::ranges::equal(expected[i].shape, matched[i]->shape)) continue;
-    fail("input '{}' must have the shape {}, but has {}", expected[i].name,
-         to_string(expected[i].shape), to_string(matched[i]->shape));
+    if (is_open(expected[i]) || std::ranges::equal(expected[i].shape, matched[i]->shape)) continue;
+    fail<InputError>("input '{}' must have the shape {}, but has {}", expected[i].name,
+                     to_string(expected[i].shape), to_string(matched[i]->shape));
   }
 }
 
-void check_shapes(std::span<const TensorInfo> compiled, const Shapes& shapes) {
+std::vector<TensorInfo> with_shapes(std::vector<TensorInfo> compiled, const Shapes& shapes) {
   const auto fits = [](int64_t open, int64_t size) { return open == kDynamic || open == size; };
   for (const auto& [name, shape] : shapes) {
     const auto input = std::ranges::find(compiled, name, &TensorInfo::name);
-    require(input != compiled.end(), "a shape is given for '{}', which is not an input", name);
-    require(
+    require<InputError>(input != compiled.end(), "a shape is given for '{}', which is not an input",
+                        name);
+    require<InputError>(
         std::ranges::equal(input->shape, shape, fits),
         "input '{}' was compiled for the shape {}, not {}; compile the .onnx model with --shape",
         name, to_string(input->shape), to_string(shape));
+    input->shape = shape;
   }
+  return compiled;
 }
 
 bool is_open(const TensorInfo& info) { return std::ranges::count(info.shape, kDynamic) > 0; }
+
+bool is_open(std::span<const TensorInfo> tensors) {
+  return std::ranges::any_of(tensors, [](const TensorInfo& info) { return is_open(info); });
+}
 
 Shapes shapes_of(std::span<const TensorInfo> tensors) {
   Shapes shapes;
@@ -81,10 +88,10 @@ Shapes shapes_of(std::span<const TensorView* const> tensors) {
 }
 
 void check_buffer(const TensorInfo& info, const void* data) {
-  require(data != nullptr || element_count(info.shape) == 0, "the buffer for '{}' is null",
-          info.name);
-  require(reinterpret_cast<uintptr_t>(data) % size_of(info.dtype) == 0,
-          "the buffer for '{}' is not aligned to the size of its elements", info.name);
+  require<InputError>(data != nullptr || element_count(info.shape) == 0,
+                      "the buffer for '{}' is null", info.name);
+  require<InputError>(reinterpret_cast<uintptr_t>(data) % size_of(info.dtype) == 0,
+                      "the buffer for '{}' is not aligned to the size of its elements", info.name);
 }
 
 }  // namespace edgewise

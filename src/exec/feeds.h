@@ -1,10 +1,8 @@
-// Checks of what callers pass to a session.
+// Checks of what callers feed to a model. They throw InputError.
 #pragma once
 
-#include <span>
-#include <vector>
-
-#include "edgewise/session.h"
+#include "edgewise/compile.h"
+#include "edgewise/tensor.h"
 
 namespace edgewise {
 
@@ -14,14 +12,15 @@ void match_inputs(std::span<const TensorInfo> expected, std::span<const TensorVi
                   std::span<const TensorView*> matched);
 
 bool have_shapes(std::span<const TensorInfo> expected, std::span<const TensorView* const> matched);
-/// Throws an error that names the first input of another shape, if there is one.
+/// Names the first input of another shape, if there is one. Open inputs may have any.
 void check_shapes(std::span<const TensorInfo> expected, std::span<const TensorView* const> matched);
 
-/// Throws if `shapes` contradicts the inputs of a container.
-void check_shapes(std::span<const TensorInfo> compiled, const Shapes& shapes);
+/// The inputs of a container with `shapes` filled in. Throws if those contradict them.
+std::vector<TensorInfo> with_shapes(std::vector<TensorInfo> compiled, const Shapes& shapes);
 
 /// Whether some dimension is kDynamic.
 bool is_open(const TensorInfo& info);
+bool is_open(std::span<const TensorInfo> tensors);
 
 /// The shape of each, by its name.
 Shapes shapes_of(std::span<const TensorInfo> tensors);

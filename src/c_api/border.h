@@ -1,12 +1,15 @@
 // The border between C and C++, which no exception crosses.
 #pragma once
 
-#include <span>
-#include <stdexcept>
-#include <string_view>
-
 #include "base/error.h"
 #include "edgewise/c_api.h"
+#include "edgewise/session.h"
+
+/// A setter writes to each of the two that has its option.
+struct ew_options {  // NOLINT(readability-identifier-naming)
+  edgewise::SessionOptions session;
+  edgewise::CompileOptions compile;
+};
 
 namespace edgewise::c_api {
 
@@ -16,22 +19,17 @@ class ArgumentError : public std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
-template <typename... Args>
-void require_argument(bool condition, fmt::format_string<Args...> format, Args&&... args) {
-  if (!condition) throw ArgumentError(fmt::format(format, std::forward<Args>(args)...));
-}
-
 template <typename T>
 T* not_null(T* pointer, std::string_view name) {
-  require_argument(pointer != nullptr, "the argument '{}' is null", name);
+  require<ArgumentError>(pointer != nullptr, "the argument '{}' is null", name);
   return pointer;
 }
 
 /// Checks the shape that a caller gives for `input`.
 inline std::span<const int64_t> shape_of(const char* input, const int64_t* shape, int32_t rank) {
-  require_argument(rank >= 0 && rank <= EW_MAX_RANK, "input '{}' cannot have the rank {}", input,
-                   rank);
-  require_argument(shape != nullptr || rank == 0, "the shape of input '{}' is null", input);
+  require<ArgumentError>(rank >= 0 && rank <= EW_MAX_RANK, "input '{}' cannot have the rank {}",
+                         input, rank);
+  require<ArgumentError>(shape != nullptr || rank == 0, "the shape of input '{}' is null", input);
   return {shape, static_cast<size_t>(rank)};
 }
 
