@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "edgewise/advise.h"
 #include "edgewise/export.h"
@@ -51,20 +50,6 @@ std::string quantize_table(const QuantizeReport& report);
 /// The fields of QuantizeReport, under their own names.
 std::string quantize_json(const QuantizeReport& report);
 std::string quantize_page(const QuantizeReport& report, std::string_view model);
-
-/// Where a set of timings lies. Percentiles interpolate between neighbours, as NumPy's do.
-struct Summary {
-  size_t count = 0;
-  double min = 0;
-  double p10 = 0;
-  double p50 = 0;
-  double p90 = 0;
-  double max = 0;
-  double mean = 0;
-};
-
-/// All zeros if there are no samples.
-Summary summarize(std::vector<double> samples);
 
 /// `text` as valid UTF-8, with a space for each character that could move a terminal's cursor or
 /// reorder a line.

@@ -1,11 +1,8 @@
-#include "report/advice_report.h"
-
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <span>
 
-#include "report/json.h"
+#include "formats/timings/json.h"
 #include "report/text.h"
 
 namespace edgewise {
@@ -60,26 +57,17 @@ std::string advice_text(const Advice& advice, size_t most) {
   return text;
 }
 
+void to_json(Json& json, Finding::Effect effect) {
+  json = kEffects[static_cast<size_t>(effect)].key;
+}
+void to_json(Json& json, Finding::Remedy remedy) {
+  json = kRemedies[static_cast<size_t>(remedy)].key;
+}
+EDGEWISE_JSON_FIELDS(Finding, kind, effect, cost_ms, nodes, reason, source, cure, remedy)
+EDGEWISE_JSON_FIELDS(Advice, target, device, estimated_ms, notes, findings)
+
 std::string advice_json(const Advice& advice) {
-  using report::Json;
-  Json findings = Json::array();
-  for (const Finding& finding : advice.findings) {
-    findings.push_back({{"kind", finding.kind},
-                        {"effect", kEffects[static_cast<size_t>(finding.effect)].key},
-                        {"cost_ms", report::or_null(finding.cost_ms)},
-                        {"nodes", finding.nodes},
-                        {"reason", finding.reason},
-                        {"source", finding.source},
-                        {"cure", finding.cure},
-                        {"remedy", kRemedies[static_cast<size_t>(finding.remedy)].key}});
-  }
-  return report::dump({{"version", 1},
-                       {"target", advice.target},
-                       {"device", advice.device},
-                       {"estimated_ms", advice.estimated_ms},
-                       {"notes", advice.notes},
-                       {"findings", findings}},
-                      2);
+  return dump(merged({{"version", 1}}, advice), 2) + '\n';
 }
 
 }  // namespace edgewise

@@ -1,17 +1,32 @@
-#include "report/agreement.h"
-
-#include <fmt/core.h>
-
+// Whether two models compute the same.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
+#include <numeric>
 
-#include "report/step_text.h"
+#include "base/attributes.h"
+#include "base/tensor.h"
+#include "report/comparison.h"
+#include "report/plan_text.h"
 
 namespace edgewise {
 namespace {
 
 using Status = Agreement::Status;
+
+/// For each tensor of `b`, the position of its counterpart in `a`: the one of the same name, or
+/// else the next that no name claims. Both have the same number.
+std::vector<size_t> counterparts(const auto& a, const auto& b) {
+  std::vector<size_t> positions(b.size(), a.size());
+  std::vector<bool> taken(a.size());
+  for (const bool by_name : {true, false}) {
+    for (size_t i = 0; i < b.size(); ++i) {
+      for (size_t j = 0; j < a.size() && positions[i] == a.size(); ++j) {
+        if (!taken[j] && (!by_name || a[j].name == b[i].name)) taken[positions[i] = j] = true;
+      }
+    }
+  }
+  return positions;
+}
 
 Ints squeezed(std::span<const int64_t> shape) {
   Ints sizes(shape.begin(), shape.end());
@@ -19,29 +34,37 @@ Ints squeezed(std::span<const int64_t> shape) {
   return sizes;
 }
 
-bool fits(std::span<const int64_t> shape, std::span<const int64_t> wanted) {
-  return std::ranges::equal(
-      shape, wanted, [](int64_t size, int64_t want) { return want == kDynamic || size == want; });
+TensorInfo info_of(const TensorView& view) {
+  return {std::string(view.name), view.dtype, {view.shape.begin(), view.shape.end()}};
 }
 
-/// `shape`, with the axes from `middle` on moved ahead of the others after the first.
-Ints rotated(Ints shape, size_t middle) {
-  std::rotate(shape.begin() + 1, shape.begin() + middle, shape.end());
-  return shape;
+/// A tensor that does not own its elements.
+Tensor borrowed(const TensorView& view, const Shape& shape) {
+  const TensorType type{view.dtype, shape};
+  return {type,
+          Layout::identity(type.count()),
+          {std::shared_ptr<void>(), static_cast<const std::byte*>(view.data)}};
 }
 
-Tensor rotated(const Tensor& tensor, size_t middle) {
-  const Ints shape = to_ints(tensor.shape());
-  int64_t rows = 1, columns = 1;
-  for (size_t i = 1; i < shape.size(); ++i) (i < middle ? rows : columns) *= shape[i];
-  Tensor result({tensor.dtype(), Shape(rotated(shape, middle))});
-  const TensorRef from = tensor.ref(), to = result.ref();
-  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
-    const int64_t item = i / (rows * columns), row = i / columns % rows, column = i % columns;
-    std::memcpy(to.address((item * columns + column) * rows + row), from.address(i),
-                size_of(from.dtype));
+/// The same elements under the shape `wanted`, if match_inputs() allows that.
+std::optional<Tensor> rearranged(const TensorView& view, std::span<const int64_t> wanted) {
+  const auto fits = [&](const Shape& shape) {
+    return std::ranges::equal(
+        shape, wanted, [](int64_t size, int64_t want) { return want == kDynamic || size == want; });
+  };
+  const Shape shape(view.shape);
+  if (fits(shape)) return borrowed(view, shape);
+  if (squeezed(view.shape) == squeezed(wanted)) return borrowed(view, Shape(wanted));
+  if (shape.size() < 3) return std::nullopt;
+  for (const size_t middle : {size_t{2}, shape.size() - 1}) {  // The channels go last, or first.
+    Shape rotated = shape, order = shape;
+    std::iota(order.begin(), order.end(), 0);
+    for (Shape* axes : {&rotated, &order})
+      std::rotate(axes->begin() + 1, axes->begin() + middle, axes->end());
+    if (fits(rotated))
+      return borrowed(view, shape).view(rotated, Layout::transpose(shape, order)).dense();
   }
-  return result;
+  return std::nullopt;
 }
 
 /// Keeps the worst of the outputs that it is shown.
@@ -94,45 +117,30 @@ std::string different_shapes(const TensorInfo& a, const TensorInfo& b) {
 
 }  // namespace
 
-std::optional<std::vector<size_t>> counterparts(std::span<const TensorInfo> a,
-                                                std::span<const TensorInfo> b) {
-  if (a.size() != b.size()) return std::nullopt;
-  std::vector<size_t> positions(b.size(), a.size());
-  std::vector<bool> taken(a.size());
-  for (const bool by_name : {true, false}) {
-    for (size_t i = 0; i < b.size(); ++i) {
-      for (size_t j = 0; j < a.size() && positions[i] == a.size(); ++j) {
-        if (!taken[j] && (!by_name || a[j].name == b[i].name)) taken[positions[i] = j] = true;
-      }
-    }
+std::optional<std::vector<MatchedTensor>> match_inputs(std::span<const TensorView> inputs,
+                                                       std::span<const TensorInfo> wanted) {
+  if (inputs.size() != wanted.size()) return std::nullopt;
+  const std::vector<size_t> positions = counterparts(inputs, wanted);
+  std::vector<MatchedTensor> matched;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const std::optional<Tensor> tensor = rearranged(inputs[positions[i]], wanted[i].shape);
+    if (!tensor || tensor->dtype() != wanted[i].dtype) return std::nullopt;
+    matched.push_back({{wanted[i].name, wanted[i].dtype, to_ints(tensor->shape())},
+                       {tensor->storage(), tensor->storage() + tensor->type().bytes()}});
   }
-  return positions;
+  return matched;
 }
 
-std::optional<Tensor> rearranged(const Tensor& tensor, std::span<const int64_t> wanted) {
-  const Ints shape = to_ints(tensor.shape());
-  if (fits(shape, wanted)) return tensor;
-  if (squeezed(shape) == squeezed(wanted)) {
-    Tensor result({tensor.dtype(), Shape(wanted)});
-    std::copy_n(tensor.storage(), tensor.type().bytes(), result.data<std::byte>());
-    return result;
-  }
-  if (shape.size() < 3) return std::nullopt;
-  for (const size_t middle : {size_t{2}, shape.size() - 1}) {
-    if (fits(rotated(shape, middle), wanted)) return rotated(tensor, middle);
-  }
-  return std::nullopt;
-}
-
-Agreement check_outputs(const Outputs& a, const Outputs& b, double tolerance) {
-  const auto positions = counterparts(a.infos, b.infos);
-  if (!positions) return different_counts(a.infos.size(), b.infos.size());
+Agreement check_outputs(std::span<const TensorView> a, std::span<const TensorView> b,
+                        double tolerance) {
+  if (a.size() != b.size()) return different_counts(a.size(), b.size());
+  const std::vector<size_t> positions = counterparts(a, b);
   Judge judge(tolerance);
-  for (size_t i = 0; i < b.infos.size(); ++i) {
-    const size_t j = (*positions)[i];
-    const std::optional<Tensor> expected = rearranged(a.tensors[j], b.infos[i].shape);
-    if (!expected) return {Status::kDisagree, {}, different_shapes(a.infos[j], b.infos[i])};
-    judge.show(a.infos[j], expected->floats(), b.tensors[i].floats());
+  for (size_t i = 0; i < b.size(); ++i) {
+    const TensorView& in_a = a[positions[i]];
+    const std::optional<Tensor> expected = rearranged(in_a, b[i].shape);
+    if (!expected) return {Status::kDisagree, {}, different_shapes(info_of(in_a), info_of(b[i]))};
+    judge.show(info_of(in_a), expected->floats(), borrowed(b[i], expected->shape()).floats());
   }
   return judge.verdict("they");
 }
@@ -145,14 +153,14 @@ Agreement check_samples(const PlanProfile& a, const PlanProfile& b, double toler
     return unchecked("the profiles were taken on different inputs");
   }
   const std::vector<TensorInfo>&in_a = a.plan.outputs, &in_b = b.plan.outputs;
-  const auto positions = counterparts(in_a, in_b);
-  if (!positions) return different_counts(in_a.size(), in_b.size());
+  if (in_a.size() != in_b.size()) return different_counts(in_a.size(), in_b.size());
   if (a.output_samples.size() != in_a.size() || b.output_samples.size() != in_b.size()) {
     return unchecked("a profile holds no samples of them");
   }
+  const std::vector<size_t> positions = counterparts(in_a, in_b);
   Judge judge(tolerance);
   for (size_t i = 0; i < in_b.size(); ++i) {
-    const size_t j = (*positions)[i];
+    const size_t j = positions[i];
     const Ints shape_a = squeezed(in_a[j].shape), shape_b = squeezed(in_b[i].shape);
     if (!std::ranges::is_permutation(shape_a, shape_b)) {
       return {Status::kDisagree, {}, different_shapes(in_a[j], in_b[i])};

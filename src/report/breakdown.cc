@@ -35,57 +35,69 @@ int64_t memory_bytes(const PlanSummary& plan, int64_t index) {
   return step.bytes - std::min(step.bytes, static_cast<int64_t>(std::min(live, kCacheBytes)));
 }
 
-}  // namespace
-
-TimeKind kind_of(const StepSummary& step) {
-  if (step.op == "Quantize" || step.op == "Dequantize") return TimeKind::kQuantize;
-  return step.copy ? TimeKind::kCopy : TimeKind::kCompute;
-}
-
-Roof roof_of(const Profile& profile, const PlanSummary& plan, size_t step) {
-  const Machine& core = profile.machine;
-  const auto ms = [&](int64_t amount, double billions_a_second) {
+StepTimes step_times(const Profile& profile, const PlanProfile& runs, size_t index, double run_ms) {
+  const StepSummary& step = runs.plan.steps[index];
+  const Summary ms = summarize(runs.step_ms[index]);
+  const auto ms_for = [&](int64_t amount, double billions_a_second) {
     return amount / (billions_a_second * 1e6 * profile.threads);
   };
-  const int64_t uncached = memory_bytes(plan, step);
-  const double compute = ms(plan.steps[step].macs, core.gmacs_per_second);
-  const double cache = ms(plan.steps[step].bytes - uncached, core.cache_gb_per_second);
-  const double memory = ms(uncached, core.memory_gb_per_second);
-  if (compute > cache + memory) return {compute, "compute", uncached};
-  return {cache + memory, memory > cache ? "memory" : "cache", uncached};
+  const int64_t uncached = memory_bytes(runs.plan, index);
+  const double compute = ms_for(step.macs, profile.machine.gmacs_per_second);
+  const double cache = ms_for(step.bytes - uncached, profile.machine.cache_gb_per_second);
+  const double memory = ms_for(uncached, profile.machine.memory_gb_per_second);
+  const double floor = std::max(compute, cache + memory);
+  return {.ms = ms,
+          .share = fraction(ms.mean, run_ms),
+          .memory_bytes = uncached,
+          .floor_ms = floor,
+          .bound = compute > cache + memory ? "compute"
+                   : memory > cache         ? "memory"
+                                            : "cache",
+          .of_roof = fraction(floor, ms.p50),
+          .modelled_ms = step.modelled_ms / profile.threads};
+}
+
+LineTimes line_times(const PlanProfile& runs, std::string_view line, double run_ms) {
+  std::vector<double> ms =
+      line == kOverheadLine ? overhead_ms(runs) : std::vector<double>(runs.total_ms.size());
+  size_t steps = 0;
+  for (size_t i = 0; i < runs.step_ms.size(); ++i) {
+    if (line_of(runs.plan.steps[i]) != line) continue;
+    std::ranges::transform(ms, runs.step_ms[i], ms.begin(), std::plus());
+    ++steps;
+  }
+  const Summary summary = summarize(ms);
+  return {line, steps, summary, fraction(summary.mean, run_ms)};
+}
+
+}  // namespace
+
+std::string_view line_of(const StepSummary& step) {
+  const auto& [compute, copies, quantizing, overhead] = kTimeLines;
+  if (step.op == "Quantize" || step.op == "Dequantize") return quantizing;
+  return step.copy ? copies : compute;
 }
 
 Breakdown break_down(const Profile& profile, const PlanProfile& runs) {
   Breakdown result{.total_ms = summarize(runs.total_ms)};
-  std::array<std::vector<double>, kTimeKindNames.size()> by_kind;
-  by_kind.fill(std::vector<double>(runs.total_ms.size()));
-  std::vector<double>& overhead = by_kind[static_cast<size_t>(TimeKind::kOverhead)] = runs.total_ms;
-
+  const double run_ms = result.total_ms.mean;
+  for (const std::string_view line : kTimeLines)
+    result.lines.push_back(line_times(runs, line, run_ms));
   double error_ms = 0;
   for (size_t i = 0; i < runs.step_ms.size(); ++i) {
-    const StepSummary& step = runs.plan.steps[i];
-    const Summary ms = summarize(runs.step_ms[i]);
-    const Roof roof = roof_of(profile, runs.plan, i);
-    const double modelled_ms = step.modelled_ms / profile.threads;
-    result.steps.push_back({ms, fraction(ms.mean, result.total_ms.mean), roof,
-                            fraction(roof.floor_ms, ms.p50), modelled_ms});
-    result.cost_model.modelled_ms += modelled_ms;
-    result.cost_model.measured_ms += ms.p50;
-    error_ms += std::abs(modelled_ms - ms.p50);
-
-    const auto kind = static_cast<size_t>(kind_of(step));
-    ++result.kinds[kind].steps;
-    for (size_t run = 0; run < overhead.size(); ++run) {
-      by_kind[kind][run] += runs.step_ms[i][run];
-      overhead[run] -= runs.step_ms[i][run];
-    }
+    const StepTimes& step = result.steps.emplace_back(step_times(profile, runs, i, run_ms));
+    result.cost_model.modelled_ms += step.modelled_ms;
+    result.cost_model.measured_ms += step.ms.p50;
+    error_ms += std::abs(step.modelled_ms - step.ms.p50);
   }
   result.cost_model.step_error = fraction(error_ms, result.cost_model.measured_ms);
-  for (size_t kind = 0; kind < by_kind.size(); ++kind) {
-    result.kinds[kind].ms = summarize(by_kind[kind]);
-    result.kinds[kind].share = fraction(result.kinds[kind].ms.mean, result.total_ms.mean);
-  }
   return result;
+}
+
+std::vector<double> overhead_ms(const PlanProfile& runs) {
+  std::vector<double> ms = runs.total_ms;
+  for (const auto& step : runs.step_ms) std::ranges::transform(ms, step, ms.begin(), std::minus());
+  return ms;
 }
 
 double load_ms(const Profile& profile) {

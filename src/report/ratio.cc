@@ -1,11 +1,10 @@
-#include "report/ratio.h"
-
+// Whether one thing takes longer than another, from noisy timings.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <vector>
 
 #include "base/median.h"
+#include "report/comparison.h"
 
 namespace edgewise {
 namespace {

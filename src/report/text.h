@@ -1,9 +1,7 @@
-// Users' text, made fit for a terminal.
+// Words and numbers, and users' text made fit for a terminal or a page.
 #pragma once
 
-#include <cstddef>
-#include <string>
-#include <string_view>
+#include <fmt/format.h>
 
 #include "edgewise/report.h"
 
@@ -11,7 +9,7 @@ namespace edgewise {
 
 inline constexpr size_t kTerminalWidth = 100;
 
-/// The columns that a terminal gives to `text`: two for a wide character, none for an accent.
+/// The columns that a terminal gives to UTF-8 `text`, as fmt counts them: two for a wide character.
 size_t display_width(std::string_view text);
 
 /// Loses the middle of `text` if it is wider than `width`, which is at least 2.
@@ -20,10 +18,23 @@ std::string shortened(std::string_view text, size_t width);
 /// `label`, then `text` without controls, broken into indented lines that fit a terminal.
 std::string labelled(std::string_view label, std::string_view text);
 
-/// "1 step", "2 steps".
-std::string counted(size_t count, std::string_view noun);
+/// For an element or an attribute. Braces are escaped too, since they mark the gaps in our pages.
+std::string escaped_html(std::string_view text);
 
 /// Milliseconds, with the decimals that suit a time as long as `scale`.
 std::string format_ms(double ms, double scale);
+
+/// "1 step", "2 steps".
+inline std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+inline std::string fixed(double value, int decimals) {
+  return fmt::format("{:.{}f}", value, decimals);
+}
+inline std::string millions(int64_t count) { return fixed(count / 1e6, 2); }
+inline std::string percent(double share, int decimals = 1) {
+  return fixed(100 * share, decimals) + '%';
+}
 
 }  // namespace edgewise

@@ -134,7 +134,7 @@ def test_compare_attributes_the_loss_of_a_linear_layer_as_a_convolution(on):
     pairs = {(each["a"], each["b"]) for each in result["operators"]}
     assert ("aten_linear_default", "aten_convolution_default") in pairs
     text = on("compare", *tables, flags=())
-    assert "B loses 3,710 cycles: quantize 38%, products 32%, permutes 30%" in text
+    assert "B loses 3,710 cycles: quantize 38%, matmul/convolution 32%, permutes 30%" in text
     assert "A and B: there is one sample" in text
 
 
@@ -218,6 +218,12 @@ def test_the_csv_may_be_saved_again(on):
         quoted,
     ):
         assert on("report", text, suffix="") == expected
+
+
+@pytest.mark.parametrize("padding", range(3))
+def test_a_long_table_is_known_by_its_start_wherever_that_ends(on, padding):
+    text = " " * padding + boxed(inspector_rows(CONV, 5e6), rule="─" * 3000)
+    assert on("report", text, suffix="")["source"] == "executorch-inspector"
 
 
 def test_the_table_may_be_printed_or_pasted_otherwise(on):

@@ -124,7 +124,7 @@ def test_controls(browse, page):
 
 
 @needs_chromium
-def test_plan_without_products_or_arena(cli, browse, tmp_path):
+def test_plan_without_matmuls_or_arena(cli, browse, tmp_path):
     g = Graph(x=SHAPE)
     model = g.save(tmp_path / "relu.onnx", g("Relu", "x"))
     file, _ = page_of(cli, take_profile(cli, model, tmp_path / "results", "--runs", 1))

@@ -18,10 +18,10 @@ TEST(Breakdown, GivesEachKindOfTimeItsLine) {
                                    0.5);
   const Breakdown times = break_down(on_threads(1), runs);
   std::vector<double> means;
-  means.reserve(times.kinds.size());
-  for (const KindTimes& kind : times.kinds) means.push_back(kind.ms.mean);
+  means.reserve(times.lines.size());
+  for (const LineTimes& line : times.lines) means.push_back(line.ms.mean);
   EXPECT_EQ(means, (std::vector<double>{8, 4, 3, 0.5}));
-  EXPECT_EQ(times.kinds[2].steps, 2U);
+  EXPECT_EQ(times.lines[2].steps, 2U);
   EXPECT_EQ(times.total_ms.mean, 15.5);
 }
 
@@ -38,18 +38,18 @@ TEST(Roof, RisesWithTheThreads) {
   const PlanProfile runs = runs_of({{step_of("Conv", "c", 20'000'000, 1000), 4}});
   EXPECT_EQ(break_down(on_threads(1), runs).steps[0].of_roof, 0.5);
   EXPECT_EQ(break_down(on_threads(2), runs).steps[0].of_roof, 0.25);
-  EXPECT_EQ(roof_of(on_threads(1), runs.plan, 0).bound, "compute");
+  EXPECT_EQ(break_down(on_threads(1), runs).steps[0].bound, "compute");
 }
 
 TEST(Roof, TakesWeightsFromMemoryOnceTheModelOverflowsTheCache) {
-  PlanSummary plan{.steps = {step_of("Linear", "l", 1000, 11'000'000)},
-                   .buffers = {{.bytes = 1'000'000}}};
-  const Roof warm = roof_of(on_threads(1), plan, 0);
+  PlanProfile runs = runs_of({{step_of("Linear", "l", 1000, 11'000'000), 1}});
+  runs.plan.buffers = {{.bytes = 1'000'000}};
+  const StepTimes warm = break_down(on_threads(1), runs).steps[0];
   EXPECT_EQ(warm.bound, "cache");
   EXPECT_DOUBLE_EQ(warm.floor_ms, 0.11);
 
-  plan.weight_bytes = 100'000'000;
-  const Roof cold = roof_of(on_threads(1), plan, 0);
+  runs.plan.weight_bytes = 100'000'000;
+  const StepTimes cold = break_down(on_threads(1), runs).steps[0];
   EXPECT_EQ(cold.bound, "memory");
   EXPECT_DOUBLE_EQ(cold.floor_ms, 1.01);
 }

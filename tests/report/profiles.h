@@ -1,4 +1,4 @@
-// Small hand-made profiles.
+// Small profiles with made-up times.
 #pragma once
 
 #include "edgewise/profile.h"

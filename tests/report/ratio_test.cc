@@ -1,10 +1,10 @@
-#include "report/ratio.h"
-
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <random>
 #include <vector>
+
+#include "report/comparison.h"
 
 namespace edgewise {
 namespace {

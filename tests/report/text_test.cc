@@ -7,14 +7,15 @@ namespace {
 
 TEST(Text, LosesWhatCouldSteerATerminal) {
   EXPECT_EQ(without_controls("a\x1B[2J\u009B1m\u2028é"), "a [2J 1m é");
+  EXPECT_EQ(without_controls(std::string_view("\0\x7F\"\\\u00A0", 6)), "  \"\\\u00A0");
 }
 
 TEST(Text, RepairsStrayOverlongAndTruncatedSequences) {
-  EXPECT_EQ(without_controls("\x9B|\xC0\x9B|\xE4\xB8"), "\uFFFD|\uFFFD\uFFFD|\uFFFD\uFFFD");
+  EXPECT_EQ(without_controls("\x9B|\xC0\x9B|\xE4\xB8"), "\uFFFD|\uFFFD\uFFFD|\uFFFD");
 }
 
 TEST(Text, CountsColumns) {
-  EXPECT_EQ(display_width("卷积e\u0301\U0001F600"), 7U);
+  EXPECT_EQ(display_width("卷积é\U0001F600"), 7U);
   EXPECT_EQ(shortened("一二三四五六七八", 9), "一..七八");
 }
 

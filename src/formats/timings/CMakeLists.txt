@@ -1,5 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
 edgewise_library(timings
-  SOURCES device_inspector.cc device_profile.cc device_qnn.cc device_table.cc profile_json.cc
-          tuning_cache.cc
-  USES edgewise_program
+  SOURCES ${sources}
+  USES edgewise_base
   PRIVATELY_USES edgewise_data deps::json)

@@ -63,9 +63,10 @@ class Reader {
   }
 
   DeviceProfile finish() && {
-    if (!profile_.cycles && !profile_.operators.empty()) {
-      profile_.cycles.emplace();
-      for (const DeviceEvent& event : profile_.operators) *profile_.cycles += event.amount;
+    if (!profile_.cycles) {
+      for (const DeviceEvent& event : profile_.operators) {
+        profile_.cycles = profile_.cycles + event.amount;
+      }
     }
     require(profile_.wall_ms || profile_.cycles,
             "it holds no inference: there is no row Method::execute, and none in cycles");
@@ -95,7 +96,7 @@ class Reader {
     const std::string event = lower_case(name);
     const std::string_view unit = unit_after(event);
     if (event.starts_with(kGraphCycles)) {
-      profile_.cycles = Spread(spread) += profile_.cycles.value_or(Spread{});
+      profile_.cycles = profile_.cycles + spread;
     } else if (unit == "cycles") {
       profile_.operators.push_back({operator_name(name), spread});
     } else if (const std::optional<double> scale = milliseconds_in(unit)) {

@@ -9,19 +9,8 @@
 #include "formats/timings/device_table.h"
 
 namespace edgewise {
-namespace {
 
 using namespace device_table;
-
-DeviceProfile parse_either(std::span<const std::string> lines) {
-  if (const auto table = find_table(lines, kQnnColumn)) return read_qnn(*table);
-  if (const auto table = find_table(lines, kInspectorColumn)) return read_inspector(*table);
-  fail(
-      "it is no profile: it has neither the column 'Event Identifier' of the QNN provider's CSV "
-      "nor the column 'event_name' of ExecuTorch's inspector, and it is not JSON");
-}
-
-}  // namespace
 
 bool is_device_profile(const std::filesystem::path& path) {
   constexpr size_t kHeadBytes = 1 << 16;
@@ -30,7 +19,11 @@ bool is_device_profile(const std::filesystem::path& path) {
   const std::string extension = lower_case(path.extension().string());
   const bool is_named_so = extension == ".csv" || extension == ".tsv" || extension == ".txt";
   try {
-    const std::vector<std::string> head = decode_lines(map_file(path).text().substr(0, kHeadBytes));
+    const Bytes file = map_file(path);
+    std::string_view text = file.text().substr(0, kHeadBytes);
+    // Only a cut after two bytes of ASCII is sure to split no character, in UTF-8 and in UTF-16.
+    while (text.size() >= 2 && ((text.end()[-2] | text.back()) & 0x80) != 0) text.remove_suffix(2);
+    const std::vector<std::string> head = decode_lines(text);
     const auto first = std::ranges::find_if_not(head, &std::string::empty);
     if (first != head.end() && first->starts_with('{')) return false;
     return is_named_so || find_table(head, kQnnColumn) || find_table(head, kInspectorColumn);
@@ -47,7 +40,14 @@ bool is_profile(const std::filesystem::path& path) {
 }
 
 DeviceProfile parse_device_profile(std::string_view file) {
-  DeviceProfile profile = parse_either(decode_lines(file));
+  const std::vector<std::string> lines = decode_lines(file);
+  const std::optional<Table> qnn = find_table(lines, kQnnColumn);
+  const std::optional<Table> inspector = qnn ? std::nullopt : find_table(lines, kInspectorColumn);
+  require(
+      qnn || inspector,
+      "it is no profile: it has neither the column 'Event Identifier' of the QNN provider's CSV "
+      "nor the column 'event_name' of ExecuTorch's inspector, and it is not JSON");
+  DeviceProfile profile = qnn ? read_qnn(*qnn) : read_inspector(*inspector);
   std::vector<std::string>& warnings = profile.warnings;
   if (profile.samples == 1) {
     warnings.emplace(warnings.begin(),
@@ -64,7 +64,8 @@ DeviceProfile parse_device_profile(std::string_view file) {
 }
 
 DeviceProfile read_device_profile(const std::filesystem::path& path) {
-  return in_context(path.string(), [&] { return parse_device_profile(read_file(path).text()); });
+  return in_context<InputError>(path.string(),
+                                [&] { return parse_device_profile(read_file(path).text()); });
 }
 
 }  // namespace edgewise

@@ -2,11 +2,7 @@
 // provider, and the table of ExecuTorch's inspector.
 #pragma once
 
-#include <filesystem>
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "edgewise/profile.h"
 
@@ -17,11 +13,12 @@ struct Spread {
   double p10 = 0;
   double p50 = 0;
   double p90 = 0;
-
-  Spread& operator+=(const Spread& other) {
-    return *this = {p10 + other.p10, p50 + other.p50, p90 + other.p90};
-  }
 };
+
+/// Adds `part` to `total`, if there is one yet.
+inline Spread operator+(const std::optional<Spread>& total, const Spread& part) {
+  return total ? Spread{total->p10 + part.p10, total->p50 + part.p50, total->p90 + part.p90} : part;
+}
 
 struct DeviceEvent {
   std::string name;
@@ -50,7 +47,7 @@ struct DeviceProfile {
 
 /// Errors name the line.
 DeviceProfile parse_device_profile(std::string_view file);
-/// Errors name the file, too.
+/// Errors are InputErrors, and name the file too.
 DeviceProfile read_device_profile(const std::filesystem::path& path);
 
 }  // namespace edgewise

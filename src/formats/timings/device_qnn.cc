@@ -13,43 +13,26 @@ namespace edgewise::device_table {
 namespace {
 
 Spread spread_of(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  const auto at = [&](double fraction) {
-    const double position = fraction * (samples.size() - 1);
-    return std::lerp(samples[static_cast<size_t>(position)],
-                     samples[static_cast<size_t>(std::ceil(position))],
-                     position - std::floor(position));
-  };
-  return {at(0.1), at(0.5), at(0.9)};
+  const Summary summary = summarize(std::move(samples));
+  return {summary.p10, summary.p50, summary.p90};
 }
 
-/// Samples by name, in the order in which the names first came.
-class Series {
- public:
+/// Samples by name.
+struct Series {
+  /// In the order in which they first came.
+  std::vector<std::string> names;
+  std::map<std::string, std::vector<double>> samples;
+
   void add(const std::string& name, double sample) {
-    std::vector<double>& samples = samples_[name];
-    if (samples.empty()) names_.push_back(name);
-    samples.push_back(sample);
+    if (samples[name].empty()) names.push_back(name);
+    samples[name].push_back(sample);
   }
   void add(const Series& other) {
-    for (const auto& name : other.names_) {
-      for (const double sample : other.samples_.at(name)) add(name, sample);
+    for (const std::string& name : other.names) {
+      for (const double sample : other.samples.at(name)) add(name, sample);
     }
   }
-
-  const std::vector<std::string>& names() const { return names_; }
-  bool has(const std::string& name) const { return samples_.contains(name); }
-
-  std::vector<DeviceEvent> events() const {
-    std::vector<DeviceEvent> list;
-    list.reserve(names_.size());
-    for (const auto& name : names_) list.push_back({name, spread_of(samples_.at(name))});
-    return list;
-  }
-
- private:
-  std::vector<std::string> names_;
-  std::map<std::string, std::vector<double>> samples_;
+  DeviceEvent event(const std::string& name) const { return {name, spread_of(samples.at(name))}; }
 };
 
 /// The calls of one graph. A model has several graphs if some nodes between them ran on the CPU.
@@ -59,10 +42,6 @@ struct Calls {
   std::vector<double> wall_ms;
   std::vector<double> cycles;
 };
-
-void add_to(std::optional<Spread>& total, const Spread& part) {
-  total = Spread(part) += total.value_or(Spread{});
-}
 
 class CsvReader {
  public:
@@ -108,13 +87,8 @@ class CsvReader {
     require(!graphs_.empty(),
             "it holds no whole inference; run the model with profiling_level=detailed, and keep "
             "the rows in their order");
-    size_t fewest = SIZE_MAX;
-    for (const Calls& calls : graphs_) {
-      fewest = std::min(fewest, calls.wall_ms.size());
-      add_graph(calls);
-    }
-    profile_.samples = fewest;
-    profile_.loading = loading_.events();
+    for (const Calls& calls : graphs_) add_graph(calls);
+    for (const std::string& name : loading_.names) profile_.loading.push_back(loading_.event(name));
     warn();
     return std::move(profile_);
   }
@@ -141,7 +115,7 @@ class CsvReader {
     require(unit == "cycles",
             "line {}: an operator is in '{}' and not in cycles; only profiles of the HTP are read",
             row.line, row.text(unit_));
-    require(!call_.operators.has(name),
+    require(!call_.operators.samples.contains(name),
             "line {}: '{}' comes twice in one inference; keep the rows as the provider wrote them",
             row.line, name);
     call_.operators.add(name, amount);
@@ -149,13 +123,13 @@ class CsvReader {
   }
 
   void end_call(const std::string& name, double ms) {
-    const auto [known, is_new] = graph_of_.try_emplace(call_.operators.names(), graphs_.size());
+    const auto [known, is_new] = graph_of_.try_emplace(call_.operators.names, graphs_.size());
     Calls& calls = is_new ? graphs_.emplace_back() : graphs_[known->second];
     calls.operators.add(call_.operators);
     calls.timers.add(call_.timers);
     calls.timers.add(name, ms);
     calls.wall_ms.push_back(ms);
-    if (!call_.cycles.empty() || !call_.operators.names().empty()) {
+    if (!call_.cycles.empty() || !call_.operators.names.empty()) {
       calls.cycles.push_back(call_.cycles.empty() ? operator_cycles_ : call_.cycles[0]);
     }
     call_ = {};
@@ -163,24 +137,23 @@ class CsvReader {
   }
 
   void add_graph(const Calls& calls) {
-    add_to(profile_.wall_ms, spread_of(calls.wall_ms));
-    if (!calls.cycles.empty()) add_to(profile_.cycles, spread_of(calls.cycles));
-    for (const DeviceEvent& event : calls.operators.events()) {
-      profile_.operators.push_back({operator_name(event.name), event.amount});
+    profile_.samples = std::min(profile_.samples.value_or(SIZE_MAX), calls.wall_ms.size());
+    profile_.wall_ms = profile_.wall_ms + spread_of(calls.wall_ms);
+    if (!calls.cycles.empty()) profile_.cycles = profile_.cycles + spread_of(calls.cycles);
+    for (const std::string& name : calls.operators.names) {
+      profile_.operators.push_back({operator_name(name), calls.operators.event(name).amount});
     }
-    for (const DeviceEvent& event : calls.timers.events()) {
-      const auto known = std::ranges::find(profile_.timers, event.name, &DeviceEvent::name);
-      if (known == profile_.timers.end()) {
-        profile_.timers.push_back(event);
-      } else {
-        known->amount += event.amount;
-      }
+    for (const std::string& name : calls.timers.names) {
+      std::vector<DeviceEvent>& timers = profile_.timers;
+      const auto known = std::ranges::find(timers, name, &DeviceEvent::name);
+      DeviceEvent& sum = known != timers.end() ? *known : timers.emplace_back(DeviceEvent{name});
+      sum.amount = sum.amount + calls.timers.event(name).amount;
     }
   }
 
   void warn() {
     std::vector<std::string>& warnings = profile_.warnings;
-    if (!call_.operators.names().empty() || !call_.timers.names().empty()) {
+    if (!call_.operators.names.empty() || !call_.timers.names.empty()) {
       warnings.emplace_back("the file ends within an inference, which is left out");
     }
     if (graphs_.size() > 1) {

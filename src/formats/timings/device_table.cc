@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 
 #include "base/error.h"
 #include "formats/data/text_file.h"
@@ -13,8 +12,6 @@ namespace {
 /// Web pages put these into pasted text.
 constexpr std::string_view kNoBreakSpace = "\u00A0";
 constexpr std::string_view kSeparators[] = {"│", "|", "\t", ";", ","};
-
-bool is_bar(std::string_view separator) { return separator == "│" || separator == "|"; }
 
 /// A cell that starts with a quote may hold the separator, and doubles its own quotes.
 std::vector<std::string> split(std::string_view line, std::string_view separator) {
@@ -45,7 +42,8 @@ std::vector<std::string> split(std::string_view line, std::string_view separator
 /// Whether it is a rule, an empty row or, around a printed table, some other output.
 bool is_filler(std::string_view line, std::string_view separator) {
   if (line.starts_with('#')) return true;
-  if (is_bar(separator) && line.find(separator) == std::string_view::npos) return true;
+  const bool is_boxed = separator == "│" || separator == "|";
+  if (is_boxed && line.find(separator) == std::string_view::npos) return true;
   return std::ranges::none_of(line,
                               [](unsigned char c) { return c < 128 && std::isalnum(c) != 0; });
 }
@@ -70,18 +68,11 @@ double Row::number(size_t column) const {
   return value;
 }
 
-std::optional<size_t> Table::find(std::string_view title) const {
-  const auto found = std::ranges::find(header.cells, title);
-  if (found == header.cells.end()) return std::nullopt;
-  require(std::ranges::count(header.cells, title) == 1, "line {}: two columns are named '{}'",
-          header.line, title);
-  return found - header.cells.begin();
-}
-
 size_t Table::column(std::string_view title) const {
-  const std::optional<size_t> found = find(title);
-  require(found.has_value(), "line {}: the header has no column '{}'", header.line, title);
-  return *found;
+  const auto count = std::ranges::count(header.cells, title);
+  require(count > 0, "line {}: the header has no column '{}'", header.line, title);
+  require(count == 1, "line {}: two columns are named '{}'", header.line, title);
+  return std::ranges::find(header.cells, title) - header.cells.begin();
 }
 
 std::optional<Table> find_table(std::span<const std::string> lines, std::string_view title) {
@@ -90,7 +81,8 @@ std::optional<Table> find_table(std::span<const std::string> lines, std::string_
     if (line.find(title.substr(0, title.find(' '))) == std::string::npos) continue;
     for (const std::string_view separator : kSeparators) {
       Table table{.header = {i + 1, split(line, separator)}, .separator = separator};
-      if (table.header.cells.size() < 2 || !table.find(title)) continue;
+      if (table.header.cells.size() < 2 || std::ranges::count(table.header.cells, title) == 0)
+        continue;
       for (size_t j = i + 1; j < lines.size(); ++j) {
         if (is_filler(lines[j], separator)) continue;
         table.rows.push_back({j + 1, split(lines[j], separator)});

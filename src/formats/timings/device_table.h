@@ -1,11 +1,7 @@
 // The table in a device's profile, however it was printed, pasted or saved again.
 #pragma once
 
-#include <optional>
 #include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "formats/timings/device_profile.h"
 
@@ -28,8 +24,7 @@ struct Table {
   std::vector<Row> rows;
   std::string_view separator;
 
-  std::optional<size_t> find(std::string_view title) const;
-  /// Throws if there is none.
+  /// Throws unless exactly one column has that title.
   size_t column(std::string_view title) const;
 };
 

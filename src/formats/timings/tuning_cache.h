@@ -11,7 +11,7 @@ using TuningCache = std::map<std::string, std::map<std::string, double>>;
 
 /// The text carries a checksum, so that a changed number is noticed.
 std::string to_json(const TuningCache& cache);
-/// Throws if the text is damaged.
+/// Throws InputError if the text is damaged.
 TuningCache parse_tuning_cache(std::string_view json);
 
 }  // namespace edgewise

@@ -88,6 +88,13 @@ TEST(ProfileJson, NamesWhatIsInconsistent) {
   }
 }
 
+TEST(ProfileJson, BlamesTheInput) {
+  const Folder folder;
+  EXPECT_THROW(parse_plan("{"), InputError);
+  EXPECT_THROW(parse_profile("{"), InputError);
+  EXPECT_THROW(read_profile(folder.path()), InputError);
+}
+
 TEST(ProfileJson, IsFoundInAFolderOfResults) {
   const Folder folder;
   EXPECT_TRUE(is_refused("profile.json: not a usable", [&] { read_profile(folder.path()); }));

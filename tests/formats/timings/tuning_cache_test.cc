@@ -29,6 +29,8 @@ TEST(TuningCache, IsRefusedOrUnharmedWhicheverByteChanges) {
 TEST(TuningCache, HoldsOnlyPositiveTimes) {
   const std::string text = to_json(TuningCache{{"a", {{"x", -1}}}});
   EXPECT_TRUE(is_refused("other than times", [&] { parse_tuning_cache(text); }));
+  EXPECT_THROW(parse_tuning_cache(text), InputError);
+  EXPECT_THROW(parse_tuning_cache("{"), InputError);
 }
 
 }  // namespace

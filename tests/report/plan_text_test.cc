@@ -1,4 +1,4 @@
-#include "report/plan_table.h"
+#include "report/plan_text.h"
 
 #include <gmock/gmock.h>
 

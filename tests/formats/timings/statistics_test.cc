@@ -1,6 +1,6 @@
-#include "report/statistics.h"
-
 #include <gtest/gtest.h>
+
+#include "edgewise/profile.h"
 
 namespace edgewise {
 namespace {
