@@ -163,8 +163,7 @@ class Lowering {
     for (const Source& source : unit.inputs) add_new(sources, source.nodes);
     // A node that became a kernel and views is named by that kernel, not by the views' readers.
     std::erase_if(sources, [&](const std::string& name) { return computed_.contains(name); });
-    add_new(sources, step.sources);
-    step.sources = std::move(sources);
+    add_new(step.sources, sources);  // Its own names stay first, since reports show the first.
     for (size_t i = 1; i < step.outputs.size(); ++i) step.outputs[i] = step_of(index + i).output();
 
     for (size_t i = 0; i < step.inputs.size(); ++i) {

@@ -79,7 +79,7 @@ struct Step {
   Op op;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
-  /// The model's nodes that it stands for.
+  /// The model's nodes that it stands for, first the one that it computes.
   std::vector<std::string> sources;
   /// What the planner expects it to take on one thread.
   double nanoseconds = 0;
@@ -110,7 +110,7 @@ struct Step {
     return std::ranges::count(hints.float32_operands, static_cast<int64_t>(operand)) > 0;
   }
   /// What messages call it.
-  std::string_view name() const { return sources.empty() ? op.name() : sources.back(); }
+  std::string_view name() const { return sources.empty() ? op.name() : sources.front(); }
   /// Those of its operator and its hints, as containers store them.
   Attributes attributes() const;
 };

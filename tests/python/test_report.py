@@ -2,8 +2,10 @@
 
 import csv
 import json
+import re
 
 import numpy as np
+import onnx
 import pytest
 
 import edgewise as ew
@@ -17,6 +19,8 @@ from profiling import (
     read_profile,
     take_profile,
 )
+from test_models import PUBLISHED, present
+from test_quantized_models import mobile_network, quantize_with_onnx_runtime
 
 LINES = ["compute", "layout copies", "quantize/dequantize", "per-call overhead"]
 
@@ -65,6 +69,42 @@ def test_step_does_not_name_the_layer_before_it(tmp_path):
     model = g.save(tmp_path / "m.onnx", g("Conv", y, noise(1, 16, 16, 3, 3), name="spatial"))
     steps = [step for step in ew.Session(model).plan()["steps"] if not step["copy"]]
     assert [step["nodes"] for step in steps] == [["pointwise"], ["spatial"]]
+
+
+def test_step_is_named_after_its_node_and_not_a_view_that_it_reads(tmp_path):
+    g = Graph(x=(2, 8, 4))
+    y = g("MatMul", g("Reshape", "x", [2, 32], name="flat"), noise(0, 32, 16), name="layer")
+    (step,) = (s for s in ew.Session(g.save(tmp_path / "m.onnx", y)).plan()["steps"] if s["macs"])
+    assert step["nodes"] == ["layer", "flat"]
+
+
+@pytest.fixture(params=["qdq", "shufflenet"])
+def int8_model(request, tmp_path):
+    if request.param == "shufflenet":
+        return present(PUBLISHED / "shufflenet_v2_int8.onnx")
+    g = Graph(x=(1, 3, 12, 16))
+    return quantize_with_onnx_runtime(g, mobile_network(g), tmp_path / "qdq.onnx")
+
+
+def test_int8_steps_are_named_after_their_layers(cli, int8_model, tmp_path):
+    nodes = onnx.load(int8_model).graph.node
+    layers = {node.name for node in nodes if node.op_type.endswith(("Conv", "Gemm", "MatMul"))}
+    profile, table, trace = (tmp_path / name for name in ("p.json", "steps.csv", "trace.json"))
+    cli("bench", int8_model, "--runs", 1, "--warmup", 0, "--profile", profile)
+    printed = cli("report", profile, "--json", "--csv", table, "--trace", trace).stdout
+
+    steps = json.loads(printed)["plans"][0]["steps"]  # The page shows these.
+    steps = [step for step in steps if layers & set(step["nodes"]) and step["macs"] > 0]
+    names = {step["index"]: step["nodes"][0] for step in steps}
+    assert set(names.values()) == layers
+    with open(table, newline="", encoding="utf-8") as file:
+        rows = [row["nodes"] for row in csv.DictReader(file) if row["row"] == "step"]
+    events = json.loads(trace.read_text())["traceEvents"]
+    slices = [event["name"] for event in events if "step" in event.get("args", {})]
+    text = cli("report", profile).stdout
+    for index, name in names.items():
+        assert rows[index].split(" | ")[0] == slices[index].split(" +")[0] == name
+        assert re.search(rf"^ *{index}  {re.escape(name)} ", text, re.MULTILINE)
 
 
 def test_table_fits_a_terminal(cli, results):
