@@ -179,7 +179,7 @@ Contender clblast(const Gpu& gpu, const Tensor& x, const Tensor& weights, bool t
 void race_gemm(const Gpu& gpu, int64_t m, int64_t n, int64_t k, int rounds) {
   const std::vector<Tensor> inputs = {noise({m, k})};
   const Tensor weights = noise({1, n, k});
-  const auto product = [&](bool packed) {
+  const auto gemm = [&](bool packed) {
     Graph graph;
     Builder b(graph);
     const ValueId x = graph.add_input("x", inputs[0].type()), w = b.constant(weights);
@@ -189,13 +189,13 @@ void race_gemm(const Gpu& gpu, int64_t m, int64_t n, int64_t k, int rounds) {
     return without_dead_code(graph);
   };
   std::vector<Contender> contenders = {
-      runner("linear", tuned_plan(gpu, product(true), 0), &gpu, inputs),
-      runner("matmul", tuned_plan(gpu, product(false), 0), &gpu, inputs)};
+      runner("linear", tuned_plan(gpu, gemm(true), 0), &gpu, inputs),
+      runner("matmul", tuned_plan(gpu, gemm(false), 0), &gpu, inputs)};
 #ifdef EDGEWISE_CLBLAST
   for (const bool transposed : {false, true})
     contenders.push_back(clblast(gpu, inputs[0], weights, transposed));
 #endif
-  race(product(true), inputs, contenders, rounds);
+  race(gemm(true), inputs, contenders, rounds);
 }
 
 void run(const std::vector<std::string>& words) {

@@ -10,11 +10,11 @@ namespace {
 using namespace opencl;
 using namespace weighted;
 
-/// A Linear is a convolution of pictures that are one pixel high, through a window of one.
+/// A Linear is a convolution of images that are one pixel high, through a window of one.
 constexpr std::string_view kSource = R"cl(
 kernel void naive(global const float* x, global const float* w, global const float* bias,
                   global const float* residual, global float* y, global int* overflow,
-                  const struct Sliding a) {
+                  const struct SlidingWindow a) {
 #if CHANNELS_LAST
   const int channel = get_global_id(0), column = get_global_id(1), row = get_global_id(2);
 #else
@@ -52,15 +52,15 @@ bool computes(const Step& step) {
   return (w[0] == 1 || w[1] * w[2] == 1) && (!activation || activation.kind == Op::kClip);
 }
 
-std::optional<Pictures> as_picture(Operand operand) {
+std::optional<FeatureMap> as_feature_map(Operand operand) {
   if (operand.type.rank() == 2) {
     const Shape shape = operand.shape();
     const std::optional<Layout> layout = operand.layout.through(Layout::transpose(shape, {1, 0}));
     if (!layout) return std::nullopt;
     operand = {{DType::kFloat32, {1, shape[1], shape[0]}}, *layout};
   }
-  const std::optional<Pictures> pictures = pictures_of(operand);
-  return pictures && pictures->items == 1 ? pictures : std::nullopt;
+  const std::optional<FeatureMap> map = feature_map_of(operand);
+  return map && map->items == 1 ? map : std::nullopt;
 }
 
 Layout weights_layout(const Shape& shape) {
@@ -81,10 +81,10 @@ std::vector<Step> propose(bool channels_last, const Request& request) {
 
 Launches launch_naive(const opencl::Family& family, bool channels_last, const Step& step) {
   const bool pool = step.op == Op::kMaxPool, has_residual = step.inputs.size() > kResidual;
-  const auto x = as_picture(step.inputs[kInput]), y = as_picture(step.output());
-  const auto residual = has_residual ? as_picture(step.inputs[kResidual]) : y;
+  const auto x = as_feature_map(step.inputs[kInput]), y = as_feature_map(step.output());
+  const auto residual = has_residual ? as_feature_map(step.inputs[kResidual]) : y;
   if (!x || !y || !residual) return {};
-  Sliding sliding{*x, *residual, *y};
+  SlidingWindow sliding{*x, *residual, *y};
   Launch launch{.function = "naive", .source = kSource, .group = family.groups[0]};
   Window slides = {Slide{}};
   if (pool) {

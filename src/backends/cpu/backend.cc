@@ -9,13 +9,13 @@ constexpr int64_t kKernelSet = 2;
 }  // namespace
 
 CpuBackend::CpuBackend(const Isa& isa) : isa_(isa) {
-  for (const auto add : {add_attention,   add_byte_depthwise, add_byte_elementwise,
-                         add_byte_pools,  add_byte_winograd,  add_chain,
+  for (const auto add : {add_attention,   add_int8_depthwise, add_int8_elementwise,
+                         add_int8_pools,  add_int8_winograd,  add_chain,
                          add_conv,        add_copy,           add_custom,
                          add_elementwise, add_gather,         add_linear,
                          add_matmul,      add_normalize,      add_recurrence,
                          add_reduce,      add_resize,         add_sample,
-                         add_scalar,      add_select,         add_slide,
+                         add_scalar,      add_select,         add_window,
                          add_winograd}) {
     add(kernels_, isa);
   }

@@ -54,7 +54,7 @@ std::vector<Isa> list_isas() {
   const auto extended = [](Isa isa, std::string_view name, DotForm form) {
     isa.name = name;
     isa.dot_form = form;
-    isa.sums_shorts = false;
+    isa.has_acc16 = false;
     return isa;
   };
   std::vector<Isa> isas = {extended(kAvx512, "avx512-vnni", kByteQuads),
@@ -72,7 +72,7 @@ std::vector<Isa> list_isas() {
     isa.integers = &integers;
     isa.dots = dots != nullptr ? dots : &integers.widened;
 #ifdef __x86_64__
-    if (isa.sums_shorts) isa.short_sums = &kAvx2ShortSums;
+    if (isa.has_acc16) isa.acc16 = &kAvx2Acc16;
 #endif
   });
   return isas;

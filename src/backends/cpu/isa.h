@@ -3,8 +3,8 @@
 #include <span>
 #include <string_view>
 
+#include "backends/cpu/integer/acc16.h"
 #include "backends/cpu/integer/microkernels.h"
-#include "backends/cpu/integer/short_sums.h"
 
 namespace edgewise::cpu {
 
@@ -25,11 +25,11 @@ struct Isa {
   DotForm dot_form;
   /// Whether it has the sparse products, which need a load beside each multiply.
   bool skips_zeros;
-  /// Whether it has the products of integer/short_sums.h.
-  bool sums_shorts;
+  /// Whether it has the products of integer/acc16.h.
+  bool has_acc16;
   const IntegerMicrokernels* integers;
   const DotMicrokernels* dots;
-  const ShortSumMicrokernels* short_sums;
+  const Acc16Microkernels* acc16;
 };
 
 /// Best first.

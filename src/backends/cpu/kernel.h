@@ -99,10 +99,10 @@ void add_tiled_kernels(Kernels& kernels, std::string_view name, Variant variant)
 
 // Each file in kernels/ ends in one of these.
 void add_attention(Kernels& kernels, const Isa& isa);
-void add_byte_depthwise(Kernels& kernels, const Isa& isa);
-void add_byte_elementwise(Kernels& kernels, const Isa& isa);
-void add_byte_pools(Kernels& kernels, const Isa& isa);
-void add_byte_winograd(Kernels& kernels, const Isa& isa);
+void add_int8_depthwise(Kernels& kernels, const Isa& isa);
+void add_int8_elementwise(Kernels& kernels, const Isa& isa);
+void add_int8_pools(Kernels& kernels, const Isa& isa);
+void add_int8_winograd(Kernels& kernels, const Isa& isa);
 void add_chain(Kernels& kernels, const Isa& isa);
 void add_conv(Kernels& kernels, const Isa& isa);
 void add_copy(Kernels& kernels, const Isa& isa);
@@ -118,7 +118,7 @@ void add_resize(Kernels& kernels, const Isa& isa);
 void add_sample(Kernels& kernels, const Isa& isa);
 void add_scalar(Kernels& kernels, const Isa& isa);
 void add_select(Kernels& kernels, const Isa& isa);
-void add_slide(Kernels& kernels, const Isa& isa);
+void add_window(Kernels& kernels, const Isa& isa);
 void add_winograd(Kernels& kernels, const Isa& isa);
 
 /// Runs any primitive on its reference evaluation.

@@ -14,7 +14,7 @@ inline constexpr std::string_view kGpu = "gpu";
 /// The size of a work-group. Its third side is always 1.
 using Group = std::array<int64_t, 2>;
 
-/// The results that one work-item of a product keeps in registers.
+/// The results that one work-item of a GEMM keeps in registers.
 struct Tile {
   int rows;
   int lanes;
@@ -26,7 +26,7 @@ struct Family {
   std::string_view name;
   /// Whether work-items run one after another on a core, and not side by side.
   bool serial = false;
-  /// The width of a vector, outside products.
+  /// The width of a vector, outside GEMMs.
   int lanes = 4;
   std::vector<Tile> tiles;
   /// The default, then others that are worth timing.

@@ -15,7 +15,7 @@ bool is_transfer(const Step& step) {
          to.layout.is_identity() && !from.packed_shape;
 }
 
-bool mixes_widths(const Step& step) {
+bool mixes_precisions(const Step& step) {
   for (size_t i = 1; i < step.operand_count(); ++i) {
     if (step.keeps_float32(i) != step.keeps_float32(0)) return true;
   }
@@ -39,7 +39,7 @@ Launches checked_launches(const Kernels& kernels, const Step& step) {
                         std::ranges::all_of(step.outputs, is_on_device);
   Launches launches =
       in_reach && step.op != Op::kDelegate ? launches_for(kernels, step) : Launches{};
-  if (!launches.empty() && launches[0].function != "elementwise" && mixes_widths(step))
+  if (!launches.empty() && launches[0].function != "elementwise" && mixes_precisions(step))
     launches = {};
   require(!launches.empty(), "the GPU has no kernel '{}' that takes its operands", step.kernel);
   return launches;
@@ -55,12 +55,12 @@ class GpuProgram final : public DeviceProgram {
       launches_.push_back(step.runtime == kGpu ? checked_launches(kernels, step) : Launches{});
     }
     const GpuPrecision wanted = gpu.options().gpu_precision;
-    halves_ = wanted == GpuPrecision::kAuto ? gpu.context().hardware().has("cl_khr_fp16")
-                                            : wanted == GpuPrecision::kFloat16;
+    float16_ = wanted == GpuPrecision::kAuto ? gpu.context().hardware().has("cl_khr_fp16")
+                                             : wanted == GpuPrecision::kFloat16;
     try {
       bind();
     } catch (const OutOfRange& cause) {
-      widen(cause);
+      fall_back_to_float32(cause);
     }
   }
 
@@ -72,27 +72,27 @@ class GpuProgram final : public DeviceProgram {
       pipeline_->run(first, buffers, milliseconds);
       return Outcome::kDone;
     } catch (const OutOfRange& cause) {
-      widen(cause);
+      fall_back_to_float32(cause);
       return Outcome::kRestart;
     }
   }
 
   std::string_view precision(size_t step) const override {
     const Step& own = program_.steps[step];
-    const bool halved = halves_ && own.hints.float32_operands.empty();
-    return halved && own.output().type.dtype == DType::kFloat32 ? "float16" : "";
+    const bool in_float16 = float16_ && own.hints.float32_operands.empty();
+    return in_float16 && own.output().type.dtype == DType::kFloat32 ? "float16" : "";
   }
 
  private:
   void bind() {
     gpu_.with_shared([&](Gpu::Shared& shared) {
-      pipeline_ = std::make_unique<Pipeline>(gpu_, shared, program_, launches_, halves_);
+      pipeline_ = std::make_unique<Pipeline>(gpu_, shared, program_, launches_, float16_);
     });
   }
 
-  void widen(const OutOfRange& cause) {
+  void fall_back_to_float32(const OutOfRange& cause) {
     pipeline_ = nullptr;
-    halves_ = false;
+    float16_ = false;
     gpu_.options().notify(
         fmt::format("{} for float16, so the GPU goes on in float32", cause.what()));
     bind();
@@ -101,7 +101,7 @@ class GpuProgram final : public DeviceProgram {
   const Gpu& gpu_;
   const Program& program_;
   std::vector<Launches> launches_;  ///< For each step.
-  bool halves_ = false;
+  bool float16_ = false;
   std::unique_ptr<Pipeline> pipeline_;
 };
 

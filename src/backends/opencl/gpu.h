@@ -33,8 +33,8 @@ class Gpu final : public Device {
 
   struct Shared {
     ProgramCache programs;
-    /// By their bytes on the host, and whether they are halves. Whoever holds one keeps those bytes
-    /// alive, so their address cannot come to mean other weights.
+    /// By their bytes on the host, and whether they are float16. Whoever holds one keeps those
+    /// bytes alive, so their address cannot come to mean other weights.
     std::map<std::tuple<const std::byte*, size_t, bool>, std::weak_ptr<const Buffer>> weights;
     /// Some drivers offer images, but cannot build a kernel that reads one.
     bool images_build = true;

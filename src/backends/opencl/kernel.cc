@@ -32,7 +32,7 @@ bool Kernel::takes(const Step& step) const {
 
 Kernels kernels_of(const Family& family) {
   Kernels kernels;
-  for (const auto add : {add_custom, add_elementwise, add_products, add_rows, add_windows}) {
+  for (const auto add : {add_custom, add_elementwise, add_gemms, add_rows, add_windows}) {
     add(kernels, family);
   }
   return kernels;

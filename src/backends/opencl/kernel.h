@@ -87,7 +87,7 @@ Launches launches_for(const Kernels& kernels, const Step& step);
 // Each of these has a file in kernels/.
 void add_custom(Kernels& kernels, const Family& family);
 void add_elementwise(Kernels& kernels, const Family& family);
-void add_products(Kernels& kernels, const Family& family);
+void add_gemms(Kernels& kernels, const Family& family);
 void add_rows(Kernels& kernels, const Family& family);
 void add_windows(Kernels& kernels, const Family& family);
 

@@ -1,6 +1,6 @@
 #include "backends/opencl/memory.h"
 
-#include "backends/opencl/halves.h"
+#include "backends/opencl/float16.h"
 #include "ops/convolution.h"
 
 namespace edgewise::opencl {
@@ -29,8 +29,8 @@ int64_t most_elements(const Launches& launches, Binding::Kind kind) {
 }  // namespace
 
 Memory::Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shared,
-               const Program& program, std::span<const Launches> launches, bool halves)
-    : context_(context), halves_(halves) {
+               const Program& program, std::span<const Launches> launches, bool float16)
+    : context_(context), float16_(float16) {
   std::map<int64_t, int64_t> sizes;
   int64_t zeros = 0, scratch = 0;
   for (size_t s = 0; s < program.steps.size(); ++s) {
@@ -43,7 +43,7 @@ Memory::Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shar
         add_weights(queue, shared, program.weights[operand.location], step, i);
       }
     }
-    const int64_t element = halves && step.hints.float32_operands.empty() ? 2 : 4;
+    const int64_t element = float16 && step.hints.float32_operands.empty() ? 2 : 4;
     zeros = std::max(zeros, element * most_elements(launches[s], Binding::Kind::kZeros));
     scratch = std::max(scratch, element * most_elements(launches[s], Binding::Kind::kScratch));
   }
@@ -56,16 +56,16 @@ Memory::Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shar
 const Buffer& Memory::buffer_of(const Step& step, size_t i) const {
   const Operand& operand = step.operand(i);
   return operand.space == Space::kDevice ? tensors_.at(operand.location)
-                                         : *weights_.at({operand.location, is_halved(step, i)});
+                                         : *weights_.at({operand.location, is_float16(step, i)});
 }
 
 cl_mem Memory::image_of(const Step& step, size_t i) {
   const Buffer& buffer = buffer_of(step, i);
-  const bool halved = is_halved(step, i);
-  const auto [image, is_new] = images_.try_emplace({&buffer, halved});
+  const bool in_float16 = is_float16(step, i);
+  const auto [image, is_new] = images_.try_emplace({&buffer, in_float16});
   if (is_new) {
     image->second =
-        context_.make_image(buffer.memory.get(), buffer.bytes / (halved ? 2 : 4), halved);
+        context_.make_image(buffer.memory.get(), buffer.bytes / (in_float16 ? 2 : 4), in_float16);
   }
   return image->second.get();
 }
@@ -99,18 +99,18 @@ Buffer Memory::holding(cl_command_queue queue, std::span<const std::byte> bytes)
 
 void Memory::add_weights(cl_command_queue queue, Gpu::Shared& shared, const Bytes& bytes,
                          const Step& step, size_t i) {
-  const bool halved = is_halved(step, i);
-  std::weak_ptr<const Buffer>& known = shared.weights[{bytes.data.get(), bytes.size, halved}];
-  std::shared_ptr<const Buffer>& own = weights_[{step.operand(i).location, halved}];
+  const bool in_float16 = is_float16(step, i);
+  std::weak_ptr<const Buffer>& known = shared.weights[{bytes.data.get(), bytes.size, in_float16}];
+  std::shared_ptr<const Buffer>& own = weights_[{step.operand(i).location, in_float16}];
   own = known.lock();
   if (own != nullptr) return;
-  std::vector<uint16_t> halves(halved ? bytes.size / sizeof(float) : 0);
-  const Fit fit =
-      to_halves({reinterpret_cast<const float*>(bytes.data.get()), halves.size()}, halves.data());
+  std::vector<uint16_t> float16(in_float16 ? bytes.size / sizeof(float) : 0);
+  const Fit fit = to_float16({reinterpret_cast<const float*>(bytes.data.get()), float16.size()},
+                             float16.data());
   if (fit == Fit::kTooLarge) throw OutOfRange("a weight is too large");
   if (fit == Fit::kTooSmall && !is_bias(step, i)) throw OutOfRange("some weights are too small");
   known = own = std::make_shared<Buffer>(
-      holding(queue, halved ? std::as_bytes(std::span(halves)) : bytes.span()));
+      holding(queue, in_float16 ? std::as_bytes(std::span(float16)) : bytes.span()));
 }
 
 }  // namespace edgewise::opencl

@@ -13,17 +13,17 @@ class OutOfRange : public std::runtime_error {
 /// All that a program's steps need in the device's memory. Throws DeviceFailure and OutOfRange.
 class Memory {
  public:
-  /// `launches` are those of each step. With `halves`, float32 tensors are stored as float16, but
-  /// for those that the plan keeps wide. Below, `i` is the index of an operand.
+  /// `launches` are those of each step. With `float16`, float32 tensors are stored as float16, but
+  /// for those that the plan keeps in float32. Below, `i` is the index of an operand.
   Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shared,
-         const Program& program, std::span<const Launches> launches, bool halves);
+         const Program& program, std::span<const Launches> launches, bool float16);
 
-  bool is_halved(const Step& step, size_t i) const {
-    return halves_ && step.operand(i).type.dtype == DType::kFloat32 && !step.keeps_float32(i);
+  bool is_float16(const Step& step, size_t i) const {
+    return float16_ && step.operand(i).type.dtype == DType::kFloat32 && !step.keeps_float32(i);
   }
   /// The size of its buffer up to its last element.
   int64_t bytes_of(const Step& step, size_t i) const {
-    return step.operand(i).end_bytes() / (is_halved(step, i) ? 2 : 1);
+    return step.operand(i).end_bytes() / (is_float16(step, i) ? 2 : 1);
   }
 
   const Buffer& buffer_of(const Step& step, size_t i) const;
@@ -44,9 +44,9 @@ class Memory {
                    const Step& step, size_t i);
 
   const Context& context_;
-  bool halves_;
+  bool float16_;
   std::map<int64_t, Buffer> tensors_;
-  /// By their index in the program, and whether they are halves.
+  /// By their index in the program, and whether they are float16.
   std::map<std::pair<int64_t, bool>, std::shared_ptr<const Buffer>> weights_;
   std::vector<Buffer> tables_;
   Buffer zeros_;

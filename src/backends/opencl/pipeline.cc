@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "backends/opencl/halves.h"
+#include "backends/opencl/float16.h"
 #include "backends/opencl/sources.h"
 #include "base/interrupt.h"
 #include "base/pages.h"
@@ -43,14 +43,14 @@ Group fit_group(Group wanted, const Group& grid, const Group& largest, int64_t m
 }
 
 Pipeline::Pipeline(const Gpu& gpu, Gpu::Shared& shared, const Program& program,
-                   std::span<const Launches> launches, bool halves)
+                   std::span<const Launches> launches, bool float16)
     : context_(gpu.context()),
       api_(context_.api()),
       program_(program),
-      halves_(halves),
+      float16_(float16),
       profiles_(gpu.options().profile),
       queue_(context_.make_queue(profiles_)),
-      memory_(context_, queue_.get(), shared, program, launches, halves) {
+      memory_(context_, queue_.get(), shared, program, launches, float16) {
   std::vector<size_t> fresh;
   int64_t staged = kAlignment;
   for (size_t i = 0; i < program.steps.size(); ++i) {
@@ -136,11 +136,11 @@ bool Pipeline::can_use_images(const Step& step, const Launch& launch) {
 
 std::string Pipeline::source_for(const Step& step, const Launch& launch, bool images) const {
   const Hardware& hardware = context_.hardware();
-  const bool wide = step.keeps_float32(step.inputs.size()), halves = halves_ && !wide;
+  const bool wide = step.keeps_float32(step.inputs.size()), float16 = float16_ && !wide;
   std::string source =
       fmt::format("#define HALF_STORAGE {:d}\n#define HALF_MATH {:d}\n#define IMAGES {:d}\n",
-                  halves, halves && hardware.exact_halves, images);
-  for (size_t i = 0; i < launch.bindings.size() && halves_; ++i) {
+                  float16, float16 && hardware.exact_float16, images);
+  for (size_t i = 0; i < launch.bindings.size() && float16_; ++i) {
     const Binding& binding = launch.bindings[i];
     if (binding.kind == Binding::Kind::kOperand && step.keeps_float32(binding.number) != wide) {
       source += fmt::format("#define CONVERTS_{}\n", i);
@@ -224,7 +224,7 @@ void Pipeline::execute(std::span<Command> commands) {
     if (status == CL_SUCCESS && (i + 1) % kCommandsPerFlush == 0)
       status = api_.clFlush(queue_.get());
   }
-  if (status == CL_SUCCESS && halves_) {
+  if (status == CL_SUCCESS && float16_) {
     cl_event event = nullptr;
     status = api_.clEnqueueReadBuffer(queue_.get(), memory_.overflow(), CL_FALSE, 0, sizeof(cl_int),
                                       staging_.get(), 0, nullptr, &event);
@@ -268,12 +268,12 @@ void Pipeline::stage_upload(const Command& command, const std::byte* from) const
   const Step& step = program_.steps[command.step];
   const Operand& operand = step.operand(command.operand());
   std::byte* to = &staging_[command.staged_at];
-  if (!memory_.is_halved(step, command.operand())) {
+  if (!memory_.is_float16(step, command.operand())) {
     std::memcpy(to, from, operand.type.bytes());
     return;
   }
-  const Fit fit = to_halves(std::span(reinterpret_cast<const float*>(from), operand.type.count()),
-                            reinterpret_cast<uint16_t*>(to), kQuietestInput);
+  const Fit fit = to_float16(std::span(reinterpret_cast<const float*>(from), operand.type.count()),
+                             reinterpret_cast<uint16_t*>(to), kQuietestInput);
   if (fit == Fit::kFits) return;
   throw OutOfRange(fit == Fit::kTooLarge ? "an input is too large" : "an input is too small");
 }
@@ -282,9 +282,9 @@ void Pipeline::finish_download(const Command& command, std::byte* to) const {
   const Step& step = program_.steps[command.step];
   const Operand& operand = step.operand(command.operand());
   const std::byte* from = &staging_[command.staged_at];
-  if (memory_.is_halved(step, command.operand())) {
-    to_floats(std::span(reinterpret_cast<const uint16_t*>(from), operand.type.count()),
-              reinterpret_cast<float*>(to));
+  if (memory_.is_float16(step, command.operand())) {
+    to_float32(std::span(reinterpret_cast<const uint16_t*>(from), operand.type.count()),
+               reinterpret_cast<float*>(to));
   } else {
     std::memcpy(to, from, operand.type.bytes());
   }

@@ -14,7 +14,7 @@ class Pipeline {
  public:
   /// `launches` are those of each step; a step of the GPU that has none is a transfer.
   Pipeline(const Gpu& gpu, Gpu::Shared& shared, const Program& program,
-           std::span<const Launches> launches, bool halves);
+           std::span<const Launches> launches, bool float16);
 
   /// See DeviceProgram::run. It writes to `buffers` only once all has gone well.
   void run(size_t first, std::span<const HostBuffers> buffers, std::span<double> milliseconds);
@@ -57,7 +57,7 @@ class Pipeline {
   const Context& context_;
   const Api& api_;
   const Program& program_;
-  bool halves_;
+  bool float16_;
   bool profiles_;
   Handle<cl_command_queue> queue_;
   Memory memory_;

@@ -1,4 +1,4 @@
-// Products with a window after them.
+// Convolutions with a depthwise convolution or a pool after them.
 #include <cmath>
 
 #include "backends/cpu/kernel_cases.h"

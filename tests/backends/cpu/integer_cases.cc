@@ -29,7 +29,7 @@ Affine any_affine(Dice& dice) {
           static_cast<int32_t>(dice.pick<int64_t>({0, 255, dice.between(1, 254)}))};
 }
 
-OutputStage any_ending(Dice& dice) {
+OutputStage any_output_stage(Dice& dice) {
   return {dice.one_in(4) ? kFloat32 : kUint8, dice.pick({0.5F, 1.0F, 47.3F}),
           any_affine(dice).zero_point};
 }
@@ -41,7 +41,7 @@ ops::QConvolution summing(OpKind kind, int64_t padding = 0) {
   return {.kind = kind, .padding = static_cast<uint8_t>(padding), .output = {kInt32}};
 }
 
-Case integer_product(Dice& dice, const Case& node) {
+Case quantized_case(Dice& dice, const Case& node) {
   const Tensor& weights = node.inputs[weighted::kWeights];
   const int64_t outputs = node.inputs[weighted::kBias].count();
   const double spread = 100 * std::sqrt(element_count(weights.shape().from(2)));
@@ -58,12 +58,13 @@ Case integer_product(Dice& dice, const Case& node) {
     result.inputs.push_back(dice.one_in(2) ? residual : bytes(dice, residual));
   }
   const auto& conv = node.op.get<ops::Convolution>();
-  const ops::QConvolution op{.kind = conv.kind == Op::kLinear ? Op::kQLinear : Op::kQConv,
-                             .geometry = conv.geometry,
-                             .activation = conv.activation,
-                             .padding = static_cast<uint8_t>(dice.between(0, 255)),
-                             .residual = any_affine(dice),
-                             .output = dice.one_in(8) ? OutputStage{kInt32} : any_ending(dice)};
+  const ops::QConvolution op{
+      .kind = conv.kind == Op::kLinear ? Op::kQLinear : Op::kQConv,
+      .geometry = conv.geometry,
+      .activation = conv.activation,
+      .padding = static_cast<uint8_t>(dice.between(0, 255)),
+      .residual = any_affine(dice),
+      .output = dice.one_in(8) ? OutputStage{kInt32} : any_output_stage(dice)};
   result.op = op;
   // The reference computes smooth activations in double, and may round to the next step.
   if (const Activation f = node.op.activation(); f && f.kind != Op::kClip) {
@@ -90,38 +91,38 @@ Cases converted(Dice& dice, std::initializer_list<OpKind> ops, size_t stride,
   return cases;
 }
 
-Cases products(Dice& dice) {
+Cases convolutions(Dice& dice) {
   Cases cases = converted(dice, {Op::kLinear, Op::kConv}, 2,
-                          [&](const Case& node) { return integer_product(dice, node); });
-  cases.push_back(integer_product(dice, weighted_case(dice, 150, {1, 70, 300})));
+                          [&](const Case& node) { return quantized_case(dice, node); });
+  cases.push_back(quantized_case(dice, weighted_case(dice, 150, {1, 70, 300})));
   cases.push_back(
-      integer_product(dice, weighted_case(dice, 1, {1, 70, 16}, {12, 12}, {Slide{3}, Slide{3}})));
+      quantized_case(dice, weighted_case(dice, 1, {1, 70, 16}, {12, 12}, {Slide{3}, Slide{3}})));
   for (const Slide& slide : {Slide{3, 2, 1, 1, 1}, Slide{7, 2, 1, 3, 3}, Slide{2, 2}}) {
     cases.push_back(
-        integer_product(dice, weighted_case(dice, 2, {1, 48, 3}, {8, 10}, {slide, slide})));
+        quantized_case(dice, weighted_case(dice, 2, {1, 48, 3}, {8, 10}, {slide, slide})));
   }
   for (const Slide& slide : {Slide{3, 1, 2, 2, 2}, Slide{5, 1, 1, 2, 2}}) {
     cases.push_back(
-        integer_product(dice, weighted_case(dice, 2, {83, 1, 1}, {9, 14}, {slide, slide})));
+        quantized_case(dice, weighted_case(dice, 2, {83, 1, 1}, {9, 14}, {slide, slide})));
   }
   // Tall enough for tasks that go on from each other's rings.
   for (const Slide& slide : {Slide{3, 1, 1, 1, 1}, Slide{5, 2, 1, 2, 2}}) {
-    cases.push_back(integer_product(
+    cases.push_back(quantized_case(
         dice, weighted_case(dice, slide.stride, {24, 1, 1}, {90, 30}, {slide, slide})));
   }
   cases.push_back(
-      integer_product(dice, weighted_case(dice, 1, {1, 48, 32}, {4, 4}, {Slide{3}, Slide{3}})));
+      quantized_case(dice, weighted_case(dice, 1, {1, 48, 32}, {4, 4}, {Slide{3}, Slide{3}})));
   for (const Shape& image : {Shape{1, 1}, Shape{5, 8}, Shape{3, 101}}) {
     const Slide same{3, 1, 1, 1, 1};
-    cases.push_back(integer_product(
-        dice, weighted_case(dice, 2, {1, dice.between(17, 35), dice.between(32, 35)}, image,
-                            {same, same})));
+    cases.push_back(
+        quantized_case(dice, weighted_case(dice, 2, {1, dice.between(17, 35), dice.between(32, 35)},
+                                           image, {same, same})));
   }
   return cases;
 }
 
 /// The largest sums there are, which overflow any 16-bit step on the way.
-Cases extreme_products(Dice& /*dice*/) {
+Cases extreme_convolutions(Dice& /*dice*/) {
   Cases cases;
   for (const int64_t weight : {127, -128}) {
     for (const int64_t depth : {2, 64, 4099}) {
@@ -149,10 +150,10 @@ Cases extreme_products(Dice& /*dice*/) {
 }
 
 /// Inputs in whole octets, of which none, a few or all are too large for sums in 16 bits.
-Cases short_products(Dice& dice) {
+Cases acc16_convolutions(Dice& dice) {
   Cases cases;
   const auto add = [&](const Case& shapes) {
-    Case& node = cases.emplace_back(integer_product(dice, shapes));
+    Case& node = cases.emplace_back(quantized_case(dice, shapes));
     const int64_t zero_point = dice.pick({0, 0, 32, 33, 128, 140, 255});
     const int64_t spread = dice.pick({30, 30, 30, 255});
     auto op = node.op.get<ops::QConvolution>();
@@ -190,7 +191,7 @@ Cases plain_depthwise(Dice& dice) {
           weighted_case(dice, dice.between(1, 2), {channels, 1, 1}, {dice.between(1, 7), width},
                         Window(2, {size, stride, 1, size / 2, size / 2}));
       shapes.fuse(dice.pick<Activation>({{}, {Op::kClip, 0, HUGE_VAL}, {Op::kClip, -9.5, 30}}));
-      Case& node = cases.emplace_back(integer_product(dice, shapes));
+      Case& node = cases.emplace_back(quantized_case(dice, shapes));
       auto op = node.op.get<ops::QConvolution>();
       op.output = {kUint8, 1, any_affine(dice).zero_point};
       node.op = op;
@@ -206,7 +207,7 @@ Cases plain_depthwise(Dice& dice) {
 }
 
 /// Four inputs that share a 16-bit sum, on either side of the most that it can hold.
-Cases fullest_short_sums(Dice& /*dice*/) {
+Cases x(Dice& /*dice*/) {
   Cases cases;
   for (const int64_t weight : {127, -128}) {
     for (const int64_t zero_point : {0, 100, 128, 160}) {
@@ -232,7 +233,7 @@ Cases pools_and_means(Dice& dice) {
       converted(dice, {Op::kMaxPool, Op::kReduceMean, Op::kReduceSum}, 1, [&](const Case& node) {
         const Tensor x = bytes(dice, node.inputs[0]);
         if (node.op == Op::kMaxPool) return exact(node.op, {x});
-        return exact(ops::QReduceMean{any_affine(dice), any_ending(dice)}, {x});
+        return exact(ops::QReduceMean{any_affine(dice), any_output_stage(dice)}, {x});
       });
   cases.push_back(exact(Op::kQReduceMean, {bytes(dice, floats(dice, {1100, 70}))}));
   cases.push_back(
@@ -240,7 +241,7 @@ Cases pools_and_means(Dice& dice) {
   return cases;
 }
 
-Cases byte_arithmetic(Dice& dice) {
+Cases quantized_arithmetic(Dice& dice) {
   Cases cases = converted(dice, {Op::kAdd, Op::kMul}, 1, [&](const Case& node) {
     Case result = exact({}, {});
     for (const Tensor& input : node.inputs)
@@ -248,7 +249,7 @@ Cases byte_arithmetic(Dice& dice) {
     result.op = ops::QBinary{.kind = node.op == Op::kAdd ? Op::kQAdd : Op::kQMul,
                              .first = any_affine(dice),
                              .second = any_affine(dice),
-                             .output = any_ending(dice)};
+                             .output = any_output_stage(dice)};
     result.fuse(dice.pick<Activation>({{}, {Op::kClip, 0, HUGE_VAL}, {Op::kClip, -1, 0.5}}));
     return result;
   });
@@ -287,13 +288,13 @@ Cases conversions(Dice& dice) {
 }  // namespace
 
 std::vector<Family> integer_families() {
-  return {{"IntegerProducts", products},
-          {"ExtremeIntegerProducts", extreme_products},
+  return {{"IntegerGemms", convolutions},
+          {"ExtremeIntegerGemms", extreme_convolutions},
           {"PlainDepthwise", plain_depthwise},
-          {"ShortProducts", short_products},
-          {"FullestShortSums", fullest_short_sums},
+          {"Acc16Gemms", acc16_convolutions},
+          {"FullestAcc16Sums", x},
           {"IntegerPoolsAndMeans", pools_and_means},
-          {"IntegerArithmetic", byte_arithmetic},
+          {"IntegerArithmetic", quantized_arithmetic},
           {"Conversions", conversions}};
 }
 

@@ -1,4 +1,4 @@
-// Products whose inputs a ReLU has been over.
+// Convolutions whose inputs a ReLU has been over.
 #include <cmath>
 
 #include "backends/cpu/kernel_cases.h"
@@ -17,7 +17,7 @@ Case rectified(Dice& dice, Case node) {
   return node;
 }
 
-Cases sparse_products(Dice& dice) {
+Cases sparse_convolutions(Dice& dice) {
   Cases cases;
   for (int64_t columns = 8; columns <= 104; columns += 8) {
     const int64_t rows = dice.between(1, 5), depth = dice.pick({1, 7, 63, 64, 65, 131});
@@ -35,7 +35,7 @@ Cases sparse_products(Dice& dice) {
   return cases;
 }
 
-Cases extreme_sparse_products(Dice& dice) {
+Cases extreme_sparse_convolutions(Dice& dice) {
   Cases cases;
   for (const float value : {NAN, INFINITY, -INFINITY, 1e-45F}) {
     for (const int64_t place : {0, 63, 64, 2 * 70 - 1}) {
@@ -49,7 +49,8 @@ Cases extreme_sparse_products(Dice& dice) {
 }  // namespace
 
 std::vector<Family> sparse_families() {
-  return {{"SparseProducts", sparse_products}, {"ExtremeSparseProducts", extreme_sparse_products}};
+  return {{"SparseGemms", sparse_convolutions},
+          {"ExtremeSparseGemms", extreme_sparse_convolutions}};
 }
 
 }  // namespace edgewise::testing

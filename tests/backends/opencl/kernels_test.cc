@@ -54,7 +54,7 @@ bool is_worth_building(const opencl::Family& family, const opencl::Launch& launc
   const bool plain = has("ACTIVATION Clip") || !has("ACTIVATION");
   // The other GPUs differ from Adreno only in their tiles.
   const bool leads = family.serial || family.name == "adreno";
-  if (launch.function == "product") {
+  if (launch.function == "gemm") {
     const opencl::Tile tile = family.tiles[0];
     const bool usual =
         leads && has(fmt::format("LANES {}\n#define ROWS {}", tile.lanes, tile.rows));

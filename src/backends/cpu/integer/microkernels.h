@@ -52,8 +52,8 @@ struct ToFloatsArgs {
   int64_t columns;
 };
 
-/// One output row of a depthwise convolution, tap by tap; see SlideArgs.
-struct ByteSlideArgs {
+/// One output row of a depthwise convolution, tap by tap; see WindowArgs.
+struct Int8WindowArgs {
   const uint8_t* input;
   int64_t input_offset;
   int64_t column_stride;
@@ -72,7 +72,7 @@ struct ByteSlideArgs {
   int64_t channels;
 };
 
-struct ByteWinogradOutputArgs {
+struct Int8WinogradOutputArgs {
   const int32_t* products;  ///< [position][tile][stride]
   const int32_t* offsets;
   int32_t* sums;  ///< [row of a tile][tile][column of a tile][stride]
@@ -96,7 +96,7 @@ enum class Addend : uint8_t { kNone, kBytes, kFloats, kCount };
 enum class Result : uint8_t { kFloats, kBytes, kMultipliedBytes, kCount };
 
 /// y = clamp(sums * scales + biases + addend), and then as its Result says.
-struct RescaleArgs {
+struct RequantizeArgs {
   int64_t rows;
   int64_t columns;
   const int32_t* sums;
@@ -111,9 +111,9 @@ struct RescaleArgs {
   int32_t zero_point;
 };
 
-/// The commonest kind of RescaleArgs: Result::kBytes with no addend. Offsets are below 2^23, so
+/// The commonest kind of RequantizeArgs: Result::kBytes with no addend. Offsets are below 2^23, so
 /// floats hold the sums of a ring exactly.
-struct PlainRescaling {
+struct PlainRequantization {
   const int32_t* offsets;
   const float* scales;
   const float* biases;
@@ -164,15 +164,15 @@ struct DotMicrokernels {
 
 struct IntegerMicrokernels {
   DotMicrokernels widened;
-  Microkernel<ByteSlideArgs> slide;
+  Microkernel<Int8WindowArgs> sliding_window;
   Microkernel<ToFloatsArgs<uint8_t>> inputs_to_floats;
   Microkernel<ToFloatsArgs<int8_t>> weights_to_floats;
   /// As Microkernels::ring_convolve, for whole vectors of channels. It may be null.
-  void (*ring_to_bytes[kTapByTap][2])(const RingArgs&, const PlainRescaling&);
-  Microkernel<RescaleArgs> rescale[static_cast<int>(Addend::kCount)]
-                                  [static_cast<int>(Result::kCount)];
+  void (*ring_to_uint8[kTapByTap][2])(const RingArgs&, const PlainRequantization&);
+  Microkernel<RequantizeArgs> requantize[static_cast<int>(Addend::kCount)]
+                                        [static_cast<int>(Result::kCount)];
   /// Takes `sums` for floats that only lack their multipliers and their rounding.
-  Microkernel<RescaleArgs> round_floats;
+  Microkernel<RequantizeArgs> round_floats;
   /// As the float ones, but the same to the bit everywhere.
   Microkernel<UnaryArgs> unary[static_cast<int>(Unary::kCount)];
   Microkernel<ScaledBinaryArgs> add;
@@ -191,7 +191,7 @@ struct IntegerMicrokernels {
   /// Of 4x4 pixels, which have at least two vectors' lanes of channels.
   void (*winograd_input)(int16_t* transformed, int64_t position_stride,
                          const uint8_t* const* pixels, int64_t channels);
-  Microkernel<ByteWinogradOutputArgs> winograd_output;
+  Microkernel<Int8WinogradOutputArgs> winograd_output;
 };
 
 // Each is defined only where the compiler can target it.

@@ -7,7 +7,7 @@
 namespace edgewise::cpu::micro {
 
 template <typename V, int Taps, int Stride, int Pixels>
-[[gnu::flatten]] void ring_to_bytes(const RingArgs& args, const PlainRescaling& to) {
+[[gnu::flatten]] void ring_to_uint8(const RingArgs& args, const PlainRequantization& to) {
   Rounder<V, uint8_t> rounder(to.zero_point);
   rounder.include(to.clamp.low, to.clamp.high);
   for (int64_t c = 0; c < args.channels; c += V::kLanes) {

@@ -90,11 +90,11 @@ EDGEWISE_INLINE Float<V> clamp_exactly(Float<V> x, const Clamp& bounds) {
   return high < x ? high : x;
 }
 
-/// Computes the results of RescaleArgs, short of rounding, in one vector of columns.
+/// Computes the results of RequantizeArgs, short of rounding, in one vector of columns.
 template <typename V, Addend A, Result R, typename Lanes>
 class ColumnScaler {
  public:
-  ColumnScaler(const RescaleArgs& args, int64_t column, Lanes lanes)
+  ColumnScaler(const RequantizeArgs& args, int64_t column, Lanes lanes)
       : args_(args),
         column_(column),
         lanes_(lanes),
@@ -120,7 +120,7 @@ class ColumnScaler {
   }
 
  private:
-  const RescaleArgs& args_;
+  const RequantizeArgs& args_;
   int64_t column_;
   Lanes lanes_;
   Float<V> scale_;
@@ -129,8 +129,8 @@ class ColumnScaler {
 };
 
 template <typename V, Addend A, Result R>
-[[gnu::flatten]] void rescale(const RescaleArgs& arguments) {
-  const RescaleArgs args = arguments;
+[[gnu::flatten]] void requantize(const RequantizeArgs& arguments) {
+  const RequantizeArgs args = arguments;
   Rounder<V, uint8_t> rounder(args.zero_point);
   if (R == Result::kBytes) rounder.include(args.clamp.low, args.clamp.high);
   const auto bytes = [&](int64_t row, int64_t c) {
@@ -165,8 +165,8 @@ template <typename V, Addend A, Result R>
 }
 
 template <typename V>
-[[gnu::flatten]] void round_floats(const RescaleArgs& arguments) {
-  const RescaleArgs args = arguments;
+[[gnu::flatten]] void round_floats(const RequantizeArgs& arguments) {
+  const RequantizeArgs args = arguments;
   const Rounder<V, uint8_t> rounder(args.zero_point);
   for_each_vector<V>(args.columns, [&](int64_t c, auto lanes) {
     const Float<V> multiplier =

@@ -13,9 +13,9 @@ template <typename V>
 constexpr IntegerMicrokernels make_integer_table() noexcept {
   IntegerMicrokernels t{
       .widened = make_dot_table<V>(),
-      .slide = byte_slide<V>,
-      .inputs_to_floats = bytes_to_floats<V, uint8_t>,
-      .weights_to_floats = bytes_to_floats<V, int8_t>,
+      .sliding_window = int8_sliding_window<V>,
+      .inputs_to_floats = int8_to_floats<V, uint8_t>,
+      .weights_to_floats = int8_to_floats<V, int8_t>,
       .round_floats = round_floats<V>,
       .add = scaled_binary<V, false>,
       .multiply = scaled_binary<V, true>,
@@ -26,19 +26,19 @@ constexpr IntegerMicrokernels make_integer_table() noexcept {
       .sum_of_rows = sum_of_rows<V>};
   if constexpr (kRoundsFour<V>) {
     for_each_index<2 * kTapByTap>([&]<int I>() {
-      constexpr SlideShape kShape = kSlideShapes[I / 2];
-      t.ring_to_bytes[I / 2][I % 2] =
-          ring_to_bytes<V, kShape.taps, kShape.stride, kRingPixels[I % 2]>;
+      constexpr WindowShape kShape = kWindowShapes[I / 2];
+      t.ring_to_uint8[I / 2][I % 2] =
+          ring_to_uint8<V, kShape.taps, kShape.stride, kRingPixels[I % 2]>;
     });
   }
   for_each_index<Addend::kCount>([&]<int A>() {
     for_each_index<Result::kCount>(
-        [&]<int R>() { t.rescale[A][R] = rescale<V, Addend{A}, Result{R}>; });
+        [&]<int R>() { t.requantize[A][R] = requantize<V, Addend{A}, Result{R}>; });
   });
   for_each_index<Unary::kCount>([&]<int I>() { t.unary[I] = unary<V, Unary{I}>; });
   for_each_index<kMaxTileVectors>([&]<int I>() { t.dot_words[I] = dot<OnWords<V>, I + 1>; });
-  t.winograd_input = byte_winograd_input<V>;
-  t.winograd_output = byte_winograd_output<V>;
+  t.winograd_input = int8_winograd_input<V>;
+  t.winograd_output = int8_winograd_output<V>;
   return t;
 }
 

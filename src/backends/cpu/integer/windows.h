@@ -6,7 +6,7 @@
 namespace edgewise::cpu::micro {
 
 template <typename V, typename T>
-[[gnu::flatten]] void bytes_to_floats(const ToFloatsArgs<T>& arguments) {
+[[gnu::flatten]] void int8_to_floats(const ToFloatsArgs<T>& arguments) {
   const ToFloatsArgs<T> args = arguments;
   for_each_group<V, 2>(args.columns, [&]<int Vectors>(int64_t i, auto lanes) {
     const T* from = args.from + i;
@@ -21,13 +21,13 @@ template <typename V, typename T>
 }
 
 template <typename V>
-void byte_slide(const ByteSlideArgs& arguments) {
-  const ByteSlideArgs args = arguments;
+void int8_sliding_window(const Int8WindowArgs& arguments) {
+  const Int8WindowArgs args = arguments;
   const Int<V> padding = Int<V>{} + args.padding;
-  for (int64_t first = 0, group = 0; first < args.pixels; first += kSlidePixels, ++group) {
+  for (int64_t first = 0, group = 0; first < args.pixels; first += kWindowPixels, ++group) {
     const int64_t origin = args.input_offset + first * args.column_stride;
     for_each_vector<V>(args.channels, [&](int64_t c, auto lanes) {
-      Int<V> sums[kSlidePixels];
+      Int<V> sums[kWindowPixels];
       const Int<V> start = load_ints<V>(args.offsets + c, lanes);
       EDGEWISE_UNROLL for (Int<V>& sum : sums) sum = start;
       for (int64_t i = 0; i < args.run_count; ++i) {
@@ -36,12 +36,12 @@ void byte_slide(const ByteSlideArgs& arguments) {
         const int8_t* weights = args.weights + c * args.taps + run.weights * V::kLanes;
         const Int<V> w = V::widen(weights, V::kLanes);
         const uint8_t* column = args.input + (origin + run.input + c);
-        EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p, column += args.column_stride) {
+        EDGEWISE_UNROLL for (int p = 0; p < kWindowPixels; ++p, column += args.column_stride) {
           const Int<V> x = (mask >> p & 1U) != 0 ? V::widen(column, lanes.count) : padding;
           sums[p] = V::multiply_add(sums[p], x, w);
         }
       }
-      EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p) {
+      EDGEWISE_UNROLL for (int p = 0; p < kWindowPixels; ++p) {
         store_ints<V>(args.sums + (first + p) * args.sums_stride + c, sums[p]);
       }
     });

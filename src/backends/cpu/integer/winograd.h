@@ -17,7 +17,7 @@ struct OnWords : V {
 };
 
 template <typename V>
-void byte_winograd_input(int16_t* transformed, int64_t position_stride,
+void int8_winograd_input(int16_t* transformed, int64_t position_stride,
                          const uint8_t* const* pixels, int64_t channels) {
   using Words = typename VectorOf<int16_t, sizeof(Int<V>)>::Type;
   using Bytes = typename VectorOf<uint8_t, sizeof(Words) / 2>::Type;
@@ -45,9 +45,9 @@ void byte_winograd_input(int16_t* transformed, int64_t position_stride,
 }
 
 template <typename V>
-[[gnu::flatten]] void byte_winograd_output(const ByteWinogradOutputArgs& arguments) {
+[[gnu::flatten]] void int8_winograd_output(const Int8WinogradOutputArgs& arguments) {
   using Wrapping = typename VectorOf<uint32_t, sizeof(Int<V>)>::Type;
-  const ByteWinogradOutputArgs args = arguments;
+  const Int8WinogradOutputArgs args = arguments;
   const auto transform = [](const Wrapping(&m)[4], int i) {
     return i == 0 ? m[0] + m[1] + m[2] : m[1] - m[2] - m[3];
   };

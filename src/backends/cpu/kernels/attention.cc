@@ -67,8 +67,8 @@ class AttentionJob final : public Job {
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
     const Sizes s(step);
-    const double each = product_cycles(variant, s.queries, s.depth, s.keys) +
-                        product_cycles(variant, s.queries, s.keys, s.width) +
+    const double each = gemm_cycles(variant, s.queries, s.depth, s.keys) +
+                        gemm_cycles(variant, s.queries, s.keys, s.width) +
                         pack_cycles(variant, s.depth, s.keys, problem.keys) +
                         pack_cycles(variant, s.keys, s.width, problem.values) +
                         row_cycles(variant.isa, s.queries, s.keys + 4 * variant.isa.lanes, 20);
@@ -137,7 +137,7 @@ class AttentionJob final : public Job {
     return std::all_of(mask, mask + sizes_.keys, [](float added) { return added == -INFINITY; });
   }
 
-  static void pack(const PanelProduct& product, float* packed, const float* data,
+  static void pack(const PanelGemm& product, float* packed, const float* data,
                    const Matrices& matrices, int64_t item) {
     for (int64_t panel = 0; panel < product.panels(); ++panel) {
       product.pack(packed + panel * product.panel_floats(), panel, data + matrices.starts.at(item),
@@ -145,7 +145,7 @@ class AttentionJob final : public Job {
     }
   }
 
-  static void multiply(const PanelProduct& product, int64_t rows, const float* const* a,
+  static void multiply(const PanelGemm& product, int64_t rows, const float* const* a,
                        const float* packed, float* const* c) {
     product.run({.rows = rows, .a = a, .b = packed, .c = c}, {0, product.panels()});
   }
@@ -158,8 +158,8 @@ class AttentionJob final : public Job {
   bool zeroes_nan_;
   bool zeroes_blind_;
   int64_t score_pitch_;
-  PanelProduct scoring_;
-  PanelProduct mixing_;
+  PanelGemm scoring_;
+  PanelGemm mixing_;
   Grid grid_;  ///< Items by queries.
 };
 

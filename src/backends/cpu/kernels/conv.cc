@@ -1,7 +1,7 @@
 // Direct convolution, with any groups, strides and dilations.
+#include "backends/cpu/parts/acc16_qgemm.h"
 #include "backends/cpu/parts/band.h"
-#include "backends/cpu/parts/short_product.h"
-#include "backends/cpu/parts/sparse_product.h"
+#include "backends/cpu/parts/sparse_gemm.h"
 #include "base/pages.h"
 
 namespace edgewise::cpu {
@@ -9,35 +9,35 @@ namespace {
 
 using namespace weighted;
 
-template <typename Product>
+template <typename Gemm>
 class ConvJob final : public Job {
-  using Element = typename Product::Element;
+  using Element = typename Gemm::Element;
 
  public:
   struct Problem {
     Image input;
-    typename Product::Results results;
+    typename Gemm::Results results;
   };
 
   static bool computes(const Step& step) {
-    return Product::computes(step, false) && is_image(step.output());
+    return Gemm::computes(step, false) && is_image(step.output());
   }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
-    return Product::propose(variant, request);
+    return Gemm::propose(variant, request);
   }
 
   static std::optional<Problem> read(const Variant& variant, const Step& step) {
     const std::optional<Image> input = Image::of(step.inputs[kInput]);
-    const auto results = Product::read(variant, step);
+    const auto results = Gemm::read(variant, step);
     if (!input || !results) return std::nullopt;
     return Problem{*input, *results};
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
     const Image& x = problem.input;
-    const double row = Product::stage_cycles(variant, x, x.width);
-    return Product::cycles(variant, step) + static_cast<double>(x.batch * x.height) * row;
+    const double row = Gemm::stage_cycles(variant, x, x.width);
+    return Gemm::cycles(variant, step) + static_cast<double>(x.batch * x.height) * row;
   }
 
   ConvJob(const Variant& variant, const Step& step, const Problem& problem,
@@ -45,8 +45,8 @@ class ConvJob final : public Job {
       : variant_(variant),
         batch_(problem.input.batch),
         height_(step.output().shape()[2]),
-        band_(step, problem.input, Product::pixel_pitch(variant, step)),
-        product_(variant, step, problem.results, band_.taps()),
+        band_(step, problem.input, Gemm::pixel_pitch(variant, step)),
+        gemm_(variant, step, problem.results, band_.taps()),
         band_height_(choose_band_height()),
         grid_(share_out(workload)) {}
 
@@ -54,7 +54,7 @@ class ConvJob final : public Job {
 
   /// A product may read just past the last pixel.
   int64_t scratch_bytes() const override {
-    return product_.scratch_bytes() + band_.elements(band_height_) * int64_t{sizeof(Element)} +
+    return gemm_.scratch_bytes() + band_.elements(band_height_) * int64_t{sizeof(Element)} +
            kAlignment;
   }
 
@@ -71,34 +71,33 @@ class ConvJob final : public Job {
   int64_t choose_band_height() const {
     const int64_t bytes_per_row = band_.elements_per_line() * int64_t{sizeof(Element)};
     const int64_t fitting = variant_.isa.cache_bytes / 16 / bytes_per_row;
-    return std::clamp<int64_t>(std::max(fitting, product_.block_rows() / band_.width()), 1,
-                               height_);
+    return std::clamp<int64_t>(std::max(fitting, gemm_.block_rows() / band_.width()), 1, height_);
   }
 
   Grid share_out(const Workload& workload) const {
     const int64_t lines = batch_ * height_;
-    const int64_t in_block = std::max<int64_t>(product_.block_rows() / band_.width(), 1);
+    const int64_t in_block = std::max<int64_t>(gemm_.block_rows() / band_.width(), 1);
     const int64_t blocks = ceil_div(lines, std::min(in_block, height_));
     // More parts would stage more of the rows that neighbours share.
     if (const int64_t most = workload.tasks(8); blocks >= most) {
-      return {Split(lines, most), Split(product_.panels(), 1)};
+      return {Split(lines, most), Split(gemm_.panels(), 1)};
     }
-    return product_grid(lines, blocks, product_.panels(), product_.splits_columns(), workload);
+    return gemm_grid(lines, blocks, gemm_.panels(), gemm_.splits_columns(), workload);
   }
 
   void run_band(const Call& call, int64_t item, const Range& band, const Range& panels) const {
-    auto* staged = reinterpret_cast<Element*>(call.scratch + product_.scratch_bytes());
+    auto* staged = reinterpret_cast<Element*>(call.scratch + gemm_.scratch_bytes());
     const int64_t first_pixel = (item * height_ + band.first) * band_.width();
     if (call.lacks(kStaged, first_pixel)) {
-      band_.stage(product_, call.operand<const Element>(kInput), item, band, staged);
+      band_.stage(gemm_, call.operand<const Element>(kInput), item, band, staged);
     }
     const Rows windows = band_.windows(band.count);
     for_each_block(
-        {0, band.count * band_.width()}, product_.block_rows(), variant_.tile_height(),
+        {0, band.count * band_.width()}, gemm_.block_rows(), variant_.tile_height(),
         [&](const Range& pixels) {
           RowTable<const Element> inputs;
           windows.point<const Element>(staged, pixels, inputs.data());
-          product_.run(call, inputs.data(), {first_pixel + pixels.first, pixels.count}, panels);
+          gemm_.run(call, inputs.data(), {first_pixel + pixels.first, pixels.count}, panels);
         });
   }
 
@@ -106,7 +105,7 @@ class ConvJob final : public Job {
   int64_t batch_;
   int64_t height_;
   Band band_;
-  Product product_;
+  Gemm gemm_;
   int64_t band_height_;
   Grid grid_;
 };
@@ -114,11 +113,11 @@ class ConvJob final : public Job {
 }  // namespace
 
 void add_conv(Kernels& kernels, const Isa& isa) {
-  add_tiled_kernels<ConvJob<FloatProduct>>(kernels, "conv", {isa});
-  add_tiled_kernels<ConvJob<IntegerProduct>>(
-      kernels, "int8_conv", {.isa = isa, .spare_registers = kSpareIntegerRegisters});
-  add_sparse_kernels<ConvJob<SparseProduct>>(kernels, "conv", isa);
-  add_short_kernel<ConvJob<ShortProduct>>(kernels, "conv", isa);
+  add_tiled_kernels<ConvJob<FloatGemm>>(kernels, "conv", {isa});
+  add_tiled_kernels<ConvJob<QGemm>>(kernels, "int8_conv",
+                                    {.isa = isa, .spare_registers = kSpareIntegerRegisters});
+  add_sparse_kernels<ConvJob<SparseGemm>>(kernels, "conv", isa);
+  add_short_kernel<ConvJob<Acc16QGemm>>(kernels, "conv", isa);
 }
 
 }  // namespace edgewise::cpu

@@ -29,7 +29,7 @@ class MatMulJob final : public Job {
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
     const Shape &a = step.inputs[0].shape(), &y = step.output().shape();
     const double each =
-        product_cycles(variant, a[1], a[2], y[2]) + pack_cycles(variant, a[2], y[2], problem.b);
+        gemm_cycles(variant, a[1], a[2], y[2]) + pack_cycles(variant, a[2], y[2], problem.b);
     return overlapped(static_cast<double>(a[0]) * each, traffic_cycles(variant.isa, step));
   }
 
@@ -37,32 +37,30 @@ class MatMulJob final : public Job {
             const Workload& workload)
       : p_(problem),
         height_(step.output().shape()[1]),
-        product_(variant, step.output().shape()[2], {{0, step.inputs[0].shape()[2]}}),
-        grid_(Grid::by_rows(p_.b.starts.count() * product_.panels(), height_, workload.tasks(),
+        gemm_(variant, step.output().shape()[2], {{0, step.inputs[0].shape()[2]}}),
+        grid_(Grid::by_rows(p_.b.starts.count() * gemm_.panels(), height_, workload.tasks(),
                             variant.tile_height())) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
-  int64_t scratch_bytes() const override {
-    return product_.panel_floats() * int64_t{sizeof(float)};
-  }
+  int64_t scratch_bytes() const override { return gemm_.panel_floats() * int64_t{sizeof(float)}; }
 
   void run(const Call& call, int64_t task) const override {
     const Range panels = grid_.rows_of(task), rows = grid_.columns_of(task);
     auto* packed = reinterpret_cast<float*>(call.scratch);
     for (int64_t i = panels.first; i < panels.end(); ++i) {
-      const int64_t item = i / product_.panels(), panel = i % product_.panels();
-      product_.pack(packed, panel, call.operand(1) + p_.b.starts.at(item), p_.b);
+      const int64_t item = i / gemm_.panels(), panel = i % gemm_.panels();
+      gemm_.pack(packed, panel, call.operand(1) + p_.b.starts.at(item), p_.b);
       for_each_block({item * height_ + rows.first, rows.count}, kMaxRows, 1, [&](Range block) {
         RowTable<const float> a;
         RowTable<float> c;
         p_.a.point(call.operand<const float>(0), block, a.data());
         p_.output.point(call.output(), block, c.data());
-        product_.run({.rows = block.count,
-                      .a = a.data(),
-                      .b = packed,
-                      .c = c.data(),
-                      .c_offset = product_.columns_of(panel).first},
-                     panel);
+        gemm_.run({.rows = block.count,
+                   .a = a.data(),
+                   .b = packed,
+                   .c = c.data(),
+                   .c_offset = gemm_.columns_of(panel).first},
+                  panel);
       });
     }
   }
@@ -70,7 +68,7 @@ class MatMulJob final : public Job {
  private:
   Problem p_;
   int64_t height_;
-  PanelProduct product_;
+  PanelGemm gemm_;
   Grid grid_;  ///< The panels of all items, by the rows of one.
 };
 

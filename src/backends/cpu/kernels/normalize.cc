@@ -24,7 +24,7 @@ class NormalizeJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    constexpr std::array kOps = {OpKind::kSoftmax, OpKind::kLogSoftmax, OpKind::kLayerNorm};
+    constexpr std::array kOps = {Op::kSoftmax, Op::kLogSoftmax, Op::kLayerNorm};
     return step.op == kOps[static_cast<int>(Kind)] && is_plain_float(step);
   }
 

@@ -66,7 +66,7 @@ class RecurrenceJob final : public Job {
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
     const Shape &w = step.inputs[kWeights].shape(), &y = step.output().shape();
     const double gate =
-        product_cycles(variant, y[1], w[2], w[1]) + row_cycles(variant.isa, y[1], w[1], 24) + 100;
+        gemm_cycles(variant, y[1], w[2], w[1]) + row_cycles(variant.isa, y[1], w[1], 24) + 100;
     return overlapped(static_cast<double>(y[0] * w[0]) * gate,
                       weight_cycles(variant.isa, step, step.inputs[kWeights].stored_bytes(), y[0]));
   }
@@ -79,7 +79,7 @@ class RecurrenceJob final : public Job {
         steps_(step.output().shape()[0]),
         batch_(step.output().shape()[1]),
         hidden_(step.inputs[kWeights].shape()[2]),
-        product_(variant, hidden_, {{0, hidden_}}),
+        gemm_(variant, hidden_, {{0, hidden_}}),
         sequences_(batch_, std::min<int64_t>(workload.tasks(), workload.threads)) {
     for (size_t i = 0; i < cell_.activation_count(); ++i) {
       activations_[i] = *Epilogue::of(cell_.activations[i]);
@@ -134,15 +134,15 @@ class RecurrenceJob final : public Job {
   /// A gate's weights times `state`, plus its projected input, or else plus `bias`.
   Table multiply(const Active& s, int64_t gate, const Table& state,
                  const float* bias = nullptr) const {
-    const float* weights = s.call.operand(kWeights) + gate * product_.packed_floats();
-    product_.run({.rows = std::ssize(state),
-                  .a = state.data(),
-                  .b = weights,
-                  .bias = bias,
-                  .addend = bias != nullptr ? nullptr : s.projected.data(),
-                  .c = s.gates.data(),
-                  .c_offset = gate * hidden_},
-                 {0, product_.panels()});
+    const float* weights = s.call.operand(kWeights) + gate * gemm_.packed_floats();
+    gemm_.run({.rows = std::ssize(state),
+               .a = state.data(),
+               .b = weights,
+               .bias = bias,
+               .addend = bias != nullptr ? nullptr : s.projected.data(),
+               .c = s.gates.data(),
+               .c_offset = gate * hidden_},
+              {0, gemm_.panels()});
     return part(s.gates, gate);
   }
 
@@ -215,7 +215,7 @@ class RecurrenceJob final : public Job {
   Problem p_;
   int64_t steps_, batch_, hidden_;
 
-  PanelProduct product_;
+  PanelGemm gemm_;
   Split sequences_;
   std::array<Epilogue, 3> activations_;
   std::optional<Epilogue> clip_;

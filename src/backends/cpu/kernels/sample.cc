@@ -47,9 +47,8 @@ class SampleJob final : public Job {
 
   static bool computes(const Step& step) {
     if (IsGrid)
-      return step.op == OpKind::kGridSample && is_plain_float(step) &&
-             step.output().type.rank() == 4;
-    return step.op == OpKind::kRoiAlign && has_elements(step) &&
+      return step.op == Op::kGridSample && is_plain_float(step) && step.output().type.rank() == 4;
+    return step.op == Op::kRoiAlign && has_elements(step) &&
            step.output().type.dtype == DType::kFloat32 &&
            step.op.get<ops::RoiAlign>().mode == ops::RoiAlign::Mode::kAverage;
   }

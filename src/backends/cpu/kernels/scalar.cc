@@ -87,34 +87,34 @@ ScalarLoop cast_loop(DType to) {
 /// What all types have.
 template <typename T>
 ScalarLoop common_loop(const Op& op, DType to) {
-  if (op == OpKind::kCast) return cast_loop<T>(to);
-  if (op == OpKind::kWhere) return loop([](uint8_t first, T a, T b) { return first != 0 ? a : b; });
-  if (op == OpKind::kEqual) return loop([](T a, T b) { return a == b; });
-  if (op == OpKind::kLess) return loop([](T a, T b) { return a < b; });
-  if (op == OpKind::kLessOrEqual) return loop([](T a, T b) { return a <= b; });
+  if (op == Op::kCast) return cast_loop<T>(to);
+  if (op == Op::kWhere) return loop([](uint8_t first, T a, T b) { return first != 0 ? a : b; });
+  if (op == Op::kEqual) return loop([](T a, T b) { return a == b; });
+  if (op == Op::kLess) return loop([](T a, T b) { return a < b; });
+  if (op == Op::kLessOrEqual) return loop([](T a, T b) { return a <= b; });
   return nullptr;
 }
 
 template <typename T>
 ScalarLoop integer_loop(const Op& op, DType to) {
   using Wrapping = std::make_unsigned_t<T>;
-  if (op == OpKind::kMax) return loop([](T a, T b) { return std::max(a, b); });
-  if (op == OpKind::kMin) return loop([](T a, T b) { return std::min(a, b); });
+  if (op == Op::kMax) return loop([](T a, T b) { return std::max(a, b); });
+  if (op == Op::kMin) return loop([](T a, T b) { return std::min(a, b); });
   if (to == DType::kBool) return common_loop<T>(op, to);
-  if (op == OpKind::kAdd) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a + b; });
-  if (op == OpKind::kSub) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a - b; });
-  if (op == OpKind::kMul) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a * b; });
+  if (op == Op::kAdd) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a + b; });
+  if (op == Op::kSub) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a - b; });
+  if (op == Op::kMul) return loop([](Wrapping a, Wrapping b) -> Wrapping { return a * b; });
   return common_loop<T>(op, to);
 }
 
 ScalarLoop float_loop(const Op& op, DType to) {
-  if (op == OpKind::kCeil) return loop([](float x) { return std::ceil(x); });
-  if (op == OpKind::kCos) return loop([](float x) { return std::cos(x); });
-  if (op == OpKind::kFloor) return loop([](float x) { return std::floor(x); });
-  if (op == OpKind::kPow) return loop([](float a, float b) { return std::pow(a, b); });
-  if (op == OpKind::kRound) return loop([](float x) { return std::rint(x); });
-  if (op == OpKind::kSin) return loop([](float x) { return std::sin(x); });
-  if (op == OpKind::kCast && to == DType::kFloat16) return loop([](float x) { return to_half(x); });
+  if (op == Op::kCeil) return loop([](float x) { return std::ceil(x); });
+  if (op == Op::kCos) return loop([](float x) { return std::cos(x); });
+  if (op == Op::kFloor) return loop([](float x) { return std::floor(x); });
+  if (op == Op::kPow) return loop([](float a, float b) { return std::pow(a, b); });
+  if (op == Op::kRound) return loop([](float x) { return std::rint(x); });
+  if (op == Op::kSin) return loop([](float x) { return std::sin(x); });
+  if (op == Op::kCast && to == DType::kFloat16) return loop([](float x) { return to_half(x); });
   return common_loop<float>(op, to);
 }
 
@@ -126,7 +126,7 @@ ScalarLoop loop_of(const Step& step) {
     case DType::kFloat32:
       return float_loop(step.op, to);
     case DType::kFloat16:
-      if (step.op != OpKind::kCast || to != DType::kFloat32) return nullptr;
+      if (step.op != Op::kCast || to != DType::kFloat32) return nullptr;
       return loop([](uint16_t x) { return from_half(x); });
     case DType::kInt64:
       return integer_loop<int64_t>(step.op, to);
@@ -166,7 +166,7 @@ class ScalarJob final : public Job {
   }
 
   static double cycles(const Variant& /*variant*/, const Step& step, const Problem& /*problem*/) {
-    const bool is_slow = step.op.is(OpKind::kCos, OpKind::kPow, OpKind::kSin);
+    const bool is_slow = step.op.is(Op::kCos, Op::kPow, Op::kSin);
     return static_cast<double>(step.output().type.count()) * (is_slow ? 20 : 3);
   }
 

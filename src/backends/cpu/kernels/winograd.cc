@@ -4,8 +4,8 @@
 // taken and transformed back while they are still in cache. A tile whose inputs do not suit
 // that is convolved directly.
 #include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/tiling.h"
 #include "backends/cpu/parts/winograd_tile.h"
+#include "backends/cpu/parts/winograd_tiling.h"
 #include "backends/cpu/parts/winograd_weights.h"
 
 namespace edgewise::cpu {
@@ -57,7 +57,7 @@ class WinogradJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    return is_weighted(step, Op::kConv) && Tiling::suits(step) &&
+    return is_weighted(step, Op::kConv) && WinogradTiling::suits(step) &&
            !step.op.get<ops::Convolution>().direct;
   }
 
@@ -89,11 +89,11 @@ class WinogradJob final : public Job {
     const Isa& isa = variant.isa;
     const int64_t side = variant.side, positions = (side + 2) * (side + 2);
     const int64_t inputs = problem.input.channels, outputs = problem.output.channels;
-    const int64_t tiles = Tiling(step, side).count();
+    const int64_t tiles = WinogradTiling(step, side).count();
     const Split blocks = Split::at_most(tiles, tiles_per_block(variant, step));
     const auto products = static_cast<double>(blocks.parts() * positions);
     const double multiply =
-        products * product_cycles(variant, ceil_div(tiles, blocks.parts()), inputs, outputs);
+        products * gemm_cycles(variant, ceil_div(tiles, blocks.parts()), inputs, outputs);
     const auto per_position = static_cast<double>(8 + side);
     const double transform =
         row_cycles(isa, tiles * positions, inputs, per_position) +
@@ -113,9 +113,9 @@ class WinogradJob final : public Job {
         keeps_flat_(step.op.get<ops::Convolution>().keeps_flat),
         side_(variant.side),
         positions_((side_ + 2) * (side_ + 2)),
-        product_(variant, p_.output.channels, {{0, p_.input.channels}}),
+        gemm_(variant, p_.output.channels, {{0, p_.input.channels}}),
         last_tap_(variant, p_.output.channels, {{0, p_.input.channels}}, epilogue_),
-        grid_(tiling_.share_out(tiles_per_block(variant, step), product_.panels(),
+        grid_(tiling_.share_out(tiles_per_block(variant, step), gemm_.panels(),
                                 has_heavy_weights(variant, step), workload)),
         input_pitch_(round_up(p_.input.channels, variant.isa.lanes)),
         input_stride_(grid_.rows.largest() * input_pitch_ + kSkew),
@@ -126,7 +126,7 @@ class WinogradJob final : public Job {
 
   int64_t scratch_bytes() const override {
     const int64_t floats = positions_ * (input_stride_ + sum_stride_) + outside_floats() +
-                           kWindowTaps * product_.panel_floats();
+                           kWindowTaps * gemm_.panel_floats();
     return floats * int64_t{sizeof(float)} + kMaxTiles * int64_t{sizeof(bool)};
   }
 
@@ -143,7 +143,7 @@ class WinogradJob final : public Job {
     const bool transforms = call.lacks(kStaged, tiles.first);
     for (int64_t i = 0; i < tiles.count; ++i) {
       const int64_t tile = tiles.first + i;
-      const Tiling::Corner corner = tiling_.corner_of(tile);
+      const WinogradTiling::Corner corner = tiling_.corner_of(tile);
       if (transforms)
         is_direct[i] = !transform_input(call, tile, corner, inputs + i * input_pitch_);
       tiling_.point_at_outputs(p_.output, call.output(), tile, outside, &pixels[i * area]);
@@ -167,10 +167,9 @@ class WinogradJob final : public Job {
     for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
       multiply(call, panel, needed);
       if (needed[0][0].count < tiles.count) {
-        recover_winograd_weights(weights(call, panel), variant_.side, product_.panel_floats(),
-                                 taps);
+        recover_winograd_weights(weights(call, panel), variant_.side, gemm_.panel_floats(), taps);
       }
-      const Range columns = product_.columns_of(panel);
+      const Range columns = gemm_.columns_of(panel);
       for (int64_t i = 0; i < tiles.count; ++i) {
         const float* const* addends = p_.residual ? &residuals[i * area] : nullptr;
         if (is_direct[i]) {
@@ -202,11 +201,11 @@ class WinogradJob final : public Job {
     float* outside = sums + positions_ * sum_stride_;
     float* taps = outside + outside_floats();
     return {inputs, sums, outside, taps,
-            reinterpret_cast<bool*>(taps + kWindowTaps * product_.panel_floats())};
+            reinterpret_cast<bool*>(taps + kWindowTaps * gemm_.panel_floats())};
   }
 
   const float* weights(const Call& call, int64_t panel) const {
-    return call.operand(kWeights) + panel * positions_ * product_.panel_floats();
+    return call.operand(kWeights) + panel * positions_ * gemm_.panel_floats();
   }
 
   void multiply(const Call& call, int64_t panel, const TileRows (&needed)[2][2]) const {
@@ -216,13 +215,13 @@ class WinogradJob final : public Job {
       for (int64_t x = 0; x <= last; ++x, ++position) {
         const TileRows& rows = needed[y == last][x == last];
         if (rows.count == 0) continue;
-        product_.run({.rows = rows.count,
-                      .a = rows.inputs.data(),
-                      .a_offset = position * input_stride_,
-                      .b = transformed + position * product_.panel_floats(),
-                      .c = rows.sums.data(),
-                      .c_offset = position * sum_stride_},
-                     panel);
+        gemm_.run({.rows = rows.count,
+                   .a = rows.inputs.data(),
+                   .a_offset = position * input_stride_,
+                   .b = transformed + position * gemm_.panel_floats(),
+                   .c = rows.sums.data(),
+                   .c_offset = position * sum_stride_},
+                  panel);
       }
     }
   }
@@ -243,7 +242,7 @@ class WinogradJob final : public Job {
   }
 
   /// False if the tile has to be convolved directly.
-  bool transform_input(const Call& call, int64_t tile, const Tiling::Corner& corner,
+  bool transform_input(const Call& call, int64_t tile, const WinogradTiling::Corner& corner,
                        float* to) const {
     InputPixels pixels;
     point_at_inputs(call, tile, pixels);
@@ -265,15 +264,15 @@ class WinogradJob final : public Job {
                          const float* const* addends, float* const* outputs) const {
     InputPixels pixels, rows;
     point_at_inputs(call, tile, pixels);
-    const int64_t first_column = product_.columns_of(panel).first;
+    const int64_t first_column = gemm_.columns_of(panel).first;
     for (int64_t tap = 0; tap < kWindowTaps; ++tap) {
       for (int64_t y = 0; y < side_; ++y) {
         std::copy_n(&pixels[(y + tap / 3) * (side_ + 2) + tap % 3], side_, &rows[y * side_]);
       }
-      const PanelProduct& product = tap == kWindowTaps - 1 ? last_tap_ : product_;
+      const PanelGemm& product = tap == kWindowTaps - 1 ? last_tap_ : gemm_;
       product.run({.rows = side_ * side_,
                    .a = rows.data(),
-                   .b = taps + tap * product_.panel_floats(),
+                   .b = taps + tap * gemm_.panel_floats(),
                    .bias = tap == 0 ? p_.bias.in(call) + first_column : nullptr,
                    .addend = tap == 0 ? addends : outputs,
                    .c = outputs,
@@ -284,13 +283,13 @@ class WinogradJob final : public Job {
 
   Variant variant_;
   Problem p_;
-  Tiling tiling_;
+  WinogradTiling tiling_;
   Epilogue epilogue_;
   bool keeps_flat_;
   int64_t side_;
   int64_t positions_;
-  PanelProduct product_;
-  PanelProduct last_tap_;  ///< Of a direct convolution. It applies the activation.
+  PanelGemm gemm_;
+  PanelGemm last_tap_;  ///< Of a direct convolution. It applies the activation.
   Grid grid_;
   int64_t input_pitch_;
   int64_t input_stride_;

@@ -110,18 +110,18 @@ struct WinogradOutputArgs {
 };
 
 /// A sliding window works on this many output pixels at once.
-inline constexpr int kSlidePixels = 8;
+inline constexpr int kWindowPixels = 8;
 
 /// Adjacent taps in one row of a window.
 struct TapRun {
   int64_t input;    ///< Where the first tap of the first output pixel reads.
   int64_t weights;  ///< The index of the first tap.
-  /// For each group of kSlidePixels outputs, a bit for each input column that is not padding.
+  /// For each group of kWindowPixels outputs, a bit for each input column that is not padding.
   const uint32_t* masks;
 };
 
 /// One output row of a depthwise convolution or a pool.
-struct SlideArgs {
+struct WindowArgs {
   const float* input;
   int64_t input_offset;
   int64_t column_stride;
@@ -145,17 +145,17 @@ struct SlideArgs {
 enum class Fold : uint8_t { kWeighted, kSum, kMax, kMin };
 
 /// The taps in a TapRun and the columns between outputs. The last serves any window, tap by tap.
-struct SlideShape {
+struct WindowShape {
   int taps;
   int stride;
 };
-inline constexpr SlideShape kSlideShapes[] = {{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}, {1, 1}};
-inline constexpr int kSlideShapeCount = sizeof(kSlideShapes) / sizeof(SlideShape);
+inline constexpr WindowShape kWindowShapes[] = {{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}, {1, 1}};
+inline constexpr int kWindowShapeCount = sizeof(kWindowShapes) / sizeof(WindowShape);
 
-inline constexpr int kTapByTap = kSlideShapeCount - 1;
+inline constexpr int kTapByTap = kWindowShapeCount - 1;
 
 /// Wide pools are rare, and go tap by tap.
-constexpr bool has_slide(SlideShape shape, Fold fold) {
+constexpr bool is_unrolled(WindowShape shape, Fold fold) {
   return fold == Fold::kWeighted || shape.taps <= 3;
 }
 
@@ -278,7 +278,8 @@ struct Microkernels {
   Microkernel<WinogradInputArgs> winograd_input[kWinogradSizes];
   Microkernel<WinogradOutputArgs> winograd_output[kWinogradSizes];
   Microkernel<EnergyArgs> energy;
-  Microkernel<SlideArgs> slide[kSlideShapeCount][3];  ///< By shape and Fold, but for kMin.
+  Microkernel<WindowArgs> sliding_window[kWindowShapeCount]
+                                        [3];          ///< By shape and Fold, but for kMin.
   Microkernel<RingArgs> ring_convolve[kTapByTap][2];  ///< By shape and by kRingPixels.
   Microkernel<RingArgs> ring_max[kTapByTap][2];
   Microkernel<UnaryArgs> unary[static_cast<int>(Unary::kCount)];

@@ -5,8 +5,8 @@
 #include "backends/cpu/micro/move.h"
 #include "backends/cpu/micro/ring.h"
 #include "backends/cpu/micro/rows.h"
-#include "backends/cpu/micro/slide.h"
 #include "backends/cpu/micro/sparse.h"
+#include "backends/cpu/micro/window.h"
 #include "backends/cpu/micro/winograd.h"
 
 namespace edgewise::cpu::micro {
@@ -28,19 +28,20 @@ constexpr Microkernels make_table() noexcept {
     t.winograd_output[I] = winograd_output<V, 2 * I + 2>;
   });
   t.energy = energy<V>;
-  for_each_index<kSlideShapeCount>([&]<int I>() {
+  for_each_index<kWindowShapeCount>([&]<int I>() {
     for_each_index<3>([&]<int F>() {
-      if constexpr (has_slide(kSlideShapes[I], Fold{F})) {
-        t.slide[I][F] = slide<V, Fold{F}, kSlideShapes[I].taps, kSlideShapes[I].stride>;
+      if constexpr (is_unrolled(kWindowShapes[I], Fold{F})) {
+        t.sliding_window[I][F] =
+            sliding_window<V, Fold{F}, kWindowShapes[I].taps, kWindowShapes[I].stride>;
       }
     });
   });
   for_each_index<2 * kTapByTap>([&]<int I>() {
-    constexpr SlideShape kShape = kSlideShapes[I / 2];
+    constexpr WindowShape kShape = kWindowShapes[I / 2];
     constexpr int kPixels = kRingPixels[I % 2];
     t.ring_convolve[I / 2][I % 2] =
         ring_windows<V, Fold::kWeighted, kShape.taps, kShape.stride, kPixels>;
-    if constexpr (has_slide(kShape, Fold::kMax)) {
+    if constexpr (is_unrolled(kShape, Fold::kMax)) {
       t.ring_max[I / 2][I % 2] = ring_windows<V, Fold::kMax, kShape.taps, kShape.stride, kPixels>;
     }
   });

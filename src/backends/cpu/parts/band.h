@@ -11,9 +11,9 @@ class Band {
  public:
   Band(const Step& conv, const Image& input, int64_t pixel_pitch)
       : input_(input),
-        slides_(conv),
+        window_(conv),
         width_(element_count(conv.output().shape().from(3))),
-        padded_width_((width_ - 1) * slides_.x.stride + slides_.x.reach()),
+        padded_width_((width_ - 1) * window_.x.stride + window_.x.reach()),
         pixel_pitch_(pixel_pitch),
         row_pitch_(element_count(Shape{padded_width_, pixel_pitch_})) {}
 
@@ -22,13 +22,13 @@ class Band {
   int64_t elements(int64_t lines) const {
     return element_count(Shape{rows_for(lines), row_pitch_});
   }
-  int64_t elements_per_line() const { return row_pitch_ * slides_.y.stride; }
+  int64_t elements_per_line() const { return row_pitch_ * window_.y.stride; }
 
   /// How far each tap is from the first.
   Ints taps() const {
     Ints offsets;
-    for (int64_t y = 0; y < slides_.y.reach(); y += slides_.y.dilation) {
-      for (int64_t x = 0; x < slides_.x.reach(); x += slides_.x.dilation) {
+    for (int64_t y = 0; y < window_.y.reach(); y += window_.y.dilation) {
+      for (int64_t x = 0; x < window_.x.reach(); x += window_.x.dilation) {
         offsets.push_back(y * row_pitch_ + x * pixel_pitch_);
       }
     }
@@ -36,12 +36,12 @@ class Band {
   }
 
   /// Stages what the output rows `lines` of an item read.
-  template <typename Product, typename Element>
-  void stage(const Product& product, const Element* input, int64_t item, const Range& lines,
+  template <typename Gemm, typename Element>
+  void stage(const Gemm& product, const Element* input, int64_t item, const Range& lines,
              Element* to) const {
-    const int64_t left = std::min(slides_.x.pad_before, padded_width_);
+    const int64_t left = std::min(window_.x.pad_before, padded_width_);
     const int64_t inside = std::min(input_.width, padded_width_ - left);
-    const int64_t top = slides_.y.source(lines.first, 0);
+    const int64_t top = window_.y.source(lines.first, 0);
     for (int64_t y = top; y < top + rows_for(lines.count); ++y, to += row_pitch_) {
       if (y < 0 || y >= input_.height) {
         product.pad(to, padded_width_);
@@ -55,16 +55,16 @@ class Band {
 
   /// Where the first tap of each pixel of those rows is.
   Rows windows(int64_t lines) const {
-    return {{Mode{lines, elements_per_line()}, Mode{width_, slides_.x.stride * pixel_pitch_}}};
+    return {{Mode{lines, elements_per_line()}, Mode{width_, window_.x.stride * pixel_pitch_}}};
   }
 
  private:
   int64_t rows_for(int64_t lines) const {
-    return (lines - 1) * slides_.y.stride + slides_.y.reach();
+    return (lines - 1) * window_.y.stride + window_.y.reach();
   }
 
   Image input_;
-  Slides slides_;
+  Window2d window_;
   int64_t width_;
   int64_t padded_width_;
   int64_t pixel_pitch_;

@@ -57,7 +57,7 @@ double row_cycles(const Isa& isa, int64_t rows, int64_t columns, double operatio
          (4 + static_cast<double>(ceil_div(columns, isa.lanes)) * operations / 2);
 }
 
-double product_cycles(const Variant& variant, int64_t rows, int64_t depth, int64_t columns) {
+double gemm_cycles(const Variant& variant, int64_t rows, int64_t depth, int64_t columns) {
   const int64_t whole = columns / variant.tile_width(), rest = columns % variant.tile_width();
   const int registers = variant.isa.registers - variant.spare_registers;
   const auto last_vectors = static_cast<int>(ceil_div(rest, variant.isa.lanes));

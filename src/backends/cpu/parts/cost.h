@@ -19,6 +19,6 @@ double overlapped(double a, double b);
 double row_cycles(const Isa& isa, int64_t rows, int64_t columns, double operations);
 
 /// A product of a rows x depth and a depth x columns matrix, both in cache.
-double product_cycles(const Variant& variant, int64_t rows, int64_t depth, int64_t columns);
+double gemm_cycles(const Variant& variant, int64_t rows, int64_t depth, int64_t columns);
 
 }  // namespace edgewise::cpu

@@ -5,8 +5,8 @@
 
 namespace edgewise::cpu {
 
-PanelProduct::PanelProduct(const Variant& variant, int64_t columns,
-                           const std::vector<Segment>& segments, const Epilogue& epilogue)
+PanelGemm::PanelGemm(const Variant& variant, int64_t columns, const std::vector<Segment>& segments,
+                     const Epilogue& epilogue)
     : isa_(variant.isa), width_(variant.tile_width()), columns_(columns), epilogue_(epilogue) {
   const int64_t deepest = isa_.cache_bytes / 4 / (width_ * int64_t{sizeof(float)});
   for (const Segment& segment : segments) {
@@ -28,8 +28,7 @@ PanelProduct::PanelProduct(const Variant& variant, int64_t columns,
   }
 }
 
-inline GemmArgs PanelProduct::arguments(const Block& block, const Pass& pass,
-                                        int64_t columns) const {
+inline GemmArgs PanelGemm::arguments(const Block& block, const Pass& pass, int64_t columns) const {
   const bool first = &pass == &passes_.front(), last = &pass == &passes_.back();
   return {.rows = block.rows,
           .a = block.a,
@@ -47,7 +46,7 @@ inline GemmArgs PanelProduct::arguments(const Block& block, const Pass& pass,
           .prefetch = block.b + pass.depth.end() * width_};
 }
 
-void PanelProduct::run(const Block& block, int64_t panel) const {
+void PanelGemm::run(const Block& block, int64_t panel) const {
   // 32-bit division is the faster, and these numbers are small.
   const auto divide_up = [](uint32_t a, uint32_t b) { return (a + b - 1) / b; };
   const int64_t columns = columns_of(panel).count;
@@ -64,7 +63,7 @@ void PanelProduct::run(const Block& block, int64_t panel) const {
   epilogue_.finish(*isa_.micro, block.c, block.rows, block.c_offset, columns);
 }
 
-void PanelProduct::run(Block block, const Range& panels) const {
+void PanelGemm::run(Block block, const Range& panels) const {
   for (int64_t panel = panels.first; panel < panels.end();) {
     const bool streams =
         block.rows == 1 && panel + kRowPanels <= std::min(panels.end(), columns_ / width_);
@@ -85,8 +84,8 @@ void PanelProduct::run(Block block, const Range& panels) const {
   }
 }
 
-void PanelProduct::pack(float* panel_data, int64_t panel, const float* b,
-                        const Matrices& strides) const {
+void PanelGemm::pack(float* panel_data, int64_t panel, const float* b,
+                     const Matrices& strides) const {
   const Range columns = columns_of(panel);
   move_block(isa_, panel_data, b + columns.first * strides.column_stride,
              {depth_, {width_, strides.row_stride}}, {columns.count, {1, strides.column_stride}});

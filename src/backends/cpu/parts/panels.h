@@ -8,11 +8,11 @@ namespace edgewise::cpu {
 
 /// Multiplies rows of A by a matrix B that is packed as [panel][depth][column of the panel], so
 /// that the microkernel reads it from start to end.
-class PanelProduct {
+class PanelGemm {
  public:
   /// `segments` says where the depth lies in each row of A.
-  PanelProduct(const Variant& variant, int64_t columns, const std::vector<Segment>& segments,
-               const Epilogue& epilogue = {});
+  PanelGemm(const Variant& variant, int64_t columns, const std::vector<Segment>& segments,
+            const Epilogue& epilogue = {});
 
   int64_t panels() const { return ceil_div(columns_, width_); }
   int64_t panel_floats() const { return depth_ * width_; }

@@ -21,7 +21,7 @@ int64_t computed_width(const Step& step) {
 }
 
 int64_t padded_width(const Step& step) {
-  const Slide x = Sliding::slides_of(step).x;
+  const Slide x = SlidingWindow::window_of(step).x;
   return std::max(x.pad_before + step.inputs[0].shape()[3],
                   (computed_width(step) - 1) * x.stride + x.size);
 }
@@ -29,26 +29,27 @@ int64_t padded_width(const Step& step) {
 }  // namespace
 
 bool Ring::suits(const Step& step, Fold fold) {
-  if (step.output().type.rank() != 4 || !Sliding::suits(step)) return false;
-  const Slides slides = Sliding::slides_of(step);
-  const Slide& y = slides.y;
-  return Sliding::shape_of(slides.x, fold) != kTapByTap && y.dilation == 1 && y.stride <= y.size &&
-         (fold == Fold::kMax ? y.size == slides.x.size : y.size <= kTallestWindow) &&
+  if (step.output().type.rank() != 4 || !SlidingWindow::suits(step)) return false;
+  const Window2d window = SlidingWindow::window_of(step);
+  const Slide& y = window.y;
+  return SlidingWindow::shape_of(window.x, fold) != kTapByTap && y.dilation == 1 &&
+         y.stride <= y.size &&
+         (fold == Fold::kMax ? y.size == window.x.size : y.size <= kTallestWindow) &&
          padded_width(step) <= kMostFloatsPerChannel / y.size;
 }
 
 double Ring::cycles(const Isa& isa, const Step& step, Fold fold, double operations) {
-  const Slides slides = Sliding::slides_of(step);
+  const Window2d window = SlidingWindow::window_of(step);
   const Shape& y = step.output().shape();
   operations +=
-      static_cast<double>(slides.y.size * slides.x.size) * (fold == Fold::kMax ? 1.5 : 1.1);
+      static_cast<double>(window.y.size * window.x.size) * (fold == Fold::kMax ? 1.5 : 1.1);
   return row_cycles(isa, 1, y[0] * y[2] * computed_width(step) * round_up(y[1], isa.lanes),
                     operations + 2);
 }
 
 int64_t Ring::channels_that_fit(const Step& step) {
   constexpr int64_t kFloats = 4096;
-  return kFloats / Sliding::slides_of(step).y.size / padded_width(step);
+  return kFloats / SlidingWindow::window_of(step).y.size / padded_width(step);
 }
 
 Grid Ring::share_out(const Step& step, int64_t columns, int64_t at_once, int64_t grain,
@@ -70,17 +71,17 @@ Grid Ring::share_out(const Step& step, int64_t columns, int64_t at_once, int64_t
 }
 
 Ring::Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines)
-    : slides_(Sliding::slides_of(step)),
+    : window_(SlidingWindow::window_of(step)),
       height_(step.inputs[0].shape()[2]),
       output_height_(step.output().shape()[2]),
       output_width_(step.output().shape()[3]),
       pitch_(pitch),
       lines_(std::clamp<int64_t>(
           lines, 1,
-          std::min(step.output().shape()[2], (kMaxRows - slides_.y.size) / slides_.y.stride))),
-      rows_(std::min((lines_ - 1) * slides_.y.stride + slides_.y.size, height_)),
+          std::min(step.output().shape()[2], (kMaxRows - window_.y.size) / window_.y.stride))),
+      rows_(std::min((lines_ - 1) * window_.y.stride + window_.y.size, height_)),
       row_floats_(element_count(Shape{padded_width(step), pitch})),
-      shape_(Sliding::shape_of(slides_.x, fold)),
+      shape_(SlidingWindow::shape_of(window_.x, fold)),
       group_(best_group(output_width_)),
       windows_(pick(fold == Fold::kMax ? isa.micro->ring_max : isa.micro->ring_convolve)) {}
 

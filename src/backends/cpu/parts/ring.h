@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/parts/sliding.h"
+#include "backends/cpu/parts/sliding_window.h"
 
 namespace edgewise::cpu {
 
@@ -39,7 +39,7 @@ class Ring {
   /// The first pixel of input row `y`.
   float* row(float* ring, int64_t y) const {
     return ring + (1 + static_cast<uint32_t>(y) % static_cast<uint32_t>(rows_)) * row_floats_ +
-           slides_.x.pad_before * pitch_;
+           window_.x.pad_before * pitch_;
   }
 
   /// Goes through the output rows `lines` of one image, a few at a time. `make(rows)` fills those
@@ -53,21 +53,21 @@ class Ring {
     const int64_t start = plane * (output_height_ + 1) + lines.first;
     const bool resumes = std::exchange(call.labels[kNextLine], start + lines.count) == start;
     int64_t made =
-        resumes ? std::clamp<int64_t>(slides_.y.source(lines.first - 1, slides_.y.size), 0, height_)
+        resumes ? std::clamp<int64_t>(window_.y.source(lines.first - 1, window_.y.size), 0, height_)
                 : 0;
     for_each_block(lines, lines_, 1, [&](const Range& part) {
-      const int64_t top = slides_.y.source(part.first, 0);
-      const int64_t end = slides_.y.source(part.end() - 1, slides_.y.size);
+      const int64_t top = window_.y.source(part.first, 0);
+      const int64_t end = window_.y.source(part.end() - 1, window_.y.size);
       const int64_t first = std::max(top, made);
       made = std::clamp(end, made, height_);
       if (made > first) make(Range{first, made - first});
       RowTable<const float> rows;
       for (int64_t y = top; y < end; ++y) {
-        rows[y - top] = y < 0 || y >= height_ ? ring : row(ring, y) - slides_.x.pad_before * pitch_;
+        rows[y - top] = y < 0 || y >= height_ ? ring : row(ring, y) - window_.x.pad_before * pitch_;
       }
       RingArgs args{.rows = rows.data(),
-                    .row_step = slides_.y.stride,
-                    .window_rows = slides_.y.size,
+                    .row_step = window_.y.stride,
+                    .window_rows = window_.y.size,
                     .pitch = pitch_,
                     .lines = part.count,
                     .pixels = output_width_};
@@ -86,7 +86,7 @@ class Ring {
   static constexpr size_t kPadding = 0;
   static constexpr size_t kNextLine = 1;
 
-  Slides slides_;
+  Window2d window_;
   int64_t height_;
   int64_t output_height_;
   int64_t output_width_;

@@ -21,7 +21,7 @@ Candidate weighted_candidate(const Step& step, const Operand& weights, size_t re
 double multiply_cycles(const Variant& variant, const Step& step, int64_t depth) {
   const Shape& w = step.inputs[kWeights].shape();
   const int64_t rows = step.output().type.count() / (w[0] * w[1]);
-  return static_cast<double>(w[0]) * product_cycles(variant, rows, depth, w[1]);
+  return static_cast<double>(w[0]) * gemm_cycles(variant, rows, depth, w[1]);
 }
 
 double with_memory_cycles(const Isa& isa, const Step& step, double work) {
@@ -29,15 +29,15 @@ double with_memory_cycles(const Isa& isa, const Step& step, double work) {
                               traffic_cycles(isa, step));
 }
 
-Grid product_grid(int64_t rows, int64_t blocks, int64_t panels, bool heavy,
-                  const Workload& workload, int64_t row_grain, int64_t panel_grain) {
+Grid gemm_grid(int64_t rows, int64_t blocks, int64_t panels, bool heavy, const Workload& workload,
+               int64_t row_grain, int64_t panel_grain) {
   const int64_t threads = workload.tasks(1), tasks = workload.fine_tasks();
   const bool shares_evenly = blocks * panels % threads == 0 || blocks * panels >= 4 * threads;
   const Split split(rows, heavy && shares_evenly ? blocks : round_up(blocks, threads), row_grain);
   return {split, Split(panels, ceil_div(tasks, split.parts()), panel_grain)};
 }
 
-ProductShape::ProductShape(const Variant& variant, const Step& step)
+GemmShape::GemmShape(const Variant& variant, const Step& step)
     : width_(variant.tile_width()),
       groups_(step.inputs[kWeights].shape()[0]),
       group_outputs_(step.inputs[kWeights].shape()[1]),

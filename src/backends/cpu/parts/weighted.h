@@ -22,26 +22,26 @@ double with_memory_cycles(const Isa& isa, const Step& step, double work);
 /// The tasks of a product whose `rows` go in `blocks`, each of which reads all the weights. If
 /// there are too few blocks for the threads, they get smaller ones. With `heavy` weights they split
 /// the panels instead, and each prepares the block's inputs.
-Grid product_grid(int64_t rows, int64_t blocks, int64_t panels, bool heavy,
-                  const Workload& workload, int64_t row_grain = 1, int64_t panel_grain = 1);
+Grid gemm_grid(int64_t rows, int64_t blocks, int64_t panels, bool heavy, const Workload& workload,
+               int64_t row_grain = 1, int64_t panel_grain = 1);
 
-/// A window as its slides along the height and the width of an Image.
-struct Slides {
-  explicit Slides(const Window& window)
+/// A window as its window along the height and the width of an Image.
+struct Window2d {
+  explicit Window2d(const Window& window)
       : y(window[0]), x(window.size() > 1 ? window[1] : Slide{}) {}
-  explicit Slides(const Step& conv)
-      : Slides(weighted::window(conv.op, conv.inputs[weighted::kWeights].shape())) {}
+  explicit Window2d(const Step& conv)
+      : Window2d(weighted::window(conv.op, conv.inputs[weighted::kWeights].shape())) {}
 
   Slide y;
   Slide x;
 };
 
 /// How the weights of a step fall into groups and panels.
-class ProductShape {
+class GemmShape {
  public:
-  ProductShape(const Variant& variant, const Step& step);
-  ProductShape(const Variant& variant, const Step& step, int64_t block_rows)
-      : ProductShape(variant, step) {
+  GemmShape(const Variant& variant, const Step& step);
+  GemmShape(const Variant& variant, const Step& step, int64_t block_rows)
+      : GemmShape(variant, step) {
     block_rows_ = block_rows;
   }
 

@@ -23,8 +23,8 @@ struct Matrices {
   int column_stride;
 };
 
-/// A batch of pictures.
-struct Pictures {
+/// A batch of images, which are not to be confused with OpenCL's image objects.
+struct FeatureMap {
   int offset;
   int item_stride, channel_stride, row_stride, column_stride;
   int items, channels, height, width;
@@ -44,20 +44,20 @@ struct Epilogue {
 
 /// For each item, y[rows, columns] = scale * x[rows, depth] * w[depth, columns]. A convolution's
 /// items are its groups, and its rows the pixels of `output`.
-struct Product {
+struct Gemm {
   int items, rows, depth, columns;
   struct Matrices x, residual, y;
   struct Index w_items;
   int w_panel_stride, w_depth_stride;
   float scale;
   struct Epilogue epilogue;
-  struct Pictures input, output;
+  struct FeatureMap input, output;
   struct Axis down, across;
 };
 
 /// Each channel by itself, through a window.
-struct Sliding {
-  struct Pictures x, residual, y;
+struct SlidingWindow {
+  struct FeatureMap x, residual, y;
   struct Axis down, across;
   int counts_pads;
   struct Epilogue epilogue;
@@ -70,7 +70,7 @@ struct Samples {
   float weights[kMostTaps];
 };
 
-struct Normalizing {
+struct Normalization {
   int rows, columns;
   struct Index x, y;
   // Of LayerNorm.
@@ -84,7 +84,7 @@ struct Normalizing {
 };
 
 /// Folds `length` elements into one. There are `rows` rows of `width` adjacent results.
-struct Folding {
+struct Fold {
   int rows, width, length;
   struct Index x, y, along;
   float divisor;

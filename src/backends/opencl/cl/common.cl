@@ -89,7 +89,7 @@ INLINE int position(const struct Index index, uint i) {
   return at + (int)i * index.strides[kIndexModes - 1];
 }
 
-INLINE int pixel(const struct Pictures p, int item, int row, int column) {
+INLINE int pixel(const struct FeatureMap p, int item, int row, int column) {
   return p.offset + item * p.item_stride + row * p.row_stride + column * p.column_stride;
 }
 

@@ -6,7 +6,7 @@
 
 kernel void depthwise(Source x, global const Real* w, global const Real* bias,
                       global const Real* residual, global Real* y, global int* overflow,
-                      const struct Sliding a) {
+                      const struct SlidingWindow a) {
   const int channel = get_global_id(0) * LANES, first = get_global_id(1) * PIXELS;
   if (channel >= a.y.channels || first >= a.y.width) return;
   const int item = (uint)get_global_id(2) / a.y.height, row = get_global_id(2) - item * a.y.height;

@@ -1,5 +1,5 @@
 kernel void layer_norm(global const Real* x, global const Real* scale, global const Real* bias,
-                       global Real* y, global int* overflow, const struct Normalizing a) {
+                       global Real* y, global int* overflow, const struct Normalization a) {
   TEAM_MEMORY(float);
   const int row = get_global_id(1);
   leave_unless(get_global_id(0) == 0 && row < a.rows);

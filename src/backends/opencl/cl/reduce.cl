@@ -1,5 +1,5 @@
 // Folds rows with COMBINE, from NEUTRAL on. With ACROSS, a vector holds one element each of LANES
-// adjacent rows, as in a pool over a picture with its channels last.
+// adjacent rows, as in a pool over an image with its channels last.
 
 #define times(a, b) ((a) * (b))
 
@@ -7,7 +7,7 @@ INLINE float combine_ones(float a, float b) { return COMBINE(a, b); }
 INLINE Vector combine_vectors(Vector a, Vector b) { return COMBINE(a, b); }
 
 /// Folds a row's vectors at i, i + hop and so on, in blocks, so that a long sum keeps its digits.
-INLINE Vector fold_vectors(global const Real* x, int i, int hop, const struct Folding a) {
+INLINE Vector fold_vectors(global const Real* x, int i, int hop, const struct Fold a) {
   Vector results = NEUTRAL;
   while (i < a.length) {
     Vector block = NEUTRAL;
@@ -21,7 +21,7 @@ INLINE Vector fold_vectors(global const Real* x, int i, int hop, const struct Fo
 }
 
 kernel void reduce(global const Real* x, global Real* y, global int* overflow,
-                   const struct Folding a) {
+                   const struct Fold a) {
   const int first = get_global_id(1) * LANES, row = get_global_id(ACROSS ? 2 : 1);
 #if ACROSS
   TEAM_MEMORY(Vector);

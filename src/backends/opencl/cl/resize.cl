@@ -2,7 +2,7 @@
 // then of each column.
 
 kernel void resize(global const Real* x, global const struct Samples* table, global Real* y,
-                   global int* overflow, const struct Sliding a) {
+                   global int* overflow, const struct SlidingWindow a) {
   const int channel = get_global_id(0) * LANES, column = get_global_id(1);
   if (channel >= a.y.channels || column >= a.y.width) return;
   const int item = (uint)get_global_id(2) / a.y.height, row = get_global_id(2) - item * a.y.height;

@@ -1,11 +1,11 @@
 // Softmax or, with LOGARITHM, LogSoftmax. It also takes attention's mask. `y` may be `x`.
 
-INLINE Vector mask_at(global const Real* mask, int c, const struct Normalizing a) {
+INLINE Vector mask_at(global const Real* mask, int c, const struct Normalization a) {
   return load_strided(mask + c * a.mask_stride, a.mask_stride, a.columns - c);
 }
 
 INLINE Vector scores(global const Real* x, global const Real* mask, int c,
-                     const struct Normalizing a) {
+                     const struct Normalization a) {
   Vector v = load(x + c);
   if (a.has_mask) {
     const Vector added = mask_at(mask, c, a);
@@ -16,7 +16,7 @@ INLINE Vector scores(global const Real* x, global const Real* mask, int c,
 }
 
 kernel void softmax(global const Real* x, global const Real* mask, global Real* y,
-                    global int* overflow, const struct Normalizing a) {
+                    global int* overflow, const struct Normalization a) {
   TEAM_MEMORY(float);
   const int row = get_global_id(1);
   leave_unless(get_global_id(0) == 0 && row < a.rows);

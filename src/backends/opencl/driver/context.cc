@@ -68,10 +68,10 @@ Handle<cl_mem> Context::make_buffer(int64_t bytes) const {
                 CL_MEM_READ_WRITE, bytes, nullptr);
 }
 
-Handle<cl_mem> Context::make_image(cl_mem buffer, int64_t elements, bool halves) const {
+Handle<cl_mem> Context::make_image(cl_mem buffer, int64_t elements, bool float16) const {
   if (elements / 4 > hardware_.image_texels) return nullptr;
   const cl_image_format format{CL_RGBA,
-                               static_cast<cl_channel_type>(halves ? CL_HALF_FLOAT : CL_FLOAT)};
+                               static_cast<cl_channel_type>(float16 ? CL_HALF_FLOAT : CL_FLOAT)};
   cl_image_desc description{};
   description.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER;
   description.image_width = elements / 4;

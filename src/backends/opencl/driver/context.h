@@ -18,8 +18,8 @@ class Context {
   /// It runs its commands in order.
   Handle<cl_command_queue> make_queue(bool profiles) const;
   Handle<cl_mem> make_buffer(int64_t bytes) const;
-  /// A view of a buffer of floats or halves. Null if the device cannot make one.
-  Handle<cl_mem> make_image(cl_mem buffer, int64_t elements, bool halves) const;
+  /// A view of a buffer of float32 or float16. Null if the device cannot make one.
+  Handle<cl_mem> make_image(cl_mem buffer, int64_t elements, bool float16) const;
 
  private:
   Hardware hardware_;

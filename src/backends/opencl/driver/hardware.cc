@@ -23,7 +23,7 @@ std::string family_of(const Hardware& hardware) {
   return "generic";
 }
 
-bool has_exact_halves(const Hardware& hardware) {
+bool has_exact_float16(const Hardware& hardware) {
   constexpr cl_device_info kHalfConfig = 0x1033;  // CL_DEVICE_HALF_FP_CONFIG, of cl_khr_fp16
   constexpr cl_device_fp_config kNeeded = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN | CL_FP_DENORM;
   cl_device_fp_config config = 0;
@@ -63,11 +63,11 @@ Hardware describe(const Api& api, cl_platform_id platform, cl_device_id id) {
       hardware.image_texels = static_cast<int64_t>(
           query<size_t>(api.clGetDeviceInfo, id, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE));
     }
-    hardware.exact_halves = has_exact_halves(hardware);
-    const char* halves = hardware.exact_halves ? ", float16" : ", float16 storage";
-    detail =
-        fmt::format("{}, driver {}{}{}", version, driver, hardware.has("cl_khr_fp16") ? halves : "",
-                    hardware.image_texels > 0 ? ", images" : "");
+    hardware.exact_float16 = has_exact_float16(hardware);
+    const char* float16 = hardware.exact_float16 ? ", float16" : ", float16 storage";
+    detail = fmt::format("{}, driver {}{}{}", version, driver,
+                         hardware.has("cl_khr_fp16") ? float16 : "",
+                         hardware.image_texels > 0 ? ", images" : "");
     hardware.info.available = true;
   }
   return hardware;

@@ -23,7 +23,7 @@ struct Hardware {
   int64_t image_texels = 0;
   /// Whether it computes in float16 as IEEE 754 does. Rounding to zero would hide an overflow, as
   /// would a lack of infinities, and without subnormals small products would be lost.
-  bool exact_halves = false;
+  bool exact_float16 = false;
 
   bool has(std::string_view extension) const;
   bool is_cpu() const { return (type & CL_DEVICE_TYPE_CPU) != 0; }

@@ -49,25 +49,25 @@ std::optional<Matrices> matrices_of(const Layout& layout, int64_t rows, int64_t 
   return Matrices{*items, *starts, *stride};
 }
 
-std::optional<Pictures> pictures_of(const Operand& operand) {
+std::optional<FeatureMap> feature_map_of(const Operand& operand) {
   Shape shape = operand.shape();
   if (shape.size() == 3) shape.insert(2, 1);
   std::optional<Dims> strides = operand.layout.strides(shape);
   if (shape.size() != 4 || !strides) return std::nullopt;
-  return Pictures{.offset = narrow(operand.layout.offset()),
-                  .item_stride = narrow((*strides)[0]),
-                  .channel_stride = narrow((*strides)[1]),
-                  .row_stride = narrow((*strides)[2]),
-                  .column_stride = narrow((*strides)[3]),
-                  .items = narrow(shape[0]),
-                  .channels = narrow(shape[1]),
-                  .height = narrow(shape[2]),
-                  .width = narrow(shape[3])};
+  return FeatureMap{.offset = narrow(operand.layout.offset()),
+                    .item_stride = narrow((*strides)[0]),
+                    .channel_stride = narrow((*strides)[1]),
+                    .row_stride = narrow((*strides)[2]),
+                    .column_stride = narrow((*strides)[3]),
+                    .items = narrow(shape[0]),
+                    .channels = narrow(shape[1]),
+                    .height = narrow(shape[2]),
+                    .width = narrow(shape[3])};
 }
 
-std::optional<Pictures> channels_last_pictures_of(const Operand& operand) {
-  const std::optional<Pictures> pictures = pictures_of(operand);
-  return pictures && pictures->channel_stride == 1 ? pictures : std::nullopt;
+std::optional<FeatureMap> channels_last_map_of(const Operand& operand) {
+  const std::optional<FeatureMap> map = feature_map_of(operand);
+  return map && map->channel_stride == 1 ? map : std::nullopt;
 }
 
 bool starts_on_texels(const Layout& starts) {
@@ -75,8 +75,8 @@ bool starts_on_texels(const Layout& starts) {
          std::ranges::all_of(starts.modes(), [](const Mode& m) { return m.stride % 4 == 0; });
 }
 
-Layout pixel_starts(const Pictures& pictures) {
-  const Pictures& p = pictures;
+Layout pixel_starts(const FeatureMap& map) {
+  const FeatureMap& p = map;
   return {{{p.items, p.item_stride}, {p.height, p.row_stride}, {p.width, p.column_stride}},
           p.offset};
 }

@@ -31,14 +31,14 @@ std::optional<Index> index_of(const Layout& layout);
 std::optional<Index> rows_of(const Layout& layout, int64_t length);
 std::optional<Matrices> matrices_of(const Layout& layout, int64_t rows, int64_t columns);
 /// Of a tensor with one or two spatial axes.
-std::optional<Pictures> pictures_of(const Operand& operand);
+std::optional<FeatureMap> feature_map_of(const Operand& operand);
 /// And with adjacent channels.
-std::optional<Pictures> channels_last_pictures_of(const Operand& operand);
+std::optional<FeatureMap> channels_last_map_of(const Operand& operand);
 
 /// Whether each run of adjacent elements, which the last mode stands for, starts on a texel.
 bool starts_on_texels(const Layout& starts);
 /// Where each pixel's channels start.
-Layout pixel_starts(const Pictures& pictures);
+Layout pixel_starts(const FeatureMap& map);
 
 /// Down, then across. A window of one axis goes across.
 std::pair<Axis, Axis> axes_of(const Window& window);
@@ -56,6 +56,6 @@ Step with_channels_last(Step step);
 std::vector<Step> in_offered_layouts(const Request& request, size_t inputs);
 
 /// A softmax over the rows of `arguments`. Attention uses it too.
-Launch softmax_launch(const Family& family, const Normalizing& arguments, bool logarithm);
+Launch softmax_launch(const Family& family, const Normalization& arguments, bool logarithm);
 
 }  // namespace edgewise::opencl

@@ -39,16 +39,16 @@ Launch fold_launch(std::string_view function, const Family& family, int64_t rows
   return launch;
 }
 
-std::optional<Normalizing> read_rows(const Step& step) {
+std::optional<Normalization> read_rows(const Step& step) {
   const Shape& shape = step.output().shape();
   const std::optional<Index> x = rows_of(step.inputs[0].layout, shape[1]);
   const std::optional<Index> y = rows_of(step.output().layout, shape[1]);
   if (!x || !y) return std::nullopt;
-  return Normalizing{narrow(shape[0]), narrow(shape[1]), *x, *y};
+  return Normalization{narrow(shape[0]), narrow(shape[1]), *x, *y};
 }
 
 Launches launch_softmax(const Family& family, const Step& step) {
-  const std::optional<Normalizing> rows = read_rows(step);
+  const std::optional<Normalization> rows = read_rows(step);
   if (!rows) return {};
   Launch launch = softmax_launch(family, *rows, step.op == Op::kLogSoftmax);
   launch.bindings = {operand(0), zeros(), output_of(step)};
@@ -56,7 +56,7 @@ Launches launch_softmax(const Family& family, const Step& step) {
 }
 
 Launches launch_layer_norm(const Family& family, const Step& step) {
-  std::optional<Normalizing> rows = read_rows(step);
+  std::optional<Normalization> rows = read_rows(step);
   const Layout &scale = step.inputs[1].layout, &bias = step.inputs[2].layout;
   if (!rows || !scale.is_contiguous() || !bias.is_contiguous()) return {};
   rows->scale = narrow(scale.offset());
@@ -106,14 +106,14 @@ Launches launch_reduction(const Family& family, const Step& step) {
   launch.define("COMBINE", reduction.combine);
   launch.define("NEUTRAL", reduction.neutral);
   launch.bindings = {operand(0), output_of(step)};
-  launch.pass(Folding{narrow(nest->count()), narrow(width), narrow(length), *x, *y, *along,
-                      step.op == Op::kReduceMean ? static_cast<float>(length) : 1});
+  launch.pass(Fold{narrow(nest->count()), narrow(width), narrow(length), *x, *y, *along,
+                   step.op == Op::kReduceMean ? static_cast<float>(length) : 1});
   return {launch};
 }
 
 }  // namespace
 
-Launch softmax_launch(const Family& family, const Normalizing& arguments, bool logarithm) {
+Launch softmax_launch(const Family& family, const Normalization& arguments, bool logarithm) {
   Launch launch =
       fold_launch("softmax", family, arguments.rows, ceil_div(arguments.columns, family.lanes), 50);
   launch.define("LOGARITHM", logarithm);

@@ -1,4 +1,4 @@
-// What works on each channel of a picture by itself: depthwise convolutions, pools and Resize.
+// What works on each channel of an image by itself: depthwise convolutions, pools and Resize.
 #include "backends/opencl/kernels/operands.h"
 #include "ops/convolution.h"
 #include "ops/pool.h"
@@ -12,22 +12,22 @@ using namespace weighted;
 /// How many neighbours share their loads in cl/depthwise.cl.
 constexpr int kPixels = 4;
 
-bool is_picture(const Step& step) {
+bool is_on_images(const Step& step) {
   const size_t rank = step.output().type.rank();
   return (rank == 3 || rank == 4) && is_plain_float(step);
 }
 
-std::optional<Sliding> read_pictures(const Step& step) {
-  const std::optional<Pictures> x = channels_last_pictures_of(step.inputs[0]);
-  const std::optional<Pictures> y = channels_last_pictures_of(step.output());
+std::optional<SlidingWindow> read_maps(const Step& step) {
+  const std::optional<FeatureMap> x = channels_last_map_of(step.inputs[0]);
+  const std::optional<FeatureMap> y = channels_last_map_of(step.output());
   if (!x || !y) return std::nullopt;
-  return Sliding{.x = *x, .y = *y};
+  return SlidingWindow{.x = *x, .y = *y};
 }
 
 /// A work-item computes `pixels` pixels from `loads` vectors.
-Launches finished(Launch launch, const Family& family, const Sliding& sliding, int pixels,
+Launches finished(Launch launch, const Family& family, const SlidingWindow& sliding, int pixels,
                   double loads, double load_cost) {
-  const Pictures& y = sliding.y;
+  const FeatureMap& y = sliding.y;
   launch.grid = {ceil_div(y.channels, family.lanes), ceil_div(y.width, pixels),
                  int64_t{y.items} * y.height};
   launch.operations = family.lanes * (loads * (load_cost + 2) + 8 * pixels);
@@ -35,14 +35,14 @@ Launches finished(Launch launch, const Family& family, const Sliding& sliding, i
   return {std::move(launch)};
 }
 
-double taps_of(const Sliding& sliding) {
+double taps_of(const SlidingWindow& sliding) {
   return static_cast<double>(sliding.down.size) * sliding.across.size;
 }
 
 bool is_depthwise(const Step& step) {
   if (step.op != Op::kConv) return false;
   const Shape& w = step.inputs[kWeights].shape();
-  return w[1] == 1 && w[2] == 1 && is_picture(step) && has_kernel(step.op.activation());
+  return w[1] == 1 && w[2] == 1 && is_on_images(step) && has_kernel(step.op.activation());
 }
 
 /// The channels of each tap are adjacent.
@@ -56,14 +56,14 @@ std::vector<Step> propose_depthwise(const Request& request) {
   return {step};
 }
 
-std::optional<Sliding> read_depthwise(const Step& step, Launch& launch, bool images) {
+std::optional<SlidingWindow> read_depthwise(const Step& step, Launch& launch, bool images) {
   const Operand& weights = step.inputs[kWeights];
-  std::optional<Sliding> sliding = read_pictures(step);
+  std::optional<SlidingWindow> sliding = read_maps(step);
   const std::optional<Epilogue> epilogue = epilogue_of(step, launch);
   if (!sliding || !epilogue || weights.layout != by_taps(weights.shape())) return std::nullopt;
   if (images && !starts_on_texels(pixel_starts(sliding->x))) return std::nullopt;
   if (epilogue->has_residual) {
-    const std::optional<Pictures> residual = channels_last_pictures_of(step.inputs[kResidual]);
+    const std::optional<FeatureMap> residual = channels_last_map_of(step.inputs[kResidual]);
     if (!residual) return std::nullopt;
     sliding->residual = *residual;
   }
@@ -83,7 +83,7 @@ bool is_unrolled(const Step& step) {
 
 Launches launch_unrolled(const Family& family, bool images, const Step& step) {
   Launch launch = launch_of("depthwise", family, family.lanes);
-  const std::optional<Sliding> sliding = read_depthwise(step, launch, images);
+  const std::optional<SlidingWindow> sliding = read_depthwise(step, launch, images);
   if (!sliding) return {};
   const Axis& across = sliding->across;
   launch.define("PIXELS", kPixels);
@@ -95,28 +95,28 @@ Launches launch_unrolled(const Family& family, bool images, const Step& step) {
 }
 
 Launches launch_depthwise(const Family& family, const Step& step) {
-  Launch launch = launch_of("slide", family, family.lanes);
+  Launch launch = launch_of("window", family, family.lanes);
   launch.define("WEIGHTED", 1);
-  const std::optional<Sliding> sliding = read_depthwise(step, launch, false);
+  const std::optional<SlidingWindow> sliding = read_depthwise(step, launch, false);
   if (!sliding) return {};
   return finished(std::move(launch), family, *sliding, 1, 2 * taps_of(*sliding),
                   family.buffer_load);
 }
 
 Launches launch_pool(const Family& family, const Step& step) {
-  std::optional<Sliding> sliding = read_pictures(step);
+  std::optional<SlidingWindow> sliding = read_maps(step);
   if (!sliding) return {};
   const auto& pool = step.op.get<ops::Pool>();
   std::tie(sliding->down, sliding->across) = axes_of(pool.window());
   sliding->counts_pads = pool.counts_pads;
-  Launch launch = launch_of("slide", family, family.lanes);
+  Launch launch = launch_of("window", family, family.lanes);
   launch.define(step.op == Op::kMaxPool ? "MAXIMUM" : "AVERAGE", 1);
   launch.bindings = {operand(0), zeros(), zeros(), zeros(), output_of(step)};
   return finished(std::move(launch), family, *sliding, 1, taps_of(*sliding), family.buffer_load);
 }
 
 bool is_spatial_resize(const Step& step) {
-  if (step.op != Op::kResize || !is_picture(step)) return false;
+  if (step.op != Op::kResize || !is_on_images(step)) return false;
   const Floats& scales = step.op.get<ops::Resize>().scales;
   return scales[0] == 1 && scales[1] == 1 &&
          std::ranges::equal(step.inputs[0].shape().before(2), step.output().shape().before(2));
@@ -140,7 +140,7 @@ std::vector<Samples> resize_table(const Step& step) {
 }
 
 Launches launch_resize(const Family& family, const Step& step) {
-  const std::optional<Sliding> sliding = read_pictures(step);
+  const std::optional<SlidingWindow> sliding = read_maps(step);
   if (!sliding) return {};
   const std::vector<Samples> table = resize_table(step);
   Launch launch = launch_of("resize", family, family.lanes);
@@ -168,7 +168,7 @@ void add_windows(Kernels& kernels, const Family& family) {
                      propose_depthwise, std::bind_front(launch_depthwise, own)});
   kernels.push_back({"pool",
                      [](const Step& step) {
-                       return (step.op.is(Op::kMaxPool, Op::kAveragePool)) && is_picture(step);
+                       return (step.op.is(Op::kMaxPool, Op::kAveragePool)) && is_on_images(step);
                      },
                      propose, std::bind_front(launch_pool, own)});
   kernels.push_back({"resize", is_spatial_resize, propose, std::bind_front(launch_resize, own)});

@@ -1,4 +1,4 @@
-#include "backends/cpu/parts/integer_product.h"
+#include "backends/cpu/parts/qgemm.h"
 
 #include "backends/cpu/parts/cost.h"
 #include "base/pages.h"
@@ -16,7 +16,7 @@ constexpr int64_t kShortRun = 8;
 bool could_join_taps(const Variant& variant, const Step& step) {
   const Shape& w = step.inputs[kWeights].shape();
   const int64_t group = variant.isa.dot_form.group;
-  return w.size() == 5 && w[0] == 1 && w[2] < kShortRun && Slides(step).x.dilation == 1 &&
+  return w.size() == 5 && w[0] == 1 && w[2] < kShortRun && Window2d(step).x.dilation == 1 &&
          round_up(w[4] * w[2], group) < w[4] * round_up(w[2], group);
 }
 
@@ -93,11 +93,11 @@ std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t de
   return segments;
 }
 
-void run_dot_panel(const Isa& isa, const Rescaler& rescaler, const Call& call,
-                   const Rescaler::Pixels& pixels, const Range& channels, int64_t height,
+void run_dot_panel(const Isa& isa, const Requantizer& requantizer, const Call& call,
+                   const Requantizer::Pixels& pixels, const Range& channels, int64_t height,
                    std::span<const int8_t> stored, DotArgs args) {
   const uint8_t* const* inputs = args.a;
-  args.offsets = rescaler.offsets(call) + channels.first;
+  args.offsets = requantizer.offsets(call) + channels.first;
   args.columns = channels.count;
   args.prefetch_step =
       std::min(ceil_div(args.b_stride, ceil_div(pixels.count, height)), kAlignment);
@@ -106,11 +106,11 @@ void run_dot_panel(const Isa& isa, const Rescaler& rescaler, const Call& call,
     args.a = inputs + block.first;
     args.prefetch = stored.data() + stored.size() + std::ssize(stored) * block.first / pixels.count;
     isa.dots->dot[ceil_div(channels.count, isa.lanes) - 1](args);
-    rescaler.finish(call, pixels, block, channels, args.sums, args.sums_stride);
+    requantizer.finish(call, pixels, block, channels, args.sums, args.sums_stride);
   });
 }
 
-std::vector<Candidate> IntegerProduct::propose(const Variant& variant, const Request& request) {
+std::vector<Candidate> QGemm::propose(const Variant& variant, const Request& request) {
   const Step& step = request.step;
   std::vector candidates = {weighted_candidate(step, packed_weights(variant, step), kResidual)};
   if (could_join_taps(variant, step)) {
@@ -123,34 +123,32 @@ std::vector<Candidate> IntegerProduct::propose(const Variant& variant, const Req
   return candidates;
 }
 
-std::optional<IntegerProduct::Results> IntegerProduct::read(const Variant& variant,
-                                                            const Step& step) {
+std::optional<QGemm::Results> QGemm::read(const Variant& variant, const Step& step) {
   const bool packed = same_packing(step.inputs[kWeights], packed_weights(variant, step));
   return packed || joins_taps(variant, step) ? Results::of(step) : std::nullopt;
 }
 
-double IntegerProduct::cycles(const Variant& variant, const Step& step) {
+double QGemm::cycles(const Variant& variant, const Step& step) {
   const int64_t depth = padded_depth(step) / variant.isa.dot_form.group;
   const double slowdown = variant.isa.dot_form.input_bytes == 2 ? kWidenedSlowdown : 1;
   return with_memory_cycles(
       variant.isa, step,
-      slowdown * multiply_cycles(variant, step, depth) + Rescaler::cycles(variant.isa, step));
+      slowdown * multiply_cycles(variant, step, depth) + Requantizer::cycles(variant.isa, step));
 }
 
-int64_t IntegerProduct::pixel_pitch(const Variant& variant, const Step& step) {
+int64_t QGemm::pixel_pitch(const Variant& variant, const Step& step) {
   return step.inputs[kWeights].shape()[0] * padded_inputs(variant, step) *
          variant.isa.dot_form.input_bytes;
 }
 
-double IntegerProduct::stage_cycles(const Variant& variant, const Image& input, int64_t pixels) {
+double QGemm::stage_cycles(const Variant& variant, const Image& input, int64_t pixels) {
   if (input.channel_stride != 1 || input.channels < kShortRun)
     return static_cast<double>(pixels * input.channels);
   return row_cycles(variant.isa, pixels, input.channels, 1);
 }
 
-IntegerProduct::IntegerProduct(const Variant& variant, const Step& step, const Results& results,
-                               const Ints& taps)
-    : ProductShape(variant, step),
+QGemm::QGemm(const Variant& variant, const Step& step, const Results& results, const Ints& taps)
+    : GemmShape(variant, step),
       isa_(variant.isa),
       form_(isa_.dot_form),
       width_(variant.tile_width()),
@@ -158,7 +156,7 @@ IntegerProduct::IntegerProduct(const Variant& variant, const Step& step, const R
       group_pitch_(padded_inputs(variant, step) * form_.input_bytes),
       panel_bytes_(padded_depth(step) * width_),
       padding_(step.op.get<ops::QConvolution>().padding),
-      rescaler_(isa_, step, results) {
+      requantizer_(isa_, step, results) {
   // Joined taps read a little of the next pixel too, and multiply that by zero.
   const int64_t joined = joins_taps(variant, step) ? step.inputs[kWeights].shape()[4] : 1;
   Ints runs;
@@ -167,8 +165,7 @@ IntegerProduct::IntegerProduct(const Variant& variant, const Step& step, const R
   segments_ = merged_segments(runs, run * form_.input_bytes, run / form_.group);
 }
 
-void IntegerProduct::stage(uint8_t* to, const uint8_t* from, int64_t pixels,
-                           const Image& strides) const {
+void QGemm::stage(uint8_t* to, const uint8_t* from, int64_t pixels, const Image& strides) const {
   const int64_t inputs = group_inputs(), pitch = groups() * group_pitch_;
   const bool adjacent = strides.channel_stride == 1,
              unpadded = group_pitch_ == inputs * form_.input_bytes;
@@ -194,7 +191,7 @@ void IntegerProduct::stage(uint8_t* to, const uint8_t* from, int64_t pixels,
   }
 }
 
-void IntegerProduct::pad(uint8_t* to, int64_t pixels) const {
+void QGemm::pad(uint8_t* to, int64_t pixels) const {
   const int64_t bytes = pixels * groups() * group_pitch_;
   if (form_.input_bytes == 1) {
     std::fill_n(to, bytes, static_cast<uint8_t>(padding_ ^ form_.flip));
@@ -203,14 +200,14 @@ void IntegerProduct::pad(uint8_t* to, int64_t pixels) const {
   }
 }
 
-void IntegerProduct::run(const Call& call, const uint8_t* const* inputs, const Range& rows,
-                         const Range& panels) const {
-  Rescaler::Pixels pixels;
-  rescaler_.find(call, rows, pixels);
+void QGemm::run(const Call& call, const uint8_t* const* inputs, const Range& rows,
+                const Range& panels) const {
+  Requantizer::Pixels pixels;
+  requantizer_.find(call, rows, pixels);
   for (int64_t i = panels.first; i < panels.end(); ++i) {
     const Panel panel = panel_at(i);
     const int8_t* b = call.operand<int8_t>(kWeights) + i * panel_bytes_;
-    run_dot_panel(isa_, rescaler_, call, pixels, panel.channels, height_,
+    run_dot_panel(isa_, requantizer_, call, pixels, panel.channels, height_,
                   std::span(b, panel_bytes_),
                   {.a = inputs,
                    .a_offset = panel.group * group_pitch_,

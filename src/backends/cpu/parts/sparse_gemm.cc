@@ -1,4 +1,4 @@
-#include "backends/cpu/parts/sparse_product.h"
+#include "backends/cpu/parts/sparse_gemm.h"
 
 #include "backends/cpu/parts/cost.h"
 #include "base/pages.h"
@@ -13,24 +13,23 @@ constexpr int64_t kDeepestSlice = 64;
 
 }  // namespace
 
-bool SparseProduct::computes(const Step& step, bool is_linear) {
-  return FloatProduct::computes(step, is_linear) && step.inputs[kWeights].shape()[0] == 1;
+bool SparseGemm::computes(const Step& step, bool is_linear) {
+  return FloatGemm::computes(step, is_linear) && step.inputs[kWeights].shape()[0] == 1;
 }
 
-std::vector<Candidate> SparseProduct::propose(const Variant& variant, const Request& request) {
+std::vector<Candidate> SparseGemm::propose(const Variant& variant, const Request& request) {
   if (request.zeros == 0) return {};
-  std::vector<Candidate> candidates = FloatProduct::propose(variant, request);
+  std::vector<Candidate> candidates = FloatGemm::propose(variant, request);
   candidates[0].step.hints.zeros = request.zeros;
   return candidates;
 }
 
-std::optional<SparseProduct::Results> SparseProduct::read(const Variant& variant,
-                                                          const Step& step) {
+std::optional<SparseGemm::Results> SparseGemm::read(const Variant& variant, const Step& step) {
   if (step.output().shape()[1] % variant.isa.lanes != 0) return std::nullopt;
-  return FloatProduct::read(variant, step);
+  return FloatGemm::read(variant, step);
 }
 
-double SparseProduct::cycles(const Variant& variant, const Step& step) {
+double SparseGemm::cycles(const Variant& variant, const Step& step) {
   constexpr double kPerLoad = 0.63, kLatency = 4;
   const Isa& isa = variant.isa;
   const Shape& w = step.inputs[kWeights].shape();
@@ -52,9 +51,9 @@ double SparseProduct::cycles(const Variant& variant, const Step& step) {
   return with_memory_cycles(isa, step, work + static_cast<double>(bytes) / 32);
 }
 
-SparseProduct::SparseProduct(const Variant& variant, const Step& step, const Results& results,
-                             const Ints& taps)
-    : FloatProduct(variant, step, results, taps),
+SparseGemm::SparseGemm(const Variant& variant, const Step& step, const Results& results,
+                       const Ints& taps)
+    : FloatGemm(variant, step, results, taps),
       isa_(variant.isa),
       width_(variant.tile_width()),
       most_rows_(std::min(block_rows(), step.output().type.count() / step.output().shape()[1])),
@@ -66,16 +65,16 @@ SparseProduct::SparseProduct(const Variant& variant, const Step& step, const Res
   }
 }
 
-int64_t SparseProduct::scratch_bytes() const {
+int64_t SparseGemm::scratch_bytes() const {
   return mask_bytes() + most_rows_ * width_ * int64_t{sizeof(float)};
 }
 
-int64_t SparseProduct::mask_bytes() const {
+int64_t SparseGemm::mask_bytes() const {
   return round_up(most_rows_ * std::ssize(slices_) * int64_t{sizeof(uint64_t)}, kAlignment);
 }
 
-void SparseProduct::run(const Call& call, const float* const* inputs, const Range& rows,
-                        const Range& panels) const {
+void SparseGemm::run(const Call& call, const float* const* inputs, const Range& rows,
+                     const Range& panels) const {
   const Destination to(*this, call, rows);
   auto* masks = reinterpret_cast<uint64_t*>(call.scratch);
   if (call.lacks(kDerived, rows.first)) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/parts/rescaler.h"
+#include "backends/cpu/parts/requantizer.h"
 #include "backends/cpu/parts/weighted.h"
 
 namespace edgewise::cpu {
@@ -19,19 +19,19 @@ std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t de
 
 /// Computes and finishes one panel for all of `pixels`, in tiles of `height` rows, and fetches the
 /// panel that follows its `stored` weights. `args` needs the inputs, the weights and the sums.
-void run_dot_panel(const Isa& isa, const Rescaler& rescaler, const Call& call,
-                   const Rescaler::Pixels& pixels, const Range& channels, int64_t height,
+void run_dot_panel(const Isa& isa, const Requantizer& requantizer, const Call& call,
+                   const Requantizer::Pixels& pixels, const Range& channels, int64_t height,
                    std::span<const int8_t> stored, DotArgs args);
 
-/// FloatProduct's counterpart for QLinear and QConv. Staged inputs are in the instruction set's
+/// FloatGemm's counterpart for QLinear and QConv. Staged inputs are in the instruction set's
 /// DotForm, with each group's channels padded to whole groups of that form.
-class IntegerProduct : public ProductShape {
+class QGemm : public GemmShape {
  public:
   using Element = uint8_t;
-  using Results = Rescaler::Results;
+  using Results = Requantizer::Results;
 
   static bool computes(const Step& step, bool is_linear) {
-    return is_integer_weighted(step, is_linear ? Op::kQLinear : Op::kQConv);
+    return is_quantized_weighted(step, is_linear ? Op::kQLinear : Op::kQConv);
   }
   static std::vector<Candidate> propose(const Variant& variant, const Request& request);
   static std::optional<Results> read(const Variant& variant, const Step& step);
@@ -39,8 +39,7 @@ class IntegerProduct : public ProductShape {
   static int64_t pixel_pitch(const Variant& variant, const Step& step);
   static double stage_cycles(const Variant& variant, const Image& input, int64_t pixels);
 
-  IntegerProduct(const Variant& variant, const Step& step, const Results& results,
-                 const Ints& taps);
+  QGemm(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
 
   int64_t scratch_bytes() const { return kRowsInSums * width_ * int64_t{sizeof(int32_t)}; }
   bool reads_in_place() const {
@@ -60,7 +59,7 @@ class IntegerProduct : public ProductShape {
   int64_t panel_bytes_;
   uint8_t padding_;
   std::vector<Segment> segments_;
-  Rescaler rescaler_;
+  Requantizer requantizer_;
 };
 
 }  // namespace edgewise::cpu

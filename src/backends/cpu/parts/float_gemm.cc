@@ -1,4 +1,4 @@
-#include "backends/cpu/parts/float_product.h"
+#include "backends/cpu/parts/float_gemm.h"
 
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/move.h"
@@ -20,12 +20,12 @@ std::vector<Segment> segments_at(const Ints& taps, int64_t depth) {
 
 }  // namespace
 
-std::vector<Candidate> FloatProduct::propose(const Variant& variant, const Request& request) {
+std::vector<Candidate> FloatGemm::propose(const Variant& variant, const Request& request) {
   const Step& step = request.step;
   return {weighted_candidate(step, packed_in_panels(variant, step.inputs[kWeights]))};
 }
 
-std::optional<FloatProduct::Results> FloatProduct::read(const Variant& variant, const Step& step) {
+std::optional<FloatGemm::Results> FloatGemm::read(const Variant& variant, const Step& step) {
   const Operand& weights = step.inputs[kWeights];
   const bool adds = step.inputs.size() > kResidual;
   const std::optional<Rows> output = Rows::of_pixels(step.output());
@@ -39,66 +39,65 @@ std::optional<FloatProduct::Results> FloatProduct::read(const Variant& variant, 
   return Results{*output, residual, *bias};
 }
 
-double FloatProduct::cycles(const Variant& variant, const Step& step) {
+double FloatGemm::cycles(const Variant& variant, const Step& step) {
   return with_memory_cycles(variant.isa, step, arithmetic_cycles(variant, step));
 }
 
-double FloatProduct::arithmetic_cycles(const Variant& variant, const Step& step) {
+double FloatGemm::arithmetic_cycles(const Variant& variant, const Step& step) {
   const Shape& y = step.output().shape();
   return multiply_cycles(variant, step, element_count(step.inputs[kWeights].shape().from(2))) +
          row_cycles(variant.isa, element_count(y) / y[1], y[1],
                     Epilogue::fused_in(step.op)->operations());
 }
 
-int64_t FloatProduct::pixel_pitch(const Variant& /*variant*/, const Step& step) {
+int64_t FloatGemm::pixel_pitch(const Variant& /*variant*/, const Step& step) {
   return step.inputs[kInput].shape()[1];
 }
 
-double FloatProduct::stage_cycles(const Variant& variant, const Image& input, int64_t pixels) {
+double FloatGemm::stage_cycles(const Variant& variant, const Image& input, int64_t pixels) {
   return move_cycles(variant.isa, pixel_loop(input, pixels), channel_loop(input));
 }
 
-FloatProduct::FloatProduct(const Variant& variant, const Step& step, const Results& results,
-                           const Ints& taps)
-    : ProductShape(variant, step),
+FloatGemm::FloatGemm(const Variant& variant, const Step& step, const Results& results,
+                     const Ints& taps)
+    : GemmShape(variant, step),
       isa_(variant.isa),
       results_(results),
-      product_(variant, step.inputs[kWeights].shape()[1], segments_at(taps, group_inputs()),
-               *Epilogue::fused_in(step.op)) {}
+      gemm_(variant, step.inputs[kWeights].shape()[1], segments_at(taps, group_inputs()),
+            *Epilogue::fused_in(step.op)) {}
 
-void FloatProduct::stage(float* to, const float* from, int64_t pixels, const Image& strides) const {
+void FloatGemm::stage(float* to, const float* from, int64_t pixels, const Image& strides) const {
   move_block(isa_, to, from, pixel_loop(strides, pixels), channel_loop(strides));
 }
 
-FloatProduct::Destination::Destination(const FloatProduct& product, const Call& call,
-                                       const Range& rows)
+FloatGemm::Destination::Destination(const FloatGemm& product, const Call& call, const Range& rows)
     : adds_(product.results_.residual.has_value()) {
   const Results& results = product.results_;
   results.output.point(call.output(), rows, outputs_.data());
   if (adds_) results.residual->point(call.operand<const float>(kResidual), rows, residuals_.data());
 }
 
-void FloatProduct::run(const Call& call, const float* const* inputs, const Range& rows,
-                       const Range& panels) const {
+void FloatGemm::run(const Call& call, const float* const* inputs, const Range& rows,
+                    const Range& panels) const {
   const Destination to(*this, call, rows);
   multiply(call, {rows.count, inputs, to.outputs(), to.addends()}, panels);
 }
 
-void FloatProduct::multiply(const Call& call, const Operands& operands, const Range& panels,
-                            int64_t first_channel) const {
+void FloatGemm::multiply(const Call& call, const Operands& operands, const Range& panels,
+                         int64_t first_channel) const {
   // Panels fall into groups as lines do into images.
-  for_each_image(panels, product_.panels(), [&](int64_t group, const Range& own) {
-    const int64_t i = group * product_.panels() + own.first;
+  for_each_image(panels, gemm_.panels(), [&](int64_t group, const Range& own) {
+    const int64_t i = group * gemm_.panels() + own.first;
     const Panel panel = panel_at(i);
-    product_.run({.rows = operands.rows,
-                  .a = operands.inputs,
-                  .a_offset = panel.group * group_inputs(),
-                  .b = weights(call, i),
-                  .bias = bias(call) + panel.channels.first,
-                  .addend = operands.addends,
-                  .c = operands.outputs,
-                  .c_offset = panel.channels.first - first_channel},
-                 own);
+    gemm_.run({.rows = operands.rows,
+               .a = operands.inputs,
+               .a_offset = panel.group * group_inputs(),
+               .b = weights(call, i),
+               .bias = bias(call) + panel.channels.first,
+               .addend = operands.addends,
+               .c = operands.outputs,
+               .c_offset = panel.channels.first - first_channel},
+              own);
   });
 }
 

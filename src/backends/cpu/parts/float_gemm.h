@@ -6,7 +6,7 @@ namespace edgewise::cpu {
 
 /// The product of rows of inputs and the weights of a step, with its bias, residual and activation.
 /// The kernels for Linear and Conv find those rows, and are templates over this class.
-class FloatProduct : public ProductShape {
+class FloatGemm : public GemmShape {
  public:
   /// What inputs are addressed in.
   using Element = float;
@@ -32,7 +32,7 @@ class FloatProduct : public ProductShape {
   static double stage_cycles(const Variant& variant, const Image& input, int64_t pixels);
 
   /// `taps` says how far from the start of a row of inputs each tap's pixel is.
-  FloatProduct(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
+  FloatGemm(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
 
   /// What run() uses at the start of the scratch.
   static int64_t scratch_bytes() { return 0; }
@@ -60,7 +60,7 @@ class FloatProduct : public ProductShape {
   /// The addresses of some rows of the output and the residual.
   class Destination {
    public:
-    Destination(const FloatProduct& product, const Call& call, const Range& rows);
+    Destination(const FloatGemm& product, const Call& call, const Range& rows);
     float* const* outputs() const { return outputs_.data(); }
     const float* const* addends() const { return adds_ ? residuals_.data() : nullptr; }
 
@@ -71,14 +71,14 @@ class FloatProduct : public ProductShape {
   };
 
   const float* weights(const Call& call, int64_t panel) const {
-    return call.operand(weighted::kWeights) + panel * product_.panel_floats();
+    return call.operand(weighted::kWeights) + panel * gemm_.panel_floats();
   }
   const float* bias(const Call& call) const { return results_.bias.in(call); }
 
  private:
   const Isa& isa_;
   Results results_;
-  PanelProduct product_;
+  PanelGemm gemm_;
 };
 
 }  // namespace edgewise::cpu

@@ -69,9 +69,8 @@ class Convert {
   static bool computes(const Step& step) {
     // A Cast to float is a Dequantize with the default scale and zero point.
     const bool casts =
-        !Quantizes && step.op == OpKind::kCast && step.output().type.dtype == DType::kFloat32;
-    return (casts || step.op == (Quantizes ? OpKind::kQuantize : OpKind::kDequantize)) &&
-           stored_type(step);
+        !Quantizes && step.op == Op::kCast && step.output().type.dtype == DType::kFloat32;
+    return (casts || step.op == (Quantizes ? Op::kQuantize : Op::kDequantize)) && stored_type(step);
   }
 
   Convert(const IntegerMicrokernels& micro, const Step& step, const ElementBlocks& /*blocks*/)
@@ -85,7 +84,7 @@ class Convert {
 
  private:
   static Affine affine_of(const Op& op) {
-    if (op == OpKind::kCast) return {};
+    if (op == Op::kCast) return {};
     return Quantizes ? op.get<ops::Quantize>().affine : op.get<ops::Dequantize>().affine;
   }
 
@@ -104,7 +103,7 @@ class Convert {
 class Lookup {
  public:
   static constexpr double kOperations = 3;
-  static bool computes(const Step& step) { return step.op == OpKind::kLookup; }
+  static bool computes(const Step& step) { return step.op == Op::kLookup; }
 
   Lookup(const IntegerMicrokernels& micro, const Step& step, const ElementBlocks& /*blocks*/)
       : micro_(micro), table_(step.op.get<ops::Lookup>().table) {}
@@ -123,13 +122,13 @@ class Arithmetic {
   static constexpr double kOperations = 10;
 
   static bool computes(const Step& step) {
-    if (!step.op.is(OpKind::kQAdd, OpKind::kQMul)) return false;
+    if (!step.op.is(Op::kQAdd, Op::kQMul)) return false;
     const std::optional<Epilogue> epilogue = Epilogue::fused_in(step.op);
     return epilogue && !epilogue->has_pass() && step.op.get<ops::QBinary>().output.multiplier > 0;
   }
 
   Arithmetic(const IntegerMicrokernels& micro, const Step& step, const ElementBlocks& blocks)
-      : compute_(step.op == OpKind::kQAdd ? micro.add : micro.multiply) {
+      : compute_(step.op == Op::kQAdd ? micro.add : micro.multiply) {
     const auto& op = step.op.get<ops::QBinary>();
     const auto operand = [&](size_t i, const Affine& affine) {
       return ScaledRows{.is_float = step.inputs[i].type.dtype == DType::kFloat32,
@@ -137,13 +136,13 @@ class Arithmetic {
                         .scale = affine.scale,
                         .zero_point = affine.zero_point};
     };
-    const OutputStage& ending = op.output;
+    const OutputStage& output = op.output;
     args_ = {.a = operand(0, op.first),
              .b = operand(1, op.second),
              .clamp = Epilogue::fused_in(step.op)->clamp(),
-             .gives_floats = ending.to == DType::kFloat32,
-             .multiplier = ending.multiplier,
-             .zero_point = ending.zero_point};
+             .gives_floats = output.to == DType::kFloat32,
+             .multiplier = output.multiplier,
+             .zero_point = output.zero_point};
   }
 
   void operator()(const Block& b) const {
@@ -163,7 +162,7 @@ class Arithmetic {
 
 }  // namespace
 
-void add_byte_elementwise(Kernels& kernels, const Isa& isa) {
+void add_int8_elementwise(Kernels& kernels, const Isa& isa) {
   kernels.push_back(make_kernel<BytewiseJob<Convert<true>>>("quantize", {isa}));
   kernels.push_back(make_kernel<BytewiseJob<Convert<false>>>("dequantize", {isa}));
   kernels.push_back(make_kernel<BytewiseJob<Lookup>>("int8_lookup", {isa}));

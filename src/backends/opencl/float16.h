@@ -16,7 +16,7 @@ enum class Fit : uint8_t {
 };
 
 /// Rounds to the nearest, and ties to even.
-Fit to_halves(std::span<const float> from, uint16_t* to, float least = kSmallestNormalHalf);
-void to_floats(std::span<const uint16_t> from, float* to);
+Fit to_float16(std::span<const float> from, uint16_t* to, float least = kSmallestNormalHalf);
+void to_float32(std::span<const uint16_t> from, float* to);
 
 }  // namespace edgewise::opencl

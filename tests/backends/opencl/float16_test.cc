@@ -1,4 +1,4 @@
-#include "backends/opencl/halves.h"
+#include "backends/opencl/float16.h"
 
 #include <cmath>
 
@@ -17,22 +17,22 @@ using ::testing::Contains;
 using ::testing::HasSubstr;
 
 Fit fit_of(std::vector<float> values) {
-  std::vector<uint16_t> halves(values.size());
-  return opencl::to_halves(values, halves.data());
+  std::vector<uint16_t> float16(values.size());
+  return opencl::to_float16(values, float16.data());
 }
 
-TEST(HalvesTest, ConversionsAgreeWithCast) {
+TEST(Float16Test, ConversionsAgreeWithCast) {
   for (uint32_t bits = 0; bits <= UINT16_MAX; ++bits) {
     const std::array pair = {static_cast<uint16_t>(bits), static_cast<uint16_t>(bits + 1)};
     std::array<float, 2> ends{};
-    opencl::to_floats(pair, ends.data());
+    opencl::to_float32(pair, ends.data());
     const double exact = load_float(DType::kFloat16, pair.data(), 0);
     ASSERT_TRUE(ends[0] == exact || (std::isnan(ends[0]) && std::isnan(exact))) << bits;
     const float tie = (ends[0] + ends[1]) / 2;
     for (const float value :
          {ends[0], tie, std::nextafter(tie, ends[0]), std::nextafter(tie, ends[1])}) {
       uint16_t got = 0, wanted = 0;
-      opencl::to_halves({&value, 1}, &got);
+      opencl::to_float16({&value, 1}, &got);
       store_float(DType::kFloat16, &wanted, 0, value);
       ASSERT_TRUE(std::isnan(value) ? std::isnan(load_float(DType::kFloat16, &got, 0))
                                     : got == wanted)
@@ -41,14 +41,14 @@ TEST(HalvesTest, ConversionsAgreeWithCast) {
   }
 }
 
-TEST(HalvesTest, SaysWhatDoesNotFit) {
+TEST(Float16Test, SaysWhatDoesNotFit) {
   EXPECT_EQ(fit_of({0, 65519, INFINITY, NAN, 1e-20F}), Fit::kFits);
   EXPECT_EQ(fit_of({0, -INFINITY}), Fit::kFits);
   EXPECT_EQ(fit_of({1, -65520}), Fit::kTooLarge);
   EXPECT_EQ(fit_of({0, 1e-12F}), Fit::kTooSmall);
 }
 
-class GpuHalvesTest : public GpuTest {
+class GpuFloat16Test : public GpuTest {
  protected:
   /// Runs on ones, but for one element. Gives the precision in which the run ends.
   std::string precision_after(const Graph& graph, float element = 1) {
@@ -63,7 +63,7 @@ class GpuHalvesTest : public GpuTest {
   }
 };
 
-TEST_F(GpuHalvesTest, ANetworkStaysClose) {
+TEST_F(GpuFloat16Test, ANetworkStaysClose) {
   const opencl::Gpu gpu = open(GpuPrecision::kFloat16);
   const Graph graph = residual_network(1, 2);
   for (const opencl::Family& family : opencl::families()) {
@@ -75,13 +75,13 @@ TEST_F(GpuHalvesTest, ANetworkStaysClose) {
   }
 }
 
-TEST_F(GpuHalvesTest, AutoFollowsTheDevice) {
+TEST_F(GpuFloat16Test, AutoFollowsTheDevice) {
   const opencl::Gpu gpu = open(GpuPrecision::kAuto);
   EXPECT_EQ(Runner(plan_for_gpu(scaling_chain(2)), gpu).executor().precision(1),
             hardware.has("cl_khr_fp16") ? "float16" : "");
 }
 
-TEST_F(GpuHalvesTest, WhatIsOutOfRangeRunsInFloat32) {
+TEST_F(GpuFloat16Test, WhatIsOutOfRangeRunsInFloat32) {
   EXPECT_EQ(precision_after(scaling_chain(3, 2), 7000), "float16");
   EXPECT_EQ(precision_after(scaling_chain(2), INFINITY), "float16");
   EXPECT_THAT(notices, ::testing::Not(Contains(HasSubstr("float32"))));
@@ -92,7 +92,7 @@ TEST_F(GpuHalvesTest, WhatIsOutOfRangeRunsInFloat32) {
   EXPECT_THAT(notices, Contains(HasSubstr("an input is too large")));
 }
 
-TEST_F(GpuHalvesTest, AQuietInputRunsInFloat32) {
+TEST_F(GpuFloat16Test, AQuietInputRunsInFloat32) {
   const Graph graph = scaling_chain(0.001);
   const opencl::Gpu gpu = open(GpuPrecision::kFloat16);
   Runner runner(plan_for_gpu(graph), gpu);
@@ -101,12 +101,12 @@ TEST_F(GpuHalvesTest, AQuietInputRunsInFloat32) {
   EXPECT_THAT(notices, Contains(HasSubstr("an input is too small")));
 }
 
-TEST_F(GpuHalvesTest, WhatThePlanForeseesNeedsNoSecondRun) {
+TEST_F(GpuFloat16Test, WhatThePlanForeseesNeedsNoSecondRun) {
   for (const double factor : {1e5, 1e-9}) EXPECT_EQ(precision_after(scaling_chain(factor)), "");
   EXPECT_THAT(notices, ::testing::Not(Contains(HasSubstr("float32"))));
 }
 
-TEST_F(GpuHalvesTest, AnOverflowThatIsClippedAwayStillCounts) {
+TEST_F(GpuFloat16Test, AnOverflowThatIsClippedAwayStillCounts) {
   Graph graph = scaling_chain(3, 2);
   Builder b(graph);
   graph.outputs[0].value =
@@ -114,8 +114,8 @@ TEST_F(GpuHalvesTest, AnOverflowThatIsClippedAwayStillCounts) {
   EXPECT_EQ(precision_after(graph, 1e4), "");
 }
 
-/// Products, rows and elementwise steps meet the other precision on either side.
-TEST_F(GpuHalvesTest, EveryFamilyMixesPrecisions) {
+/// GEMMs, rows and elementwise steps meet the other precision on either side.
+TEST_F(GpuFloat16Test, EveryFamilyMixesPrecisions) {
   Graph graph = residual_network(1, 2);
   Builder b(graph);
   const ValueId y = graph.outputs[0].value;

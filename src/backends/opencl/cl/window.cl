@@ -12,9 +12,9 @@ INLINE int counted_taps(const struct Axis axis, int start, int size, int counts_
   return max(count, 1);
 }
 
-kernel void slide(global const Real* x, global const Real* w, global const Real* bias,
+kernel void window(global const Real* x, global const Real* w, global const Real* bias,
                   global const Real* residual, global Real* y, global int* overflow,
-                  const struct Sliding a) {
+                  const struct SlidingWindow a) {
   const int channel = get_global_id(0) * LANES, column = get_global_id(1);
   if (channel >= a.y.channels || column >= a.y.width) return;
   const int item = (uint)get_global_id(2) / a.y.height, row = get_global_id(2) - item * a.y.height;

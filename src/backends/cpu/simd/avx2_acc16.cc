@@ -1,5 +1,5 @@
-// See integer/short_sums.h.
-#include "backends/cpu/integer/short_sums.h"
+// See integer/acc16.h.
+#include "backends/cpu/integer/acc16.h"
 #include "backends/cpu/micro/vectors.h"
 #include "backends/cpu/simd/avx2.h"
 
@@ -8,9 +8,9 @@ namespace avx2 {
 namespace {
 
 constexpr int kVectorBytes = 32;
-constexpr int kPanelVectors = kShortColumns / Simd::kLanes;
+constexpr int kPanelVectors = kAcc16Columns / Simd::kLanes;
 /// The weights for one octet of inputs.
-constexpr int kStepBytes = kOctet * kShortColumns;
+constexpr int kStepBytes = kOctet * kAcc16Columns;
 constexpr int kExcessShift = 3;
 alignas(kVectorBytes) constexpr int16_t kOnes[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
 
@@ -23,7 +23,7 @@ void store(void* p, __m256i x) { _mm256_storeu_si256(static_cast<__m256i*>(p), x
 __m256i splat_quad(const void* p) { return _mm256_broadcastd_epi32(_mm_loadu_si32(p)); }
 __m256i splat_octet(const void* p) { return _mm256_broadcastq_epi64(_mm_loadu_si64(p)); }
 
-__m256i load_offsets(const ShortDotArgs& args, int v) {
+__m256i load_offsets(const Acc16DotArgs& args, int v) {
   const auto* offsets = reinterpret_cast<const float*>(args.offsets) + v * Simd::kLanes;
   const int64_t left = args.columns - v * Simd::kLanes;
   if (left <= 0) return __m256i{};
@@ -47,12 +47,12 @@ int too_large(__m256i x, __m256i centre) {
 }
 
 template <bool Centred>
-void interleave(const ShortPackArgs& args, const ShortInputs& inputs) {
+void interleave(const Acc16PackArgs& args, const Acc16Inputs& inputs) {
   const __m256i centre = _mm256_set1_epi8(static_cast<char>(inputs.centre));
   uint8_t *to = inputs.packed, *flags = args.flags;
-  for (int64_t row = 0; row < inputs.rows; row += kShortRows) {
-    const uint8_t* a[kShortRows];
-    EDGEWISE_UNROLL for (int r = 0; r < kShortRows; ++r) {
+  for (int64_t row = 0; row < inputs.rows; row += kAcc16Rows) {
+    const uint8_t* a[kAcc16Rows];
+    EDGEWISE_UNROLL for (int r = 0; r < kAcc16Rows; ++r) {
       a[r] = args.a[row + r < inputs.rows ? row + r : row];
     }
     __m256i totals{};
@@ -69,7 +69,7 @@ void interleave(const ShortPackArgs& args, const ShortInputs& inputs) {
       }
     }
     if (!Centred) continue;
-    EDGEWISE_UNROLL for (int r = 0; r < kShortRows; ++r) {
+    EDGEWISE_UNROLL for (int r = 0; r < kAcc16Rows; ++r) {
       inputs.row_terms[row + r] =
           static_cast<int32_t>(128 * (inputs.centre * inputs.octets * kOctet - totals[r]));
     }
@@ -86,10 +86,10 @@ void split_octet(uint8_t* octet, int32_t centre, uint8_t* eighths) {
   _mm_storeu_si64(octet, stored & _mm_set1_epi8((1 << kExcessShift) - 1));
 }
 
-bool pack(const ShortPackArgs& args, ShortInputs& inputs) {
+bool pack(const Acc16PackArgs& args, Acc16Inputs& inputs) {
   (inputs.centre != 0 ? interleave<true> : interleave<false>)(args, inputs);
   const auto octets = static_cast<uint32_t>(inputs.octets);
-  const int64_t vectors = (inputs.rows + kShortRows - 1) / kShortRows * octets;
+  const int64_t vectors = (inputs.rows + kAcc16Rows - 1) / kAcc16Rows * octets;
   const auto flags_from = [&](uint32_t first) {
     return _mm_cvtsi128_si64(_mm_loadu_si64(args.flags + first));
   };
@@ -97,14 +97,14 @@ bool pack(const ShortPackArgs& args, ShortInputs& inputs) {
   for (uint32_t first = 0; first < vectors; first += sizeof(uint64_t)) {
     large += __builtin_popcountll(flags_from(first));
   }
-  if (large > vectors * kShortRows / 4) return false;
+  if (large > vectors * kAcc16Rows / 4) return false;
 
   Excess* next = inputs.excess;
   for (uint32_t first = 0; first < vectors; first += sizeof(uint64_t)) {
     for (uint64_t flags = flags_from(first); flags != 0; flags &= flags - 1) {
       const auto bit = static_cast<uint32_t>(__builtin_ctzll(flags));
       const uint32_t vector = first + bit / 8, r = bit % 8;
-      next->row = vector / octets * kShortRows + r;
+      next->row = vector / octets * kAcc16Rows + r;
       next->octet = vector % octets;
       split_octet(inputs.packed + int64_t{vector} * kVectorBytes + r * kOctet, inputs.centre,
                   next->eighths);
@@ -128,7 +128,7 @@ void quads_to_pairs(int8_t* to, const int8_t* b, int64_t octets) {
   }
 }
 
-void unsign_weights(const ShortInputs& inputs, ShortDotArgs& args, int8_t* b, int32_t* offsets) {
+void unsign_weights(const Acc16Inputs& inputs, Acc16DotArgs& args, int8_t* b, int32_t* offsets) {
   const __m256i centre = _mm256_set1_epi16(static_cast<int16_t>(inputs.centre));
   __m256i totals[kPanelVectors] = {load_offsets(args, 0), load_offsets(args, 1)};
   const int8_t* from = args.b;
@@ -192,7 +192,7 @@ class OctetWeights {
 };
 
 template <bool Centred, int Vectors, int Rows>
-EDGEWISE_INLINE void dot_tile(const ShortInputs& inputs, const ShortDotArgs& args,
+EDGEWISE_INLINE void dot_tile(const Acc16Inputs& inputs, const Acc16DotArgs& args,
                               const __m256i (&start)[Vectors], int64_t row, const char*& ahead) {
   Sums sums[Rows][Vectors];
   EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -214,19 +214,19 @@ EDGEWISE_INLINE void dot_tile(const ShortInputs& inputs, const ShortDotArgs& arg
   } while ((b += kStepBytes) != end);
   EDGEWISE_UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
     const int r = i / Vectors, v = i % Vectors;
-    store(args.sums + (row + r) * kShortColumns + v * Simd::kLanes,
+    store(args.sums + (row + r) * kAcc16Columns + v * Simd::kLanes,
           reinterpret_cast<__m256i>(sums[r][v]));
   }
 }
 
 template <bool Centred, int Vectors>
-void dot_panel(const ShortInputs inputs, const ShortDotArgs args) {
+void dot_panel(const Acc16Inputs inputs, const Acc16DotArgs args) {
   __m256i start[Vectors];
   EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) start[v] = load_offsets(args, v);
   const auto* ahead = static_cast<const char*>(args.prefetch);
   int64_t row = 0;
-  for (; row + kShortRows <= inputs.rows; row += kShortRows) {
-    dot_tile<Centred, Vectors, kShortRows>(inputs, args, start, row, ahead);
+  for (; row + kAcc16Rows <= inputs.rows; row += kAcc16Rows) {
+    dot_tile<Centred, Vectors, kAcc16Rows>(inputs, args, start, row, ahead);
   }
   if (inputs.rows - row == 1) dot_tile<Centred, Vectors, 1>(inputs, args, start, row, ahead);
   if (inputs.rows - row == 2) dot_tile<Centred, Vectors, 2>(inputs, args, start, row, ahead);
@@ -237,14 +237,14 @@ void dot_panel(const ShortInputs inputs, const ShortDotArgs args) {
     Sums more[Vectors] = {};
     OctetWeights<Centred, Vectors>(args.b + int64_t{e->octet} * kStepBytes)
         .multiply(e->eighths, ones, more);
-    int32_t* sums = args.sums + int64_t{e->row} * kShortColumns;
+    int32_t* sums = args.sums + int64_t{e->row} * kAcc16Columns;
     EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v, sums += Simd::kLanes) {
       store(sums, _mm256_add_epi32(load(sums), reinterpret_cast<__m256i>(more[v] << kExcessShift)));
     }
   }
 }
 
-void dot(const ShortInputs& inputs, const ShortDotArgs& args) {
+void dot(const Acc16Inputs& inputs, const Acc16DotArgs& args) {
   if (args.columns > Simd::kLanes) {
     (inputs.centre != 0 ? dot_panel<true, 2> : dot_panel<false, 2>)(inputs, args);
   } else {
@@ -255,7 +255,7 @@ void dot(const ShortInputs& inputs, const ShortDotArgs& args) {
 }  // namespace
 }  // namespace avx2
 
-constinit const ShortSumMicrokernels kAvx2ShortSums = {avx2::pack, avx2::quads_to_pairs,
-                                                       avx2::unsign_weights, avx2::dot};
+constinit const Acc16Microkernels kAvx2Acc16 = {avx2::pack, avx2::quads_to_pairs,
+                                                avx2::unsign_weights, avx2::dot};
 
 }  // namespace edgewise::cpu

@@ -1,5 +1,5 @@
 // Depthwise convolution and pooling: windows that slide over each channel on its own.
-#include "backends/cpu/parts/sliding.h"
+#include "backends/cpu/parts/sliding_window.h"
 #include "ops/pool.h"
 
 namespace edgewise::cpu {
@@ -8,7 +8,7 @@ namespace {
 using namespace weighted;
 
 template <Fold F>
-class SlideJob final : public Job {
+class WindowJob final : public Job {
   static constexpr bool kWeighted = F == Fold::kWeighted;
 
  public:
@@ -20,17 +20,17 @@ class SlideJob final : public Job {
   };
 
   static bool computes(const Step& step) {
-    const bool matches =
-        kWeighted ? is_weighted(step, OpKind::kConv) && Sliding::is_depthwise(step)
-                  : step.op == (F == Fold::kMax ? OpKind::kMaxPool : OpKind::kAveragePool) &&
-                        is_plain_float(step);
-    return matches && Sliding::suits(step);
+    const bool matches = kWeighted
+                             ? is_weighted(step, Op::kConv) && SlidingWindow::is_depthwise(step)
+                             : step.op == (F == Fold::kMax ? Op::kMaxPool : Op::kAveragePool) &&
+                                   is_plain_float(step);
+    return matches && SlidingWindow::suits(step);
   }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
     const Step& step = request.step;
     if (!kWeighted) return {{with_channels_last(step)}};
-    return {weighted_candidate(step, Sliding::packed_weights(variant.isa, step))};
+    return {weighted_candidate(step, SlidingWindow::packed_weights(variant.isa, step))};
   }
 
   static std::optional<Problem> read(const Variant& variant, const Step& step) {
@@ -44,22 +44,22 @@ class SlideJob final : public Job {
     problem.bias = Vector::of(step, kBias);
 
     if (!problem.bias || adds != problem.residual.has_value() ||
-        !same_packing(step.inputs[kWeights], Sliding::packed_weights(variant.isa, step))) {
+        !same_packing(step.inputs[kWeights], SlidingWindow::packed_weights(variant.isa, step))) {
       return std::nullopt;
     }
     return problem;
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
-    return Sliding::cycles(variant.isa, step, F,
-                           kWeighted ? Epilogue::fused_in(step.op)->operations() : 0);
+    return SlidingWindow::cycles(variant.isa, step, F,
+                                 kWeighted ? Epilogue::fused_in(step.op)->operations() : 0);
   }
 
-  SlideJob(const Variant& variant, const Step& step, const Problem& problem,
-           const Workload& workload)
+  WindowJob(const Variant& variant, const Step& step, const Problem& problem,
+            const Workload& workload)
       : micro_(*variant.isa.micro),
         p_(problem),
-        sliding_(step, p_.input, Sliding::shape_of(Sliding::slides_of(step).x, F)),
+        sliding_(step, p_.input, SlidingWindow::shape_of(SlidingWindow::window_of(step).x, F)),
         epilogue_(kWeighted ? *Epilogue::fused_in(step.op) : Epilogue{}),
         grid_(Grid::by_rows(p_.output.batch * p_.output.height, p_.output.channels,
                             workload.tasks(), variant.isa.lanes)) {
@@ -71,14 +71,14 @@ class SlideJob final : public Job {
   void run(const Call& call, int64_t task) const override {
     const Range lines = grid_.rows_of(task), channels = grid_.columns_of(task);
     const Image& y = p_.output;
-    SlideArgs args{.input = call.operand(kInput),
-                   .column_stride = sliding_.column_stride(),
-                   .taps = sliding_.taps(),
-                   .column_scales = column_scales_.data(),
-                   .output_stride = y.pixel_stride,
-                   .pixels = y.width,
-                   .channels = channels.count,
-                   .clamp = epilogue_.clamp()};
+    WindowArgs args{.input = call.operand(kInput),
+                    .column_stride = sliding_.column_stride(),
+                    .taps = sliding_.taps(),
+                    .column_scales = column_scales_.data(),
+                    .output_stride = y.pixel_stride,
+                    .pixels = y.width,
+                    .channels = channels.count,
+                    .clamp = epilogue_.clamp()};
     if (kWeighted) {
       args.weights = call.operand(kWeights) + channels.first * args.taps;
       args.bias = p_.bias->in(call) + channels.first;
@@ -95,7 +95,7 @@ class SlideJob final : public Job {
         args.addend = call.operand(kResidual) + p_.residual->at(item, row, 0) + channels.first;
         args.addend_stride = p_.residual->pixel_stride;
       }
-      micro_.slide[sliding_.shape()][static_cast<int>(F)](args);
+      micro_.sliding_window[sliding_.shape()][static_cast<int>(F)](args);
       epilogue_.finish_strided(micro_, args.output, y.width, y.pixel_stride, channels.count);
     }
   }
@@ -116,7 +116,7 @@ class SlideJob final : public Job {
 
   const Microkernels& micro_;
   Problem p_;
-  Sliding sliding_;
+  SlidingWindow sliding_;
   Epilogue epilogue_;
   Grid grid_;
   std::vector<float> row_scales_;
@@ -125,10 +125,10 @@ class SlideJob final : public Job {
 
 }  // namespace
 
-void add_slide(Kernels& kernels, const Isa& isa) {
-  kernels.push_back(make_kernel<SlideJob<Fold::kWeighted>>("depthwise", {isa}));
-  kernels.push_back(make_kernel<SlideJob<Fold::kSum>>("average_pool", {isa}));
-  kernels.push_back(make_kernel<SlideJob<Fold::kMax>>("max_pool", {isa}));
+void add_window(Kernels& kernels, const Isa& isa) {
+  kernels.push_back(make_kernel<WindowJob<Fold::kWeighted>>("depthwise", {isa}));
+  kernels.push_back(make_kernel<WindowJob<Fold::kSum>>("average_pool", {isa}));
+  kernels.push_back(make_kernel<WindowJob<Fold::kMax>>("max_pool", {isa}));
 }
 
 }  // namespace edgewise::cpu

@@ -1,8 +1,8 @@
 // Exact Winograd convolution on bytes; see integer/winograd.h. It serves the instruction sets that
 // multiply in 16 bits anyway, where a direct integer convolution loses to a float Winograd one.
 #include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/integer_product.h"
-#include "backends/cpu/parts/tiling.h"
+#include "backends/cpu/parts/qgemm.h"
+#include "backends/cpu/parts/winograd_tiling.h"
 #include "base/pages.h"
 
 namespace edgewise::cpu {
@@ -12,12 +12,12 @@ using namespace qweighted;
 
 constexpr int64_t kSide = 2;
 constexpr int64_t kPositions = 16;
-constexpr int64_t kMaxByteTiles = 48;
+constexpr int64_t kMaxInt8Tiles = 48;
 /// Four times the largest sum must fit an int32.
 constexpr int64_t kMaxChannels = INT32_MAX / (4 * 9 * UINT8_MAX * -INT8_MIN);
 
 /// As int16 [panel][position][pair of inputs][column][input of the pair].
-Operand transformed_bytes(const Variant& variant, const Step& step) {
+Operand transformed_int8_weights(const Variant& variant, const Step& step) {
   Operand weights = step.inputs[kWeights];
   const Shape& w = weights.shape();
   const int64_t width = variant.tile_width(), panels = ceil_div(w[1], width);
@@ -50,21 +50,21 @@ void transform_weights(const Tensor& weights, int64_t width, int16_t* packed) {
   }
 }
 
-class ByteWinogradJob final : public Job {
+class Int8WinogradJob final : public Job {
  public:
   struct Problem {
     Image input;
-    Rescaler::Results results;
+    Requantizer::Results results;
   };
 
   static bool computes(const Step& step) {
-    return is_integer_weighted(step, Op::kQConv) && Tiling::suits(step) &&
+    return is_quantized_weighted(step, Op::kQConv) && WinogradTiling::suits(step) &&
            step.inputs[kInput].shape()[1] <= kMaxChannels;
   }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
-    Candidate candidate =
-        weighted_candidate(request.step, transformed_bytes(variant, request.step), kResidual);
+    Candidate candidate = weighted_candidate(
+        request.step, transformed_int8_weights(variant, request.step), kResidual);
     candidate.transform = [width = variant.tile_width()](const Tensor& weights, std::byte* packed) {
       transform_weights(weights, width, reinterpret_cast<int16_t*>(packed));
     };
@@ -73,9 +73,9 @@ class ByteWinogradJob final : public Job {
 
   static std::optional<Problem> read(const Variant& variant, const Step& step) {
     const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
-    const std::optional<Rescaler::Results> results = Rescaler::Results::of(step);
+    const std::optional<Requantizer::Results> results = Requantizer::Results::of(step);
     if (!input || input->channels < 2 * variant.isa.lanes || !results ||
-        !same_packing(step.inputs[kWeights], transformed_bytes(variant, step))) {
+        !same_packing(step.inputs[kWeights], transformed_int8_weights(variant, step))) {
       return std::nullopt;
     }
     return Problem{*input, *results};
@@ -83,28 +83,29 @@ class ByteWinogradJob final : public Job {
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
     const Isa& isa = variant.isa;
-    const int64_t tiles = Tiling(step, kSide).count(), blocks = ceil_div(tiles, kMaxByteTiles);
+    const int64_t tiles = WinogradTiling(step, kSide).count(),
+                  blocks = ceil_div(tiles, kMaxInt8Tiles);
     const int64_t pairs = ceil_div(problem.input.channels, 2), outputs = step.output().shape()[1];
     const double multiply = kWidenedSlowdown * static_cast<double>(blocks * kPositions) *
-                            product_cycles(variant, ceil_div(tiles, blocks), pairs, outputs);
+                            gemm_cycles(variant, ceil_div(tiles, blocks), pairs, outputs);
     const double transform =
-        row_cycles(isa, tiles, pairs + outputs, 4 * kPositions) + Rescaler::cycles(isa, step);
+        row_cycles(isa, tiles, pairs + outputs, 4 * kPositions) + Requantizer::cycles(isa, step);
     return overlapped(multiply,
                       weight_cycles(isa, step, step.inputs[kWeights].stored_bytes(), blocks)) +
            overlapped(transform, traffic_cycles(isa, step));
   }
 
-  ByteWinogradJob(const Variant& variant, const Step& step, const Problem& problem,
+  Int8WinogradJob(const Variant& variant, const Step& step, const Problem& problem,
                   const Workload& workload)
       : variant_(variant),
         input_(problem.input),
         tiling_(step, kSide),
-        rescaler_(variant.isa, step, problem.results),
+        requantizer_(variant.isa, step, problem.results),
         shape_(variant, step),
         height_(step.output().shape()[2]),
         width_(step.output().shape()[3]),
         depth_{0, ceil_div(input_.channels, 2)},
-        grid_(tiling_.share_out(kMaxByteTiles, shape_.panels(), shape_.splits_columns(), workload)),
+        grid_(tiling_.share_out(kMaxInt8Tiles, shape_.panels(), shape_.splits_columns(), workload)),
         input_stride_(round_up(grid_.rows.largest() * 2 * depth_.depth, kAlignment) +
                       kAlignment / 2),
         padding_(input_.channels, step.op.get<ops::QConvolution>().padding) {}
@@ -118,7 +119,7 @@ class ByteWinogradJob final : public Job {
     const IntegerMicrokernels& micro = *variant_.isa.integers;
     const Range tiles = grid_.rows_of(task), panels = grid_.columns_of(task);
     auto* inputs = reinterpret_cast<int16_t*>(call.scratch + sums_bytes());
-    std::array<const uint8_t*, kMaxByteTiles> rows;
+    std::array<const uint8_t*, kMaxInt8Tiles> rows;
     const bool transforms = call.lacks(kStaged, tiles.first);
     for (int64_t i = 0; i < tiles.count; ++i) {
       int16_t* row = inputs + i * 2 * depth_.depth;
@@ -154,8 +155,8 @@ class ByteWinogradJob final : public Job {
              .prefetch = b + position_bytes,
              .prefetch_step = prefetch_step});
       }
-      micro.winograd_output({products, rescaler_.offsets(call) + channels.first, sums, tiles.count,
-                             channels.count, width});
+      micro.winograd_output({products, requantizer_.offsets(call) + channels.first, sums,
+                             tiles.count, channels.count, width});
       finish(call, tiles, channels, sums);
     }
   }
@@ -182,10 +183,10 @@ class ByteWinogradJob final : public Job {
       const auto [item, top, left] = tiling_.corner_of(tiles.first + i);
       const int64_t count = std::min(kSide * (tiles.count - i), width_ - left);
       for (int64_t y = 0; y < std::min(kSide, height_ - top); ++y) {
-        Rescaler::Pixels pixels;
-        rescaler_.find(call, {(item * height_ + top + y) * width_ + left, count}, pixels);
-        rescaler_.finish(call, pixels, {0, count}, channels,
-                         sums + kSide * (y * tiles.count + i) * stride, stride);
+        Requantizer::Pixels pixels;
+        requantizer_.find(call, {(item * height_ + top + y) * width_ + left, count}, pixels);
+        requantizer_.finish(call, pixels, {0, count}, channels,
+                            sums + kSide * (y * tiles.count + i) * stride, stride);
       }
       i += ceil_div(count, kSide);
     }
@@ -193,9 +194,9 @@ class ByteWinogradJob final : public Job {
 
   Variant variant_;
   Image input_;
-  Tiling tiling_;
-  Rescaler rescaler_;
-  ProductShape shape_;
+  WinogradTiling tiling_;
+  Requantizer requantizer_;
+  GemmShape shape_;
   int64_t height_;
   int64_t width_;
   Segment depth_;
@@ -206,9 +207,9 @@ class ByteWinogradJob final : public Job {
 
 }  // namespace
 
-void add_byte_winograd(Kernels& kernels, const Isa& isa) {
+void add_int8_winograd(Kernels& kernels, const Isa& isa) {
   if (isa.dot_form.input_bytes != 2) return;
-  add_tiled_kernels<ByteWinogradJob>(kernels, "int8_winograd_f2",
+  add_tiled_kernels<Int8WinogradJob>(kernels, "int8_winograd_f2",
                                      {.isa = isa, .spare_registers = kSpareIntegerRegisters});
 }
 

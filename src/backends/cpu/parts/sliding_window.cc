@@ -1,4 +1,4 @@
-#include "backends/cpu/parts/sliding.h"
+#include "backends/cpu/parts/sliding_window.h"
 
 #include "backends/cpu/parts/cost.h"
 #include "ops/pool.h"
@@ -15,35 +15,35 @@ int64_t width_of(const Step& step) { return element_count(step.output().shape().
 
 }  // namespace
 
-bool Sliding::suits(const Step& step) {
+bool SlidingWindow::suits(const Step& step) {
   if (!is_image(step.output())) return false;
-  const Slides slides = slides_of(step);
-  return slides.y.size <= kMaxTaps / slides.x.size &&
-         step.output().shape()[2] <= kMaxAxisTaps / slides.y.size &&
-         width_of(step) <= kMaxAxisTaps / slides.x.size;
+  const Window2d window = window_of(step);
+  return window.y.size <= kMaxTaps / window.x.size &&
+         step.output().shape()[2] <= kMaxAxisTaps / window.y.size &&
+         width_of(step) <= kMaxAxisTaps / window.x.size;
 }
 
-Slides Sliding::slides_of(const Step& step) {
+Window2d SlidingWindow::window_of(const Step& step) {
   const auto* pool = step.op.as<ops::Pool>();
-  return pool != nullptr ? Slides(pool->window()) : Slides(step);
+  return pool != nullptr ? Window2d(pool->window()) : Window2d(step);
 }
 
-int Sliding::shape_of(const Slide& x, Fold fold) {
+int SlidingWindow::shape_of(const Slide& x, Fold fold) {
   for (int i = 0; i < kTapByTap; ++i) {
-    const SlideShape shape = kSlideShapes[i];
+    const WindowShape shape = kWindowShapes[i];
     if (x.size == shape.taps && x.stride == shape.stride && x.dilation == 1 &&
-        has_slide(shape, fold))
+        is_unrolled(shape, fold))
       return i;
   }
   return kTapByTap;
 }
 
-bool Sliding::is_depthwise(const Step& conv) {
+bool SlidingWindow::is_depthwise(const Step& conv) {
   const Shape& weights = conv.inputs[weighted::kWeights].shape();
   return weights[1] == 1 && weights[2] == 1;
 }
 
-Operand Sliding::packed_weights(const Isa& isa, const Step& conv) {
+Operand SlidingWindow::packed_weights(const Isa& isa, const Step& conv) {
   Operand weights = conv.inputs[weighted::kWeights];
   Shape packed = weights.shape();
   packed[0] = round_up(packed[0], isa.lanes);
@@ -53,43 +53,43 @@ Operand Sliding::packed_weights(const Isa& isa, const Step& conv) {
   return weights;
 }
 
-double Sliding::cycles(const Isa& isa, const Step& step, Fold fold, double operations) {
-  const Slides slides = slides_of(step);
+double SlidingWindow::cycles(const Isa& isa, const Step& step, Fold fold, double operations) {
+  const Window2d window = window_of(step);
   const Shape& y = step.output().shape();
-  const double per_tap = shape_of(slides.x, fold) == kTapByTap ? 2 : 1.5;
-  const int64_t pixels = y[0] * y[2] * round_up(width_of(step), kSlidePixels);
-  operations += static_cast<double>(slides.y.size * slides.x.size) * per_tap + 4;
+  const double per_tap = shape_of(window.x, fold) == kTapByTap ? 2 : 1.5;
+  const int64_t pixels = y[0] * y[2] * round_up(width_of(step), kWindowPixels);
+  operations += static_cast<double>(window.y.size * window.x.size) * per_tap + 4;
   return overlapped(row_cycles(isa, pixels, y[1], operations), traffic_cycles(isa, step));
 }
 
-Sliding::Sliding(const Step& step, const Image& input, int shape_index)
+SlidingWindow::SlidingWindow(const Step& step, const Image& input, int shape_index)
     : input_(input),
-      slides_(slides_of(step)),
+      window_(window_of(step)),
       shape_(shape_index),
-      runs_per_row_(slides_.x.size / kSlideShapes[shape_].taps) {
-  const SlideShape shape = kSlideShapes[shape_];
-  const int64_t width = width_of(step), groups = ceil_div(width, kSlidePixels);
+      runs_per_row_(window_.x.size / kWindowShapes[shape_].taps) {
+  const WindowShape shape = kWindowShapes[shape_];
+  const int64_t width = width_of(step), groups = ceil_div(width, kWindowPixels);
   for (int64_t run = 0; run < runs_per_row_; ++run) {
-    for (int64_t first = 0; first < width; first += kSlidePixels) {
-      const int64_t pixels = std::min<int64_t>(kSlidePixels, width - first);
+    for (int64_t first = 0; first < width; first += kWindowPixels) {
+      const int64_t pixels = std::min<int64_t>(kWindowPixels, width - first);
       uint32_t& mask = masks_.emplace_back();
       for (int64_t j = 0; j < (pixels - 1) * shape.stride + shape.taps; ++j) {
-        const int64_t column = slides_.x.source(first, run) + j * column_step();
+        const int64_t column = window_.x.source(first, run) + j * column_step();
         if (column >= 0 && column < input.width) mask |= 1U << j;
       }
     }
   }
-  for (int64_t y = 0; y < slides_.y.size; ++y) {
+  for (int64_t y = 0; y < window_.y.size; ++y) {
     for (int64_t run = 0; run < runs_per_row_; ++run) {
       const int64_t offset =
-          y * slides_.y.dilation * input.row_stride + slides_.x.source(0, run) * input.pixel_stride;
-      runs_.push_back({offset, y * slides_.x.size + run, &masks_[run * groups]});
+          y * window_.y.dilation * input.row_stride + window_.x.source(0, run) * input.pixel_stride;
+      runs_.push_back({offset, y * window_.x.size + run, &masks_[run * groups]});
     }
   }
 }
 
-Sliding::Row Sliding::row(int64_t item, int64_t y) const {
-  const Slide& down = slides_.y;
+SlidingWindow::Row SlidingWindow::row(int64_t item, int64_t y) const {
+  const Slide& down = window_.y;
   const int64_t top = down.source(y, 0);
   const auto runs_above = [&](int64_t limit) {
     return std::min(ceil_div(std::max<int64_t>(limit - top, 0), down.dilation), down.size) *

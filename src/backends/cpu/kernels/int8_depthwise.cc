@@ -1,7 +1,7 @@
 // Depthwise convolution on bytes. Common windows are computed in floats, which hold their sums
 // exactly, and which most processors multiply and add faster than integers.
 #include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/rescaler.h"
+#include "backends/cpu/parts/requantizer.h"
 #include "backends/cpu/parts/ring.h"
 
 namespace edgewise::cpu {
@@ -10,44 +10,44 @@ namespace {
 using namespace qweighted;
 
 /// What both jobs take.
-struct ByteDepthwise {
+struct Int8Depthwise {
   struct Problem {
     Image input;
-    Rescaler::Results results;
+    Requantizer::Results results;
   };
 
   static bool is_one(const Step& step) {
-    return is_integer_weighted(step, Op::kQConv) && Sliding::is_depthwise(step) &&
-           Sliding::suits(step);
+    return is_quantized_weighted(step, Op::kQConv) && SlidingWindow::is_depthwise(step) &&
+           SlidingWindow::suits(step);
   }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
-    return {weighted_candidate(request.step, Sliding::packed_weights(variant.isa, request.step),
-                               kResidual)};
+    return {weighted_candidate(
+        request.step, SlidingWindow::packed_weights(variant.isa, request.step), kResidual)};
   }
 
   static std::optional<Problem> read(const Variant& variant, const Step& step) {
     const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
-    const std::optional<Rescaler::Results> results = Rescaler::Results::of(step);
+    const std::optional<Requantizer::Results> results = Requantizer::Results::of(step);
     if (!input || !results ||
-        !same_packing(step.inputs[kWeights], Sliding::packed_weights(variant.isa, step))) {
+        !same_packing(step.inputs[kWeights], SlidingWindow::packed_weights(variant.isa, step))) {
       return std::nullopt;
     }
     return Problem{*input, *results};
   }
 
-  static void finish(const Rescaler& rescaler, const Call& call, const Range& pixels,
+  static void finish(const Requantizer& requantizer, const Call& call, const Range& pixels,
                      const Range& channels, int32_t* sums, int64_t stride) {
     for_each_block(pixels, kMaxRows, 1, [&](const Range& part) {
-      Rescaler::Pixels places;
-      rescaler.find(call, part, places);
-      rescaler.finish(call, places, {0, part.count}, channels,
-                      sums + (part.first - pixels.first) * stride, stride);
+      Requantizer::Pixels places;
+      requantizer.find(call, part, places);
+      requantizer.finish(call, places, {0, part.count}, channels,
+                         sums + (part.first - pixels.first) * stride, stride);
     });
   }
 };
 
-class RingDepthwiseJob final : public Job, public ByteDepthwise {
+class RingDepthwiseJob final : public Job, public Int8Depthwise {
  public:
   static bool computes(const Step& step) {
     return is_one(step) && Ring::suits(step, Fold::kWeighted);
@@ -56,7 +56,8 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
     const Isa& isa = variant.isa;
     return overlapped(row_cycles(isa, 1, step.inputs[kInput].type.count(), 3) +
-                          Ring::cycles(isa, step, Fold::kWeighted, 0) + Rescaler::cycles(isa, step),
+                          Ring::cycles(isa, step, Fold::kWeighted, 0) +
+                          Requantizer::cycles(isa, step),
                       traffic_cycles(isa, step));
   }
 
@@ -65,7 +66,7 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
       : isa_(variant.isa),
         input_(problem.input),
         output_(Image::channels_last(step.output())),
-        rescaler_(isa_, step, problem.results),
+        requantizer_(isa_, step, problem.results),
         padding_(step.op.get<ops::QConvolution>().padding),
         height_(step.output().shape()[2]),
         width_(step.output().shape()[3]),
@@ -96,10 +97,10 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
                              .to = weights,
                              .rows = 1,
                              .columns = round_up(channels.count, isa_.lanes) * taps_});
-    const auto to_bytes = ring_.pick(micro.ring_to_bytes);
-    std::optional<PlainRescaling> plain;
-    if (to_bytes != nullptr && output_ && channels.count % isa_.lanes == 0) {
-      plain = rescaler_.plain(call, channels);
+    const auto to_uint8 = ring_.pick(micro.ring_to_uint8);
+    std::optional<PlainRequantization> plain;
+    if (to_uint8 != nullptr && output_ && channels.count % isa_.lanes == 0) {
+      plain = requantizer_.plain(call, channels);
     }
     for_each_image(all_lines, height_, [&](int64_t item, const Range& lines) {
       const auto convert = [&](const Range& rows) {
@@ -120,20 +121,20 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
                         call.output<uint8_t>() + output_->at(item, part.first, 0) + channels.first;
                     args.pixel_stride = output_->pixel_stride;
                     args.line_stride = output_->row_stride;
-                    to_bytes(args, *plain);
+                    to_uint8(args, *plain);
                   });
     });
   }
 
   void sum_and_finish(const Call& call, int64_t first_line, const Range& channels,
                       RingArgs& args) const {
-    args.bias = reinterpret_cast<const float*>(rescaler_.offsets(call) + channels.first);
+    args.bias = reinterpret_cast<const float*>(requantizer_.offsets(call) + channels.first);
     args.gives_integers = true;
     args.output = reinterpret_cast<float*>(call.scratch) + ring_.floats() + taps_ * ring_.pitch();
     args.pixel_stride = ring_.pitch();
     args.line_stride = width_ * ring_.pitch();
     ring_.windows(args);
-    finish(rescaler_, call, {first_line * width_, args.lines * width_}, channels,
+    finish(requantizer_, call, {first_line * width_, args.lines * width_}, channels,
            reinterpret_cast<int32_t*>(args.output), ring_.pitch());
   }
 
@@ -151,7 +152,7 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
   const Isa& isa_;
   Image input_;
   std::optional<Image> output_;
-  Rescaler rescaler_;
+  Requantizer requantizer_;
   uint8_t padding_;
   int64_t height_;
   int64_t width_;
@@ -161,34 +162,34 @@ class RingDepthwiseJob final : public Job, public ByteDepthwise {
 };
 
 /// For any other window, in integers.
-class TapwiseDepthwiseJob final : public Job, public ByteDepthwise {
+class TapwiseDepthwiseJob final : public Job, public Int8Depthwise {
  public:
   static bool computes(const Step& step) {
     return is_one(step) && !Ring::suits(step, Fold::kWeighted);
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
-    return Sliding::cycles(variant.isa, step, Fold::kWeighted, 0) +
-           Rescaler::cycles(variant.isa, step);
+    return SlidingWindow::cycles(variant.isa, step, Fold::kWeighted, 0) +
+           Requantizer::cycles(variant.isa, step);
   }
 
   TapwiseDepthwiseJob(const Variant& variant, const Step& step, const Problem& problem,
                       const Workload& workload)
       : isa_(variant.isa),
         sliding_(step, problem.input, kTapByTap),
-        rescaler_(isa_, step, problem.results),
+        requantizer_(isa_, step, problem.results),
         padding_(step.op.get<ops::QConvolution>().padding),
         height_(step.output().shape()[2]),
         width_(element_count(step.output().shape().from(3))),
         block_channels_(
-            std::max<int64_t>(kBlockSums / round_up(width_, kSlidePixels) / isa_.lanes, 1) *
+            std::max<int64_t>(kBlockSums / round_up(width_, kWindowPixels) / isa_.lanes, 1) *
             isa_.lanes),
         grid_(Grid::by_rows(problem.input.batch * height_, problem.input.channels, workload.tasks(),
                             isa_.lanes)) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
   int64_t scratch_bytes() const override {
-    return round_up(width_, kSlidePixels) * block_channels_ * int64_t{sizeof(int32_t)};
+    return round_up(width_, kWindowPixels) * block_channels_ * int64_t{sizeof(int32_t)};
   }
 
   void run(const Call& call, int64_t task) const override {
@@ -204,10 +205,10 @@ class TapwiseDepthwiseJob final : public Job, public ByteDepthwise {
   static constexpr int64_t kBlockSums = 4096;
 
   void run_line(const Call& call, int64_t line, const Range& channels) const {
-    const Sliding::Row row = sliding_.row(line / height_, line % height_);
+    const SlidingWindow::Row row = sliding_.row(line / height_, line % height_);
     auto* sums = reinterpret_cast<int32_t*>(call.scratch);
     const int64_t stride = round_up(channels.count, isa_.lanes);
-    isa_.integers->slide({
+    isa_.integers->sliding_window({
         .input = call.operand<uint8_t>(kInput),
         .input_offset = row.input_offset + channels.first,
         .column_stride = sliding_.column_stride(),
@@ -218,18 +219,18 @@ class TapwiseDepthwiseJob final : public Job, public ByteDepthwise {
         .padding = padding_,
         .weights = call.operand<int8_t>(kWeights) + channels.first * sliding_.taps(),
         .taps = sliding_.taps(),
-        .offsets = rescaler_.offsets(call) + channels.first,
+        .offsets = requantizer_.offsets(call) + channels.first,
         .sums = sums,
         .sums_stride = stride,
         .pixels = width_,
         .channels = channels.count,
     });
-    finish(rescaler_, call, {line * width_, width_}, channels, sums, stride);
+    finish(requantizer_, call, {line * width_, width_}, channels, sums, stride);
   }
 
   const Isa& isa_;
-  Sliding sliding_;
-  Rescaler rescaler_;
+  SlidingWindow sliding_;
+  Requantizer requantizer_;
   uint8_t padding_;
   int64_t height_;
   int64_t width_;
@@ -239,7 +240,7 @@ class TapwiseDepthwiseJob final : public Job, public ByteDepthwise {
 
 }  // namespace
 
-void add_byte_depthwise(Kernels& kernels, const Isa& isa) {
+void add_int8_depthwise(Kernels& kernels, const Isa& isa) {
   kernels.push_back(make_kernel<RingDepthwiseJob>("int8_depthwise", {isa}));
   kernels.push_back(make_kernel<TapwiseDepthwiseJob>("int8_depthwise_by_taps", {isa}));
 }

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/reduction.h"
-#include "backends/cpu/parts/sliding.h"
+#include "backends/cpu/parts/sliding_window.h"
 #include "ops/quantized.h"
 
 namespace edgewise::cpu {
@@ -18,11 +18,11 @@ class MaxPoolJob final : public Job {
 
   static bool computes(const Step& step) {
     if (step.op != Op::kMaxPool || step.output().type.dtype != DType::kUint8 ||
-        !has_elements(step) || !Sliding::suits(step)) {
+        !has_elements(step) || !SlidingWindow::suits(step)) {
       return false;
     }
-    const Slides slides = Sliding::slides_of(step);
-    return slides.y.size * slides.x.size <= kMaxRows;
+    const Window2d window = SlidingWindow::window_of(step);
+    return window.y.size * window.x.size <= kMaxRows;
   }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
@@ -37,14 +37,14 @@ class MaxPoolJob final : public Job {
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
-    return Sliding::cycles(variant.isa, step, Fold::kMax, 0) / 2;
+    return SlidingWindow::cycles(variant.isa, step, Fold::kMax, 0) / 2;
   }
 
   MaxPoolJob(const Variant& variant, const Step& step, const Problem& problem,
              const Workload& workload)
       : micro_(*variant.isa.integers),
         p_(problem),
-        slides_(Sliding::slides_of(step)),
+        window_(SlidingWindow::window_of(step)),
         lines_(p_.output.batch * p_.output.height, workload.tasks()) {}
 
   int64_t tasks() const override { return lines_.parts(); }
@@ -56,15 +56,15 @@ class MaxPoolJob final : public Job {
     for (int64_t line = lines.first; line < lines.end(); ++line) {
       const int64_t item = line / out.height, y = line % out.height;
       int64_t height = 0;
-      for (int64_t tap = 0; tap < slides_.y.size; ++tap) {
-        const int64_t row = slides_.y.source(y, tap);
+      for (int64_t tap = 0; tap < window_.y.size; ++tap) {
+        const int64_t row = window_.y.source(y, tap);
         if (row >= 0 && row < in.height)
           rows[height++] = call.operand<uint8_t>(0) + in.at(item, row, 0);
       }
       for (int64_t x = 0; x < out.width; ++x) {
         int64_t count = 0;
-        for (int64_t tap = 0; tap < slides_.x.size; ++tap) {
-          const int64_t column = slides_.x.source(x, tap);
+        for (int64_t tap = 0; tap < window_.x.size; ++tap) {
+          const int64_t column = window_.x.source(x, tap);
           if (column < 0 || column >= in.width) continue;
           for (int64_t i = 0; i < height; ++i) pixels[count++] = rows[i] + column * in.pixel_stride;
         }
@@ -77,7 +77,7 @@ class MaxPoolJob final : public Job {
  private:
   const IntegerMicrokernels& micro_;
   Problem p_;
-  Slides slides_;
+  Window2d window_;
   Split lines_;
 };
 
@@ -107,7 +107,7 @@ class MeanJob final : public Job {
       : micro_(*variant.isa.integers),
         p_(problem),
         affine_(step.op.get<ops::QReduceMean>().affine),
-        ending_(step.op.get<ops::QReduceMean>().output),
+        output_(step.op.get<ops::QReduceMean>().output),
         grid_(Grid::by_rows(p_.outer.count(), p_.results.extent, workload.tasks(1), kLine)) {}
 
   int64_t tasks() const override { return grid_.tasks(); }
@@ -134,8 +134,8 @@ class MeanJob final : public Job {
     for (int64_t i = 0; i < results.count; ++i) {
       if (stride != 1) sums[i] = std::accumulate(x + i * stride, x + i * stride + length, 0);
       const float mean = static_cast<float>(sums[i] - length * affine_.zero_point) * scale;
-      if (ending_.to == DType::kUint8) {
-        call.output<uint8_t>()[at[0] + results.first + i] = ending_.to_byte(mean);
+      if (output_.to == DType::kUint8) {
+        call.output<uint8_t>()[at[0] + results.first + i] = output_.to_byte(mean);
       } else {
         call.output()[at[0] + results.first + i] = mean;
       }
@@ -145,13 +145,13 @@ class MeanJob final : public Job {
   const IntegerMicrokernels& micro_;
   Problem p_;
   Affine affine_;
-  OutputStage ending_;
+  OutputStage output_;
   Grid grid_;
 };
 
 }  // namespace
 
-void add_byte_pools(Kernels& kernels, const Isa& isa) {
+void add_int8_pools(Kernels& kernels, const Isa& isa) {
   kernels.push_back(make_kernel<MaxPoolJob>("int8_max_pool", {isa}));
   kernels.push_back(make_kernel<MeanJob>("int8_mean", {isa}));
 }

@@ -7,17 +7,17 @@ namespace edgewise::cpu::micro {
 /// Folds one run of taps into the results. Each input column is loaded once, for all the output
 /// pixels that see it.
 template <typename V, Fold F, int Taps, int Stride, typename Lanes>
-EDGEWISE_INLINE void slide_run(Float<V> (&results)[kSlidePixels], const float* column,
+EDGEWISE_INLINE void fold_taps(Float<V> (&results)[kWindowPixels], const float* column,
                                int64_t column_stride, uint32_t mask, const float* weights,
                                Lanes lanes) {
   Float<V> w[Taps] = {};
   if constexpr (F == Fold::kWeighted) {
     EDGEWISE_UNROLL for (int t = 0; t < Taps; ++t) w[t] = V::load(weights + t * V::kLanes);
   }
-  EDGEWISE_UNROLL for (int j = 0; j < (kSlidePixels - 1) * Stride + Taps; ++j) {
+  EDGEWISE_UNROLL for (int j = 0; j < (kWindowPixels - 1) * Stride + Taps; ++j) {
     if ((mask >> j & 1U) != 0) [[likely]] {
       const Float<V> x = lanes.load(column);
-      EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p) {
+      EDGEWISE_UNROLL for (int p = 0; p < kWindowPixels; ++p) {
         const int t = j - p * Stride;
         if (t < 0 || t >= Taps) continue;
         if constexpr (F == Fold::kWeighted) {
@@ -32,24 +32,24 @@ EDGEWISE_INLINE void slide_run(Float<V> (&results)[kSlidePixels], const float* c
 }
 
 template <typename V, Fold F, int Taps, int Stride>
-void slide(const SlideArgs& arguments) {
-  const SlideArgs args = arguments;
-  for (int64_t first = 0, group = 0; first < args.pixels; first += kSlidePixels, ++group) {
+void sliding_window(const WindowArgs& arguments) {
+  const WindowArgs args = arguments;
+  for (int64_t first = 0, group = 0; first < args.pixels; first += kWindowPixels, ++group) {
     const int64_t origin = args.input_offset + first * Stride * args.column_stride;
     const int64_t pixels = args.pixels - first;
     for_each_vector<V>(args.channels, [&](int64_t c, auto lanes) {
       constexpr bool kWeighted = F == Fold::kWeighted;
-      Float<V> results[kSlidePixels];
+      Float<V> results[kWindowPixels];
       const Float<V> start = kWeighted ? lanes.load(args.bias + c) : V::splat(kNeutral<F>);
       EDGEWISE_UNROLL for (Float<V>& result : results) result = start;
       for (const TapRun* run = args.runs; run != args.runs + args.run_count; ++run) {
         const float* weights =
             kWeighted ? args.weights + c * args.taps + run->weights * V::kLanes : nullptr;
-        slide_run<V, F, Taps, Stride>(results, args.input + (origin + run->input + c),
+        fold_taps<V, F, Taps, Stride>(results, args.input + (origin + run->input + c),
                                       args.column_stride, run->masks[group], weights, lanes);
       }
       float* output = args.output + first * args.output_stride + c;
-      EDGEWISE_UNROLL for (int p = 0; p < kSlidePixels; ++p) {
+      EDGEWISE_UNROLL for (int p = 0; p < kWindowPixels; ++p) {
         if (p >= pixels) break;
         Float<V> y = results[p];
         if constexpr (F == Fold::kSum) y *= args.row_scale * args.column_scales[first + p];

@@ -8,7 +8,7 @@
 namespace edgewise::cpu {
 
 /// Turns the sums of a QLinear or QConv into its results.
-class Rescaler {
+class Requantizer {
  public:
   struct Results {
     /// Empty unless the output and the residual are channels-last.
@@ -27,13 +27,13 @@ class Rescaler {
     RowTable<const void> residuals;
   };
 
-  Rescaler(const Isa& isa, const Step& step, const Results& results);
+  Requantizer(const Isa& isa, const Step& step, const Results& results);
 
   static double cycles(const Isa& isa, const Step& step);
 
   const int32_t* offsets(const Call& call) const { return results_.offsets.in<int32_t>(call); }
   /// Empty unless it suits those channels. The output is left to the caller.
-  std::optional<PlainRescaling> plain(const Call& call, const Range& channels) const;
+  std::optional<PlainRequantization> plain(const Call& call, const Range& channels) const;
   void find(const Call& call, const Range& range, Pixels& pixels) const;
   /// Finishes `rows` of `pixels`, and may overwrite `sums`, which start at the first of them.
   void finish(const Call& call, const Pixels& pixels, const Range& rows, const Range& channels,
@@ -44,7 +44,7 @@ class Rescaler {
   Results results_;
   int64_t channels_;
   Epilogue epilogue_;
-  OutputStage ending_;
+  OutputStage output_;
   bool has_multipliers_;
   Addend addend_ = Addend::kNone;
   Affine residual_;
@@ -52,6 +52,6 @@ class Rescaler {
 
 /// Whether `step` is an integer `op` with constant weights and an activation that has a
 /// microkernel.
-bool is_integer_weighted(const Step& step, OpKind op);
+bool is_quantized_weighted(const Step& step, OpKind op);
 
 }  // namespace edgewise::cpu

@@ -17,8 +17,8 @@
 namespace edgewise::cpu {
 
 inline constexpr int kOctet = 8;
-inline constexpr int kShortRows = 4;
-inline constexpr int kShortColumns = 16;
+inline constexpr int kAcc16Rows = 4;
+inline constexpr int kAcc16Columns = 16;
 
 struct Excess {
   uint8_t eighths[kOctet];
@@ -27,7 +27,7 @@ struct Excess {
 };
 
 /// Some rows of A.
-struct ShortInputs {
+struct Acc16Inputs {
   int64_t rows;
   int64_t octets;      ///< In each row.
   int32_t centre;      ///< The zero point, or 0 for unsigned inputs.
@@ -37,7 +37,7 @@ struct ShortInputs {
   int64_t excess_count;
 };
 
-struct ShortPackArgs {
+struct Acc16PackArgs {
   const uint8_t* const* a;
   const Segment* segments;  ///< Offsets are in bytes, and depths in octets.
   int64_t segment_count;
@@ -45,28 +45,28 @@ struct ShortPackArgs {
 };
 
 /// sums = offsets + A * B, for one panel.
-struct ShortDotArgs {
+struct Acc16DotArgs {
   const int8_t* b;  ///< [quad along the depth][column][element of the quad]
   const int32_t* offsets;
   int64_t columns;
-  int32_t* sums;  ///< kShortColumns for each row.
+  int32_t* sums;  ///< kAcc16Columns for each row.
   const void* prefetch;
   int64_t prefetch_step;
 };
 
-struct ShortSumMicrokernels {
+struct Acc16Microkernels {
   /// Fills in the arrays of `inputs`, and their count. It gives up, and returns false, if over a
   /// quarter of the octets are too large, since widened inputs are then faster.
-  bool (*pack)(const ShortPackArgs& args, ShortInputs& inputs);
+  bool (*pack)(const Acc16PackArgs& args, Acc16Inputs& inputs);
   /// Writes a panel as kWidenedPairs wants it.
   void (*quads_to_pairs)(int8_t* to, const int8_t* b, int64_t octets);
-  /// For inputs with a centre: writes a panel and its kShortColumns offsets as `dot` then wants
+  /// For inputs with a centre: writes a panel and its kAcc16Columns offsets as `dot` then wants
   /// them, and points `args` there.
-  void (*unsign_weights)(const ShortInputs& inputs, ShortDotArgs& args, int8_t* b,
+  void (*unsign_weights)(const Acc16Inputs& inputs, Acc16DotArgs& args, int8_t* b,
                          int32_t* offsets);
-  void (*dot)(const ShortInputs& inputs, const ShortDotArgs& args);
+  void (*dot)(const Acc16Inputs& inputs, const Acc16DotArgs& args);
 };
 
-extern const ShortSumMicrokernels kAvx2ShortSums;
+extern const Acc16Microkernels kAvx2Acc16;
 
 }  // namespace edgewise::cpu

@@ -1,4 +1,4 @@
-#include "backends/cpu/parts/rescaler.h"
+#include "backends/cpu/parts/requantizer.h"
 
 #include "backends/cpu/parts/cost.h"
 
@@ -6,12 +6,12 @@ namespace edgewise::cpu {
 
 using namespace qweighted;
 
-bool is_integer_weighted(const Step& step, OpKind op) {
+bool is_quantized_weighted(const Step& step, OpKind op) {
   return step.op == op && has_elements(step) && step.inputs[kWeights].space == Space::kWeights &&
          Epilogue::fused_in(step.op);
 }
 
-std::optional<Rescaler::Results> Rescaler::Results::of(const Step& step) {
+std::optional<Requantizer::Results> Requantizer::Results::of(const Step& step) {
   const bool adds = step.inputs.size() > kResidual;
   const std::optional<Rows> output = Rows::of_pixels(step.output());
   const std::optional<Rows> residual =
@@ -22,50 +22,51 @@ std::optional<Rescaler::Results> Rescaler::Results::of(const Step& step) {
   return Results{*output, residual, *offsets, *factors};
 }
 
-Rescaler::Rescaler(const Isa& isa, const Step& step, const Results& results)
+Requantizer::Requantizer(const Isa& isa, const Step& step, const Results& results)
     : micro_(*isa.integers),
       results_(results),
       channels_(step.output().shape()[1]),
       epilogue_(*Epilogue::fused_in(step.op)),
-      ending_(step.op.get<ops::QConvolution>().output),
+      output_(step.op.get<ops::QConvolution>().output),
       has_multipliers_(step.inputs[kFactors].shape()[0] == 3),
       residual_(step.op.get<ops::QConvolution>().residual) {
   if (!results.residual) return;
   addend_ = step.inputs[kResidual].type.dtype == DType::kUint8 ? Addend::kBytes : Addend::kFloats;
 }
 
-double Rescaler::cycles(const Isa& isa, const Step& step) {
+double Requantizer::cycles(const Isa& isa, const Step& step) {
   const double operations = 7 + Epilogue::fused_in(step.op)->operations();
   return row_cycles(isa, 1, step.output().type.count(), operations);
 }
 
-std::optional<PlainRescaling> Rescaler::plain(const Call& call, const Range& channels) const {
+std::optional<PlainRequantization> Requantizer::plain(const Call& call,
+                                                      const Range& channels) const {
   constexpr int32_t kLimit = 1 << 23;
   const std::span own(offsets(call) + channels.first, channels.count);
-  if (ending_.to != DType::kUint8 || has_multipliers_ || addend_ != Addend::kNone ||
+  if (output_.to != DType::kUint8 || has_multipliers_ || addend_ != Addend::kNone ||
       epilogue_.has_pass() || std::ranges::any_of(own, [](int32_t offset) {
         return offset <= -kLimit || offset >= kLimit;
       })) {
     return std::nullopt;
   }
   const float* factors = results_.factors.in(call) + channels.first;
-  return PlainRescaling{own.data(), factors, factors + channels_, epilogue_.clamp(),
-                        ending_.zero_point};
+  return PlainRequantization{own.data(), factors, factors + channels_, epilogue_.clamp(),
+                             output_.zero_point};
 }
 
-void Rescaler::find(const Call& call, const Range& range, Pixels& pixels) const {
+void Requantizer::find(const Call& call, const Range& range, Pixels& pixels) const {
   pixels.count = range.count;
-  results_.output.point_at(call.buffers.back(), size_of(ending_.to), range, pixels.outputs.data());
+  results_.output.point_at(call.buffers.back(), size_of(output_.to), range, pixels.outputs.data());
   if (!results_.residual) return;
   results_.residual->point_at(call.buffers[kResidual],
                               addend_ == Addend::kBytes ? 1 : sizeof(float), range,
                               pixels.residuals.data());
 }
 
-void Rescaler::finish(const Call& call, const Pixels& pixels, const Range& rows,
-                      const Range& channels, int32_t* sums, int64_t sums_stride) const {
+void Requantizer::finish(const Call& call, const Pixels& pixels, const Range& rows,
+                         const Range& channels, int32_t* sums, int64_t sums_stride) const {
   void* const* outputs = &pixels.outputs[rows.first];
-  if (ending_.to == DType::kInt32) {
+  if (output_.to == DType::kInt32) {
     for (int64_t row = 0; row < rows.count; ++row) {
       std::copy_n(sums + row * sums_stride, channels.count,
                   static_cast<int32_t*>(outputs[row]) + channels.first);
@@ -73,42 +74,43 @@ void Rescaler::finish(const Call& call, const Pixels& pixels, const Range& rows,
     return;
   }
   const float* factors = results_.factors.in(call) + channels.first;
-  const RescaleArgs args{.rows = rows.count,
-                         .columns = channels.count,
-                         .sums = sums,
-                         .sums_stride = sums_stride,
-                         .scales = factors,
-                         .biases = factors + channels_,
-                         .multipliers = has_multipliers_ ? factors + 2 * channels_ : nullptr,
-                         .addend = {.rows = &pixels.residuals[rows.first],
-                                    .offset = channels.first,
-                                    .scale = residual_.scale,
-                                    .zero_point = residual_.zero_point},
-                         .clamp = epilogue_.clamp(),
-                         .y = outputs,
-                         .y_offset = channels.first,
-                         .zero_point = ending_.zero_point};
-  const auto& rescale = micro_.rescale[static_cast<int>(addend_)];
+  const RequantizeArgs args{.rows = rows.count,
+                            .columns = channels.count,
+                            .sums = sums,
+                            .sums_stride = sums_stride,
+                            .scales = factors,
+                            .biases = factors + channels_,
+                            .multipliers = has_multipliers_ ? factors + 2 * channels_ : nullptr,
+                            .addend = {.rows = &pixels.residuals[rows.first],
+                                       .offset = channels.first,
+                                       .scale = residual_.scale,
+                                       .zero_point = residual_.zero_point},
+                            .clamp = epilogue_.clamp(),
+                            .y = outputs,
+                            .y_offset = channels.first,
+                            .zero_point = output_.zero_point};
+  const auto& requantize = micro_.requantize[static_cast<int>(addend_)];
   if (!epilogue_.has_pass()) {
     const Result bytes = has_multipliers_ ? Result::kMultipliedBytes : Result::kBytes;
-    return rescale[static_cast<int>(ending_.to == DType::kUint8 ? bytes : Result::kFloats)](args);
+    return requantize[static_cast<int>(output_.to == DType::kUint8 ? bytes : Result::kFloats)](
+        args);
   }
 
   // The activation works on floats that take the place of the sums.
   RowTable<void> in_place;
   for (int64_t row = 0; row < rows.count; ++row) in_place[row] = sums + row * sums_stride;
-  RescaleArgs to_floats = args;
+  RequantizeArgs to_floats = args;
   to_floats.y = in_place.data();
   to_floats.y_offset = 0;
-  rescale[static_cast<int>(Result::kFloats)](to_floats);
+  requantize[static_cast<int>(Result::kFloats)](to_floats);
   RowTable<float> floats, results;
   for (int64_t row = 0; row < rows.count; ++row) {
     floats[row] = static_cast<float*>(in_place[row]);
-    results[row] = ending_.to == DType::kUint8 ? floats[row]
+    results[row] = output_.to == DType::kUint8 ? floats[row]
                                                : static_cast<float*>(outputs[row]) + channels.first;
   }
   epilogue_.apply(micro_, floats.data(), results.data(), rows.count, 0, channels.count);
-  if (ending_.to == DType::kUint8) micro_.round_floats(args);
+  if (output_.to == DType::kUint8) micro_.round_floats(args);
 }
 
 }  // namespace edgewise::cpu

@@ -71,9 +71,9 @@ INLINE int source_of(const struct Axis axis, int output, int tap) {
 #endif
 }
 
-kernel void product(Source x, Source w, global const Real* bias, global const Real* residual,
+kernel void gemm(Source x, Source w, global const Real* bias, global const Real* residual,
                     global const Real* zeros, global Real* y, global int* overflow,
-                    const struct Product a) {
+                    const struct Gemm a) {
   const int panel = get_global_id(0), first = get_global_id(1) * ROWS, item = get_global_id(2);
   const int column = panel * LANES;
   if (column >= a.columns || first >= a.rows) return;

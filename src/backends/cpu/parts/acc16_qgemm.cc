@@ -1,4 +1,4 @@
-#include "backends/cpu/parts/short_product.h"
+#include "backends/cpu/parts/acc16_qgemm.h"
 
 #include <utility>
 
@@ -29,27 +29,27 @@ T* at(std::byte* scratch, int64_t offset) {
 
 int64_t rows_per_block(const Isa& isa, const Step& step) {
   const int64_t fitting = isa.cache_bytes / 2 / (depth_of(step) + step.output().shape()[1]);
-  return std::clamp<int64_t>(fitting / kShortRows * kShortRows, kShortRows, kMaxRows);
+  return std::clamp<int64_t>(fitting / kAcc16Rows * kAcc16Rows, kAcc16Rows, kMaxRows);
 }
 
 }  // namespace
 
-bool ShortProduct::computes(const Step& step, bool is_linear) {
-  if (!IntegerProduct::computes(step, is_linear)) return false;
+bool Acc16QGemm::computes(const Step& step, bool is_linear) {
+  if (!QGemm::computes(step, is_linear)) return false;
   const Shape& w = step.inputs[kWeights].shape();
   return w[0] == 1 && w[2] % kOctet == 0 && depth_of(step) <= kDeepestRow;
 }
 
-std::vector<Candidate> ShortProduct::propose(const Variant& variant, const Request& request) {
+std::vector<Candidate> Acc16QGemm::propose(const Variant& variant, const Request& request) {
   return {weighted_candidate(request.step, packed_quads(variant, request.step), kResidual)};
 }
 
-std::optional<ShortProduct::Results> ShortProduct::read(const Variant& variant, const Step& step) {
+std::optional<Acc16QGemm::Results> Acc16QGemm::read(const Variant& variant, const Step& step) {
   return same_packing(step.inputs[kWeights], packed_quads(variant, step)) ? Results::of(step)
                                                                           : std::nullopt;
 }
 
-double ShortProduct::cycles(const Variant& variant, const Step& step) {
+double Acc16QGemm::cycles(const Variant& variant, const Step& step) {
   const Isa& isa = variant.isa;
   const bool centred = step.op.get<ops::QConvolution>().padding > kHighestUncentred;
   const int64_t outputs = step.output().shape()[1], rows = step.output().type.count() / outputs;
@@ -60,71 +60,71 @@ double ShortProduct::cycles(const Variant& variant, const Step& step) {
   const double per_octet = centred ? 2 + 2.0 * vectors : 1.2 + 1.85 * vectors;
   const double unsign = centred ? static_cast<double>(passes) * octets * vectors * 3 : 0;
   const double work = static_cast<double>(rows) * (octets * per_octet + vectors) + unsign +
-                      Rescaler::cycles(isa, step);
+                      Requantizer::cycles(isa, step);
   return overlapped(work, weight_cycles(isa, step, step.inputs[kWeights].stored_bytes(), passes) +
                               traffic_cycles(isa, step));
 }
 
-ShortProduct::Scratch::Scratch(int64_t rows, int64_t octets) : end(0) {
+Acc16QGemm::Scratch::Scratch(int64_t rows, int64_t octets) : end(0) {
   const auto take = [&](int64_t count, size_t size) {
     return std::exchange(end, end + round_up(count * static_cast<int64_t>(size), kAlignment));
   };
-  take(kRowsInSums * kShortColumns, sizeof(int32_t));
+  take(kRowsInSums * kAcc16Columns, sizeof(int32_t));
   blocks = take(1, sizeof(Blocks));
-  offsets = take(kShortColumns, sizeof(int32_t));
+  offsets = take(kAcc16Columns, sizeof(int32_t));
   row_terms = take(rows, sizeof(int32_t));
-  flags = take(rows / kShortRows * octets + kOctet, 1);
-  panel = take(octets * kShortColumns, kOctet);
+  flags = take(rows / kAcc16Rows * octets + kOctet, 1);
+  panel = take(octets * kAcc16Columns, kOctet);
   packed = take(rows * octets, kOctet);
   excess = take(rows * octets + 1, sizeof(Excess));
 }
 
-ShortProduct::ShortProduct(const Variant& variant, const Step& step, const Results& results,
-                           const Ints& taps)
-    : ProductShape(variant, step, rows_per_block(variant.isa, step)),
+Acc16QGemm::Acc16QGemm(const Variant& variant, const Step& step, const Results& results,
+                       const Ints& taps)
+    : GemmShape(variant, step, rows_per_block(variant.isa, step)),
       isa_(variant.isa),
       zero_point_(step.op.get<ops::QConvolution>().padding),
       octets_(depth_of(step) / kOctet),
       scratch_(
           std::min(block_rows(),
-                   round_up(step.output().type.count() / step.output().shape()[1], kShortRows)),
+                   round_up(step.output().type.count() / step.output().shape()[1], kAcc16Rows)),
           octets_),
       segments_(merged_segments(taps, group_inputs(), group_inputs() / kOctet)),
-      rescaler_(isa_, step, results) {}
+      requantizer_(isa_, step, results) {}
 
-void ShortProduct::stage(uint8_t* to, const uint8_t* from, int64_t pixels,
-                         const Image& strides) const {
+void Acc16QGemm::stage(uint8_t* to, const uint8_t* from, int64_t pixels,
+                       const Image& strides) const {
   const int64_t inputs = group_inputs();
   copy_block(to, from, 1, {pixels, {inputs, strides.pixel_stride}},
              {inputs, {1, strides.channel_stride}});
 }
 
-void ShortProduct::run(const Call& call, const uint8_t* const* inputs, const Range& rows,
-                       const Range& panels) const {
-  Rescaler::Pixels pixels;
-  rescaler_.find(call, rows, pixels);
+void Acc16QGemm::run(const Call& call, const uint8_t* const* inputs, const Range& rows,
+                     const Range& panels) const {
+  Requantizer::Pixels pixels;
+  requantizer_.find(call, rows, pixels);
   auto* blocks = at<Blocks>(call.scratch, scratch_.blocks);
   if (call.lacks(kDerived, rows.first)) {
     std::construct_at(blocks, pack(call.scratch, inputs, rows.count));
     if (blocks->empty()) widen(call.scratch, inputs, rows.count);
   }
-  blocks->empty() ? run_widened(call, pixels, panels) : run_short(call, *blocks, pixels, panels);
+  blocks->empty() ? run_widened(call, pixels, panels) : run_acc16(call, *blocks, pixels, panels);
 }
 
-ShortProduct::Blocks ShortProduct::pack(std::byte* scratch, const uint8_t* const* inputs,
-                                        int64_t rows) const {
-  const Split split = Split::at_most(rows, kRowsInSums, kShortRows);
-  ShortInputs next{.octets = octets_,
+Acc16QGemm::Blocks Acc16QGemm::pack(std::byte* scratch, const uint8_t* const* inputs,
+                                    int64_t rows) const {
+  const Split split = Split::at_most(rows, kRowsInSums, kAcc16Rows);
+  Acc16Inputs next{.octets = octets_,
                    .centre = zero_point_ > kHighestUncentred ? zero_point_ : 0,
                    .packed = at<uint8_t>(scratch, scratch_.packed),
                    .row_terms = at<int32_t>(scratch, scratch_.row_terms),
                    .excess = at<Excess>(scratch, scratch_.excess)};
   Blocks blocks;
   for (int64_t i = 0; i < split.parts(); ++i) {
-    const ShortPackArgs args{inputs + split[i].first, segments_.data(), std::ssize(segments_),
+    const Acc16PackArgs args{inputs + split[i].first, segments_.data(), std::ssize(segments_),
                              at<uint8_t>(scratch, scratch_.flags)};
     next.rows = split[i].count;
-    if (!isa_.short_sums->pack(args, next)) return {};
+    if (!isa_.acc16->pack(args, next)) return {};
     blocks.push_back(next);
     next.packed += next.rows * octets_ * kOctet;
     next.row_terms += next.rows;
@@ -133,33 +133,33 @@ ShortProduct::Blocks ShortProduct::pack(std::byte* scratch, const uint8_t* const
   return blocks;
 }
 
-void ShortProduct::run_short(const Call& call, const Blocks& blocks, const Rescaler::Pixels& pixels,
-                             const Range& panels) const {
+void Acc16QGemm::run_acc16(const Call& call, const Blocks& blocks,
+                           const Requantizer::Pixels& pixels, const Range& panels) const {
   const int64_t prefetch_step =
-      std::min(ceil_div(kOctet * kShortColumns, ceil_div(pixels.count, kShortRows)), kAlignment);
+      std::min(ceil_div(kOctet * kAcc16Columns, ceil_div(pixels.count, kAcc16Rows)), kAlignment);
   for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
     const Range channels = panel_at(panel).channels;
     const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes();
-    ShortDotArgs args{.b = b,
-                      .offsets = rescaler_.offsets(call) + channels.first,
+    Acc16DotArgs args{.b = b,
+                      .offsets = requantizer_.offsets(call) + channels.first,
                       .columns = channels.count,
                       .sums = at<int32_t>(call.scratch, 0),
                       .prefetch_step = prefetch_step};
     if (blocks[0].centre != 0) {
-      isa_.short_sums->unsign_weights(blocks[0], args, at<int8_t>(call.scratch, scratch_.panel),
-                                      at<int32_t>(call.scratch, scratch_.offsets));
+      isa_.acc16->unsign_weights(blocks[0], args, at<int8_t>(call.scratch, scratch_.panel),
+                                 at<int32_t>(call.scratch, scratch_.offsets));
     }
     int64_t first = 0;
-    for (const ShortInputs& block : blocks) {
-      args.prefetch = b + panel_bytes() + first / kShortRows * octets_ * prefetch_step;
-      isa_.short_sums->dot(block, args);
-      rescaler_.finish(call, pixels, {first, block.rows}, channels, args.sums, kShortColumns);
+    for (const Acc16Inputs& block : blocks) {
+      args.prefetch = b + panel_bytes() + first / kAcc16Rows * octets_ * prefetch_step;
+      isa_.acc16->dot(block, args);
+      requantizer_.finish(call, pixels, {first, block.rows}, channels, args.sums, kAcc16Columns);
       first += block.rows;
     }
   }
 }
 
-void ShortProduct::widen(std::byte* scratch, const uint8_t* const* inputs, int64_t rows) const {
+void Acc16QGemm::widen(std::byte* scratch, const uint8_t* const* inputs, int64_t rows) const {
   auto* next = at<uint8_t>(scratch, scratch_.excess);
   for (int64_t row = 0; row < rows; ++row) {
     for (const Segment& segment : segments_) {
@@ -169,26 +169,26 @@ void ShortProduct::widen(std::byte* scratch, const uint8_t* const* inputs, int64
   }
 }
 
-void ShortProduct::run_widened(const Call& call, const Rescaler::Pixels& pixels,
-                               const Range& panels) const {
+void Acc16QGemm::run_widened(const Call& call, const Requantizer::Pixels& pixels,
+                             const Range& panels) const {
   constexpr DotForm kForm = kWidenedPairs;
   RowTable<const uint8_t> rows;
   list_rows(rows.data(), at<uint8_t>(call.scratch, scratch_.excess),
             octets_ * kOctet * kForm.input_bytes, pixels.count);
   const Segment depth{0, octets_ * kOctet / kForm.group};
   const int64_t height =
-      tile_rows(isa_.registers - kSpareIntegerRegisters, kShortColumns / isa_.lanes);
+      tile_rows(isa_.registers - kSpareIntegerRegisters, kAcc16Columns / isa_.lanes);
   const DotArgs args{.a = rows.data(),
                      .segments = &depth,
                      .segment_count = 1,
                      .b = at<int8_t>(call.scratch, scratch_.panel),
-                     .b_stride = kShortColumns * kForm.group,
+                     .b_stride = kAcc16Columns * kForm.group,
                      .sums = at<int32_t>(call.scratch, 0),
-                     .sums_stride = kShortColumns};
+                     .sums_stride = kAcc16Columns};
   for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
     const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes();
-    isa_.short_sums->quads_to_pairs(at<int8_t>(call.scratch, scratch_.panel), b, octets_);
-    run_dot_panel(isa_, rescaler_, call, pixels, panel_at(panel).channels, height,
+    isa_.acc16->quads_to_pairs(at<int8_t>(call.scratch, scratch_.panel), b, octets_);
+    run_dot_panel(isa_, requantizer_, call, pixels, panel_at(panel).channels, height,
                   std::span(b, panel_bytes()), args);
   }
 }

@@ -1,4 +1,4 @@
-#include "backends/opencl/halves.h"
+#include "backends/opencl/float16.h"
 
 #include <algorithm>
 #include <bit>
@@ -29,7 +29,7 @@ uint32_t float_magnitude(uint32_t bits) {
 
 }  // namespace
 
-Fit to_halves(std::span<const float> from, uint16_t* to, float least) {
+Fit to_float16(std::span<const float> from, uint16_t* to, float least) {
   uint32_t largest = 0;
   for (const float value : from) {
     const auto bits = std::bit_cast<uint32_t>(value);
@@ -41,7 +41,7 @@ Fit to_halves(std::span<const float> from, uint16_t* to, float least) {
   return largest > 0 && largest < std::bit_cast<uint32_t>(least) ? Fit::kTooSmall : Fit::kFits;
 }
 
-void to_floats(std::span<const uint16_t> from, float* to) {
+void to_float32(std::span<const uint16_t> from, float* to) {
   for (const uint32_t bits : from) {
     *to++ = std::bit_cast<float>((bits & 0x8000) << 16 | float_magnitude(bits & 0x7fff));
   }

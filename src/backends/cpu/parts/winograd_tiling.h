@@ -5,7 +5,7 @@
 namespace edgewise::cpu {
 
 /// The output of a 3x3 convolution as the square tiles that Winograd computes, in row-major order.
-class Tiling {
+class WinogradTiling {
  public:
   struct Corner {
     int64_t item, y, x;
@@ -17,12 +17,12 @@ class Tiling {
     const auto fits = [](const Slide& s) {
       return s.size == 3 && s.stride == 1 && s.dilation == 1;
     };
-    const Slides slides(conv);
-    return fits(slides.y) && fits(slides.x);
+    const Window2d window(conv);
+    return fits(window.y) && fits(window.x);
   }
 
-  Tiling(const Step& conv, int64_t side)
-      : slides_(conv),
+  WinogradTiling(const Step& conv, int64_t side)
+      : window_(conv),
         side_(side),
         batch_(conv.output().shape()[0]),
         down_(ceil_div(conv.output().shape()[2], side)),
@@ -43,14 +43,14 @@ class Tiling {
   template <typename T>
   void point_at_inputs(const Image& image, T* data, int64_t tile, T* outside, T** table) const {
     const auto [item, y, x] = corner_of(tile);
-    point(image, data, {item, slides_.y.source(y, 0), slides_.x.source(x, 0)}, side_ + 2, outside,
+    point(image, data, {item, window_.y.source(y, 0), window_.x.source(x, 0)}, side_ + 2, outside,
           table);
   }
 
   /// Each task has one block of at most `most` tiles.
   Grid share_out(int64_t most, int64_t panels, bool heavy, const Workload& workload) const {
     const int64_t blocks = ceil_div(count(), most);
-    return product_grid(count(), blocks, panels, heavy || blocks < workload.threads, workload);
+    return gemm_grid(count(), blocks, panels, heavy || blocks < workload.threads, workload);
   }
 
  private:
@@ -65,7 +65,7 @@ class Tiling {
     }
   }
 
-  Slides slides_;
+  Window2d window_;
   int64_t side_;
   int64_t batch_;
   int64_t down_;

@@ -1,4 +1,4 @@
-// Linear, convolutions, MatMul and attention, all on cl/product.cl.
+// Linear, convolutions, MatMul and attention, all on cl/gemm.cl.
 #include "backends/opencl/kernels/operands.h"
 #include "ops/convolution.h"
 #include "ops/matmul.h"
@@ -15,26 +15,25 @@ struct Variant {
   bool images = false;
 };
 
-/// `window` is that of cl/product.cl.
-Launch product_launch(const Variant& variant, int window) {
-  Launch launch = launch_of("product", variant.family, variant.tile.lanes);
+/// `window` is that of cl/gemm.cl.
+Launch gemm_launch(const Variant& variant, int window) {
+  Launch launch = launch_of("gemm", variant.family, variant.tile.lanes);
   launch.define("ROWS", variant.tile.rows);
   launch.define("WINDOW", window);
   launch.define("FOURS", !variant.family.serial);
   return launch;
 }
 
-Launch finished(Launch launch, const Variant& variant, const Product& product) {
+Launch finished(Launch launch, const Variant& variant, const Gemm& gemm) {
   const auto [rows, lanes] = variant.tile;
-  const bool has_window = product.down.size > 0;
-  const int x_stride = has_window ? product.input.channel_stride : product.x.column_stride;
+  const bool has_window = gemm.down.size > 0;
+  const int x_stride = has_window ? gemm.input.channel_stride : gemm.x.column_stride;
   const double load = variant.images ? variant.family.image_load : variant.family.buffer_load;
-  const double tap =
-      product.depth * (rows * lanes + load * (lanes + rows * (x_stride == 1 ? 1 : 3)));
-  const double taps = has_window ? static_cast<double>(product.down.size) * product.across.size : 1;
+  const double tap = gemm.depth * (rows * lanes + load * (lanes + rows * (x_stride == 1 ? 1 : 3)));
+  const double taps = has_window ? static_cast<double>(gemm.down.size) * gemm.across.size : 1;
   launch.operations = taps * (tap + 8 * rows) + 8 * rows * lanes;
-  launch.grid = {ceil_div(product.columns, lanes), ceil_div(product.rows, rows), product.items};
-  launch.pass(product);
+  launch.grid = {ceil_div(gemm.columns, lanes), ceil_div(gemm.rows, rows), gemm.items};
+  launch.pass(gemm);
   return launch;
 }
 
@@ -51,27 +50,27 @@ Operand in_panels(Operand weights, int64_t lanes) {
   return weights;
 }
 
-bool read_panels(const Operand& weights, int lanes, Product& product) {
+bool read_panels(const Operand& weights, int lanes, Gemm& gemm) {
   const Operand expected = in_panels(weights, lanes);
   if (weights.packed_shape != expected.packed_shape || weights.layout != expected.layout) {
     return false;
   }
   const Shape& shape = *weights.packed_shape;
-  product.w_items.strides[0] = narrow(element_count(shape.from(1)));
-  product.w_panel_stride = narrow(element_count(shape.from(2)) * lanes);
-  product.w_depth_stride = lanes;
+  gemm.w_items.strides[0] = narrow(element_count(shape.from(1)));
+  gemm.w_panel_stride = narrow(element_count(shape.from(2)) * lanes);
+  gemm.w_depth_stride = lanes;
   return true;
 }
 
 /// Takes the right factor as it lies, which needs adjacent columns.
-bool read_factor(const std::optional<Layout>& layout, int lanes, Product& product) {
-  const std::optional<Layout::Rows> rows = layout ? layout->rows(product.columns) : std::nullopt;
+bool read_factor(const std::optional<Layout>& layout, int lanes, Gemm& gemm) {
+  const std::optional<Layout::Rows> rows = layout ? layout->rows(gemm.columns) : std::nullopt;
   if (!rows || !rows->within.is_identity()) return false;
-  const std::optional<Matrices> starts = matrices_of(rows->starts, 1, product.depth);
+  const std::optional<Matrices> starts = matrices_of(rows->starts, 1, gemm.depth);
   if (!starts) return false;
-  product.w_items = starts->items;
-  product.w_panel_stride = lanes;
-  product.w_depth_stride = starts->column_stride;
+  gemm.w_items = starts->items;
+  gemm.w_panel_stride = lanes;
+  gemm.w_depth_stride = starts->column_stride;
   return true;
 }
 
@@ -81,40 +80,40 @@ std::optional<Layout> transposed(const Operand& matrices) {
 }
 
 /// A result or a residual, which needs adjacent columns.
-bool read_result(const Operand& operand, const Product& product, Matrices& result) {
+bool read_result(const Operand& operand, const Gemm& gemm, Matrices& result) {
   std::optional<Matrices> matrices;
-  if (product.down.size == 0) {
-    matrices = matrices_of(operand.layout, product.rows, product.columns);
-  } else if (const std::optional<Pictures> pictures = channels_last_pictures_of(operand)) {
-    matrices = {{.strides = {product.columns}}, index_of(pixel_starts(*pictures)).value(), 1};
+  if (gemm.down.size == 0) {
+    matrices = matrices_of(operand.layout, gemm.rows, gemm.columns);
+  } else if (const std::optional<FeatureMap> map = channels_last_map_of(operand)) {
+    matrices = {{.strides = {gemm.columns}}, index_of(pixel_starts(*map)).value(), 1};
   }
   result = matrices.value_or(Matrices{});
   return result.column_stride == 1;
 }
 
-bool read_left(const Operand& x, Product& product) {
-  const std::optional<Matrices> matrices = matrices_of(x.layout, product.rows, product.depth);
-  product.x = matrices.value_or(Matrices{});
+bool read_left(const Operand& x, Gemm& gemm) {
+  const std::optional<Matrices> matrices = matrices_of(x.layout, gemm.rows, gemm.depth);
+  gemm.x = matrices.value_or(Matrices{});
   return matrices.has_value();
 }
 
-bool read_window(const Step& step, Product& product) {
-  const std::optional<Pictures> x = pictures_of(step.inputs[kInput]),
-                                y = pictures_of(step.output());
+bool read_window(const Step& step, Gemm& gemm) {
+  const std::optional<FeatureMap> x = feature_map_of(step.inputs[kInput]),
+                                  y = feature_map_of(step.output());
   if (!x || !y || x->channel_stride < 0) return false;
-  product.input = *x;
-  product.output = *y;
-  std::tie(product.down, product.across) = axes_of(window(step.op, step.inputs[kWeights].shape()));
+  gemm.input = *x;
+  gemm.output = *y;
+  std::tie(gemm.down, gemm.across) = axes_of(window(step.op, step.inputs[kWeights].shape()));
   return true;
 }
 
-bool suits_images(const Step& step, const Product& product) {
-  if (product.depth % 4 != 0 || !step.inputs[kWeights].packed_shape) return false;
+bool suits_images(const Step& step, const Gemm& gemm) {
+  if (gemm.depth % 4 != 0 || !step.inputs[kWeights].packed_shape) return false;
   if (step.op != Op::kLinear) {
-    return product.input.channel_stride == 1 && starts_on_texels(pixel_starts(product.input));
+    return gemm.input.channel_stride == 1 && starts_on_texels(pixel_starts(gemm.input));
   }
-  return product.x.column_stride == 1 &&
-         starts_on_texels(step.inputs[kInput].layout.rows(product.depth)->starts);
+  return gemm.x.column_stride == 1 &&
+         starts_on_texels(step.inputs[kInput].layout.rows(gemm.depth)->starts);
 }
 
 bool computes_weighted(const Step& step, bool linear) {
@@ -136,33 +135,33 @@ Launches launch_weighted(const Variant& variant, const Step& step) {
   const Operand& weights = step.inputs[kWeights];
   const Shape& w = weights.shape();
   const bool linear = step.op == Op::kLinear;
-  Launch launch = product_launch(variant, linear ? 0 : step.op == Op::kConv ? 1 : -1);
-  Product product{.items = narrow(w[0]),
-                  .rows = narrow(step.output().type.count() / (w[0] * w[1])),
-                  .depth = narrow(w[2]),
-                  .columns = narrow(w[1]),
-                  .scale = 1};
+  Launch launch = gemm_launch(variant, linear ? 0 : step.op == Op::kConv ? 1 : -1);
+  Gemm gemm{.items = narrow(w[0]),
+            .rows = narrow(step.output().type.count() / (w[0] * w[1])),
+            .depth = narrow(w[2]),
+            .columns = narrow(w[1]),
+            .scale = 1};
   const std::optional<Epilogue> epilogue = epilogue_of(step, launch);
   const bool suits =
-      epilogue && (linear ? read_left(step.inputs[kInput], product) : read_window(step, product)) &&
+      epilogue && (linear ? read_left(step.inputs[kInput], gemm) : read_window(step, gemm)) &&
       (weights.packed_shape
-           ? read_panels(weights, variant.tile.lanes, product)
-           : linear && read_factor(transposed(weights), variant.tile.lanes, product)) &&
-      read_result(step.output(), product, product.y) &&
-      (!epilogue->has_residual || read_result(step.inputs[kResidual], product, product.residual)) &&
-      (!variant.images || suits_images(step, product));
+           ? read_panels(weights, variant.tile.lanes, gemm)
+           : linear && read_factor(transposed(weights), variant.tile.lanes, gemm)) &&
+      read_result(step.output(), gemm, gemm.y) &&
+      (!epilogue->has_residual || read_result(step.inputs[kResidual], gemm, gemm.residual)) &&
+      (!variant.images || suits_images(step, gemm));
   if (!suits) return {};
-  product.epilogue = *epilogue;
+  gemm.epilogue = *epilogue;
   launch.bindings = {operand(kInput, variant.images),
                      operand(kWeights, variant.images),
                      operand(kBias),
                      operand_or_zeros(step, kResidual),
-                     zeros((w[2] - 1) * product.input.channel_stride + 1),
+                     zeros((w[2] - 1) * gemm.input.channel_stride + 1),
                      output_of(step)};
-  return {finished(std::move(launch), variant, product)};
+  return {finished(std::move(launch), variant, gemm)};
 }
 
-/// One of the two matrices of a plain product, or its result.
+/// One of the two matrices of a plain GEMM, or its result.
 struct Placed {
   Binding binding;
   Operand operand;
@@ -173,19 +172,19 @@ std::optional<Launch> multiply(const Variant& variant, const Placed& left, Bindi
                                const std::optional<Layout>& right, const Placed& result,
                                double scale = 1) {
   const Shape& y = result.operand.shape();
-  Product product{.items = narrow(y[0]),
-                  .rows = narrow(y[1]),
-                  .depth = narrow(left.operand.shape()[2]),
-                  .columns = narrow(y[2]),
-                  .scale = static_cast<float>(scale)};
-  if (!read_left(left.operand, product) || !read_factor(right, variant.tile.lanes, product) ||
-      !read_result(result.operand, product, product.y)) {
+  Gemm gemm{.items = narrow(y[0]),
+            .rows = narrow(y[1]),
+            .depth = narrow(left.operand.shape()[2]),
+            .columns = narrow(y[2]),
+            .scale = static_cast<float>(scale)};
+  if (!read_left(left.operand, gemm) || !read_factor(right, variant.tile.lanes, gemm) ||
+      !read_result(result.operand, gemm, gemm.y)) {
     return std::nullopt;
   }
-  Launch launch = product_launch(variant, 0);
-  std::tie(product.epilogue.alpha, product.epilogue.beta) = define_activation(launch, {});
+  Launch launch = gemm_launch(variant, 0);
+  std::tie(gemm.epilogue.alpha, gemm.epilogue.beta) = define_activation(launch, {});
   launch.bindings = {left.binding, binding, zeros(y[0] * y[2]), zeros(), zeros(), result.binding};
-  return finished(std::move(launch), variant, product);
+  return finished(std::move(launch), variant, gemm);
 }
 
 Launches launch_matmul(const Variant& variant, const Step& step) {
@@ -202,7 +201,7 @@ std::vector<Step> propose_attention(const Request& request) {
   return {step};
 }
 
-bool read_mask(const Step& step, Normalizing& softmax) {
+bool read_mask(const Step& step, Normalization& softmax) {
   softmax.zero_nan = step.op.get<ops::Attention>().zero_nan;
   if (step.inputs.size() <= attention::kMask) return true;
   const std::optional<Matrices> mask =
@@ -230,7 +229,7 @@ Launches launch_attention(const Variant& variant, const Step& step) {
   const Placed scores{{Binding::Kind::kScratch, rows * pitch},
                       {{DType::kFloat32, {q[0], q[1], keys}}, {{rows, pitch}, {keys, 1}}}};
   const Index starts{.strides = {narrow(pitch)}};
-  Normalizing softmax{.rows = narrow(rows), .columns = narrow(keys), .x = starts, .y = starts};
+  Normalization softmax{.rows = narrow(rows), .columns = narrow(keys), .x = starts, .y = starts};
 
   const std::optional<Launch> score =
       multiply(variant, {operand(kQueries), step.inputs[kQueries]}, operand(kKeys),
@@ -269,7 +268,7 @@ void add_variant(Kernels& kernels, const Variant& variant) {
 
 }  // namespace
 
-void add_products(Kernels& kernels, const Family& family) {
+void add_gemms(Kernels& kernels, const Family& family) {
   for (const Tile& tile : family.tiles) {
     add_variant(kernels, {family, tile});
     if (family.image_load > 0) add_variant(kernels, {family, tile, true});

@@ -5,12 +5,12 @@
 namespace edgewise::cpu {
 
 /// Where the taps of a depthwise convolution or a pool lie, in the form that microkernels want.
-class Sliding {
+class SlidingWindow {
  public:
   /// Whether `step` is on images, and small enough for tables of its taps.
   static bool suits(const Step& step);
-  static Slides slides_of(const Step& step);
-  /// The index in kSlideShapes that suits `x` best.
+  static Window2d window_of(const Step& step);
+  /// The index in kWindowShapes that suits `x` best.
   static int shape_of(const Slide& x, Fold fold);
   static bool is_depthwise(const Step& conv);
   /// As [vector of channels][tap][lane].
@@ -18,13 +18,13 @@ class Sliding {
   /// `operations` are those on each result, beside the taps.
   static double cycles(const Isa& isa, const Step& step, Fold fold, double operations);
 
-  Sliding(const Step& step, const Image& input, int shape_index);
-  Sliding(const Sliding&) = delete;
-  Sliding& operator=(const Sliding&) = delete;
+  SlidingWindow(const Step& step, const Image& input, int shape_index);
+  SlidingWindow(const SlidingWindow&) = delete;
+  SlidingWindow& operator=(const SlidingWindow&) = delete;
 
-  /// The index in kSlideShapes.
+  /// The index in kWindowShapes.
   int shape() const { return shape_; }
-  int64_t taps() const { return slides_.y.size * slides_.x.size; }
+  int64_t taps() const { return window_.y.size * window_.x.size; }
   int64_t column_stride() const { return input_.pixel_stride * column_step(); }
   const std::vector<TapRun>& runs() const { return runs_; }
 
@@ -36,10 +36,10 @@ class Sliding {
 
  private:
   /// Input pixels from one column of the microkernel to the next.
-  int64_t column_step() const { return slides_.x.stride / kSlideShapes[shape_].stride; }
+  int64_t column_step() const { return window_.x.stride / kWindowShapes[shape_].stride; }
 
   Image input_;
-  Slides slides_;
+  Window2d window_;
   int shape_;
   int64_t runs_per_row_;
   std::vector<uint32_t> masks_;

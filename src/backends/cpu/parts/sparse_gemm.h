@@ -1,19 +1,19 @@
 #pragma once
 
-#include "backends/cpu/parts/float_product.h"
+#include "backends/cpu/parts/float_gemm.h"
 
 namespace edgewise::cpu {
 
-/// A FloatProduct that skips the zeros among its inputs, of which a ReLU leaves about half. Its
+/// A FloatGemm that skips the zeros among its inputs, of which a ReLU leaves about half. Its
 /// panels are wide, and are taken in slices that stay in the first-level cache.
-class SparseProduct : public FloatProduct {
+class SparseGemm : public FloatGemm {
  public:
   static bool computes(const Step& step, bool is_linear);
   static std::vector<Candidate> propose(const Variant& variant, const Request& request);
   static std::optional<Results> read(const Variant& variant, const Step& step);
   static double cycles(const Variant& variant, const Step& step);
 
-  SparseProduct(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
+  SparseGemm(const Variant& variant, const Step& step, const Results& results, const Ints& taps);
 
   int64_t scratch_bytes() const;
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): jobs know their product's type.
