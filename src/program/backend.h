@@ -11,20 +11,45 @@
 
 namespace edgewise {
 
+/// A thread's own memory during one run of one job. A task finds in it what the one before left,
+/// and labels tell it what that is.
+class Scratch {
+ public:
+  enum Part : uint8_t {
+    kInputs,   ///< Inputs, as the job stages them.
+    kDerived,  ///< What is made of those.
+    kPadding,  ///< What surrounds them.
+    kParts,
+  };
+
+  /// `data` is aligned to kAlignment.
+  Scratch(std::byte* data) : data_(data) { labels_.fill(kNothing); }
+
+  template <typename T = float>
+  T* at(int64_t byte_offset = 0) const {
+    return reinterpret_cast<T*>(data_ + byte_offset);
+  }
+
+  /// Whether `part` has yet to be filled with what `label` stands for. If so, the caller must fill
+  /// it. Labels are not negative, and within a job each always stands for the same contents.
+  bool lacks(Part part, int64_t label) const { return !advances(part, label, label); }
+  /// Whether `part` holds what `from` stands for. Either way, the caller must leave `to` in it.
+  bool advances(Part part, int64_t from, int64_t to) const {
+    return std::exchange(labels_[part], to) == from;
+  }
+
+ private:
+  static constexpr int64_t kNothing = -1;
+
+  std::byte* data_;
+  mutable std::array<int64_t, kParts> labels_;
+};
+
 /// The memory that one thread works on, during one run of one job.
 struct Call {
   /// The start of each operand's buffer: the step's inputs, then its outputs.
   std::span<std::byte* const> buffers;
-  /// The thread's own, aligned to kAlignment. A task finds in it what the one before left.
-  std::byte* scratch;
-  /// What some parts of the scratch hold, in the job's own terms. Negative for nothing yet.
-  mutable std::array<int64_t, 2> labels = {-1, -1};
-
-  /// Whether a part of the scratch has yet to be filled with what `label` stands for. If so, the
-  /// caller must fill it. Within a job, a label must always stand for the same contents.
-  bool lacks(size_t part, int64_t label) const {
-    return std::exchange(labels[part], label) != label;
-  }
+  Scratch scratch;
 
   template <typename T = float>
   T* operand(size_t i) const {
@@ -57,6 +82,22 @@ struct Request {
   /// since skipping zeros would then lose a NaN. A kernel that counts on it copies it to the
   /// step's hints.
   double zeros = 0;
+
+  /// For a step whose first `inputs` inputs have the shape of its output: a step for each layout in
+  /// which one of them may arrive, with all of them and the output in that layout.
+  std::vector<Step> in_offered_layouts(size_t inputs) const {
+    std::vector<Step> steps;
+    for (const std::vector<Layout>& layouts : std::span(offers).first(inputs)) {
+      for (const Layout& layout : layouts) {
+        const auto has_it = [&](const Step& each) { return each.output().layout == layout; };
+        if (std::ranges::any_of(steps, has_it)) continue;
+        Step& added = steps.emplace_back(step);
+        for (Operand& input : std::span(added.inputs).first(inputs)) input.layout = layout;
+        added.outputs[0].layout = layout;
+      }
+    }
+    return steps;
+  }
 };
 
 /// One way to compute a node. The step's layouts are those that its kernel likes best.

@@ -9,17 +9,13 @@ constexpr int64_t kKernelSet = 2;
 }  // namespace
 
 CpuBackend::CpuBackend(const Isa& isa) : isa_(isa) {
-  for (const auto add : {add_attention,   add_int8_depthwise, add_int8_elementwise,
-                         add_int8_pools,  add_int8_winograd,  add_chain,
-                         add_conv,        add_copy,           add_custom,
-                         add_elementwise, add_gather,         add_linear,
-                         add_matmul,      add_normalize,      add_recurrence,
-                         add_reduce,      add_resize,         add_sample,
-                         add_scalar,      add_select,         add_window,
-                         add_winograd}) {
+  // Of two kernels that cost the same, the planner takes the earlier.
+  for (const auto add :
+       {add_int8_depthwise, add_int8_winograd, add_chain, add_gemm, add_copy, add_custom,
+        add_elementwise, add_gather, add_matmul, add_normalize, add_recurrence, add_reduce,
+        add_resample, add_scalar, add_top_k, add_window, add_winograd, add_reference}) {
     add(kernels_, isa);
   }
-  kernels_.push_back(reference_kernel(isa));
 }
 
 Target CpuBackend::target() const { return {std::string(isa_.name), kKernelSet}; }
@@ -28,8 +24,9 @@ std::vector<Candidate> CpuBackend::candidates(const Request& request) const {
   std::vector<Candidate> candidates;
   for (const Kernel& kernel : kernels_) {
     if (&kernel == &kernels_.back() && !candidates.empty()) break;
-    for (Candidate& candidate : kernel.propose(request)) {
-      const std::optional<double> nanoseconds = kernel.estimate(candidate.step);
+    if (!kernel.computes(request.step)) continue;
+    for (Candidate& candidate : kernel.propose(kernel.variant, request)) {
+      const std::optional<double> nanoseconds = kernel.estimate(kernel.variant, candidate.step);
       if (!nanoseconds) continue;
       candidate.step.runtime = kCpu;
       candidate.step.kernel = kernel.name;
@@ -47,14 +44,19 @@ const Kernel* CpuBackend::find(const Step& step) const {
 
 std::optional<double> CpuBackend::estimate(const Step& step) const {
   const Kernel* kernel = find(step);
-  return kernel == nullptr ? std::nullopt : kernel->estimate(step);
+  if (kernel == nullptr || !kernel->computes(step)) return std::nullopt;
+  return kernel->estimate(kernel->variant, step);
 }
 
 std::unique_ptr<Job> CpuBackend::bind(const Step& step, int threads) const {
-  require(isa_.micro != nullptr, "this processor cannot run the instruction set '{}'", isa_.name);
+  require<UnsupportedError>(isa_.micro != nullptr,
+                            "this processor cannot run the instruction set '{}'", isa_.name);
   const Kernel* kernel = find(step);
-  require(kernel != nullptr, "there is no kernel '{}'", step.kernel);
-  return kernel->bind(step, threads);
+  require<UnsupportedError>(kernel != nullptr, "there is no kernel '{}'", step.kernel);
+  std::unique_ptr<Job> job =
+      kernel->computes(step) ? kernel->bind(kernel->variant, step, threads) : nullptr;
+  require<UnsupportedError>(job != nullptr, "kernel '{}' cannot take its operands", step.kernel);
+  return job;
 }
 
 }  // namespace edgewise::cpu

@@ -14,7 +14,7 @@ namespace edgewise::cpu {
 namespace {
 
 /// Calls `enable(name, microkernels, integer microkernels)` for each set that runs here. An
-/// extension also passes its own products.
+/// extension also passes its own dot products.
 template <typename Enable>
 void detect(const Enable& enable) {
   enable("portable", kPortableMicrokernels, kPortableIntegers);
@@ -93,8 +93,8 @@ const Isa& find_isa(std::string_view name) {
     if (name.empty() ? isa.micro != nullptr : isa.name == name) return isa;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", isa.name);
   }
-  fail("unknown instruction set '{}'{}; use one of {}", name,
-       forced != nullptr ? " in EDGEWISE_CPU" : "", names);
+  fail<InputError>("unknown instruction set '{}'{}; use one of {}", name,
+                   forced != nullptr ? " in EDGEWISE_CPU" : "", names);
 }
 
 }  // namespace edgewise::cpu

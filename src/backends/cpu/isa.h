@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 
@@ -19,17 +20,32 @@ struct Isa {
   int64_t cache_bytes;
   /// Null if this build or this processor cannot run it.
   const Microkernels* micro;
-  /// The set that this one extends by integer products, or else its own name. Plans without
+  /// The set that this one extends by int8 dot products, or else its own name. Plans without
   /// integer steps are the same for both, and go by that name.
   std::string_view base;
   DotForm dot_form;
-  /// Whether it has the sparse products, which need a load beside each multiply.
+  /// Whether it has the sparse GEMMs, which need a load beside each multiply.
   bool skips_zeros;
-  /// Whether it has the products of integer/acc16.h.
+  /// Whether it has the GEMM of integer/acc16.h.
   bool has_acc16;
   const IntegerMicrokernels* integers;
   const DotMicrokernels* dots;
   const Acc16Microkernels* acc16;
+};
+
+/// What sets apart the kernels that one job class serves.
+struct Variant {
+  const Isa& isa;
+  /// The width of the register tile of a GEMM.
+  int vectors = 1;
+  /// The side of Winograd's output tile.
+  int side = 0;
+  int spare_registers = 0;
+
+  int64_t tile_width() const { return vectors * isa.lanes; }
+  int64_t tile_height() const {
+    return std::max(tile_rows(isa.registers - spare_registers, vectors), 1);
+  }
 };
 
 /// Best first.

@@ -1,5 +1,7 @@
 #include "backends/cpu/kernel.h"
 
+#include <numeric>
+
 namespace edgewise::cpu {
 
 bool has_elements(const Step& step) {
@@ -13,6 +15,15 @@ bool is_plain_float(const Step& step) {
   };
   return has_elements(step) && std::ranges::all_of(step.inputs, is_float32) &&
          std::ranges::all_of(step.outputs, is_float32);
+}
+
+std::vector<Candidate> in_place_candidates(const Request& request, size_t inputs) {
+  std::vector<size_t> overwritable(inputs);
+  std::iota(overwritable.begin(), overwritable.end(), 0);
+  std::vector<Candidate> candidates;
+  for (Step& step : request.in_offered_layouts(inputs))
+    candidates.push_back({std::move(step), overwritable});
+  return candidates;
 }
 
 int64_t Workload::tasks(int per_thread) const {

@@ -1,56 +1,12 @@
+// How a CPU kernel is written: as a job class, which make_kernel() turns into a row of the table.
 #pragma once
 
-#include <functional>
 #include <string>
 
-#include "backends/cpu/isa.h"
-#include "program/backend.h"
+#include "backends/cpu/parts/cost.h"
+#include "backends/cpu/parts/operands.h"
 
 namespace edgewise::cpu {
-
-/// What sets apart the kernels that one job class serves.
-struct Variant {
-  const Isa& isa;
-  /// The width of the register tile of a product.
-  int vectors = 1;
-  /// The side of Winograd's output tile.
-  int side = 0;
-  int spare_registers = 0;
-
-  int64_t tile_width() const { return vectors * isa.lanes; }
-  int64_t tile_height() const {
-    return std::max(tile_rows(isa.registers - spare_registers, vectors), 1);
-  }
-};
-
-/// One row of the kernel table. The functions are those of Backend, for this kernel alone.
-struct Kernel {
-  std::string name;
-  std::function<std::vector<Candidate>(const Request&)> propose;
-  std::function<std::optional<double>(const Step&)> estimate;
-  std::function<std::unique_ptr<Job>(const Step&, int threads)> bind;
-};
-using Kernels = std::vector<Kernel>;
-
-/// The parts of the scratch, for Call::lacks: inputs as a job stages them, and what is made of
-/// those.
-inline constexpr size_t kStaged = 0;
-inline constexpr size_t kDerived = 1;
-
-/// Whether no operand is empty, as all but the reference need.
-bool has_elements(const Step& step);
-/// And all are float32.
-bool is_plain_float(const Step& step);
-
-/// Makes a kernel of a job class, which provides:
-///
-///     static bool computes(const Step&);          // Whatever the layouts are.
-///     static std::vector<Candidate> propose(const Variant&, const Request&);
-///     static std::optional<Problem> read(const Variant&, const Step&);   // If the layouts suit.
-///     static double cycles(const Variant&, const Step&, const Problem&);
-///     JobClass(const Variant&, const Step&, const Problem&, const Workload&);
-template <typename JobClass>
-Kernel make_kernel(std::string name, const Variant& variant);
 
 /// How much work a job has, and how many threads may share it.
 struct Workload {
@@ -63,28 +19,69 @@ struct Workload {
   int64_t fine_tasks() const;
 };
 
+/// The base of the job classes. Each task takes some rows and some columns of the work, in whatever
+/// sense suits the kernel. A job class adds a type `Problem`, for its operands as it reads them,
+/// and:
+///
+///     static bool computes(const Step&);   // Whatever the layouts are.
+///     static Problem read(StepReader&);
+///     static double cycles(const Variant&, const Step&, const Problem&);
+///     JobClass(const Variant&, const Step&, const Problem&, const Workload&);
+class GridJob : public Job {
+ public:
+  /// The step in the layouts that the kernel likes. A job class hides this unless it is row-major.
+  static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
+    return {{request.step}};
+  }
+
+  int64_t tasks() const final { return grid_.tasks(); }
+  void run(const Call& call, int64_t task) const final {
+    compute(call, grid_.rows_of(task), grid_.columns_of(task));
+  }
+
+ protected:
+  explicit GridJob(const Variant& variant, const Grid& grid = {})
+      : variant_(variant), grid_(grid) {}
+
+  virtual void compute(const Call& call, const Range& rows, const Range& columns) const = 0;
+
+  const Isa& isa() const { return variant_.isa; }
+  const Microkernels& micro() const { return *isa().micro; }
+  const IntegerMicrokernels& integers() const { return *isa().integers; }
+
+  Variant variant_;
+  Grid grid_;
+};
+
+/// One row of the kernel table. The functions are those of Backend, for this kernel alone.
+struct Kernel {
+  std::string name;
+  Variant variant;
+  bool (*computes)(const Step&);
+  /// It and the others are only for steps that the kernel computes.
+  std::vector<Candidate> (*propose)(const Variant&, const Request&);
+  /// These two are empty or null if the layouts do not suit.
+  std::optional<double> (*estimate)(const Variant&, const Step&);
+  std::unique_ptr<Job> (*bind)(const Variant&, const Step&, int threads);
+};
+using Kernels = std::vector<Kernel>;
+
 template <typename JobClass>
 Kernel make_kernel(std::string name, const Variant& variant) {
-  const auto estimate = [variant](const Step& step) -> std::optional<double> {
-    if (!JobClass::computes(step)) return std::nullopt;
-    const auto problem = JobClass::read(variant, step);
-    if (!problem) return std::nullopt;
-    constexpr double kCallCycles = 200;
-    return (JobClass::cycles(variant, step, *problem) + kCallCycles) /
-           variant.isa.cycles_per_nanosecond;
+  const auto estimate = [](const Variant& own, const Step& step) -> std::optional<double> {
+    StepReader in{own, step};
+    const auto problem = JobClass::read(in);
+    if (!in.suits) return std::nullopt;
+    return call_nanoseconds(own.isa, JobClass::cycles(own, step, problem));
   };
-  return {std::move(name),
-          [variant](const Request& request) {
-            return JobClass::computes(request.step) ? JobClass::propose(variant, request)
-                                                    : std::vector<Candidate>{};
-          },
-          estimate,
-          [variant, estimate](const Step& step, int threads) -> std::unique_ptr<Job> {
-            const std::optional<double> nanoseconds = estimate(step);
-            require(nanoseconds.has_value(), "kernel '{}' cannot take its operands", step.kernel);
-            return std::make_unique<JobClass>(variant, step, *JobClass::read(variant, step),
-                                              Workload{*nanoseconds, threads});
-          }};
+  const auto bind = [](const Variant& own, const Step& step, int threads) -> std::unique_ptr<Job> {
+    StepReader in{own, step};
+    const auto problem = JobClass::read(in);
+    if (!in.suits) return nullptr;
+    const double nanoseconds = call_nanoseconds(own.isa, JobClass::cycles(own, step, problem));
+    return std::make_unique<JobClass>(own, step, problem, Workload{nanoseconds, threads});
+  };
+  return {std::move(name), variant, JobClass::computes, JobClass::propose, estimate, bind};
 }
 
 /// Adds a kernel for each register tile, named like "linear_6x16".
@@ -97,31 +94,32 @@ void add_tiled_kernels(Kernels& kernels, std::string_view name, Variant variant)
   }
 }
 
+/// Whether no operand is empty, as all but the reference need.
+bool has_elements(const Step& step);
+/// And all are float32.
+bool is_plain_float(const Step& step);
+
+/// The steps of Request::in_offered_layouts(), whose output may overwrite any of those inputs.
+std::vector<Candidate> in_place_candidates(const Request& request, size_t inputs);
+
 // Each file in kernels/ ends in one of these.
-void add_attention(Kernels& kernels, const Isa& isa);
-void add_int8_depthwise(Kernels& kernels, const Isa& isa);
-void add_int8_elementwise(Kernels& kernels, const Isa& isa);
-void add_int8_pools(Kernels& kernels, const Isa& isa);
-void add_int8_winograd(Kernels& kernels, const Isa& isa);
 void add_chain(Kernels& kernels, const Isa& isa);
-void add_conv(Kernels& kernels, const Isa& isa);
 void add_copy(Kernels& kernels, const Isa& isa);
 void add_custom(Kernels& kernels, const Isa& isa);
 void add_elementwise(Kernels& kernels, const Isa& isa);
 void add_gather(Kernels& kernels, const Isa& isa);
-void add_linear(Kernels& kernels, const Isa& isa);
+void add_gemm(Kernels& kernels, const Isa& isa);
+void add_int8_depthwise(Kernels& kernels, const Isa& isa);
+void add_int8_winograd(Kernels& kernels, const Isa& isa);
 void add_matmul(Kernels& kernels, const Isa& isa);
 void add_normalize(Kernels& kernels, const Isa& isa);
 void add_recurrence(Kernels& kernels, const Isa& isa);
 void add_reduce(Kernels& kernels, const Isa& isa);
-void add_resize(Kernels& kernels, const Isa& isa);
-void add_sample(Kernels& kernels, const Isa& isa);
+void add_reference(Kernels& kernels, const Isa& isa);
+void add_resample(Kernels& kernels, const Isa& isa);
 void add_scalar(Kernels& kernels, const Isa& isa);
-void add_select(Kernels& kernels, const Isa& isa);
+void add_top_k(Kernels& kernels, const Isa& isa);
 void add_window(Kernels& kernels, const Isa& isa);
 void add_winograd(Kernels& kernels, const Isa& isa);
-
-/// Runs any primitive on its reference evaluation.
-Kernel reference_kernel(const Isa& isa);
 
 }  // namespace edgewise::cpu

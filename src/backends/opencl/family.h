@@ -34,7 +34,7 @@ struct Family {
 
   /// Multiply-adds and the like in a nanosecond, if `busy_items` work-items are there to run.
   double operations_per_nanosecond;
-  int64_t busy_items;
+  int64_t busy_items = 2048;
   /// What it costs to load one element, in operations. 0 where images are not worth offering.
   double buffer_load;
   double image_load = 0;
@@ -42,7 +42,7 @@ struct Family {
   double launch_nanoseconds;
   /// Of an upload or a download, with its wait.
   double transfer_nanoseconds;
-  double transfer_bytes_per_nanosecond;
+  double transfer_bytes_per_nanosecond = 4;
 };
 
 std::span<const Family> families();

@@ -41,7 +41,8 @@ Launches checked_launches(const Kernels& kernels, const Step& step) {
       in_reach && step.op != Op::kDelegate ? launches_for(kernels, step) : Launches{};
   if (!launches.empty() && launches[0].function != "elementwise" && mixes_precisions(step))
     launches = {};
-  require(!launches.empty(), "the GPU has no kernel '{}' that takes its operands", step.kernel);
+  require<UnsupportedError>(!launches.empty(), "the GPU has no kernel '{}' that takes its operands",
+                            step.kernel);
   return launches;
 }
 
@@ -109,7 +110,8 @@ class GpuProgram final : public DeviceProgram {
 
 std::unique_ptr<DeviceProgram> Gpu::load(const Program& program) const {
   const auto target = std::ranges::find(program.target.runtimes, kGpu, &RuntimeTarget::runtime);
-  require(target != program.target.runtimes.end(), "the plan does not say which GPU it is for");
+  require<InvalidModelError>(target != program.target.runtimes.end(),
+                             "the plan does not say which GPU it is for");
   return load(program, kernels_of(find_family(target->family)));
 }
 

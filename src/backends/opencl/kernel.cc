@@ -1,7 +1,5 @@
 #include "backends/opencl/kernel.h"
 
-#include "backends/opencl/sources.h"
-
 namespace edgewise::opencl {
 
 void Launch::define(std::string_view name, std::string_view value) {
@@ -14,6 +12,16 @@ void Launch::spread(int64_t items) {
   constexpr int64_t kGridWidth = 4096;
   const int64_t width = std::clamp<int64_t>(items, 1, kGridWidth);
   grid = {width, ceil_div(items, width), 1};
+}
+
+std::string_view source_of(std::string_view name) {
+  static constexpr std::pair<std::string_view, std::string_view> kSources[] = {
+#include "sources.inc"
+  };
+  for (const auto& [file, text] : kSources) {
+    if (file == name) return text;
+  }
+  fail<SystemError>("there is no OpenCL source '{}'", name);
 }
 
 Launch launch_of(std::string_view function, const Family& family, int lanes) {

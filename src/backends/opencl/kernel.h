@@ -61,6 +61,9 @@ struct Launch {
 };
 using Launches = std::vector<Launch>;
 
+/// The text of the file in cl/ with this name and any extension.
+std::string_view source_of(std::string_view name);
+
 /// A launch of the kernel in cl/ with this name, in the family's default groups.
 Launch launch_of(std::string_view function, const Family& family, int lanes);
 

@@ -1,6 +1,6 @@
 #include "backends/opencl/memory.h"
 
-#include "backends/opencl/float16.h"
+#include "base/float16.h"
 #include "ops/convolution.h"
 
 namespace edgewise::opencl {
@@ -27,6 +27,18 @@ int64_t most_elements(const Launches& launches, Binding::Kind kind) {
 }
 
 }  // namespace
+
+Fit to_float16(std::span<const float> from, uint16_t* to, float least) {
+  // Magnitudes compare as their bits do.
+  uint32_t largest = 0;
+  for (const float value : from) {
+    const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7fffffff;
+    largest = std::max(largest, magnitude < 0x7f800000 ? magnitude : 0);
+    *to++ = float16_bits(value);
+  }
+  if (largest >= std::bit_cast<uint32_t>(kBeyondFloat16)) return Fit::kTooLarge;
+  return largest > 0 && largest < std::bit_cast<uint32_t>(least) ? Fit::kTooSmall : Fit::kFits;
+}
 
 Memory::Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shared,
                const Program& program, std::span<const Launches> launches, bool float16)
@@ -104,13 +116,13 @@ void Memory::add_weights(cl_command_queue queue, Gpu::Shared& shared, const Byte
   std::shared_ptr<const Buffer>& own = weights_[{step.operand(i).location, in_float16}];
   own = known.lock();
   if (own != nullptr) return;
-  std::vector<uint16_t> float16(in_float16 ? bytes.size / sizeof(float) : 0);
-  const Fit fit = to_float16({reinterpret_cast<const float*>(bytes.data.get()), float16.size()},
-                             float16.data());
+  std::vector<uint16_t> converted(in_float16 ? bytes.size / sizeof(float) : 0);
+  const Fit fit = to_float16({reinterpret_cast<const float*>(bytes.data.get()), converted.size()},
+                             converted.data());
   if (fit == Fit::kTooLarge) throw OutOfRange("a weight is too large");
   if (fit == Fit::kTooSmall && !is_bias(step, i)) throw OutOfRange("some weights are too small");
   known = own = std::make_shared<Buffer>(
-      holding(queue, in_float16 ? std::as_bytes(std::span(float16)) : bytes.span()));
+      holding(queue, in_float16 ? std::as_bytes(std::span(converted)) : bytes.span()));
 }
 
 }  // namespace edgewise::opencl

@@ -10,6 +10,14 @@ class OutOfRange : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// What becomes of a tensor in float16.
+enum class Fit : uint8_t {
+  kFits,
+  kTooLarge,  ///< A finite value turns infinite.
+  kTooSmall,  ///< It is not all zero, but even its largest value is below `least`.
+};
+Fit to_float16(std::span<const float> from, uint16_t* to, float least = kSmallestNormalHalf);
+
 /// All that a program's steps need in the device's memory. Throws DeviceFailure and OutOfRange.
 class Memory {
  public:

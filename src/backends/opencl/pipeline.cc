@@ -4,8 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "backends/opencl/float16.h"
-#include "backends/opencl/sources.h"
+#include "base/float16.h"
 #include "base/interrupt.h"
 #include "base/pages.h"
 
@@ -148,7 +147,10 @@ std::string Pipeline::source_for(const Step& step, const Launch& launch, bool im
   }
   // PoCL compiles for each work-group, and a saved binary holds only those that had run by then.
   if (hardware.is_cpu()) source += fmt::format("// In groups of {}\n", to_string(launch.group));
-  return source.append(launch.defines).append(prelude()).append(launch.source);
+  source += launch.defines;
+  for (const char* name : {"arguments", "common", "activations", "teams"})
+    source += source_of(name);
+  return source.append(launch.source);
 }
 
 cl_mem Pipeline::memory_for(const Step& step, const Launch& launch, const Binding& binding,
@@ -283,8 +285,9 @@ void Pipeline::finish_download(const Command& command, std::byte* to) const {
   const Operand& operand = step.operand(command.operand());
   const std::byte* from = &staging_[command.staged_at];
   if (memory_.is_float16(step, command.operand())) {
-    to_float32(std::span(reinterpret_cast<const uint16_t*>(from), operand.type.count()),
-               reinterpret_cast<float*>(to));
+    std::ranges::transform(std::span(reinterpret_cast<const uint16_t*>(from), operand.type.count()),
+                           reinterpret_cast<float*>(to),
+                           [](uint16_t bits) { return float16_value(bits); });
   } else {
     std::memcpy(to, from, operand.type.bytes());
   }

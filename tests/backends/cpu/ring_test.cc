@@ -15,8 +15,8 @@ TEST(Ring, GoesOnOnlyFromTheLinesJustBeforeInTheSamePlane) {
                   .inputs = {image},
                   .outputs = {image}};
   const cpu::Isa& isa = cpu::find_isa("portable");
-  const cpu::Ring ring(isa, pool, cpu::Fold::kMax, isa.lanes, 1);
-  std::vector<float> scratch(ring.floats());
+  const cpu::Ring ring(isa, pool, cpu::Fold::kMax, isa.lanes, 1, 0);
+  std::vector<float> scratch(ring.bytes() / sizeof(float));
   const Call call{{}, reinterpret_cast<std::byte*>(scratch.data())};
   const auto rows_made = [&](int64_t plane, const cpu::Range& lines) {
     Ints made;

@@ -1,4 +1,4 @@
-#include "backends/cpu/parts/winograd_weights.h"
+#include "backends/cpu/parts/winograd.h"
 
 #include <gtest/gtest.h>
 

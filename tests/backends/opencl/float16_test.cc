@@ -1,8 +1,9 @@
-#include "backends/opencl/float16.h"
+#include "base/float16.h"
 
 #include <cmath>
 
 #include "backends/opencl/gpu_test.h"
+#include "backends/opencl/memory.h"
 #include "graph/builder.h"
 #include "graph/interpret.h"
 #include "support/networks.h"
@@ -24,8 +25,7 @@ Fit fit_of(std::vector<float> values) {
 TEST(Float16Test, ConversionsAgreeWithCast) {
   for (uint32_t bits = 0; bits <= UINT16_MAX; ++bits) {
     const std::array pair = {static_cast<uint16_t>(bits), static_cast<uint16_t>(bits + 1)};
-    std::array<float, 2> ends{};
-    opencl::to_float32(pair, ends.data());
+    const std::array ends = {float16_value(pair[0]), float16_value(pair[1])};
     const double exact = load_float(DType::kFloat16, pair.data(), 0);
     ASSERT_TRUE(ends[0] == exact || (std::isnan(ends[0]) && std::isnan(exact))) << bits;
     const float tie = (ends[0] + ends[1]) / 2;

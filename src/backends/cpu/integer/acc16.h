@@ -1,4 +1,4 @@
-// Exact products of bytes on AVX2 without VNNI, at the speed of the ones that saturate and more.
+// An exact int8 GEMM on AVX2 without VNNI, which is at least as fast as those that saturate.
 //
 // vpmaddubsw multiplies unsigned by signed bytes and sums pairs in 16 bits. Here two of its results
 // are added in 16 bits too, so each lane sums four products. Whatever the weights are, that cannot

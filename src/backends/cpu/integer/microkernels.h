@@ -6,7 +6,7 @@
 
 namespace edgewise::cpu {
 
-/// How an instruction set wants the operands of a product.
+/// How an instruction set wants the operands of an int8 GEMM.
 struct DotForm {
   /// How many elements along the depth one instruction multiplies and sums for each result.
   int group;
@@ -39,17 +39,6 @@ struct DotArgs {
   int64_t sums_stride;
   const void* prefetch;
   int64_t prefetch_step;
-};
-
-/// to[i * to_stride + j] = from[i * from_stride + j]. Whole vectors are written.
-template <typename T>
-struct ToFloatsArgs {
-  const T* from;
-  int64_t from_stride;
-  float* to;
-  int64_t to_stride;
-  int64_t rows;
-  int64_t columns;
 };
 
 /// One output row of a depthwise convolution, tap by tap; see WindowArgs.
@@ -165,8 +154,9 @@ struct DotMicrokernels {
 struct IntegerMicrokernels {
   DotMicrokernels widened;
   Microkernel<Int8WindowArgs> sliding_window;
-  Microkernel<ToFloatsArgs<uint8_t>> inputs_to_floats;
-  Microkernel<ToFloatsArgs<int8_t>> weights_to_floats;
+  // These two write whole vectors.
+  Microkernel<MoveArgs<uint8_t>> inputs_to_floats;
+  Microkernel<MoveArgs<int8_t>> weights_to_floats;
   /// As Microkernels::ring_convolve, for whole vectors of channels. It may be null.
   void (*ring_to_uint8[kTapByTap][2])(const RingArgs&, const PlainRequantization&);
   Microkernel<RequantizeArgs> requantize[static_cast<int>(Addend::kCount)]

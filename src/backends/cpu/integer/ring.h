@@ -1,4 +1,4 @@
-// A depthwise convolution over a ring that rounds its sums to bytes while they are in registers.
+// A depthwise convolution over a ring that rounds its sums to uint8 while they are in registers.
 #pragma once
 
 #include "backends/cpu/integer/scaling.h"

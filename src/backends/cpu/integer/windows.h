@@ -1,4 +1,4 @@
-// Depthwise convolution and pooling on bytes.
+// Depthwise convolution and pooling in int8.
 #pragma once
 
 #include "backends/cpu/integer/layer.h"
@@ -6,8 +6,8 @@
 namespace edgewise::cpu::micro {
 
 template <typename V, typename T>
-[[gnu::flatten]] void int8_to_floats(const ToFloatsArgs<T>& arguments) {
-  const ToFloatsArgs<T> args = arguments;
+[[gnu::flatten]] void int8_to_floats(const MoveArgs<T>& arguments) {
+  const MoveArgs<T> args = arguments;
   for_each_group<V, 2>(args.columns, [&]<int Vectors>(int64_t i, auto lanes) {
     const T* from = args.from + i;
     float* to = args.to + i;

@@ -1,12 +1,11 @@
-// A product and then a depthwise convolution or a pool, such as the expansion of a mobile block or
-// the stem of a network. The product writes a few rows at a time into a Ring, so the tensor between
-// the two, which is often the largest, never exists.
+// A GEMM and then a depthwise convolution or a pool, such as the expansion of a mobile block or the
+// stem of a network. The GEMM writes a few rows at a time into a Ring, so the tensor between the
+// two, which is often the largest, never exists.
 #include "ops/chain.h"
 
 #include <cmath>
 
 #include "backends/cpu/parts/band.h"
-#include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/float_gemm.h"
 #include "backends/cpu/parts/ring.h"
 
@@ -21,29 +20,33 @@ struct ChainSteps {
     const std::vector<TensorType> types = step.input_types();
     const auto& chain = step.op.get<ops::Chain>();
     const auto passed = [](const TensorType& type) {
-      return Operand{
-          .type = type, .layout = Layout::channels_last(type.shape), .space = Space::kTile};
+      return Operand{type, Layout::channels_last(type.shape), {}, Space::kTile};
     };
+    const TensorType between =
+        chain.first.infer(std::span(types).first(ops::Chain::kSecondWeights))[0];
     const auto middle = step.inputs.begin() + ops::Chain::kSecondWeights;
-    product = {.op = chain.first,
-               .inputs = {step.inputs.begin(), middle},
-               .outputs = {passed(
-                   chain.first.infer(std::span(types).first(ops::Chain::kSecondWeights))[0])},
-               .tiles = step.tiles};
+    gemm = {.op = chain.first,
+            .inputs = {step.inputs.begin(), middle},
+            .outputs = {passed(between)},
+            .tiles = step.tiles};
     window = {.op = chain.second,
               .inputs = {passed(chain.second_inputs(types)[0])},
               .outputs = step.outputs};
     window.inputs.insert(window.inputs.end(), middle, step.inputs.end());
   }
 
-  bool is_linear() const { return product.op == Op::kLinear; }
+  bool has_kernel() const {
+    const bool is_depthwise = is_weighted(window, Op::kConv) && SlidingWindow::is_depthwise(window);
+    return FloatGemm::computes(gemm) && gemm.inputs[kWeights].shape()[0] == 1 &&
+           (fold() == Fold::kMax || is_depthwise) && Ring::suits(window, fold());
+  }
   Fold fold() const { return window.op == Op::kConv ? Fold::kWeighted : Fold::kMax; }
 
-  Step product;
+  Step gemm;
   Step window;
 };
 
-class ChainJob final : public Job {
+class ChainJob final : public GridJob {
  public:
   struct Problem {
     ChainSteps steps;
@@ -54,49 +57,47 @@ class ChainJob final : public Job {
     Image output;
   };
 
-  static bool computes(const Step& step) {
-    if (step.op != Op::kChain || !is_plain_float(step)) return false;
-    const ChainSteps h(step);
-    const bool is_pool = h.fold() == Fold::kMax;
-    const bool is_depthwise =
-        is_weighted(h.window, Op::kConv) && SlidingWindow::is_depthwise(h.window);
-    return FloatGemm::computes(h.product, h.is_linear()) &&
-           h.product.inputs[kWeights].shape()[0] == 1 && (is_pool || is_depthwise) &&
-           Ring::suits(h.window, h.fold());
-  }
+  /// read() finds out the rest, since it takes the chain apart anyway.
+  static bool computes(const Step& step) { return step.op == Op::kChain && is_plain_float(step); }
 
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
-    const ChainSteps h(request.step);
+    const ChainSteps steps(request.step);
+    if (!steps.has_kernel()) return {};
     Step step = with_channels_last(request.step);
-    step.inputs[kWeights] = packed_in_panels(variant, h.product.inputs[kWeights]);
-    if (h.fold() == Fold::kWeighted) {
+    step.inputs[kWeights] = packed_in_panels(variant, steps.gemm.inputs[kWeights]);
+    if (steps.fold() == Fold::kWeighted) {
       step.inputs[ops::Chain::kSecondWeights] =
-          SlidingWindow::packed_weights(variant.isa, h.window);
+          SlidingWindow::packed_weights(variant.isa, steps.window);
     }
     return {{step}};
   }
 
-  static std::optional<Problem> read(const Variant& variant, const Step& step) {
-    ChainSteps h(step);
-    const auto rows = h.is_linear() ? Rows::of(step.inputs[kInput]) : std::nullopt;
-    const auto image = h.is_linear() ? std::nullopt : Image::of(step.inputs[kInput]);
-    const auto between = FloatGemm::read(variant, h.product);
-    const auto output = Image::channels_last(step.output());
-    if ((!rows && !image) || !between || !output) return std::nullopt;
-    std::optional<Vector> bias;
-    if (h.fold() == Fold::kWeighted) {
-      bias = Vector::of(step, ops::Chain::kSecondBias);
-      const Operand packed = SlidingWindow::packed_weights(variant.isa, h.window);
-      if (!bias || !same_packing(h.window.inputs[kWeights], packed)) return std::nullopt;
+  static Problem read(StepReader& in) {
+    Problem p{ChainSteps(in.step)};
+    in.expect(p.steps.has_kernel());
+    if (!in.suits) return p;
+    if (p.steps.gemm.op == Op::kLinear) {
+      p.rows = in.input(kInput, Rows::of);
+    } else {
+      p.image = in.input(kInput, Image::of);
     }
-    return Problem{std::move(h), rows, image, *between, bias, *output};
+    StepReader gemm{in.variant, p.steps.gemm};
+    p.between = FloatGemm::read(gemm);
+    in.expect(gemm.suits);
+    if (p.steps.fold() == Fold::kWeighted) {
+      in.expect_packing(ops::Chain::kSecondWeights,
+                        SlidingWindow::packed_weights(in.variant.isa, p.steps.window));
+      p.bias = in.vector(ops::Chain::kSecondBias);
+    }
+    p.output = in.output(Image::channels_last);
+    return p;
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
-    const ChainSteps& h = problem.steps;
-    const double activate = Epilogue::fused_in(h.window.op)->operations();
-    double work = FloatGemm::arithmetic_cycles(variant, h.product) +
-                  Ring::cycles(variant.isa, h.window, h.fold(), activate);
+    const ChainSteps& steps = problem.steps;
+    const double activate = Epilogue::fused_in(steps.window.op)->operations();
+    double work = FloatGemm::arithmetic_cycles(variant, steps.gemm) +
+                  Ring::cycles(variant.isa, steps.window, steps.fold(), activate);
     if (const std::optional<Image>& x = problem.image) {
       work += static_cast<double>(x->batch * x->height) *
               FloatGemm::stage_cycles(variant, *x, x->width);
@@ -106,32 +107,29 @@ class ChainJob final : public Job {
 
   ChainJob(const Variant& variant, const Step& /*step*/, const Problem& problem,
            const Workload& workload)
-      : variant_(variant),
+      : GridJob(variant, share_out(variant, problem, workload)),
         p_(problem),
         between_(p_.steps.window.inputs[0].shape()),
-        band_(p_.image ? std::optional(Band(p_.steps.product, *p_.image, p_.image->channels))
+        band_(p_.image ? std::optional(Band(p_.steps.gemm, *p_.image, p_.image->channels))
                        : std::nullopt),
-        gemm_(variant, p_.steps.product, p_.between, band_ ? band_->taps() : Ints{0}),
+        gemm_(variant, p_.steps.gemm, p_.between, band_ ? band_->taps() : Ints{0}),
         epilogue_(*Epilogue::fused_in(p_.steps.window.op)),
-        grid_(Ring::share_out(p_.steps.window, gemm_.panels(), panels_that_fit(), 1, workload)),
-        panels_at_once_(std::min(panels_that_fit(), grid_.columns.largest())),
+        panels_at_once_(std::min(panels_that_fit(variant, p_), grid_.columns.largest())),
         ring_(variant.isa, p_.steps.window, p_.steps.fold(), panels_at_once_ * variant.tile_width(),
-              choose_lines_at_once()) {}
+              choose_lines_at_once(), p_.bias ? 0 : -INFINITY) {}
 
-  int64_t tasks() const override { return grid_.tasks(); }
   int64_t scratch_bytes() const override {
-    return (ring_.floats() + (band_ ? band_->elements(ring_.rows()) : 0)) * int64_t{sizeof(float)};
+    return ring_.bytes() + bytes_of(band_ ? band_->elements(ring_.rows()) : 0);
   }
 
-  void run(const Call& call, int64_t task) const override {
-    float* ring = ring_.open(call, p_.bias ? 0 : -INFINITY);
-    for_each_block(grid_.columns_of(task), panels_at_once_, 1, [&](const Range& panels) {
+  void compute(const Call& call, const Range& all_lines, const Range& all_panels) const override {
+    for_each_block(all_panels, panels_at_once_, 1, [&](const Range& panels) {
       const int64_t first = gemm_.panel_at(panels.first).channels.first;
       const Range channels{first, gemm_.panel_at(panels.end() - 1).channels.end() - first};
-      for_each_image(grid_.rows_of(task), p_.output.height, [&](int64_t item, const Range& lines) {
+      for_each_image(all_lines, p_.output.height, [&](int64_t item, const Range& lines) {
         ring_.slide(
             call, item * gemm_.panels() + panels.first, lines,
-            [&](const Range& rows) { multiply(call, ring, item, rows, panels); },
+            [&](const Range& rows) { multiply(call, item, rows, panels); },
             [&](const Range& part, RingArgs& args) { finish(call, item, part, channels, args); });
       });
     });
@@ -139,37 +137,41 @@ class ChainJob final : public Job {
 
  private:
   /// A Conv's input would be staged again for each block of panels.
-  int64_t panels_that_fit() const {
-    if (band_) return gemm_.panels();
-    return std::max<int64_t>(Ring::channels_that_fit(p_.steps.window) / variant_.tile_width(), 1);
+  static int64_t panels_that_fit(const Variant& variant, const Problem& p) {
+    if (p.image) return GemmShape(variant, p.steps.gemm).panels();
+    return std::max<int64_t>(Ring::channels_that_fit(p.steps.window) / variant.tile_width(), 1);
+  }
+
+  static Grid share_out(const Variant& variant, const Problem& p, const Workload& workload) {
+    return Ring::share_out(p.steps.window, GemmShape(variant, p.steps.gemm).panels(),
+                           panels_that_fit(variant, p), 1, workload);
   }
 
   int64_t choose_lines_at_once() const {
-    constexpr int64_t kPixels = 96;  // These make up for starting the product.
-    return ceil_div(kPixels, between_[3] * SlidingWindow::window_of(p_.steps.window).y.stride);
+    constexpr int64_t kPixels = 96;  // These make up for starting the GEMM.
+    return ceil_div(kPixels, between_[3] * Window2d(p_.steps.window).y.stride);
   }
 
-  void multiply(const Call& call, float* ring, int64_t item, const Range& rows,
-                const Range& panels) const {
+  void multiply(const Call& call, int64_t item, const Range& rows, const Range& panels) const {
     const int64_t width = between_[3];
     const auto* input = call.operand<const float>(kInput);
-    float* staged = ring + ring_.floats();
+    float* staged = call.scratch.at(ring_.bytes());
     if (band_) band_->stage(gemm_, input, item, rows, staged);
     for_each_block({0, rows.count * width}, kMaxRows, variant_.tile_height(), [&](Range pixels) {
       RowTable<const float> inputs;
       RowTable<float> outputs;
       if (band_) {
-        band_->windows(rows.count).point<const float>(staged, pixels, inputs.data());
+        band_->windows().point<const float>(staged, pixels, inputs.data());
       } else {
         const int64_t first = (item * between_[2] + rows.first) * width + pixels.first;
         p_.rows->point(input, {first, pixels.count}, inputs.data());
       }
       float** next = outputs.data();
       for_each_image(pixels, width, [&](int64_t y, const Range& columns) {
-        float* pixel = ring_.row(ring, rows.first + y) + columns.first * ring_.pitch();
+        float* pixel = ring_.row(call, rows.first + y) + columns.first * ring_.pitch();
         next = list_rows(next, pixel, ring_.pitch(), columns.count);
       });
-      gemm_.multiply(call, {pixels.count, inputs.data(), outputs.data()}, panels,
+      gemm_.multiply(call, {.rows = pixels.count, .a = inputs.data(), .c = outputs.data()}, panels,
                      panels.first * variant_.tile_width());
     });
   }
@@ -189,18 +191,16 @@ class ChainJob final : public Job {
     args.clamp = epilogue_.clamp();
     ring_.windows(args);
     for (int64_t i = 0; i < lines.count && epilogue_.has_pass(); ++i) {
-      epilogue_.finish_strided(*variant_.isa.micro, args.output + i * y.row_stride, y.width,
-                               y.pixel_stride, channels.count);
+      epilogue_.finish_strided(micro(), args.output + i * y.row_stride, y.width, y.pixel_stride,
+                               channels.count);
     }
   }
 
-  Variant variant_;
   Problem p_;
   Shape between_;
   std::optional<Band> band_;
   FloatGemm gemm_;
   Epilogue epilogue_;
-  Grid grid_;
   int64_t panels_at_once_;
   Ring ring_;
 };

@@ -1,8 +1,6 @@
 // Copies from one layout to another, for any element type.
-#include "backends/cpu/parts/cost.h"
+#include "backends/cpu/kernel.h"
 #include "backends/cpu/parts/move.h"
-#include "backends/cpu/parts/offers.h"
-#include "backends/cpu/parts/split.h"
 #include "base/strided_copy.h"
 
 namespace edgewise::cpu {
@@ -11,29 +9,29 @@ namespace {
 /// Rows and columns are shared out in multiples of this, which suits a transpose.
 constexpr int64_t kGrain = 16;
 
-class CopyJob final : public Job {
+class CopyJob final : public GridJob {
  public:
   using Problem = BlockedCopy;
 
   static bool computes(const Step& step) { return step.is_copy(); }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
-    std::vector<Candidate> candidates = in_offered_layouts(request, 1);
+    std::vector<Candidate> candidates = in_place_candidates(request, 1);
     for (Candidate& candidate : candidates) candidate.overwritable.clear();
     return candidates;
   }
 
-  static std::optional<Problem> read(const Variant& variant, const Step& step) {
-    const std::optional<LoopNest> nest =
-        LoopNest::over(std::array{step.output().layout, step.inputs[0].layout});
-    if (!nest || step.inputs[0].packed_shape) return std::nullopt;
+  static Problem read(StepReader& in) {
+    const Operand& input = in.step.inputs[0];
+    in.expect(!input.packed_shape);
     // Blocks of a few elements, as in a channel shuffle, lose to long strided ones.
-    BlockedCopy best(*nest);
+    BlockedCopy best(in.need(LoopNest::over(std::array{in.step.output().layout, input.layout})));
+    const Isa& isa = in.variant.isa;
     for (size_t i = 0; i < best.blocks.loops.size(); ++i) {
       for (Loop BlockedCopy::*side : {&BlockedCopy::rows, &BlockedCopy::columns}) {
         BlockedCopy other = best;
         std::swap(other.*side, other.blocks.loops[i]);
-        if (2 * copy_cycles(variant.isa, other) < copy_cycles(variant.isa, best)) best = other;
+        if (2 * copy_cycles(isa, other) < copy_cycles(isa, best)) best = other;
       }
     }
     return best;
@@ -45,17 +43,15 @@ class CopyJob final : public Job {
 
   CopyJob(const Variant& variant, const Step& step, const Problem& problem,
           const Workload& workload)
-      : isa_(variant.isa),
+      : GridJob(variant),
         p_(problem),
         dtype_(step.output().type.dtype),
-        along_rows_(p_.rows.extent > p_.columns.extent / 4),
-        grid_(Grid::by_rows(p_.blocks.count(), (along_rows_ ? p_.rows : p_.columns).extent,
-                            workload.tasks(), kGrain)) {}
+        along_rows_(p_.rows.extent > p_.columns.extent / 4) {
+    grid_ = Grid::by_rows(p_.blocks.count(), (along_rows_ ? p_.rows : p_.columns).extent,
+                          workload.tasks(), kGrain);
+  }
 
-  int64_t tasks() const override { return grid_.tasks(); }
-
-  void run(const Call& call, int64_t task) const override {
-    const Range blocks = grid_.rows_of(task), part = grid_.columns_of(task);
+  void compute(const Call& call, const Range& blocks, const Range& part) const override {
     Loop rows = p_.rows, columns = p_.columns;
     Loop& cut = along_rows_ ? rows : columns;
     cut.extent = part.count;
@@ -65,7 +61,7 @@ class CopyJob final : public Job {
       const int64_t to = at[0] + part.first * cut.strides[0];
       const int64_t from = at[1] + part.first * cut.strides[1];
       if (dtype_ == DType::kFloat32) {
-        move_block(isa_, call.output() + to, call.operand(0) + from, rows, columns);
+        move_block(isa(), call.output() + to, call.operand(0) + from, rows, columns);
       } else {
         copy_block(call.output<char>() + to * size, call.operand<char>(0) + from * size, size, rows,
                    columns);
@@ -80,11 +76,9 @@ class CopyJob final : public Job {
            (addressing + move_cycles(isa, copy.rows, copy.columns));
   }
 
-  const Isa& isa_;
   Problem p_;
   DType dtype_;
   bool along_rows_;
-  Grid grid_;
 };
 
 }  // namespace

@@ -3,15 +3,15 @@
 #include <cmath>
 
 #include "backends/cpu/kernel.h"
-#include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/split.h"
 #include "program/custom_step.h"
 
 namespace edgewise::cpu {
 namespace {
 
-class CustomJob final : public Job {
+class CustomJob final : public GridJob {
  public:
+  using Problem = ew_layout;
+
   static bool computes(const Step& step) { return step.op == Op::kCustom; }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
@@ -22,9 +22,7 @@ class CustomJob final : public Job {
     return candidates;
   }
 
-  static std::optional<ew_layout> read(const Variant& /*variant*/, const Step& step) {
-    return custom::layout_of(step);
-  }
+  static Problem read(StepReader& in) { return in.need(custom::layout_of(in.step)); }
 
   /// A guess at a plain scalar loop, since nothing is known of the kernel.
   static double cycles(const Variant& variant, const Step& step, ew_layout /*layout*/) {
@@ -35,20 +33,18 @@ class CustomJob final : public Job {
   }
 
   /// The guess could be far too low, so the work is shared however short it seems.
-  CustomJob(const Variant& /*variant*/, const Step& step, ew_layout /*layout*/,
+  CustomJob(const Variant& variant, const Step& step, ew_layout /*layout*/,
             const Workload& workload)
-      : invocation_(step),
-        parts_(invocation_.parts(), Workload{INFINITY, workload.threads}.tasks()) {}
+      : GridJob(variant), invocation_(step) {
+    grid_.rows = Split(invocation_.parts(), Workload{INFINITY, workload.threads}.tasks());
+  }
 
-  int64_t tasks() const override { return parts_.parts(); }
-
-  void run(const Call& call, int64_t task) const override {
-    invocation_.run(call.buffers, parts_[task].first, parts_[task].end());
+  void compute(const Call& call, const Range& parts, const Range& /*columns*/) const override {
+    invocation_.run(call.buffers, parts.first, parts.end());
   }
 
  private:
   custom::StepInvocation invocation_;
-  Split parts_;
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
 // Gather and GatherElements, for any element type.
-#include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/operands.h"
+#include "backends/cpu/kernel.h"
 #include "ops/elements.h"
 #include "ops/index.h"
 
@@ -9,11 +8,12 @@ namespace {
 
 /// The data is [outer, size, inner] and the result [outer, count, inner]. Gather has `count`
 /// indices, and GatherElements one for each result.
-class GatherJob final : public Job {
+class GatherJob final : public GridJob {
  public:
   struct Problem {
     int64_t outer, size, count, inner;
     bool per_element;
+    Positions offsets;  ///< Of the data, the indices and the result.
   };
 
   static bool computes(const Step& step) {
@@ -27,20 +27,19 @@ class GatherJob final : public Job {
     return whole == indices.shape;
   }
 
-  static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
-    return {{request.step}};
-  }
-
-  static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
-    if (!std::ranges::all_of(step.inputs, is_contiguous) || !is_contiguous(step.output())) {
-      return std::nullopt;
-    }
+  static Problem read(StepReader& in) {
+    const Step& step = in.step;
+    in.expect(is_contiguous(step.output()));
     const Shape& x = step.inputs[0].shape();
     const size_t axis = step.op == Op::kGather ? step.op.get<ops::Gather>().axis
                                                : step.op.get<ops::GatherElements>().axis;
     const int64_t outer = element_count(x.before(axis)), inner = element_count(x.from(axis + 1));
-    return Problem{outer, x[axis], step.output().type.count() / (outer * inner), inner,
-                   step.op != Op::kGather};
+    return {outer,
+            x[axis],
+            step.output().type.count() / (outer * inner),
+            inner,
+            step.op != Op::kGather,
+            {in.vector(0).offset, in.vector(1).offset, step.output().layout.offset()}};
   }
 
   static double cycles(const Variant& variant, const Step& /*step*/, const Problem& p) {
@@ -48,19 +47,15 @@ class GatherJob final : public Job {
     return row_cycles(variant.isa, p.outer * p.count, p.inner, 6);
   }
 
-  GatherJob(const Variant& /*variant*/, const Step& step, const Problem& problem,
+  GatherJob(const Variant& variant, const Step& step, const Problem& problem,
             const Workload& workload)
-      : p_(problem),
+      : GridJob(variant, {Split(problem.outer * problem.count, workload.tasks())}),
+        p_(problem),
         element_bytes_(static_cast<int64_t>(size_of(step.output().type.dtype))),
-        wide_indices_(step.inputs[1].type.dtype == DType::kInt64),
-        offsets_{step.inputs[0].layout.offset(), step.inputs[1].layout.offset(),
-                 step.output().layout.offset()},
-        rows_(p_.outer * p_.count, workload.tasks()) {}
+        wide_indices_(step.inputs[1].type.dtype == DType::kInt64) {}
 
-  int64_t tasks() const override { return rows_.parts(); }
-
-  void run(const Call& call, int64_t task) const override {
-    wide_indices_ ? gather<int64_t>(call, rows_[task]) : gather<int32_t>(call, rows_[task]);
+  void compute(const Call& call, const Range& rows, const Range& /*columns*/) const override {
+    wide_indices_ ? gather<int64_t>(call, rows) : gather<int32_t>(call, rows);
   }
 
  private:
@@ -69,10 +64,10 @@ class GatherJob final : public Job {
     const int64_t row_bytes = p_.inner * element_bytes_;
     // What one index moves. A size that the compiler knows saves a call.
     const int64_t bytes = p_.per_element ? element_bytes_ : row_bytes, pieces = row_bytes / bytes;
-    const Index* indices = call.operand<const Index>(1) + offsets_[1];
-    const std::byte* x = call.buffers[0] + offsets_[0] * element_bytes_ +
+    const Index* indices = call.operand<const Index>(1) + p_.offsets[1];
+    const std::byte* x = call.buffers[0] + p_.offsets[0] * element_bytes_ +
                          rows.first / p_.count * p_.size * row_bytes;
-    std::byte* y = call.buffers[2] + offsets_[2] * element_bytes_ + rows.first * row_bytes;
+    std::byte* y = call.buffers[2] + p_.offsets[2] * element_bytes_ + rows.first * row_bytes;
     for (int64_t row = rows.first, i = row % p_.count; row < rows.end(); ++row) {
       for (int64_t piece = 0; piece < pieces; ++piece, y += bytes) {
         const int64_t index =
@@ -89,8 +84,6 @@ class GatherJob final : public Job {
   Problem p_;
   int64_t element_bytes_;
   bool wide_indices_;
-  Positions offsets_;
-  Split rows_;
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
-// Depthwise convolution on bytes. Common windows are computed in floats, which hold their sums
+// Depthwise convolution in int8. Common windows are computed in floats, which hold their sums
 // exactly, and which most processors multiply and add faster than integers.
-#include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/requantizer.h"
 #include "backends/cpu/parts/ring.h"
 
@@ -9,14 +8,15 @@ namespace {
 
 using namespace qweighted;
 
-/// What both jobs take.
-struct Int8Depthwise {
+/// What both kernels have in common. Tasks take lines of the output, and channels.
+class Int8DepthwiseJob : public GridJob {
+ public:
   struct Problem {
     Image input;
     Requantizer::Results results;
   };
 
-  static bool is_one(const Step& step) {
+  static bool computes(const Step& step) {
     return is_quantized_weighted(step, Op::kQConv) && SlidingWindow::is_depthwise(step) &&
            SlidingWindow::suits(step);
   }
@@ -26,31 +26,42 @@ struct Int8Depthwise {
         request.step, SlidingWindow::packed_weights(variant.isa, request.step), kResidual)};
   }
 
-  static std::optional<Problem> read(const Variant& variant, const Step& step) {
-    const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
-    const std::optional<Requantizer::Results> results = Requantizer::Results::of(step);
-    if (!input || !results ||
-        !same_packing(step.inputs[kWeights], SlidingWindow::packed_weights(variant.isa, step))) {
-      return std::nullopt;
-    }
-    return Problem{*input, *results};
+  static Problem read(StepReader& in) {
+    in.expect_packing(kWeights, SlidingWindow::packed_weights(in.variant.isa, in.step));
+    return {in.input(kInput, Image::channels_last), Requantizer::Results::read(in)};
   }
 
-  static void finish(const Requantizer& requantizer, const Call& call, const Range& pixels,
-                     const Range& channels, int32_t* sums, int64_t stride) {
+ protected:
+  Int8DepthwiseJob(const Variant& variant, const Step& step, const Problem& problem,
+                   const Grid& grid = {})
+      : GridJob(variant, grid),
+        input_(problem.input),
+        requantizer_(variant.isa, step, problem.results),
+        padding_(step.op.get<ops::QConvolution>().padding),
+        height_(step.output().shape()[2]),
+        width_(element_count(step.output().shape().from(3))) {}
+
+  void finish(const Call& call, const Range& pixels, const Range& channels, int32_t* sums,
+              int64_t stride) const {
     for_each_block(pixels, kMaxRows, 1, [&](const Range& part) {
       Requantizer::Pixels places;
-      requantizer.find(call, part, places);
-      requantizer.finish(call, places, {0, part.count}, channels,
-                         sums + (part.first - pixels.first) * stride, stride);
+      requantizer_.find(call, part, places);
+      requantizer_.finish(call, places, {0, part.count}, channels,
+                          sums + (part.first - pixels.first) * stride, stride);
     });
   }
+
+  Image input_;
+  Requantizer requantizer_;
+  uint8_t padding_;
+  int64_t height_;
+  int64_t width_;
 };
 
-class RingDepthwiseJob final : public Job, public Int8Depthwise {
+class RingDepthwiseJob final : public Int8DepthwiseJob {
  public:
   static bool computes(const Step& step) {
-    return is_one(step) && Ring::suits(step, Fold::kWeighted);
+    return Int8DepthwiseJob::computes(step) && Ring::suits(step, Fold::kWeighted);
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
@@ -63,26 +74,22 @@ class RingDepthwiseJob final : public Job, public Int8Depthwise {
 
   RingDepthwiseJob(const Variant& variant, const Step& step, const Problem& problem,
                    const Workload& workload)
-      : isa_(variant.isa),
-        input_(problem.input),
+      : Int8DepthwiseJob(
+            variant, step, problem,
+            Ring::share_out(step, problem.input.channels, channels_that_fit(variant.isa, step),
+                            grain(variant.isa), workload)),
         output_(Image::channels_last(step.output())),
-        requantizer_(isa_, step, problem.results),
-        padding_(step.op.get<ops::QConvolution>().padding),
-        height_(step.output().shape()[2]),
-        width_(step.output().shape()[3]),
-        taps_(element_count(step.inputs[kWeights].shape().from(3))),
-        grid_(Ring::share_out(step, input_.channels, channels_that_fit(step), grain(), workload)),
-        ring_(isa_, step, Fold::kWeighted, block_channels(step), ceil_div(kPixelsAtOnce, width_)) {}
+        taps_(Window2d(step).taps()),
+        ring_(isa(), step, Fold::kWeighted, block_channels(step), ceil_div(kPixelsAtOnce, width_),
+              padding_) {}
 
-  int64_t tasks() const override { return grid_.tasks(); }
   int64_t scratch_bytes() const override {
-    return (ring_.floats() + (taps_ + ring_.lines() * width_) * ring_.pitch()) *
-           int64_t{sizeof(float)};
+    return ring_.bytes() + bytes_of((taps_ + ring_.lines() * width_) * ring_.pitch());
   }
 
-  void run(const Call& call, int64_t task) const override {
-    for_each_block(grid_.columns_of(task), ring_.pitch(), grain(),
-                   [&](const Range& channels) { run_block(call, grid_.rows_of(task), channels); });
+  void compute(const Call& call, const Range& lines, const Range& channels) const override {
+    for_each_block(channels, ring_.pitch(), grain(isa()),
+                   [&](const Range& block) { run_block(call, lines, block); });
   }
 
  private:
@@ -90,24 +97,22 @@ class RingDepthwiseJob final : public Job, public Int8Depthwise {
   static constexpr int64_t kMostChannels = 64;
 
   void run_block(const Call& call, const Range& all_lines, const Range& channels) const {
-    const IntegerMicrokernels& micro = *isa_.integers;
-    float* ring = ring_.open(call, padding_);
-    float* weights = ring + ring_.floats();
-    micro.weights_to_floats({.from = call.operand<int8_t>(kWeights) + channels.first * taps_,
-                             .to = weights,
-                             .rows = 1,
-                             .columns = round_up(channels.count, isa_.lanes) * taps_});
-    const auto to_uint8 = ring_.pick(micro.ring_to_uint8);
+    float* weights = call.scratch.at(ring_.bytes());
+    integers().weights_to_floats({.from = call.operand<int8_t>(kWeights) + channels.first * taps_,
+                                  .to = weights,
+                                  .rows = 1,
+                                  .columns = round_up(channels.count, isa().lanes) * taps_});
+    const auto to_uint8 = ring_.pick(integers().ring_to_uint8);
     std::optional<PlainRequantization> plain;
-    if (to_uint8 != nullptr && output_ && channels.count % isa_.lanes == 0) {
+    if (to_uint8 != nullptr && output_ && channels.count % isa().lanes == 0) {
       plain = requantizer_.plain(call, channels);
     }
     for_each_image(all_lines, height_, [&](int64_t item, const Range& lines) {
       const auto convert = [&](const Range& rows) {
         for (int64_t y = rows.first; y < rows.end(); ++y) {
-          micro.inputs_to_floats(
+          integers().inputs_to_floats(
               {call.operand<uint8_t>(kInput) + input_.at(item, y, 0) + channels.first,
-               input_.pixel_stride, ring_.row(ring, y), ring_.pitch(), input_.width,
+               input_.pixel_stride, ring_.row(call, y), ring_.pitch(), input_.width,
                channels.count});
         }
       };
@@ -130,42 +135,37 @@ class RingDepthwiseJob final : public Job, public Int8Depthwise {
                       RingArgs& args) const {
     args.bias = reinterpret_cast<const float*>(requantizer_.offsets(call) + channels.first);
     args.gives_integers = true;
-    args.output = reinterpret_cast<float*>(call.scratch) + ring_.floats() + taps_ * ring_.pitch();
+    args.output = call.scratch.at(ring_.bytes()) + taps_ * ring_.pitch();
     args.pixel_stride = ring_.pitch();
     args.line_stride = width_ * ring_.pitch();
     ring_.windows(args);
-    finish(requantizer_, call, {first_line * width_, args.lines * width_}, channels,
+    finish(call, {first_line * width_, args.lines * width_}, channels,
            reinterpret_cast<int32_t*>(args.output), ring_.pitch());
   }
 
-  int64_t grain() const { return 2 * isa_.lanes; }
+  static int64_t grain(const Isa& isa) { return 2 * isa.lanes; }
 
-  int64_t channels_that_fit(const Step& step) const {
-    return std::clamp(Ring::channels_that_fit(step), grain(), kMostChannels) / grain() * grain();
+  static int64_t channels_that_fit(const Isa& isa, const Step& step) {
+    return std::clamp(Ring::channels_that_fit(step), grain(isa), kMostChannels) / grain(isa) *
+           grain(isa);
   }
 
   int64_t block_channels(const Step& step) const {
-    const int64_t most = channels_that_fit(step);
-    return round_up(Split::at_most(grid_.columns.largest(), most, grain()).largest(), grain());
+    const int64_t most = channels_that_fit(isa(), step);
+    return round_up(Split::at_most(grid_.columns.largest(), most, grain(isa())).largest(),
+                    grain(isa()));
   }
 
-  const Isa& isa_;
-  Image input_;
   std::optional<Image> output_;
-  Requantizer requantizer_;
-  uint8_t padding_;
-  int64_t height_;
-  int64_t width_;
   int64_t taps_;
-  Grid grid_;
   Ring ring_;
 };
 
 /// For any other window, in integers.
-class TapwiseDepthwiseJob final : public Job, public Int8Depthwise {
+class TapwiseDepthwiseJob final : public Int8DepthwiseJob {
  public:
   static bool computes(const Step& step) {
-    return is_one(step) && !Ring::suits(step, Fold::kWeighted);
+    return Int8DepthwiseJob::computes(step) && !Ring::suits(step, Fold::kWeighted);
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
@@ -175,28 +175,21 @@ class TapwiseDepthwiseJob final : public Job, public Int8Depthwise {
 
   TapwiseDepthwiseJob(const Variant& variant, const Step& step, const Problem& problem,
                       const Workload& workload)
-      : isa_(variant.isa),
-        sliding_(step, problem.input, kTapByTap),
-        requantizer_(isa_, step, problem.results),
-        padding_(step.op.get<ops::QConvolution>().padding),
-        height_(step.output().shape()[2]),
-        width_(element_count(step.output().shape().from(3))),
-        block_channels_(
-            std::max<int64_t>(kBlockSums / round_up(width_, kWindowPixels) / isa_.lanes, 1) *
-            isa_.lanes),
-        grid_(Grid::by_rows(problem.input.batch * height_, problem.input.channels, workload.tasks(),
-                            isa_.lanes)) {}
+      : Int8DepthwiseJob(variant, step, problem), sliding_(step, input_, kTapByTap) {
+    const int64_t lanes = isa().lanes;
+    block_channels_ =
+        std::max<int64_t>(kBlockSums / round_up(width_, kWindowPixels) / lanes, 1) * lanes;
+    grid_ = Grid::by_rows(input_.batch * height_, input_.channels, workload.tasks(), lanes);
+  }
 
-  int64_t tasks() const override { return grid_.tasks(); }
   int64_t scratch_bytes() const override {
     return round_up(width_, kWindowPixels) * block_channels_ * int64_t{sizeof(int32_t)};
   }
 
-  void run(const Call& call, int64_t task) const override {
-    const Range lines = grid_.rows_of(task);
+  void compute(const Call& call, const Range& lines, const Range& channels) const override {
     for (int64_t line = lines.first; line < lines.end(); ++line) {
-      for_each_block(grid_.columns_of(task), block_channels_, isa_.lanes,
-                     [&](const Range& channels) { run_line(call, line, channels); });
+      for_each_block(channels, block_channels_, isa().lanes,
+                     [&](const Range& block) { run_line(call, line, block); });
     }
   }
 
@@ -206,9 +199,9 @@ class TapwiseDepthwiseJob final : public Job, public Int8Depthwise {
 
   void run_line(const Call& call, int64_t line, const Range& channels) const {
     const SlidingWindow::Row row = sliding_.row(line / height_, line % height_);
-    auto* sums = reinterpret_cast<int32_t*>(call.scratch);
-    const int64_t stride = round_up(channels.count, isa_.lanes);
-    isa_.integers->sliding_window({
+    auto* sums = call.scratch.at<int32_t>();
+    const int64_t stride = round_up(channels.count, isa().lanes);
+    integers().sliding_window({
         .input = call.operand<uint8_t>(kInput),
         .input_offset = row.input_offset + channels.first,
         .column_stride = sliding_.column_stride(),
@@ -225,17 +218,11 @@ class TapwiseDepthwiseJob final : public Job, public Int8Depthwise {
         .pixels = width_,
         .channels = channels.count,
     });
-    finish(requantizer_, call, {line * width_, width_}, channels, sums, stride);
+    finish(call, {line * width_, width_}, channels, sums, stride);
   }
 
-  const Isa& isa_;
   SlidingWindow sliding_;
-  Requantizer requantizer_;
-  uint8_t padding_;
-  int64_t height_;
-  int64_t width_;
   int64_t block_channels_;
-  Grid grid_;
 };
 
 }  // namespace

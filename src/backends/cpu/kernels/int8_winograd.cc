@@ -1,8 +1,7 @@
-// Exact Winograd convolution on bytes; see integer/winograd.h. It serves the instruction sets that
+// Exact Winograd convolution in int8; see integer/winograd.h. It serves the instruction sets that
 // multiply in 16 bits anyway, where a direct integer convolution loses to a float Winograd one.
-#include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/qgemm.h"
-#include "backends/cpu/parts/winograd_tiling.h"
+#include "backends/cpu/parts/winograd.h"
 #include "base/pages.h"
 
 namespace edgewise::cpu {
@@ -50,7 +49,7 @@ void transform_weights(const Tensor& weights, int64_t width, int16_t* packed) {
   }
 }
 
-class Int8WinogradJob final : public Job {
+class Int8WinogradJob final : public GridJob {
  public:
   struct Problem {
     Image input;
@@ -71,14 +70,11 @@ class Int8WinogradJob final : public Job {
     return {candidate};
   }
 
-  static std::optional<Problem> read(const Variant& variant, const Step& step) {
-    const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
-    const std::optional<Requantizer::Results> results = Requantizer::Results::of(step);
-    if (!input || input->channels < 2 * variant.isa.lanes || !results ||
-        !same_packing(step.inputs[kWeights], transformed_int8_weights(variant, step))) {
-      return std::nullopt;
-    }
-    return Problem{*input, *results};
+  static Problem read(StepReader& in) {
+    const Image input = in.input(kInput, Image::channels_last);
+    in.expect(input.channels >= 2 * in.variant.isa.lanes);
+    in.expect_packing(kWeights, transformed_int8_weights(in.variant, in.step));
+    return {input, Requantizer::Results::read(in)};
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
@@ -97,7 +93,7 @@ class Int8WinogradJob final : public Job {
 
   Int8WinogradJob(const Variant& variant, const Step& step, const Problem& problem,
                   const Workload& workload)
-      : variant_(variant),
+      : GridJob(variant),
         input_(problem.input),
         tiling_(step, kSide),
         requantizer_(variant.isa, step, problem.results),
@@ -105,22 +101,19 @@ class Int8WinogradJob final : public Job {
         height_(step.output().shape()[2]),
         width_(step.output().shape()[3]),
         depth_{0, ceil_div(input_.channels, 2)},
-        grid_(tiling_.share_out(kMaxInt8Tiles, shape_.panels(), shape_.splits_columns(), workload)),
-        input_stride_(round_up(grid_.rows.largest() * 2 * depth_.depth, kAlignment) +
-                      kAlignment / 2),
-        padding_(input_.channels, step.op.get<ops::QConvolution>().padding) {}
-
-  int64_t tasks() const override { return grid_.tasks(); }
-  int64_t scratch_bytes() const override {
-    return sums_bytes() + kPositions * input_stride_ * int64_t{sizeof(int16_t)};
+        padding_(input_.channels, step.op.get<ops::QConvolution>().padding) {
+    grid_ = tiling_.share_out(kMaxInt8Tiles, shape_.panels(), shape_.splits_columns(), workload);
+    input_stride_ = round_up(grid_.rows.largest() * 2 * depth_.depth, kAlignment) + kAlignment / 2;
   }
 
-  void run(const Call& call, int64_t task) const override {
-    const IntegerMicrokernels& micro = *variant_.isa.integers;
-    const Range tiles = grid_.rows_of(task), panels = grid_.columns_of(task);
-    auto* inputs = reinterpret_cast<int16_t*>(call.scratch + sums_bytes());
+  int64_t scratch_bytes() const override {
+    return sums_bytes() + bytes_of<int16_t>(kPositions * input_stride_);
+  }
+
+  void compute(const Call& call, const Range& tiles, const Range& panels) const override {
+    auto* inputs = call.scratch.at<int16_t>(sums_bytes());
     std::array<const uint8_t*, kMaxInt8Tiles> rows;
-    const bool transforms = call.lacks(kStaged, tiles.first);
+    const bool transforms = call.scratch.lacks(Scratch::kInputs, tiles.first);
     for (int64_t i = 0; i < tiles.count; ++i) {
       int16_t* row = inputs + i * 2 * depth_.depth;
       rows[i] = reinterpret_cast<const uint8_t*>(row);
@@ -132,12 +125,12 @@ class Int8WinogradJob final : public Job {
     const int64_t position_bytes = depth_.depth * b_stride;
     const int64_t prefetch_step =
         std::min(ceil_div(b_stride, ceil_div(tiles.count, variant_.tile_height())), kAlignment);
-    auto* products = reinterpret_cast<int32_t*>(call.scratch);
+    auto* products = call.scratch.at<int32_t>();
     int32_t* sums = products + kPositions * tiles.count * width;
     for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
       const Range channels = shape_.panel_at(panel).channels;
       const Microkernel<DotArgs> dot =
-          micro.dot_words[ceil_div(channels.count, variant_.isa.lanes) - 1];
+          integers().dot_words[ceil_div(channels.count, isa().lanes) - 1];
       for (int64_t position = 0; position < kPositions; ++position) {
         const int8_t* b =
             call.operand<int8_t>(kWeights) + (panel * kPositions + position) * position_bytes;
@@ -155,8 +148,8 @@ class Int8WinogradJob final : public Job {
              .prefetch = b + position_bytes,
              .prefetch_step = prefetch_step});
       }
-      micro.winograd_output({products, requantizer_.offsets(call) + channels.first, sums,
-                             tiles.count, channels.count, width});
+      integers().winograd_output({products, requantizer_.offsets(call) + channels.first, sums,
+                                  tiles.count, channels.count, width});
       finish(call, tiles, channels, sums);
     }
   }
@@ -164,16 +157,16 @@ class Int8WinogradJob final : public Job {
  private:
   /// For the products of all positions, and then the sums of four pixels, of each tile.
   int64_t sums_bytes() const {
-    return round_up((kPositions + kSide * kSide) * grid_.rows.largest() * variant_.tile_width() *
-                        int64_t{sizeof(int32_t)},
-                    kAlignment);
+    const int64_t sums =
+        (kPositions + kSide * kSide) * grid_.rows.largest() * variant_.tile_width();
+    return round_up(bytes_of<int32_t>(sums), kAlignment);
   }
 
   void transform_input(const Call& call, int64_t tile, int16_t* to) const {
     std::array<const uint8_t*, kPositions> pixels;
     tiling_.point_at_inputs(input_, call.operand<const uint8_t>(kInput), tile, padding_.data(),
                             pixels.data());
-    variant_.isa.integers->winograd_input(to, input_stride_, pixels.data(), input_.channels);
+    integers().winograd_input(to, input_stride_, pixels.data(), input_.channels);
   }
 
   /// Tiles that lie side by side make two runs of adjacent pixels.
@@ -192,7 +185,6 @@ class Int8WinogradJob final : public Job {
     }
   }
 
-  Variant variant_;
   Image input_;
   WinogradTiling tiling_;
   Requantizer requantizer_;
@@ -200,7 +192,6 @@ class Int8WinogradJob final : public Job {
   int64_t height_;
   int64_t width_;
   Segment depth_;
-  Grid grid_;
   int64_t input_stride_;
   std::vector<uint8_t> padding_;
 };

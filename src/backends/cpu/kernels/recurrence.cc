@@ -1,6 +1,5 @@
-// RNN, GRU and LSTM. A block of sequences goes through all steps, each a product and a few passes
+// RNN, GRU and LSTM. A block of sequences goes through all steps, each a GEMM and a few passes
 // over its gates. Threads share out the sequences.
-#include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/panels.h"
 #include "base/interrupt.h"
 #include "ops/recurrent.h"
@@ -20,7 +19,7 @@ Table shifted(Table table, int64_t distance) {
   return table;
 }
 
-class RecurrenceJob final : public Job {
+class RecurrenceJob final : public GridJob {
  public:
   struct Problem {
     Rows projected;
@@ -48,19 +47,12 @@ class RecurrenceJob final : public Job {
     return {{step}};
   }
 
-  static std::optional<Problem> read(const Variant& variant, const Step& step) {
-    const Operand& weights = step.inputs[kWeights];
-    const bool has_extra = step.inputs.size() > kExtra;
-    const std::optional<Rows> projected = Rows::of(step.inputs[kProjected]);
-    const std::optional<Rows> initial = Rows::of(step.inputs[kInitial]),
-                              output = Rows::of(step.output());
-    const std::optional<Vector> lengths = Vector::of(step, kLengths);
-    const std::optional<Vector> extra = has_extra ? Vector::of(step, kExtra) : std::nullopt;
-    if (!projected || !initial || !output || !lengths || has_extra != extra.has_value() ||
-        !same_packing(weights, packed_in_panels(variant, weights))) {
-      return std::nullopt;
-    }
-    return Problem{*projected, *initial, *output, *lengths, extra};
+  static Problem read(StepReader& in) {
+    in.expect_packing(kWeights, packed_in_panels(in.variant, in.step.inputs[kWeights]));
+    Problem problem{in.input(kProjected, Rows::of), in.input(kInitial, Rows::of),
+                    in.output(Rows::of), in.vector(kLengths)};
+    if (in.step.inputs.size() > kExtra) problem.extra = in.vector(kExtra);
+    return problem;
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
@@ -73,27 +65,26 @@ class RecurrenceJob final : public Job {
 
   RecurrenceJob(const Variant& variant, const Step& step, const Problem& problem,
                 const Workload& workload)
-      : micro_(*variant.isa.micro),
+      : GridJob(variant),
         cell_(step.op.get<ops::Recurrent>()),
         p_(problem),
         steps_(step.output().shape()[0]),
         batch_(step.output().shape()[1]),
         hidden_(step.inputs[kWeights].shape()[2]),
-        gemm_(variant, hidden_, {{0, hidden_}}),
-        sequences_(batch_, std::min<int64_t>(workload.tasks(), workload.threads)) {
+        gemm_(variant, hidden_, {{0, hidden_}}) {
+    grid_.rows = Split(batch_, std::min<int64_t>(workload.tasks(), workload.threads));
     for (size_t i = 0; i < cell_.activation_count(); ++i) {
       activations_[i] = *Epilogue::of(cell_.activations[i]);
     }
     if (cell_.clip) clip_ = Epilogue::of({Op::kClip, -*cell_.clip, *cell_.clip});
   }
 
-  int64_t tasks() const override { return sequences_.parts(); }
   int64_t scratch_bytes() const override {
-    return std::min(kRowsAtOnce, sequences_.largest()) * pitch() * int64_t{sizeof(float)};
+    return bytes_of(std::min(kRowsAtOnce, grid_.rows.largest()) * pitch());
   }
 
-  void run(const Call& call, int64_t task) const override {
-    for_each_block(sequences_[task], kRowsAtOnce, 1, [&](const Range& block) {
+  void compute(const Call& call, const Range& sequences, const Range& /*columns*/) const override {
+    for_each_block(sequences, kRowsAtOnce, 1, [&](const Range& block) {
       const int32_t* lengths = p_.lengths.in<int32_t>(call) + block.first;
       for (int64_t i = 0; i < block.count; ++i) check_length(lengths[i], steps_);
       Table before(block.count, nullptr), after = before, projected = before;
@@ -113,7 +104,7 @@ class RecurrenceJob final : public Job {
           active.projected.push_back(projected[i]);
           active.before.push_back(before[i]);
           active.after.push_back(after[i]);
-          active.gates.push_back(reinterpret_cast<float*>(call.scratch) + i * pitch());
+          active.gates.push_back(call.scratch.at() + i * pitch());
         }
         if (!active.after.empty()) advance(active);
       }
@@ -147,10 +138,10 @@ class RecurrenceJob final : public Job {
   }
 
   void combine(Binary op, const Table& a, const Table& b, const Table& y) const {
-    micro_.binary[static_cast<int>(op)]({std::ssize(y), a.data(), b.data(), y.data(), hidden_});
+    micro().binary[static_cast<int>(op)]({std::ssize(y), a.data(), b.data(), y.data(), hidden_});
   }
   void apply(const Epilogue& function, const Table& x, const Table& y) const {
-    function.apply(micro_, x.data(), y.data(), std::ssize(y), 0, hidden_);
+    function.apply(micro(), x.data(), y.data(), std::ssize(y), 0, hidden_);
   }
   Table open(size_t activation, const Table& gate) const {
     if (clip_) apply(*clip_, gate, gate);
@@ -210,13 +201,11 @@ class RecurrenceJob final : public Job {
     combine(Binary::kMul, s.after, output, s.after);
   }
 
-  const Microkernels& micro_;
   ops::Recurrent cell_;
   Problem p_;
   int64_t steps_, batch_, hidden_;
 
   PanelGemm gemm_;
-  Split sequences_;
   std::array<Epilogue, 3> activations_;
   std::optional<Epilogue> clip_;
 };

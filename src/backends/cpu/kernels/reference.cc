@@ -1,17 +1,13 @@
 // The kernel of last resort: a primitive's own reference evaluation.
 #include "backends/cpu/kernel.h"
-#include "backends/cpu/parts/offers.h"
-#include "backends/cpu/parts/operands.h"
 #include "ops/op.h"
 
 namespace edgewise::cpu {
 namespace {
 
-class ReferenceJob final : public Job {
+class ReferenceJob final : public GridJob {
  public:
-  struct Problem {
-    const Op& op;
-  };
+  struct Problem {};
 
   static bool computes(const Step& step) {
     return step.op != Op::kChain && step.operand_count() <= kMaxOperands;
@@ -19,67 +15,60 @@ class ReferenceJob final : public Job {
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
     if (!request.step.op.has(kElementwise)) return {{request.step}};
-    return in_offered_layouts(request, request.step.inputs.size());
+    return in_place_candidates(request, request.step.inputs.size());
   }
 
   /// An elementwise primitive cannot tell in which order its elements are, if all agree on one.
-  static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
-    const Op& op = step.op;
+  static Problem read(StepReader& in) {
     const auto suits = [&](const Operand& operand) {
-      if (!op.has(kElementwise)) return is_contiguous(operand);
+      if (!in.step.op.has(kElementwise)) return is_contiguous(operand);
       return !operand.packed_shape &&
              operand.layout.shifted(-operand.layout.offset()).is_permutation() &&
-             operand.layout.modes() == step.output().layout.modes();
+             operand.layout.modes() == in.step.output().layout.modes();
     };
-    if (!std::ranges::all_of(step.inputs, suits) || !std::ranges::all_of(step.outputs, suits)) {
-      return std::nullopt;
-    }
-    return Problem{op};
+    in.expect(std::ranges::all_of(in.step.inputs, suits) &&
+              std::ranges::all_of(in.step.outputs, suits));
+    return {};
   }
 
-  static double cycles(const Variant& /*variant*/, const Step& step, const Problem& problem) {
+  static double cycles(const Variant& /*variant*/, const Step& step, const Problem& /*problem*/) {
     constexpr double kPerElement = 30;
     const std::vector<TensorType> types = step.input_types();
-    if (const int64_t macs = problem.op.macs(types); macs > 0) {
+    if (const int64_t macs = step.op.macs(types); macs > 0) {
       return kPerElement * static_cast<double>(macs);
     }
-    const bool reduces = problem.op.has(kRowwise);
+    const bool reduces = step.op.has(kRowwise);
     return kPerElement * static_cast<double>((reduces ? types[0] : step.output().type).count());
   }
 
-  ReferenceJob(const Variant& /*variant*/, const Step& step, const Problem& problem,
+  ReferenceJob(const Variant& variant, const Step& step, const Problem& /*problem*/,
                const Workload& workload)
-      : op_(problem.op),
-
-        inputs_(step.inputs.size()),
-        operands_(step.inputs),
-        elements_(step.output().type.count(), op_.has(kElementwise) ? workload.tasks() : 1) {
-    operands_.insert(operands_.end(), step.outputs.begin(), step.outputs.end());
+      : GridJob(variant), step_(step) {
+    grid_.rows =
+        Split(step.output().type.count(), step.op.has(kElementwise) ? workload.tasks() : 1);
   }
 
-  int64_t tasks() const override { return elements_.parts(); }
-
-  void run(const Call& call, int64_t task) const override {
-    const Range part = elements_[task];
+  void compute(const Call& call, const Range& part, const Range& /*columns*/) const override {
     InlineVector<TensorRef, kMaxOperands> tensors;
-    for (const Operand& operand : operands_) {
-      TensorRef tensor{operand.type, call.buffers[tensors.size()]};
+    for (size_t i = 0; i < step_.operand_count(); ++i) {
+      const Operand& operand = step_.operand(i);
+      TensorRef tensor{operand.type, call.buffers[i]};
       tensor.data = tensor.address(operand.layout.offset() + part.first);
-      if (op_.has(kElementwise)) tensor.shape = {part.count};
+      if (step_.op.has(kElementwise)) tensor.shape = {part.count};
       tensors.push_back(tensor);
     }
-    op_.evaluate(Evaluation{tensors.before(inputs_), tensors.from(inputs_)});
+    const size_t inputs = step_.inputs.size();
+    step_.op.evaluate(Evaluation{tensors.before(inputs), tensors.from(inputs)});
   }
 
  private:
-  Op op_;
-  size_t inputs_;
-  std::vector<Operand> operands_;
-  Split elements_;
+  Step step_;
 };
 
 }  // namespace
 
-Kernel reference_kernel(const Isa& isa) { return make_kernel<ReferenceJob>("reference", {isa}); }
+void add_reference(Kernels& kernels, const Isa& isa) {
+  kernels.push_back(make_kernel<ReferenceJob>("reference", {isa}));
+}
 
 }  // namespace edgewise::cpu

@@ -1,10 +1,8 @@
 // Elementwise primitives that have no microkernel, in plain loops over their own element types.
-#include <bit>
 #include <cmath>
 
 #include "backends/cpu/kernel.h"
-#include "backends/cpu/parts/offers.h"
-#include "backends/cpu/parts/split.h"
+#include "base/float16.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -33,29 +31,6 @@ constexpr ScalarLoop loop_for(Y (Function::* /*call*/)(X...) const) {
 template <typename Function>
 constexpr ScalarLoop loop(Function /*function*/) {
   return loop_for(&Function::operator());
-}
-
-float from_half(uint16_t half) {
-  // The product corrects the exponent's bias, and scales subnormal numbers too.
-  const uint32_t bits = (half & 0x7fffU) << 13, sign = (half & 0x8000U) << 16;
-  const uint32_t magnitude = bits >= 0x7c00U << 13
-                                 ? bits | 0x7f800000U
-                                 : std::bit_cast<uint32_t>(std::bit_cast<float>(bits) * 0x1p112F);
-  return std::bit_cast<float>(sign | magnitude);
-}
-
-/// Drops the lowest `count` bits, and rounds to the nearest, or else to the even result.
-uint32_t round_off(uint32_t bits, int count) {
-  return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
-}
-
-uint16_t to_half(float x) {
-  const uint32_t sign = (std::bit_cast<uint32_t>(x) >> 16) & 0x8000U;
-  const float size = std::abs(x);
-  if (!(size < 65536)) return sign | (std::isnan(x) ? 0x7e00U : 0x7c00U);
-  // Beside 0.5, a float has the steps of a subnormal half.
-  if (size < 0x1p-14F) return sign | (std::bit_cast<uint32_t>(size + 0.5F) & 0xffffU);
-  return sign | round_off(std::bit_cast<uint32_t>(size) - (112U << 23), 13);
 }
 
 /// As base/dtype.h converts.
@@ -114,7 +89,8 @@ ScalarLoop float_loop(const Op& op, DType to) {
   if (op == Op::kPow) return loop([](float a, float b) { return std::pow(a, b); });
   if (op == Op::kRound) return loop([](float x) { return std::rint(x); });
   if (op == Op::kSin) return loop([](float x) { return std::sin(x); });
-  if (op == Op::kCast && to == DType::kFloat16) return loop([](float x) { return to_half(x); });
+  if (op == Op::kCast && to == DType::kFloat16)
+    return loop([](float x) { return float16_bits(x); });
   return common_loop<float>(op, to);
 }
 
@@ -127,7 +103,7 @@ ScalarLoop loop_of(const Step& step) {
       return float_loop(step.op, to);
     case DType::kFloat16:
       if (step.op != Op::kCast || to != DType::kFloat32) return nullptr;
-      return loop([](uint16_t x) { return from_half(x); });
+      return loop([](uint16_t x) { return float16_value(x); });
     case DType::kInt64:
       return integer_loop<int64_t>(step.op, to);
     case DType::kInt32:
@@ -140,7 +116,7 @@ ScalarLoop loop_of(const Step& step) {
   }
 }
 
-class ScalarJob final : public Job {
+class ScalarJob final : public GridJob {
  public:
   /// The stride of each input's Stream.
   using Problem = InlineVector<int64_t, 3>;
@@ -148,18 +124,17 @@ class ScalarJob final : public Job {
   static bool computes(const Step& step) { return loop_of(step) != nullptr && has_elements(step); }
 
   static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
-    return in_offered_layouts(request, request.step.inputs.size());
+    return in_place_candidates(request, request.step.inputs.size());
   }
 
   /// All operands have one dense layout, but for inputs that are one element.
-  static std::optional<Problem> read(const Variant& /*variant*/, const Step& step) {
-    const Layout& output = step.output().layout;
-    if (!output.shifted(-output.offset()).is_permutation()) return std::nullopt;
+  static Problem read(StepReader& in) {
+    const Layout& output = in.step.output().layout;
+    in.expect(output.shifted(-output.offset()).is_permutation());
     Problem strides;
-    for (const Operand& input : step.inputs) {
+    for (const Operand& input : in.step.inputs) {
       const bool is_one = input.layout.end_position() == input.layout.first_position() + 1;
-      if (input.packed_shape || (!is_one && input.layout.modes() != output.modes()))
-        return std::nullopt;
+      in.expect(!input.packed_shape && (is_one || input.layout.modes() == output.modes()));
       strides.push_back(is_one ? 0 : 1);
     }
     return strides;
@@ -170,21 +145,18 @@ class ScalarJob final : public Job {
     return static_cast<double>(step.output().type.count()) * (is_slow ? 20 : 3);
   }
 
-  ScalarJob(const Variant& /*variant*/, const Step& step, const Problem& problem,
+  ScalarJob(const Variant& variant, const Step& step, const Problem& problem,
             const Workload& workload)
-      : loop_(loop_of(step)),
-        strides_(problem),
-        elements_(step.output().type.count(), workload.tasks()) {
+      : GridJob(variant, {Split(step.output().type.count(), workload.tasks())}),
+        loop_(loop_of(step)),
+        strides_(problem) {
     for (size_t i = 0; i < step.operand_count(); ++i) {
       offsets_.push_back(step.operand(i).layout.offset());
       sizes_.push_back(static_cast<int64_t>(size_of(step.operand(i).type.dtype)));
     }
   }
 
-  int64_t tasks() const override { return elements_.parts(); }
-
-  void run(const Call& call, int64_t task) const override {
-    const Range part = elements_[task];
+  void compute(const Call& call, const Range& part, const Range& /*columns*/) const override {
     const auto address = [&](size_t i, int64_t element) {
       return call.buffers[i] + (offsets_[i] + element) * sizes_[i];
     };
@@ -198,7 +170,6 @@ class ScalarJob final : public Job {
  private:
   ScalarLoop loop_;
   Problem strides_;
-  Split elements_;
   Dims offsets_, sizes_;  ///< Of each operand, and of its elements.
 };
 

@@ -8,16 +8,11 @@ namespace {
 using namespace weighted;
 
 template <Fold F>
-class WindowJob final : public Job {
+class WindowJob final : public GridJob {
   static constexpr bool kWeighted = F == Fold::kWeighted;
 
  public:
-  struct Problem {
-    Image input;
-    Image output;
-    std::optional<Image> residual;
-    std::optional<Vector> bias;
-  };
+  using Problem = ImageOperands;
 
   static bool computes(const Step& step) {
     const bool matches = kWeighted
@@ -33,21 +28,9 @@ class WindowJob final : public Job {
     return {weighted_candidate(step, SlidingWindow::packed_weights(variant.isa, step))};
   }
 
-  static std::optional<Problem> read(const Variant& variant, const Step& step) {
-    const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
-    const std::optional<Image> output = Image::channels_last(step.output());
-    if (!input || !output) return std::nullopt;
-    Problem problem{*input, *output};
-    if (!kWeighted) return problem;
-    const bool adds = step.inputs.size() > kResidual;
-    if (adds) problem.residual = Image::channels_last(step.inputs[kResidual]);
-    problem.bias = Vector::of(step, kBias);
-
-    if (!problem.bias || adds != problem.residual.has_value() ||
-        !same_packing(step.inputs[kWeights], SlidingWindow::packed_weights(variant.isa, step))) {
-      return std::nullopt;
-    }
-    return problem;
+  static Problem read(StepReader& in) {
+    return kWeighted ? Problem::of_conv(in, SlidingWindow::packed_weights(in.variant.isa, in.step))
+                     : Problem::of_pool(in);
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
@@ -57,19 +40,16 @@ class WindowJob final : public Job {
 
   WindowJob(const Variant& variant, const Step& step, const Problem& problem,
             const Workload& workload)
-      : micro_(*variant.isa.micro),
+      : GridJob(variant,
+                Grid::by_rows(problem.output.batch * problem.output.height, problem.output.channels,
+                              workload.tasks(), variant.isa.lanes)),
         p_(problem),
-        sliding_(step, p_.input, SlidingWindow::shape_of(SlidingWindow::window_of(step).x, F)),
-        epilogue_(kWeighted ? *Epilogue::fused_in(step.op) : Epilogue{}),
-        grid_(Grid::by_rows(p_.output.batch * p_.output.height, p_.output.channels,
-                            workload.tasks(), variant.isa.lanes)) {
+        sliding_(step, p_.input, SlidingWindow::shape_of(Window2d(step).x, F)),
+        epilogue_(kWeighted ? *Epilogue::fused_in(step.op) : Epilogue{}) {
     if (F == Fold::kSum) list_scales(step.op.get<ops::Pool>());
   }
 
-  int64_t tasks() const override { return grid_.tasks(); }
-
-  void run(const Call& call, int64_t task) const override {
-    const Range lines = grid_.rows_of(task), channels = grid_.columns_of(task);
+  void compute(const Call& call, const Range& lines, const Range& channels) const override {
     const Image& y = p_.output;
     WindowArgs args{.input = call.operand(kInput),
                     .column_stride = sliding_.column_stride(),
@@ -81,7 +61,7 @@ class WindowJob final : public Job {
                     .clamp = epilogue_.clamp()};
     if (kWeighted) {
       args.weights = call.operand(kWeights) + channels.first * args.taps;
-      args.bias = p_.bias->in(call) + channels.first;
+      args.bias = p_.bias.in(call) + channels.first;
     }
     for (int64_t line = lines.first; line < lines.end(); ++line) {
       const int64_t item = line / y.height, row = line % y.height;
@@ -95,8 +75,8 @@ class WindowJob final : public Job {
         args.addend = call.operand(kResidual) + p_.residual->at(item, row, 0) + channels.first;
         args.addend_stride = p_.residual->pixel_stride;
       }
-      micro_.sliding_window[sliding_.shape()][static_cast<int>(F)](args);
-      epilogue_.finish_strided(micro_, args.output, y.width, y.pixel_stride, channels.count);
+      micro().sliding_window[sliding_.shape()][static_cast<int>(F)](args);
+      epilogue_.finish_strided(micro(), args.output, y.width, y.pixel_stride, channels.count);
     }
   }
 
@@ -114,13 +94,65 @@ class WindowJob final : public Job {
       column_scales_.push_back(scale(1, x, p_.input.width));
   }
 
-  const Microkernels& micro_;
   Problem p_;
   SlidingWindow sliding_;
   Epilogue epilogue_;
-  Grid grid_;
   std::vector<float> row_scales_;
   std::vector<float> column_scales_;
+};
+
+class Int8MaxPoolJob final : public GridJob {
+ public:
+  using Problem = ImageOperands;
+
+  static bool computes(const Step& step) {
+    return step.op == Op::kMaxPool && step.output().type.dtype == DType::kUint8 &&
+           has_elements(step) && SlidingWindow::suits(step) && Window2d(step).taps() <= kMaxRows;
+  }
+
+  static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
+    return {{with_channels_last(request.step)}};
+  }
+
+  static Problem read(StepReader& in) { return Problem::of_pool(in); }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
+    return SlidingWindow::cycles(variant.isa, step, Fold::kMax, 0) / 2;
+  }
+
+  Int8MaxPoolJob(const Variant& variant, const Step& step, const Problem& problem,
+                 const Workload& workload)
+      : GridJob(variant, {Split(problem.output.batch * problem.output.height, workload.tasks())}),
+        p_(problem),
+        window_(step) {}
+
+  void compute(const Call& call, const Range& lines, const Range& /*columns*/) const override {
+    const Image &in = p_.input, &out = p_.output;
+    RowTable<const uint8_t> rows, pixels;
+    for (int64_t line = lines.first; line < lines.end(); ++line) {
+      const int64_t item = line / out.height, y = line % out.height;
+      int64_t height = 0;
+      for (int64_t tap = 0; tap < window_.y.size; ++tap) {
+        const int64_t row = window_.y.source(y, tap);
+        if (row >= 0 && row < in.height)
+          rows[height++] = call.operand<uint8_t>(0) + in.at(item, row, 0);
+      }
+      for (int64_t x = 0; x < out.width; ++x) {
+        int64_t count = 0;
+        for (int64_t tap = 0; tap < window_.x.size; ++tap) {
+          const int64_t column = window_.x.source(x, tap);
+          if (column < 0 || column >= in.width) continue;
+          for (int64_t i = 0; i < height; ++i) pixels[count++] = rows[i] + column * in.pixel_stride;
+        }
+        integers().max_of_rows(call.output<uint8_t>() + out.at(item, y, x), pixels.data(), count,
+                               out.channels);
+      }
+    }
+  }
+
+ private:
+  Problem p_;
+  Window2d window_;
 };
 
 }  // namespace
@@ -129,6 +161,7 @@ void add_window(Kernels& kernels, const Isa& isa) {
   kernels.push_back(make_kernel<WindowJob<Fold::kWeighted>>("depthwise", {isa}));
   kernels.push_back(make_kernel<WindowJob<Fold::kSum>>("average_pool", {isa}));
   kernels.push_back(make_kernel<WindowJob<Fold::kMax>>("max_pool", {isa}));
+  kernels.push_back(make_kernel<Int8MaxPoolJob>("int8_max_pool", {isa}));
 }
 
 }  // namespace edgewise::cpu

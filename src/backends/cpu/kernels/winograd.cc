@@ -1,12 +1,9 @@
 // Winograd convolution, for 3x3 windows of stride 1.
 //
-// A block of tiles is transformed into scratch. Then, panel by panel, each position's products are
-// taken and transformed back while they are still in cache. A tile whose inputs do not suit
+// A block of tiles is transformed into scratch. Then, panel by panel, each position's GEMM is
+// computed and transformed back while they are still in cache. A tile whose inputs do not suit
 // that is convolved directly.
-#include "backends/cpu/parts/cost.h"
-#include "backends/cpu/parts/winograd_tile.h"
-#include "backends/cpu/parts/winograd_tiling.h"
-#include "backends/cpu/parts/winograd_weights.h"
+#include "backends/cpu/parts/winograd.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -33,7 +30,7 @@ int64_t tiles_per_block(const Variant& variant, const Step& step) {
          variant.tile_height();
 }
 
-/// Some tiles of a block, as the rows of a product.
+/// Some tiles of a block, as the rows of a GEMM.
 struct TileRows {
   void add(const float* input, float* sum) {
     inputs[count] = input;
@@ -47,14 +44,9 @@ struct TileRows {
 
 using InputPixels = std::array<const float*, (kMaxSide + 2) * (kMaxSide + 2)>;
 
-class WinogradJob final : public Job {
+class WinogradJob final : public GridJob {
  public:
-  struct Problem {
-    Image input;
-    Image output;
-    std::optional<Image> residual;
-    Vector bias;
-  };
+  using Problem = ImageOperands;
 
   static bool computes(const Step& step) {
     return is_weighted(step, Op::kConv) && WinogradTiling::suits(step) &&
@@ -71,18 +63,8 @@ class WinogradJob final : public Job {
     return {candidate};
   }
 
-  static std::optional<Problem> read(const Variant& variant, const Step& step) {
-    const bool adds = step.inputs.size() > kResidual;
-    const std::optional<Image> input = Image::channels_last(step.inputs[kInput]);
-    const std::optional<Image> output = Image::channels_last(step.output());
-    const std::optional<Image> residual =
-        adds ? Image::channels_last(step.inputs[kResidual]) : std::nullopt;
-    const std::optional<Vector> bias = Vector::of(step, kBias);
-    if (!input || !output || !bias || adds != residual.has_value() ||
-        !same_packing(step.inputs[kWeights], transformed_weights(variant, step))) {
-      return std::nullopt;
-    }
-    return Problem{*input, *output, residual, *bias};
+  static Problem read(StepReader& in) {
+    return Problem::of_conv(in, transformed_weights(in.variant, in.step));
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& problem) {
@@ -91,9 +73,9 @@ class WinogradJob final : public Job {
     const int64_t inputs = problem.input.channels, outputs = problem.output.channels;
     const int64_t tiles = WinogradTiling(step, side).count();
     const Split blocks = Split::at_most(tiles, tiles_per_block(variant, step));
-    const auto products = static_cast<double>(blocks.parts() * positions);
+    const auto gemms = static_cast<double>(blocks.parts() * positions);
     const double multiply =
-        products * gemm_cycles(variant, ceil_div(tiles, blocks.parts()), inputs, outputs);
+        gemms * gemm_cycles(variant, ceil_div(tiles, blocks.parts()), inputs, outputs);
     const auto per_position = static_cast<double>(8 + side);
     const double transform =
         row_cycles(isa, tiles * positions, inputs, per_position) +
@@ -106,7 +88,7 @@ class WinogradJob final : public Job {
 
   WinogradJob(const Variant& variant, const Step& step, const Problem& problem,
               const Workload& workload)
-      : variant_(variant),
+      : GridJob(variant, share_out(variant, step, workload)),
         p_(problem),
         tiling_(step, variant.side),
         epilogue_(*Epilogue::fused_in(step.op)),
@@ -115,23 +97,18 @@ class WinogradJob final : public Job {
         positions_((side_ + 2) * (side_ + 2)),
         gemm_(variant, p_.output.channels, {{0, p_.input.channels}}),
         last_tap_(variant, p_.output.channels, {{0, p_.input.channels}}, epilogue_),
-        grid_(tiling_.share_out(tiles_per_block(variant, step), gemm_.panels(),
-                                has_heavy_weights(variant, step), workload)),
         input_pitch_(round_up(p_.input.channels, variant.isa.lanes)),
         input_stride_(grid_.rows.largest() * input_pitch_ + kSkew),
         sum_stride_(grid_.rows.largest() * variant.tile_width() + kSkew),
         zeros_(p_.input.channels) {}
 
-  int64_t tasks() const override { return grid_.tasks(); }
-
   int64_t scratch_bytes() const override {
     const int64_t floats = positions_ * (input_stride_ + sum_stride_) + outside_floats() +
                            kWindowTaps * gemm_.panel_floats();
-    return floats * int64_t{sizeof(float)} + kMaxTiles * int64_t{sizeof(bool)};
+    return bytes_of(floats) + kMaxTiles * int64_t{sizeof(bool)};
   }
 
-  void run(const Call& call, int64_t task) const override {
-    const Range tiles = grid_.rows_of(task), panels = grid_.columns_of(task);
+  void compute(const Call& call, const Range& tiles, const Range& panels) const override {
     const auto [inputs, sums, outside, taps, is_direct] = divide(call.scratch);
 
     // The last row of positions serves only the last row of outputs, which a tile at the edge may
@@ -140,7 +117,7 @@ class WinogradJob final : public Job {
     std::array<float*, kMaxTiles * kMaxSide * kMaxSide> pixels;
     std::array<const float*, kMaxTiles * kMaxSide * kMaxSide> residuals;
     const int64_t area = side_ * side_;
-    const bool transforms = call.lacks(kStaged, tiles.first);
+    const bool transforms = call.scratch.lacks(Scratch::kInputs, tiles.first);
     for (int64_t i = 0; i < tiles.count; ++i) {
       const int64_t tile = tiles.first + i;
       const WinogradTiling::Corner corner = tiling_.corner_of(tile);
@@ -163,7 +140,6 @@ class WinogradJob final : public Job {
       if (transforms && !(has_last_row && has_last_column)) clear_last_positions(own_sums);
     }
 
-    const Microkernels& micro = *variant_.isa.micro;
     for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
       multiply(call, panel, needed);
       if (needed[0][0].count < tiles.count) {
@@ -176,16 +152,16 @@ class WinogradJob final : public Job {
           convolve_directly(call, tiles.first + i, panel, taps, addends, &pixels[i * area]);
           continue;
         }
-        micro.winograd_output[side_ / 2 - 1](
+        micro().winograd_output[side_ / 2 - 1](
             {sums + i * variant_.tile_width(), sum_stride_, p_.bias.in(call) + columns.first,
              addends, &pixels[i * area], columns.first, columns.count, epilogue_.clamp()});
-        epilogue_.finish(micro, &pixels[i * area], area, columns.first, columns.count);
+        epilogue_.finish(micro(), &pixels[i * area], area, columns.first, columns.count);
       }
     }
   }
 
  private:
-  struct Scratch {
+  struct ScratchParts {
     float* inputs;
     float* sums;
     float* outside;   ///< Takes what falls outside the image.
@@ -193,10 +169,16 @@ class WinogradJob final : public Job {
     bool* is_direct;  ///< For each tile of the block.
   };
 
-  int64_t outside_floats() const { return round_up(p_.output.channels, variant_.isa.lanes); }
+  static Grid share_out(const Variant& variant, const Step& step, const Workload& workload) {
+    return WinogradTiling(step, variant.side)
+        .share_out(tiles_per_block(variant, step), GemmShape(variant, step).panels(),
+                   has_heavy_weights(variant, step), workload);
+  }
 
-  Scratch divide(std::byte* scratch) const {
-    auto* inputs = reinterpret_cast<float*>(scratch);
+  int64_t outside_floats() const { return round_up(p_.output.channels, isa().lanes); }
+
+  ScratchParts divide(const Scratch& scratch) const {
+    float* inputs = scratch.at();
     float* sums = inputs + positions_ * input_stride_;
     float* outside = sums + positions_ * sum_stride_;
     float* taps = outside + outside_floats();
@@ -246,9 +228,8 @@ class WinogradJob final : public Job {
                        float* to) const {
     InputPixels pixels;
     point_at_inputs(call, tile, pixels);
-    const Microkernels& micro = *variant_.isa.micro;
     float energy = 0;
-    micro.winograd_input[side_ / 2 - 1](
+    micro().winograd_input[side_ / 2 - 1](
         {pixels.data(), p_.input.channels, to, input_stride_, &energy});
     const WinogradTile inputs{pixels.data(),
                               side_,
@@ -256,7 +237,7 @@ class WinogradJob final : public Job {
                               std::min(side_, p_.output.height - corner.y),
                               std::min(side_, p_.output.width - corner.x),
                               energy};
-    return suits_winograd(micro, inputs) && !(keeps_flat_ && is_flat(inputs));
+    return suits_winograd(micro(), inputs) && !(keeps_flat_ && is_flat(inputs));
   }
 
   /// Adds up the products of the window's taps, one after the other.
@@ -269,19 +250,18 @@ class WinogradJob final : public Job {
       for (int64_t y = 0; y < side_; ++y) {
         std::copy_n(&pixels[(y + tap / 3) * (side_ + 2) + tap % 3], side_, &rows[y * side_]);
       }
-      const PanelGemm& product = tap == kWindowTaps - 1 ? last_tap_ : gemm_;
-      product.run({.rows = side_ * side_,
-                   .a = rows.data(),
-                   .b = taps + tap * gemm_.panel_floats(),
-                   .bias = tap == 0 ? p_.bias.in(call) + first_column : nullptr,
-                   .addend = tap == 0 ? addends : outputs,
-                   .c = outputs,
-                   .c_offset = first_column},
-                  panel);
+      const PanelGemm& gemm = tap == kWindowTaps - 1 ? last_tap_ : gemm_;
+      gemm.run({.rows = side_ * side_,
+                .a = rows.data(),
+                .b = taps + tap * gemm_.panel_floats(),
+                .bias = tap == 0 ? p_.bias.in(call) + first_column : nullptr,
+                .addend = tap == 0 ? addends : outputs,
+                .c = outputs,
+                .c_offset = first_column},
+               panel);
     }
   }
 
-  Variant variant_;
   Problem p_;
   WinogradTiling tiling_;
   Epilogue epilogue_;
@@ -290,7 +270,6 @@ class WinogradJob final : public Job {
   int64_t positions_;
   PanelGemm gemm_;
   PanelGemm last_tap_;  ///< Of a direct convolution. It applies the activation.
-  Grid grid_;
   int64_t input_pitch_;
   int64_t input_stride_;
   int64_t sum_stride_;

@@ -114,15 +114,16 @@ void gemm(const GemmArgs& args) {
   });
 }
 
-template <typename V, int Vectors>
-void row_gemm(const RowGemmArgs& arguments) {
+template <typename V, int Vectors, int... Panel>
+EDGEWISE_INLINE void row_gemm_panels(const RowGemmArgs& arguments,
+                                     std::integer_sequence<int, Panel...> /*panels*/) {
   constexpr int64_t kWidth = int64_t{Vectors} * V::kLanes;
   const GemmArgs& args = arguments.first;
   const auto start = [&](int panel) {
     return GemmTile<V, 1, Vectors>(args.bias == nullptr ? nullptr : args.bias + panel * kWidth,
                                    kWidth);
   };
-  GemmTile<V, 1, Vectors> tiles[kRowPanels] = {start(0), start(1), start(2), start(3)};
+  GemmTile<V, 1, Vectors> tiles[kRowPanels] = {start(Panel)...};
   const float* const a[] = {*args.a + args.a_offset};
   const float* b = args.b;
   for (const Segment* segment = args.segments; segment != args.segments + args.segment_count;
@@ -138,6 +139,11 @@ void row_gemm(const RowGemmArgs& arguments) {
     if (args.clamp.active) tiles[i].limit(args.clamp.low, args.clamp.high);
     tiles[i].store(args.c, args.c_offset + i * kWidth);
   }
+}
+
+template <typename V, int Vectors>
+void row_gemm(const RowGemmArgs& arguments) {
+  row_gemm_panels<V, Vectors>(arguments, std::make_integer_sequence<int, kRowPanels>{});
 }
 
 template <typename V>

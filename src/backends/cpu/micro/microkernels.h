@@ -71,10 +71,10 @@ struct NonzeroArgs {
   uint64_t* masks;
 };
 
-/// A product of whole vectors, whose depth is the elements that each row's mask marks. It needs a
+/// A GEMM of whole vectors, whose depth is the elements that each row's mask marks. It needs a
 /// bias or an addend, and fetches ahead for each row.
 struct SparseArgs {
-  GemmArgs product;
+  GemmArgs gemm;
   const uint64_t* masks;
   int64_t addend_offset;  ///< In place of `c_offset`.
 };
@@ -257,8 +257,9 @@ struct BlendArgs {
 };
 
 /// to[i * to_stride + j] = from[i * from_stride + j], or from[j * from_stride + i] if transposing.
+template <typename T = float>
 struct MoveArgs {
-  const float* from;
+  const T* from;
   int64_t from_stride;
   float* to;
   int64_t to_stride;
@@ -288,8 +289,8 @@ struct Microkernels {
   Microkernel<SoftmaxArgs> softmax;
   Microkernel<LayerNormArgs> layer_norm;
   Microkernel<BlendArgs> blend;
-  Microkernel<MoveArgs> copy;
-  Microkernel<MoveArgs> transpose;
+  Microkernel<MoveArgs<>> copy;
+  Microkernel<MoveArgs<>> transpose;
   /// Keeps the multipliers busy without touching memory, and returns how many it multiplied.
   int64_t (*multiply_only)(int64_t rounds, float& seed);
 };

@@ -5,8 +5,8 @@
 namespace edgewise::cpu::micro {
 
 template <typename V>
-void copy(const MoveArgs& arguments) {
-  const MoveArgs args = arguments;
+void copy(const MoveArgs<>& arguments) {
+  const MoveArgs<> args = arguments;
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* from = args.from + row * args.from_stride;
     float* to = args.to + row * args.to_stride;
@@ -51,8 +51,8 @@ EDGEWISE_INLINE void interleave_three(float* to, const float* from, int64_t plan
 }
 
 template <typename V>
-[[gnu::flatten]] void transpose(const MoveArgs& arguments) {
-  MoveArgs args = arguments;
+[[gnu::flatten]] void transpose(const MoveArgs<>& arguments) {
+  MoveArgs<> args = arguments;
   if (args.columns == 3 && args.to_stride == 3) {  // The colours of a photo.
     for (; args.rows >= V::kLanes; args.rows -= V::kLanes) {
       interleave_three<V>(args.to, args.from, args.from_stride, LaneIndices<V>{});

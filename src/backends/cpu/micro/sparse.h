@@ -1,4 +1,4 @@
-// Products that skip the zeros of A. A tile is one row, so each weight is loaded for one multiply.
+// GEMMs that skip the zeros of A. A tile is one row, so each weight is loaded for one multiply.
 #pragma once
 
 #include "backends/cpu/micro/vectors.h"
@@ -22,7 +22,7 @@ void find_nonzeros(const NonzeroArgs& arguments) {
 
 template <typename V, int Vectors>
 void sparse_gemm(const SparseArgs& arguments) {
-  const GemmArgs args = arguments.product;
+  const GemmArgs args = arguments.gemm;
   const auto* ahead = static_cast<const char*>(args.prefetch);
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* a = args.a[row] + args.a_offset;

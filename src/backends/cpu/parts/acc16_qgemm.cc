@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "backends/cpu/parts/cost.h"
 #include "base/pages.h"
 #include "base/strided_copy.h"
 
@@ -22,11 +21,6 @@ Operand packed_quads(const Variant& variant, const Step& step) {
   return packed_in_groups(step.inputs[kWeights], variant.tile_width(), kOctet / 2);
 }
 
-template <typename T>
-T* at(std::byte* scratch, int64_t offset) {
-  return reinterpret_cast<T*>(scratch + offset);
-}
-
 int64_t rows_per_block(const Isa& isa, const Step& step) {
   const int64_t fitting = isa.cache_bytes / 2 / (depth_of(step) + step.output().shape()[1]);
   return std::clamp<int64_t>(fitting / kAcc16Rows * kAcc16Rows, kAcc16Rows, kMaxRows);
@@ -34,8 +28,8 @@ int64_t rows_per_block(const Isa& isa, const Step& step) {
 
 }  // namespace
 
-bool Acc16QGemm::computes(const Step& step, bool is_linear) {
-  if (!QGemm::computes(step, is_linear)) return false;
+bool Acc16QGemm::computes(const Step& step) {
+  if (!QGemm::computes(step)) return false;
   const Shape& w = step.inputs[kWeights].shape();
   return w[0] == 1 && w[2] % kOctet == 0 && depth_of(step) <= kDeepestRow;
 }
@@ -44,15 +38,15 @@ std::vector<Candidate> Acc16QGemm::propose(const Variant& variant, const Request
   return {weighted_candidate(request.step, packed_quads(variant, request.step), kResidual)};
 }
 
-std::optional<Acc16QGemm::Results> Acc16QGemm::read(const Variant& variant, const Step& step) {
-  return same_packing(step.inputs[kWeights], packed_quads(variant, step)) ? Results::of(step)
-                                                                          : std::nullopt;
+Acc16QGemm::Results Acc16QGemm::read(StepReader& in) {
+  in.expect_packing(kWeights, packed_quads(in.variant, in.step));
+  return Results::read(in);
 }
 
 double Acc16QGemm::cycles(const Variant& variant, const Step& step) {
   const Isa& isa = variant.isa;
   const bool centred = step.op.get<ops::QConvolution>().padding > kHighestUncentred;
-  const int64_t outputs = step.output().shape()[1], rows = step.output().type.count() / outputs;
+  const int64_t outputs = step.output().shape()[1], rows = gemm_rows(step);
   const int64_t passes = ceil_div(rows, rows_per_block(isa, step));
   const auto octets = static_cast<double>(depth_of(step)) / kOctet;
   const auto vectors = static_cast<double>(ceil_div(outputs, isa.lanes));
@@ -61,11 +55,10 @@ double Acc16QGemm::cycles(const Variant& variant, const Step& step) {
   const double unsign = centred ? static_cast<double>(passes) * octets * vectors * 3 : 0;
   const double work = static_cast<double>(rows) * (octets * per_octet + vectors) + unsign +
                       Requantizer::cycles(isa, step);
-  return overlapped(work, weight_cycles(isa, step, step.inputs[kWeights].stored_bytes(), passes) +
-                              traffic_cycles(isa, step));
+  return with_memory_cycles(isa, step, work, passes);
 }
 
-Acc16QGemm::Scratch::Scratch(int64_t rows, int64_t octets) : end(0) {
+Acc16QGemm::ScratchParts::ScratchParts(int64_t rows, int64_t octets) : end(0) {
   const auto take = [&](int64_t count, size_t size) {
     return std::exchange(end, end + round_up(count * static_cast<int64_t>(size), kAlignment));
   };
@@ -81,16 +74,12 @@ Acc16QGemm::Scratch::Scratch(int64_t rows, int64_t octets) : end(0) {
 
 Acc16QGemm::Acc16QGemm(const Variant& variant, const Step& step, const Results& results,
                        const Ints& taps)
-    : GemmShape(variant, step, rows_per_block(variant.isa, step)),
-      isa_(variant.isa),
-      zero_point_(step.op.get<ops::QConvolution>().padding),
+    : QGemm(variant, step, results, taps),
       octets_(depth_of(step) / kOctet),
-      scratch_(
-          std::min(block_rows(),
-                   round_up(step.output().type.count() / step.output().shape()[1], kAcc16Rows)),
-          octets_),
-      segments_(merged_segments(taps, group_inputs(), group_inputs() / kOctet)),
-      requantizer_(isa_, step, results) {}
+      parts_(std::min(rows_per_block(isa_, step), round_up(gemm_rows(step), kAcc16Rows)), octets_),
+      octet_segments_(merged_segments(taps, group_inputs(), group_inputs() / kOctet)) {
+  block_rows_ = rows_per_block(isa_, step);
+}
 
 void Acc16QGemm::stage(uint8_t* to, const uint8_t* from, int64_t pixels,
                        const Image& strides) const {
@@ -103,26 +92,26 @@ void Acc16QGemm::run(const Call& call, const uint8_t* const* inputs, const Range
                      const Range& panels) const {
   Requantizer::Pixels pixels;
   requantizer_.find(call, rows, pixels);
-  auto* blocks = at<Blocks>(call.scratch, scratch_.blocks);
-  if (call.lacks(kDerived, rows.first)) {
+  auto* blocks = call.scratch.at<Blocks>(parts_.blocks);
+  if (call.scratch.lacks(Scratch::kDerived, rows.first)) {
     std::construct_at(blocks, pack(call.scratch, inputs, rows.count));
     if (blocks->empty()) widen(call.scratch, inputs, rows.count);
   }
   blocks->empty() ? run_widened(call, pixels, panels) : run_acc16(call, *blocks, pixels, panels);
 }
 
-Acc16QGemm::Blocks Acc16QGemm::pack(std::byte* scratch, const uint8_t* const* inputs,
+Acc16QGemm::Blocks Acc16QGemm::pack(const Scratch& scratch, const uint8_t* const* inputs,
                                     int64_t rows) const {
   const Split split = Split::at_most(rows, kRowsInSums, kAcc16Rows);
   Acc16Inputs next{.octets = octets_,
-                   .centre = zero_point_ > kHighestUncentred ? zero_point_ : 0,
-                   .packed = at<uint8_t>(scratch, scratch_.packed),
-                   .row_terms = at<int32_t>(scratch, scratch_.row_terms),
-                   .excess = at<Excess>(scratch, scratch_.excess)};
+                   .centre = padding_ > kHighestUncentred ? padding_ : 0,
+                   .packed = scratch.at<uint8_t>(parts_.packed),
+                   .row_terms = scratch.at<int32_t>(parts_.row_terms),
+                   .excess = scratch.at<Excess>(parts_.excess)};
   Blocks blocks;
   for (int64_t i = 0; i < split.parts(); ++i) {
-    const Acc16PackArgs args{inputs + split[i].first, segments_.data(), std::ssize(segments_),
-                             at<uint8_t>(scratch, scratch_.flags)};
+    const Acc16PackArgs args{inputs + split[i].first, octet_segments_.data(),
+                             std::ssize(octet_segments_), scratch.at<uint8_t>(parts_.flags)};
     next.rows = split[i].count;
     if (!isa_.acc16->pack(args, next)) return {};
     blocks.push_back(next);
@@ -139,19 +128,19 @@ void Acc16QGemm::run_acc16(const Call& call, const Blocks& blocks,
       std::min(ceil_div(kOctet * kAcc16Columns, ceil_div(pixels.count, kAcc16Rows)), kAlignment);
   for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
     const Range channels = panel_at(panel).channels;
-    const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes();
+    const int8_t* b = weights(call, panel);
     Acc16DotArgs args{.b = b,
                       .offsets = requantizer_.offsets(call) + channels.first,
                       .columns = channels.count,
-                      .sums = at<int32_t>(call.scratch, 0),
+                      .sums = call.scratch.at<int32_t>(0),
                       .prefetch_step = prefetch_step};
     if (blocks[0].centre != 0) {
-      isa_.acc16->unsign_weights(blocks[0], args, at<int8_t>(call.scratch, scratch_.panel),
-                                 at<int32_t>(call.scratch, scratch_.offsets));
+      isa_.acc16->unsign_weights(blocks[0], args, call.scratch.at<int8_t>(parts_.panel),
+                                 call.scratch.at<int32_t>(parts_.offsets));
     }
     int64_t first = 0;
     for (const Acc16Inputs& block : blocks) {
-      args.prefetch = b + panel_bytes() + first / kAcc16Rows * octets_ * prefetch_step;
+      args.prefetch = b + panel_bytes_ + first / kAcc16Rows * octets_ * prefetch_step;
       isa_.acc16->dot(block, args);
       requantizer_.finish(call, pixels, {first, block.rows}, channels, args.sums, kAcc16Columns);
       first += block.rows;
@@ -159,10 +148,10 @@ void Acc16QGemm::run_acc16(const Call& call, const Blocks& blocks,
   }
 }
 
-void Acc16QGemm::widen(std::byte* scratch, const uint8_t* const* inputs, int64_t rows) const {
-  auto* next = at<uint8_t>(scratch, scratch_.excess);
+void Acc16QGemm::widen(const Scratch& scratch, const uint8_t* const* inputs, int64_t rows) const {
+  auto* next = scratch.at<uint8_t>(parts_.excess);
   for (int64_t row = 0; row < rows; ++row) {
-    for (const Segment& segment : segments_) {
+    for (const Segment& segment : octet_segments_) {
       isa_.dots->stage(next, inputs[row] + segment.offset, segment.depth * kOctet);
       next += segment.depth * kOctet * kWidenedPairs.input_bytes;
     }
@@ -171,25 +160,14 @@ void Acc16QGemm::widen(std::byte* scratch, const uint8_t* const* inputs, int64_t
 
 void Acc16QGemm::run_widened(const Call& call, const Requantizer::Pixels& pixels,
                              const Range& panels) const {
-  constexpr DotForm kForm = kWidenedPairs;
   RowTable<const uint8_t> rows;
-  list_rows(rows.data(), at<uint8_t>(call.scratch, scratch_.excess),
-            octets_ * kOctet * kForm.input_bytes, pixels.count);
-  const Segment depth{0, octets_ * kOctet / kForm.group};
-  const int64_t height =
-      tile_rows(isa_.registers - kSpareIntegerRegisters, kAcc16Columns / isa_.lanes);
-  const DotArgs args{.a = rows.data(),
-                     .segments = &depth,
-                     .segment_count = 1,
-                     .b = at<int8_t>(call.scratch, scratch_.panel),
-                     .b_stride = kAcc16Columns * kForm.group,
-                     .sums = at<int32_t>(call.scratch, 0),
-                     .sums_stride = kAcc16Columns};
+  list_rows(rows.data(), call.scratch.at<uint8_t>(parts_.excess),
+            octets_ * kOctet * kWidenedPairs.input_bytes, pixels.count);
+  const Segment depth{0, octets_ * kOctet / kWidenedPairs.group};
+  auto* pairs = call.scratch.at<int8_t>(parts_.panel);
   for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
-    const int8_t* b = call.operand<int8_t>(kWeights) + panel * panel_bytes();
-    isa_.acc16->quads_to_pairs(at<int8_t>(call.scratch, scratch_.panel), b, octets_);
-    run_dot_panel(isa_, requantizer_, call, pixels, panel_at(panel).channels, height,
-                  std::span(b, panel_bytes()), args);
+    isa_.acc16->quads_to_pairs(pairs, weights(call, panel), octets_);
+    multiply(call, pixels, panel, rows.data(), {&depth, 1}, pairs);
   }
 }
 

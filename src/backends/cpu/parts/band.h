@@ -6,7 +6,7 @@ namespace edgewise::cpu {
 
 /// The input rows that a convolution needs for some of its output rows, copied once into scratch,
 /// padded and channels-last. There every output pixel finds its taps at the same offsets, so a
-/// product reads them in place: no im2col buffer. Sizes are in the Elements of that product.
+/// GEMM reads them in place: no im2col buffer. Sizes are in the Elements of that GEMM.
 class Band {
  public:
   Band(const Step& conv, const Image& input, int64_t pixel_pitch)
@@ -15,7 +15,9 @@ class Band {
         width_(element_count(conv.output().shape().from(3))),
         padded_width_((width_ - 1) * window_.x.stride + window_.x.reach()),
         pixel_pitch_(pixel_pitch),
-        row_pitch_(element_count(Shape{padded_width_, pixel_pitch_})) {}
+        row_pitch_(element_count(Shape{padded_width_, pixel_pitch_})),
+        windows_{{Mode{conv.output().shape()[2], elements_per_line()},
+                  Mode{width_, window_.x.stride * pixel_pitch_}}} {}
 
   /// Of the output.
   int64_t width() const { return width_; }
@@ -37,26 +39,24 @@ class Band {
 
   /// Stages what the output rows `lines` of an item read.
   template <typename Gemm, typename Element>
-  void stage(const Gemm& product, const Element* input, int64_t item, const Range& lines,
+  void stage(const Gemm& gemm, const Element* input, int64_t item, const Range& lines,
              Element* to) const {
     const int64_t left = std::min(window_.x.pad_before, padded_width_);
     const int64_t inside = std::min(input_.width, padded_width_ - left);
     const int64_t top = window_.y.source(lines.first, 0);
     for (int64_t y = top; y < top + rows_for(lines.count); ++y, to += row_pitch_) {
       if (y < 0 || y >= input_.height) {
-        product.pad(to, padded_width_);
+        gemm.pad(to, padded_width_);
         continue;
       }
-      product.pad(to, left);
-      product.stage(to + left * pixel_pitch_, input + input_.at(item, y, 0), inside, input_);
-      product.pad(to + (left + inside) * pixel_pitch_, padded_width_ - left - inside);
+      gemm.pad(to, left);
+      gemm.stage(to + left * pixel_pitch_, input + input_.at(item, y, 0), inside, input_);
+      gemm.pad(to + (left + inside) * pixel_pitch_, padded_width_ - left - inside);
     }
   }
 
   /// Where the first tap of each pixel of those rows is.
-  Rows windows(int64_t lines) const {
-    return {{Mode{lines, elements_per_line()}, Mode{width_, window_.x.stride * pixel_pitch_}}};
-  }
+  const Rows& windows() const { return windows_; }
 
  private:
   int64_t rows_for(int64_t lines) const {
@@ -69,6 +69,7 @@ class Band {
   int64_t padded_width_;
   int64_t pixel_pitch_;
   int64_t row_pitch_;
+  Rows windows_;
 };
 
 }  // namespace edgewise::cpu

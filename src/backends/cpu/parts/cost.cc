@@ -26,6 +26,11 @@ double panel_cycles(int registers, int vectors, int64_t rows, int64_t depth) {
 
 }  // namespace
 
+double call_nanoseconds(const Isa& isa, double cycles) {
+  constexpr double kCallCycles = 200;
+  return (cycles + kCallCycles) / isa.cycles_per_nanosecond;
+}
+
 double traffic_cycles(const Isa& isa, const Step& step) {
   // What a tile passes on stays as close as its size allows. The rest is part of a whole batch.
   int64_t passed_on = 0, stored = 0;

@@ -1,9 +1,13 @@
 // The terms of the cost model, in cycles of one core that starts two vector operations in each.
 #pragma once
 
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/isa.h"
+#include "program/step.h"
 
 namespace edgewise::cpu {
+
+/// The time of a kernel that works for `cycles`, with the cost of calling it.
+double call_nanoseconds(const Isa& isa, double cycles);
 
 /// Reading and writing a step's operands, weights aside, once.
 double traffic_cycles(const Isa& isa, const Step& step);
@@ -18,7 +22,7 @@ double overlapped(double a, double b);
 /// `operations` on each vector of `rows` rows.
 double row_cycles(const Isa& isa, int64_t rows, int64_t columns, double operations);
 
-/// A product of a rows x depth and a depth x columns matrix, both in cache.
+/// A GEMM of a rows x depth and a depth x columns matrix, both in cache.
 double gemm_cycles(const Variant& variant, int64_t rows, int64_t depth, int64_t columns);
 
 }  // namespace edgewise::cpu

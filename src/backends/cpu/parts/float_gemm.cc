@@ -1,6 +1,5 @@
 #include "backends/cpu/parts/float_gemm.h"
 
-#include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/move.h"
 
 namespace edgewise::cpu {
@@ -25,18 +24,10 @@ std::vector<Candidate> FloatGemm::propose(const Variant& variant, const Request&
   return {weighted_candidate(step, packed_in_panels(variant, step.inputs[kWeights]))};
 }
 
-std::optional<FloatGemm::Results> FloatGemm::read(const Variant& variant, const Step& step) {
-  const Operand& weights = step.inputs[kWeights];
-  const bool adds = step.inputs.size() > kResidual;
-  const std::optional<Rows> output = Rows::of_pixels(step.output());
-  const std::optional<Rows> residual =
-      adds ? Rows::of_pixels(step.inputs[kResidual]) : std::nullopt;
-  const std::optional<Vector> bias = Vector::of(step, kBias);
-  if (!output || !bias || adds != residual.has_value() ||
-      !same_packing(weights, packed_in_panels(variant, weights))) {
-    return std::nullopt;
-  }
-  return Results{*output, residual, *bias};
+FloatGemm::Results FloatGemm::read(StepReader& in) {
+  in.expect_packing(kWeights, packed_in_panels(in.variant, in.step.inputs[kWeights]));
+  return {in.output(Rows::of_pixels), in.optional_input(kResidual, Rows::of_pixels),
+          in.vector(kBias)};
 }
 
 double FloatGemm::cycles(const Variant& variant, const Step& step) {
@@ -44,14 +35,9 @@ double FloatGemm::cycles(const Variant& variant, const Step& step) {
 }
 
 double FloatGemm::arithmetic_cycles(const Variant& variant, const Step& step) {
-  const Shape& y = step.output().shape();
   return multiply_cycles(variant, step, element_count(step.inputs[kWeights].shape().from(2))) +
-         row_cycles(variant.isa, element_count(y) / y[1], y[1],
+         row_cycles(variant.isa, gemm_rows(step), step.output().shape()[1],
                     Epilogue::fused_in(step.op)->operations());
-}
-
-int64_t FloatGemm::pixel_pitch(const Variant& /*variant*/, const Step& step) {
-  return step.inputs[kInput].shape()[1];
 }
 
 double FloatGemm::stage_cycles(const Variant& variant, const Image& input, int64_t pixels) {
@@ -61,7 +47,6 @@ double FloatGemm::stage_cycles(const Variant& variant, const Image& input, int64
 FloatGemm::FloatGemm(const Variant& variant, const Step& step, const Results& results,
                      const Ints& taps)
     : GemmShape(variant, step),
-      isa_(variant.isa),
       results_(results),
       gemm_(variant, step.inputs[kWeights].shape()[1], segments_at(taps, group_inputs()),
             *Epilogue::fused_in(step.op)) {}
@@ -70,34 +55,34 @@ void FloatGemm::stage(float* to, const float* from, int64_t pixels, const Image&
   move_block(isa_, to, from, pixel_loop(strides, pixels), channel_loop(strides));
 }
 
-FloatGemm::Destination::Destination(const FloatGemm& product, const Call& call, const Range& rows)
-    : adds_(product.results_.residual.has_value()) {
-  const Results& results = product.results_;
-  results.output.point(call.output(), rows, outputs_.data());
-  if (adds_) results.residual->point(call.operand<const float>(kResidual), rows, residuals_.data());
+const float* const* FloatGemm::point_at_results(const Call& call, const Range& rows,
+                                                RowTable<float>& outputs,
+                                                RowTable<const float>& residuals) const {
+  results_.output.point(call.output(), rows, outputs.data());
+  if (!results_.residual) return nullptr;
+  results_.residual->point(call.operand<const float>(kResidual), rows, residuals.data());
+  return residuals.data();
 }
 
 void FloatGemm::run(const Call& call, const float* const* inputs, const Range& rows,
                     const Range& panels) const {
-  const Destination to(*this, call, rows);
-  multiply(call, {rows.count, inputs, to.outputs(), to.addends()}, panels);
+  RowTable<float> outputs;
+  RowTable<const float> residuals;
+  const float* const* addends = point_at_results(call, rows, outputs, residuals);
+  multiply(call, {.rows = rows.count, .a = inputs, .addend = addends, .c = outputs.data()}, panels);
 }
 
-void FloatGemm::multiply(const Call& call, const Operands& operands, const Range& panels,
+void FloatGemm::multiply(const Call& call, GemmArgs block, const Range& panels,
                          int64_t first_channel) const {
   // Panels fall into groups as lines do into images.
   for_each_image(panels, gemm_.panels(), [&](int64_t group, const Range& own) {
     const int64_t i = group * gemm_.panels() + own.first;
-    const Panel panel = panel_at(i);
-    gemm_.run({.rows = operands.rows,
-               .a = operands.inputs,
-               .a_offset = panel.group * group_inputs(),
-               .b = weights(call, i),
-               .bias = bias(call) + panel.channels.first,
-               .addend = operands.addends,
-               .c = operands.outputs,
-               .c_offset = panel.channels.first - first_channel},
-              own);
+    const int64_t channel = panel_at(i).channels.first;
+    block.a_offset = group * group_inputs();
+    block.b = weights(call, i);
+    block.bias = bias(call) + channel;
+    block.c_offset = channel - first_channel;
+    gemm_.run(block, own);
   });
 }
 

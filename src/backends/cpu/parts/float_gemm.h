@@ -4,12 +4,13 @@
 
 namespace edgewise::cpu {
 
-/// The product of rows of inputs and the weights of a step, with its bias, residual and activation.
-/// The kernels for Linear and Conv find those rows, and are templates over this class.
+/// Multiplies rows of inputs by the weights of a step, with its bias, residual and activation. The
+/// kernels for Linear and Conv find those rows, and are templates over this class and its like.
 class FloatGemm : public GemmShape {
  public:
   /// What inputs are addressed in.
   using Element = float;
+  static constexpr int64_t kPanelsForOneRow = kRowPanels;
 
   /// Where the sums go, and what is added to them.
   struct Results {
@@ -18,17 +19,19 @@ class FloatGemm : public GemmShape {
     Vector bias;
   };
 
-  static bool computes(const Step& step, bool is_linear) {
-    return is_weighted(step, is_linear ? Op::kLinear : Op::kConv);
+  static bool computes(const Step& step) {
+    return is_weighted(step, Op::kLinear) || is_weighted(step, Op::kConv);
   }
   static std::vector<Candidate> propose(const Variant& variant, const Request& request);
-  /// Empty unless the weights are packed in the variant's panels and the rest is channels-last.
-  static std::optional<Results> read(const Variant& variant, const Step& step);
+  /// The weights must be packed in the variant's panels, and the rest be channels-last.
+  static Results read(StepReader& in);
   static double cycles(const Variant& variant, const Step& step);
   /// Those cycles, if all operands were in the first-level cache.
   static double arithmetic_cycles(const Variant& variant, const Step& step);
   /// The Elements that a pixel takes once it is staged, which is to say copied into scratch.
-  static int64_t pixel_pitch(const Variant& variant, const Step& step);
+  static int64_t pixel_pitch(const Variant& /*variant*/, const Step& step) {
+    return step.inputs[weighted::kInput].shape()[1];
+  }
   static double stage_cycles(const Variant& variant, const Image& input, int64_t pixels);
 
   /// `taps` says how far from the start of a row of inputs each tap's pixel is.
@@ -46,29 +49,16 @@ class FloatGemm : public GemmShape {
   void run(const Call& call, const float* const* inputs, const Range& rows,
            const Range& panels) const;
 
-  struct Operands {
-    int64_t rows;
-    const float* const* inputs;
-    float* const* outputs;
-    const float* const* addends;  ///< May be null.
-  };
-  /// Like run(), for outputs and addends whose rows start at the channel `first_channel`.
-  void multiply(const Call& call, const Operands& operands, const Range& panels,
+  /// Like run(), for the rows, `a`, `addend` and `c` of `block`. The last two start at the channel
+  /// `first_channel`.
+  void multiply(const Call& call, GemmArgs block, const Range& panels,
                 int64_t first_channel = 0) const;
 
  protected:
-  /// The addresses of some rows of the output and the residual.
-  class Destination {
-   public:
-    Destination(const FloatGemm& product, const Call& call, const Range& rows);
-    float* const* outputs() const { return outputs_.data(); }
-    const float* const* addends() const { return adds_ ? residuals_.data() : nullptr; }
-
-   private:
-    bool adds_;
-    RowTable<float> outputs_;
-    RowTable<const float> residuals_;
-  };
+  /// Lists some rows of the output and of the residual. Gives the latter, or null if there is none.
+  const float* const* point_at_results(const Call& call, const Range& rows,
+                                       RowTable<float>& outputs,
+                                       RowTable<const float>& residuals) const;
 
   const float* weights(const Call& call, int64_t panel) const {
     return call.operand(weighted::kWeights) + panel * gemm_.panel_floats();
@@ -76,7 +66,6 @@ class FloatGemm : public GemmShape {
   const float* bias(const Call& call) const { return results_.bias.in(call); }
 
  private:
-  const Isa& isa_;
   Results results_;
   PanelGemm gemm_;
 };

@@ -55,11 +55,6 @@ std::optional<Image> Image::channels_last(const Operand& operand) {
   return image && image->channel_stride == 1 ? image : std::nullopt;
 }
 
-std::optional<Vector> Vector::of(const Step& step, size_t i) {
-  if (!is_contiguous(step.inputs[i])) return std::nullopt;
-  return Vector{i, step.inputs[i].layout.offset()};
-}
-
 Step with_channels_last(Step step) {
   Operand& output = step.outputs[0];
   output.layout = Layout::channels_last(output.shape());

@@ -3,11 +3,18 @@
 
 #include <array>
 
+#include "backends/cpu/isa.h"
 #include "backends/cpu/parts/split.h"
 #include "base/loop_nest.h"
 #include "program/backend.h"
 
 namespace edgewise::cpu {
+
+/// The size of `count` elements, for the layout of a scratch.
+template <typename T = float>
+int64_t bytes_of(int64_t count) {
+  return count * int64_t{sizeof(T)};
+}
 
 /// The most rows that a microkernel is given at once.
 inline constexpr int64_t kMaxRows = 256;
@@ -87,7 +94,6 @@ inline bool is_contiguous(const Operand& operand) {
 
 /// The first element of contiguous input `i`.
 struct Vector {
-  static std::optional<Vector> of(const Step& step, size_t i);
   template <typename T = float>
   const T* in(const Call& call) const {
     return call.operand<T>(index) + offset;
@@ -95,6 +101,49 @@ struct Vector {
 
   size_t index;
   int64_t offset;
+};
+
+inline bool same_packing(const Operand& a, const Operand& b) {
+  return a.packed_shape == b.packed_shape && a.layout == b.layout;
+}
+
+/// Reads the operands of a step in those forms, and notes whether all allow it. What it gives for
+/// one that does not is of no use.
+struct StepReader {
+  template <typename T>
+  using Form = std::optional<T> (*)(const Operand&);
+
+  void expect(bool condition) { suits = suits && condition; }
+  void expect_packing(size_t i, const Operand& packed) {
+    expect(same_packing(step.inputs[i], packed));
+  }
+  template <typename T>
+  T need(const std::optional<T>& value) {
+    expect(value.has_value());
+    return value.value_or(T{});
+  }
+
+  template <typename T>
+  T input(size_t i, Form<T> form) {
+    return need(form(step.inputs[i]));
+  }
+  template <typename T>
+  T output(Form<T> form) {
+    return need(form(step.output()));
+  }
+  /// Empty if the step has no such input.
+  template <typename T>
+  std::optional<T> optional_input(size_t i, Form<T> form) {
+    return i < step.inputs.size() ? std::optional(input(i, form)) : std::nullopt;
+  }
+  Vector vector(size_t i) {
+    expect(is_contiguous(step.inputs[i]));
+    return {i, step.inputs[i].layout.offset()};
+  }
+
+  const Variant& variant;
+  const Step& step;
+  bool suits = true;
 };
 
 /// Sets the layout of the output, and of the inputs that have its rank, to channels-last.

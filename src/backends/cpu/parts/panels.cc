@@ -28,25 +28,19 @@ PanelGemm::PanelGemm(const Variant& variant, int64_t columns, const std::vector<
   }
 }
 
-inline GemmArgs PanelGemm::arguments(const Block& block, const Pass& pass, int64_t columns) const {
-  const bool first = &pass == &passes_.front(), last = &pass == &passes_.back();
-  return {.rows = block.rows,
-          .a = block.a,
-          .a_offset = block.a_offset,
-          .segments = &segments_[pass.segments.first],
-          .segment_count = pass.segments.count,
-          .b = block.b + pass.depth.first * width_,
-          .b_stride = width_,
-          .bias = first ? block.bias : nullptr,
-          .addend = first ? block.addend : block.c,
-          .c = block.c,
-          .c_offset = block.c_offset,
-          .columns = columns,
-          .clamp = last ? epilogue_.clamp() : Clamp{},
-          .prefetch = block.b + pass.depth.end() * width_};
+inline GemmArgs PanelGemm::arguments(GemmArgs block, const Pass& pass, int64_t columns) const {
+  block.segments = &segments_[pass.segments.first];
+  block.segment_count = pass.segments.count;
+  block.prefetch = block.b + pass.depth.end() * width_;
+  block.b += pass.depth.first * width_;
+  block.b_stride = width_;
+  block.columns = columns;
+  if (&pass != &passes_.front()) block.bias = nullptr, block.addend = block.c;
+  if (&pass == &passes_.back()) block.clamp = epilogue_.clamp();
+  return block;
 }
 
-void PanelGemm::run(const Block& block, int64_t panel) const {
+void PanelGemm::run(const GemmArgs& block, int64_t panel) const {
   // 32-bit division is the faster, and these numbers are small.
   const auto divide_up = [](uint32_t a, uint32_t b) { return (a + b - 1) / b; };
   const int64_t columns = columns_of(panel).count;
@@ -63,7 +57,7 @@ void PanelGemm::run(const Block& block, int64_t panel) const {
   epilogue_.finish(*isa_.micro, block.c, block.rows, block.c_offset, columns);
 }
 
-void PanelGemm::run(Block block, const Range& panels) const {
+void PanelGemm::run(GemmArgs block, const Range& panels) const {
   for (int64_t panel = panels.first; panel < panels.end();) {
     const bool streams =
         block.rows == 1 && panel + kRowPanels <= std::min(panels.end(), columns_ / width_);

@@ -2,7 +2,6 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/parts/epilogue.h"
-#include "backends/cpu/parts/operands.h"
 
 namespace edgewise::cpu {
 
@@ -21,21 +20,13 @@ class PanelGemm {
     return {panel * width_, std::min(width_, columns_ - panel * width_)};
   }
 
-  /// See GemmArgs. `b` is the panel; `bias` and `c_offset` are those of its first column.
-  struct Block {
-    int64_t rows;
-    const float* const* a;
-    int64_t a_offset;
-    const float* b;
-    const float* bias;
-    const float* const* addend;
-    float* const* c;
-    int64_t c_offset;
-  };
   /// Computes one panel of C, and meanwhile fetches the memory that follows that panel of B.
-  void run(const Block& block, int64_t panel) const;
+  /// `block`
+  /// gives only the rows and the operands: `b` is the panel, and `bias` and `c_offset` are those of
+  /// its first column.
+  void run(const GemmArgs& block, int64_t panel) const;
   /// Computes some panels. `block` is that of the first of them.
-  void run(Block block, const Range& panels) const;
+  void run(GemmArgs block, const Range& panels) const;
 
   /// Packs one panel of a matrix that has the given strides.
   void pack(float* panel_data, int64_t panel, const float* b, const Matrices& strides) const;
@@ -47,7 +38,7 @@ class PanelGemm {
     Range depth;
   };
 
-  GemmArgs arguments(const Block& block, const Pass& pass, int64_t columns) const;
+  GemmArgs arguments(GemmArgs block, const Pass& pass, int64_t columns) const;
 
   const Isa& isa_;
   int64_t width_;
@@ -66,10 +57,6 @@ double pack_cycles(const Variant& variant, int64_t depth, int64_t columns, const
 Operand packed_in_panels(const Variant& variant, Operand weights, const Shape& taps);
 inline Operand packed_in_panels(const Variant& variant, const Operand& weights) {
   return packed_in_panels(variant, weights, Shape(weights.shape().from(3)));
-}
-
-inline bool same_packing(const Operand& a, const Operand& b) {
-  return a.packed_shape == b.packed_shape && a.layout == b.layout;
 }
 
 }  // namespace edgewise::cpu

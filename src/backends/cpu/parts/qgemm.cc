@@ -1,6 +1,5 @@
 #include "backends/cpu/parts/qgemm.h"
 
-#include "backends/cpu/parts/cost.h"
 #include "base/pages.h"
 
 namespace edgewise::cpu {
@@ -93,23 +92,6 @@ std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t de
   return segments;
 }
 
-void run_dot_panel(const Isa& isa, const Requantizer& requantizer, const Call& call,
-                   const Requantizer::Pixels& pixels, const Range& channels, int64_t height,
-                   std::span<const int8_t> stored, DotArgs args) {
-  const uint8_t* const* inputs = args.a;
-  args.offsets = requantizer.offsets(call) + channels.first;
-  args.columns = channels.count;
-  args.prefetch_step =
-      std::min(ceil_div(args.b_stride, ceil_div(pixels.count, height)), kAlignment);
-  for_each_block({0, pixels.count}, kRowsInSums, height, [&](const Range& block) {
-    args.rows = block.count;
-    args.a = inputs + block.first;
-    args.prefetch = stored.data() + stored.size() + std::ssize(stored) * block.first / pixels.count;
-    isa.dots->dot[ceil_div(channels.count, isa.lanes) - 1](args);
-    requantizer.finish(call, pixels, block, channels, args.sums, args.sums_stride);
-  });
-}
-
 std::vector<Candidate> QGemm::propose(const Variant& variant, const Request& request) {
   const Step& step = request.step;
   std::vector candidates = {weighted_candidate(step, packed_weights(variant, step), kResidual)};
@@ -123,9 +105,10 @@ std::vector<Candidate> QGemm::propose(const Variant& variant, const Request& req
   return candidates;
 }
 
-std::optional<QGemm::Results> QGemm::read(const Variant& variant, const Step& step) {
-  const bool packed = same_packing(step.inputs[kWeights], packed_weights(variant, step));
-  return packed || joins_taps(variant, step) ? Results::of(step) : std::nullopt;
+QGemm::Results QGemm::read(StepReader& in) {
+  if (!joins_taps(in.variant, in.step))
+    in.expect_packing(kWeights, packed_weights(in.variant, in.step));
+  return Results::read(in);
 }
 
 double QGemm::cycles(const Variant& variant, const Step& step) {
@@ -149,14 +132,12 @@ double QGemm::stage_cycles(const Variant& variant, const Image& input, int64_t p
 
 QGemm::QGemm(const Variant& variant, const Step& step, const Results& results, const Ints& taps)
     : GemmShape(variant, step),
-      isa_(variant.isa),
-      form_(isa_.dot_form),
-      width_(variant.tile_width()),
-      height_(variant.tile_height()),
-      group_pitch_(padded_inputs(variant, step) * form_.input_bytes),
       panel_bytes_(padded_depth(step) * width_),
       padding_(step.op.get<ops::QConvolution>().padding),
-      requantizer_(isa_, step, results) {
+      requantizer_(isa_, step, results),
+      form_(isa_.dot_form),
+      height_(tile_rows(isa_.registers - kSpareIntegerRegisters, variant.vectors)),
+      group_pitch_(padded_inputs(variant, step) * form_.input_bytes) {
   // Joined taps read a little of the next pixel too, and multiply that by zero.
   const int64_t joined = joins_taps(variant, step) ? step.inputs[kWeights].shape()[4] : 1;
   Ints runs;
@@ -205,19 +186,33 @@ void QGemm::run(const Call& call, const uint8_t* const* inputs, const Range& row
   Requantizer::Pixels pixels;
   requantizer_.find(call, rows, pixels);
   for (int64_t i = panels.first; i < panels.end(); ++i) {
-    const Panel panel = panel_at(i);
-    const int8_t* b = call.operand<int8_t>(kWeights) + i * panel_bytes_;
-    run_dot_panel(isa_, requantizer_, call, pixels, panel.channels, height_,
-                  std::span(b, panel_bytes_),
-                  {.a = inputs,
-                   .a_offset = panel.group * group_pitch_,
-                   .segments = segments_.data(),
-                   .segment_count = std::ssize(segments_),
-                   .b = b,
-                   .b_stride = width_ * form_.group,
-                   .sums = reinterpret_cast<int32_t*>(call.scratch),
-                   .sums_stride = width_});
+    multiply(call, pixels, i, inputs, segments_, weights(call, i));
   }
+}
+
+void QGemm::multiply(const Call& call, const Requantizer::Pixels& pixels, int64_t panel,
+                     const uint8_t* const* inputs, std::span<const Segment> segments,
+                     const int8_t* b) const {
+  const Panel own = panel_at(panel);
+  const int64_t b_stride = width_ * form_.group;
+  DotArgs args{
+      .a_offset = own.group * group_pitch_,
+      .segments = segments.data(),
+      .segment_count = std::ssize(segments),
+      .b = b,
+      .b_stride = b_stride,
+      .offsets = requantizer_.offsets(call) + own.channels.first,
+      .columns = own.channels.count,
+      .sums = call.scratch.at<int32_t>(),
+      .sums_stride = width_,
+      .prefetch_step = std::min(ceil_div(b_stride, ceil_div(pixels.count, height_)), kAlignment)};
+  for_each_block({0, pixels.count}, kRowsInSums, height_, [&](const Range& block) {
+    args.rows = block.count;
+    args.a = inputs + block.first;
+    args.prefetch = weights(call, panel + 1) + panel_bytes_ * block.first / pixels.count;
+    isa_.dots->dot[ceil_div(own.channels.count, isa_.lanes) - 1](args);
+    requantizer_.finish(call, pixels, block, own.channels, args.sums, width_);
+  });
 }
 
 }  // namespace edgewise::cpu

@@ -17,12 +17,6 @@ Operand packed_in_groups(Operand weights, int64_t width, int64_t group);
 /// Segments for `taps` that are `pitch` bytes long and `depth` deep each. Neighbours make one.
 std::vector<Segment> merged_segments(const Ints& taps, int64_t pitch, int64_t depth);
 
-/// Computes and finishes one panel for all of `pixels`, in tiles of `height` rows, and fetches the
-/// panel that follows its `stored` weights. `args` needs the inputs, the weights and the sums.
-void run_dot_panel(const Isa& isa, const Requantizer& requantizer, const Call& call,
-                   const Requantizer::Pixels& pixels, const Range& channels, int64_t height,
-                   std::span<const int8_t> stored, DotArgs args);
-
 /// FloatGemm's counterpart for QLinear and QConv. Staged inputs are in the instruction set's
 /// DotForm, with each group's channels padded to whole groups of that form.
 class QGemm : public GemmShape {
@@ -30,11 +24,11 @@ class QGemm : public GemmShape {
   using Element = uint8_t;
   using Results = Requantizer::Results;
 
-  static bool computes(const Step& step, bool is_linear) {
-    return is_quantized_weighted(step, is_linear ? Op::kQLinear : Op::kQConv);
+  static bool computes(const Step& step) {
+    return is_quantized_weighted(step, Op::kQLinear) || is_quantized_weighted(step, Op::kQConv);
   }
   static std::vector<Candidate> propose(const Variant& variant, const Request& request);
-  static std::optional<Results> read(const Variant& variant, const Step& step);
+  static Results read(StepReader& in);
   static double cycles(const Variant& variant, const Step& step);
   static int64_t pixel_pitch(const Variant& variant, const Step& step);
   static double stage_cycles(const Variant& variant, const Image& input, int64_t pixels);
@@ -50,16 +44,25 @@ class QGemm : public GemmShape {
   void run(const Call& call, const uint8_t* const* inputs, const Range& rows,
            const Range& panels) const;
 
- private:
-  const Isa& isa_;
-  DotForm form_;
-  int64_t width_;
-  int64_t height_;
-  int64_t group_pitch_;
+ protected:
+  const int8_t* weights(const Call& call, int64_t panel) const {
+    return call.operand<int8_t>(qweighted::kWeights) + panel * panel_bytes_;
+  }
+  /// Computes and finishes one panel for all of `pixels`, and fetches the next. `b` is the panel's
+  /// weights, and it and the inputs are in the DotForm.
+  void multiply(const Call& call, const Requantizer::Pixels& pixels, int64_t panel,
+                const uint8_t* const* inputs, std::span<const Segment> segments,
+                const int8_t* b) const;
+
   int64_t panel_bytes_;
   uint8_t padding_;
-  std::vector<Segment> segments_;
   Requantizer requantizer_;
+
+ private:
+  DotForm form_;
+  int64_t height_;
+  int64_t group_pitch_;
+  std::vector<Segment> segments_;
 };
 
 }  // namespace edgewise::cpu

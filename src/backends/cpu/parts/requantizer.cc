@@ -1,7 +1,5 @@
 #include "backends/cpu/parts/requantizer.h"
 
-#include "backends/cpu/parts/cost.h"
-
 namespace edgewise::cpu {
 
 using namespace qweighted;
@@ -11,15 +9,9 @@ bool is_quantized_weighted(const Step& step, OpKind op) {
          Epilogue::fused_in(step.op);
 }
 
-std::optional<Requantizer::Results> Requantizer::Results::of(const Step& step) {
-  const bool adds = step.inputs.size() > kResidual;
-  const std::optional<Rows> output = Rows::of_pixels(step.output());
-  const std::optional<Rows> residual =
-      adds ? Rows::of_pixels(step.inputs[kResidual]) : std::nullopt;
-  const std::optional<Vector> offsets = Vector::of(step, kOffsets),
-                              factors = Vector::of(step, kFactors);
-  if (!output || !offsets || !factors || adds != residual.has_value()) return std::nullopt;
-  return Results{*output, residual, *offsets, *factors};
+Requantizer::Results Requantizer::Results::read(StepReader& in) {
+  return {in.output(Rows::of_pixels), in.optional_input(kResidual, Rows::of_pixels),
+          in.vector(kOffsets), in.vector(kFactors)};
 }
 
 Requantizer::Requantizer(const Isa& isa, const Step& step, const Results& results)

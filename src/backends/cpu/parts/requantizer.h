@@ -2,7 +2,6 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/parts/epilogue.h"
-#include "backends/cpu/parts/operands.h"
 #include "ops/quantized.h"
 
 namespace edgewise::cpu {
@@ -11,8 +10,8 @@ namespace edgewise::cpu {
 class Requantizer {
  public:
   struct Results {
-    /// Empty unless the output and the residual are channels-last.
-    static std::optional<Results> of(const Step& step);
+    /// The output and the residual must be channels-last.
+    static Results read(StepReader& in);
 
     Rows output;
     std::optional<Rows> residual;
@@ -50,7 +49,7 @@ class Requantizer {
   Affine residual_;
 };
 
-/// Whether `step` is an integer `op` with constant weights and an activation that has a
+/// Whether `step` is a quantized `op` with constant weights and an activation that has a
 /// microkernel.
 bool is_quantized_weighted(const Step& step, OpKind op);
 

@@ -1,11 +1,9 @@
 #include "backends/cpu/parts/ring.h"
 
-#include "backends/cpu/parts/cost.h"
-
 namespace edgewise::cpu {
 namespace {
 
-/// Sums of bytes over such a window are still exact as floats.
+/// Sums of 8-bit products over such a window are still exact as floats.
 constexpr int64_t kTallestWindow = 16;
 /// Longer rows go to kernels that need no scratch for them.
 constexpr int64_t kMostFloatsPerChannel = 1 << 15;
@@ -21,7 +19,7 @@ int64_t computed_width(const Step& step) {
 }
 
 int64_t padded_width(const Step& step) {
-  const Slide x = SlidingWindow::window_of(step).x;
+  const Slide x = Window2d(step).x;
   return std::max(x.pad_before + step.inputs[0].shape()[3],
                   (computed_width(step) - 1) * x.stride + x.size);
 }
@@ -30,7 +28,7 @@ int64_t padded_width(const Step& step) {
 
 bool Ring::suits(const Step& step, Fold fold) {
   if (step.output().type.rank() != 4 || !SlidingWindow::suits(step)) return false;
-  const Window2d window = SlidingWindow::window_of(step);
+  const Window2d window(step);
   const Slide& y = window.y;
   return SlidingWindow::shape_of(window.x, fold) != kTapByTap && y.dilation == 1 &&
          y.stride <= y.size &&
@@ -39,17 +37,16 @@ bool Ring::suits(const Step& step, Fold fold) {
 }
 
 double Ring::cycles(const Isa& isa, const Step& step, Fold fold, double operations) {
-  const Window2d window = SlidingWindow::window_of(step);
+  const Window2d window(step);
   const Shape& y = step.output().shape();
-  operations +=
-      static_cast<double>(window.y.size * window.x.size) * (fold == Fold::kMax ? 1.5 : 1.1);
+  operations += static_cast<double>(window.taps()) * (fold == Fold::kMax ? 1.5 : 1.1);
   return row_cycles(isa, 1, y[0] * y[2] * computed_width(step) * round_up(y[1], isa.lanes),
                     operations + 2);
 }
 
 int64_t Ring::channels_that_fit(const Step& step) {
   constexpr int64_t kFloats = 4096;
-  return kFloats / SlidingWindow::window_of(step).y.size / padded_width(step);
+  return kFloats / Window2d(step).y.size / padded_width(step);
 }
 
 Grid Ring::share_out(const Step& step, int64_t columns, int64_t at_once, int64_t grain,
@@ -70,8 +67,8 @@ Grid Ring::share_out(const Step& step, int64_t columns, int64_t at_once, int64_t
   return {Split(lines, strips * sweep), across, sweep};
 }
 
-Ring::Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines)
-    : window_(SlidingWindow::window_of(step)),
+Ring::Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines, float padding)
+    : window_(step),
       height_(step.inputs[0].shape()[2]),
       output_height_(step.output().shape()[2]),
       output_width_(step.output().shape()[3]),
@@ -81,6 +78,7 @@ Ring::Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t l
           std::min(step.output().shape()[2], (kMaxRows - window_.y.size) / window_.y.stride))),
       rows_(std::min((lines_ - 1) * window_.y.stride + window_.y.size, height_)),
       row_floats_(element_count(Shape{padded_width(step), pitch})),
+      padding_(padding),
       shape_(SlidingWindow::shape_of(window_.x, fold)),
       group_(best_group(output_width_)),
       windows_(pick(fold == Fold::kMax ? isa.micro->ring_max : isa.micro->ring_convolve)) {}

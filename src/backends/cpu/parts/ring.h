@@ -21,25 +21,18 @@ class Ring {
                         const Workload& workload);
 
   /// It holds `pitch` channels, which is whole vectors, for `lines` rows of output at once, or as
-  /// many as it can.
-  Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines);
+  /// many as it can. It lies at the start of the scratch.
+  Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t lines, float padding);
 
   int64_t pitch() const { return pitch_; }
   int64_t lines() const { return lines_; }
   /// The most rows that are made at once.
   int64_t rows() const { return rows_; }
-  int64_t floats() const { return (rows_ + 1) * row_floats_; }
+  int64_t bytes() const { return bytes_of((rows_ + 1) * row_floats_); }
 
-  /// The ring at the start of the scratch, with its padding in place.
-  float* open(const Call& call, float padding) const {
-    auto* ring = reinterpret_cast<float*>(call.scratch);
-    if (call.lacks(kPadding, 0)) std::fill_n(ring, floats(), padding);
-    return ring;
-  }
   /// The first pixel of input row `y`.
-  float* row(float* ring, int64_t y) const {
-    return ring + (1 + static_cast<uint32_t>(y) % static_cast<uint32_t>(rows_)) * row_floats_ +
-           window_.x.pad_before * pitch_;
+  float* row(const Call& call, int64_t y) const {
+    return padded_row(call, y) + window_.x.pad_before * pitch_;
   }
 
   /// Goes through the output rows `lines` of one image, a few at a time. `make(rows)` fills those
@@ -48,10 +41,12 @@ class Ring {
   template <typename Make, typename Use>
   void slide(const Call& call, int64_t plane, const Range& lines, const Make& make,
              const Use& use) const {
-    auto* ring = reinterpret_cast<float*>(call.scratch);
+    float* only_padding = call.scratch.at();
+    if (call.scratch.lacks(Scratch::kPadding, 0))
+      std::fill_n(only_padding, (rows_ + 1) * row_floats_, padding_);
     // The gap keeps one plane's end apart from the next one's start.
     const int64_t start = plane * (output_height_ + 1) + lines.first;
-    const bool resumes = std::exchange(call.labels[kNextLine], start + lines.count) == start;
+    const bool resumes = call.scratch.advances(Scratch::kInputs, start, start + lines.count);
     int64_t made =
         resumes ? std::clamp<int64_t>(window_.y.source(lines.first - 1, window_.y.size), 0, height_)
                 : 0;
@@ -63,7 +58,7 @@ class Ring {
       if (made > first) make(Range{first, made - first});
       RowTable<const float> rows;
       for (int64_t y = top; y < end; ++y) {
-        rows[y - top] = y < 0 || y >= height_ ? ring : row(ring, y) - window_.x.pad_before * pitch_;
+        rows[y - top] = y < 0 || y >= height_ ? only_padding : padded_row(call, y);
       }
       RingArgs args{.rows = rows.data(),
                     .row_step = window_.y.stride,
@@ -82,9 +77,11 @@ class Ring {
   }
 
  private:
-  // Its labels in a Call: that the padding is in place, and the line for which its rows are ready.
-  static constexpr size_t kPadding = 0;
-  static constexpr size_t kNextLine = 1;
+  /// The rows take turns in the slots after the first, which holds only padding.
+  float* padded_row(const Call& call, int64_t y) const {
+    return call.scratch.at() +
+           (1 + static_cast<uint32_t>(y) % static_cast<uint32_t>(rows_)) * row_floats_;
+  }
 
   Window2d window_;
   int64_t height_;
@@ -94,6 +91,7 @@ class Ring {
   int64_t lines_;
   int64_t rows_;
   int64_t row_floats_;
+  float padding_;
   int shape_;
   int group_;
   Microkernel<RingArgs> windows_;

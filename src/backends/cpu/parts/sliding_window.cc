@@ -1,8 +1,5 @@
 #include "backends/cpu/parts/sliding_window.h"
 
-#include "backends/cpu/parts/cost.h"
-#include "ops/pool.h"
-
 namespace edgewise::cpu {
 namespace {
 
@@ -17,15 +14,10 @@ int64_t width_of(const Step& step) { return element_count(step.output().shape().
 
 bool SlidingWindow::suits(const Step& step) {
   if (!is_image(step.output())) return false;
-  const Window2d window = window_of(step);
+  const Window2d window(step);
   return window.y.size <= kMaxTaps / window.x.size &&
          step.output().shape()[2] <= kMaxAxisTaps / window.y.size &&
          width_of(step) <= kMaxAxisTaps / window.x.size;
-}
-
-Window2d SlidingWindow::window_of(const Step& step) {
-  const auto* pool = step.op.as<ops::Pool>();
-  return pool != nullptr ? Window2d(pool->window()) : Window2d(step);
 }
 
 int SlidingWindow::shape_of(const Slide& x, Fold fold) {
@@ -54,17 +46,17 @@ Operand SlidingWindow::packed_weights(const Isa& isa, const Step& conv) {
 }
 
 double SlidingWindow::cycles(const Isa& isa, const Step& step, Fold fold, double operations) {
-  const Window2d window = window_of(step);
+  const Window2d window(step);
   const Shape& y = step.output().shape();
   const double per_tap = shape_of(window.x, fold) == kTapByTap ? 2 : 1.5;
   const int64_t pixels = y[0] * y[2] * round_up(width_of(step), kWindowPixels);
-  operations += static_cast<double>(window.y.size * window.x.size) * per_tap + 4;
+  operations += static_cast<double>(window.taps()) * per_tap + 4;
   return overlapped(row_cycles(isa, pixels, y[1], operations), traffic_cycles(isa, step));
 }
 
 SlidingWindow::SlidingWindow(const Step& step, const Image& input, int shape_index)
     : input_(input),
-      window_(window_of(step)),
+      window_(step),
       shape_(shape_index),
       runs_per_row_(window_.x.size / kWindowShapes[shape_].taps) {
   const WindowShape shape = kWindowShapes[shape_];

@@ -9,7 +9,6 @@ class SlidingWindow {
  public:
   /// Whether `step` is on images, and small enough for tables of its taps.
   static bool suits(const Step& step);
-  static Window2d window_of(const Step& step);
   /// The index in kWindowShapes that suits `x` best.
   static int shape_of(const Slide& x, Fold fold);
   static bool is_depthwise(const Step& conv);
@@ -24,7 +23,7 @@ class SlidingWindow {
 
   /// The index in kWindowShapes.
   int shape() const { return shape_; }
-  int64_t taps() const { return window_.y.size * window_.x.size; }
+  int64_t taps() const { return window_.taps(); }
   int64_t column_stride() const { return input_.pixel_stride * column_step(); }
   const std::vector<TapRun>& runs() const { return runs_; }
 

@@ -1,6 +1,5 @@
 #include "backends/cpu/parts/sparse_gemm.h"
 
-#include "backends/cpu/parts/cost.h"
 #include "base/pages.h"
 
 namespace edgewise::cpu {
@@ -13,8 +12,8 @@ constexpr int64_t kDeepestSlice = 64;
 
 }  // namespace
 
-bool SparseGemm::computes(const Step& step, bool is_linear) {
-  return FloatGemm::computes(step, is_linear) && step.inputs[kWeights].shape()[0] == 1;
+bool SparseGemm::computes(const Step& step) {
+  return FloatGemm::computes(step) && step.inputs[kWeights].shape()[0] == 1;
 }
 
 std::vector<Candidate> SparseGemm::propose(const Variant& variant, const Request& request) {
@@ -24,16 +23,16 @@ std::vector<Candidate> SparseGemm::propose(const Variant& variant, const Request
   return candidates;
 }
 
-std::optional<SparseGemm::Results> SparseGemm::read(const Variant& variant, const Step& step) {
-  if (step.output().shape()[1] % variant.isa.lanes != 0) return std::nullopt;
-  return FloatGemm::read(variant, step);
+SparseGemm::Results SparseGemm::read(StepReader& in) {
+  in.expect(in.step.output().shape()[1] % in.variant.isa.lanes == 0);
+  return FloatGemm::read(in);
 }
 
 double SparseGemm::cycles(const Variant& variant, const Step& step) {
   constexpr double kPerLoad = 0.63, kLatency = 4;
   const Isa& isa = variant.isa;
   const Shape& w = step.inputs[kWeights].shape();
-  const int64_t rows = step.output().type.count() / w[1], depth = element_count(w.from(2));
+  const int64_t rows = gemm_rows(step), depth = element_count(w.from(2));
   const auto slices = static_cast<double>(element_count(w.from(3)) * ceil_div(w[2], kDeepestSlice));
   const double nonzeros = static_cast<double>(depth) * (1 - step.hints.zeros);
   const auto panel_cycles = [&](int64_t columns) {
@@ -54,9 +53,7 @@ double SparseGemm::cycles(const Variant& variant, const Step& step) {
 SparseGemm::SparseGemm(const Variant& variant, const Step& step, const Results& results,
                        const Ints& taps)
     : FloatGemm(variant, step, results, taps),
-      isa_(variant.isa),
-      width_(variant.tile_width()),
-      most_rows_(std::min(block_rows(), step.output().type.count() / step.output().shape()[1])),
+      most_rows_(std::min(block_rows(), gemm_rows(step))),
       epilogue_(*Epilogue::fused_in(step.op)) {
   for (const int64_t offset : taps) {
     for_each_block({offset, group_inputs()}, kDeepestSlice, isa_.lanes, [&](const Range& slice) {
@@ -75,14 +72,16 @@ int64_t SparseGemm::mask_bytes() const {
 
 void SparseGemm::run(const Call& call, const float* const* inputs, const Range& rows,
                      const Range& panels) const {
-  const Destination to(*this, call, rows);
-  auto* masks = reinterpret_cast<uint64_t*>(call.scratch);
-  if (call.lacks(kDerived, rows.first)) {
+  RowTable<float> outputs;
+  RowTable<const float> residuals;
+  const float* const* addends = point_at_results(call, rows, outputs, residuals);
+  auto* masks = call.scratch.at<uint64_t>();
+  if (call.scratch.lacks(Scratch::kDerived, rows.first)) {
     isa_.micro->find_nonzeros({rows.count, inputs, slices_.data(), std::ssize(slices_), masks});
   }
   // Sums that waited in the output would be drawn away by the prefetches of the neighbouring core.
   RowTable<float> sums;
-  list_rows(sums.data(), reinterpret_cast<float*>(call.scratch + mask_bytes()), width_, rows.count);
+  list_rows(sums.data(), call.scratch.at(mask_bytes()), width_, rows.count);
   const int64_t prefetch_step =
       ceil_div(kDeepestSlice * width_ * int64_t{sizeof(float)}, rows.count);
   for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
@@ -98,8 +97,8 @@ void SparseGemm::run(const Call& call, const float* const* inputs, const Range& 
             .b = b,
             .b_stride = width_,
             .bias = first ? bias(call) + columns.first : nullptr,
-            .addend = first ? to.addends() : sums.data(),
-            .c = last ? to.outputs() : sums.data(),
+            .addend = first ? addends : sums.data(),
+            .c = last ? outputs.data() : sums.data(),
             .c_offset = last ? columns.first : 0,
             .clamp = last ? epilogue_.clamp() : Clamp{},
             .prefetch = next,
@@ -108,7 +107,7 @@ void SparseGemm::run(const Call& call, const float* const* inputs, const Range& 
            first ? columns.first : 0});
       b = next;
     }
-    epilogue_.finish(*isa_.micro, to.outputs(), rows.count, columns.first, columns.count);
+    epilogue_.finish(*isa_.micro, outputs.data(), rows.count, columns.first, columns.count);
   }
 }
 

@@ -71,8 +71,8 @@ void for_each_image(const Range& range, int64_t height, const Body& body) {
 /// Tasks that each take some rows and some columns. Each thread starts on consecutive tasks, so
 /// threads differ in their rows if there are enough parts of those.
 struct Grid {
-  Split rows;
-  Split columns;
+  Split rows{1, 1};
+  Split columns{1, 1};
   /// Consecutive tasks go down this many parts of the rows before they go on to the next columns.
   /// It must divide the number of those parts.
   int64_t sweep = 1;

@@ -1,6 +1,6 @@
 #include "backends/cpu/parts/weighted.h"
 
-#include "backends/cpu/parts/cost.h"
+#include "ops/pool.h"
 
 namespace edgewise::cpu {
 
@@ -20,25 +20,40 @@ Candidate weighted_candidate(const Step& step, const Operand& weights, size_t re
 
 double multiply_cycles(const Variant& variant, const Step& step, int64_t depth) {
   const Shape& w = step.inputs[kWeights].shape();
-  const int64_t rows = step.output().type.count() / (w[0] * w[1]);
-  return static_cast<double>(w[0]) * gemm_cycles(variant, rows, depth, w[1]);
+  return static_cast<double>(w[0]) * gemm_cycles(variant, gemm_rows(step), depth, w[1]);
 }
 
-double with_memory_cycles(const Isa& isa, const Step& step, double work) {
-  return overlapped(work, weight_cycles(isa, step, step.inputs[kWeights].stored_bytes()) +
-                              traffic_cycles(isa, step));
+double with_memory_cycles(const Isa& isa, const Step& step, double work, int64_t weight_passes) {
+  return overlapped(work,
+                    weight_cycles(isa, step, step.inputs[kWeights].stored_bytes(), weight_passes) +
+                        traffic_cycles(isa, step));
 }
 
-Grid gemm_grid(int64_t rows, int64_t blocks, int64_t panels, bool heavy, const Workload& workload,
-               int64_t row_grain, int64_t panel_grain) {
+Grid GemmWork::share_out(const Workload& workload) const {
+  if (blocks >= enough_blocks) return {Split(rows, enough_blocks, row_grain), Split(panels, 1)};
   const int64_t threads = workload.tasks(1), tasks = workload.fine_tasks();
   const bool shares_evenly = blocks * panels % threads == 0 || blocks * panels >= 4 * threads;
   const Split split(rows, heavy && shares_evenly ? blocks : round_up(blocks, threads), row_grain);
   return {split, Split(panels, ceil_div(tasks, split.parts()), panel_grain)};
 }
 
+ImageOperands ImageOperands::of_conv(StepReader& in, const Operand& packed_weights) {
+  in.expect_packing(kWeights, packed_weights);
+  return {in.input(kInput, Image::channels_last), in.output(Image::channels_last),
+          in.optional_input(kResidual, Image::channels_last), in.vector(kBias)};
+}
+
+Window2d::Window2d(const Step& step) {
+  const auto* pool = step.op.as<ops::Pool>();
+  const Window axes =
+      pool != nullptr ? pool->window() : window(step.op, step.inputs[kWeights].shape());
+  y = axes[0];
+  if (axes.size() > 1) x = axes[1];
+}
+
 GemmShape::GemmShape(const Variant& variant, const Step& step)
-    : width_(variant.tile_width()),
+    : isa_(variant.isa),
+      width_(variant.tile_width()),
       groups_(step.inputs[kWeights].shape()[0]),
       group_outputs_(step.inputs[kWeights].shape()[1]),
       group_inputs_(step.inputs[kWeights].shape()[2]),

@@ -14,23 +14,51 @@ bool is_weighted(const Step& step, OpKind op);
 Candidate weighted_candidate(const Step& step, const Operand& weights,
                              size_t residual = weighted::kResidual);
 
-/// For a product whose microkernel takes `depth` steps.
+/// The pixels of a convolution's output, or the rows of a Linear's.
+inline int64_t gemm_rows(const Step& step) {
+  return step.output().type.count() / step.output().shape()[1];
+}
+
+/// For a GEMM whose microkernel takes `depth` steps.
 double multiply_cycles(const Variant& variant, const Step& step, int64_t depth);
 /// `work`, and meanwhile the step's weights and other operands from memory.
-double with_memory_cycles(const Isa& isa, const Step& step, double work);
+double with_memory_cycles(const Isa& isa, const Step& step, double work, int64_t weight_passes = 1);
 
-/// The tasks of a product whose `rows` go in `blocks`, each of which reads all the weights. If
-/// there are too few blocks for the threads, they get smaller ones. With `heavy` weights they split
-/// the panels instead, and each prepares the block's inputs.
-Grid gemm_grid(int64_t rows, int64_t blocks, int64_t panels, bool heavy, const Workload& workload,
-               int64_t row_grain = 1, int64_t panel_grain = 1);
+/// A GEMM whose `rows` go in `blocks`, each of which reads all the weights.
+struct GemmWork {
+  int64_t rows;
+  int64_t blocks;
+  int64_t panels;
+  /// Whether the weights outweigh the inputs.
+  bool heavy;
+  /// If there are that many blocks, there are that many tasks, and each takes all panels.
+  int64_t enough_blocks = INT64_MAX;
+  int64_t row_grain = 1;
+  int64_t panel_grain = 1;
 
-/// A window as its window along the height and the width of an Image.
+  /// If there are too few blocks for the threads, they get smaller ones. With heavy weights they
+  /// split the panels instead, and each prepares the block's inputs.
+  Grid share_out(const Workload& workload) const;
+};
+
+/// The operands of a pool or a float convolution that needs them all channels-last.
+struct ImageOperands {
+  static ImageOperands of_pool(StepReader& in) {
+    return {in.input(0, Image::channels_last), in.output(Image::channels_last)};
+  }
+  static ImageOperands of_conv(StepReader& in, const Operand& packed_weights);
+
+  Image input;
+  Image output;
+  std::optional<Image> residual;
+  Vector bias;
+};
+
+/// The window of a convolution or a pool, along the height and the width of an Image.
 struct Window2d {
-  explicit Window2d(const Window& window)
-      : y(window[0]), x(window.size() > 1 ? window[1] : Slide{}) {}
-  explicit Window2d(const Step& conv)
-      : Window2d(weighted::window(conv.op, conv.inputs[weighted::kWeights].shape())) {}
+  explicit Window2d(const Step& step);
+
+  int64_t taps() const { return y.size * x.size; }
 
   Slide y;
   Slide x;
@@ -39,11 +67,10 @@ struct Window2d {
 /// How the weights of a step fall into groups and panels.
 class GemmShape {
  public:
+  /// How many panels a lone row takes at once.
+  static constexpr int64_t kPanelsForOneRow = 1;
+
   GemmShape(const Variant& variant, const Step& step);
-  GemmShape(const Variant& variant, const Step& step, int64_t block_rows)
-      : GemmShape(variant, step) {
-    block_rows_ = block_rows;
-  }
 
   int64_t groups() const { return groups_; }
   int64_t group_inputs() const { return group_inputs_; }
@@ -56,22 +83,23 @@ class GemmShape {
 
   struct Panel {
     int64_t group;
-    int64_t index;  ///< Within the group.
     Range channels;
   };
   Panel panel_at(int64_t i) const {
-    const int64_t group = i / group_panels_, index = i % group_panels_, first = index * width_;
-    return {
-        group, index, {group * group_outputs_ + first, std::min(width_, group_outputs_ - first)}};
+    const int64_t group = i / group_panels_, first = i % group_panels_ * width_;
+    return {group, {group * group_outputs_ + first, std::min(width_, group_outputs_ - first)}};
   }
 
- private:
+ protected:
+  const Isa& isa_;
   int64_t width_;
+  int64_t block_rows_;
+
+ private:
   int64_t groups_;
   int64_t group_outputs_;
   int64_t group_inputs_;
   int64_t group_panels_;
-  int64_t block_rows_;
   bool splits_columns_;
 };
 

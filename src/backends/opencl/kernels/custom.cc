@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "backends/opencl/kernels/operands.h"
-#include "backends/opencl/sources.h"
 #include "program/custom_step.h"
 
 namespace edgewise::opencl {

@@ -22,6 +22,11 @@ Activation activation_of(const Step& step) {
   return binary_of(step.op) ? step.op.activation() : step.op.get<Activation>();
 }
 
+bool is_arithmetic(const Step& step) {
+  return (binary_of(step.op) || step.op.as<Activation>()) && is_plain_float(step) &&
+         has_kernel(activation_of(step));
+}
+
 std::string_view type_of_size(size_t size) {
   return size == 1 ? "uchar" : size == 2 ? "ushort" : size == 4 ? "uint" : "uint2";
 }
@@ -104,8 +109,9 @@ std::vector<Step> propose_pad(const Request& request) {
   return {request.step, with_channels_last(request.step)};
 }
 
-bool moves(const Step& step, OpKind op) {
-  return step.op == op && std::ranges::none_of(step.inputs, [](const Operand& input) {
+template <OpKind Kind>
+bool moves(const Step& step) {
+  return step.op == Kind && std::ranges::none_of(step.inputs, [](const Operand& input) {
            return input.packed_shape.has_value();
          });
 }
@@ -114,17 +120,11 @@ bool moves(const Step& step, OpKind op) {
 
 void add_elementwise(Kernels& kernels, const Family& family) {
   const auto own = std::cref(family);
-  const auto propose = [](const Request& r) { return in_offered_layouts(r, r.step.inputs.size()); };
-  kernels.push_back({"copy", [](const Step& step) { return moves(step, Op::kCopy); }, propose,
-                     std::bind_front(launch_elementwise, own)});
-  kernels.push_back({"pad", [](const Step& step) { return moves(step, Op::kPad); }, propose_pad,
-                     std::bind_front(launch_pad, own)});
-  kernels.push_back({"elementwise",
-                     [](const Step& step) {
-                       return (binary_of(step.op) || step.op.as<Activation>()) &&
-                              is_plain_float(step) && has_kernel(activation_of(step));
-                     },
-                     propose, std::bind_front(launch_elementwise, own)});
+  const auto propose = [](const Request& r) { return r.in_offered_layouts(r.step.inputs.size()); };
+  kernels.push_back({"copy", moves<Op::kCopy>, propose, std::bind_front(launch_elementwise, own)});
+  kernels.push_back({"pad", moves<Op::kPad>, propose_pad, std::bind_front(launch_pad, own)});
+  kernels.push_back(
+      {"elementwise", is_arithmetic, propose, std::bind_front(launch_elementwise, own)});
 }
 
 }  // namespace edgewise::opencl

@@ -255,15 +255,11 @@ void add_variant(Kernels& kernels, const Variant& variant) {
                        std::bind_front(launch_weighted, variant)});
   }
   if (variant.images) return;
-  kernels.push_back(
-      {name("matmul"),
-       [](const Step& step) { return step.op == Op::kMatMul && is_plain_float(step); },
-       [](const Request& request) { return std::vector{request.step}; },
-       std::bind_front(launch_matmul, variant)});
-  kernels.push_back(
-      {name("attention"),
-       [](const Step& step) { return step.op == Op::kAttention && is_plain_float(step); },
-       propose_attention, std::bind_front(launch_attention, variant)});
+  kernels.push_back({name("matmul"), is_float_op<Op::kMatMul>,
+                     [](const Request& request) { return std::vector{request.step}; },
+                     std::bind_front(launch_matmul, variant)});
+  kernels.push_back({name("attention"), is_float_op<Op::kAttention>, propose_attention,
+                     std::bind_front(launch_attention, variant)});
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <climits>
 #include <cmath>
 
-#include "backends/opencl/sources.h"
 #include "ops/convolution.h"
 
 namespace edgewise::opencl {
@@ -90,9 +89,9 @@ std::pair<Axis, Axis> axes_of(const Window& window) {
 }
 
 bool has_kernel(const Activation& activation) {
-  if (!activation) return true;
-  return source_of("activations").find(fmt::format("#define {}(", name_of(activation.kind))) !=
-         std::string_view::npos;
+  return !activation ||
+         source_of("activations").find(fmt::format("#define {}(", name_of(activation.kind))) !=
+             std::string_view::npos;
 }
 
 std::pair<float, float> define_activation(Launch& launch, const Activation& activation) {
@@ -115,21 +114,6 @@ Step with_channels_last(Step step) {
     step.operand(i).layout = Layout::channels_last(step.operand(i).shape());
   }
   return step;
-}
-
-std::vector<Step> in_offered_layouts(const Request& request, size_t inputs) {
-  std::vector<Step> steps;
-  for (const std::vector<Layout>& offers : std::span(request.offers).first(inputs)) {
-    for (const Layout& layout : offers) {
-      if (std::ranges::any_of(steps, [&](const Step& s) { return s.output().layout == layout; })) {
-        continue;
-      }
-      Step& step = steps.emplace_back(request.step);
-      for (Operand& input : std::span(step.inputs).first(inputs)) input.layout = layout;
-      step.outputs[0].layout = layout;
-    }
-  }
-  return steps;
 }
 
 }  // namespace edgewise::opencl

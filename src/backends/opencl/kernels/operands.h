@@ -51,9 +51,12 @@ std::optional<Epilogue> epilogue_of(const Step& step, Launch& launch);
 
 /// With input 0, the output and any residual in that layout.
 Step with_channels_last(Step step);
-/// For each layout in which one of the first `inputs` inputs may arrive, a step with all of them
-/// and the output in that layout.
-std::vector<Step> in_offered_layouts(const Request& request, size_t inputs);
+
+/// A Kernel::computes for operators of these kinds, on plain float32 operands.
+template <OpKind... Kinds>
+bool is_float_op(const Step& step) {
+  return step.op.is(Kinds...) && is_plain_float(step);
+}
 
 /// A softmax over the rows of `arguments`. Attention uses it too.
 Launch softmax_launch(const Family& family, const Normalization& arguments, bool logarithm);

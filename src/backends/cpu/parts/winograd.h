@@ -1,3 +1,4 @@
+// The parts of Winograd convolution: its tiles, the test of their inputs, and its weights.
 #pragma once
 
 #include "backends/cpu/parts/weighted.h"
@@ -50,7 +51,8 @@ class WinogradTiling {
   /// Each task has one block of at most `most` tiles.
   Grid share_out(int64_t most, int64_t panels, bool heavy, const Workload& workload) const {
     const int64_t blocks = ceil_div(count(), most);
-    return gemm_grid(count(), blocks, panels, heavy || blocks < workload.threads, workload);
+    return GemmWork{count(), blocks, panels, heavy || blocks < workload.threads}.share_out(
+        workload);
   }
 
  private:
@@ -71,5 +73,36 @@ class WinogradTiling {
   int64_t down_;
   int64_t across_;
 };
+
+/// The inputs of one Winograd tile.
+struct WinogradTile {
+  const float* const* pixels;  ///< (side + 2)^2, row by row.
+  int64_t side;
+  int64_t channels;
+  /// How many of its rows and columns of outputs are inside the image.
+  int64_t height;
+  int64_t width;
+  /// The sum of the squares of all inputs.
+  float energy;
+};
+
+/// Whether Winograd changes only the rounding of this tile.
+///
+/// Its transforms mix all inputs of a tile, so each output gets the rounding errors of the largest.
+/// That is harmless if the inputs are of like size. It is not if one is NaN, infinite or huge, or
+/// if some output's own 3x3 window holds only zeros or far smaller values.
+bool suits_winograd(const Microkernels& micro, const WinogradTile& tile);
+
+/// Whether the pixels in the centres of its windows are all equal, and not zero.
+bool is_flat(const WinogradTile& tile);
+
+/// Writes weights [1, outputs, inputs, 3, 3] for F(side, 3), as
+/// [panel][position][input][column of the panel].
+void transform_winograd_weights(const Tensor& weights, int side, int64_t panel_width,
+                                float* packed);
+
+/// Undoes that for one panel, whose positions have `filters` floats each, and writes [tap][filter].
+/// The weights come back rounded, but a zero comes back as a zero.
+void recover_winograd_weights(const float* panel, int side, int64_t filters, float* taps);
 
 }  // namespace edgewise::cpu
