@@ -1,6 +1,5 @@
 #include "backends/cpu/isa.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
@@ -13,14 +12,22 @@
 namespace edgewise::cpu {
 namespace {
 
-/// Calls `enable(name, microkernels, integer microkernels)` for each set that runs here. An
-/// extension also passes its own dot products.
-template <typename Enable>
-void detect(const Enable& enable) {
+/// Gives their microkernels to the sets that run here.
+void detect(std::vector<Isa>& isas) {
+  // An extension also passes its own dot products.
+  const auto enable = [&](std::string_view name, const Microkernels& micro,
+                          const IntegerMicrokernels& integers,
+                          const DotMicrokernels* dots = nullptr) -> Isa& {
+    Isa& isa = *std::ranges::find(isas, name, &Isa::name);
+    isa.micro = &micro;
+    isa.integers = &integers;
+    isa.dots = dots != nullptr ? dots : &integers.widened;
+    return isa;
+  };
   enable("portable", kPortableMicrokernels, kPortableIntegers);
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
-  enable("avx2", kAvx2Microkernels, kAvx2Integers);
+  enable("avx2", kAvx2Microkernels, kAvx2Integers).acc16 = &kAvx2Acc16;
   if (__builtin_cpu_supports("avxvnni"))
     enable("avx-vnni", kAvx2Microkernels, kAvx2Integers, &kAvxVnniDots);
 #ifdef EDGEWISE_EMULATE_AVX512
@@ -65,16 +72,7 @@ std::vector<Isa> list_isas() {
                            extended(kNeon, "neon-dotprod", kSignedByteQuads),
                            kNeon,
                            kPortable};
-  detect([&](std::string_view name, const Microkernels& micro, const IntegerMicrokernels& integers,
-             const DotMicrokernels* dots = nullptr) {
-    Isa& isa = *std::ranges::find(isas, name, &Isa::name);
-    isa.micro = &micro;
-    isa.integers = &integers;
-    isa.dots = dots != nullptr ? dots : &integers.widened;
-#ifdef __x86_64__
-    if (isa.has_acc16) isa.acc16 = &kAvx2Acc16;
-#endif
-  });
+  detect(isas);
   return isas;
 }
 

@@ -35,6 +35,7 @@ class GridJob : public Job {
   }
 
   int64_t tasks() const final { return grid_.tasks(); }
+  int64_t scratch_bytes() const final { return scratch_bytes_; }
   void run(const Call& call, int64_t task) const final {
     compute(call, grid_.rows_of(task), grid_.columns_of(task));
   }
@@ -51,6 +52,7 @@ class GridJob : public Job {
 
   Variant variant_;
   Grid grid_;
+  int64_t scratch_bytes_ = 0;
 };
 
 /// One row of the kernel table. The functions are those of Backend, for this kernel alone.

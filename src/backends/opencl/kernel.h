@@ -33,9 +33,10 @@ struct Binding {
 
 /// One run of a kernel, whose arguments are the bindings, the overflow flag, and one struct.
 struct Launch {
-  /// The kernel's name, and its text.
+  /// The kernel's name, its text, and the text of a custom operator that follows it.
   std::string_view function;
   std::string_view source;
+  std::string_view custom_source;
   /// Lines of #define. They never hold a size, or text from a model.
   std::string defines;
   std::vector<Binding> bindings;

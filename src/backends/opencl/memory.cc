@@ -40,9 +40,9 @@ Fit to_float16(std::span<const float> from, uint16_t* to, float least) {
   return largest > 0 && largest < std::bit_cast<uint32_t>(least) ? Fit::kTooSmall : Fit::kFits;
 }
 
-Memory::Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shared,
+Memory::Memory(const Context& context, const Handle<cl_command_queue>& queue, Gpu::Shared& shared,
                const Program& program, std::span<const Launches> launches, bool float16)
-    : context_(context), float16_(float16) {
+    : context_(context), queue_(queue), float16_(float16) {
   std::map<int64_t, int64_t> sizes;
   int64_t zeros = 0, scratch = 0;
   for (size_t s = 0; s < program.steps.size(); ++s) {
@@ -52,17 +52,17 @@ Memory::Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shar
       if (operand.space == Space::kDevice) {
         sizes[operand.location] = std::max(sizes[operand.location], bytes_of(step, i));
       } else if (operand.space == Space::kWeights && !launches[s].empty()) {
-        add_weights(queue, shared, program.weights[operand.location], step, i);
+        add_weights(shared, program.weights[operand.location], step, i);
       }
     }
     const int64_t element = float16 && step.hints.float32_operands.empty() ? 2 : 4;
     zeros = std::max(zeros, element * most_elements(launches[s], Binding::Kind::kZeros));
     scratch = std::max(scratch, element * most_elements(launches[s], Binding::Kind::kScratch));
   }
-  for (const auto& [location, bytes] : sizes) tensors_[location] = zeroed(queue, bytes);
-  zeros_ = zeroed(queue, zeros);
-  scratch_ = zeroed(queue, scratch);
-  overflow_ = zeroed(queue, 0);
+  for (const auto& [location, bytes] : sizes) tensors_[location] = zeroed(bytes);
+  zeros_ = zeroed(zeros);
+  scratch_ = zeroed(scratch);
+  overflow_ = zeroed(0);
 }
 
 const Buffer& Memory::buffer_of(const Step& step, size_t i) const {
@@ -82,35 +82,34 @@ cl_mem Memory::image_of(const Step& step, size_t i) {
   return image->second.get();
 }
 
-cl_mem Memory::add_table(cl_command_queue queue, std::span<const std::byte> table) {
-  return tables_.emplace_back(holding(queue, table)).memory.get();
+cl_mem Memory::add_table(std::span<const std::byte> table) {
+  return tables_.emplace_back(holding(table)).memory.get();
 }
 
-void Memory::clear(cl_command_queue queue, cl_mem memory, int64_t bytes) const {
+void Memory::clear(cl_mem memory, int64_t bytes) const {
   static constexpr cl_int kZero = 0;
-  check(context_.api().clEnqueueFillBuffer(queue, memory, &kZero, sizeof kZero, 0, bytes, 0,
+  check(context_.api().clEnqueueFillBuffer(queue_.get(), memory, &kZero, sizeof kZero, 0, bytes, 0,
                                            nullptr, nullptr),
         "clear a buffer");
 }
 
 // Drivers allocate on first use, so clearing also makes a lack of memory show now.
-Buffer Memory::zeroed(cl_command_queue queue, int64_t bytes) const {
+Buffer Memory::zeroed(int64_t bytes) const {
   Buffer buffer{context_.make_buffer(with_spare_room(bytes)), with_spare_room(bytes)};
-  clear(queue, buffer.memory.get(), buffer.bytes);
+  clear(buffer.memory.get(), buffer.bytes);
   return buffer;
 }
 
-Buffer Memory::holding(cl_command_queue queue, std::span<const std::byte> bytes) const {
+Buffer Memory::holding(std::span<const std::byte> bytes) const {
   const int64_t size = with_spare_room(std::ssize(bytes));
   Buffer buffer{context_.make_buffer(size), size};
-  check(context_.api().clEnqueueWriteBuffer(queue, buffer.memory.get(), CL_TRUE, 0, bytes.size(),
-                                            bytes.data(), 0, nullptr, nullptr),
+  check(context_.api().clEnqueueWriteBuffer(queue_.get(), buffer.memory.get(), CL_TRUE, 0,
+                                            bytes.size(), bytes.data(), 0, nullptr, nullptr),
         "upload weights");
   return buffer;
 }
 
-void Memory::add_weights(cl_command_queue queue, Gpu::Shared& shared, const Bytes& bytes,
-                         const Step& step, size_t i) {
+void Memory::add_weights(Gpu::Shared& shared, const Bytes& bytes, const Step& step, size_t i) {
   const bool in_float16 = is_float16(step, i);
   std::weak_ptr<const Buffer>& known = shared.weights[{bytes.data.get(), bytes.size, in_float16}];
   std::shared_ptr<const Buffer>& own = weights_[{step.operand(i).location, in_float16}];
@@ -122,7 +121,7 @@ void Memory::add_weights(cl_command_queue queue, Gpu::Shared& shared, const Byte
   if (fit == Fit::kTooLarge) throw OutOfRange("a weight is too large");
   if (fit == Fit::kTooSmall && !is_bias(step, i)) throw OutOfRange("some weights are too small");
   known = own = std::make_shared<Buffer>(
-      holding(queue, in_float16 ? std::as_bytes(std::span(converted)) : bytes.span()));
+      holding(in_float16 ? std::as_bytes(std::span(converted)) : bytes.span()));
 }
 
 }  // namespace edgewise::opencl

@@ -23,7 +23,7 @@ class Memory {
  public:
   /// `launches` are those of each step. With `float16`, float32 tensors are stored as float16, but
   /// for those that the plan keeps in float32. Below, `i` is the index of an operand.
-  Memory(const Context& context, cl_command_queue queue, Gpu::Shared& shared,
+  Memory(const Context& context, const Handle<cl_command_queue>& queue, Gpu::Shared& shared,
          const Program& program, std::span<const Launches> launches, bool float16);
 
   bool is_float16(const Step& step, size_t i) const {
@@ -41,17 +41,17 @@ class Memory {
   cl_mem scratch() const { return scratch_.memory.get(); }
   /// One int, which a kernel sets if it stores a value that is too large for float16.
   cl_mem overflow() const { return overflow_.memory.get(); }
-  cl_mem add_table(cl_command_queue queue, std::span<const std::byte> table);
+  cl_mem add_table(std::span<const std::byte> table);
 
-  void clear(cl_command_queue queue, cl_mem memory, int64_t bytes) const;
+  void clear(cl_mem memory, int64_t bytes) const;
 
  private:
-  Buffer zeroed(cl_command_queue queue, int64_t bytes) const;
-  Buffer holding(cl_command_queue queue, std::span<const std::byte> bytes) const;
-  void add_weights(cl_command_queue queue, Gpu::Shared& shared, const Bytes& bytes,
-                   const Step& step, size_t i);
+  Buffer zeroed(int64_t bytes) const;
+  Buffer holding(std::span<const std::byte> bytes) const;
+  void add_weights(Gpu::Shared& shared, const Bytes& bytes, const Step& step, size_t i);
 
   const Context& context_;
+  const Handle<cl_command_queue>& queue_;
   bool float16_;
   std::map<int64_t, Buffer> tensors_;
   /// By their index in the program, and whether they are float16.

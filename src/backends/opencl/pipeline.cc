@@ -49,7 +49,7 @@ Pipeline::Pipeline(const Gpu& gpu, Gpu::Shared& shared, const Program& program,
       float16_(float16),
       profiles_(gpu.options().profile),
       queue_(context_.make_queue(profiles_)),
-      memory_(context_, queue_.get(), shared, program, launches, float16) {
+      memory_(context_, queue_, shared, program, launches, float16) {
   std::vector<size_t> fresh;
   int64_t staged = kAlignment;
   for (size_t i = 0; i < program.steps.size(); ++i) {
@@ -69,7 +69,7 @@ Pipeline::Pipeline(const Gpu& gpu, Gpu::Shared& shared, const Program& program,
 
   // New programs run once, on zeros, so that their binaries are complete when they are saved.
   for (const size_t i : fresh) execute({&commands_[i], 1});
-  memory_.clear(queue_.get(), memory_.overflow(), sizeof(cl_int));
+  memory_.clear(memory_.overflow(), sizeof(cl_int));
   execute({});
   shared.programs.save();
 }
@@ -150,7 +150,7 @@ std::string Pipeline::source_for(const Step& step, const Launch& launch, bool im
   source += launch.defines;
   for (const char* name : {"arguments", "common", "activations", "teams"})
     source += source_of(name);
-  return source.append(launch.source);
+  return source.append(launch.source).append(launch.custom_source) + '\n';
 }
 
 cl_mem Pipeline::memory_for(const Step& step, const Launch& launch, const Binding& binding,
@@ -158,7 +158,7 @@ cl_mem Pipeline::memory_for(const Step& step, const Launch& launch, const Bindin
   using enum Binding::Kind;
   if (binding.kind == kZeros) return memory_.zeros();
   if (binding.kind == kScratch) return memory_.scratch();
-  if (binding.kind == kTable) return memory_.add_table(queue_.get(), launch.table);
+  if (binding.kind == kTable) return memory_.add_table(launch.table);
   return binding.kind == kImage && images ? memory_.image_of(step, binding.number)
                                           : memory_.buffer_of(step, binding.number).memory.get();
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "backends/cpu/integer/dot.h"
-#include "backends/cpu/integer/ring.h"
 #include "backends/cpu/integer/windows.h"
 #include "backends/cpu/integer/winograd.h"
 #include "backends/cpu/micro/elementwise.h"

@@ -1,7 +1,8 @@
 // Depthwise convolution and pooling in int8.
 #pragma once
 
-#include "backends/cpu/integer/layer.h"
+#include "backends/cpu/integer/scaling.h"
+#include "backends/cpu/micro/ring.h"
 
 namespace edgewise::cpu::micro {
 
@@ -45,6 +46,37 @@ void int8_sliding_window(const Int8WindowArgs& arguments) {
         store_ints<V>(args.sums + (first + p) * args.sums_stride + c, sums[p]);
       }
     });
+  }
+}
+
+/// Like ring_windows(), but it rounds its sums to uint8 while they are in registers.
+template <typename V, int Taps, int Stride, int Pixels>
+[[gnu::flatten]] void ring_to_uint8(const RingArgs& args, const PlainRequantization& to) {
+  Rounder<V, uint8_t> rounder(to.zero_point);
+  rounder.include(to.clamp.low, to.clamp.high);
+  for (int64_t c = 0; c < args.channels; c += V::kLanes) {
+    const Int<V> offsets = load_ints<V>(to.offsets + c, AllLanes<V>{});
+    const float* weights = args.weights + c * Taps * args.window_rows;
+    for (int64_t line = 0; line < args.lines; ++line) {
+      uint8_t* output = to.output + line * args.line_stride + c;
+      for_each_window_tile<Stride, Pixels>(args, c, [&](int64_t offset, int64_t left) {
+        WindowTile<typename V::Floats, Taps, Stride, Pixels> tile;
+        tile.convolve(args, args.rows + line * args.row_step, offset, weights,
+                      to_floats<V>(offsets));
+        const Float<V> scale = V::load(to.scales + c), bias = V::load(to.biases + c);
+        const int64_t stride = args.pixel_stride;
+        EDGEWISE_UNROLL for (int first = 0; first < Pixels; first += 4) {
+          const auto bytes = rounder.round_four([&](int i) {
+            return tile.result(first + i < Pixels ? first + i : Pixels - 1) * scale + bias;
+          });
+          EDGEWISE_UNROLL for (int i = 0; i < 4; ++i) {
+            if (first + i >= Pixels || first + i >= left) break;
+            bytes.store_one(output, i);
+            output += stride;
+          }
+        }
+      });
+    }
   }
 }
 

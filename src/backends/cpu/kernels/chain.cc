@@ -116,10 +116,8 @@ class ChainJob final : public GridJob {
         epilogue_(*Epilogue::fused_in(p_.steps.window.op)),
         panels_at_once_(std::min(panels_that_fit(variant, p_), grid_.columns.largest())),
         ring_(variant.isa, p_.steps.window, p_.steps.fold(), panels_at_once_ * variant.tile_width(),
-              choose_lines_at_once(), p_.bias ? 0 : -INFINITY) {}
-
-  int64_t scratch_bytes() const override {
-    return ring_.bytes() + bytes_of(band_ ? band_->elements(ring_.rows()) : 0);
+              choose_lines_at_once(), p_.bias ? 0 : -INFINITY) {
+    scratch_bytes_ = ring_.bytes() + bytes_of(band_ ? band_->elements(ring_.rows()) : 0);
   }
 
   void compute(const Call& call, const Range& all_lines, const Range& all_panels) const override {

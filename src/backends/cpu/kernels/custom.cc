@@ -1,5 +1,4 @@
 // Runs the kernels of operators that a user has registered.
-
 #include <cmath>
 
 #include "backends/cpu/kernel.h"

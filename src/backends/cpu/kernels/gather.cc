@@ -17,7 +17,7 @@ class GatherJob final : public GridJob {
   };
 
   static bool computes(const Step& step) {
-    if ((!step.op.is(Op::kGather, Op::kGatherElements)) || !has_elements(step)) return false;
+    if (!step.op.is(Op::kGather, Op::kGatherElements) || !has_elements(step)) return false;
     const TensorType& indices = step.inputs[1].type;
     if (indices.dtype != DType::kInt32 && indices.dtype != DType::kInt64) return false;
     if (step.op == Op::kGather) return true;
@@ -34,12 +34,10 @@ class GatherJob final : public GridJob {
     const size_t axis = step.op == Op::kGather ? step.op.get<ops::Gather>().axis
                                                : step.op.get<ops::GatherElements>().axis;
     const int64_t outer = element_count(x.before(axis)), inner = element_count(x.from(axis + 1));
-    return {outer,
-            x[axis],
-            step.output().type.count() / (outer * inner),
-            inner,
-            step.op != Op::kGather,
-            {in.vector(0).offset, in.vector(1).offset, step.output().layout.offset()}};
+    const Positions offsets = {in.vector(0).offset, in.vector(1).offset,
+                               step.output().layout.offset()};
+    const int64_t count = step.output().type.count() / (outer * inner);
+    return {outer, x[axis], count, inner, step.op != Op::kGather, offsets};
   }
 
   static double cycles(const Variant& variant, const Step& /*step*/, const Problem& p) {

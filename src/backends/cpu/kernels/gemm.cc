@@ -45,11 +45,8 @@ class LinearJob final : public GridJob {
     if (rows == 1 && panels >= Gemm::kPanelsForOneRow * workload.threads)
       work.panel_grain = Gemm::kPanelsForOneRow;
     grid_ = work.share_out(workload);
-  }
-
-  int64_t scratch_bytes() const override {
-    const int64_t rows = std::min(gemm_.block_rows(), grid_.rows.largest());
-    return gemm_.scratch_bytes() + bytes_of<Element>(rows * staged_pitch_);
+    const int64_t staged_rows = std::min(gemm_.block_rows(), grid_.rows.largest());
+    scratch_bytes_ = gemm_.scratch_bytes() + bytes_of<Element>(staged_rows * staged_pitch_);
   }
 
   void compute(const Call& call, const Range& all_rows, const Range& panels) const override {
@@ -110,11 +107,9 @@ class ConvJob final : public GridJob {
     // More parts would stage more of the rows that neighbours share.
     work.enough_blocks = workload.tasks(8);
     grid_ = work.share_out(workload);
-  }
-
-  /// A GEMM may read just past the last pixel.
-  int64_t scratch_bytes() const override {
-    return gemm_.scratch_bytes() + bytes_of<Element>(band_.elements(band_height_)) + kAlignment;
+    // A GEMM may read just past the last pixel.
+    scratch_bytes_ =
+        gemm_.scratch_bytes() + bytes_of<Element>(band_.elements(band_height_)) + kAlignment;
   }
 
   void compute(const Call& call, const Range& all_lines, const Range& panels) const override {

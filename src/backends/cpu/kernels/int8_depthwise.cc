@@ -17,7 +17,7 @@ class Int8DepthwiseJob : public GridJob {
   };
 
   static bool computes(const Step& step) {
-    return is_quantized_weighted(step, Op::kQConv) && SlidingWindow::is_depthwise(step) &&
+    return is_weighted(step, Op::kQConv) && SlidingWindow::is_depthwise(step) &&
            SlidingWindow::suits(step);
   }
 
@@ -81,10 +81,8 @@ class RingDepthwiseJob final : public Int8DepthwiseJob {
         output_(Image::channels_last(step.output())),
         taps_(Window2d(step).taps()),
         ring_(isa(), step, Fold::kWeighted, block_channels(step), ceil_div(kPixelsAtOnce, width_),
-              padding_) {}
-
-  int64_t scratch_bytes() const override {
-    return ring_.bytes() + bytes_of((taps_ + ring_.lines() * width_) * ring_.pitch());
+              padding_) {
+    scratch_bytes_ = ring_.bytes() + bytes_of((taps_ + ring_.lines() * width_) * ring_.pitch());
   }
 
   void compute(const Call& call, const Range& lines, const Range& channels) const override {
@@ -180,10 +178,7 @@ class TapwiseDepthwiseJob final : public Int8DepthwiseJob {
     block_channels_ =
         std::max<int64_t>(kBlockSums / round_up(width_, kWindowPixels) / lanes, 1) * lanes;
     grid_ = Grid::by_rows(input_.batch * height_, input_.channels, workload.tasks(), lanes);
-  }
-
-  int64_t scratch_bytes() const override {
-    return round_up(width_, kWindowPixels) * block_channels_ * int64_t{sizeof(int32_t)};
+    scratch_bytes_ = bytes_of<int32_t>(round_up(width_, kWindowPixels) * block_channels_);
   }
 
   void compute(const Call& call, const Range& lines, const Range& channels) const override {

@@ -57,7 +57,7 @@ class Int8WinogradJob final : public GridJob {
   };
 
   static bool computes(const Step& step) {
-    return is_quantized_weighted(step, Op::kQConv) && WinogradTiling::suits(step) &&
+    return is_weighted(step, Op::kQConv) && WinogradTiling::suits(step) &&
            step.inputs[kInput].shape()[1] <= kMaxChannels;
   }
 
@@ -104,10 +104,7 @@ class Int8WinogradJob final : public GridJob {
         padding_(input_.channels, step.op.get<ops::QConvolution>().padding) {
     grid_ = tiling_.share_out(kMaxInt8Tiles, shape_.panels(), shape_.splits_columns(), workload);
     input_stride_ = round_up(grid_.rows.largest() * 2 * depth_.depth, kAlignment) + kAlignment / 2;
-  }
-
-  int64_t scratch_bytes() const override {
-    return sums_bytes() + bytes_of<int16_t>(kPositions * input_stride_);
+    scratch_bytes_ = sums_bytes() + bytes_of<int16_t>(kPositions * input_stride_);
   }
 
   void compute(const Call& call, const Range& tiles, const Range& panels) const override {

@@ -41,9 +41,8 @@ class MatMulJob final : public GridJob {
     // The panels of all items, by the rows of one.
     grid_ = Grid::by_rows(p_.b.starts.count() * gemm_.panels(), height_, workload.tasks(),
                           variant.tile_height());
+    scratch_bytes_ = bytes_of(gemm_.panel_floats());
   }
-
-  int64_t scratch_bytes() const override { return bytes_of(gemm_.panel_floats()); }
 
   void compute(const Call& call, const Range& panels, const Range& rows) const override {
     auto* packed = call.scratch.at();
@@ -131,10 +130,8 @@ class AttentionJob final : public GridJob {
         scoring_(variant, keys_, {{0, step.inputs[kKeys].shape()[2]}}),
         mixing_(variant, step.output().shape()[2], {{0, keys_}}) {
     grid_ = Grid::by_rows(step.output().shape()[0], queries_, workload.fine_tasks(), kBlockRows);
-  }
-
-  int64_t scratch_bytes() const override {
-    return bytes_of(scoring_.packed_floats() + mixing_.packed_floats() + kBlockRows * score_pitch_);
+    scratch_bytes_ =
+        bytes_of(scoring_.packed_floats() + mixing_.packed_floats() + kBlockRows * score_pitch_);
   }
 
   void compute(const Call& call, const Range& items, const Range& rows) const override {

@@ -41,10 +41,8 @@ class NormalizeJob final : public GridJob {
       : GridJob(variant, {Split(step.output().shape()[0], workload.tasks())}),
         p_(problem),
         columns_(step.output().shape()[1]),
-        epsilon_(kIsSoftmax ? 0 : static_cast<float>(step.op.get<ops::LayerNorm>().epsilon)) {}
-
-  int64_t scratch_bytes() const override {
-    return Kind == Op::kLogSoftmax ? bytes_of(columns_) : 0;
+        epsilon_(kIsSoftmax ? 0 : static_cast<float>(step.op.get<ops::LayerNorm>().epsilon)) {
+    scratch_bytes_ = Kind == Op::kLogSoftmax ? bytes_of(columns_) : 0;
   }
 
   void compute(const Call& call, const Range& all_rows, const Range& /*columns*/) const override {

@@ -77,10 +77,7 @@ class RecurrenceJob final : public GridJob {
       activations_[i] = *Epilogue::of(cell_.activations[i]);
     }
     if (cell_.clip) clip_ = Epilogue::of({Op::kClip, -*cell_.clip, *cell_.clip});
-  }
-
-  int64_t scratch_bytes() const override {
-    return bytes_of(std::min(kRowsAtOnce, grid_.rows.largest()) * pitch());
+    scratch_bytes_ = bytes_of(std::min(kRowsAtOnce, grid_.rows.largest()) * pitch());
   }
 
   void compute(const Call& call, const Range& sequences, const Range& /*columns*/) const override {

@@ -1,6 +1,5 @@
 // The kernel of last resort: a primitive's own reference evaluation.
 #include "backends/cpu/kernel.h"
-#include "ops/op.h"
 
 namespace edgewise::cpu {
 namespace {

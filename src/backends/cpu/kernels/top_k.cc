@@ -35,9 +35,9 @@ class TopKJob final : public GridJob {
         columns_(step.inputs[0].shape()[1]),
         k_(step.output().shape()[1]),
         capacity_(std::min(columns_ + 1, 2 * k_ + 16)),
-        flip_(step.op.get<ops::TopIndices>().largest ? UINT32_MAX : 0) {}
-
-  int64_t scratch_bytes() const override { return capacity_ * int64_t{sizeof(uint64_t)}; }
+        flip_(step.op.get<ops::TopIndices>().largest ? UINT32_MAX : 0) {
+    scratch_bytes_ = bytes_of<uint64_t>(capacity_);
+  }
 
   void compute(const Call& call, const Range& rows, const Range& /*columns*/) const override {
     auto* keys = call.scratch.at<uint64_t>();

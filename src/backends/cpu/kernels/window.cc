@@ -34,18 +34,17 @@ class WindowJob final : public GridJob {
   }
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
-    return SlidingWindow::cycles(variant.isa, step, F,
-                                 kWeighted ? Epilogue::fused_in(step.op)->operations() : 0);
+    return SlidingWindow::cycles(variant.isa, step, F, Epilogue::fused_in(step.op)->operations());
   }
 
   WindowJob(const Variant& variant, const Step& step, const Problem& problem,
             const Workload& workload)
-      : GridJob(variant,
-                Grid::by_rows(problem.output.batch * problem.output.height, problem.output.channels,
-                              workload.tasks(), variant.isa.lanes)),
+      : GridJob(variant),
         p_(problem),
         sliding_(step, p_.input, SlidingWindow::shape_of(Window2d(step).x, F)),
-        epilogue_(kWeighted ? *Epilogue::fused_in(step.op) : Epilogue{}) {
+        epilogue_(*Epilogue::fused_in(step.op)) {
+    grid_ = Grid::by_rows(p_.output.batch * p_.output.height, p_.output.channels, workload.tasks(),
+                          isa().lanes);
     if (F == Fold::kSum) list_scales(step.op.get<ops::Pool>());
   }
 

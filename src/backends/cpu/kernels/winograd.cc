@@ -100,12 +100,10 @@ class WinogradJob final : public GridJob {
         input_pitch_(round_up(p_.input.channels, variant.isa.lanes)),
         input_stride_(grid_.rows.largest() * input_pitch_ + kSkew),
         sum_stride_(grid_.rows.largest() * variant.tile_width() + kSkew),
-        zeros_(p_.input.channels) {}
-
-  int64_t scratch_bytes() const override {
+        zeros_(p_.input.channels) {
     const int64_t floats = positions_ * (input_stride_ + sum_stride_) + outside_floats() +
                            kWindowTaps * gemm_.panel_floats();
-    return bytes_of(floats) + kMaxTiles * int64_t{sizeof(bool)};
+    scratch_bytes_ = bytes_of(floats) + kMaxTiles * int64_t{sizeof(bool)};
   }
 
   void compute(const Call& call, const Range& tiles, const Range& panels) const override {

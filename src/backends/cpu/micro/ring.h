@@ -81,6 +81,16 @@ class WindowTile {
   Float<V> results_[Pixels];
 };
 
+/// Calls `body(offset, left)` for each tile along a line, in the vector of channels from `c` on.
+/// `offset` is that of the tile's inputs in their rows, and `left` counts its pixels and all later.
+template <int Stride, int Pixels, typename Body>
+EDGEWISE_INLINE void for_each_window_tile(const RingArgs& args, int64_t c, const Body& body) {
+  for (int64_t left = args.pixels, offset = c; left > 0; left -= Pixels) {
+    body(offset, left);
+    offset += Pixels * Stride * args.pitch;
+  }
+}
+
 template <typename V, Fold F, int Taps, int Stride, int Pixels>
 void ring_windows(const RingArgs& args) {
   for (int64_t line = 0; line < args.lines; ++line) {
@@ -90,19 +100,19 @@ void ring_windows(const RingArgs& args) {
       const Float<V> bias = F == Fold::kMax ? Float<V>{} : V::load(args.bias + c, lanes);
       const float* weights = F == Fold::kMax ? nullptr : args.weights + c * Taps * args.window_rows;
       float* output = args.output + line * args.line_stride + c;
-      for (int64_t left = args.pixels, offset = c; left > 0; left -= Pixels) {
-        WindowTile<V, Taps, Stride, Pixels> tile;
-        if constexpr (F == Fold::kMax) {
-          tile.take_largest(args, rows, offset);
-        } else {
-          tile.convolve(args, rows, offset, weights, args.gives_integers ? Float<V>{} : bias);
-          if (args.gives_integers) tile.add_to_integers(reinterpret_cast<Int<V>>(bias));
-          if (args.clamp.active) tile.limit(args.clamp.low, args.clamp.high);
-        }
-        tile.store(output, args.pixel_stride, left, lanes);
-        output += Pixels * args.pixel_stride;
-        offset += Pixels * Stride * args.pitch;
-      }
+      for_each_window_tile<Stride, Pixels>(
+          args, c, [&](int64_t offset, int64_t left) __attribute__((always_inline)) {
+            WindowTile<V, Taps, Stride, Pixels> tile;
+            if constexpr (F == Fold::kMax) {
+              tile.take_largest(args, rows, offset);
+            } else {
+              tile.convolve(args, rows, offset, weights, args.gives_integers ? Float<V>{} : bias);
+              if (args.gives_integers) tile.add_to_integers(reinterpret_cast<Int<V>>(bias));
+              if (args.clamp.active) tile.limit(args.clamp.low, args.clamp.high);
+            }
+            tile.store(output, args.pixel_stride, left, lanes);
+            output += Pixels * args.pixel_stride;
+          });
     }
   }
 }

@@ -25,7 +25,7 @@ class QGemm : public GemmShape {
   using Results = Requantizer::Results;
 
   static bool computes(const Step& step) {
-    return is_quantized_weighted(step, Op::kQLinear) || is_quantized_weighted(step, Op::kQConv);
+    return is_weighted(step, Op::kQLinear) || is_weighted(step, Op::kQConv);
   }
   static std::vector<Candidate> propose(const Variant& variant, const Request& request);
   static Results read(StepReader& in);

@@ -4,11 +4,6 @@ namespace edgewise::cpu {
 
 using namespace qweighted;
 
-bool is_quantized_weighted(const Step& step, OpKind op) {
-  return step.op == op && has_elements(step) && step.inputs[kWeights].space == Space::kWeights &&
-         Epilogue::fused_in(step.op);
-}
-
 Requantizer::Results Requantizer::Results::read(StepReader& in) {
   return {in.output(Rows::of_pixels), in.optional_input(kResidual, Rows::of_pixels),
           in.vector(kOffsets), in.vector(kFactors)};

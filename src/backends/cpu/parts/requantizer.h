@@ -49,8 +49,4 @@ class Requantizer {
   Affine residual_;
 };
 
-/// Whether `step` is a quantized `op` with constant weights and an activation that has a
-/// microkernel.
-bool is_quantized_weighted(const Step& step, OpKind op);
-
 }  // namespace edgewise::cpu

@@ -7,8 +7,8 @@ namespace edgewise::cpu {
 using namespace weighted;
 
 bool is_weighted(const Step& step, OpKind op) {
-  return step.op == op && is_plain_float(step) && step.inputs[kWeights].space == Space::kWeights &&
-         Epilogue::fused_in(step.op);
+  return step.op == op && (step.op.has(kQuantized) ? has_elements(step) : is_plain_float(step)) &&
+         step.inputs[kWeights].space == Space::kWeights && Epilogue::fused_in(step.op);
 }
 
 Candidate weighted_candidate(const Step& step, const Operand& weights, size_t residual) {

@@ -6,7 +6,8 @@
 
 namespace edgewise::cpu {
 
-/// Whether `step` is a float `op` with constant weights and an activation that has a microkernel.
+/// Whether `step` is an `op` in float32 or int8, with constant weights and an activation that has a
+/// microkernel.
 bool is_weighted(const Step& step, OpKind op);
 
 /// The step on channels-last operands and the given packed weights. `residual` is that input's

@@ -64,7 +64,8 @@ std::unique_ptr<Api> load_library(const std::string& path) {
   if (library == nullptr) {
     std::error_code ignored;
     const char* reason = dlerror();
-    require(!std::filesystem::exists(path, ignored), "{}", reason != nullptr ? reason : path);
+    require<DeviceError>(!std::filesystem::exists(path, ignored), "{}",
+                         reason != nullptr ? reason : path);
     return nullptr;
   }
   // Google's phones hand out the functions themselves, once they are asked to.
@@ -77,7 +78,7 @@ std::unique_ptr<Api> load_library(const std::string& path) {
   };
   auto api = std::make_unique<Api>();
 #define EDGEWISE_FIND(name) \
-  require(find(api->name, #name), "{} lacks {}, which OpenCL 1.2 has", path, #name);
+  require<DeviceError>(find(api->name, #name), "{} lacks {}, which OpenCL 1.2 has", path, #name);
   EDGEWISE_OPENCL_FUNCTIONS(EDGEWISE_FIND)
 #undef EDGEWISE_FIND
   find(api->clCreateCommandQueueWithProperties, "clCreateCommandQueueWithProperties");

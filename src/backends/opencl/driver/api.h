@@ -35,7 +35,7 @@ struct Api {
 /// Where to look: EDGEWISE_OPENCL_LIBRARY if it is set, or else the places of Linux and Android.
 std::vector<std::string> library_paths();
 
-/// Empty if there is no such file. Throws an Error if it is no OpenCL library. It is never
+/// Empty if there is no such file. Throws a DeviceError if it is no OpenCL library. It is never
 /// unloaded, since drivers leave threads behind.
 std::unique_ptr<Api> load_library(const std::string& path);
 

@@ -95,18 +95,12 @@ void put_chosen_first(std::vector<Hardware>& found) {
     if (is_number ? number == wanted : contains(each->info.name, wanted)) chosen = each;
     names += fmt::format("{}{} ({})", names.empty() ? "" : ", ", number, each->info.name);
   }
-  require(chosen != found.end(), "EDGEWISE_GPU_DEVICE is '{}', but the OpenCL devices are {}",
-          wanted, names);
+  require<DeviceError>(chosen != found.end(),
+                       "EDGEWISE_GPU_DEVICE is '{}', but the OpenCL devices are {}", wanted, names);
   std::rotate(found.begin(), chosen, chosen + 1);
 }
 
-}  // namespace
-
-bool Hardware::has(std::string_view extension) const {
-  return extensions.find(fmt::format(" {} ", extension)) != std::string::npos;
-}
-
-std::vector<Hardware> find_hardware(const Api& api) {
+std::vector<Hardware> hardware_in(const Api& api) {
   std::vector<Hardware> found;
   for (cl_platform_id platform : list_ids<cl_platform_id>(api.clGetPlatformIDs)) {
     for (cl_device_id id :
@@ -118,23 +112,26 @@ std::vector<Hardware> find_hardware(const Api& api) {
       }
     }
   }
-  require(!found.empty(),
-          "the OpenCL library finds no device; install the GPU's OpenCL driver, or PoCL to run on "
-          "the CPU");
+  require<DeviceError>(
+      !found.empty(),
+      "the OpenCL library finds no device; install the GPU's OpenCL driver, or PoCL to run on "
+      "the CPU");
   std::ranges::stable_sort(found, {}, [](const Hardware& each) {
     return std::tuple(!each.info.available, (each.type & CL_DEVICE_TYPE_GPU) == 0, each.is_cpu());
   });
   put_chosen_first(found);
-  require(found[0].info.available, "{}: {}", found[0].info.name, found[0].info.detail);
+  require<DeviceError>(found[0].info.available, "{}: {}", found[0].info.name, found[0].info.detail);
   return found;
 }
 
+}  // namespace
+
+bool Hardware::has(std::string_view extension) const {
+  return extensions.find(fmt::format(" {} ", extension)) != std::string::npos;
+}
+
 std::vector<Hardware> find_hardware() {
-  try {
-    require_driver();
-  } catch (const DeviceFailure& error) {
-    fail("{}", error.what());
-  }
+  require_driver();
   // Drivers start up on their first call, and some cannot do that on two threads at once.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -142,14 +139,15 @@ std::vector<Hardware> find_hardware() {
   std::string reason;
   for (const std::string& path : paths) {
     try {
-      if (const std::unique_ptr<Api> api = load_library(path)) return find_hardware(*api);
+      if (const std::unique_ptr<Api> api = load_library(path)) return hardware_in(*api);
     } catch (const Error& error) {
       if (reason.empty()) reason = error.what();
     }
   }
-  require(reason.empty(), "{}", reason);
-  require(paths.size() > 1, "EDGEWISE_OPENCL_LIBRARY is '{}', which cannot be loaded", paths[0]);
-  fail(
+  require<DeviceError>(reason.empty(), "{}", reason);
+  require<DeviceError>(paths.size() > 1, "EDGEWISE_OPENCL_LIBRARY is '{}', which cannot be loaded",
+                       paths[0]);
+  fail<DeviceError>(
       "there is no OpenCL library; install the GPU's OpenCL driver, or name it in "
       "EDGEWISE_OPENCL_LIBRARY");
 }

@@ -30,10 +30,8 @@ struct Hardware {
 };
 
 /// The devices of the first library that has a usable one, the one to use first. That is the one
-/// that EDGEWISE_GPU_DEVICE names or else, if there is one, a real GPU. Throws an Error with the
+/// that EDGEWISE_GPU_DEVICE names or else, if there is one, a real GPU. Throws with the
 /// reason and the cure if none is usable.
 std::vector<Hardware> find_hardware();
-/// The same within one library.
-std::vector<Hardware> find_hardware(const Api& api);
 
 }  // namespace edgewise::opencl

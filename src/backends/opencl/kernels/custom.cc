@@ -1,8 +1,6 @@
 // The OpenCL kernels of operators that a user has registered, within cl/custom.cl.
-
 #include <bit>
 #include <locale>
-#include <mutex>
 
 #include "backends/opencl/kernels/operands.h"
 #include "program/custom_step.h"
@@ -22,16 +20,6 @@ std::string_view element_type(DType dtype) {
     if (known == dtype) return name;
   }
   return {};
-}
-
-/// A Launch does not own its text, so this keeps it for as long as the registry keeps `op`.
-std::string_view source_for(const CustomOp& op) {
-  static std::mutex mutex;
-  static auto& sources = *new std::map<const CustomOp*, std::string>;
-  const std::scoped_lock lock(mutex);
-  const auto [entry, is_new] = sources.try_emplace(&op);
-  if (is_new) entry->second = fmt::format("{}{}\n", source_of("custom"), op.opencl);
-  return entry->second;
 }
 
 void add_operands(const Step& step, const ew_node& node, Launch& launch, Table& table) {
@@ -101,7 +89,7 @@ Launches launch_custom(const Family& family, const Step& step) {
   const custom::StepInvocation invocation(step);
   const int64_t parts = invocation.parts();
   Launch launch = launch_of("custom", family, family.lanes);
-  launch.source = source_for(invocation.op());
+  launch.custom_source = invocation.op().opencl;
   launch.bindings = {{Binding::Kind::kTable}};
   Table table;
   add_operands(step, invocation.node(), launch, table);

@@ -124,11 +124,8 @@ Launch softmax_launch(const Family& family, const Normalization& arguments, bool
 void add_rows(Kernels& kernels, const Family& family) {
   const auto own = std::cref(family);
   const auto propose = [](const Request& request) { return request.in_offered_layouts(1); };
-  kernels.push_back({"softmax",
-                     [](const Step& step) {
-                       return (step.op.is(Op::kSoftmax, Op::kLogSoftmax)) && is_plain_float(step);
-                     },
-                     propose, std::bind_front(launch_softmax, own)});
+  kernels.push_back({"softmax", is_float_op<Op::kSoftmax, Op::kLogSoftmax>, propose,
+                     std::bind_front(launch_softmax, own)});
   kernels.push_back({"layer_norm", is_float_op<Op::kLayerNorm>, propose,
                      std::bind_front(launch_layer_norm, own)});
   kernels.push_back(

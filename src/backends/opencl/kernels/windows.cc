@@ -103,6 +103,10 @@ Launches launch_depthwise(const Family& family, const Step& step) {
                   family.buffer_load);
 }
 
+bool is_pool(const Step& step) {
+  return step.op.is(Op::kMaxPool, Op::kAveragePool) && is_on_images(step);
+}
+
 Launches launch_pool(const Family& family, const Step& step) {
   std::optional<SlidingWindow> sliding = read_maps(step);
   if (!sliding) return {};
@@ -166,11 +170,7 @@ void add_windows(Kernels& kernels, const Family& family) {
   kernels.push_back({"depthwise",
                      [](const Step& step) { return is_depthwise(step) && !is_unrolled(step); },
                      propose_depthwise, std::bind_front(launch_depthwise, own)});
-  kernels.push_back({"pool",
-                     [](const Step& step) {
-                       return (step.op.is(Op::kMaxPool, Op::kAveragePool)) && is_on_images(step);
-                     },
-                     propose, std::bind_front(launch_pool, own)});
+  kernels.push_back({"pool", is_pool, propose, std::bind_front(launch_pool, own)});
   kernels.push_back({"resize", is_spatial_resize, propose, std::bind_front(launch_resize, own)});
 }
 
