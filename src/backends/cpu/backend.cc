@@ -1,24 +1,20 @@
 #include "backends/cpu/backend.h"
 
 namespace edgewise::cpu {
-namespace {
-
-/// See Target::kernel_set.
-constexpr int64_t kKernelSet = 2;
-
-}  // namespace
 
 CpuBackend::CpuBackend(const Isa& isa) : isa_(isa) {
   // Of two kernels that cost the same, the planner takes the earlier.
-  for (const auto add :
-       {add_int8_depthwise, add_int8_winograd, add_chain, add_gemm, add_copy, add_custom,
-        add_elementwise, add_gather, add_matmul, add_normalize, add_recurrence, add_reduce,
-        add_resample, add_scalar, add_top_k, add_window, add_winograd, add_reference}) {
+  for (const auto add : {add_int8_depthwise, add_int8_winograd, add_chain, add_gemm, add_movement,
+                         add_elementwise, add_matmul, add_rows, add_recurrence, add_reduce,
+                         add_resample, add_scalar, add_window, add_winograd, add_fallback}) {
     add(kernels_, isa);
   }
 }
 
-Target CpuBackend::target() const { return {std::string(isa_.name), kKernelSet}; }
+Target CpuBackend::target() const {
+  constexpr int64_t kKernelSet = 2;  // See Target::kernel_set.
+  return {std::string(isa_.name), kKernelSet};
+}
 
 std::vector<Candidate> CpuBackend::candidates(const Request& request) const {
   std::vector<Candidate> candidates;

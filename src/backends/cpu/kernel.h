@@ -106,21 +106,18 @@ std::vector<Candidate> in_place_candidates(const Request& request, size_t inputs
 
 // Each file in kernels/ ends in one of these.
 void add_chain(Kernels& kernels, const Isa& isa);
-void add_copy(Kernels& kernels, const Isa& isa);
-void add_custom(Kernels& kernels, const Isa& isa);
 void add_elementwise(Kernels& kernels, const Isa& isa);
-void add_gather(Kernels& kernels, const Isa& isa);
+void add_fallback(Kernels& kernels, const Isa& isa);
 void add_gemm(Kernels& kernels, const Isa& isa);
 void add_int8_depthwise(Kernels& kernels, const Isa& isa);
 void add_int8_winograd(Kernels& kernels, const Isa& isa);
 void add_matmul(Kernels& kernels, const Isa& isa);
-void add_normalize(Kernels& kernels, const Isa& isa);
+void add_movement(Kernels& kernels, const Isa& isa);
 void add_recurrence(Kernels& kernels, const Isa& isa);
 void add_reduce(Kernels& kernels, const Isa& isa);
-void add_reference(Kernels& kernels, const Isa& isa);
 void add_resample(Kernels& kernels, const Isa& isa);
+void add_rows(Kernels& kernels, const Isa& isa);
 void add_scalar(Kernels& kernels, const Isa& isa);
-void add_top_k(Kernels& kernels, const Isa& isa);
 void add_window(Kernels& kernels, const Isa& isa);
 void add_winograd(Kernels& kernels, const Isa& isa);
 

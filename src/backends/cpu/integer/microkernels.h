@@ -80,9 +80,9 @@ struct ScaledRows {
   int32_t zero_point;
 };
 
-enum class Addend : uint8_t { kNone, kBytes, kFloats, kCount };
-/// Bytes come with a multiplier for each column, or have it folded into the other factors.
-enum class Result : uint8_t { kFloats, kBytes, kMultipliedBytes, kCount };
+enum class Addend : uint8_t { kNone, kUint8, kFloats, kCount };
+/// A uint8 result has a multiplier for each column, or has it folded into the other factors.
+enum class Result : uint8_t { kFloats, kUint8, kMultipliedUint8, kCount };
 
 /// y = clamp(sums * scales + biases + addend), and then as its Result says.
 struct RequantizeArgs {
@@ -100,7 +100,7 @@ struct RequantizeArgs {
   int32_t zero_point;
 };
 
-/// The commonest kind of RequantizeArgs: Result::kBytes with no addend. Offsets are below 2^23, so
+/// The commonest kind of RequantizeArgs: Result::kUint8 with no addend. Offsets are below 2^23, so
 /// floats hold the sums of a ring exactly.
 struct PlainRequantization {
   const int32_t* offsets;
@@ -111,7 +111,7 @@ struct PlainRequantization {
   uint8_t* output;
 };
 
-/// y = clamp(a + b) or clamp(a * b), as floats or, times `multiplier`, as bytes.
+/// y = clamp(a + b) or clamp(a * b), as floats or, times `multiplier`, as uint8.
 struct ScaledBinaryArgs {
   int64_t rows;
   int64_t columns;

@@ -100,7 +100,7 @@ class ColumnScaler {
         lanes_(lanes),
         scale_(lanes.load(args.scales + column)),
         bias_(lanes.load(args.biases + column)),
-        multiplier_(R == Result::kMultipliedBytes ? lanes.load(args.multipliers + column)
+        multiplier_(R == Result::kMultipliedUint8 ? lanes.load(args.multipliers + column)
                                                   : Float<V>{}) {}
 
   Float<V> operator()(int64_t row) const {
@@ -110,13 +110,13 @@ class ColumnScaler {
     const int64_t from = addend.offset + column_;
     if constexpr (A == Addend::kFloats) {
       y += lanes_.load(static_cast<const float*>(addend.rows[row]) + from);
-    } else if constexpr (A == Addend::kBytes) {
+    } else if constexpr (A == Addend::kUint8) {
       y += real_values<V>(static_cast<const uint8_t*>(addend.rows[row]) + from, lanes_.count,
                           addend.scale, addend.zero_point);
     }
     if constexpr (R == Result::kFloats) return clamp_exactly<V>(y, args_.clamp);
-    if constexpr (R != Result::kBytes) y = clamp<V>(y, args_.clamp.low, args_.clamp.high);
-    return R == Result::kMultipliedBytes ? y * multiplier_ : y;
+    if constexpr (R != Result::kUint8) y = clamp<V>(y, args_.clamp.low, args_.clamp.high);
+    return R == Result::kMultipliedUint8 ? y * multiplier_ : y;
   }
 
  private:
@@ -132,7 +132,7 @@ template <typename V, Addend A, Result R>
 [[gnu::flatten]] void requantize(const RequantizeArgs& arguments) {
   const RequantizeArgs args = arguments;
   Rounder<V, uint8_t> rounder(args.zero_point);
-  if (R == Result::kBytes) rounder.include(args.clamp.low, args.clamp.high);
+  if (R == Result::kUint8) rounder.include(args.clamp.low, args.clamp.high);
   const auto bytes = [&](int64_t row, int64_t c) {
     return static_cast<uint8_t*>(args.y[row]) + args.y_offset + c;
   };
@@ -179,8 +179,8 @@ template <typename V>
   });
 }
 
-/// `AllBytes` promises that operands and results are bytes, and that nothing repeats.
-template <typename V, bool Multiplies, bool AllBytes>
+/// `AllUint8` promises that operands and results are uint8, and that nothing repeats.
+template <typename V, bool Multiplies, bool AllUint8>
 EDGEWISE_INLINE void scaled_binary_rows(const ScaledBinaryArgs args) {
   Rounder<V, uint8_t> rounder(args.zero_point);
   rounder.include(args.clamp.low * args.multiplier, args.clamp.high * args.multiplier);
@@ -191,15 +191,15 @@ EDGEWISE_INLINE void scaled_binary_rows(const ScaledBinaryArgs args) {
       const auto load = [&](const ScaledRows& x, const void* data) -> Float<V> {
         const auto* floats = static_cast<const float*>(data);
         const auto* bytes = static_cast<const uint8_t*>(data);
-        if (!AllBytes && x.is_float) return x.repeats ? V::splat(*floats) : lanes.load(floats + i);
-        if (!AllBytes && x.repeats)
+        if (!AllUint8 && x.is_float) return x.repeats ? V::splat(*floats) : lanes.load(floats + i);
+        if (!AllUint8 && x.repeats)
           return V::splat(static_cast<float>(*bytes - x.zero_point) * x.scale);
         return real_values<V>(bytes + i, lanes.count, x.scale, x.zero_point);
       };
       const Float<V> left = load(args.a, a), right = load(args.b, b);
       return Multiplies ? left * right : left + right;
     };
-    if (!AllBytes && args.gives_floats) {
+    if (!AllUint8 && args.gives_floats) {
       for_each_vector<V>(args.columns, [&](int64_t i, auto lanes) {
         lanes.store(static_cast<float*>(y) + i, clamp_exactly<V>(result(i, lanes), args.clamp));
       });

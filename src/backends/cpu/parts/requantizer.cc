@@ -18,7 +18,7 @@ Requantizer::Requantizer(const Isa& isa, const Step& step, const Results& result
       has_multipliers_(step.inputs[kFactors].shape()[0] == 3),
       residual_(step.op.get<ops::QConvolution>().residual) {
   if (!results.residual) return;
-  addend_ = step.inputs[kResidual].type.dtype == DType::kUint8 ? Addend::kBytes : Addend::kFloats;
+  addend_ = step.inputs[kResidual].type.dtype == DType::kUint8 ? Addend::kUint8 : Addend::kFloats;
 }
 
 double Requantizer::cycles(const Isa& isa, const Step& step) {
@@ -46,7 +46,7 @@ void Requantizer::find(const Call& call, const Range& range, Pixels& pixels) con
   results_.output.point_at(call.buffers.back(), size_of(output_.to), range, pixels.outputs.data());
   if (!results_.residual) return;
   results_.residual->point_at(call.buffers[kResidual],
-                              addend_ == Addend::kBytes ? 1 : sizeof(float), range,
+                              addend_ == Addend::kUint8 ? 1 : sizeof(float), range,
                               pixels.residuals.data());
 }
 
@@ -78,8 +78,8 @@ void Requantizer::finish(const Call& call, const Pixels& pixels, const Range& ro
                             .zero_point = output_.zero_point};
   const auto& requantize = micro_.requantize[static_cast<int>(addend_)];
   if (!epilogue_.has_pass()) {
-    const Result bytes = has_multipliers_ ? Result::kMultipliedBytes : Result::kBytes;
-    return requantize[static_cast<int>(output_.to == DType::kUint8 ? bytes : Result::kFloats)](
+    const Result quantized = has_multipliers_ ? Result::kMultipliedUint8 : Result::kUint8;
+    return requantize[static_cast<int>(output_.to == DType::kUint8 ? quantized : Result::kFloats)](
         args);
   }
 

@@ -79,6 +79,12 @@ std::optional<Layout> transposed(const Operand& matrices) {
   return matrices.layout.through(Layout::transpose(matrices.shape(), {0, 2, 1}));
 }
 
+bool read_left(const Operand& x, Gemm& gemm) {
+  const std::optional<Matrices> matrices = matrices_of(x.layout, gemm.rows, gemm.depth);
+  gemm.x = matrices.value_or(Matrices{});
+  return matrices.has_value();
+}
+
 /// A result or a residual, which needs adjacent columns.
 bool read_result(const Operand& operand, const Gemm& gemm, Matrices& result) {
   std::optional<Matrices> matrices;
@@ -89,12 +95,6 @@ bool read_result(const Operand& operand, const Gemm& gemm, Matrices& result) {
   }
   result = matrices.value_or(Matrices{});
   return result.column_stride == 1;
-}
-
-bool read_left(const Operand& x, Gemm& gemm) {
-  const std::optional<Matrices> matrices = matrices_of(x.layout, gemm.rows, gemm.depth);
-  gemm.x = matrices.value_or(Matrices{});
-  return matrices.has_value();
 }
 
 bool read_window(const Step& step, Gemm& gemm) {
@@ -167,10 +167,9 @@ struct Placed {
   Operand operand;
 };
 
-/// `right` is the layout of [items, depth, columns].
-std::optional<Launch> multiply(const Variant& variant, const Placed& left, Binding binding,
-                               const std::optional<Layout>& right, const Placed& result,
-                               double scale = 1) {
+/// `right` is the layout of [items, depth, columns]. Gives one launch, or none.
+Launches multiply(const Variant& variant, const Placed& left, Binding binding,
+                  const std::optional<Layout>& right, const Placed& result, double scale = 1) {
   const Shape& y = result.operand.shape();
   Gemm gemm{.items = narrow(y[0]),
             .rows = narrow(y[1]),
@@ -179,19 +178,17 @@ std::optional<Launch> multiply(const Variant& variant, const Placed& left, Bindi
             .scale = static_cast<float>(scale)};
   if (!read_left(left.operand, gemm) || !read_factor(right, variant.tile.lanes, gemm) ||
       !read_result(result.operand, gemm, gemm.y)) {
-    return std::nullopt;
+    return {};
   }
   Launch launch = gemm_launch(variant, 0);
   std::tie(gemm.epilogue.alpha, gemm.epilogue.beta) = define_activation(launch, {});
   launch.bindings = {left.binding, binding, zeros(y[0] * y[2]), zeros(), zeros(), result.binding};
-  return finished(std::move(launch), variant, gemm);
+  return {finished(std::move(launch), variant, gemm)};
 }
 
 Launches launch_matmul(const Variant& variant, const Step& step) {
-  const std::optional<Launch> launch =
-      multiply(variant, {operand(0), step.inputs[0]}, operand(1), step.inputs[1].layout,
-               {output_of(step), step.output()});
-  return launch ? Launches{*launch} : Launches{};
+  return multiply(variant, {operand(0), step.inputs[0]}, operand(1), step.inputs[1].layout,
+                  {output_of(step), step.output()});
 }
 
 std::vector<Step> propose_attention(const Request& request) {
@@ -231,16 +228,15 @@ Launches launch_attention(const Variant& variant, const Step& step) {
   const Index starts{.strides = {narrow(pitch)}};
   Normalization softmax{.rows = narrow(rows), .columns = narrow(keys), .x = starts, .y = starts};
 
-  const std::optional<Launch> score =
+  const Launches score =
       multiply(variant, {operand(kQueries), step.inputs[kQueries]}, operand(kKeys),
                transposed(step.inputs[kKeys]), scores, step.op.get<ops::Attention>().scale);
-  const std::optional<Launch> mix =
-      multiply(variant, scores, operand(kValues), step.inputs[kValues].layout,
-               {output_of(step), step.output()});
-  if (!score || !mix || !read_mask(step, softmax)) return {};
+  const Launches mix = multiply(variant, scores, operand(kValues), step.inputs[kValues].layout,
+                                {output_of(step), step.output()});
+  if (score.empty() || mix.empty() || !read_mask(step, softmax)) return {};
   Launch normalize = softmax_launch(variant.family, softmax, false);
   normalize.bindings = {scores.binding, operand_or_zeros(step, kMask), scores.binding};
-  return {*score, normalize, *mix};
+  return {score[0], normalize, mix[0]};
 }
 
 void add_variant(Kernels& kernels, const Variant& variant) {

@@ -15,11 +15,6 @@ bool is_plain_float(const Step& step, size_t packed) {
   return true;
 }
 
-std::optional<int> stride_of(const Layout& layout) {
-  if (layout.modes().size() > 1) return std::nullopt;
-  return layout.modes().empty() ? 1 : narrow(layout.modes()[0].stride);
-}
-
 std::optional<Index> index_of(const Layout& layout) {
   const Modes& modes = layout.modes();
   if (modes.size() > kIndexModes) return std::nullopt;
@@ -43,9 +38,9 @@ std::optional<Matrices> matrices_of(const Layout& layout, int64_t rows, int64_t 
   const std::optional<Layout::Rows> outer = inner ? inner->starts.rows(rows) : std::nullopt;
   if (!outer) return std::nullopt;
   const std::optional<Index> items = index_of(outer->starts), starts = index_of(outer->within);
-  const std::optional<int> stride = stride_of(inner->within);
-  if (!items || !starts || !stride) return std::nullopt;
-  return Matrices{*items, *starts, *stride};
+  const Modes& along = inner->within.modes();
+  if (!items || !starts || along.size() > 1) return std::nullopt;
+  return Matrices{*items, *starts, along.empty() ? 1 : narrow(along[0].stride)};
 }
 
 std::optional<FeatureMap> feature_map_of(const Operand& operand) {

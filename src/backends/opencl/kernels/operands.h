@@ -24,8 +24,6 @@ inline Binding operand_or_zeros(const Step& step, size_t i) {
 /// Whether all operands are float32, and none is packed but perhaps input `packed`.
 bool is_plain_float(const Step& step, size_t packed = SIZE_MAX);
 
-/// Of a layout that has at most one mode.
-std::optional<int> stride_of(const Layout& layout);
 std::optional<Index> index_of(const Layout& layout);
 /// Where each row of `length` adjacent elements starts.
 std::optional<Index> rows_of(const Layout& layout, int64_t length);

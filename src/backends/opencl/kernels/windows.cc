@@ -56,24 +56,6 @@ std::vector<Step> propose_depthwise(const Request& request) {
   return {step};
 }
 
-std::optional<SlidingWindow> read_depthwise(const Step& step, Launch& launch, bool images) {
-  const Operand& weights = step.inputs[kWeights];
-  std::optional<SlidingWindow> sliding = read_maps(step);
-  const std::optional<Epilogue> epilogue = epilogue_of(step, launch);
-  if (!sliding || !epilogue || weights.layout != by_taps(weights.shape())) return std::nullopt;
-  if (images && !starts_on_texels(pixel_starts(sliding->x))) return std::nullopt;
-  if (epilogue->has_residual) {
-    const std::optional<FeatureMap> residual = channels_last_map_of(step.inputs[kResidual]);
-    if (!residual) return std::nullopt;
-    sliding->residual = *residual;
-  }
-  sliding->epilogue = *epilogue;
-  std::tie(sliding->down, sliding->across) = axes_of(window(step.op, weights.shape()));
-  launch.bindings = {operand(kInput, images), operand(kWeights), operand(kBias),
-                     operand_or_zeros(step, kResidual), output_of(step)};
-  return sliding;
-}
-
 /// Whether the window is one of the common ones, which are worth a kernel each.
 bool is_unrolled(const Step& step) {
   const Slide across = window(step.op, step.inputs[kWeights].shape()).back();
@@ -81,26 +63,34 @@ bool is_unrolled(const Step& step) {
          across.dilation == 1;
 }
 
-Launches launch_unrolled(const Family& family, bool images, const Step& step) {
-  Launch launch = launch_of("depthwise", family, family.lanes);
-  const std::optional<SlidingWindow> sliding = read_depthwise(step, launch, images);
-  if (!sliding) return {};
+Launches launch_depthwise(const Family& family, bool images, const Step& step) {
+  const Operand& weights = step.inputs[kWeights];
+  const bool unrolled = is_unrolled(step);
+  Launch launch = launch_of(unrolled ? "depthwise" : "window", family, family.lanes);
+  std::optional<SlidingWindow> sliding = read_maps(step);
+  const std::optional<Epilogue> epilogue = epilogue_of(step, launch);
+  if (!sliding || !epilogue || weights.layout != by_taps(weights.shape())) return {};
+  if (images && !starts_on_texels(pixel_starts(sliding->x))) return {};
+  if (epilogue->has_residual) {
+    const std::optional<FeatureMap> residual = channels_last_map_of(step.inputs[kResidual]);
+    if (!residual) return {};
+    sliding->residual = *residual;
+  }
+  sliding->epilogue = *epilogue;
+  std::tie(sliding->down, sliding->across) = axes_of(window(step.op, weights.shape()));
+  launch.bindings = {operand(kInput, images), operand(kWeights), operand(kBias),
+                     operand_or_zeros(step, kResidual), output_of(step)};
+  const double load_cost = images ? family.image_load : family.buffer_load;
+  if (!unrolled) {
+    launch.define("WEIGHTED", 1);
+    return finished(std::move(launch), family, *sliding, 1, 2 * taps_of(*sliding), load_cost);
+  }
   const Axis& across = sliding->across;
   launch.define("PIXELS", kPixels);
   launch.define("TAPS", across.size);
   launch.define("STRIDE", across.stride);
   const double loads = sliding->down.size * ((kPixels - 1) * across.stride + 2.0 * across.size);
-  return finished(std::move(launch), family, *sliding, kPixels, loads,
-                  images ? family.image_load : family.buffer_load);
-}
-
-Launches launch_depthwise(const Family& family, const Step& step) {
-  Launch launch = launch_of("window", family, family.lanes);
-  launch.define("WEIGHTED", 1);
-  const std::optional<SlidingWindow> sliding = read_depthwise(step, launch, false);
-  if (!sliding) return {};
-  return finished(std::move(launch), family, *sliding, 1, 2 * taps_of(*sliding),
-                  family.buffer_load);
+  return finished(std::move(launch), family, *sliding, kPixels, loads, load_cost);
 }
 
 bool is_pool(const Step& step) {
@@ -165,11 +155,11 @@ void add_windows(Kernels& kernels, const Family& family) {
     kernels.push_back(
         {fmt::format("depthwise_{}x{}{}", kPixels, family.lanes, images ? "_image" : ""),
          [](const Step& step) { return is_depthwise(step) && is_unrolled(step); },
-         propose_depthwise, std::bind_front(launch_unrolled, own, images)});
+         propose_depthwise, std::bind_front(launch_depthwise, own, images)});
   }
   kernels.push_back({"depthwise",
                      [](const Step& step) { return is_depthwise(step) && !is_unrolled(step); },
-                     propose_depthwise, std::bind_front(launch_depthwise, own)});
+                     propose_depthwise, std::bind_front(launch_depthwise, own, false)});
   kernels.push_back({"pool", is_pool, propose, std::bind_front(launch_pool, own)});
   kernels.push_back({"resize", is_spatial_resize, propose, std::bind_front(launch_resize, own)});
 }
