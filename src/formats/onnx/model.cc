@@ -20,7 +20,7 @@ void state_4_bit_results(Model& model) {
 
 /// What the graphs of one file share while they are read.
 struct Reading {
-  TensorReader tensors;
+  DataSources sources;
   int64_t nodes = 0;
   size_t depth = 0;
 };
@@ -28,7 +28,8 @@ struct Reading {
 void read_graph(Message message, Reading& reading, Model& model);
 
 std::shared_ptr<const Model> read_subgraph(Message message, Reading& reading) {
-  require(++reading.depth <= kMaxNesting, "its graphs are nested more than {} deep", kMaxNesting);
+  require<UnsupportedError>(++reading.depth <= kMaxNesting,
+                            "its graphs are nested more than {} deep", kMaxNesting);
   auto graph = std::make_shared<Model>();
   read_graph(message, reading, *graph);
   --reading.depth;
@@ -36,130 +37,98 @@ std::shared_ptr<const Model> read_subgraph(Message message, Reading& reading) {
 }
 
 // Field numbers are those of onnx.proto.
-// clang-format off
 
-std::string own_domain_as_empty(std::string_view domain) {
-  return std::string(domain == "ai.onnx" ? "" : domain);
+std::string own_domain_as_empty(const std::string& domain) {
+  return domain == "ai.onnx" ? "" : domain;
 }
 
 void read_attribute(Message message, Reading& reading, Node& node) {
   enum Type : uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7, kStrings = 8 };
   std::string name, reference;
-  std::shared_ptr<const Model> graph;
   int64_t type = 0;
-  std::optional<Attributes::Value> value;
-  std::optional<TensorReader::Result> tensor;
-  Floats floats;
+  std::optional<float> real;
+  std::optional<int64_t> integer;
+  std::optional<std::string> text;
+  std::optional<Message> tensor, graph;
+  std::vector<float> floats;
   Ints ints;
   std::vector<std::string> texts;
-  while (message.next()) {
-    switch (message.field()) {
-      case 1:  name = message.bytes(); break;
-      case 2:  value = double{message.real()}; break;
-      case 3:  value = message.integer(); break;
-      case 4:  value = std::string(message.bytes()); break;
-      case 5:  tensor = reading.tensors.read(message.message()); break;
-      case 6:  graph = read_subgraph(message.message(), reading); break;
-      case 7:  message.append_floats(floats); break;
-      case 8:  message.append_integers(ints); break;
-      case 9:  texts.emplace_back(message.bytes()); break;
-      case 20: type = message.integer(); break;
-      case 21: reference = message.bytes(); break;
-      default: message.skip();
-    }
-  }
-  if (tensor && is_4_bit(tensor->element_type)) node.packed[name] = tensor->element_type;
+  read_message(message, field(1, name), field(2, real), field(3, integer), field(4, text),
+               field(5, tensor), field(6, graph), field(7, floats), field(8, ints), field(9, texts),
+               field(20, type), field(21, reference));
   // Some writers leave out the type, and others leave out a value of zero.
-  if (!reference.empty())                      node.references[name] = reference;
-  else if (graph)                              node.graphs[name] = graph;
-  else if (tensor)                             node.tensor_attributes[name] = tensor->tensor;
-  else if (!texts.empty())                     node.text_lists[name] = std::move(texts);
-  else if (type == kFloats || !floats.empty()) node.attributes.set(name, std::move(floats));
-  else if (type == kInts || !ints.empty())     node.attributes.set(name, std::move(ints));
-  else if (type == kFloat)                     node.attributes.set(name, value.value_or(0.0));
-  else if (type == kInt)                       node.attributes.set(name, value.value_or(int64_t{}));
-  else if (value || type == kString)           node.attributes.set(name, value.value_or(""));
-  else if (type != kStrings)                   node.unreadable.push_back(name);
+  if (!reference.empty()) {
+    node.references[name] = reference;
+  } else if (graph) {
+    node.graphs[name] = read_subgraph(*graph, reading);
+  } else if (tensor) {
+    const NamedTensor value = read_tensor(*tensor, reading.sources);
+    node.tensor_attributes[name] = value.tensor;
+    if (is_4_bit(value.element_type)) node.packed[name] = value.element_type;
+  } else if (!texts.empty()) {
+    node.text_lists[name] = std::move(texts);
+  } else if (type == kFloats || !floats.empty()) {
+    node.attributes.set(name, Floats(floats.begin(), floats.end()));
+  } else if (type == kInts || !ints.empty()) {
+    node.attributes.set(name, std::move(ints));
+  } else if (text || (type == kString && !integer && !real)) {
+    node.attributes.set(name, text.value_or(""));
+  } else if (integer || (type == kInt && !real)) {
+    node.attributes.set(name, integer.value_or(0));
+  } else if (real || type == kFloat) {
+    node.attributes.set(name, double{real.value_or(0)});
+  } else if (type != kStrings) {
+    node.unreadable.push_back(name);
+  }
 }
 
-Node read_node(Message message, Reading& reading, size_t position) {
-  require(++reading.nodes <= kMaxNodes, "it is over the limit of {} nodes", kMaxNodes);
+void read_node(Message message, Reading& reading, Model& model) {
+  require<UnsupportedError>(++reading.nodes <= kMaxNodes, "it is over the limit of {} nodes",
+                            kMaxNodes);
   Node node;
   std::string overload;
-  while (message.next()) {
-    switch (message.field()) {
-      case 1:  node.inputs.emplace_back(message.bytes()); break;
-      case 2:  node.outputs.emplace_back(message.bytes()); break;
-      case 3:  node.name = message.bytes(); break;
-      case 4:  node.op = message.bytes(); break;
-      case 5:  read_attribute(message.message(), reading, node); break;
-      case 7:  node.domain = own_domain_as_empty(message.bytes()); break;
-      case 8:  overload = message.bytes(); break;
-      default: message.skip();
-    }
-  }
+  const auto attribute = [&](Message each) { read_attribute(each, reading, node); };
+  read_message(message, field(1, node.inputs), field(2, node.outputs), field(3, node.name),
+               field(4, node.op), field(5, attribute), field(7, node.domain), field(8, overload));
+  node.domain = own_domain_as_empty(node.domain);
   if (!overload.empty()) node.op += ':' + overload;
-  if (node.name.empty()) node.name = fmt::format("{}_{}", node.op, position);
-  return node;
-}
-
-/// Calls `read` for each occurrence of one field, and skips the rest.
-template <typename Read>
-void for_field(Message message, uint32_t field, const Read& read) {
-  while (message.next()) message.field() == field ? read(message) : message.skip();
-}
-
-Shape read_shape(Message message) {
-  Shape shape;
-  for_field(message, 1, [&](Message& dimension) {
-    // Two open sizes are never assumed equal, whatever their names.
-    int64_t size = kDynamic;
-    for_field(dimension.message(), 1, [&](Message& value) { size = value.integer(); });
-    shape.push_back(std::max(size, kDynamic));
-  });
-  return shape;
-}
-
-void read_tensor_type(Message message, Declaration& declaration) {
-  while (message.next()) {
-    switch (message.field()) {
-      case 1:  declaration.element_type = message.integer(); break;
-      case 2:  declaration.shape = read_shape(message.message()); break;
-      default: message.skip();
-    }
-  }
+  if (node.name.empty()) node.name = fmt::format("{}_{}", node.op, model.nodes.size());
+  model.nodes.push_back(std::move(node));
 }
 
 Declaration read_declaration(Message message) {
   Declaration declaration;
-  const auto read_type = [&](Message& type) { read_tensor_type(type.message(), declaration); };
-  while (message.next()) {
-    switch (message.field()) {
-      case 1:  declaration.name = message.bytes(); break;
-      case 2:  for_field(message.message(), 1, read_type); break;
-      default: message.skip();
-    }
-  }
+  Message type, tensor_type;
+  std::optional<Message> shape;
+  read_message(message, field(1, declaration.name), field(2, type));
+  read_message(type, field(1, tensor_type));
+  read_message(tensor_type, field(1, declaration.element_type), field(2, shape));
+  const auto dimension = [&](Message each) {
+    // Two open sizes are never assumed equal, whatever their names.
+    int64_t size = kDynamic;
+    read_message(each, field(1, size));
+    declaration.shape->push_back(std::max(size, kDynamic));
+  };
+  if (shape) declaration.shape.emplace();
+  read_message(shape.value_or(""), field(1, dimension));
   return declaration;
 }
 
-void add_initializer(const TensorReader::Result& read, Model& model) {
-  model.initializers.emplace(read.name, read.tensor);
-  if (is_4_bit(read.element_type)) model.packed.emplace(read.name, read.element_type);
-}
-
 void read_graph(Message message, Reading& reading, Model& model) {
-  while (message.next()) {
-    switch (message.field()) {
-      case 1:  model.nodes.push_back(read_node(message.message(), reading, model.nodes.size()));
-               break;
-      case 5:  add_initializer(reading.tensors.read(message.message()), model); break;
-      case 11: model.inputs.push_back(read_declaration(message.message())); break;
-      case 12: model.outputs.push_back(read_declaration(message.message())); break;
-      case 15: fail("sparse initializers are not supported; export the model with dense weights");
-      default: message.skip();
-    }
-  }
+  const auto initializer = [&](Message each) {
+    const auto [name, tensor, element_type] = read_tensor(each, reading.sources);
+    model.initializers.emplace(name, tensor);
+    if (is_4_bit(element_type)) model.packed.emplace(name, element_type);
+  };
+  const auto sparse = [](Message) {
+    fail<UnsupportedError>(
+        "sparse initializers are not supported; export the model with dense weights");
+  };
+  read_message(message, field(1, [&](Message each) { read_node(each, reading, model); }),
+               field(5, initializer),
+               field(11, [&](Message each) { model.inputs.push_back(read_declaration(each)); }),
+               field(12, [&](Message each) { model.outputs.push_back(read_declaration(each)); }),
+               field(15, sparse));
   std::erase_if(model.inputs,
                 [&](const Declaration& input) { return model.initializers.contains(input.name); });
   state_4_bit_results(model);
@@ -168,75 +137,65 @@ void read_graph(Message message, Reading& reading, Model& model) {
 void read_opset(Message message, Model& model) {
   std::string domain;
   int64_t version = 0;
-  while (message.next()) {
-    switch (message.field()) {
-      case 1:  domain = own_domain_as_empty(message.bytes()); break;
-      case 2:  version = message.integer(); break;
-      default: message.skip();
-    }
-  }
-  (domain.empty() ? model.opset : model.other_opsets[domain]) = version;
+  read_message(message, field(1, domain), field(2, version));
+  (own_domain_as_empty(domain).empty() ? model.opset : model.other_opsets[domain]) = version;
 }
 
 void read_function(Message message, Reading& reading, Model& model) {
-  Model function;
-  Node& head = function.defaults;
+  const auto function = std::make_shared<Model>();
+  Node& head = function->defaults;
   std::string overload;
-  while (message.next()) {
-    switch (message.field()) {
-      case 1:  head.op = message.bytes(); break;
-      case 4:  function.inputs.push_back({std::string(message.bytes())}); break;
-      case 5:  function.outputs.push_back({std::string(message.bytes())}); break;
-      case 6:  function.parameters.emplace_back(message.bytes()); break;
-      case 7:  function.nodes.push_back(
-                   read_node(message.message(), reading, function.nodes.size()));
-               break;
-      case 9:  read_opset(message.message(), function); break;
-      case 10: head.domain = own_domain_as_empty(message.bytes()); break;
-      case 11: read_attribute(message.message(), reading, head); break;
-      case 13: overload = message.bytes(); break;
-      default: message.skip();
-    }
-  }
+  read_message(message, field(1, head.op),
+               field(4, [&](Message name) { function->inputs.push_back({std::string(name)}); }),
+               field(5, [&](Message name) { function->outputs.push_back({std::string(name)}); }),
+               field(6, function->parameters),
+               field(7, [&](Message each) { read_node(each, reading, *function); }),
+               field(9, [&](Message each) { read_opset(each, *function); }), field(10, head.domain),
+               field(11, [&](Message each) { read_attribute(each, reading, head); }),
+               field(13, overload));
+  head.domain = own_domain_as_empty(head.domain);
   if (!overload.empty()) head.op += ':' + overload;
-  const std::string name = full_op(head);
-  model.functions[name] = std::make_shared<const Model>(std::move(function));
+  model.functions[full_op(head)] = function;
 }
-
-void read_fields(Message message, Reading& reading, Model& model) {
-  while (message.next()) {
-    switch (message.field()) {
-      case 7:  read_graph(message.message(), reading, model); break;
-      case 8:  read_opset(message.message(), model); break;
-      case 25: read_function(message.message(), reading, model); break;
-      default: message.skip();
-    }
-  }
-}
-
-// clang-format on
 
 }  // namespace
+
+AttributeTypes attribute_types(const Node& node) {
+  AttributeTypes types;
+  const auto add = [&](const auto& attributes, std::string_view type) {
+    for (const auto& entry : attributes) types[entry.first] = type;
+  };
+  add(node.references, "reference"), add(node.attributes.entries(), "");
+  add(node.tensor_attributes, "tensor"), add(node.text_lists, "texts"), add(node.graphs, "graph");
+  return types;
+}
 
 Model read_model(const Bytes& file, const std::filesystem::path& folder, const FileLoader& load) {
   constexpr std::string_view kNotOnnx = "it is not an ONNX model or an Edgewise container";
   constexpr std::string_view kTruncated = "the ONNX model is truncated; copy or export it again";
-  require(file.size > 0, "the file is empty, so {}", kNotOnnx);
+  require<InvalidModelError>(file.size > 0, "the file is empty, so {}", kNotOnnx);
   // Writers put ir_version first, which tells a damaged model from some other file.
   const bool starts_like_onnx = file.text()[0] == '\x08';
 
   Model model;
   Reading reading{{file, folder, load}};
   try {
-    read_fields(Message(file.text()), reading, model);
+    read_message(file.text(), field(7, [&](Message each) { read_graph(each, reading, model); }),
+                 field(8, [&](Message each) { read_opset(each, model); }),
+                 field(25, [&](Message each) { read_function(each, reading, model); }));
+  } catch (const Error&) {
+    rethrow_in<InvalidModelError>("");
   } catch (const protozero::end_of_buffer_exception&) {
-    fail("{}", starts_like_onnx ? kTruncated : kNotOnnx);
+    fail<InvalidModelError>("{}", starts_like_onnx ? kTruncated : kNotOnnx);
   } catch (const protozero::exception&) {
-    fail("{}{}", kNotOnnx, starts_like_onnx ? ", or it is damaged" : "");
+    fail<InvalidModelError>("{}{}", kNotOnnx, starts_like_onnx ? ", or it is damaged" : "");
   }
-  require(starts_like_onnx || !model.outputs.empty(), "{}", kNotOnnx);
-  require(!model.outputs.empty(), "the ONNX model has no graph outputs; it may be truncated");
-  model.external_files = reading.tensors.external_files();
+  require<InvalidModelError>(starts_like_onnx || !model.outputs.empty(), "{}", kNotOnnx);
+  require<InvalidModelError>(!model.outputs.empty(),
+                             "the ONNX model has no graph outputs; it may be truncated");
+  for (const auto& entry : reading.sources.external_files) {
+    model.external_files.push_back(folder / entry.first);
+  }
   return model;
 }
 

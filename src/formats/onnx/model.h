@@ -23,6 +23,28 @@ inline bool is_4_bit(int64_t element_type) {
   return element_type == kUint4 || element_type == kInt4;
 }
 
+/// An element type that holds quantized values.
+struct QuantizedType {
+  /// NaN becomes the lowest value.
+  double saturate(double x) const { return x > lowest ? std::min(x, highest) : lowest; }
+
+  int64_t code;
+  DType dtype;
+  int bits;
+  double lowest;
+  double highest;
+};
+
+inline constexpr QuantizedType kQuantizedTypes[] = {
+    {kUint4, DType::kUint8, 4, 0, 15},
+    {kInt4, DType::kInt8, 4, -8, 7},
+    {2, DType::kUint8, 8, 0, UINT8_MAX},
+    {3, DType::kInt8, 8, INT8_MIN, INT8_MAX},
+    {4, DType::kUint16, 16, 0, UINT16_MAX},
+    {5, DType::kInt16, 16, INT16_MIN, INT16_MAX},
+    {6, DType::kInt32, 32, INT32_MIN, INT32_MAX},
+};
+
 /// Limits that are far above any real model.
 inline constexpr int64_t kMaxNodes = 250'000;
 inline constexpr size_t kMaxNesting = 32;
@@ -47,6 +69,10 @@ struct Node {
   /// The names of attributes whose type cannot be read, such as sparse tensors.
   std::vector<std::string> unreadable;
 };
+
+/// For each attribute, "tensor", "texts", "graph" or "reference", or else nothing.
+using AttributeTypes = std::map<std::string, std::string_view, std::less<>>;
+AttributeTypes attribute_types(const Node& node);
 
 /// "Conv", or with another domain than ONNX's own "com.microsoft.QGemm".
 inline std::string full_op(const Node& node) {

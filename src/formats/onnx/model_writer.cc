@@ -89,22 +89,21 @@ void write_graph(Writer message, const Model& model) {
   for (const Declaration& output : model.outputs) write_declaration({message, 12}, output);
 }
 
-/// The oldest that knows the opset.
-int64_t ir_version(int64_t opset) { return opset >= 21 ? 10 : opset >= 19 ? 9 : 8; }
-
 }  // namespace
 
 std::string write_model(const Model& model) {
   constexpr int64_t kStructure = 1 << 24;  // Ample for everything but weights.
   int64_t weights = 0;
   for (const auto& entry : model.initializers) weights += entry.second.type().bytes();
-  require(weights <= INT32_MAX - kStructure,
-          "the weights pass the 2 GB that an ONNX file can hold; write an .ewm file instead");
+  require<UnsupportedError>(
+      weights <= INT32_MAX - kStructure,
+      "the weights pass the 2 GB that an ONNX file can hold; write an .ewm file instead");
 
   std::string file;
   file.reserve(weights + kStructure);
   Writer message(file);
-  message.add_int64(1, ir_version(model.opset));
+  // The oldest IR version that knows the opset.
+  message.add_int64(1, model.opset >= 21 ? 10 : model.opset >= 19 ? 9 : 8);
   message.add_string(2, "edgewise");
   write_graph({message, 7}, model);
   Writer(message, 8).add_int64(2, model.opset);

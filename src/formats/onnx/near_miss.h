@@ -1,6 +1,6 @@
-// What users bring in place of an ONNX model, told by its contents. The refusals throw an Error
-// that says what the thing is and what to do, or return if they do not know it. The caller's
-// context names the file.
+// What users bring in place of an ONNX model, told by its contents. The refusals throw an
+// InvalidModelError that says what the thing is and what to do, or return if they do not know it.
+// The caller's context names the file.
 #pragma once
 
 #include <filesystem>

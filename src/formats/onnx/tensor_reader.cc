@@ -10,29 +10,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum TensorField : uint8_t {
-  kDims = 1,
-  kDataType = 2,
-  kFloatData = 4,
-  kInt32Data = 5,
-  kInt64Data = 7,
-  kName = 8,
-  kRawData = 9,
-  kDoubleData = 10,
-  kUint64Data = 11,
-  kExternalData = 13,
-  kDataLocation = 14,
-};
-
-std::pair<std::string, std::string> read_entry(Message message) {
-  std::pair<std::string, std::string> entry;
-  while (message.next()) {
-    std::string& part = message.field() == 1 ? entry.first : entry.second;
-    part = message.bytes();
-  }
-  return entry;
-}
-
 /// With all links followed, as far as it exists.
 fs::path resolved(const fs::path& path) {
   std::error_code error;
@@ -63,136 +40,119 @@ bool shares_a_store(const fs::path& data, const fs::path& folder, const Bytes& m
   return false;
 }
 
-}  // namespace
+const Bytes& external_file(const std::string& location, DataSources& sources) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (sources.external_files.contains(relative)) return sources.external_files[relative];
+  require(!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
+              location.find('\0') == std::string::npos,
+          "external data path '{}' leaves the model's folder; keep the data beside the model",
+          location.c_str());
+  const fs::path path = sources.folder / relative;
+  const fs::path folder = resolved(sources.folder), target = resolved(path);
+  require(is_within(target, folder) || shares_a_store(target, folder, sources.file),
+          "external data path '{}' leaves the model's folder through a link, to {}; copy the data "
+          "beside the model",
+          location, target.string());
+  Bytes bytes = in_context("external data " + path.string(), [&] {
+    Bytes loaded = sources.load(path);
+    refuse_placeholder(loaded.text());
+    return loaded;
+  });
+  return sources.external_files[relative] = std::move(bytes);
+}
 
-struct TensorReader::Fields {
-  std::string name;
-  Ints dims;
-  int64_t data_type = 0;
-  std::optional<std::string_view> raw;
-  Floats floats;
+struct TensorProto {
+  std::optional<Message> raw;
+  Floats reals;
   Ints integers;
-  bool is_external = false;
+  int64_t data_location = 0;
   std::map<std::string, std::string> external;
-
-  uint64_t external_number(const std::string& key, uint64_t fallback) const {
-    const auto entry = external.find(key);
-    if (entry == external.end()) return fallback;
-    const std::string& text = entry->second;
-    uint64_t number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    require(error == std::errc() && end == text.data() + text.size(),
-            "the {} of its external data, '{}', is not a number", key, text);
-    return number;
-  }
 };
 
-TensorReader::Result TensorReader::read(Message message) {
-  Fields fields;
-  while (message.next()) {
-    // clang-format off
-    switch (message.field()) {
-      case kDims:         message.append_integers(fields.dims); break;
-      case kDataType:     fields.data_type = message.integer(); break;
-      case kFloatData:    message.append_floats(fields.floats); break;
-      case kDoubleData:   message.append_doubles(fields.floats); break;
-      case kInt32Data:
-      case kInt64Data:
-      case kUint64Data:   message.append_integers(fields.integers); break;
-      case kName:         fields.name = message.bytes(); break;
-      case kRawData:      fields.raw = message.bytes(); break;
-      case kExternalData: fields.external.insert(read_entry(message.message())); break;
-      case kDataLocation: fields.is_external = message.integer() == 1; break;
-      default:            message.skip();
-    }
-    // clang-format on
-  }
-  return {fields.name,
-          in_context("tensor '" + fields.name + "'", [&] { return make_tensor(fields); }),
-          fields.data_type};
-}
-
-Tensor TensorReader::make_tensor(const Fields& fields) {
-  if (is_4_bit(fields.data_type)) return unpack(fields);
-  const DType dtype = checked_dtype(fields.data_type);
-  const TensorType type{dtype, Shape(fields.dims)};
-  const int64_t count = type.count();
-  const auto size = static_cast<size_t>(type.bytes());
-  if (count == 0) return Tensor(type);
-
-  if (fields.is_external || fields.raw) {
-    const Bytes data = fields.is_external ? external_data(fields, size)
-                                          : file_.slice(fields.raw->data() - file_.text().data(),
-                                                        fields.raw->size());
-    if (data.size != size) fail("{} needs {} bytes, but has {}", to_string(type), size, data.size);
-    return {type, Layout::identity(count), data.data};
-  }
-
-  const bool listed_as_floats = dtype == DType::kFloat32 || dtype == DType::kFloat64;
-  const int64_t listed = listed_as_floats ? std::ssize(fields.floats) : std::ssize(fields.integers);
-  if (listed != count) fail("{} needs {} values, but has {}", to_string(type), count, listed);
-  Tensor tensor(type);
-  TensorRef elements = tensor.ref();
-  // 16-bit floats are listed as their bit patterns.
-  if (is_float(dtype) && !listed_as_floats) elements.dtype = DType::kUint16;
-  for (int64_t i = 0; i < count; ++i) {
-    listed_as_floats ? elements.set(i, fields.floats[i]) : elements.set_int(i, fields.integers[i]);
-  }
-  return tensor;
-}
-
-Tensor TensorReader::unpack(const Fields& fields) {
-  const bool is_signed = fields.data_type == kInt4;
-  const TensorType type{is_signed ? DType::kInt8 : DType::kUint8, Shape(fields.dims)};
-  const int64_t count = type.count();
-  Fields bytes = fields;
-  bytes.data_type = static_cast<int64_t>(DType::kUint8);
-  bytes.dims = {ceil_div(count, 2)};
-  const Tensor pairs = make_tensor(bytes).dense();
-  Tensor tensor(type);
-  const uint8_t* from = pairs.data<uint8_t>();
-  auto* to = tensor.data<int8_t>();
-  const int sign = is_signed ? 8 : 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const int nibble = from[i / 2] >> (i % 2 * 4) & 15;
-    to[i] = static_cast<int8_t>((nibble ^ sign) - sign);
-  }
-  return tensor;
-}
-
-Bytes TensorReader::external_data(const Fields& fields, size_t expected_size) {
-  require(fields.external.contains("location"), "its external data has no location");
-  const std::string& location = fields.external.at("location");
-  const Bytes& file = external_file(location);
-  const uint64_t offset = fields.external_number("offset", 0);
-  const uint64_t length = fields.external_number("length", expected_size);
+Bytes external_data(const TensorProto& proto, size_t expected_size, DataSources& sources) {
+  const auto number = [&](const std::string& key, uint64_t value) {
+    if (!proto.external.contains(key)) return value;
+    const std::string& text = proto.external.at(key);
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    require(error == std::errc() && end == text.data() + text.size(),
+            "the {} of its external data, '{}', is not a number", key, text);
+    return value;
+  };
+  require(proto.external.contains("location"), "its external data has no location");
+  const std::string& location = proto.external.at("location");
+  const Bytes& file = external_file(location, sources);
+  const uint64_t offset = number("offset", 0), length = number("length", expected_size);
   require(file.contains(offset, length),
           "external data file '{}' is truncated: it has {} bytes, but {} are needed from offset {}",
           location, file.size, length, offset);
   return file.slice(offset, length);
 }
 
-const Bytes& TensorReader::external_file(const std::string& location) {
-  const fs::path relative = fs::path(location).lexically_normal();
-  if (const auto known = external_files_.find(relative); known != external_files_.end()) {
-    return known->second;
+Tensor read_elements(const TensorProto& proto, const TensorType& type, DataSources& sources) {
+  const int64_t count = type.count();
+  const auto size = static_cast<size_t>(type.bytes());
+  if (count == 0) return Tensor(type);
+
+  if (const bool is_external = proto.data_location == 1; is_external || proto.raw) {
+    const Bytes& file = sources.file;
+    const Bytes data = is_external
+                           ? external_data(proto, size, sources)
+                           : file.slice(proto.raw->data() - file.text().data(), proto.raw->size());
+    if (data.size != size) fail("{} needs {} bytes, but has {}", to_string(type), size, data.size);
+    return {type, Layout::identity(count), data.data};
   }
-  require(!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
-              location.find('\0') == std::string::npos,
-          "external data path '{}' leaves the model's folder; keep the data beside the model",
-          location.c_str());
-  const fs::path path = folder_ / relative;
-  const fs::path folder = resolved(folder_), target = resolved(path);
-  require(is_within(target, folder) || shares_a_store(target, folder, file_),
-          "external data path '{}' leaves the model's folder through a link, to {}; copy the data "
-          "beside the model",
-          location, target.string());
-  Bytes bytes = in_context("external data " + path.string(), [&] {
-    Bytes loaded = load_(path);
-    refuse_placeholder(loaded.text());
-    return loaded;
+
+  const bool listed_as_reals = type.dtype == DType::kFloat32 || type.dtype == DType::kFloat64;
+  const int64_t listed = listed_as_reals ? std::ssize(proto.reals) : std::ssize(proto.integers);
+  if (listed != count) fail("{} needs {} values, but has {}", to_string(type), count, listed);
+  Tensor tensor(type);
+  TensorRef elements = tensor.ref();
+  // 16-bit floats are listed as their bit patterns.
+  if (is_float(type.dtype) && !listed_as_reals) elements.dtype = DType::kUint16;
+  for (int64_t i = 0; i < count; ++i) {
+    listed_as_reals ? elements.set(i, proto.reals[i]) : elements.set_int(i, proto.integers[i]);
+  }
+  return tensor;
+}
+
+/// Widens 4-bit integers, of which `pairs` holds two in each byte.
+Tensor unpack(const Tensor& pairs, const Shape& shape, bool is_signed) {
+  Tensor tensor({is_signed ? DType::kInt8 : DType::kUint8, shape});
+  const uint8_t* from = pairs.data<uint8_t>();
+  auto* to = tensor.data<int8_t>();
+  const int sign = is_signed ? 8 : 0;
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
+    const int nibble = from[i / 2] >> (i % 2 * 4) & 15;
+    to[i] = static_cast<int8_t>((nibble ^ sign) - sign);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+NamedTensor read_tensor(Message message, DataSources& sources) {
+  std::string name;
+  Ints dims;
+  int64_t type = 0;
+  std::vector<float> floats;
+  TensorProto proto;
+  const auto entry = [&](Message each) {
+    std::string key, value;
+    read_message(each, field(1, key), field(2, value));
+    proto.external.emplace(key, value);
+  };
+  // Field numbers are those of onnx.proto, which has three lists of integers.
+  read_message(message, field(1, dims), field(2, type), field(4, floats), field(5, proto.integers),
+               field(7, proto.integers), field(8, name), field(9, proto.raw),
+               field(10, proto.reals), field(11, proto.integers), field(13, entry),
+               field(14, proto.data_location));
+  proto.reals.insert(proto.reals.end(), floats.begin(), floats.end());
+  const Tensor tensor = in_context("tensor '" + name + "'", [&] {
+    if (!is_4_bit(type)) return read_elements(proto, {checked_dtype(type), Shape(dims)}, sources);
+    const TensorType pairs{DType::kUint8, {ceil_div(element_count(dims), 2)}};
+    return unpack(read_elements(proto, pairs, sources).dense(), Shape(dims), type == kInt4);
   });
-  return external_files_[relative] = std::move(bytes);
+  return {name, tensor, type};
 }
 
 }  // namespace edgewise::onnx

@@ -1,55 +1,70 @@
+// Reads protobuf messages. protozero trusts its caller about wire types; this checks them.
 #pragma once
 
+#include <concepts>
+#include <optional>
 #include <protozero/pbf_reader.hpp>
-#include <string_view>
+#include <string>
 #include <vector>
-
-#include "base/error.h"
 
 namespace edgewise::onnx {
 
-/// Reads the fields of a protobuf message. protozero trusts its caller about wire types; this
-/// checks them.
-class Message {
- public:
-  explicit Message(std::string_view bytes) : reader_(bytes.data(), bytes.size()) {}
+/// The bytes of a message, within those of the file.
+using Message = std::string_view;
 
-  bool next() { return reader_.next(); }
-  uint32_t field() const { return reader_.tag(); }
-  void skip() { reader_.skip(); }
+namespace wire {
 
-  int64_t integer() { return expect(Wire::varint).get_int64(); }
-  float real() { return expect(Wire::fixed32).get_float(); }
-  std::string_view bytes() {
-    const protozero::data_view view = expect(Wire::length_delimited).get_view();
-    return {view.data(), view.size()};
+using Reader = protozero::pbf_reader;
+using Type = protozero::pbf_wire_type;
+
+inline Reader& expect(Reader& reader, Type type) {
+  if (reader.wire_type() != type) throw protozero::unknown_pbf_wire_type_exception();
+  return reader;
+}
+inline Message bytes(Reader& reader) {
+  const protozero::data_view view = expect(reader, Type::length_delimited).get_view();
+  return {view.data(), view.size()};
+}
+
+inline void read(Reader& r, int64_t& to) { to = expect(r, Type::varint).get_int64(); }
+inline void read(Reader& r, float& to) { to = expect(r, Type::fixed32).get_float(); }
+inline void read(Reader& r, double& to) { to = expect(r, Type::fixed64).get_double(); }
+inline void read(Reader& r, std::string& to) { to = bytes(r); }
+inline void read(Reader& r, Message& to) { to = bytes(r); }
+void read(Reader& r, const std::invocable<Message> auto& function) { function(bytes(r)); }
+template <typename T>
+void read(Reader& r, std::optional<T>& to) {
+  read(r, to.emplace());
+}
+/// Repeated numbers come one at a time, or packed.
+template <typename T>
+void read(Reader& r, std::vector<T>& to) {
+  const auto append = [&](const auto& range) { to.insert(to.end(), range.begin(), range.end()); };
+  if (r.wire_type() == Type::length_delimited) {
+    if constexpr (std::same_as<T, int64_t>) return append(r.get_packed_int64());
+    if constexpr (std::same_as<T, float>) return append(r.get_packed_float());
+    if constexpr (std::same_as<T, double>) return append(r.get_packed_double());
   }
-  Message message() { return Message(bytes()); }
+  read(r, to.emplace_back());
+}
 
-  // Repeated numbers come one at a time, or packed.
-  void append_integers(std::vector<int64_t>& values) {
-    if (!is_packed()) return values.push_back(integer());
-    for (const int64_t value : reader_.get_packed_int64()) values.push_back(value);
-  }
-  void append_floats(std::vector<double>& values) {
-    if (!is_packed()) return values.push_back(real());
-    for (const float value : reader_.get_packed_float()) values.push_back(value);
-  }
-  void append_doubles(std::vector<double>& values) {
-    if (!is_packed()) return values.push_back(expect(Wire::fixed64).get_double());
-    for (const double value : reader_.get_packed_double()) values.push_back(value);
-  }
+}  // namespace wire
 
- private:
-  using Wire = protozero::pbf_wire_type;
+/// Says where the values of field `number` go: into a number or a text, an optional or a vector of
+/// those, or a function that takes a nested Message.
+auto field(uint32_t number, auto&& target) {
+  return [number, &target](wire::Reader& reader) {
+    if (reader.tag() != number) return false;
+    wire::read(reader, target);
+    return true;
+  };
+}
 
-  bool is_packed() const { return reader_.wire_type() == Wire::length_delimited; }
-  protozero::pbf_reader& expect(Wire wire) {
-    if (reader_.wire_type() != wire) throw protozero::unknown_pbf_wire_type_exception();
-    return reader_;
+/// Reads those `fields` of `message`, and skips the others. Throws protozero's exceptions.
+void read_message(Message message, const auto&... fields) {
+  for (wire::Reader reader(message.data(), message.size()); reader.next();) {
+    if (!(fields(reader) || ...)) reader.skip();
   }
-
-  protozero::pbf_reader reader_;
-};
+}
 
 }  // namespace edgewise::onnx
