@@ -3,67 +3,124 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "frontend/iteration.h"
+#include "frontend/lowering.h"
 #include "frontend/schedule.h"
 #include "frontend/stages.h"
-#include "frontend/understood.h"
 
 namespace edgewise::onnx {
 namespace {
 
 void check_operators(const Schedules& schedules) {
+  constexpr size_t kNamesShown = 20;
   std::map<std::string, std::vector<std::string>> unsupported;
   for (const auto& [node, owner] : schedules.nodes()) {
-    const std::string op = full_op(*node);
-    if (find_lowering(op) != nullptr || op == "If" || Iteration::is_loop(*node) ||
-        schedules.function_for(*node) != nullptr) {
-      continue;
+    if (find_lowering(full_op(*node)) == nullptr && schedules.function_for(*node) == nullptr) {
+      unsupported[full_op(*node)].push_back('\'' + node->name + '\'');
     }
-    unsupported[op].push_back('\'' + node->name + '\'');
   }
-  if (!unsupported.empty()) {
-    constexpr size_t kNamesShown = 20;
+  std::string list;
+  for (const auto& [op, names] : unsupported) {
+    const size_t shown = std::min(names.size(), kNamesShown);
+    list += fmt::format("\n  {}: {}", op, fmt::join(std::span(names).first(shown), ", "));
+    if (shown < names.size()) list += fmt::format(" and {} more", names.size() - shown);
+  }
+  require<UnsupportedError>(list.empty(),
+                            "the model has unsupported operators; export it without these nodes, "
+                            "or load a plug-in that defines them:{}",
+                            list);
+}
+
+void check_names(const Node& node, const AttributeTypes& known) {
+  for (const auto& [name, type] : attribute_types(node)) {
+    // ONNX leaves names that start with two underscores to the notes of tools.
+    if (known.contains(name) || name.starts_with("__")) continue;
     std::string list;
-    for (const auto& [op, names] : unsupported) {
-      const size_t shown = std::min(names.size(), kNamesShown);
-      list += fmt::format("\n  {}: {}", op, fmt::join(std::span(names).first(shown), ", "));
-      if (shown < names.size()) list += fmt::format(" and {} more", names.size() - shown);
-    }
-    fail(
-        "the model has unsupported operators; export it without these nodes, or load a plug-in "
-        "that defines them:{}",
-        list);
+    for (const auto& entry : known) list += (list.empty() ? "" : ", ") + entry.first;
+    fail<UnsupportedError>(
+        "attribute '{}' is not supported; export the model without it. The operator takes {}", name,
+        list.empty() ? "no attributes" : list);
   }
 }
 
-void check_node(const Model& model, const Schedules& schedules, const Schedules::Needed& needed) {
-  const Node& node = *needed.node;
-  if (!node.unreadable.empty()) {
-    fail("attribute '{}' has a type that is not supported; export it as a number or a dense tensor",
-         node.unreadable[0]);
+/// `owner` is the model or the function that holds the node.
+void check_version(const Node& node, const Model& owner, int64_t opset, const Lowering& lowering) {
+  if (!node.domain.empty()) {
+    const auto named = owner.other_opsets.find(node.domain);
+    if (named == owner.other_opsets.end() || named->second == 1) return;
+    fail<UnsupportedError>(
+        "it is of opset {} of {}, but only opset 1 is implemented; use the model as it was before "
+        "ONNX Runtime optimized it",
+        named->second, node.domain);
   }
-  if (const Model* function = schedules.function_for(node)) return check_call(node, *function);
-  // A custom operator is given all attributes and inputs, and judges them itself.
-  if (is_custom(node)) return;
-  const int64_t opset = needed.owner->opset != 0 ? needed.owner->opset : model.opset;
-  check_version(node, *needed.owner, opset);
-  check_understood(node, opset);
+  require<UnsupportedError>(
+      opset >= kOldestOpset,
+      "opset {} is too old; convert the model to opset {} or later with onnx.version_converter",
+      opset, kOldestOpset);
+  require<UnsupportedError>(
+      opset <= lowering.until,
+      "it is of opset {}, but the operator is implemented up to opset {}; export the model for "
+      "that opset, or convert it with onnx.version_converter",
+      opset, lowering.until);
+}
+
+void check_node(const Node& node, const Model& owner, int64_t opset, const Model* function) {
+  if (!node.unreadable.empty()) {
+    fail<UnsupportedError>(
+        "attribute '{}' has a type that is not supported; export it as a number or a dense tensor",
+        node.unreadable[0]);
+  }
+  if (function != nullptr) {
+    AttributeTypes known = attribute_types(function->defaults);
+    for (const std::string& name : function->parameters) known.emplace(name, "");
+    return check_names(node, known);
+  }
+  const Lowering& lowering = *find_lowering(full_op(node), opset);
+  if (!lowering.is_custom()) check_version(node, owner, opset, lowering);
+  check_signature(node, lowering);
 }
 
 }  // namespace
 
+void check_signature(const Node& node, const Lowering& lowering) {
+  if (lowering.is_custom()) return;
+  AttributeTypes known;
+  for (std::string_view rest = lowering.attributes; !rest.empty();) {
+    const std::string_view word = rest.substr(0, rest.find(' '));
+    const size_t colon = word.find(':');
+    known.emplace(word.substr(0, colon), colon == word.npos ? "" : word.substr(colon + 1));
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+  }
+  check_names(node, known);
+  // A lowering looks for an attribute among those of one type, and would miss it among the others.
+  for (const auto& [name, type] : attribute_types(node)) {
+    require<InvalidModelError>(
+        name.starts_with("__") || type == "reference" || type == known.find(name)->second,
+        "attribute '{}' has the wrong type", name);
+  }
+  for (size_t i = lowering.inputs; i < node.inputs.size(); ++i) {
+    require<UnsupportedError>(node.inputs[i].empty(),
+                              "input {} ('{}') is not supported; export the model without it. The "
+                              "operator takes at most {}",
+                              i, node.inputs[i], lowering.inputs);
+  }
+}
+
 void check_supported(const Model& model) {
   const Schedules schedules(model);
   check_operators(schedules);
-  require(model.opset != 0, "the ONNX model names no opset; it may be truncated");
-  for (const Schedules::Needed& needed : schedules.nodes()) {
-    in_context(fmt::format("node '{}' ({})", needed.node->name, full_op(*needed.node)),
-               [&] { check_node(model, schedules, needed); });
+  require<InvalidModelError>(model.opset != 0,
+                             "the ONNX model names no opset; it may be truncated");
+  for (const Schedules::Needed& each : schedules.nodes()) {
+    const Node& node = *each.node;
+    const int64_t opset = each.owner->opset != 0 ? each.owner->opset : model.opset;
+    in_context(fmt::format("node '{}' ({})", node.name, full_op(node)),
+               [&] { check_node(node, *each.owner, opset, schedules.function_for(node)); });
   }
   for (const Declaration& input : model.inputs) {
-    require(dtype_from_code(input.element_type).has_value(),
-            "input '{}' is not a tensor of a supported element type (ONNX type {})", input.name,
-            input.element_type);
+    require<UnsupportedError>(
+        dtype_from_code(input.element_type).has_value(),
+        "input '{}' is not a tensor of a supported element type (ONNX type {})", input.name,
+        input.element_type);
   }
 }
 
@@ -72,17 +129,17 @@ std::vector<Declaration> inputs_with(const Model& model, const Shapes& shapes) {
   for (const auto& [name, sizes] : shapes) {
     const auto input = std::ranges::find(inputs, name, &Declaration::name);
     if (input == inputs.end()) {
-      std::vector<std::string_view> names;
-      names.reserve(inputs.size());
-      for (const Declaration& other : inputs) names.emplace_back(other.name);
-      fail("a shape is given for '{}', but the model's inputs are '{}'", name,
-           fmt::join(names, "', '"));
+      std::vector<std::string> names(inputs.size());
+      std::ranges::transform(inputs, names.begin(), &Declaration::name);
+      fail<InputError>("a shape is given for '{}', but the model's inputs are '{}'", name,
+                       fmt::join(names, "', '"));
     }
-    in_context("input '" + name + "'", [&sizes = sizes] { element_count(Shape(sizes)); });
+    in_context<InputError>("input '" + name + "'",
+                           [&sizes = sizes] { element_count(Shape(sizes)); });
     const auto fits = [](int64_t open, int64_t size) { return open == kDynamic || open == size; };
     if (input->shape && !std::ranges::equal(*input->shape, sizes, fits)) {
-      fail("input '{}' must have shape {}, but was given {}", name, to_string(*input->shape),
-           to_string(sizes));
+      fail<InputError>("input '{}' must have shape {}, but was given {}", name,
+                       to_string(*input->shape), to_string(sizes));
     }
     input->shape = Shape(sizes);
   }

@@ -6,7 +6,7 @@
 
 namespace edgewise::onnx {
 
-/// Throws one Error that lists every operator of `model` that cannot be imported, or else one
+/// Throws one error that lists every operator of `model` that cannot be imported, or else one
 /// for the first node with a version, an attribute or an input that is not understood.
 void check_supported(const Model& model);
 
@@ -17,8 +17,11 @@ bool is_fixed(const Declaration& declaration);
 /// An unknown rank shows as one dynamic dimension.
 TensorInfo describe(const Declaration& declaration);
 
-/// Spells the model in primitives, for the given input shapes. Shape arithmetic and whatever else
+/// Lowers the model to primitives, for the given input shapes. Shape arithmetic and whatever else
 /// depends only on constants is folded on the way. Throws if the model needs stages (stages.h).
+///
+/// Shapes that do not fit together are an InputError if the model left a size open, and otherwise
+/// an InvalidModelError.
 Graph import_model(const Model& model, const Shapes& shapes = {});
 
 }  // namespace edgewise::onnx

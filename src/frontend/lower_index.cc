@@ -1,168 +1,171 @@
-// Operators that cut tensors apart, join them or pad them.
-#include "frontend/spelling.h"
+// Operators that read or write single elements by index, or find their indices by value.
+#include <cmath>
+
+#include "frontend/common.h"
+#include "frontend/control_flow.h"
+#include "ops/elements.h"
 #include "ops/index.h"
+#include "ops/selection.h"
 
 namespace edgewise::onnx {
 namespace {
 
-Outputs lower_concat(const Site& s) { return {s.b.concat(s.all_inputs(), s.axis(0))}; }
-
-/// Slices one axis, with ONNX's rules for negative and excessive bounds.
-ValueId slice_axis(Builder& b, ValueId x, size_t axis, int64_t start, int64_t end, int64_t step) {
-  require(step != 0, "a step is 0");
+/// The slice that `indices` amount to, if they are evenly spaced.
+std::optional<ValueId> gather_as_slice(Builder& b, ValueId x, size_t axis, const Tensor& indices) {
   const int64_t size = b.shape(x)[axis];
-  if (size == 0) return x;
-  step = std::clamp(step, -size, size);
-  const int64_t last = step > 0 ? size : size - 1;
-  start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, last);
-  end = std::clamp<int64_t>(end < 0 ? end + size : end, step > 0 ? 0 : -1, last);
-  const int64_t distance = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
-  return b.slice(x, axis, start, ceil_div(distance, std::abs(step)), step);
+  Ints at = indices.ints();
+  for (int64_t& index : at) index = checked_index(index, size);
+  const int64_t step = at.size() > 1 ? at[1] - at[0] : 1;
+  const auto is_uneven = [&](int64_t first, int64_t second) { return second - first != step; };
+  if (at.empty() || std::ranges::adjacent_find(at, is_uneven) != at.end()) return std::nullopt;
+  Shape shape(b.shape(x).before(axis));
+  shape.append(indices.shape());
+  shape.append(b.shape(x).from(axis + 1));
+  return b.reshape(b.slice(x, axis, at[0], std::ssize(at), step), shape);
 }
 
-Outputs lower_slice(const Site& s) {
-  const std::optional<Ints> starts = s.ints("starts", 1), ends = s.ints("ends", 2);
-  require(starts && ends, "'starts' or 'ends' is missing");
-  const size_t count = starts->size();
-  const Dims axes = checked_axes(s.ints("axes", 3).value_or(to_ints(all_axes(count))), s.rank(0));
-  const Ints steps = s.ints("steps", 4).value_or(Ints(count, 1));
-  require(ends->size() == count && axes.size() == count && steps.size() == count,
-          "starts, ends, axes and steps differ in length");
-  ValueId x = s.input(0);
-  for (size_t i = 0; i < count; ++i) {
-    x = slice_axis(s.b, x, axes[i], (*starts)[i], (*ends)[i], steps[i]);
-  }
-  return {x};
+ValueId lower_gather(const Context& c) { return gather(c.b, c.input(0), c.input(1), c.axis(0)); }
+
+ValueId lower_gather_elements(const Context& c) {
+  return c.b.add(ops::GatherElements{c.axis(0)}, c.all_inputs());
 }
 
-Outputs lower_split(const Site& s) {
-  const size_t axis = s.axis(0);
-  const int64_t total = s.shape(0)[axis], count = std::ssize(s.node.outputs);
-  expect_stated(s, "num_outputs", count);
-  const Ints sizes = s.ints("split", 1).value_or(Ints{});
-  require(sizes.empty() || std::ssize(sizes) == count, "it needs one size for each output");
-  Outputs parts;
-  int64_t start = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t size = sizes.empty() ? std::min(ceil_div(total, count), total - start) : sizes[i];
-    require(size <= total - start, "the sizes add up to more than {}", total);
-    parts.push_back(s.b.slice(s.input(0), axis, start, size));
-    start += size;
+ValueId lower_gather_nd(const Context& c) {
+  if (c.integer("batch_dims", 0) == 0 && c.rank(1) > 0 && c.shape(1).back() == 1) {
+    return gather(c.b, c.input(0), pick(c.b, c.input(1), c.rank(1) - 1, 0));
   }
-  require(start == total, "the sizes add up to {}, not {}", start, total);
-  return parts;
+  return c.b.add(read_fields<ops::GatherND>(c.attributes()), c.all_inputs());
 }
 
-/// A matrix that is true where column - row > `diagonal`.
-Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal) {
-  const Shape shape = {rows, columns};
-  if (element_count(shape) == 0) return Tensor({DType::kBool, shape});
-  // One flag for each diagonal, from the bottom left corner to the top right.
-  const Tensor flags({DType::kBool, {rows + columns - 1}});
-  for (int64_t i = 0; i < flags.count(); ++i) flags.data<bool>()[i] = i - (rows - 1) > diagonal;
-  return flags.view(shape, Layout::strided(shape, {-1, 1}, rows - 1)).copy();
+ValueId lower_scatter_elements(const Context& c) {
+  Attributes attributes = c.attributes();
+  attributes.set("axis", static_cast<int64_t>(c.axis(0)));
+  return c.b.add(read_fields<ops::ScatterElements>(attributes), c.all_inputs());
 }
 
-Outputs lower_trilu(const Site& s) {
-  require(s.rank(0) >= 2, "the input needs at least 2 dimensions");
-  require(!s.has(1) || s.known(1).count() == 1, "k must be a scalar");
-  const int64_t rows = s.shape(0)[s.rank(0) - 2], columns = s.shape(0).back();
-  const int64_t k = std::clamp(s.has(1) ? s.known(1).get_int(0) : 0, -rows, columns);
-  const bool upper = s.flag("upper", true);
-  const ValueId above = s.b.constant(above_diagonal(rows, columns, upper ? k - 1 : k));
-  const ValueId x = s.input(0), zero = s.b.filled({s.dtype(0), {}}, 0);
-  return {s.b.elementwise(Op::kWhere, {above, upper ? x : zero, upper ? zero : x})};
+ValueId lower_scatter_nd(const Context& c) {
+  auto scatter = read_fields(c.attributes(), ops::ScatterND{Op::kAccumulateND});
+  if (scatter.reduction == ops::Reduction::kNone) scatter.kind = Op::kScatterND;
+  return c.b.add(scatter, c.all_inputs());
 }
 
-Outputs lower_eye_like(const Site& s) {
-  expect_rank(s, 0, 2);
-  const int64_t rows = s.shape(0)[0], columns = s.shape(0)[1];
-  const int64_t k = std::clamp(s.attributes().integer("k", 0), -rows, columns);
-  const Tensor eye = new_table({dtype_attribute(s, "dtype", s.dtype(0)), s.shape(0)});
-  for (int64_t row = std::max<int64_t>(-k, 0); row < std::min(rows, columns - k); ++row) {
-    eye.ref().set(row * columns + row + k, 1);
+ValueId lower_tensor_scatter(const Context& c) {
+  Builder& b = c.b;
+  const size_t axis = c.axis(-2), rank = c.rank(0);
+  c.expect_rank(1, rank);
+  ValueId places = counting(b, c.shape(1)[axis], axis, rank);
+  if (c.has(2)) places = b.elementwise(Op::kAdd, {places, along(b, c.input(2), 0, rank)});
+  if (c.choice("mode", {"linear", "circular"}) == "circular") {
+    places = b.with_scalar(Op::kMod, places, static_cast<double>(c.shape(0)[axis]));
   }
-  return {s.b.constant(eye)};
+  return b.add(ops::ScatterElements{axis},
+               {c.input(0), b.broadcast(places, c.shape(1)), c.input(1)});
 }
 
-/// Pads one axis with the tensor's own elements.
-ValueId pad_from_itself(Builder& b, ValueId x, size_t axis, int64_t before, int64_t after,
-                        std::string_view mode) {
-  require(mode == "edge" || mode == "reflect" || mode == "wrap", "mode '{}' is unknown", mode);
-  const int64_t size = b.shape(x)[axis];
-  if (mode == "edge" || size == 1) {
-    return b.concat({b.slice(x, axis, 0, before, 0), x, b.slice(x, axis, size - 1, after, 0)},
-                    axis);
-  }
-  if (const int64_t period = mode == "wrap" ? size : 2 * size - 2;
-      size > 0 && std::max(before, after) >= size) {
-    // The pads go round more than once.
-    const Tensor sources = new_table({DType::kInt64, {before + size + after}});
-    for (int64_t i = 0; i < sources.count(); ++i) {
-      const int64_t phase = (i + period - before % period) % period;
-      sources.data<int64_t>()[i] = phase < size ? phase : period - phase;
-    }
-    return b.add(ops::Gather{axis}, {x, b.constant(sources)});
-  }
-  if (mode == "wrap") {
-    return b.concat({b.slice(x, axis, size - before, before), x, b.slice(x, axis, 0, after)}, axis);
-  }
-  return b.concat({b.slice(x, axis, before, before, -1), x, b.slice(x, axis, size - 2, after, -1)},
-                  axis);
+ValueId lower_one_hot(const Context& c) {
+  Builder& b = c.b;
+  const size_t rank = c.rank(0) + 1, axis = checked_axis(c.integer("axis", -1), rank);
+  const int64_t depth = c.known_integer(1);
+  const ValueId given = with_new_axis(b, b.cast(c.input(0), DType::kInt64), axis);
+  const ValueId wrapped = b.with_scalar(Op::kAdd, given, static_cast<double>(depth));
+  const ValueId index = b.add(Op::kWhere, {b.with_scalar(Op::kLess, given, 0), wrapped, given});
+  const ValueId is_hot = b.elementwise(Op::kEqual, {index, counting(b, depth, axis, rank)});
+  const ValueId values = b.reshape(c.input(2), {2});
+  return b.elementwise(Op::kWhere, {is_hot, pick(b, values, 0, 1), pick(b, values, 0, 0)});
 }
 
-Outputs lower_pad(const Site& s) {
-  const size_t rank = s.rank(0);
-  const Ints given = s.ints("pads", 1).value_or(Ints{});
-  const Dims axes = s.has(3) ? checked_axes(s.known(3).ints(), rank) : all_axes(rank);
-  require(given.size() == 2 * axes.size(), "it needs two pads for each axis");
-  const std::string_view mode = s.attributes().text("mode", "constant");
-
-  ValueId x = s.input(0);
-  Ints pads(2 * rank, 0);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const size_t axis = axes[i];
-    const int64_t before = given[i], after = given[axes.size() + i];
-    require(std::min(before, after) >= -kMaxElements && std::max(before, after) <= kMaxElements,
-            "a pad is out of range");
-    // Negative pads crop.
-    const int64_t start = std::max<int64_t>(-before, 0);
-    x = s.b.slice(x, axis, start, s.shape(0)[axis] - start + std::min<int64_t>(after, 0));
-    pads[axis] = std::max<int64_t>(before, 0);
-    pads[rank + axis] = std::max<int64_t>(after, 0);
-    if (mode != "constant") x = pad_from_itself(s.b, x, axis, pads[axis], pads[rank + axis], mode);
-  }
-  if (mode != "constant" || pads == Ints(2 * rank, 0)) return {x};
-  const ValueId value = s.has(2) && element_count(s.shape(2)) > 0
-                            ? s.b.reshape(s.input(2), {})
-                            : s.b.filled({s.dtype(0), {}}, s.attributes().real("value", 0));
-  return {s.b.add(ops::Pad{pads}, {x, value})};
+ValueId lower_reverse_sequence(const Context& c) {
+  Builder& b = c.b;
+  const size_t rank = c.rank(0);
+  const Dims axes = checked_axes(Dims{c.integer("time_axis", 0), c.integer("batch_axis", 1)}, rank);
+  const ValueId steps = counting(b, c.shape(0)[axes[0]], axes[0], rank);
+  const ValueId last = b.with_scalar(Op::kSub, along(b, c.input(1), axes[1], rank), 1);
+  const ValueId from = b.elementwise(Op::kWhere, {b.elementwise(Op::kLessOrEqual, {steps, last}),
+                                                  b.elementwise(Op::kSub, {last, steps}), steps});
+  return b.add(ops::GatherElements{static_cast<size_t>(axes[0])},
+               {c.input(0), b.broadcast(from, c.shape(0))});
 }
 
-Outputs lower_centre_crop_pad(const Site& s) {
-  const Dims axes = checked_axes(s.attributes().dims("axes", all_axes(s.rank(0))), s.rank(0));
-  const Shape sizes(s.known(1).ints());
-  require(sizes.size() == axes.size(), "it needs one size for each axis");
-  element_count(sizes);
-  Ints pads(2 * s.rank(0), 0);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t growth = sizes[i] - s.shape(0)[axes[i]];
-    pads[axes[i]] = growth / 2;
-    pads[s.rank(0) + axes[i]] = growth - growth / 2;
-  }
-  return {spell(s.b, "Pad", {s.input(0)}, {{"pads", pads}})};
+/// Input 0 and the attribute "axis". Without that, the input is flattened.
+std::pair<ValueId, size_t> data_and_axis(const Context& c) {
+  if (c.attributes().has("axis")) return {c.input(0), c.axis(0)};
+  return {along(c.b, c.input(0), 0, 1), 0};
+}
+
+Outputs lower_top_k(const Context& c) {
+  const int64_t k = c.has(1) ? c.known_integer(1) : c.integer("k");
+  const AsRows rows(c.b, c.input(0), only_axis(c.axis(-1)));
+  const ValueId indices = c.b.add(ops::TopIndices{k, c.flag("largest", true)}, {rows.matrix});
+  const ValueId values = c.b.add(ops::GatherElements{1}, {rows.matrix, indices});
+  return {rows.restore(values), rows.restore(indices)};
+}
+
+ValueId lower_non_zero(const Context& c) {
+  const ValueId x = c.rank(0) == 0 ? c.b.reshape(c.input(0), {1}) : c.input(0);
+  const Outputs found = c.b.add_many(Op::kNonZero, {x});
+  deferred(c).trims.push_back({0, 1, found[1]});
+  return found[0];
+}
+
+Outputs lower_compress(const Context& c) {
+  const auto [x, axis] = data_and_axis(c);
+  c.expect_rank(1, 1);
+  const int64_t length = std::min(c.shape(1)[0], c.b.shape(x)[axis]);
+  const Outputs found = c.b.add_many(Op::kNonZero, {c.b.slice(c.input(1), 0, 0, length)});
+  deferred(c).trims.push_back({0, axis, found[1]});
+  return {c.b.add(ops::Gather{axis}, {x, c.b.reshape(found[0], {length})})};
+}
+
+Outputs lower_unique(const Context& c) {
+  const auto [x, axis] = data_and_axis(c);
+  const AsRows columns(c.b, x, only_axis(axis));
+  const Outputs found =
+      c.b.add_many(ops::Unique{c.flag("sorted", true)}, {c.b.transpose(columns.matrix, {1, 0})});
+  deferred(c).trims.push_back({0, axis, found[1]});
+  for (const size_t i : {1, 3}) deferred(c).trims.push_back({i, 0, found[1]});
+  return {c.b.add(ops::Gather{axis}, {x, found[0]}), found[0], found[2], found[3]};
+}
+
+Outputs lower_suppression(const Context& c) {
+  const auto threshold = [&](size_t i, double fallback) {
+    return c.has_elements(i) ? c.b.reshape(c.input(i), {}) : c.b.filled({}, fallback);
+  };
+  const int64_t most = c.has_elements(2) ? c.known_integer(2) : 0;
+  const Outputs found =
+      c.b.add_many(ops::NonMaxSuppression{most, c.flag("center_point_box")},
+                   {c.input(0), c.input(1), threshold(3, 0), threshold(4, -HUGE_VAL)});
+  deferred(c).trims.push_back({0, 0, found[1]});
+  return {found[0]};
 }
 
 }  // namespace
 
-std::span<const Lowering> index_lowerings() {
-  static const Lowering table[] = {
-      {"Concat", lower_concat},    {"CenterCropPad", lower_centre_crop_pad},
-      {"EyeLike", lower_eye_like}, {"Pad", lower_pad},
-      {"Slice", lower_slice},      {"Split", lower_split},
-      {"Trilu", lower_trilu},
+ValueId gather(Builder& b, ValueId x, ValueId indices, size_t axis) {
+  checked_axis(static_cast<int64_t>(axis), b.type(x).rank());
+  const Tensor* known = b.graph().constant(indices);
+  const auto slice = known != nullptr ? gather_as_slice(b, x, axis, *known) : std::nullopt;
+  return slice ? *slice : b.add(ops::Gather{axis}, {x, indices});
+}
+
+Lowerings index_lowerings() {
+  return {
+      {"Compress", lower_compress, 2, "axis"},
+      {"Gather", lower_gather, 2, "axis"},
+      {"GatherElements", lower_gather_elements, 2, "axis"},
+      {"GatherND", lower_gather_nd, 2, "batch_dims"},
+      {"NonMaxSuppression", lower_suppression, 5, "center_point_box"},
+      {"NonZero", lower_non_zero},
+      {"OneHot", lower_one_hot, 3, "axis"},
+      {"ReverseSequence", lower_reverse_sequence, 2, "batch_axis time_axis"},
+      {"Scatter", lower_scatter_elements, 3, "axis"},
+      {"ScatterElements", lower_scatter_elements, 3, "axis reduction"},
+      {"ScatterND", lower_scatter_nd, 3, "reduction"},
+      {"TensorScatter", lower_tensor_scatter, 3, "axis mode"},
+      {"TopK", lower_top_k, 1, "axis k"},
+      // Sorted results will do where any order would.
+      {"TopK", lower_top_k, 2, "axis largest sorted", 10},
+      {"Unique", lower_unique, 1, "axis sorted"},
   };
-  return table;
 }
 
 }  // namespace edgewise::onnx

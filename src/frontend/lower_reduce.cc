@@ -1,96 +1,88 @@
-// Reductions and softmax. The primitives work on the rows of a matrix.
-#include "frontend/spelling.h"
+// Reductions, softmax and the losses. Their primitives work on the rows of a matrix.
+#include "frontend/common.h"
+#include "ops/index.h"
 #include "ops/rows.h"
 
 namespace edgewise::onnx {
 namespace {
 
-ValueId apply_keepdims(const Site& s, ValueId reduced, const Dims& axes) {
-  if (s.flag("keepdims", true)) return reduced;
+ValueId apply_keepdims(const Context& c, ValueId reduced, const Dims& axes) {
+  if (c.flag("keepdims", true)) return reduced;
   Shape shape;
-  for (const int64_t axis : all_axes(s.rank(0))) {
-    if (std::ranges::count(axes, axis) == 0) shape.push_back(s.shape(0)[axis]);
+  for (const int64_t axis : all_axes(c.rank(0))) {
+    if (std::ranges::count(axes, axis) == 0) shape.push_back(c.shape(0)[axis]);
   }
-  return s.b.reshape(reduced, shape);
+  return c.b.reshape(reduced, shape);
 }
 
 using Transform = ValueId (*)(Builder&, ValueId);
 ValueId unchanged(Builder&, ValueId x) { return x; }
 ValueId logarithm(Builder& b, ValueId x) { return b.activate(x, {Op::kLog}); }
 
-Dims reduced_axes(const Site& s) {
-  const Dims axes = checked_axes(s.ints("axes", 1).value_or(Ints{}), s.rank(0));
-  return axes.empty() && !s.flag("noop_with_empty_axes") ? all_axes(s.rank(0)) : axes;
+Dims reduced_axes(const Context& c) {
+  const Dims axes = checked_axes(c.ints("axes", 1).value_or(Ints{}), c.rank(0));
+  return axes.empty() && !c.flag("noop_with_empty_axes") ? all_axes(c.rank(0)) : axes;
 }
 
-Lowering reduction(std::string_view op, OpKind primitive, Transform before = unchanged,
-                   Transform after = unchanged) {
-  return {op, [=](const Site& s) -> Outputs {
-            const Dims axes = reduced_axes(s);
-            const ValueId y = reduce(s.b, primitive, before(s.b, s.input(0)), axes);
-            return {apply_keepdims(s, after(s.b, y), axes)};
-          }};
+/// after(the reduction of before(x)).
+ValueId lower_reduce(const Context& c, OpKind kind, Transform before, Transform after) {
+  const Dims axes = reduced_axes(c);
+  return apply_keepdims(c, after(c.b, reduce(c.b, kind, before(c.b, c.input(0)), axes)), axes);
 }
 
-Outputs lower_log_sum_exp(const Site& s) {
+ValueId lower_log_sum_exp(const Context& c) {
   // Subtracting the largest value keeps the sum from overflowing, but an infinite one gives NaN.
   constexpr double kHuge = 1e38;
-  Builder& b = s.b;
-  const Dims axes = reduced_axes(s);
-  const ValueId x = b.cast(s.input(0), size_of(s.dtype(0)) < 4 ? DType::kFloat32 : s.dtype(0));
+  Builder& b = c.b;
+  const Dims axes = reduced_axes(c);
+  const ValueId x = b.cast(c.input(0), size_of(c.dtype(0)) < 4 ? DType::kFloat32 : c.dtype(0));
   const ValueId shift = b.activate(reduce(b, Op::kReduceMax, x, axes), {Op::kClip, -kHuge, kHuge});
   const ValueId powers = b.activate(b.elementwise(Op::kSub, {x, shift}), {Op::kExp});
   const ValueId y = b.add(Op::kAdd, {logarithm(b, reduce(b, Op::kReduceSum, powers, axes)), shift});
-  return {apply_keepdims(s, b.cast(y, s.dtype(0)), axes)};
+  return apply_keepdims(c, b.cast(y, c.dtype(0)), axes);
 }
 
-Lowering global_pool(std::string_view op, OpKind primitive) {
-  return {op, [=](const Site& s) -> Outputs {
-            return {reduce(s.b, primitive, s.input(0), axes_from(2, s.rank(0)))};
-          }};
+ValueId lower_global_pool(const Context& c, OpKind kind) {
+  return reduce(c.b, kind, c.input(0), axes_from(2, c.rank(0)));
 }
 
-template <OpKind kKind>
-Outputs lower_arg(const Site& s) {
-  const Dims axes = {static_cast<int64_t>(s.axis(0))};
-  const ops::ArgReduce op{kKind, s.flag("select_last_index")};
-  return {apply_keepdims(s, reduce(s.b, op, s.input(0), axes), axes)};
+ValueId lower_arg(const Context& c, OpKind kind) {
+  const Dims axes = only_axis(c.axis(0));
+  const ops::ArgReduce op{kind, c.flag("select_last_index")};
+  return apply_keepdims(c, reduce(c.b, op, c.input(0), axes), axes);
 }
 
 /// Before opset 13, Softmax and its kin flatten the input from the axis on.
-AsRows softmax_rows(const Site& s) {
-  return {s.b, s.input(0),
-          s.opset < 13 ? axes_from(s.axis(1), s.rank(0)) : Dims{static_cast<int64_t>(s.axis(-1))}};
+AsRows softmax_rows(const Context& c) {
+  return {c.b, c.input(0), c.opset < 13 ? axes_from(c.axis(1), c.rank(0)) : only_axis(c.axis(-1))};
 }
 
-template <OpKind kKind>
-Outputs lower_softmax(const Site& s) {
-  const AsRows rows = softmax_rows(s);
-  return {rows.restore(s.b.add(kKind, {rows.matrix}))};
+ValueId lower_softmax(const Context& c, OpKind kind) {
+  const AsRows rows = softmax_rows(c);
+  return rows.restore(c.b.add(kind, {rows.matrix}));
 }
 
-Outputs lower_hardmax(const Site& s) {
-  Builder& b = s.b;
-  const AsRows rows = softmax_rows(s);
+ValueId lower_hardmax(const Context& c) {
+  Builder& b = c.b;
+  const AsRows rows = softmax_rows(c);
   const ValueId is_best = b.elementwise(
       Op::kEqual, {b.add(Op::kArgMax, {rows.matrix}), counting(b, b.shape(rows.matrix)[1])});
-  return {rows.restore(b.cast(is_best, s.dtype(0)))};
+  return rows.restore(b.cast(is_best, c.dtype(0)));
 }
 
-template <OpKind kKind>
-Outputs lower_running(const Site& s) {
-  const size_t axis = checked_axis(known_integer(s, 1), s.rank(0));
-  const auto in_order = [&](ValueId x) { return s.flag("reverse") ? reversed(s.b, x, axis) : x; };
-  const AsRows rows(s.b, in_order(s.input(0)), {static_cast<int64_t>(axis)});
-  const ops::Cumulative op{kKind, s.flag("exclusive")};
-  return {in_order(rows.restore(s.b.add(op, {rows.matrix})))};
+ValueId lower_cumulative(const Context& c, OpKind kind) {
+  const size_t axis = checked_axis(c.known_integer(1), c.rank(0));
+  const auto in_order = [&](ValueId x) { return c.flag("reverse") ? reversed(c.b, x, axis) : x; };
+  const AsRows rows(c.b, in_order(c.input(0)), only_axis(axis));
+  const ops::Cumulative op{kind, c.flag("exclusive")};
+  return in_order(rows.restore(c.b.add(op, {rows.matrix})));
 }
 
-Outputs lower_determinant(const Site& s) {
-  require(s.rank(0) >= 2, "the input needs at least 2 dimensions");
-  const Shape batch(s.shape(0).before(s.rank(0) - 2));
-  const Shape matrices = {element_count(batch), s.shape(0)[batch.size()], s.shape(0).back()};
-  return {s.b.reshape(s.b.add(Op::kDet, {s.b.reshape(s.input(0), matrices)}), batch)};
+ValueId lower_determinant(const Context& c) {
+  c.expect_rank(0, 2, kMaxRank);
+  const Shape batch(c.shape(0).before(c.rank(0) - 2));
+  const Shape matrices = {element_count(batch), c.shape(0)[batch.size()], c.shape(0).back()};
+  return c.b.reshape(c.b.add(Op::kDet, {c.b.reshape(c.input(0), matrices)}), batch);
 }
 
 /// What a reduction of no integers gives.
@@ -106,6 +98,45 @@ Tensor neutral_integer(const Op& op, DType dtype) {
   return scalar;
 }
 
+ValueId likelihood_loss(const Context& c, ValueId log_probabilities) {
+  Builder& b = c.b;
+  c.expect_rank(0, 2, kMaxRank);
+  Shape shape = c.shape(0);
+  c.expect_shape(2, {shape[1]});
+  shape.erase(1);
+  c.expect_shape(1, shape);
+
+  ValueId counts = b.filled({DType::kBool, shape}, 1);
+  if (c.attributes().has("ignore_index")) {
+    const auto ignored = static_cast<double>(c.integer("ignore_index"));
+    counts = add_onnx(b, "Not", {b.with_scalar(Op::kEqual, c.input(1), ignored)});
+  }
+  const ValueId targets = where_else(b, counts, c.input(1), 0);
+  const ValueId chosen =
+      b.add(ops::GatherElements{1}, {log_probabilities, with_new_axis(b, targets, 1)});
+  const ValueId weights =
+      c.has(2) ? gather(b, c.input(2), targets) : b.filled({c.dtype(0), shape}, 1);
+  const ValueId losses =
+      b.add(Op::kMul, {b.with_scalar(Op::kMul, b.reshape(chosen, shape), -1), weights});
+
+  const std::string_view reduction = c.choice("reduction", {"mean", "sum", "none"});
+  if (reduction == "none") return where_else(b, counts, losses, 0);
+  const auto total = [&](ValueId x) {
+    return b.reshape(reduce(b, Op::kReduceSum, where_else(b, counts, x, 0), all_axes(shape.size())),
+                     {});
+  };
+  if (reduction == "sum") return total(losses);
+  return b.add(Op::kDiv, {total(losses), total(weights)});
+}
+
+ValueId lower_likelihood(const Context& c) { return likelihood_loss(c, c.input(0)); }
+
+Outputs lower_cross_entropy(const Context& c) {
+  const ValueId log_probabilities =
+      add_onnx(c.b, "LogSoftmax", {c.input(0)}, {{"axis", int64_t{1}}});
+  return {likelihood_loss(c, log_probabilities), log_probabilities};
+}
+
 }  // namespace
 
 ValueId reduce(Builder& b, const Op& op, ValueId x, const Dims& axes) {
@@ -117,30 +148,32 @@ ValueId reduce(Builder& b, const Op& op, ValueId x, const Dims& axes) {
   return b.reshape(b.add(op, {AsRows(b, x, axes).matrix}), shape);
 }
 
-std::span<const Lowering> reduce_lowerings() {
-  static const Lowering table[] = {
-      global_pool("GlobalAveragePool", Op::kReduceMean),
-      global_pool("GlobalMaxPool", Op::kReduceMax),
-      reduction("ReduceL1", Op::kReduceSum, magnitude),
-      reduction("ReduceL2", Op::kReduceSum, square, square_root),
-      reduction("ReduceLogSum", Op::kReduceSum, unchanged, logarithm),
-      reduction("ReduceMax", Op::kReduceMax),
-      reduction("ReduceMean", Op::kReduceMean),
-      reduction("ReduceMin", Op::kReduceMin),
-      reduction("ReduceProd", Op::kReduceProd),
-      reduction("ReduceSum", Op::kReduceSum),
-      reduction("ReduceSumSquare", Op::kReduceSum, square),
-      {"ArgMax", lower_arg<Op::kArgMax>},
-      {"ArgMin", lower_arg<Op::kArgMin>},
-      {"CumProd", lower_running<Op::kCumProd>},
-      {"CumSum", lower_running<Op::kCumSum>},
+Lowerings reduce_lowerings() {
+  constexpr std::string_view kReduce = "axes keepdims noop_with_empty_axes";
+  return {
+      {"ArgMax", Lower(lower_arg, Op::kArgMax), 1, "axis keepdims select_last_index"},
+      {"ArgMin", Lower(lower_arg, Op::kArgMin), 1, "axis keepdims select_last_index"},
+      {"CumProd", Lower(lower_cumulative, Op::kCumProd), 2, "exclusive reverse"},
+      {"CumSum", Lower(lower_cumulative, Op::kCumSum), 2, "exclusive reverse"},
       {"Det", lower_determinant},
-      {"Hardmax", lower_hardmax},
-      {"LogSoftmax", lower_softmax<Op::kLogSoftmax>},
-      {"ReduceLogSumExp", lower_log_sum_exp},
-      {"Softmax", lower_softmax<Op::kSoftmax>},
+      {"GlobalAveragePool", Lower(lower_global_pool, Op::kReduceMean)},
+      {"GlobalMaxPool", Lower(lower_global_pool, Op::kReduceMax)},
+      {"Hardmax", lower_hardmax, 1, "axis"},
+      {"LogSoftmax", Lower(lower_softmax, Op::kLogSoftmax), 1, "axis"},
+      {"NegativeLogLikelihoodLoss", lower_likelihood, 3, "ignore_index reduction"},
+      {"ReduceL1", Lower(lower_reduce, Op::kReduceSum, magnitude, unchanged), 2, kReduce},
+      {"ReduceL2", Lower(lower_reduce, Op::kReduceSum, square, square_root), 2, kReduce},
+      {"ReduceLogSum", Lower(lower_reduce, Op::kReduceSum, unchanged, logarithm), 2, kReduce},
+      {"ReduceLogSumExp", lower_log_sum_exp, 2, kReduce},
+      {"ReduceMax", Lower(lower_reduce, Op::kReduceMax, unchanged, unchanged), 2, kReduce},
+      {"ReduceMean", Lower(lower_reduce, Op::kReduceMean, unchanged, unchanged), 2, kReduce},
+      {"ReduceMin", Lower(lower_reduce, Op::kReduceMin, unchanged, unchanged), 2, kReduce},
+      {"ReduceProd", Lower(lower_reduce, Op::kReduceProd, unchanged, unchanged), 2, kReduce},
+      {"ReduceSum", Lower(lower_reduce, Op::kReduceSum, unchanged, unchanged), 2, kReduce},
+      {"ReduceSumSquare", Lower(lower_reduce, Op::kReduceSum, square, unchanged), 2, kReduce},
+      {"Softmax", Lower(lower_softmax, Op::kSoftmax), 1, "axis"},
+      {"SoftmaxCrossEntropyLoss", lower_cross_entropy, 3, "ignore_index reduction"},
   };
-  return table;
 }
 
 }  // namespace edgewise::onnx

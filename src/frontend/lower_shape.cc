@@ -1,184 +1,315 @@
-// Operators that make constants or only rearrange axes. None of them computes anything at run time.
+// Operators that make constants, or that reshape, cut, join or pad tensors.
 #include <cmath>
 
-#include "frontend/spelling.h"
+#include "frontend/common.h"
+#include "ops/index.h"
 
 namespace edgewise::onnx {
 namespace {
 
-Tensor int_list(std::span<const int64_t> values) {
-  return Tensor::of_ints({std::ssize(values)}, values);
+ValueId int_list(Builder& b, std::span<const int64_t> values) {
+  return b.constant(Tensor::of_ints({std::ssize(values)}, values));
 }
 
-Tensor constant_value(const Node& node) {
-  if (const auto it = node.tensor_attributes.find("value"); it != node.tensor_attributes.end()) {
-    return it->second;
-  }
-  const Attributes& given = node.attributes;
-  if (given.has("value_int")) return Tensor::of_ints({}, std::array{given.integer("value_int")});
-  if (given.has("value_ints")) return int_list(given.ints("value_ints"));
-  if (given.has("value_float")) return Tensor::filled({}, given.real("value_float"));
+ValueId lower_constant(const Context& c) {
+  const Attributes& given = c.attributes();
+  require(given.entries().size() + c.node.tensor_attributes.size() <= 1,
+          "it has more than one value");
+  if (c.node.tensor_attributes.contains("value"))
+    return c.b.constant(c.node.tensor_attributes.at("value"));
+  if (given.has("value_int"))
+    return c.b.constant(Tensor::of_ints({}, Ints{c.integer("value_int")}));
+  if (given.has("value_ints")) return int_list(c.b, given.ints("value_ints"));
+  if (given.has("value_float")) return c.b.filled({}, given.real("value_float"));
   require(given.has("value_floats"), "attribute 'value' is missing");
   const Floats& values = given.floats("value_floats");
-  return Tensor::of_floats({std::ssize(values)}, std::vector<float>(values.begin(), values.end()));
+  return tabulate(c.b, {DType::kFloat32, {std::ssize(values)}},
+                  [&](int64_t i) { return values[i]; });
 }
 
-Outputs lower_constant(const Site& s) {
-  require(s.attributes().entries().size() + s.node.tensor_attributes.size() <= 1,
-          "it has more than one value");
-  return {s.b.constant(constant_value(s.node))};
+ValueId lower_constant_of_shape(const Context& c) {
+  const ValueId value =
+      c.node.tensor_attributes.contains("value") ? lower_constant(c) : c.b.filled({}, 0);
+  return c.b.broadcast(c.b.reshape(value, {}), Shape(c.known(0).ints()));
 }
 
-Outputs lower_constant_of_shape(const Site& s) {
-  const bool has_value = s.node.tensor_attributes.contains("value");
-  const ValueId value = has_value ? s.b.constant(constant_value(s.node)) : s.b.filled({}, 0);
-  return {s.b.broadcast(s.b.reshape(value, {}), Shape(s.known(0).ints()))};
-}
-
-Outputs lower_range(const Site& s) {
-  const Tensor &start = s.known(0), &limit = s.known(1), &delta = s.known(2);
-  require(start.count() == 1 && limit.count() == 1 && delta.count() == 1, "it needs three scalars");
-  const double count = std::max(std::ceil((limit.get(0) - start.get(0)) / delta.get(0)), 0.0);
+ValueId lower_range(const Context& c) {
+  const double start = c.known_real(0), limit = c.known_real(1), delta = c.known_real(2);
+  const double count = std::max(std::ceil((limit - start) / delta), 0.0);
   constexpr int64_t kLongest = 1 << 26;  // It is stored as a constant.
-  require(count <= kLongest, "the range is endless or has more than {} elements", kLongest);
-  const Tensor range({start.dtype(), {static_cast<int64_t>(count)}});
-  const TensorRef elements = range.ref();
-  for (int64_t i = 0; i < range.count(); ++i) {
-    elements.set(i, start.get(0) + static_cast<double>(i) * delta.get(0));
-  }
-  return {s.b.constant(range)};
+  require<UnsupportedError>(count <= kLongest, "the range is endless or has more than {} elements",
+                            kLongest);
+  return tabulate(c.b, {c.dtype(0), {static_cast<int64_t>(count)}},
+                  [&](double i) { return start + i * delta; });
 }
 
-Outputs lower_shape(const Site& s) {
-  const int64_t rank = std::ssize(s.shape(0));
+ValueId lower_shape(const Context& c) {
+  const int64_t rank = std::ssize(c.shape(0));
   const auto bound = [&](std::string_view name, int64_t fallback) {
-    const int64_t axis = s.attributes().integer(name, fallback);
+    const int64_t axis = c.integer(name, fallback);
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
   const int64_t start = bound("start", 0), end = std::max(start, bound("end", rank));
-  return {s.b.constant(int_list(s.shape(0).from(start).first(end - start)))};
+  return int_list(c.b, c.shape(0).from(start).first(end - start));
 }
 
-Outputs lower_size(const Site& s) {
-  return {s.b.constant(Tensor::of_ints({}, std::array{element_count(s.shape(0))}))};
+ValueId lower_size(const Context& c) {
+  return c.b.constant(Tensor::of_ints({}, Ints{element_count(c.shape(0))}));
 }
 
-Outputs lower_reshape(const Site& s) {
-  Shape shape(s.known(1).ints());
-  for (size_t i = 0; i < shape.size() && i < s.rank(0) && !s.flag("allowzero"); ++i) {
-    if (shape[i] == 0) shape[i] = s.shape(0)[i];
+ValueId lower_reshape(const Context& c) {
+  Shape shape(c.known(1).ints());
+  for (size_t i = 0; i < shape.size() && i < c.rank(0) && !c.flag("allowzero"); ++i) {
+    if (shape[i] == 0) shape[i] = c.shape(0)[i];
   }
   if (int64_t* open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;
-    *open = element_count(s.shape(0)) / std::max<int64_t>(element_count(shape), 1);
+    *open = element_count(c.shape(0)) / std::max<int64_t>(element_count(shape), 1);
   }
-  return {s.b.reshape(s.input(0), shape)};
+  return c.b.reshape(c.input(0), shape);
 }
 
-Outputs lower_flatten(const Site& s) {
-  const Shape& shape = s.shape(0);
-  const bool at_end = s.attributes().integer("axis", 1) == std::ssize(shape);
-  const size_t axis = at_end ? shape.size() : s.axis(1);
-  return {s.b.reshape(s.input(0),
-                      {element_count(shape.before(axis)), element_count(shape.from(axis))})};
+ValueId lower_flatten(const Context& c) {
+  const Shape& shape = c.shape(0);
+  const bool at_end = c.integer("axis", 1) == std::ssize(shape);
+  const size_t axis = at_end ? shape.size() : c.axis(1);
+  return c.b.reshape(c.input(0),
+                     {element_count(shape.before(axis)), element_count(shape.from(axis))});
 }
 
-Outputs lower_squeeze(const Site& s) {
-  const Dims axes = checked_axes(s.ints("axes", 1).value_or(Ints{}), s.rank(0));
+ValueId lower_squeeze(const Context& c) {
+  const Dims axes = checked_axes(c.ints("axes", 1).value_or(Ints{}), c.rank(0));
   Shape shape;
-  for (const int64_t axis : all_axes(s.rank(0))) {
-    const int64_t size = s.shape(0)[axis];
+  for (const int64_t axis : all_axes(c.rank(0))) {
+    const int64_t size = c.shape(0)[axis];
     const bool dropped = axes.empty() ? size == 1 : std::ranges::count(axes, axis) > 0;
     require(!dropped || size == 1, "axis {} has size {}, so it cannot be squeezed", axis, size);
     if (!dropped) shape.push_back(size);
   }
-  return {s.b.reshape(s.input(0), shape)};
+  return c.b.reshape(c.input(0), shape);
 }
 
-Outputs lower_unsqueeze(const Site& s) {
-  const std::optional<Ints> given = s.ints("axes", 1);
+ValueId lower_unsqueeze(const Context& c) {
+  const std::optional<Ints> given = c.ints("axes", 1);
   require(given.has_value(), "'axes' is missing");
-  Dims axes = checked_axes(*given, s.rank(0) + given->size());
+  Dims axes = checked_axes(*given, c.rank(0) + given->size());
   std::ranges::sort(axes);
-  Shape shape = s.shape(0);
+  Shape shape = c.shape(0);
   for (const int64_t axis : axes) shape.insert(axis, 1);
-  return {s.b.reshape(s.input(0), shape)};
+  return c.b.reshape(c.input(0), shape);
 }
 
-Outputs lower_transpose(const Site& s) {
-  Dims backwards = all_axes(s.rank(0));
+ValueId lower_transpose(const Context& c) {
+  Dims backwards = all_axes(c.rank(0));
   std::ranges::reverse(backwards);
-  return {s.b.transpose(s.input(0), s.attributes().dims("perm", backwards))};
+  return c.b.transpose(c.input(0), c.attributes().dims("perm", backwards));
 }
 
-Outputs lower_expand(const Site& s) {
-  return {s.b.broadcast(s.input(0), broadcast_shapes(s.shape(0), Shape(s.known(1).ints())))};
+ValueId lower_expand(const Context& c) {
+  return c.b.broadcast(c.input(0), broadcast_shapes(c.shape(0), Shape(c.known(1).ints())));
 }
 
-Outputs lower_tile(const Site& s) {
-  const Dims repeats(s.known(1).ints());
-  require(repeats.size() == s.rank(0), "it needs one repeat count for each dimension");
-  ValueId x = s.input(0);
+ValueId lower_tile(const Context& c) {
+  const Dims repeats(c.known(1).ints());
+  require(repeats.size() == c.rank(0), "it needs one repeat count for each dimension");
+  ValueId x = c.input(0);
   for (size_t axis = 0; axis < repeats.size(); ++axis) {
-    Shape shape = s.b.shape(x);
-    const int64_t outer = element_count(shape.before(axis)),
-                  inner = element_count(shape.from(axis));
-    x = s.b.broadcast(s.b.reshape(x, {outer, 1, inner}), {outer, repeats[axis], inner});
+    Shape shape = c.b.shape(x);
+    x = repeated(c.b, x, axis, repeats[axis]);
     shape[axis] *= repeats[axis];
-    x = s.b.reshape(x, shape);
+    x = c.b.reshape(x, shape);
   }
-  return {x};
+  return x;
 }
 
-struct Blocks {
-  explicit Blocks(const Site& s) : size(s.attributes().integer("blocksize")) {
-    require(s.rank(0) == 4, "the input must have 4 dimensions");
-    require(size >= 1 && size <= 1 << 12, "blocksize {} is out of range", size);
-    channels_outermost = s.choice("mode", {"DCR", "CRD"}) == "CRD";
-  }
-  int64_t size;
-  bool channels_outermost;
-};
-
-Outputs lower_depth_to_space(const Site& s) {
-  const auto [k, channels_outermost] = Blocks(s);
-  const int64_t n = s.shape(0)[0], c = s.shape(0)[1] / (k * k), h = s.shape(0)[2],
-                w = s.shape(0)[3];
-  const ValueId blocks =
-      channels_outermost
-          ? s.b.transpose(s.b.reshape(s.input(0), {n, c, k, k, h, w}), {0, 1, 4, 2, 5, 3})
-          : s.b.transpose(s.b.reshape(s.input(0), {n, k, k, c, h, w}), {0, 3, 4, 1, 5, 2});
-  return {s.b.reshape(blocks, {n, c, h * k, w * k})};
-}
-
-Outputs lower_space_to_depth(const Site& s) {
-  const auto [k, channels_outermost] = Blocks(s);
-  const int64_t n = s.shape(0)[0], c = s.shape(0)[1], h = s.shape(0)[2] / k, w = s.shape(0)[3] / k;
+/// DepthToSpace, or its inverse. Channels are blocks of pixels, in the order that "mode" gives.
+ValueId lower_blocks(const Context& c, bool to_space) {
+  c.expect_rank(0, 4);
+  const int64_t k = c.integer("blocksize");
+  require(k >= 1 && k <= 1 << 12, "blocksize {} is out of range", k);
+  const bool channels_outermost = c.choice("mode", {"DCR", "CRD"}) == "CRD";
+  const Shape& x = c.shape(0);
+  const int64_t n = x[0], depth = to_space ? x[1] / (k * k) : x[1];
+  const int64_t h = to_space ? x[2] : x[2] / k, w = to_space ? x[3] : x[3] / k;
+  const Shape pixels = {n, depth, h, k, w, k};
   const Dims order = channels_outermost ? Dims{0, 1, 3, 5, 2, 4} : Dims{0, 3, 5, 1, 2, 4};
-  const ValueId blocks = s.b.transpose(s.b.reshape(s.input(0), {n, c, h, k, w, k}), order);
-  return {s.b.reshape(blocks, {n, c * k * k, h, w})};
+  if (!to_space) {
+    return c.b.reshape(c.b.transpose(c.b.reshape(c.input(0), pixels), order),
+                       {n, depth * k * k, h, w});
+  }
+  const ValueId blocks = c.b.reshape(c.input(0), permuted(pixels, order));
+  return c.b.reshape(c.b.transpose(blocks, inverse_permutation(order)), {n, depth, h * k, w * k});
+}
+
+ValueId lower_concat(const Context& c) { return c.b.concat(c.all_inputs(), c.axis(0)); }
+
+/// Slices one axis, with ONNX's rules for negative and excessive bounds.
+ValueId slice_axis(Builder& b, ValueId x, size_t axis, int64_t start, int64_t end, int64_t step) {
+  require(step != 0, "a step is 0");
+  const int64_t size = b.shape(x)[axis];
+  if (size == 0) return x;
+  step = std::clamp(step, -size, size);
+  const int64_t last = step > 0 ? size : size - 1;
+  start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, last);
+  end = std::clamp<int64_t>(end < 0 ? end + size : end, step > 0 ? 0 : -1, last);
+  const int64_t distance = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
+  return b.slice(x, axis, start, ceil_div(distance, std::abs(step)), step);
+}
+
+ValueId lower_slice(const Context& c) {
+  const std::optional<Ints> starts = c.ints("starts", 1), ends = c.ints("ends", 2);
+  require(starts && ends, "'starts' or 'ends' is missing");
+  const size_t count = starts->size();
+  const Dims axes = checked_axes(c.ints("axes", 3).value_or(to_ints(all_axes(count))), c.rank(0));
+  const Ints steps = c.ints("steps", 4).value_or(Ints(count, 1));
+  require(ends->size() == count && axes.size() == count && steps.size() == count,
+          "starts, ends, axes and steps differ in length");
+  ValueId x = c.input(0);
+  for (size_t i = 0; i < count; ++i) {
+    x = slice_axis(c.b, x, axes[i], (*starts)[i], (*ends)[i], steps[i]);
+  }
+  return x;
+}
+
+Outputs lower_split(const Context& c) {
+  const size_t axis = c.axis(0);
+  const int64_t total = c.shape(0)[axis], count = std::ssize(c.node.outputs);
+  c.expect_stated("num_outputs", count);
+  const Ints sizes = c.ints("split", 1).value_or(Ints{});
+  require(sizes.empty() || std::ssize(sizes) == count, "it needs one size for each output");
+  Outputs parts;
+  int64_t start = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t size = sizes.empty() ? std::min(ceil_div(total, count), total - start) : sizes[i];
+    require(size <= total - start, "the sizes add up to more than {}", total);
+    parts.push_back(c.b.slice(c.input(0), axis, start, size));
+    start += size;
+  }
+  require(start == total, "the sizes add up to {}, not {}", start, total);
+  return parts;
+}
+
+/// A matrix that is true where column - row > `diagonal`.
+Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal) {
+  const Shape shape = {rows, columns};
+  if (element_count(shape) == 0) return Tensor({DType::kBool, shape});
+  // One flag for each diagonal, from the bottom left corner to the top right.
+  const Tensor flags({DType::kBool, {rows + columns - 1}});
+  for (int64_t i = 0; i < flags.count(); ++i) flags.data<bool>()[i] = i - (rows - 1) > diagonal;
+  return flags.view(shape, Layout::strided(shape, {-1, 1}, rows - 1)).copy();
+}
+
+ValueId lower_trilu(const Context& c) {
+  c.expect_rank(0, 2, kMaxRank);
+  const int64_t rows = c.shape(0)[c.rank(0) - 2], columns = c.shape(0).back();
+  const int64_t k = std::clamp(c.has(1) ? c.known_integer(1) : 0, -rows, columns);
+  const bool upper = c.flag("upper", true);
+  const ValueId above = c.b.constant(above_diagonal(rows, columns, upper ? k - 1 : k));
+  const ValueId x = c.input(0), zero = c.b.filled({c.dtype(0), {}}, 0);
+  return c.b.elementwise(Op::kWhere, {above, upper ? x : zero, upper ? zero : x});
+}
+
+ValueId lower_eye_like(const Context& c) {
+  c.expect_rank(0, 2);
+  const int64_t columns = c.shape(0)[1], k = c.integer("k", 0);
+  return tabulate(c.b, {c.type_attribute("dtype", c.dtype(0)), c.shape(0)},
+                  [&](int64_t i) { return i % columns - i / columns == k; });
+}
+
+/// Pads one axis with the tensor's own elements.
+ValueId pad_from_itself(Builder& b, ValueId x, size_t axis, int64_t before, int64_t after,
+                        std::string_view mode) {
+  const int64_t size = b.shape(x)[axis];
+  if (mode == "edge" || size == 1) {
+    return b.concat({b.slice(x, axis, 0, before, 0), x, b.slice(x, axis, size - 1, after, 0)},
+                    axis);
+  }
+  if (const int64_t period = mode == "wrap" ? size : 2 * size - 2;
+      size > 0 && std::max(before, after) >= size) {
+    // The pads go round more than once.
+    const auto source = [&](int64_t i) {
+      const int64_t phase = (i + period - before % period) % period;
+      return phase < size ? phase : period - phase;
+    };
+    return b.add(ops::Gather{axis},
+                 {x, tabulate(b, {DType::kInt64, {before + size + after}}, source)});
+  }
+  if (mode == "wrap") {
+    return b.concat({b.slice(x, axis, size - before, before), x, b.slice(x, axis, 0, after)}, axis);
+  }
+  return b.concat({b.slice(x, axis, before, before, -1), x, b.slice(x, axis, size - 2, after, -1)},
+                  axis);
+}
+
+ValueId lower_pad(const Context& c) {
+  const size_t rank = c.rank(0);
+  const Ints given = c.ints("pads", 1).value_or(Ints{});
+  const Dims axes = c.has(3) ? checked_axes(c.known(3).ints(), rank) : all_axes(rank);
+  require(given.size() == 2 * axes.size(), "it needs two pads for each axis");
+  const std::string_view mode = c.choice("mode", {"constant", "edge", "reflect", "wrap"});
+
+  ValueId x = c.input(0);
+  Ints pads(2 * rank, 0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const size_t axis = axes[i];
+    const int64_t before = given[i], after = given[axes.size() + i];
+    require(std::min(before, after) >= -kMaxElements && std::max(before, after) <= kMaxElements,
+            "a pad is out of range");
+    // Negative pads crop.
+    const int64_t start = std::max<int64_t>(-before, 0);
+    x = c.b.slice(x, axis, start, c.shape(0)[axis] - start + std::min<int64_t>(after, 0));
+    pads[axis] = std::max<int64_t>(before, 0);
+    pads[rank + axis] = std::max<int64_t>(after, 0);
+    if (mode != "constant") x = pad_from_itself(c.b, x, axis, pads[axis], pads[rank + axis], mode);
+  }
+  if (mode != "constant" || pads == Ints(2 * rank, 0)) return x;
+  const ValueId value = c.has_elements(2) ? c.b.reshape(c.input(2), {})
+                                          : c.b.filled({c.dtype(0), {}}, c.real("value", 0));
+  return c.b.add(ops::Pad{pads}, {x, value});
+}
+
+ValueId lower_centre_crop_pad(const Context& c) {
+  const Dims axes = checked_axes(c.attributes().dims("axes", all_axes(c.rank(0))), c.rank(0));
+  const Shape sizes(c.known(1).ints());
+  require(sizes.size() == axes.size(), "it needs one size for each axis");
+  element_count(sizes);
+  Ints pads(2 * c.rank(0), 0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t growth = sizes[i] - c.shape(0)[axes[i]];
+    pads[axes[i]] = growth / 2;
+    pads[c.rank(0) + axes[i]] = growth - growth / 2;
+  }
+  return add_onnx(c.b, "Pad", {c.input(0)}, {{"pads", pads}});
 }
 
 }  // namespace
 
-std::span<const Lowering> shape_lowerings() {
-  static const Lowering table[] = {
-      {"Constant", lower_constant},
-      {"ConstantOfShape", lower_constant_of_shape},
-      {"DepthToSpace", lower_depth_to_space},
-      {"Expand", lower_expand},
-      {"Flatten", lower_flatten},
-      {"Range", lower_range},
-      {"Reshape", lower_reshape},
-      {"Shape", lower_shape},
+Lowerings shape_lowerings() {
+  return {
+      {"CenterCropPad", lower_centre_crop_pad, 2, "axes"},
+      {"Concat", lower_concat, kAnyCount, "axis"},
+      {"Constant", lower_constant, 0, "value:tensor value_float value_floats value_int value_ints"},
+      {"ConstantOfShape", lower_constant_of_shape, 1, "value:tensor"},
+      {"DepthToSpace", Lower(lower_blocks, true), 1, "blocksize mode"},
+      {"Expand", lower_expand, 2},
+      {"EyeLike", lower_eye_like, 1, "dtype k"},
+      {"Flatten", lower_flatten, 1, "axis"},
+      {"Pad", lower_pad, 1, "mode pads value"},
+      {"Pad", lower_pad, 4, "mode", 11},
+      // stash_type is a precision.
+      {"Range", lower_range, 3, "stash_type"},
+      {"Reshape", lower_reshape, 2, "allowzero"},
+      {"Shape", lower_shape, 1, "end start"},
       {"Size", lower_size},
-      {"SpaceToDepth", lower_space_to_depth},
-      {"Squeeze", lower_squeeze},
-      {"Tile", lower_tile},
-      {"Transpose", lower_transpose},
-      {"Unsqueeze", lower_unsqueeze},
+      {"Slice", lower_slice, 5, "axes ends starts"},
+      {"SpaceToDepth", Lower(lower_blocks, false), 1, "blocksize mode"},
+      {"Split", lower_split, 2, "axis num_outputs split"},
+      {"Squeeze", lower_squeeze, 2, "axes"},
+      {"Tile", lower_tile, 2},
+      {"Transpose", lower_transpose, 1, "perm"},
+      {"Trilu", lower_trilu, 2, "upper"},
+      {"Unsqueeze", lower_unsqueeze, 2, "axes"},
   };
-  return table;
 }
 
 }  // namespace edgewise::onnx

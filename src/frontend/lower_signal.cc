@@ -1,9 +1,9 @@
-// Fourier transforms as matrix products, and the tables that go with them.
+// Fourier transforms as matmuls, and the tables that go with them.
 #include <cmath>
 #include <numbers>
 #include <numeric>
 
-#include "frontend/spelling.h"
+#include "frontend/common.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -18,7 +18,6 @@ struct Fourier {
     const auto exact = [](double v) { return std::abs(v) < 1e-15 ? 0 : v; };
     return {exact(std::cos(angle)), exact(inverse ? std::sin(angle) : -std::sin(angle))};
   }
-  Fourier whole(int64_t points) const { return {points, points, inverse}; }
 
   int64_t length;
   int64_t bins;
@@ -50,14 +49,13 @@ ValueId transform_densely(Builder& b, ValueId x, const Fourier& f) {
 /// Multiplies element (j, k) of [rows, inner, outer, 2] by root j * k.
 ValueId twiddle(Builder& b, ValueId x, const Fourier& f) {
   const TensorType type{b.dtype(x), Shape(b.shape(x).from(1))};
-  const Tensor cosines = new_table(type), sines = new_table(type);
-  for (int64_t i = 0; i < type.count(); ++i) {
-    const auto [cos, sin] = f.root(i / 2 / type.shape[1] * (i / 2 % type.shape[1]));
-    cosines.ref().set(i, cos);
-    sines.ref().set(i, i % 2 == 0 ? -sin : sin);
-  }
-  return b.add(Op::kAdd, {b.elementwise(Op::kMul, {x, b.constant(cosines)}),
-                          b.elementwise(Op::kMul, {reversed(b, x, 3), b.constant(sines)})});
+  const auto root = [&](int64_t i) {
+    return f.root(i / 2 / type.shape[1] * (i / 2 % type.shape[1]));
+  };
+  const ValueId cosines = tabulate(b, type, [&](int64_t i) { return root(i)[0]; });
+  const ValueId sines = tabulate(b, type, [&](int64_t i) { return root(i)[1] * (i % 2 * 2 - 1); });
+  return b.add(Op::kAdd, {b.elementwise(Op::kMul, {x, cosines}),
+                          b.elementwise(Op::kMul, {reversed(b, x, 3), sines})});
 }
 
 /// A long transform is two rounds of shorter ones (Cooley and Tukey).
@@ -72,7 +70,8 @@ ValueId transform(Builder& b, ValueId x, const Fourier& f) {
     const Shape& shape = b.shape(matrices);
     const ValueId columns =
         b.reshape(b.transpose(matrices, {0, 2, 1, 3}), {rows * shape[2], shape[1], shape[3]});
-    return b.reshape(transform(b, columns, f.whole(shape[1])), {rows, shape[2], shape[1], 2});
+    return b.reshape(transform(b, columns, {shape[1], shape[1], f.inverse}),
+                     {rows, shape[2], shape[1], 2});
   };
   x = along_columns(b.reshape(x, {rows, outer, inner, b.shape(x)[2]}));
   x = along_columns(twiddle(b, x, f));
@@ -80,11 +79,12 @@ ValueId transform(Builder& b, ValueId x, const Fourier& f) {
 }
 
 void check_length(int64_t length) {
-  require(length > 0 && length <= 1 << 24, "length {} is out of range", length);
+  require(length > 0, "length {} is out of range", length);
+  require<UnsupportedError>(length <= 1 << 24, "length {} is out of range", length);
 }
 
-void check_signal(const Site& s) {
-  require(s.rank(0) >= 2 && (s.shape(0).back() == 1 || s.shape(0).back() == 2),
+void check_signal(const Context& c) {
+  require(c.rank(0) >= 2 && (c.shape(0).back() == 1 || c.shape(0).back() == 2),
           "the last dimension must be 1 for a real signal, or 2 for a complex one");
 }
 
@@ -97,91 +97,82 @@ ValueId mirror_spectrum(Builder& b, ValueId x, int64_t length) {
                   1);
 }
 
-Outputs lower_dft(const Site& s) {
-  Builder& b = s.b;
-  check_signal(s);
-  const size_t rank = s.rank(0);
+ValueId lower_dft(const Context& c) {
+  Builder& b = c.b;
+  check_signal(c);
+  const size_t rank = c.rank(0);
   const size_t axis =
-      s.opset < 20 ? s.axis(1) : checked_axis(s.has(2) ? known_integer(s, 2) : -2, rank);
+      c.opset < 20 ? c.axis(1) : checked_axis(c.has(2) ? c.known_integer(2) : -2, rank);
   require(axis < rank - 1, "the last axis cannot be transformed");
-  const bool inverse = s.flag("inverse"), one_sided = s.flag("onesided");
+  const bool inverse = c.flag("inverse"), one_sided = c.flag("onesided");
   const bool gives_real = inverse && one_sided;
-  const int64_t size = s.shape(0)[axis];
-  const int64_t length = s.has(1) ? known_integer(s, 1) : gives_real ? 2 * (size - 1) : size;
+  const int64_t size = c.shape(0)[axis];
+  const int64_t length = c.has(1) ? c.known_integer(1) : gives_real ? 2 * (size - 1) : size;
   check_length(length);
 
   Dims order = all_axes(rank);
   order.erase(axis);
   order.insert(rank - 2, static_cast<int64_t>(axis));
-  Shape shape = permuted(s.shape(0), order);
-  ValueId x = b.reshape(b.transpose(s.input(0), order),
+  Shape shape = permuted(c.shape(0), order);
+  ValueId x = b.reshape(b.transpose(c.input(0), order),
                         {element_count(shape.before(rank - 2)), size, shape.back()});
   x = gives_real ? mirror_spectrum(b, x, length) : fit_axis(b, x, 1, length);
   shape[rank - 2] = one_sided && !inverse ? length / 2 + 1 : length;
   shape.back() = gives_real ? 1 : 2;
   x = b.slice(transform(b, x, {length, shape[rank - 2], inverse}), 2, 0, shape.back());
   if (inverse) x = b.with_scalar(Op::kDiv, x, static_cast<double>(length));
-  return {b.transpose(b.reshape(x, shape), inverse_permutation(order))};
+  return b.transpose(b.reshape(x, shape), inverse_permutation(order));
 }
 
-Outputs lower_stft(const Site& s) {
-  Builder& b = s.b;
-  const ValueId signal = s.rank(0) == 2 ? with_new_axis(b, s.input(0), 2) : s.input(0);
-  if (s.rank(0) != 2) {
-    expect_rank(s, 0, 3);
-    check_signal(s);
-  }
-  const int64_t batch = s.shape(0)[0], samples = s.shape(0)[1], parts = b.shape(signal)[2];
-  const int64_t step = known_integer(s, 1);
-  const int64_t length = s.has(3)   ? known_integer(s, 3)
-                         : s.has(2) ? element_count(s.shape(2))
+ValueId lower_stft(const Context& c) {
+  Builder& b = c.b;
+  const ValueId signal = c.rank(0) == 2 ? with_new_axis(b, c.input(0), 2) : c.input(0);
+  c.expect_rank(0, 2, 3);
+  if (c.rank(0) == 3) check_signal(c);
+  const int64_t batch = c.shape(0)[0], samples = c.shape(0)[1], parts = b.shape(signal)[2];
+  const int64_t step = c.known_integer(1);
+  const int64_t length = c.has(3)   ? c.known_integer(3)
+                         : c.has(2) ? element_count(c.shape(2))
                                     : samples;
   check_length(length);
   check_length(step);
   require(length <= samples, "a frame of {} does not fit a signal of {}", length, samples);
-  expect_shape(s, 2, {length});
+  c.expect_shape(2, {length});
 
   // Frames are gathered in the longest pieces that they have in common.
   const int64_t frames = (samples - length) / step + 1, piece = std::gcd(step, length);
   const int64_t per_frame = length / piece;
-  const Tensor pieces = new_table({DType::kInt64, {frames, per_frame}});
-  for (int64_t i = 0; i < pieces.count(); ++i) {
-    pieces.data<int64_t>()[i] = i / per_frame * (step / piece) + i % per_frame;
-  }
+  const ValueId pieces = tabulate(b, {DType::kInt64, {frames, per_frame}}, [&](int64_t i) {
+    return i / per_frame * (step / piece) + i % per_frame;
+  });
   ValueId x = b.reshape(b.slice(signal, 1, 0, samples / piece * piece),
                         {batch, samples / piece, piece * parts});
-  x = b.reshape(spell(b, "Gather", {x, b.constant(pieces)}, {{"axis", int64_t{1}}}),
-                {batch * frames, length, parts});
-  if (s.has(2)) x = b.elementwise(Op::kMul, {x, along(b, s.input(2), 0, 2)});
-  const int64_t bins = s.flag("onesided", true) ? length / 2 + 1 : length;
-  return {b.reshape(transform(b, x, {length, bins, false}), {batch, frames, bins, 2})};
+  x = b.reshape(gather(b, x, pieces, 1), {batch * frames, length, parts});
+  if (c.has(2)) x = b.elementwise(Op::kMul, {x, along(b, c.input(2), 0, 2)});
+  const int64_t bins = c.flag("onesided", true) ? length / 2 + 1 : length;
+  return b.reshape(transform(b, x, {length, bins, false}), {batch, frames, bins, 2});
 }
 
-DType output_type(const Site& s) { return dtype_attribute(s, "output_datatype", DType::kFloat32); }
+DType output_type(const Context& c) { return c.type_attribute("output_datatype", DType::kFloat32); }
 
 /// A window that is a sum of cosines.
-Lowering window(std::string_view op, std::array<double, 3> terms) {
-  return {op, [=](const Site& s) -> Outputs {
-            const int64_t size = known_integer(s, 0);
-            const Tensor values = new_table({output_type(s), {size}});
-            const auto period = static_cast<double>(s.flag("periodic", true) ? size : size - 1);
-            for (int64_t i = 0; i < size; ++i) {
-              const double angle = 2 * std::numbers::pi * static_cast<double>(i) / period;
-              values.ref().set(
-                  i, terms[0] - terms[1] * std::cos(angle) + terms[2] * std::cos(2 * angle));
-            }
-            return {s.b.constant(values)};
-          }};
+ValueId lower_window(const Context& c, double a0, double a1, double a2) {
+  const int64_t size = c.known_integer(0);
+  const auto period = static_cast<double>(c.flag("periodic", true) ? size : size - 1);
+  return tabulate(c.b, {output_type(c), {size}}, [&](double i) {
+    const double angle = 2 * std::numbers::pi * i / period;
+    return a0 - a1 * std::cos(angle) + a2 * std::cos(2 * angle);
+  });
 }
 
-Outputs lower_mel_matrix(const Site& s) {
-  const int64_t bands = known_integer(s, 0), length = known_integer(s, 1), bins = length / 2 + 1;
+ValueId lower_mel_matrix(const Context& c) {
+  const int64_t bands = c.known_integer(0), length = c.known_integer(1), bins = length / 2 + 1;
   check_length(length);
-  const Tensor weights = new_table({output_type(s), {bins, bands}});
-  const auto mel = [&](size_t i) { return 2595 * std::log10(1 + known_real(s, i) / 700); };
+  const Tensor weights = new_table({output_type(c), {bins, bands}});
+  const auto mel = [&](size_t i) { return 2595 * std::log10(1 + c.known_real(i) / 700); };
   const double lowest = mel(3), spacing = (mel(4) - lowest) / static_cast<double>(bands + 2);
   require(spacing >= 0, "the lower edge is above the upper one");
-  const double rate = known_real(s, 2);
+  const double rate = c.known_real(2);
   const auto bin_at = [&](int64_t edge) {
     const double hertz =
         700 * (std::pow(10, (lowest + static_cast<double>(edge) * spacing) / 2595) - 1);
@@ -199,21 +190,23 @@ Outputs lower_mel_matrix(const Site& s) {
       }
     }
   }
-  return {s.b.constant(weights)};
+  return c.b.constant(weights);
 }
 
 }  // namespace
 
-std::span<const Lowering> signal_lowerings() {
-  static const Lowering table[] = {
-      window("BlackmanWindow", {0.42, 0.5, 0.08}),
-      window("HammingWindow", {25.0 / 46, 21.0 / 46, 0}),
-      window("HannWindow", {0.5, 0.5, 0}),
-      {"DFT", lower_dft},
-      {"MelWeightMatrix", lower_mel_matrix},
-      {"STFT", lower_stft},
+Lowerings signal_lowerings() {
+  return {
+      {"BlackmanWindow", Lower(lower_window, 0.42, 0.5, 0.08), 1, "output_datatype periodic"},
+      {"DFT", lower_dft, 2, "axis inverse onesided"},
+      {"DFT", lower_dft, 3, "inverse onesided", 20},
+      // Opset 29 changes its meaning.
+      {"HammingWindow", Lower(lower_window, 25.0 / 46, 21.0 / 46, 0), 1, "output_datatype periodic",
+       0, 28},
+      {"HannWindow", Lower(lower_window, 0.5, 0.5, 0), 1, "output_datatype periodic"},
+      {"MelWeightMatrix", lower_mel_matrix, 5, "output_datatype"},
+      {"STFT", lower_stft, 4, "onesided"},
   };
-  return table;
 }
 
 }  // namespace edgewise::onnx

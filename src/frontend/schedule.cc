@@ -7,14 +7,14 @@
 namespace edgewise::onnx {
 namespace {
 
-using Names = std::vector<std::string_view>;
+using Reads = std::vector<std::string_view>;
 
-std::vector<const Node*> needed_nodes(const Model& model, std::span<const Names> reads) {
+std::vector<const Node*> needed_nodes(const Model& model, std::span<const Reads> reads) {
   std::unordered_map<std::string_view, size_t> producers;
   for (size_t i = 0; i < model.nodes.size(); ++i) {
     for (const std::string& output : model.nodes[i].outputs) {
-      require(output.empty() || producers.emplace(output, i).second,
-              "tensor '{}' is written by two nodes", output);
+      require<InvalidModelError>(output.empty() || producers.emplace(output, i).second,
+                                 "tensor '{}' is written by two nodes", output);
     }
   }
 
@@ -34,7 +34,8 @@ std::vector<const Node*> needed_nodes(const Model& model, std::span<const Names>
         stack.pop_back();
       } else if (const auto it = producers.find(reads[index][next_input++]);
                  it != producers.end()) {
-        require(states[it->second] != State::kOpen, "node '{}' is part of a cycle", node.name);
+        require<InvalidModelError>(states[it->second] != State::kOpen,
+                                   "node '{}' is part of a cycle", node.name);
         if (states[it->second] == State::kUnseen) stack.emplace_back(it->second, 0);
       }
     }
@@ -72,37 +73,29 @@ Schedules::Schedules(const Model& model) : model_(model) {
 }
 
 const Model* Schedules::function_for(const Node& node) const {
-  if (model_.functions.empty()) return nullptr;
-  const std::string op = full_op(node);
-  const auto found = model_.functions.find(op);
-  return found == model_.functions.end() || find_lowering(op) != nullptr ? nullptr
-                                                                         : found->second.get();
-}
-
-Names Schedules::reads_of(const Node& node) {
-  Names names(node.inputs.begin(), node.inputs.end());
-  std::erase(names, "");
-  for (const auto& [attribute, graph] : node.graphs) {
-    const Names& captures = add(*graph).captures;
-    names.insert(names.end(), captures.begin(), captures.end());
-  }
-  return names;
+  const auto found = model_.functions.find(full_op(node));
+  if (found == model_.functions.end() || find_lowering(found->first) != nullptr) return nullptr;
+  return found->second.get();
 }
 
 const Schedule& Schedules::add(const Model& graph) {
   if (const auto known = by_graph_.find(&graph); known != by_graph_.end()) return known->second;
-  std::vector<Names> reads;
-  reads.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) reads.push_back(reads_of(node));
+  // A node reads its inputs, and all that its subgraphs capture.
+  std::vector<Reads> reads;
+  for (const Node& node : graph.nodes) {
+    Reads& names = reads.emplace_back(node.inputs.begin(), node.inputs.end());
+    std::erase(names, "");
+    for (const auto& [attribute, body] : node.graphs) {
+      std::ranges::copy(add(*body).captures, std::back_inserter(names));
+    }
+  }
 
   Schedule schedule{needed_nodes(graph, reads)};
   std::set<std::string_view> defined;
   for (size_t i = 0; i < schedule.nodes.size(); ++i) {
-    const Node* node = schedule.nodes[i];
-    for (const std::string_view name : reads[node - graph.nodes.data()]) {
-      schedule.last_reads[name] = i;
-    }
-    defined.insert(node->outputs.begin(), node->outputs.end());
+    const size_t index = schedule.nodes[i] - graph.nodes.data();
+    for (const std::string_view name : reads[index]) schedule.last_reads[name] = i;
+    defined.insert(graph.nodes[index].outputs.begin(), graph.nodes[index].outputs.end());
   }
   for (const Declaration& output : graph.outputs) {
     schedule.last_reads[output.name] = schedule.nodes.size();

@@ -37,7 +37,6 @@ class Schedules {
 
  private:
   const Schedule& add(const Model& graph);
-  std::vector<std::string_view> reads_of(const Node& node);
 
   const Model& model_;
   std::unordered_map<const Model*, Schedule> by_graph_;

@@ -1,9 +1,243 @@
 #include "frontend/stages.h"
 
+#include <set>
+
+#include "frontend/common.h"
+#include "frontend/control_flow.h"
 #include "frontend/import.h"
-#include "frontend/walker.h"
+#include "frontend/schedule.h"
 
 namespace edgewise::onnx {
+namespace {
+
+/// Gives `to` the attribute `source` of `from`, if there is one, as `name`.
+void copy_attribute(const Node& from, const std::string& source, Node& to,
+                    const std::string& name) {
+  const auto copy = [&](auto map) {
+    if ((from.*map).contains(source)) (to.*map)[name] = (from.*map).at(source);
+  };
+  if (from.attributes.has(source)) to.attributes.set(name, from.attributes.entries().at(source));
+  copy(&Node::tensor_attributes), copy(&Node::text_lists), copy(&Node::graphs);
+}
+
+/// `node` with the attributes that it takes from the call of its function.
+Node with_references(Node node, const Node& call) {
+  for (const auto& [name, source] : std::exchange(node.references, {})) {
+    copy_attribute(call, source, node, name);
+  }
+  return node;
+}
+
+TensorType input_type(const Declaration& input) {
+  if (!is_fixed(input)) {
+    const std::string shape = to_string(describe(input).shape);
+    fail<InputError>(
+        "input '{}' has dynamic dimensions, {}; fix them with --shape {}={} (shapes= in Python)",
+        input.name, shape, input.name, std::string_view(shape).substr(1, shape.size() - 2));
+  }
+  return {describe(input).dtype, *input.shape};
+}
+
+}  // namespace
+
+/// Lowers the nodes of a model one by one, and steps into functions, branches and loop bodies. It
+/// can stop in front of any node, be copied, and go on in another graph.
+class Importer {
+ public:
+  /// `model` must outlive the importer and its copies. It gets one value for each input.
+  Importer(const Model& model, const Operands& inputs)
+      : schedules_(std::make_shared<const Schedules>(model)) {
+    enter(model, inputs);
+  }
+
+  /// Goes on to the end, and gives the model's outputs. If it throws ValueNeeded instead, it can be
+  /// called again once that value is a constant.
+  std::vector<Port> run(Builder& b) {
+    for (int64_t steps = 0; scopes_.size() > 1 || !scopes_[0].is_done(); ++steps) {
+      try {
+        require<UnsupportedError>(
+            steps < 4 * kMaxNodes && std::ssize(b.graph().nodes) < 4 * kMaxNodes,
+            "with its loops and functions written out, the model is over the limit of {} nodes; "
+            "run the loop's body as a model of its own",
+            kMaxNodes);
+        step(b);
+      } catch (const Error&) {
+        rethrow_in(place());
+      }
+    }
+    const Outputs values = outputs_of_scope(b);
+    std::vector<Port> ports;
+    std::set<std::string_view> seen;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const std::string& name = scopes_[0].graph->outputs[i].name;
+      if (seen.insert(name).second) ports.push_back({name, values[i]});
+    }
+    return ports;
+  }
+
+  /// Such as "node 'a' (Reshape)", for the node in front of which it stands.
+  std::string place() const {
+    std::string text;
+    for (const Scope& scope : scopes_) {
+      if (scope.is_done()) continue;
+      text += fmt::format("{}node '{}' ({})", text.empty() ? "" : ": ", scope.node().name,
+                          scope.node().op);
+    }
+    return text;
+  }
+
+  /// Forgets the tensors that will not be read again, and visits the others.
+  void for_each_value(const std::function<void(ValueId&)>& visit) {
+    for (Scope& scope : scopes_) {
+      std::erase_if(scope.values, [&](const auto& entry) {
+        const auto last = scope.schedule->last_reads.find(entry.first);
+        return last == scope.schedule->last_reads.end() || last->second < scope.position;
+      });
+      for (auto& [name, value] : scope.values) {
+        if (value) visit(*value);
+      }
+      if (scope.deferred.flow) scope.deferred.flow->for_each_value(visit);
+      if (scope.results) std::ranges::for_each(*scope.results, visit);
+      for (Trim& trim : scope.deferred.trims) visit(trim.count);
+    }
+  }
+
+ private:
+  /// A graph that is being imported.
+  struct Scope {
+    const Model* graph;
+    const Schedule* schedule;
+    int64_t opset;
+    /// The call of the innermost function; null outside of all.
+    std::shared_ptr<const Node> call;
+    /// A function sees nothing of its caller's.
+    bool is_function = false;
+    /// Optional inputs that a caller left out have no value.
+    std::map<std::string, std::optional<ValueId>, std::less<>> values;
+    size_t position = 0;
+
+    // Of the node at that position.
+    Deferred deferred;
+    /// Its outputs, while some have yet to be trimmed.
+    std::optional<Outputs> results;
+
+    bool is_done() const { return position == schedule->nodes.size(); }
+    const Node& node() const { return *schedule->nodes[position]; }
+  };
+
+  std::optional<ValueId> find(Builder& b, const std::string& name) {
+    if (name.empty()) return std::nullopt;
+    for (size_t depth = scopes_.size(); depth-- > 0;) {
+      Scope& scope = scopes_[depth];
+      if (const auto known = scope.values.find(name); known != scope.values.end()) {
+        return known->second;
+      }
+      const Tensors& initializers = scope.graph->initializers;
+      if (const auto found = initializers.find(name); found != initializers.end()) {
+        return scope.values[name] = b.constant(found->second);
+      }
+      if (scope.is_function) break;
+    }
+    fail<InvalidModelError>("tensor '{}' is not defined in the model", name);
+  }
+
+  Outputs outputs_of_scope(Builder& b) {
+    Outputs values;
+    for (const Declaration& output : scopes_.back().graph->outputs) {
+      const std::optional<ValueId> value = find(b, output.name);
+      require<InvalidModelError>(value.has_value(), "output '{}' has no value", output.name);
+      values.push_back(*value);
+    }
+    return values;
+  }
+
+  void step(Builder& b) {
+    Scope& scope = scopes_.back();
+    if (scope.is_done()) return leave(b);
+    // Steps inside a function are told by its call, since that is the node which users see.
+    b.set_sources({scope.call != nullptr ? scope.call->name : scope.node().name});
+    if (scope.results) return finish_node(b);
+    std::optional<ControlFlow>& flow = scope.deferred.flow;
+    if (!flow) return start_node(b);
+    if (flow->goes_on(b)) return enter(*flow->body, flow->body_inputs(b));
+    scope.results = std::exchange(flow, std::nullopt)->finish(b);
+  }
+
+  void start_node(Builder& b) {
+    Scope& scope = scopes_.back();
+    std::optional<Node> resolved;
+    if (scope.call != nullptr) resolved = with_references(scope.node(), *scope.call);
+    const Node& node = resolved ? *resolved : scope.node();
+    Operands inputs(node.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = find(b, node.inputs[i]);
+
+    if (const Model* function = schedules_->function_for(node)) {
+      auto call = std::make_shared<Node>(node);
+      if (scope.call != nullptr) call->name = scope.call->name;
+      const AttributeTypes given = attribute_types(node);
+      for (const auto& [name, type] : attribute_types(function->defaults)) {
+        if (!given.contains(name)) copy_attribute(function->defaults, name, *call, name);
+      }
+      return enter(*function, inputs, call);
+    }
+    const Lowering& lowering = *find_lowering(full_op(node), scope.opset);
+    // The types of the attributes that a call gives are known only here.
+    if (resolved) check_signature(node, lowering);
+    scope.results = lowering.lower({b, node, scope.opset, inputs, &scope.deferred});
+    if (scope.deferred.flow) scope.results.reset();
+  }
+
+  void finish_node(Builder& b) {
+    Scope& scope = scopes_.back();
+    Outputs& results = *scope.results;
+    for (std::vector<Trim>& trims = scope.deferred.trims; !trims.empty(); trims.pop_back()) {
+      const auto [output, axis, count] = trims.back();
+      if (output >= scope.node().outputs.size()) continue;
+      results[output] = b.slice(results[output], axis, 0, known_value(b, count).get_int(0));
+    }
+    const std::vector<std::string>& names = scope.node().outputs;
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (names[i].empty() || !scope.schedule->last_reads.contains(names[i])) continue;
+      require<UnsupportedError>(i < results.size(),
+                                "output {} ('{}') is not supported; export the model without it", i,
+                                names[i]);
+      scope.values[names[i]] = results[i];
+    }
+    scope.results.reset();
+    ++scope.position;
+  }
+
+  void enter(const Model& graph, const Operands& inputs,
+             const std::shared_ptr<const Node>& call = {}) {
+    require<InvalidModelError>(
+        scopes_.size() <= kMaxNesting,
+        "functions, branches and loops are nested more than {} deep, or a function calls itself",
+        kMaxNesting);
+    require<InvalidModelError>(inputs.size() <= graph.inputs.size(), "it cannot take {} inputs",
+                               inputs.size());
+    Scope scope{&graph, &schedules_->of(graph), graph.opset, call, call != nullptr};
+    if (!scopes_.empty() && graph.opset == 0) scope.opset = scopes_.back().opset;
+    if (!scopes_.empty() && call == nullptr) scope.call = scopes_.back().call;
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      const std::string& name = graph.inputs[i].name;
+      require<InvalidModelError>(
+          scope.values.emplace(name, i < inputs.size() ? inputs[i] : std::nullopt).second,
+          "input '{}' is declared twice", name);
+    }
+    scopes_.push_back(std::move(scope));
+  }
+
+  void leave(Builder& b) {
+    Outputs outputs = outputs_of_scope(b);
+    scopes_.pop_back();
+    Scope& outer = scopes_.back();
+    if (outer.deferred.flow) return outer.deferred.flow->take_body_outputs(outputs);
+    outer.results = std::move(outputs);
+  }
+
+  std::shared_ptr<const Schedules> schedules_;
+  std::vector<Scope> scopes_;
+};
 
 struct Remainder {
   /// A constant, or else the tensor of that number.
@@ -14,34 +248,25 @@ struct Remainder {
   };
 
   /// Its values are indices into `carried`.
-  Walker walker;
+  Importer importer;
   std::vector<Carried> carried;
-  ValueId undecided = 0;
+  ValueId needed = 0;
   /// How many tensors have a number.
   size_t numbered = 0;
 };
 
 namespace {
 
-TensorType input_type(const Declaration& input) {
-  if (!is_fixed(input)) {
-    const std::string shape = to_string(describe(input).shape);
-    fail("input '{}' has dynamic dimensions, {}; fix them with --shape {}={} (shapes= in Python)",
-         input.name, shape, input.name, std::string_view(shape).substr(1, shape.size() - 2));
-  }
-  return {describe(input).dtype, *input.shape};
-}
-
 /// Makes outputs of all that the stage computes and the rest of the model will read.
-void end_early(Stage& stage, Walker walker, ValueId undecided, size_t numbered) {
+void end_early(Stage& stage, Importer importer, ValueId needed, size_t numbered) {
   Graph& graph = stage.graph;
-  stage.asker = walker.place();
+  stage.asker = importer.place();
   std::map<ValueId, size_t> numbers;
   for (size_t i = 0; i < stage.reads.size(); ++i) numbers[graph.inputs[i].value] = stage.reads[i];
 
   std::vector<Remainder::Carried> carried;
   std::map<ValueId, ValueId> indices;
-  walker.for_each_value([&](ValueId& value) {
+  importer.for_each_value([&](ValueId& value) {
     const auto [index, is_new] = indices.emplace(value, static_cast<ValueId>(carried.size()));
     if (is_new) {
       const Value& each = graph.values[value];
@@ -53,21 +278,23 @@ void end_early(Stage& stage, Walker walker, ValueId undecided, size_t numbered) 
     }
     value = index->second;
   });
-  require(indices.contains(undecided),
-          "{}: an input must be known at compile time; export it as a constant", stage.asker);
-  stage.decider = numbers[undecided];
-  stage.decider_type = graph.type(undecided);
+  require<UnsupportedError>(indices.contains(needed),
+                            "{}: an input must be known at compile time; export it as a constant",
+                            stage.asker);
+  stage.decider = numbers[needed];
+  stage.decider_type = graph.type(needed);
   stage.remainder = std::make_shared<const Remainder>(
-      Remainder{std::move(walker), std::move(carried), indices[undecided], numbered});
+      Remainder{std::move(importer), std::move(carried), indices[needed], numbered});
 }
 
-/// Requires a stage that has its inputs.
-Stage complete(Stage stage, Walker walker, size_t numbered) {
+/// Requires a stage that has its inputs. An error that has no kind yet gets `Kind`.
+template <typename Kind>
+Stage complete(Stage stage, Importer importer, size_t numbered) {
   try {
     Builder builder(stage.graph);
-    stage.graph.outputs = walker.walk(builder);
-  } catch (const Undecided& undecided) {
-    end_early(stage, std::move(walker), undecided.value, numbered);
+    stage.graph.outputs = in_context<Kind>("", [&] { return importer.run(builder); });
+  } catch (const ValueNeeded& needed) {
+    end_early(stage, std::move(importer), needed.value, numbered);
   }
   stage.graph = without_dead_code(stage.graph);
   return stage;
@@ -78,20 +305,23 @@ Stage complete(Stage stage, Walker walker, size_t numbered) {
 Stage import_first_stage(const Model& model, const Shapes& shapes) {
   check_supported(model);
   Stage stage;
-  std::vector<ValueId> inputs;
+  Operands inputs;
   for (const Declaration& input : inputs_with(model, shapes)) {
     const TensorType type = input_type(input);
     const ValueId value = stage.graph.add_input(input.name, type);
     stage.reads.push_back(inputs.size());
-    inputs.push_back(type.count() > 0 ? value : stage.graph.add_constant(Tensor(type)));
+    inputs.emplace_back(type.count() > 0 ? value : stage.graph.add_constant(Tensor(type)));
   }
-  return complete(std::move(stage), Walker(model, inputs), inputs.size());
+  // Where the caller has chosen sizes, shapes that do not fit are most likely the fault of those.
+  const auto finish = std::ranges::all_of(model.inputs, is_fixed) ? complete<InvalidModelError>
+                                                                  : complete<InputError>;
+  return finish(std::move(stage), Importer(model, inputs), inputs.size());
 }
 
 Stage import_next_stage(const Remainder& remainder, const Tensor& decision) {
   Stage stage;
   for (const auto& [type, constant, number] : remainder.carried) {
-    const bool is_decided = std::ssize(stage.graph.values) == remainder.undecided;
+    const bool is_decided = std::ssize(stage.graph.values) == remainder.needed;
     if (constant || is_decided) {
       stage.graph.add_constant(is_decided ? decision : *constant);
     } else {
@@ -99,11 +329,11 @@ Stage import_next_stage(const Remainder& remainder, const Tensor& decision) {
       stage.reads.push_back(number);
     }
   }
-  return complete(std::move(stage), remainder.walker, remainder.numbered);
+  return complete<InputError>(std::move(stage), remainder.importer, remainder.numbered);
 }
 
 void refuse_stages(const Stage& stage) {
-  require(
+  require<UnsupportedError>(
       stage.remainder == nullptr,
       "{}: it depends on the values of the model's inputs, but here it must be known at compile "
       "time; export the model with that as a constant",

@@ -79,7 +79,7 @@ Taps Resize::taps(size_t axis, int64_t output, int64_t input_size) const {
   double total = 0;
   for (int64_t index = left - radius + 1; index <= left + radius; ++index) {
     const double distance = std::abs(position - static_cast<double>(index));
-    const double weight = radius == 2 ? cubic_weight(distance, cubic_a) : 1 - distance;
+    const double weight = radius == 2 ? cubic_weight(distance, cubic_a()) : 1 - distance;
     if (weight == 0 || (exclude_outside && index != clamped(index))) continue;
     taps.push_back({clamped(index), weight});
     total += weight;
@@ -90,7 +90,7 @@ Taps Resize::taps(size_t axis, int64_t output, int64_t input_size) const {
 }
 
 void Resize::fields(Fields f) {
-  f("shape", shape), f("scales", scales), f("cubic_coeff_a", cubic_a);
+  f("shape", shape), f("scales", scales), f.optional("cubic_coeff_a", stated_cubic_a);
   f.optional("exclude_outside", exclude_outside);
   f.choice("mode", mode, {"nearest", "linear", "cubic"});
   f.choice("coordinate_transformation_mode", transform,

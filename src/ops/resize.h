@@ -37,9 +37,11 @@ struct ops::Resize {
   Interpolation mode = Interpolation::kNearest;
   Transform transform = Transform::kHalfPixel;
   Rounding rounding = Rounding::kPreferFloor;
-  double cubic_a = -0.75;
+  /// It stays unstated if the model leaves it so, since stored profiles hold a checksum of that.
+  std::optional<double> stated_cubic_a;
   bool exclude_outside = false;
 
+  double cubic_a() const { return stated_cubic_a.value_or(-0.75); }
   bool is_nearest() const { return mode == Interpolation::kNearest; }
   /// The input positions along `axis` whose weighted sum is position `output`.
   Taps taps(size_t axis, int64_t output, int64_t input_size) const;

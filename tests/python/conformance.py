@@ -17,18 +17,6 @@ REFUSED = Path(__file__).with_name("refused_node_tests.txt")
 #: The page is generated from this line on.
 MARKER = "<!-- tests/python/conformance.py writes the rest of this page. -->\n"
 
-#: What a refusal's message holds, and what the table says for it. The first that fits counts.
-CAUSES = {
-    "unsupported operators": "operator",
-    "training mode": "training mode",
-    "disagree": "ambiguous",
-    "convert the model to": "old opset",
-    "a supported element type": "type",
-    "ONNX element type": "type",
-    "unsupported dtype": "type",
-    "NumPy lacks": "type",
-}
-
 #: Their data aligns the corners of a fractional size. ONNX's text, ONNX Runtime and PyTorch align
 #: those of the output, so these are checked against ONNX Runtime.
 DISPUTED = {
@@ -41,7 +29,8 @@ DISPUTED = {
 class Outcome:
     name: str
     operator: str
-    refusal: str = ""
+    #: Whether it raised UnsupportedError. Any other exception is a mistake.
+    refused: bool = False
     mistake: str = ""
 
 
@@ -68,7 +57,7 @@ def compare(actual, expected):
 
 
 def operator_under_test(folder):
-    """An expanded test counts for the function that it spells out."""
+    """An expanded test counts for the function that it expands."""
     plain = folder.with_name(folder.name.split("_expanded")[0])
     nodes = onnx.load((plain if plain.is_dir() else folder) / "model.onnx").graph.node
     node = next((node for node in nodes if node.op_type != "Constant"), nodes[0])
@@ -87,8 +76,8 @@ def run_test(folder):
                 compare(actual, oracle.reference(folder / "model.onnx", inputs))
             else:
                 compare(actual, read_values(data, "output", graph.output))
-    except ew.Error as error:
-        outcome.refusal = str(error).replace(str(folder), "")
+    except ew.UnsupportedError:
+        outcome.refused = True
     except Exception as error:
         outcome.mistake = repr(error)
     return outcome
@@ -99,11 +88,7 @@ def run_all():
 
 
 def count_passes(outcomes):
-    return sum(not each.refusal and not each.mistake for each in outcomes)
-
-
-def cause(refusal):
-    return next((label for words, label in CAUSES.items() if words in refusal), "other")
+    return sum(not each.refused and not each.mistake for each in outcomes)
 
 
 def pinned_refusals():
@@ -117,9 +102,9 @@ def page(outcomes):
     groups = defaultdict(list)
     for outcome in outcomes:
         groups[outcome.operator].append(outcome)
-    rows, refused = [], []
+    rows, refused, pinned = [], [], pinned_refusals()
     for operator, group in sorted(groups.items()):
-        causes = Counter(cause(each.refusal) for each in group if each.refusal)
+        causes = Counter(pinned.get(each.name, "other") for each in group if each.refused)
         if count_passes(group) == 0:
             refused.append(f"- {operator}: {', '.join(sorted(causes))}\n")
             continue
@@ -131,7 +116,7 @@ def page(outcomes):
             MARKER,
             f"\nOf the {len(outcomes):,} node tests of onnx {onnx.__version__}, "
             f"{count_passes(outcomes):,} pass, "
-            f"{sum(bool(each.refusal) for each in outcomes):,} are refused and "
+            f"{sum(each.refused for each in outcomes):,} are refused and "
             f"{sum(bool(each.mistake) for each in outcomes)} are wrong.\n\n",
             "| operator | tests passed | tests refused, by cause |\n|---|--:|---|\n",
             *rows,

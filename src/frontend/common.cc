@@ -1,0 +1,111 @@
+#include "frontend/common.h"
+
+namespace edgewise::onnx {
+
+const Tensor& known_value(const Builder& b, ValueId x) {
+  const Tensor* tensor = b.graph().constant(x);
+  if (tensor == nullptr) throw ValueNeeded{x};
+  return *tensor;
+}
+
+size_t checked_axis(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  require(axis >= -count && axis < count, "axis {} is out of range for {} dimensions", axis, rank);
+  return axis < 0 ? axis + count : axis;
+}
+
+Dims checked_axes(std::span<const int64_t> axes, size_t rank) {
+  Dims result;
+  for (const int64_t axis : axes) {
+    result.push_back(static_cast<int64_t>(checked_axis(axis, rank)));
+    require(std::ranges::count(result, result.back()) == 1, "axis {} is given twice", axis);
+  }
+  return result;
+}
+
+Dims axes_from(size_t first, size_t rank) {
+  require(first <= rank, "the input needs at least {} dimensions", first);
+  return Dims(all_axes(rank).from(first));
+}
+
+Tensor new_table(const TensorType& type) {
+  constexpr int64_t kLargest = 1 << 26;
+  if (type.count() > kLargest) {
+    fail<UnsupportedError>("it needs a table of shape {}, but the limit is {} elements",
+                           to_string(type.shape), kLargest);
+  }
+  return Tensor(type);
+}
+
+ValueId tabulate(Builder& b, const TensorType& type,
+                 const std::function<double(int64_t)>& element) {
+  const Tensor table = new_table(type);
+  const TensorRef elements = table.ref();
+  for (int64_t i = 0, count = table.count(); i < count; ++i) elements.set(i, element(i));
+  return b.constant(table);
+}
+
+ValueId counting(Builder& b, int64_t count, size_t axis, size_t rank) {
+  return along(b, tabulate(b, {DType::kInt64, {count}}, std::identity()), axis, rank);
+}
+
+ValueId along(Builder& b, ValueId x, size_t axis, size_t rank) {
+  Shape shape(rank, 1);
+  shape[axis] = b.type(x).count();
+  return b.reshape(x, shape);
+}
+
+ValueId fit_axis(Builder& b, ValueId x, size_t axis, int64_t size) {
+  TensorType missing = b.type(x);
+  if (size <= missing.shape[axis]) return b.slice(x, axis, 0, size);
+  missing.shape[axis] = size - missing.shape[axis];
+  return b.concat({x, b.filled(missing, 0)}, axis);
+}
+
+ValueId pick(Builder& b, ValueId x, size_t axis, int64_t index) {
+  Shape shape = b.shape(x);
+  shape.erase(axis);
+  return b.reshape(b.slice(x, axis, index, 1), shape);
+}
+
+ValueId with_new_axis(Builder& b, ValueId x, size_t axis) {
+  Shape shape = b.shape(x);
+  shape.insert(axis, 1);
+  return b.reshape(x, shape);
+}
+
+ValueId reversed(Builder& b, ValueId x, size_t axis) {
+  const int64_t size = b.shape(x)[axis];
+  return b.slice(x, axis, size - 1, size, -1);
+}
+
+ValueId repeated(Builder& b, ValueId x, size_t axis, int64_t count) {
+  const Shape& shape = b.shape(x);
+  const int64_t outer = element_count(shape.before(axis)), inner = element_count(shape.from(axis));
+  return b.broadcast(b.reshape(x, {outer, 1, inner}), {outer, count, inner});
+}
+
+ValueId with_named_activation(const Context& c, ValueId x, const Attributes& parameters) {
+  const std::string_view op = c.attributes().text("activation", "");
+  return op.empty() ? x : add_onnx(c.b, op, {x}, parameters);
+}
+
+AsRows::AsRows(Builder& b, ValueId x, Dims axes) : b_(b) {
+  std::ranges::sort(axes);
+  for (const int64_t axis : all_axes(b.type(x).rank())) {
+    if (std::ranges::count(axes, axis) == 0) order_.push_back(axis);
+  }
+  const size_t kept = order_.size();
+  order_.append(axes);
+  moved_ = permuted(b.shape(x), order_);
+  matrix = b.reshape(b.transpose(x, order_),
+                     {element_count(moved_.before(kept)), element_count(moved_.from(kept))});
+}
+
+ValueId AsRows::restore(ValueId rows) const {
+  Shape shape = moved_;
+  if (b_.shape(rows) != b_.shape(matrix)) shape.back() = b_.shape(rows)[1];
+  return b_.transpose(b_.reshape(rows, shape), inverse_permutation(order_));
+}
+
+}  // namespace edgewise::onnx
