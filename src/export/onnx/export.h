@@ -14,7 +14,7 @@ namespace edgewise::onnx {
 ///
 /// A float constant that has a Value::quantization is rounded, and written as integers and a
 /// DequantizeLinear. Its integers are signed if all zero points are 0, or any is negative. The
-/// scales of a product's weights and bias are one in all or one for each output channel, whatever
+/// scales of a layer's weights and bias are one in all or one for each output channel, whatever
 /// their axis says.
 std::string export_model(const Graph& graph);
 
@@ -44,7 +44,8 @@ struct Dialect {
 
 std::vector<Declaration> declare(const Graph& graph, const std::vector<Port>& ports);
 
-/// As export_model(), and not yet as bytes. It shares the graph's constants.
-Model to_model(const Graph& graph, const Dialect& dialect);
+/// As export_model(), and not yet as bytes. It shares the graph's constants. A graph for an NPU
+/// must come unfused and decomposed (legalize/decompose.h), since its forms name its values.
+Model to_model(const Graph& source, const Dialect& dialect);
 
 }  // namespace edgewise::onnx

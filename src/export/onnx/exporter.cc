@@ -2,35 +2,45 @@
 
 #include <cmath>
 
-#include "ops/movement.h"
-
 namespace edgewise::onnx {
 namespace {
 
-/// The integers that a Quantization is stored as.
-struct Storage {
-  Storage(const Quantization& quantization, bool prefers_signed) {
-    using enum DType;
-    const int bits = quantization.bits;
-    require(bits == 4 || bits == 8 || bits == 16 || bits == 32, "ONNX has no {}-bit type", bits);
-    const auto [low, high] = std::ranges::minmax(quantization.zero_points);
-    const bool is_signed = bits == 32 || low < 0 || (high == 0 && prefers_signed);
-    dtype = bits <= 8 ? (is_signed ? kInt8 : kUint8) : is_signed ? kInt16 : kUint16;
-    if (bits == 32) dtype = kInt32;
-    if (bits == 4) packed = is_signed ? kInt4 : kUint4;
-    lowest = is_signed ? -std::ldexp(1, bits - 1) : 0;
-    highest = lowest + std::ldexp(1, bits) - 1;
+Name add_slice(ModelBuilder& m, const Name& x, const Shape& from, const Move& move) {
+  Ints starts, ends, axes, steps;
+  for (const int64_t axis : all_axes(from.size())) {
+    if (move.shape[axis] == from[axis] && move.steps[axis] == 1) continue;
+    const int64_t end = move.starts[axis] + move.shape[axis] * move.steps[axis];
+    starts.push_back(move.starts[axis]);
+    ends.push_back(end < 0 ? INT64_MIN : std::min(end, from[axis]));
+    axes.push_back(axis);
+    steps.push_back(move.steps[axis]);
   }
+  return m.add("Slice", {x, m.list(starts, "starts"), m.list(ends, "ends"), m.list(axes, "axes"),
+                         m.list(steps, "steps")});
+}
 
-  DType dtype;
-  int64_t packed = 0;
-  double lowest;
-  double highest;
-};
+/// `from` is the shape of `x`.
+Name add_move(ModelBuilder& m, const Name& x, const Shape& from, const Move& move) {
+  using enum Move::Kind;
+  if (move.kind == kSlice) return add_slice(m, x, from, move);
+  if (move.kind == kTranspose) return m.add("Transpose", {x}, {{"perm", to_ints(move.order)}});
+  return m.add(move.kind == kExpand ? "Expand" : "Reshape", {x, m.list(move.shape, "shape")});
+}
+
+/// The integers that a Quantization is stored as.
+const QuantizedType& storage_for(const Quantization& quantization, bool prefers_signed) {
+  const auto [low, high] = std::ranges::minmax(quantization.zero_points);
+  const bool is_signed = quantization.bits == 32 || low < 0 || (high == 0 && prefers_signed);
+  for (const QuantizedType& type : kQuantizedTypes) {
+    if (type.bits == quantization.bits && (type.lowest < 0) == is_signed) return type;
+  }
+  fail<UnsupportedError>("ONNX has no {}-bit type", quantization.bits);
+}
 
 Tensor round_to_integers(const Tensor& real, const Quantization& quantization, size_t axis,
-                         const Storage& storage) {
-  require(real.dtype() == DType::kFloat32, "only float32 constants can be quantized");
+                         const QuantizedType& storage) {
+  require<UnsupportedError>(real.dtype() == DType::kFloat32,
+                            "only float32 constants can be quantized");
   const Tensor dense = real.dense();
   const float* values = dense.data<float>();
   Tensor result({storage.dtype, real.shape()});
@@ -42,8 +52,7 @@ Tensor round_to_integers(const Tensor& real, const Quantization& quantization, s
     const double scale = static_cast<float>(quantization.scales[channel]);
     const auto zero_point = static_cast<double>(quantization.zero_points[channel]);
     for (int64_t i = first; i < first + run; ++i) {
-      const double level = std::rint(values[i] / scale) + zero_point;
-      stored.set(i, level > storage.lowest ? std::min(level, storage.highest) : storage.lowest);
+      stored.set(i, storage.saturate(std::rint(values[i] / scale) + zero_point));
     }
   }
   return result;
@@ -69,10 +78,6 @@ Exporter::Exporter(const Graph& graph, const Dialect& dialect)
   }
 }
 
-const Frame* Exporter::frame(ValueId x) const {
-  return graph_.constant(x) == nullptr ? &held_.at(x).frame : nullptr;
-}
-
 const Form* Exporter::form(const edgewise::Node& node) const {
   const auto found = dialect_.forms.find(node.outputs[0]);
   return found == dialect_.forms.end() ? nullptr : &found->second;
@@ -82,21 +87,17 @@ void Exporter::define(ValueId x, Name name, Frame frame) {
   held_[x] = {std::move(name), frame, graph_.type(x).dtype, std::nullopt};
 }
 
-void Exporter::define_view(ValueId y, ValueId x, const Layout& view) { held_[y] = viewed(x, view); }
-
 void Exporter::define_dequantized(ValueId y, ValueId x, const Affine& affine) {
   held_[y] = held(x);
   held_[y].affine = affine;
 }
 
 Exporter::Held Exporter::held(ValueId x) {
-  if (!held_.contains(x)) {
-    const Tensor& tensor = *graph_.constant(x);
-    const std::optional<Quantization>& quantization = graph_.values[x].quantization;
-    define(x,
-           quantization ? write_quantized(tensor, *quantization, quantization->axis, "constant")
-                        : write_constant(tensor, "constant"),
-           Frame::of(tensor.shape()));
+  if (const Tensor* tensor = graph_.constant(x); !held_.contains(x)) {
+    const std::optional<Quantization>& q = graph_.values[x].quantization;
+    const Name name =
+        q ? write_quantized(*tensor, *q, q->axis, "constant") : write_constant(*tensor);
+    define(x, name, Frame::of(tensor->shape()));
   }
   return held_.at(x);
 }
@@ -130,7 +131,10 @@ Name Exporter::write_view(const Held& held, const Shape& shape, bool as_image) {
     name = write_move(held, name, from, {Move::Kind::kReshape, {element_count(from)}});
   }
   const Name flat = dialect_.is_npu ? write_dequantized(held, name) : name;
-  return name = write_requantized(held, add_gather(model_, flat, view, shape));
+  Ints indices(view.count());
+  for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = view.at(i);
+  const Name table = model_.constant(Tensor::of_ints(shape, indices), "indices");
+  return name = write_requantized(held, model_.add("Gather", {flat, table}));
 }
 
 Name Exporter::write_move(const Held& held, const Name& x, const Shape& from, const Move& move) {
@@ -153,18 +157,13 @@ Name Exporter::write_requantized(const Held& held, const Name& real) {
 Name Exporter::read(ValueId x, const Shape& shape, const Layout& view, bool as_image) {
   if (const Tensor* constant = graph_.constant(x)) {
     const std::optional<Quantization>& quantization = graph_.values[x].quantization;
-    if (!quantization) return write_constant(constant->view(shape, view), "constant");
+    if (!quantization) return write_constant(constant->view(shape, view));
     if (quantization->scales.size() == 1) {
       return write_quantized(constant->view(shape, view), *quantization, 0, "constant");
     }
   }
   const Held source = viewed(x, view);
   return write_dequantized(source, write_view(source, shape, as_image));
-}
-
-Name Exporter::read_holder(ValueId x) {
-  const Held source = held(x);
-  return write_dequantized(source, source.name);
 }
 
 Name Exporter::write_dequantized(const Held& held, const Name& stored) {
@@ -214,8 +213,8 @@ Name Exporter::read_transposed_weights(ValueId x) {
 }
 
 /// Only what is stored goes into the file, and an Expand repeats it.
-Name Exporter::write_constant(const Tensor& tensor, std::string_view role) {
-  if (!tensor.layout().repeats()) return model_.constant(tensor, role);
+Name Exporter::write_constant(const Tensor& tensor) {
+  if (!tensor.layout().repeats()) return model_.constant(tensor, "constant");
   Modes first_of_each, repeated;
   int64_t index_stride = 1, stored_count = 1;
   for (size_t i = tensor.layout().modes().size(); i-- > 0;) {
@@ -227,7 +226,8 @@ Name Exporter::write_constant(const Tensor& tensor, std::string_view role) {
     }
     index_stride *= mode.extent;
   }
-  const Name stored = model_.constant(tensor.view({stored_count}, Layout(first_of_each)), role);
+  const Name stored =
+      model_.constant(tensor.view({stored_count}, Layout(first_of_each)), "constant");
   return write_view({stored, {{stored_count}, Layout(repeated)}, tensor.dtype()}, tensor.shape());
 }
 
@@ -237,7 +237,7 @@ Name Exporter::write_quantized(const Tensor& real, const Quantization& quantizat
   require(std::ssize(quantization.zero_points) == channels &&
               (channels == 1 || (axis < real.shape().size() && real.shape()[axis] == channels)),
           "the {} has {} scales, which do not fit its shape", role, channels);
-  const Storage storage(quantization, !dialect_.is_npu || role != "constant");
+  const QuantizedType& storage = storage_for(quantization, !dialect_.is_npu || role != "constant");
   if (quantization.bits == 4 || quantization.bits == 16) model_.need_opset(21);
 
   const Shape shape = channels == 1 ? Shape{} : Shape{channels};
@@ -250,9 +250,9 @@ Name Exporter::write_quantized(const Tensor& real, const Quantization& quantizat
   if (channels > 1) attributes.set("axis", static_cast<int64_t>(axis));
   return model_.add(
       "DequantizeLinear",
-      {model_.constant(round_to_integers(real, quantization, axis, storage), role, storage.packed),
+      {model_.constant(round_to_integers(real, quantization, axis, storage), role, storage.code),
        model_.constant(scales, fmt::format("{}_scale", role)),
-       model_.constant(zero_points, fmt::format("{}_zero_point", role), storage.packed)},
+       model_.constant(zero_points, fmt::format("{}_zero_point", role), storage.code)},
       attributes);
 }
 
@@ -267,7 +267,7 @@ std::pair<Name, Name> Exporter::parameters(const Affine& affine, DType stored) {
 }
 
 Model Exporter::finish() && {
-  std::vector<Name> results;
+  Names results;
   for (const Port& output : graph_.outputs) {
     model_.set_stem(output.name);
     results.push_back(read(output.value));

@@ -5,7 +5,6 @@
 
 #include "export/onnx/export.h"
 #include "export/onnx/model_builder.h"
-#include "graph/graph.h"
 #include "ops/quantized.h"
 
 namespace edgewise::onnx {
@@ -18,10 +17,9 @@ class Exporter {
   Exporter(const Graph& graph, const Dialect& dialect);
 
   const Graph& graph() const { return graph_; }
-  const Dialect& dialect() const { return dialect_; }
   ModelBuilder& model() { return model_; }
   /// Null for a constant.
-  const Frame* frame(ValueId x) const;
+  const Frame* frame(ValueId x) const { return graph_.constant(x) ? nullptr : &held_.at(x).frame; }
   /// The frame in which a convolution or a pool has `x`.
   Frame image_frame(ValueId x) const { return Frame::of(graph_.shape(x), dialect_.is_npu); }
   /// Null unless the dialect has one.
@@ -39,15 +37,15 @@ class Exporter {
   /// The same, but with size 1 along the axes on which it only repeats.
   Name read_to_broadcast(ValueId x, const Frame& frame);
   /// All of the tensor that holds `x`.
-  Name read_holder(ValueId x);
-  /// A product's weights or bias, which start with its output channels, reshaped. `role` names a
+  Name read_holder(ValueId x) { return write_dequantized(held(x), held(x).name); }
+  /// A layer's weights or bias, which start with its output channels, reshaped. `role` names a
   /// constant.
   Name read_per_channel(ValueId x, const Shape& shape, std::string_view role);
   /// [groups, outputs, inputs, taps...] as ConvTranspose takes them.
   Name read_transposed_weights(ValueId x);
 
   void define(ValueId x, Name name, Frame frame);
-  void define_view(ValueId y, ValueId x, const Layout& view);
+  void define_view(ValueId y, ValueId x, const Layout& view) { held_[y] = viewed(x, view); }
   void define_dequantized(ValueId y, ValueId x, const Affine& affine);
 
   /// The scale and the zero point, as inputs of QuantizeLinear or DequantizeLinear.
@@ -70,7 +68,7 @@ class Exporter {
   Name write_move(const Held& held, const Name& x, const Shape& from, const Move& move);
   Name write_dequantized(const Held& held, const Name& stored);
   Name write_requantized(const Held& held, const Name& real);
-  Name write_constant(const Tensor& tensor, std::string_view role);
+  Name write_constant(const Tensor& tensor);
   Name write_quantized(const Tensor& real, const Quantization& quantization, size_t axis,
                        std::string_view role);
 
@@ -86,12 +84,5 @@ class Exporter {
   std::map<std::pair<Name, Name>, Name> dequantized_;
   std::map<std::pair<ValueId, Ints>, Name> weights_;
 };
-
-/// Writes one node of the graph. Each returns false if the node is not of its family.
-bool export_elementwise(Exporter& e, const edgewise::Node& node);
-bool export_product(Exporter& e, const edgewise::Node& node);
-
-/// `x` after the activation that `node` carries, if any.
-Name add_fused_activation(Exporter& e, const edgewise::Node& node, const Name& x);
 
 }  // namespace edgewise::onnx

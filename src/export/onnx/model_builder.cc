@@ -16,37 +16,18 @@ std::string ModelBuilder::unique(const std::string& wanted) {
   return name;
 }
 
-Name ModelBuilder::add_named(const std::string& name, std::string_view op, std::vector<Name> inputs,
-                             Attributes attributes) {
-  Node& node = model_.nodes.emplace_back();
-  node.name = unique(name);
-  node.op = op;
-  node.inputs = std::move(inputs);
-  node.attributes = std::move(attributes);
-  return node.outputs.emplace_back(unique(node.name + "_output"));
+Name ModelBuilder::add_named(const std::string& name, std::string_view op, const Names& inputs,
+                             const Attributes& attributes) {
+  const std::string own = unique(name), output = unique(own + "_output");
+  model_.nodes.push_back({own, std::string(op), "", inputs, {output}, attributes});
+  return model_.nodes.back().outputs[0];
 }
 
-Name ModelBuilder::add(std::string_view op, std::vector<Name> inputs, Attributes attributes) {
-  return add_named(fmt::format("{}/{}", stem_, op), op, std::move(inputs), std::move(attributes));
-}
-
-Name ModelBuilder::add_main(std::string_view op, std::vector<Name> inputs, Attributes attributes) {
-  return add_named(stem_, op, std::move(inputs), std::move(attributes));
-}
-
-Name ModelBuilder::constant(const Tensor& tensor, std::string_view role, int64_t packed) {
+Name ModelBuilder::constant(const Tensor& tensor, std::string_view role, int64_t element_type) {
   Name name = unique(fmt::format("{}.{}", stem_, role));
   model_.initializers.emplace(name, tensor);
-  if (packed != 0) model_.packed.emplace(name, packed);
+  if (is_4_bit(element_type)) model_.packed.emplace(name, element_type);
   return name;
-}
-
-Name ModelBuilder::scalar(DType dtype, double value, std::string_view role) {
-  return constant(Tensor::filled({dtype, {}}, value), role);
-}
-
-Name ModelBuilder::list(std::span<const int64_t> values, std::string_view role) {
-  return constant(Tensor::of_ints({std::ssize(values)}, values), role);
 }
 
 Model ModelBuilder::finish(std::span<const Name> results) && {

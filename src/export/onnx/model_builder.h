@@ -2,18 +2,18 @@
 
 #include <set>
 
-#include "base/moves.h"
 #include "formats/onnx/model.h"
 
 namespace edgewise::onnx {
 
 /// The name of a tensor in the model that is being built. Empty for an input that is left out.
 using Name = std::string;
+using Names = std::vector<Name>;
 
 /// Appends nodes to an ONNX model, and keeps all names distinct.
 class ModelBuilder {
  public:
-  /// Everything is spelled so that it means the same in each later opset.
+  /// Everything is written so that it means the same in each later opset.
   static constexpr int64_t kOldestOpset = 18;
 
   ModelBuilder(std::vector<Declaration> inputs, std::vector<Declaration> outputs);
@@ -23,31 +23,34 @@ class ModelBuilder {
   void set_stem(std::string stem) { stem_ = std::move(stem); }
 
   /// Adds a node with one output, named as in "stem/Relu".
-  Name add(std::string_view op, std::vector<Name> inputs, Attributes attributes = {});
+  Name add(std::string_view op, const Names& inputs, const Attributes& attributes = {}) {
+    return add_named(fmt::format("{}/{}", stem_, op), op, inputs, attributes);
+  }
   /// The same, for the node that bears the stem itself as its name.
-  Name add_main(std::string_view op, std::vector<Name> inputs, Attributes attributes = {});
+  Name add_main(std::string_view op, const Names& inputs, const Attributes& attributes = {}) {
+    return add_named(stem_, op, inputs, attributes);
+  }
 
-  /// `packed` is a 4-bit element type to store it as, or 0.
-  Name constant(const Tensor& tensor, std::string_view role, int64_t packed = 0);
-  Name scalar(DType dtype, double value, std::string_view role);
-  Name list(std::span<const int64_t> values, std::string_view role);
+  /// With a 4-bit `element_type`, it is stored as that.
+  Name constant(const Tensor& tensor, std::string_view role, int64_t element_type = 0);
+  Name scalar(DType dtype, double value, std::string_view role) {
+    return constant(Tensor::filled({dtype, {}}, value), role);
+  }
+  Name list(std::span<const int64_t> values, std::string_view role) {
+    return constant(Tensor::of_ints({std::ssize(values)}, values), role);
+  }
 
   /// `results` holds the tensor for each output.
   Model finish(std::span<const Name> results) &&;
 
  private:
   std::string unique(const std::string& wanted);
-  Name add_named(const std::string& name, std::string_view op, std::vector<Name> inputs,
-                 Attributes attributes);
+  Name add_named(const std::string& name, std::string_view op, const Names& inputs,
+                 const Attributes& attributes);
 
   Model model_;
   std::string stem_;
   std::set<std::string> taken_;
 };
-
-/// `from` is the shape of `x`.
-Name add_move(ModelBuilder& m, const Name& x, const Shape& from, const Move& move);
-/// Any view of a tensor that has one axis.
-Name add_gather(ModelBuilder& m, const Name& flat, const Layout& view, const Shape& to);
 
 }  // namespace edgewise::onnx

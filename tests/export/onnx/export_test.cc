@@ -125,7 +125,7 @@ TEST_F(Export, KeepsGeluAttentionAndLayerNormRecognisable) {
   EXPECT_EQ(steps_of(optimized(onnx::import_model(model, {}))), steps_of(canonical));
 }
 
-TEST_F(Export, DequantizesRightInFrontOfAProduct) {
+TEST_F(Export, DequantizesRightInFrontOfAGemm) {
   const ValueId rows = b.reshape(b.transpose(rounded(input({2, 4, 3})), {2, 1, 0}), {6, 4});
   b.set_sources({"classifier", "its_bias"});
   EXPECT_EQ(operators(b.add(Op::kLinear, {rows, quantized_weights({1, 3, 4}, 8), weights({3})})),
@@ -168,6 +168,10 @@ TEST_F(Export, NeedsANewOpsetWhereAPoolDropsItsLastWindow) {
 
 TEST_F(Export, GathersAViewWhoseWindowsOverlap) {
   EXPECT_EQ(operators(b.view(input({6}), {4, 3}, Layout({Mode{4, 1}, Mode{3, 1}}))), "Gather");
+}
+
+TEST_F(Export, RefusesAPrimitiveThatOnnxLacks) {
+  EXPECT_THROW(operators(b.activate(input({3}), {Op::kScaledTanh, 1, 2})), UnsupportedError);
 }
 
 TEST_F(Export, NamesEachOutputThatSharesAValue) {
