@@ -80,6 +80,8 @@ OwnedTensor to_tensor(std::string_view name, nb::handle value) {
   const nb::object native =
       nb::cast<bool>(dtype.attr("isnative")) ? dtype : dtype.attr("newbyteorder")();
   if (!from_numpy_dtype(native)) {
+    // A model may well take it, so this is no fault of the caller's. kind_of() says so.
+    if (nb::str(dtype).c_str() == name_of(DType::kBfloat16)) kind_of(name, DType::kBfloat16);
     throw InputError(
         fmt::format("input '{}' has the unsupported dtype {}", name, nb::str(dtype).c_str()));
   }
