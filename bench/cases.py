@@ -1,4 +1,4 @@
-"""Measure and judge what Edgewise promises about spellings, tuning, overheads and `compare`.
+"""Measure and judge what Edgewise promises about rewrites, tuning, overheads and `compare`.
 
 It takes about 8 minutes and wants a quiet machine. bench/run builds what it needs. The report goes
 to standard output and, with every figure as JSON, to the output folder. The exit code is 1 if a
@@ -20,10 +20,10 @@ from tables import table, verdict_table
 
 #: Each part is the function of its name in a module, which is imported once the build is known.
 PARTS = {
-    "spellings": "case_spellings",
-    "as_written": "case_spellings",
-    "windows": "case_spellings",
-    "window_scaling": "case_spellings",
+    "variants": "case_variants",
+    "as_written": "case_variants",
+    "windows": "case_variants",
+    "window_scaling": "case_variants",
     "tuning": "case_timings",
     "call_overhead": "case_timings",
     "profiling": "case_timings",

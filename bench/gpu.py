@@ -25,7 +25,7 @@ from tables import verdict_table
 
 RACED = ("mobilenet_v2", "resnet18")
 #: Rows, columns and depth: two squares, then layers of ViT-B/16, ResNet-50 and MobileNetV2.
-PRODUCTS = ((256, 256, 256), (1024, 1024, 1024), (197, 3072, 768), (3136, 256, 64), (49, 960, 160))
+MATMULS = ((256, 256, 256), (1024, 1024, 1024), (197, 3072, 768), (3136, 256, 64), (49, 960, 160))
 #: Prints the seconds from the opening of a model to its first result, and saves that result.
 FIRST_RESULT = """
 import sys, time, numpy as np, edgewise as ew
@@ -99,8 +99,8 @@ def race_naive(args: Arguments, _: Path) -> Findings:
 
 
 def race_gemm(args: Arguments, _: Path) -> Findings:
-    findings = Findings("Matrix products, with their upload and download", 0)
-    for shape in PRODUCTS:
+    findings = Findings("Matmuls, with their upload and download", 0)
+    for shape in MATMULS:
         times = race(args, "gemm", *shape)
         row: dict[str, Any] = {"case": "x".join(map(str, shape))}
         row |= {f"{name} ms": ms for name, ms in times.items()}

@@ -81,7 +81,7 @@ GRAPHS: list[Callable[[Network, int], str]] = [chain, residual, wide]
 
 
 def save_heavy_model(path: Path, megabytes: int) -> None:
-    """A chain of products with 20 MB of external weights each."""
+    """A chain of matmuls with 20 MB of external weights each."""
     width = math.isqrt(5_000_000)
     net, x = Network(), "x"
     values = net.random.standard_normal((width, width), np.float32) / 50

@@ -1,4 +1,4 @@
-"""The parts of cases.py that time one computation in several spellings."""
+"""The parts of cases.py that time one computation, written in several ways."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,17 +20,17 @@ from worker import timed
 class Family:
     name: str
     shape: tuple[int, ...]
-    spellings: dict[str, Any]
+    variants: dict[str, Any]
     may_copy: bool = False
 
     def inputs(self) -> Tensors:
         return {"x": noise(0, *self.shape)}
 
     def write(self, folder: Path) -> Iterator[tuple[str, Path]]:
-        """Each spelling's name and model, which replaces any earlier one of that name."""
-        for name, spell in self.spellings.items():
+        """Each variant's name and model, which replaces any earlier one of that name."""
+        for name, build in self.variants.items():
             g = Graph(x=self.shape)
-            yield name, g.save(folder / f"{name}.onnx", spell(g), opset=23)
+            yield name, g.save(folder / f"{name}.onnx", build(g), opset=23)
 
 
 def linear_family(setting: Setting, tokens: int, width: int) -> Family:
@@ -68,32 +68,32 @@ def race_containers(
     return setting.race(openers, seconds)
 
 
-def spellings(setting: Setting) -> Findings:
+def variants(setting: Setting) -> Findings:
     families = [linear_family(setting, *size) for size in ((127, 4096), (16, 1024), (512, 768))]
     families += [window_family(setting, *size) for size in ((1024, 1), (1024, 3), (100, 6), (1, 2))]
     families += [residual_family(batch) for batch in (1, 3)]
-    found = Findings("Spellings", setting.threads)
+    found = Findings("Variants", setting.threads)
     spread, extra_steps, copies = {}, {}, {}
     for family in families:
         files = {name: compiled(model) for name, model in family.write(setting.folder)}
         times = race_containers(setting, family, files, 14 if max(family.shape) > 1000 else 4)
         counts = {name: step_counts(file) for name, file in files.items()}
         for name, ms in times.items():
-            row = {"family": family.name, "spelling": name, "ms": ms}
+            row = {"family": family.name, "variant": name, "ms": ms}
             found.rows.append(row | {"over best": ms / min(times.values())} | counts[name])
         steps = [each["steps"] for each in counts.values()]
         spread[family.name] = max(times.values()) / min(times.values())
         extra_steps[family.name] = max(steps) - min(steps)
         if not family.may_copy:
             copies[family.name] = max(each["copies"] for each in counts.values())
-    found.judge("Slowest spelling over fastest", "at most", 1.05, spread)
+    found.judge("Slowest variant over fastest", "at most", 1.05, spread)
     found.judge("Difference in step counts", "at most", 0, extra_steps)
     found.judge("Copy steps in linear and residual models", "at most", 0, copies)
     return found
 
 
 def as_written(setting: Setting) -> Findings:
-    found = Findings("What each spelling costs as written", setting.threads)
+    found = Findings("What each variant costs as written", setting.threads)
     windows = [window_family(setting, 1024, heads) for heads in (1, 3)]
     for family in (linear_family(setting, 127, 4096), *windows, residual_family(1)):
         models = dict(family.write(setting.folder))
@@ -101,7 +101,7 @@ def as_written(setting: Setting) -> Findings:
         canonical = compiled(next(iter(models.values())))
         times = race_containers(setting, family, {"(canonical)": canonical} | files, 0)
         for name, ms in times.items():
-            row = {"family": family.name, "spelling": name, "ms": ms}
+            row = {"family": family.name, "variant": name, "ms": ms}
             row["over canonical"] = ms / times["(canonical)"]
             found.rows.append(row | step_counts(files.get(name, canonical)))
     return found
@@ -148,7 +148,7 @@ def window_scaling(setting: Setting) -> Findings:
                 file, compile_ms = timed(partial(compiled, models[batch][name]))
                 open_ms = timed(partial(ew.Session, file, threads=setting.threads))[1]
                 tries[batch].append((compile_ms, file.stat().st_size, open_ms))
-            row: dict[str, Any] = {"heads": heads, "spelling": name}
+            row: dict[str, Any] = {"heads": heads, "variant": name}
             for i, figure in enumerate(growth):
                 small, large = (median(each[i] for each in tries[batch]) for batch in folders)
                 row |= {f"{figure}, 1": small, f"{figure}, 1024": large}
