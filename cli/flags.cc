@@ -1,9 +1,12 @@
 #include "flags.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 #include <limits>
 
 #include "edgewise/custom_op.h"
+#include "edgewise/devices.h"
 #include "edgewise/image.h"
 
 namespace edgewise::cli {
@@ -48,7 +51,8 @@ std::vector<float> parse_channel_values(std::string_view text) {
 template <typename Options>
 void add_planning_flags(CLI::App& app, Options& options) {
   add_parsed(app, "--runtime", "LIST",
-             "gpu, dsp and cpu in order of preference; or auto (default: as compiled, or cpu)",
+             fmt::format("{} in order of preference; or auto (default: as compiled, or cpu)",
+                         fmt::join(runtime_names(), ", ")),
              [&](const std::string& list) { options.runtimes = split(list, ','); });
   app.add_option("--extra-output", options.extra_outputs,
                  "Also give this tensor of an .onnx model as an output")

@@ -220,8 +220,8 @@ struct Chain {
 
 }  // namespace
 
-std::optional<std::vector<Move>> spell_view(const Shape& from, const Layout& view, const Shape& to,
-                                            size_t max_rank) {
+std::optional<std::vector<Move>> view_as_moves(const Shape& from, const Layout& view,
+                                               const Shape& to, size_t max_rank) {
   Chain chain{max_rank, from};
   // A mode for each axis of the result reads best. Merged modes can say more.
   const std::optional<Dims> strides = view.strides(to);

@@ -7,7 +7,7 @@
 
 namespace edgewise {
 
-/// One step in the spelling of a view, as other formats have an operator for.
+/// One step of a view, of a kind that other formats have an operator for.
 struct Move {
   enum class Kind : uint8_t {
     kReshape,
@@ -27,7 +27,7 @@ struct Move {
 /// Nothing between `from` and `to` has more than `max_rank` axes, which is at least 4: a window
 /// partition or a pixel shuffle becomes several transposes. Empty if only a gather can say it, as
 /// when windows overlap.
-std::optional<std::vector<Move>> spell_view(const Shape& from, const Layout& view, const Shape& to,
-                                            size_t max_rank = kMaxRank);
+std::optional<std::vector<Move>> view_as_moves(const Shape& from, const Layout& view,
+                                               const Shape& to, size_t max_rank = kMaxRank);
 
 }  // namespace edgewise

@@ -22,7 +22,7 @@ Layout view_of(const Move& move, const Shape& from) {
 
 /// Checks the moves for `view`, and counts their transposes. -1 if there are none to check.
 int64_t check(int64_t count, const Layout& view, size_t max_rank) {
-  const auto moves = spell_view({count}, view, {view.count()}, max_rank);
+  const auto moves = view_as_moves({count}, view, {view.count()}, max_rank);
   if (!moves) return -1;
   Shape shape = {count};
   std::vector<int64_t> elements = positions(Layout::identity(count));

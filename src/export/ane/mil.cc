@@ -265,7 +265,7 @@ Var Mil::view(Var x, const Shape& to, const Layout& view) {
     return program_.add_variable({dtype(x), to}, tensor->view(to, view));
   }
   if (const std::optional<Var> enlarged = upsample(x, to, view)) return *enlarged;
-  const auto moves = spell_view(shape(x), view, to, coreml::kMaxProgramRank);
+  const auto moves = view_as_moves(shape(x), view, to, coreml::kMaxProgramRank);
   if (!moves) {
     Ints indices(view.count());
     for (int64_t i = 0; i < view.count(); ++i) indices[i] = view.at(i);

@@ -30,7 +30,7 @@ Moves around(Moves moves, const Frame& from, const Shape& to, bool to_image, boo
 
 /// In the axes that the model has. The reader's transposes pass through slices and broadcasts.
 std::optional<Route> direct_route(const Frame& from, const Shape& to, bool to_image, size_t rank) {
-  const std::optional<Moves> moves = spell_view(from.shape, from.layout, to, rank);
+  const std::optional<Moves> moves = view_as_moves(from.shape, from.layout, to, rank);
   if (!moves) return std::nullopt;
   const bool cancel = from.is_image && to_image && std::ranges::all_of(*moves, [](const Move& m) {
                         return m.kind == Move::Kind::kSlice || m.kind == Move::Kind::kExpand;
@@ -44,7 +44,7 @@ std::optional<Route> stored_route(const Frame& from, const Shape& to, bool to_im
   const Dims order = to_image ? channels_last_order(to.size()) : all_axes(to.size());
   const auto view = source ? source->layout.through(Layout::transpose(to, order)) : std::nullopt;
   const auto moves =
-      view ? spell_view(source->shape, *view, permuted(to, order), rank) : std::nullopt;
+      view ? view_as_moves(source->shape, *view, permuted(to, order), rank) : std::nullopt;
   if (!moves) return std::nullopt;
   return Route{around(*moves, from, to, to_image, true), *moves};
 }

@@ -1,5 +1,3 @@
-#include "base/checksum.h"
-#include "base/pages.h"
 #include "formats/container/container.h"
 #include "formats/container/header.h"
 #include "formats/container/sections.h"
@@ -19,9 +17,9 @@ class MetadataWriter {
                                     const Settings& settings, const Source* source);
 
  private:
-  template <typename Table, typename... Parameters, typename Fields>
+  template <typename Table, typename... Parameters>
   Offset<Table> create(Offset<Table> (*function)(flatbuffers::FlatBufferBuilder&, Parameters...),
-                       const Fields& fields) {
+                       const std::type_identity_t<std::tuple<Parameters...>>& fields) {
     return std::apply([&](const auto&... field) { return function(b_, field...); }, fields);
   }
 
@@ -54,9 +52,8 @@ class MetadataWriter {
     if (const auto* string = std::get_if<std::string>(&value)) text = *string;
     if (const auto* list = std::get_if<Ints>(&value)) ints = *list;
     if (const auto* list = std::get_if<Floats>(&value)) floats = *list;
-    return create(fb::CreateAttribute,
-                  std::tuple{table(name), static_cast<fb::AttributeKind>(value.index()),
-                             numbers(ints), numbers(floats), table(text)});
+    return create(fb::CreateAttribute, {table(name), static_cast<fb::AttributeKind>(value.index()),
+                                        numbers(ints), numbers(floats), table(text)});
   }
 
   Offset<fb::Port> table(const Port& port) {
@@ -68,55 +65,50 @@ class MetadataWriter {
   }
 
   Offset<fb::Operand> table(const Operand& operand) {
-    return create(
-        fb::CreateOperand,
-        std::tuple{static_cast<uint8_t>(operand.type.dtype), numbers(operand.shape()),
+    return create(fb::CreateOperand,
+                  {static_cast<uint8_t>(operand.type.dtype), numbers(operand.shape()),
                    table(operand.layout), operand.packed_shape ? numbers(*operand.packed_shape) : 0,
                    static_cast<uint8_t>(operand.space), operand.location, operand.tile_stride});
   }
 
   Offset<fb::RunnerUp> table(const RunnerUp& other) {
-    return create(fb::CreateRunnerUp,
-                  std::tuple{table(other.kernel), table(other.layout), other.nanoseconds,
-                             other.conversion_nanoseconds, other.measured});
+    return create(fb::CreateRunnerUp, {table(other.kernel), table(other.layout), other.nanoseconds,
+                                       other.conversion_nanoseconds, other.measured});
   }
 
   Offset<fb::RuntimeTarget> table(const RuntimeTarget& target) {
     return create(fb::CreateRuntimeTarget,
-                  std::tuple{table(target.runtime), table(target.family), target.kernel_set});
+                  {table(target.runtime), table(target.family), target.kernel_set});
   }
 
   Offset<fb::TensorInfo> table(const TensorInfo& info) {
-    return create(
-        fb::CreateTensorInfo,
-        std::tuple{table(info.name), static_cast<uint8_t>(info.dtype), numbers(info.shape)});
+    return create(fb::CreateTensorInfo,
+                  {table(info.name), static_cast<uint8_t>(info.dtype), numbers(info.shape)});
   }
 
   Offset<fb::Value> table(const Value& value, std::optional<SectionWriter::Written> stored) {
     return create(fb::CreateValue,
-                  std::tuple{static_cast<uint8_t>(value.type.dtype), numbers(value.type.shape),
-                             value.constant ? constant(*value.constant, std::move(stored)) : 0,
-                             value.quantization ? table(*value.quantization) : 0});
+                  {static_cast<uint8_t>(value.type.dtype), numbers(value.type.shape),
+                   value.constant ? constant(*value.constant, std::move(stored)) : 0,
+                   value.quantization ? table(*value.quantization) : 0});
   }
 
   Offset<fb::Patch> table(const std::pair<const size_t, SectionWriter::Written>& patch) {
     const Tensor& weights = patch.second.recipe.source;
     return create(fb::CreatePatch,
-                  std::tuple{patch.first, table({weights.type(), kNoNode, weights}, patch.second),
-                             table(weights.layout())});
+                  {patch.first, table({weights.type(), kNoNode, weights}, patch.second),
+                   table(weights.layout())});
   }
 
   Offset<fb::SourceFile> table(const Source::Files::value_type& file) {
     const auto patches = sections_.find_within(file.second);
-    return create(
-        fb::CreateSourceFile,
-        std::tuple{table(file.first), sections_.add_rest(file.second, patches), each(patches)});
+    return create(fb::CreateSourceFile,
+                  {table(file.first), sections_.add_rest(file.second, patches), each(patches)});
   }
 
   Offset<fb::Step> table(const Step& step) {
-    return create(
-        fb::CreateStep,
-        std::tuple{table(step.runtime), table(step.kernel), table(std::string(step.op.name())),
+    return create(fb::CreateStep,
+                  {table(step.runtime), table(step.kernel), table(std::string(step.op.name())),
                    each(step.attributes().entries()), each(step.inputs), each(step.outputs),
                    each(step.sources), step.nanoseconds, step.measured, each(step.runners_up),
                    step.tiles, step.joins_previous, step.key});
@@ -131,9 +123,8 @@ class MetadataWriter {
     buffers.reserve(program.buffers.size());
     for (const auto& [offset, bytes, first, last] : program.buffers)
       buffers.emplace_back(offset, bytes, first, last);
-    return create(
-        fb::CreatePlan,
-        std::tuple{table(program.target.cpu), program.target.kernel_set, each(program.steps),
+    return create(fb::CreatePlan,
+                  {table(program.target.cpu), program.target.kernel_set, each(program.steps),
                    program.arena_bytes, program.peak_live_bytes, numbers(weights),
                    program.tile_bytes, b_.CreateVectorOfStructs(buffers),
                    each(program.target.runtimes), numbers(program.device_buffers),
@@ -141,9 +132,8 @@ class MetadataWriter {
   }
 
   Offset<fb::Node> table(const Node& node) {
-    return create(
-        fb::CreateNode,
-        std::tuple{table(std::string(node.op.name())), each(node.op.attributes().entries()),
+    return create(fb::CreateNode,
+                  {table(std::string(node.op.name())), each(node.op.attributes().entries()),
                    numbers(node.inputs), numbers(node.outputs), each(node.sources)});
   }
 
@@ -153,8 +143,8 @@ class MetadataWriter {
       const auto id = static_cast<ValueId>(values.size());
       values.push_back(table(value, sections_.find(id)));
     }
-    return create(fb::CreateGraph, std::tuple{b_.CreateVector(values), each(graph.nodes),
-                                              each(graph.inputs), each(graph.outputs)});
+    return create(fb::CreateGraph, {b_.CreateVector(values), each(graph.nodes), each(graph.inputs),
+                                    each(graph.outputs)});
   }
 
   Offset<fb::Constant> constant(const Tensor& tensor,
@@ -163,13 +153,12 @@ class MetadataWriter {
       const WeightRecipe recipe{tensor, -1, tensor.shape(), tensor.layout().compacted()};
       stored = {recipe, sections_.add(recipe)};
     }
-    return create(fb::CreateConstant, std::tuple{stored->section, numbers(stored->recipe.shape),
-                                                 table(stored->recipe.layout)});
+    return create(fb::CreateConstant,
+                  {stored->section, numbers(stored->recipe.shape), table(stored->recipe.layout)});
   }
 
   Offset<fb::Quantization> table(const Quantization& q) {
-    return create(fb::CreateQuantization,
-                  std::tuple{numbers(q.scales), numbers(q.zero_points), q.axis});
+    return create(fb::CreateQuantization, {numbers(q.scales), numbers(q.zero_points), q.axis});
   }
 
   Offset<fb::ImageSettings> table(const ImageSettings& image) {
@@ -179,9 +168,8 @@ class MetadataWriter {
     const fb::Size resize = size(image.resize), crop = size(image.crop);
     std::optional<uint8_t> order;
     if (image.channel_order) order = static_cast<uint8_t>(*image.channel_order);
-    return create(
-        fb::CreateImageSettings,
-        std::tuple{image.resize_shorter, image.resize ? &resize : nullptr,
+    return create(fb::CreateImageSettings,
+                  {image.resize_shorter, image.resize ? &resize : nullptr,
                    image.crop ? &crop : nullptr, numbers(image.mean), numbers(image.std), order});
   }
 
@@ -195,19 +183,18 @@ std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<
   const auto graph_table = table(graph);
   Offset<fb::Source> source_table;
   if (source != nullptr) {
-    source_table =
-        create(fb::CreateSource, std::tuple{each(source->files), each(source->inputs),
-                                            each(source->outputs), numbers(source->fingerprints)});
+    source_table = create(fb::CreateSource, {each(source->files), each(source->inputs),
+                                             each(source->outputs), numbers(source->fingerprints)});
   }
   std::vector<fb::Section> sections;
   sections.reserve(sections_.sections().size());
   for (const auto& [offset, size, sum] : sections_.sections())
     sections.emplace_back(offset, size, sum);
-  b_.Finish(create(fb::CreateContainer,
-                   std::tuple{b_.CreateVectorOfStructs(sections), graph_table, plan_tables,
-                              table(settings.image), settings.as_written, settings.prefer_size,
-                              settings.fingerprint, each(settings.runtimes), source_table,
-                              settings.memory_limit, each(settings.input_layouts)}));
+  b_.Finish(create(
+      fb::CreateContainer,
+      {b_.CreateVectorOfStructs(sections), graph_table, plan_tables, table(settings.image),
+       settings.as_written, settings.prefer_size, settings.fingerprint, each(settings.runtimes),
+       source_table, settings.memory_limit, each(settings.input_layouts)}));
   return std::as_bytes(std::span(b_.GetBufferPointer(), b_.GetSize()));
 }
 
