@@ -13,7 +13,7 @@ EDGEWISE_RUNTIMES
 
 std::span<const Driver> drivers() {
 #define RUNTIME(folder) folder::driver(),
-  static const auto& all = *new std::vector<Driver>{EDGEWISE_RUNTIMES};
+  static const std::array all = {EDGEWISE_RUNTIMES};
 #undef RUNTIME
   return all;
 }
@@ -36,11 +36,15 @@ std::unique_ptr<Device> open_device(const Driver& driver, const DeviceOptions& o
 }
 
 std::vector<DeviceInfo> find_devices(const Driver& driver) {
+  std::vector<DeviceInfo> one(1);
   try {
-    return driver.list != nullptr ? driver.list() : std::vector{driver.open({})->info()};
+    if (driver.list != nullptr) return driver.list();
+    one[0] = driver.open({})->info();
   } catch (const std::runtime_error& error) {
-    return {{.runtime = std::string(driver.name), .detail = error.what()}};
+    one[0].runtime = driver.name;
+    one[0].detail = error.what();
   }
+  return one;
 }
 
 RuntimeList::RuntimeList(std::span<const std::string> names) : has_cpu(names.empty()) {

@@ -75,9 +75,9 @@ ModelFile::ModelFile(const std::filesystem::path& path, const Bytes& file, Impor
 void ModelFile::open_container(const Bytes& file) {
   const container::Reader reader(file);
   settings_ = reader.settings();
-  container::check_options(settings_, options_.as_written,
-                           !options_.input_layouts.empty() || !options_.output_layouts.empty() ||
-                               !options_.extra_outputs.empty());
+  container::check_options(settings_, options_.as_written, options_.extra_outputs);
+  require<InputError>(options_.input_layouts.empty() && options_.output_layouts.empty(),
+                      "the layouts of a container are settled; give the .onnx model");
   stored_inputs_ = reader.inputs();
   if (!reader.has_source()) {
     container_ = reader;
@@ -121,8 +121,8 @@ std::vector<std::filesystem::path> ModelFile::weight_files() const {
 
 Shapes ModelFile::completed(Shapes shapes) const {
   if (!stored_inputs_) return shapes;
-  for (const TensorInfo& input : with_shapes(*stored_inputs_, shapes)) {
-    if (!is_open(input)) shapes[input.name] = input.shape;
+  for (const TensorInfo& input : *stored_inputs_) {
+    if (!is_open(input)) with_shapes({input}, {*shapes.emplace(input.name, input.shape).first});
   }
   return shapes;
 }
@@ -144,11 +144,11 @@ Graph ModelFile::graph(const Shapes& shapes) const {
 }
 
 ImportedStage ModelFile::first_stage(const Shapes& shapes, PhaseTimer* timer) const {
-  const Shapes all = completed(shapes);
   if (!container_) {
-    const auto import = [&] { return onnx::import_first_stage(*onnx_, all); };
+    const auto import = [&] { return onnx::import_first_stage(*onnx_, completed(shapes)); };
     return optimized(in_context<InvalidModelError>("", import), timer);
   }
+  with_shapes(*stored_inputs_, shapes);
   ImportedStage whole{{container_->graph()}, settings_.fingerprint};
   for (const Node& node : whole.graph.nodes) {
     const auto* custom = node.op.as<ops::Custom>();

@@ -55,7 +55,7 @@ class ModelFile {
  private:
   void open_container(const Bytes& file);
   void read_onnx();
-  /// `shapes`, and those that a container fixes.
+  /// `shapes`, and those that a container fixes. Throws if they differ.
   Shapes completed(Shapes shapes) const;
   ImportedStage optimized(onnx::Stage stage, PhaseTimer* timer) const;
 

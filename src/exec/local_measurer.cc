@@ -147,11 +147,10 @@ double LocalMeasurer::time_once(const Step& step, const Job& job) {
   return std::max(stopwatch.milliseconds() * 1e6, 1.0);
 }
 
-std::optional<double> LocalMeasurer::time_ratio(const Program& a, const Program& b, int threads,
-                                                double milliseconds) {
+std::optional<double> ProgramMeasurer::time_ratio(const Program& a, const Program& b, int threads,
+                                                  double milliseconds) {
   constexpr size_t kMostRounds = 100;
   const Stopwatch total;
-  operands_ = weights_ = {};
   std::vector<Tensor> tensors;
   std::vector<const void*> inputs;
   std::vector<void*> outputs;

@@ -152,7 +152,8 @@ Tuned tune(const std::function<Plan(const PlanOptions&)>& make, PlanOptions opti
 
   const std::string key = race_key(tuned.plan);
   const auto is_here = [&](const RuntimeTarget& each) { return tuning.measurer.has(each.runtime); };
-  if (key != race_key(untuned) && tuning.measurer.has(kCpu) &&
+  const bool may_differ = !is_on_cpu(untuned) || key != race_key(untuned);
+  if (may_differ && tuning.measurer.has(kCpu) &&
       std::ranges::all_of(untuned.program.target.runtimes, is_here)) {
     if (!tuning.measurements.contains(key)) {
       const std::optional<double> ratio = race(tuned.plan, untuned, tuning);

@@ -50,9 +50,10 @@ void Model::Impl::open_file() {
     file_ = {};  // The compiler keeps what it needs.
     return;
   }
-  const container::Reader& reader = container_.emplace(file_);
-  watch.start(file_, [reader] { reader.verify_sections(); });
-  container::check_options(reader.settings(), options.as_written, !options.extra_outputs.empty());
+  container_ = std::make_shared<const container::Reader>(file_);
+  const container::Reader& reader = *container_;
+  watch.start(file_, [kept = container_] { kept->verify_sections(); });
+  container::check_options(reader.settings(), options.as_written, options.extra_outputs);
   image = reader.settings().image;
   inputs = with_shapes(reader.inputs(), options.shapes);
   outputs = reader.outputs();
@@ -163,7 +164,7 @@ Stage Model::Impl::race_runtimes(const std::vector<TensorInfo>& given, PhaseTime
   constexpr double kRaceMs = 200;
   // A device is shared with the screen and slow to wake, so a tie goes to the CPU.
   double best_ratio = 0.9;
-  LocalMeasurer measurer(&backend, devices);
+  ProgramMeasurer measurer(&backend, devices);
   Platform contender = platform_;
   contender.devices = {};
   Platform winner = contender;

@@ -56,7 +56,7 @@ class Model::Impl {
   /// Guards the rest. A notice handler may well open another session.
   WorkMutex mutex_;
   Bytes file_;
-  std::optional<container::Reader> container_;
+  std::shared_ptr<const container::Reader> container_;
   std::unique_ptr<Jit> jit_;
   Platform platform_;
   bool has_to_race_ = false;

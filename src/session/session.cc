@@ -138,14 +138,13 @@ std::string Session::profile_json() const {
   require<InputError>(model.options.profile,
                       "the session was not opened for profiling; set its option 'profile'");
   Profile profile{.model = model.name, .threads = threads(), .load = impl_->state.timer.phases};
-  for (const Recorder& recorder : impl_->state.recorders) {
-    if (recorder.runs() > 0) profile.plans.push_back(recorder.profile());
-  }
-  require<InputError>(!profile.plans.empty(), "there is no profile yet; run the model first");
   // Of the stages of one model, which all ran as often, the one with the most work comes first.
-  std::ranges::stable_sort(profile.plans, std::greater<>(), [](const PlanProfile& each) {
-    return std::pair(each.runs, each.plan.macs);
-  });
+  std::multimap<std::pair<int64_t, int64_t>, const Recorder*, std::greater<>> by_use;
+  for (const Recorder& each : impl_->state.recorders) {
+    if (each.runs() > 0) by_use.insert({{each.runs(), each.plan().macs}, &each});
+  }
+  require<InputError>(!by_use.empty(), "there is no profile yet; run the model first");
+  for (const auto& [use, recorder] : by_use) profile.plans.push_back(recorder->profile());
   constexpr double kMeasureMs = 15;
   profile.machine = cpu::measure_machine(model.isa, kMeasureMs);
   return to_json(profile);

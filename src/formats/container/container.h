@@ -48,7 +48,8 @@ struct StoredPlan {
 };
 
 /// Throws if an option asks a container for what only its .onnx model can give.
-void check_options(const Settings& settings, bool as_written, bool changes_ports);
+void check_options(const Settings& settings, bool as_written,
+                   std::span<const std::string> extra_outputs);
 
 /// Writes the file whole or not at all. A constant that a plan only rearranges is stored once, and
 /// so are weights that are still views of the files of `source`. With that, `graph` is empty.

@@ -237,10 +237,14 @@ Bytes read_source_file(const fb::SourceFile& table, const SectionLoader& section
 
 }  // namespace
 
-void check_options(const Settings& settings, bool as_written, bool changes_ports) {
-  require<InputError>(!changes_ports && (!as_written || settings.as_written),
-                      "the layouts, the rewrites and the outputs of a container are settled; give "
-                      "the .onnx model");
+void check_options(const Settings& settings, bool as_written,
+                   std::span<const std::string> extra_outputs) {
+  require<InputError>(
+      !as_written || settings.as_written,
+      "the layouts and the rewrites of a container are settled; give the .onnx model");
+  require<InputError>(
+      extra_outputs.empty(),
+      "the outputs of a container are settled; compile the .onnx model with --extra-output");
 }
 
 bool has_magic(const Bytes& file) {
