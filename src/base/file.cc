@@ -19,6 +19,14 @@ namespace {
 
 std::string errno_text() { return std::generic_category().message(errno); }
 
+using std::chrono::nanoseconds;
+
+nanoseconds since_epoch(const timespec& time) {
+  return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
+}
+
+}  // namespace
+
 class InputFile {
  public:
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -57,12 +65,6 @@ class InputFile {
   int descriptor_;
 };
 
-using std::chrono::nanoseconds;
-
-nanoseconds since_epoch(const timespec& time) {
-  return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
-}
-
 struct FileState {
   int64_t size = 0;
   nanoseconds written{};
@@ -83,8 +85,6 @@ struct FileState {
     return std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - written) > tick;
   }
 };
-
-}  // namespace
 
 class Mapping {
  public:
