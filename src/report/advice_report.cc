@@ -21,11 +21,10 @@ constexpr Words kRemedies[] = {{"export", "This is exact, and `edgewise export` 
                                {"edit", "This needs an edit, but no retraining."},
                                {"retrain", "This needs retraining."}};
 
-std::string node_list(const std::vector<std::string>& nodes) {
+std::string node_list(std::span<const std::string> nodes) {
   constexpr size_t kShown = 4;
-  const size_t shown = std::min(nodes.size(), kShown);
-  return fmt::format("{}{}", fmt::join(std::span(nodes).first(shown), ", "),
-                     shown < nodes.size() ? fmt::format(" and {} more", nodes.size() - shown) : "");
+  if (nodes.size() <= kShown) return fmt::to_string(fmt::join(nodes, ", "));
+  return fmt::format("{} and {} more", fmt::join(nodes.first(kShown), ", "), nodes.size() - kShown);
 }
 
 std::string paragraph(const Finding& finding, size_t number, double total_ms) {

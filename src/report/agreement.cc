@@ -67,45 +67,35 @@ std::optional<Tensor> rearranged(const TensorView& view, std::span<const int64_t
   return std::nullopt;
 }
 
-/// Keeps the worst of the outputs that it is shown.
-class Judge {
- public:
-  explicit Judge(double tolerance) : tolerance_(tolerance) {}
-
-  void show(const TensorInfo& output, std::span<const double> a, std::span<const double> b) {
-    double largest = 0, difference = 0;
-    for (size_t i = 0; i < a.size(); ++i) {
-      if (std::isfinite(a[i]) && std::isfinite(b[i])) {
-        largest = std::max({largest, std::abs(a[i]), std::abs(b[i])});
-        difference = std::max(difference, std::abs(a[i] - b[i]));
-      } else if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i]))) {
-        return refuse(fmt::format("'{}' has {} in A where B has {}", output.name, a[i], b[i]));
-      }
-    }
-    const double error = difference == 0 ? 0 : difference / largest;
-    worst_ = std::max(worst_, error);
-    const double allowed = is_float(output.dtype) ? tolerance_ : 0;
-    if (error > allowed) {
-      refuse(fmt::format("'{}' differs by {:.2g} of its largest value, where {:g} is allowed",
-                         output.name, error, allowed));
+/// Takes one more output into account. `agreement` keeps the worst error and the first fault.
+void judge(Agreement& agreement, const TensorInfo& output, std::span<const double> a,
+           std::span<const double> b, double tolerance) {
+  const auto refuse = [&](const std::string& fault) {
+    if (std::exchange(agreement.status, Status::kDisagree) == Status::kDisagree) return;
+    agreement.detail = fmt::format("'{}' {}", output.name, fault);
+  };
+  double largest = 0, difference = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (std::isfinite(a[i]) && std::isfinite(b[i])) {
+      largest = std::max({largest, std::abs(a[i]), std::abs(b[i])});
+      difference = std::max(difference, std::abs(a[i] - b[i]));
+    } else if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i]))) {
+      return refuse(fmt::format("has {} in A where B has {}", a[i], b[i]));
     }
   }
+  const double error = difference == 0 ? 0 : difference / largest;
+  agreement.error = std::max(*agreement.error, error);
+  const double allowed = is_float(output.dtype) ? tolerance : 0;
+  if (error <= allowed) return;
+  refuse(
+      fmt::format("differs by {:.2g} of its largest value, where {:g} is allowed", error, allowed));
+}
 
-  void refuse(std::string reason) {
-    if (reason_.empty()) reason_ = std::move(reason);
-  }
-
-  Agreement verdict(std::string_view basis) const {
-    if (!reason_.empty()) return {Status::kDisagree, worst_, reason_};
-    return {Status::kAgree, worst_,
-            fmt::format("{} differ by at most {:.2g} of the largest value", basis, worst_)};
-  }
-
- private:
-  double tolerance_;
-  double worst_ = 0;
-  std::string reason_;
-};
+Agreement concluded(const Agreement& agreement, std::string_view basis) {
+  if (agreement.status == Status::kDisagree) return agreement;
+  return {Status::kAgree, agreement.error,
+          fmt::format("{} differ by at most {:.2g} of the largest value", basis, *agreement.error)};
+}
 
 Agreement different_counts(size_t a, size_t b) {
   return {Status::kDisagree, {}, fmt::format("A has {} of them and B has {}", a, b)};
@@ -135,30 +125,28 @@ Agreement check_outputs(std::span<const TensorView> a, std::span<const TensorVie
                         double tolerance) {
   if (a.size() != b.size()) return different_counts(a.size(), b.size());
   const std::vector<size_t> positions = counterparts(a, b);
-  Judge judge(tolerance);
+  Agreement agreement{.error = 0.0};
   for (size_t i = 0; i < b.size(); ++i) {
     const TensorView& in_a = a[positions[i]];
     const std::optional<Tensor> expected = rearranged(in_a, b[i].shape);
     if (!expected) return {Status::kDisagree, {}, different_shapes(info_of(in_a), info_of(b[i]))};
-    judge.show(info_of(in_a), expected->floats(), borrowed(b[i], expected->shape()).floats());
+    const Tensor actual = borrowed(b[i], expected->shape());
+    judge(agreement, info_of(in_a), expected->floats(), actual.floats(), tolerance);
   }
-  return judge.verdict("they");
+  return concluded(agreement, "they");
 }
 
 Agreement check_samples(const PlanProfile& a, const PlanProfile& b, double tolerance) {
-  const auto unchecked = [](std::string why) {
-    return Agreement{Status::kUnchecked, {}, std::move(why)};
-  };
   if (a.input_checksum != b.input_checksum) {
-    return unchecked("the profiles were taken on different inputs");
+    return {.detail = "the profiles were taken on different inputs"};
   }
   const std::vector<TensorInfo>&in_a = a.plan.outputs, &in_b = b.plan.outputs;
   if (in_a.size() != in_b.size()) return different_counts(in_a.size(), in_b.size());
   if (a.output_samples.size() != in_a.size() || b.output_samples.size() != in_b.size()) {
-    return unchecked("a profile holds no samples of them");
+    return {.detail = "a profile holds no samples of them"};
   }
   const std::vector<size_t> positions = counterparts(in_a, in_b);
-  Judge judge(tolerance);
+  Agreement agreement{.error = 0.0};
   for (size_t i = 0; i < in_b.size(); ++i) {
     const size_t j = positions[i];
     const Ints shape_a = squeezed(in_a[j].shape), shape_b = squeezed(in_b[i].shape);
@@ -166,11 +154,11 @@ Agreement check_samples(const PlanProfile& a, const PlanProfile& b, double toler
       return {Status::kDisagree, {}, different_shapes(in_a[j], in_b[i])};
     }
     if (shape_a != shape_b || a.output_samples[j].size() != b.output_samples[i].size()) {
-      return unchecked(different_shapes(in_a[j], in_b[i]) + ", so their samples do not line up");
+      return {.detail = different_shapes(in_a[j], in_b[i]) + ", so their samples do not line up"};
     }
-    judge.show(in_a[j], a.output_samples[j], b.output_samples[i]);
+    judge(agreement, in_a[j], a.output_samples[j], b.output_samples[i], tolerance);
   }
-  return judge.verdict("their samples");
+  return concluded(agreement, "their samples");
 }
 
 }  // namespace edgewise

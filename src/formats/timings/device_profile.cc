@@ -1,6 +1,8 @@
+// Finds the table in a file, and hands it to the reader of its format.
 #include "formats/timings/device_profile.h"
 
 #include <algorithm>
+#include <charconv>
 #include <fstream>
 
 #include "base/error.h"
@@ -9,6 +11,108 @@
 #include "formats/timings/device_table.h"
 
 namespace edgewise {
+namespace device_table {
+namespace {
+
+/// Web pages put these into pasted text.
+constexpr std::string_view kNoBreakSpace = "\u00A0";
+constexpr std::string_view kSeparators[] = {"│", "|", "\t", ";", ","};
+
+/// A cell that starts with a quote may hold the separator, and doubles its own quotes.
+std::vector<std::string> split(std::string_view line, std::string_view separator) {
+  std::vector<std::string> cells(1);
+  for (bool quoted = false; !line.empty();) {
+    size_t length = 1;
+    if (quoted && line.starts_with("\"\"")) {
+      cells.back() += '"';
+      length = 2;
+    } else if (line.starts_with(kNoBreakSpace)) {
+      cells.back() += ' ';
+      length = kNoBreakSpace.size();
+    } else if (line[0] == '"' && (quoted || trimmed(cells.back(), " ").empty())) {
+      quoted = !quoted;
+    } else if (!quoted && line.starts_with(separator)) {
+      cells.emplace_back();
+      length = separator.size();
+    } else {
+      cells.back() += line[0];
+    }
+    line.remove_prefix(length);
+  }
+  for (std::string& cell : cells) cell = std::string(trimmed(cell, " "));
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
+/// Whether it is a rule, an empty row or, around a printed table, some other output.
+bool is_filler(std::string_view line, std::string_view separator) {
+  if (line.starts_with('#')) return true;
+  const bool is_boxed = separator == "│" || separator == "|";
+  if (is_boxed && line.find(separator) == std::string_view::npos) return true;
+  return std::ranges::none_of(line,
+                              [](unsigned char c) { return c < 128 && std::isalnum(c) != 0; });
+}
+
+}  // namespace
+
+const std::string& Row::text(size_t column) const {
+  require(column < cells.size(), "line {}: the row is cut short", line);
+  return cells[column];
+}
+
+double Row::number(size_t column) const {
+  const std::string& cell = text(column);
+  constexpr double kLargest = 0x1p64;
+  double value = 0;
+  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+  require(
+      error == std::errc() && end == cell.data() + cell.size() && value >= 0 && value <= kLargest,
+      "line {}: '{}' is no time or count; write it as the tool did, with no separator between "
+      "thousands and no decimal comma",
+      line, cell);
+  return value;
+}
+
+size_t Table::column(std::string_view title) const {
+  const auto count = std::ranges::count(header.cells, title);
+  require(count > 0, "line {}: the header has no column '{}'", header.line, title);
+  require(count == 1, "line {}: two columns are named '{}'", header.line, title);
+  return std::ranges::find(header.cells, title) - header.cells.begin();
+}
+
+std::optional<Table> find_table(std::span<const std::string> lines, std::string_view title) {
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const std::string line = lower_case(lines[i]);
+    if (line.find(title.substr(0, title.find(' '))) == std::string::npos) continue;
+    for (const std::string_view separator : kSeparators) {
+      Table table{.header = {i + 1, split(line, separator)}, .separator = separator};
+      if (table.header.cells.size() < 2 || std::ranges::count(table.header.cells, title) == 0)
+        continue;
+      for (size_t j = i + 1; j < lines.size(); ++j) {
+        if (is_filler(lines[j], separator)) continue;
+        table.rows.push_back({j + 1, split(lines[j], separator)});
+      }
+      return table;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<double> milliseconds_in(std::string_view unit) {
+  if (unit == "ns") return 1e-6;
+  if (unit == "us") return 1e-3;
+  if (unit == "ms") return 1;
+  if (unit == "s") return 1e3;
+  return std::nullopt;
+}
+
+std::string operator_name(std::string_view event) {
+  if (lower_case(event).ends_with(" (cycles)")) event = event.substr(0, event.rfind(' '));
+  const size_t id = lower_case(event).rfind("opid_");
+  return std::string(id == std::string::npos || id < 2 ? event : event.substr(0, id - 1));
+}
+
+}  // namespace device_table
 
 using namespace device_table;
 
