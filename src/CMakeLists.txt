@@ -1,4 +1,4 @@
-# One library per folder. The links below are the only dependencies a folder may have.
+# One library per folder.
 function(edgewise_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATELY_USES")
   add_library(edgewise_${name} STATIC EXCLUDE_FROM_ALL ${arg_SOURCES})
@@ -18,10 +18,15 @@ function(edgewise_exact_floats)
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 endfunction()
 
-foreach(folder base ops graph program formats frontend passes legalize exec plan export quantize
-               backends report compiler session c_api)
+# A folder may use only those before it.
+set(layers base ops graph program formats frontend passes legalize exec plan export quantize
+           backends report compiler session c_api)
+foreach(folder ${layers})
   add_subdirectory(${folder})
 endforeach()
+list(JOIN layers , layers)
+add_custom_target(check_layers ALL VERBATIM COMMAND ${CMAKE_COMMAND} -DLAYERS=${layers}
+  -DSOURCE_DIR=${CMAKE_CURRENT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
 
 # A build for size still compiles for speed what runs for every element or row.
 if(CMAKE_BUILD_TYPE STREQUAL MinSizeRel)

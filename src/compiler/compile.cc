@@ -6,7 +6,7 @@
 #include "compiler/planning.h"
 #include "compiler/profile_guide.h"
 #include "edgewise/file_guard.h"
-#include "plan/same_packing.h"
+#include "plan/repricing.h"
 
 namespace edgewise {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/notice.h"
 #include "exec/executor.h"
-#include "plan/bands.h"
+#include "plan/tiling.h"
 
 namespace edgewise {
 

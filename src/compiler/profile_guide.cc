@@ -5,7 +5,7 @@
 #include "base/checksum.h"
 #include "base/notice.h"
 #include "exec/feeds.h"
-#include "plan/profile_prices.h"
+#include "plan/repricing.h"
 
 namespace edgewise {
 namespace {

@@ -1,6 +1,6 @@
 // A tensor that is too large is "transient": it is never stored whole. A node that reads one and is
 // not transient itself is a "sink", and is computed band by band.
-#include "plan/bands.h"
+#include "plan/tiling.h"
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include "plan/chains.h"
+#include "plan/tiling.h"
 
 #include <cmath>
 #include <map>

@@ -1,4 +1,4 @@
-#include "plan/link.h"
+#include "plan/partition.h"
 
 #include <set>
 

@@ -23,4 +23,9 @@ struct Partition {
 Partition partition(const Graph& graph, std::span<const Runtime* const> runtimes,
                     bool cpu_takes_rest);
 
+/// Has each segment lowered by its runtime, and joins their steps with the transfers between them.
+/// `host` copies the outputs that no node computes.
+Lowered link(const Graph& graph, std::span<const Segment> segments, const Runtime& host,
+             const PlanOptions& options);
+
 }  // namespace edgewise

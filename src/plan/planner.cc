@@ -1,7 +1,7 @@
 #include "plan/planner.h"
 
 #include "plan/direct.h"
-#include "plan/link.h"
+#include "plan/partition.h"
 #include "plan/precision.h"
 
 namespace edgewise {

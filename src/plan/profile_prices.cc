@@ -1,4 +1,4 @@
-#include "plan/profile_prices.h"
+#include "plan/repricing.h"
 
 #include <cmath>
 #include <map>

@@ -1,8 +1,7 @@
 #include "plan/runtime.h"
 
 #include "ops/custom.h"
-#include "plan/chains.h"
-#include "plan/tiles.h"
+#include "plan/tiling.h"
 
 namespace edgewise {
 

@@ -1,4 +1,4 @@
-#include "plan/same_packing.h"
+#include "plan/repricing.h"
 
 #include <set>
 

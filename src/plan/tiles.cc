@@ -1,4 +1,4 @@
-#include "plan/tiles.h"
+#include "plan/tiling.h"
 
 #include <map>
 #include <numeric>

@@ -4,7 +4,6 @@
 
 #include "base/checksum.h"
 #include "base/interrupt.h"
-#include "plan/zeros.h"
 
 namespace edgewise {
 namespace {

@@ -77,4 +77,7 @@ void add_new(std::vector<T>& list, const std::vector<T>& items) {
   }
 }
 
+/// See Request::zeros. It is a guess from the nodes before `node`, and decides only its speed.
+double skippable_zeros(const Graph& graph, const Node& node);
+
 }  // namespace edgewise

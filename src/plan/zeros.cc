@@ -1,4 +1,4 @@
-#include "plan/zeros.h"
+#include "plan/units.h"
 
 #include "ops/chain.h"
 #include "ops/convolution.h"

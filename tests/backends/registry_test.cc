@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "exec/executor.h"
-#include "graph/interpret.h"
 #include "plan/runtime.h"
+#include "support/interpret.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
 

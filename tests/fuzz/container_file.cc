@@ -7,7 +7,6 @@
 #include "formats/container/container.h"
 #include "formats/container/header.h"
 #include "fuzz/targets.h"
-#include "graph/interpret.h"
 
 namespace edgewise::fuzz {
 namespace {

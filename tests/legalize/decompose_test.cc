@@ -1,8 +1,8 @@
 #include "legalize/decompose.h"
 
-#include "graph/interpret.h"
 #include "ops/convolution.h"
 #include "support/graph_test.h"
+#include "support/interpret.h"
 
 namespace edgewise {
 namespace {

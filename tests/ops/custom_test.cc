@@ -6,7 +6,6 @@
 
 #include "formats/data/file_testing.h"
 #include "graph/builder.h"
-#include "graph/interpret.h"
 #include "support/custom_ops.h"
 #include "support/dice.h"
 #include "support/programs.h"

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "graph/interpret.h"
+#include "support/interpret.h"
 #include "support/random_graph.h"
 
 namespace edgewise {

@@ -1,4 +1,4 @@
-#include "plan/bands.h"
+#include "plan/tiling.h"
 
 #include "ops/pool.h"
 #include "support/dice.h"

@@ -1,6 +1,6 @@
-#include "plan/chains.h"
+#include "plan/tiling.h"
 
-#include "graph/interpret.h"
+#include "support/interpret.h"
 #include "support/networks.h"
 #include "support/programs.h"
 #include "support/random_graph.h"

@@ -1,4 +1,4 @@
-#include "plan/profile_prices.h"
+#include "plan/repricing.h"
 
 #include "base/checksum.h"
 #include "support/networks.h"

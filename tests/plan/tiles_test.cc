@@ -1,4 +1,3 @@
-#include "graph/interpret.h"
 #include "ops/pool.h"
 #include "support/networks.h"
 #include "support/programs.h"

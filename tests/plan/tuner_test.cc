@@ -3,7 +3,7 @@
 #include "base/checksum.h"
 #include "exec/local_measurer.h"
 #include "formats/data/file_testing.h"
-#include "plan/chains.h"
+#include "plan/tiling.h"
 #include "support/networks.h"
 #include "support/programs.h"
 

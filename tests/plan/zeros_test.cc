@@ -1,4 +1,4 @@
-#include "plan/zeros.h"
+#include "plan/units.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <map>
 
 #include "graph/builder.h"
-#include "plan/chains.h"
+#include "plan/tiling.h"
 #include "support/networks.h"
 #include "support/programs.h"
 

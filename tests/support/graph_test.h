@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "graph/builder.h"
-#include "graph/interpret.h"
 #include "ops/convolution.h"
+#include "support/interpret.h"
 #include "support/random_graph.h"
 
 namespace edgewise::testing {

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "exec/executor.h"
-#include "graph/interpret.h"
 #include "support/dice.h"
+#include "support/interpret.h"
 #include "support/random_graph.h"
 
 namespace edgewise::testing {

@@ -6,7 +6,6 @@
 #include <random>
 
 #include "base/pages.h"
-#include "graph/interpret.h"
 #include "ops/convolution.h"
 #include "ops/quantized.h"
 #include "ops/recurrent.h"

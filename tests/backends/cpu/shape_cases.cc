@@ -2,7 +2,6 @@
 
 #include "backends/cpu/custom_cases.h"
 #include "backends/cpu/kernel_cases.h"
-#include "graph/interpret.h"
 #include "ops/convolution.h"
 #include "ops/index.h"
 #include "ops/matmul.h"

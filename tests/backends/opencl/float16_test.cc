@@ -5,7 +5,7 @@
 #include "backends/opencl/gpu_test.h"
 #include "backends/opencl/memory.h"
 #include "graph/builder.h"
-#include "graph/interpret.h"
+#include "support/interpret.h"
 #include "support/networks.h"
 #include "support/programs.h"
 #include "support/random_graph.h"

@@ -8,7 +8,7 @@
 #include "backends/opencl/runtime.h"
 #include "backends/registry.h"
 #include "graph/builder.h"
-#include "graph/interpret.h"
+#include "support/interpret.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
 

@@ -7,7 +7,6 @@
 #include "backends/cpu/kernel_check.h"
 #include "backends/opencl/backend.h"
 #include "backends/opencl/gpu_test.h"
-#include "graph/interpret.h"
 #include "ops/convolution.h"
 #include "ops/movement.h"
 #include "support/programs.h"

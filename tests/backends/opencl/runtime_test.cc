@@ -6,7 +6,6 @@
 #include "backends/opencl/pipeline.h"
 #include "exec/local_measurer.h"
 #include "graph/builder.h"
-#include "graph/interpret.h"
 #include "support/allocations.h"
 #include "support/networks.h"
 #include "support/programs.h"

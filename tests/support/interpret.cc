@@ -1,4 +1,4 @@
-#include "graph/interpret.h"
+#include "support/interpret.h"
 
 namespace edgewise {
 
