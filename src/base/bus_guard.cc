@@ -2,35 +2,24 @@
 
 #include <sys/mman.h>
 
-#include <atomic>
 #include <csignal>
 #include <cstdint>
 
 namespace edgewise {
-
-/// A signal handler cannot take a lock, so entries are only ever added to the list, and reused.
-struct BusGuard::Entry {
-  std::atomic<bool> is_taken = true;
-  std::atomic<bool> has_faulted = false;
-  std::atomic<std::byte*> start = nullptr;
-  std::atomic<size_t> size = 0;
-  Entry* next = nullptr;
-};
-
 namespace {
 
-std::atomic<BusGuard::Entry*> guard_entries = nullptr;
+std::atomic<BusGuard*> bus_guards = nullptr;
 struct sigaction earlier_action;
 
 void on_bus_error(int signal, siginfo_t* info, void* context) {
   const bool is_fault = info->si_code > 0;  // Not sent by kill().
-  for (BusGuard::Entry* entry = guard_entries; is_fault && entry != nullptr; entry = entry->next) {
-    std::byte* start = entry->start;
-    const size_t size = entry->size;
+  for (BusGuard* guard = bus_guards; is_fault && guard != nullptr; guard = guard->next) {
+    std::byte* start = guard->start;
+    const size_t size = guard->size;
     const uintptr_t offset =
         reinterpret_cast<uintptr_t>(info->si_addr) - reinterpret_cast<uintptr_t>(start);
-    if (start == nullptr || offset >= size || start != entry->start) continue;
-    entry->has_faulted = true;
+    if (start == nullptr || offset >= size || start != guard->start) continue;
+    guard->has_faulted = true;
     if (mmap(start, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == start)
       return;
   }
@@ -59,30 +48,21 @@ struct Installation {
   }
 };
 
-BusGuard::Entry& take_entry() {
-  static const Installation installation;
-  for (BusGuard::Entry* entry = guard_entries; entry != nullptr; entry = entry->next) {
-    if (!entry->is_taken.exchange(true)) return *entry;
-  }
-  auto* entry = new BusGuard::Entry{.next = guard_entries};
-  while (!guard_entries.compare_exchange_weak(entry->next, entry)) {
-  }
-  return *entry;
-}
-
 }  // namespace
 
-BusGuard::BusGuard(std::span<std::byte> mapping) : entry_(take_entry()) {
-  entry_.has_faulted = false;
-  entry_.size = mapping.size();
-  entry_.start = mapping.data();
+BusGuard& BusGuard::take(std::span<std::byte> mapping) {
+  static const Installation installation;
+  BusGuard* guard = bus_guards;
+  while (guard != nullptr && guard->is_taken.exchange(true)) guard = guard->next;
+  if (guard == nullptr) {
+    guard = new BusGuard{.next = bus_guards};
+    while (!bus_guards.compare_exchange_weak(guard->next, guard)) {
+    }
+  }
+  guard->has_faulted = false;
+  guard->size = mapping.size();
+  guard->start = mapping.data();
+  return *guard;
 }
-
-BusGuard::~BusGuard() {
-  entry_.start = nullptr;
-  entry_.is_taken = false;
-}
-
-bool BusGuard::has_faulted() const { return entry_.has_faulted; }
 
 }  // namespace edgewise

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <optional>
 #include <utility>
 
 #include "base/bus_guard.h"
@@ -96,12 +95,12 @@ class Mapping {
     madvise(start, size, MADV_HUGEPAGE);
 #endif
     bytes_ = {static_cast<std::byte*>(start), size};
-    guard_.emplace(bytes_);
+    guard_ = &BusGuard::take(bytes_);
     first_ = state();
     was_settled_ = first_.is_settled();
   }
   ~Mapping() {
-    guard_.reset();
+    guard_->release();
     munmap(bytes_.data(), bytes_.size());
   }
 
@@ -114,7 +113,7 @@ class Mapping {
 #else
     const timespec written = status.st_mtim, touched = status.st_ctim;
 #endif
-    return {status.st_size, since_epoch(written), since_epoch(touched), guard_->has_faulted()};
+    return {status.st_size, since_epoch(written), since_epoch(touched), guard_->has_faulted};
   }
 
   bool is_whole(const FileState& now) const {
@@ -145,7 +144,7 @@ class Mapping {
   std::string name_;
   InputFile file_;
   std::span<std::byte> bytes_;
-  std::optional<BusGuard> guard_;
+  BusGuard* guard_ = nullptr;
   FileState first_;
   bool was_settled_ = false;
   std::atomic<bool> is_watched_ = false;

@@ -5,8 +5,8 @@
 #include "backends/cpu/backend.h"
 #include "backends/registry.h"
 #include "base/cores.h"
-#include "base/work_mutex.h"
 #include "session/stored_plans.h"
+#include "session/work_mutex.h"
 
 namespace edgewise {
 
