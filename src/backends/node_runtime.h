@@ -36,9 +36,12 @@ class NodeRuntime final : public KernelRuntime {
       step.nanoseconds = nanoseconds.value_or(0);
       return nanoseconds ? std::vector{Candidate{step}} : std::vector<Candidate>();
     }
-    /// The planner asks about other layouts than a candidate's, and only copies take those.
     std::optional<double> estimate(const Step& step) const override {
-      return step.is_copy() ? CpuBackend::estimate(step) : std::nullopt;
+      if (step.is_copy()) return CpuBackend::estimate(step);
+      for (size_t i = 0; i < step.operand_count(); ++i) {
+        if (!step.operand(i).layout.is_identity()) return std::nullopt;
+      }
+      return cost(step);
     }
 
     std::string name;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 
 #include "base/perf_profile.h"
 #include "base/thread_pool.h"

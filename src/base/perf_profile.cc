@@ -32,8 +32,6 @@ constexpr PerfProfile kProfiles[] = {
 
 }  // namespace
 
-std::span<const PerfProfile> perf_profiles() { return kProfiles; }
-
 std::vector<std::string> perf_profile_names() {
   std::vector<std::string> names;
   for (const PerfProfile& profile : kProfiles) names.emplace_back(profile.name);

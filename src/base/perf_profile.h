@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 namespace edgewise {
@@ -22,8 +21,6 @@ struct PerfProfile {
   /// For the GPU's clock and the priority of its queue.
   Hint gpu;
 };
-
-std::span<const PerfProfile> perf_profiles();
 
 /// An empty name means "default". Throws if the name is unknown.
 const PerfProfile& find_perf_profile(std::string_view name);

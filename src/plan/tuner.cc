@@ -18,16 +18,8 @@ constexpr double kCandidateShare = 0.7;
 constexpr double kDeviceShare = 0.9;
 constexpr double kLongestRaceMs = 4000;
 
-/// One step for each promising kernel of a unit, the model's favourite first.
 std::vector<Step> contenders(const Unit& unit) {
-  std::vector<Step> steps(unit.candidates.size());
-  std::ranges::transform(unit.candidates, steps.begin(), &Candidate::step);
-  std::ranges::stable_sort(steps, {}, &Step::nanoseconds);
-  const double limit = kPromising * steps[0].nanoseconds;
-  std::set<uint64_t> seen;
-  std::erase_if(steps, [&](const Step& step) {
-    return step.nanoseconds > limit || !seen.insert(step.key).second;
-  });
+  std::vector<Step> steps = promising_steps(unit, kPromising);
   steps.resize(std::min(steps.size(), kMostCandidates));
   return steps;
 }
@@ -132,6 +124,19 @@ std::optional<double> race(const Plan& tuned, const Plan& untuned, const Tuning&
 }
 
 }  // namespace
+
+std::vector<Step> promising_steps(const Unit& unit, double factor) {
+  if (unit.kind != Unit::Kind::kKernel) return {};
+  std::vector<Step> steps(unit.candidates.size());
+  std::ranges::transform(unit.candidates, steps.begin(), &Candidate::step);
+  std::ranges::stable_sort(steps, {}, &Step::nanoseconds);
+  const double limit = factor * steps[0].nanoseconds;
+  std::set<uint64_t> seen;
+  std::erase_if(steps, [&](const Step& step) {
+    return step.nanoseconds > limit || !seen.insert(step.key).second;
+  });
+  return steps;
+}
 
 Tuned tune(const std::function<Plan(const PlanOptions&)>& make, PlanOptions options,
            Tuning tuning) {

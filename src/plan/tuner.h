@@ -26,6 +26,9 @@ struct Tuning {
   Stopwatch stopwatch;
 };
 
+/// One step for each kernel that the model puts within `factor` of its favourite, which is first.
+std::vector<Step> promising_steps(const Unit& unit, double factor);
+
 struct Tuned {
   Plan plan;
   /// How many nodes the time did not reach. They keep their modelled prices.

@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "edgewise/session.h"
 #include "formats/data/file_testing.h"
 #include "support/folder.h"
 
@@ -79,12 +80,14 @@ TEST(Cores, HoldAPoolsThreadsForTheLengthOfARun) {
 }
 
 TEST(PerfProfiles, DifferFromEachOther) {
-  for (const PerfProfile& a : perf_profiles()) {
+  std::vector<PerfProfile> profiles;
+  for (const std::string& name : perf_profile_names()) profiles.push_back(find_perf_profile(name));
+  for (const PerfProfile& a : profiles) {
     const auto is_alike = [&](const PerfProfile& b) {
       return std::tie(a.cores, a.cores_per_thread, a.spin, a.gpu) ==
              std::tie(b.cores, b.cores_per_thread, b.spin, b.gpu);
     };
-    EXPECT_EQ(std::ranges::count_if(perf_profiles(), is_alike), 1) << a.name;
+    EXPECT_EQ(std::ranges::count_if(profiles, is_alike), 1) << a.name;
   }
 }
 

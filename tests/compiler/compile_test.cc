@@ -73,7 +73,7 @@ TEST_F(Compile, PlansFromAProfileOfTheSameModelOnly) {
   EXPECT_TRUE(std::ranges::any_of(parse_plan(replanned.plan_json()).steps, &StepSummary::measured));
   EXPECT_TRUE(runs_correctly(replanned));
 
-  container::write(model, residual_network(2), {}, {.fingerprint = 1});
+  container::write(model, mobile_network(1), {}, {.fingerprint = 1});
   EXPECT_TRUE(is_refused("of another model", [&] { compiled({.profile = folder.path()}); }));
 }
 
@@ -95,7 +95,7 @@ TEST_F(Compile, KnowsAProfileFromAnotherReleaseByItsInputsAndNodes) {
       std::ranges::any_of(parse_plan(Session(output).plan_json()).steps, &StepSummary::measured));
   EXPECT_THROW(compile_as(named(residual_network(1), "layer")), InputError);
   EXPECT_THROW(compile_as(named(residual_network(1, 2), "node")), InputError);
-  EXPECT_THROW(compile_as(named(residual_network(2), "node")), InputError);
+  EXPECT_THROW(compile_as(named(mobile_network(1), "node")), InputError);
 }
 
 TEST_F(Compile, TunesToTheSameBytesFromItsCacheAndSparesADamagedOne) {

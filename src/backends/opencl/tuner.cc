@@ -13,26 +13,12 @@ constexpr double kMargin = 1.05;
 constexpr double kKernelsEnd = 0.5;
 constexpr double kGroupsEnd = 0.9;
 
-/// One step for each promising kernel.
-std::vector<Step> contenders(const Unit& unit) {
-  std::vector<Step> steps;
-  if (unit.kind != Unit::Kind::kKernel) return steps;
-  std::vector<Candidate> candidates = unit.candidates;
-  std::ranges::stable_sort(candidates, {}, [](const Candidate& c) { return c.step.nanoseconds; });
-  for (const Candidate& candidate : candidates) {
-    if (candidate.step.nanoseconds <= kPromising * candidates[0].step.nanoseconds &&
-        std::ranges::count(steps, candidate.step.key, &Step::key) == 0) {
-      steps.push_back(candidate.step);
-    }
-  }
-  return steps;
-}
-
 }  // namespace
 
 void Tuner::reprice(std::vector<Unit>& units) {
   std::vector<Contest> contests(units.size());
-  std::ranges::transform(units, contests.begin(), contenders);
+  std::ranges::transform(units, contests.begin(),
+                         [](const Unit& unit) { return promising_steps(unit, kPromising); });
   hold(contests, kKernelsEnd);
   for (size_t i = 0; i < units.size(); ++i) {
     if (contests[i].size() < 2 || !time_of(contests[i][0])) continue;
