@@ -44,6 +44,25 @@ fs::path beside(const fs::path& output, std::string_view extension, std::string_
   return path += suffix;
 }
 
+std::vector<std::pair<std::string, ExportOptions>> variants_of(const ExportOptions& given) {
+  using O = ExportOptions;
+  const bool is_ane = given.target == "ane";
+  std::vector<std::pair<std::string, O>> variants = {{"planned", given}};
+  // For the HTP only what is left open varies, which is what has its first value, kAuto.
+  const auto vary = [&]<typename T>(const char* name, T O::*member, T value, bool applies = true) {
+    if (applies && (is_ane || given.*member == T{}))
+      variants.emplace_back(name, given).second.*member = value;
+  };
+  vary("speed", &O::prefer, O::Prefer::kSpeed, is_ane);
+  vary("load-time", &O::prefer, O::Prefer::kLoadTime, is_ane);
+  vary("linear", &O::form, O::Form::kLinear);
+  vary("conv", &O::form, O::Form::kConv);
+  vary("split-heads", &O::heads, O::Heads::kSplit);
+  vary("whole-heads", &O::heads, O::Heads::kWhole, is_ane);
+  vary("padded", &O::pad_channels, O::Padding::kOn, !is_ane);
+  return variants;
+}
+
 ExportReport export_model(const fs::path& model, const fs::path& output,
                           const ExportOptions& options) {
   check_options(options);

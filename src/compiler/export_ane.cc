@@ -18,7 +18,7 @@ struct AneVariant {
   coreml::Program program;
 };
 
-/// What the options say, and then each other choice that gives another program.
+/// Those that give different programs.
 std::vector<AneVariant> lower_variants(const ExportJob& job) {
   const Graph legal = ane::legalize(job.graph);
   ane::target().require_supported(legal);
@@ -30,24 +30,18 @@ std::vector<AneVariant> lower_variants(const ExportJob& job) {
     }
   }
   std::vector<AneVariant> variants;
-  variants.push_back({"planned", job.output, ane::lower(legal, job.options)});
-  if (!job.options.variants) return variants;
-  const auto vary = [&](const char* name, auto ExportOptions::*member, auto value) {
-    ExportOptions options = job.options;
-    options.*member = value;
+  for (const auto& [name, options] : variants_of(job.options)) {
+    const fs::path path = variants.empty()
+                              ? job.output
+                              : beside(job.output, kPackage, fmt::format(".{}{}", name, kPackage));
     coreml::Program program = ane::lower(legal, options);
-    for (const AneVariant& earlier : variants) {
-      if (earlier.program.operations == program.operations) return;
-    }
-    const std::string suffix = fmt::format(".{}{}", name, kPackage);
-    variants.push_back({name, beside(job.output, kPackage, suffix), std::move(program)});
-  };
-  vary("speed", &ExportOptions::prefer, ExportOptions::Prefer::kSpeed);
-  vary("load-time", &ExportOptions::prefer, ExportOptions::Prefer::kLoadTime);
-  vary("linear", &ExportOptions::form, ExportOptions::Form::kLinear);
-  vary("conv", &ExportOptions::form, ExportOptions::Form::kConv);
-  vary("split-heads", &ExportOptions::heads, ExportOptions::Heads::kSplit);
-  vary("whole-heads", &ExportOptions::heads, ExportOptions::Heads::kWhole);
+    const auto is_same = [&](const AneVariant& other) {
+      return other.program.operations == program.operations;
+    };
+    if (std::ranges::none_of(variants, is_same))
+      variants.push_back({name, path, std::move(program)});
+    if (!job.options.variants) break;
+  }
   return variants;
 }
 

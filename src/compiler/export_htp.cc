@@ -1,6 +1,5 @@
 // Writes the variants of a model one at a time, and keeps the best: by a device's profiles, or else
 // by the traffic that Qualcomm's compiler reports, or else by the cost model.
-
 #include <set>
 
 #include "backends/qnn/compiler.h"
@@ -18,34 +17,9 @@ namespace {
 namespace fs = std::filesystem;
 using Options = ExportOptions;
 
-constexpr std::string_view kPlanned = "planned";
-constexpr std::string_view kPadded = "padded";
 constexpr std::string_view kAsWritten = "as-written";
 /// Compiling is slow, so a variant that the cost model puts this far behind is left out.
 constexpr double kPlausible = 1.5;
-
-struct Recipe {
-  std::string_view name;
-  htp::Choices choices;
-};
-
-/// What the options force, and then each other choice for something that they leave open.
-std::vector<Recipe> recipes_for(const Options& options) {
-  const htp::Choices given{options.form, options.heads == Options::Heads::kSplit,
-                           options.pad_channels == Options::Padding::kOn};
-  std::vector<Recipe> recipes = {{kPlanned, given}};
-  const auto vary = [&](std::string_view name, auto htp::Choices::*member, auto value) {
-    recipes.emplace_back(name, given).choices.*member = value;
-  };
-  if (options.form == Options::Form::kAuto) {
-    vary("linear", &htp::Choices::linear, htp::LinearForm::kLinear);
-    vary("conv", &htp::Choices::linear, htp::LinearForm::kConv);
-  }
-  if (options.heads == Options::Heads::kAuto) vary("split-heads", &htp::Choices::split_heads, true);
-  if (options.pad_channels == Options::Padding::kAuto)
-    vary(kPadded, &htp::Choices::pad_channels, true);
-  return recipes;
-}
 
 bool forces_anything(const Options& options) {
   return options.form != Options::Form::kAuto || options.heads != Options::Heads::kAuto ||
@@ -96,7 +70,7 @@ std::map<std::string, ExportVariant, std::less<>> read_profiles(const Options& o
 }
 
 /// The HTP has no float32 to keep such nodes in.
-void tell_of_half_hazards(const Graph& legal, const Options& options) {
+void report_float16_hazard(const Graph& legal, const Options& options) {
   if (is_quantized(legal)) return;
   const std::vector<HalfHazard> hazards = find_half_hazards(legal);
   for (size_t id = 0; id < hazards.size(); ++id) {
@@ -121,7 +95,7 @@ class HtpExport {
         report_{.target = "htp", .soc = std::string(soc_.name)} {}
 
   ExportReport run() {
-    add_side_files(job_.files);
+    add_side_files();
     AtomicFile file(job_.output);
     in_context(job_.name, [&] { try_all(); });
     std::vector<std::string> names;
@@ -129,8 +103,8 @@ class HtpExport {
     for (const auto& [name, profile] : profiles_) {
       require<InputError>(
           std::ranges::count(names, name) == 1,
-          "a profile is of '{}', but the variants are {}; name each file as in 'model.{}.csv'",
-          name, some_of(names, ", "), kPlanned);
+          "a profile is of '{}', but the variants are {}; name each file as in 'model.planned.csv'",
+          name, some_of(names, ", "));
     }
     file.write(best_->bytes);
     file.commit();
@@ -162,13 +136,13 @@ class HtpExport {
     return {side_file("_ctx.onnx"), side_file("_ctx_qnn.bin"), side_file(".dlc")};
   }
 
-  void add_side_files(FileGuard& files) const {
-    if (compiles_) {
-      for (const fs::path& path : compiled_files()) files.writes(path);
+  void add_side_files() const {
+    for (const fs::path& path : compiled_files()) {
+      if (compiles_) job_.files.writes(path);
     }
     if (!options_.variants) return;
-    for (const Recipe& recipe : recipes_for(options_)) files.writes(variant_file(recipe.name));
-    files.writes(variant_file(kAsWritten));
+    for (const auto& [name, options] : variants_of(options_)) job_.files.writes(variant_file(name));
+    job_.files.writes(variant_file(kAsWritten));
   }
 
   void try_all() {
@@ -192,18 +166,18 @@ class HtpExport {
 
   void try_rewrites() {
     const Graph legal = htp::legalize(job_.graph);
-    tell_of_half_hazards(legal, options_);
+    report_float16_hazard(legal, options_);
     const onnx::Model* model = job_.file.onnx_model();
     const auto grids = model != nullptr ? htp::stated_grids(*model) : std::vector<Quantization>{};
     const bool wants_others = compiles_ || options_.variants || !profiles_.empty();
     std::set<uint64_t> seen;
-    for (const Recipe& recipe : recipes_for(options_)) {
-      options_.on_stage(fmt::format("lowering '{}'", recipe.name));
-      const htp::Exported exported = htp::lower(legal, recipe.choices, grids);
-      if (recipe.name == kPlanned) float_layers_ = exported.float_layers;
+    for (const auto& [name, options] : variants_of(options_)) {
+      options_.on_stage(fmt::format("lowering '{}'", name));
+      const htp::Exported exported = htp::lower(legal, options, grids);
+      if (seen.empty()) float_layers_ = exported.float_layers;
       std::string bytes = onnx::write_model(exported.model);
       if (seen.insert(checksum(bytes)).second) {
-        consider({.name = std::string(recipe.name),
+        consider({.name = name,
                   .estimated_ms = exported.seconds * 1000,
                   .transposes = std::ssize(exported.transposes)},
                  std::move(bytes));
@@ -221,7 +195,7 @@ class HtpExport {
     if (!best_ || !variant.estimated_ms || !is_accepted(report_.variants[best_->index]))
       return true;
     // More channels are more bytes, so only a device can show that they pay.
-    return variant.name != kPadded &&
+    return variant.name != "padded" &&
            *variant.estimated_ms <= kPlausible * *report_.variants[0].estimated_ms;
   }
 
@@ -281,14 +255,12 @@ class HtpExport {
           float_layers_));
     }
     if (is_accepted(chosen)) return;
-    if (const auto& compiled = chosen.compiled) {
-      options_.on_notice(
-          !compiled->failure.empty()
-              ? compiled->failure
-              : fmt::format("Qualcomm's compiler leaves {} nodes to the CPU, such as {}",
-                            compiled->rejected.size(),
-                            compiled->rejected.empty() ? "one that it does not name"
-                                                       : compiled->rejected[0]));
+    if (const auto& compiled = chosen.compiled; compiled && compiled->failure.empty()) {
+      options_.on_notice(fmt::format(
+          "Qualcomm's compiler leaves {} nodes to the CPU, such as {}", compiled->rejected.size(),
+          compiled->rejected.empty() ? "one that it does not name" : compiled->rejected[0]));
+    } else if (compiled) {
+      options_.on_notice(compiled->failure);
     } else if (options_.compiler == Options::Compiler::kAuto) {
       options_.on_notice(
           "Qualcomm's compiler has not checked the model. With it, which \"pip install '.[qnn]'\" "
@@ -306,7 +278,6 @@ class HtpExport {
   const htp::Soc& soc_;
   bool compiles_;
   std::map<std::string, ExportVariant, std::less<>> profiles_;
-
   int float_layers_ = 0;
   std::optional<Best> best_;
   ExportReport report_;

@@ -20,6 +20,9 @@ struct ExportJob {
   FileGuard files;
 };
 
+/// The options that were given, named "planned", and then each other choice for their target.
+std::vector<std::pair<std::string, ExportOptions>> variants_of(const ExportOptions& given);
+
 ExportReport export_for_htp(ExportJob& job);
 ExportReport export_for_ane(ExportJob& job);
 

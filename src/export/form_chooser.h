@@ -92,7 +92,6 @@ class FormChooser {
       units_.push_back({nullptr, {port.value}, {{{Need{plain(port.value)}}}}});
       hint(port.value, plain(port.value));
     }
-
     // Frames spread with the data, against it, and with it again.
     for (Unit& unit : units_) spread(unit);
     for (size_t i = units_.size(); i-- > 0;) spread(units_[i]);
@@ -157,7 +156,6 @@ class FormChooser {
 
   void add_unit(Unit unit, ValueId y) {
     sources_[y] = {units_.size(), y, {}, Layout::identity(graph_.type(y).count()), bytes_of_one(y)};
-
     units_.push_back(std::move(unit));
   }
 

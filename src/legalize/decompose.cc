@@ -100,11 +100,11 @@ class AttentionAsNodes : public AttentionWriter {
     const std::optional<Layout::Rows> rows = layout.rows(shape[2]);
     const auto [all, distinct] = all_and_distinct(
         rows && rows->starts.repeats() ? rows->starts : Layout::identity(shape[0] * shape[1]));
-    Shape whole = all;
-    whole.push_back(shape[2]);
-    ValueId x = r_.reshape(mask, whole);
-    for (size_t axis = 0; axis < all.size(); ++axis) x = r_.slice(x, axis, 0, distinct[axis]);
-    x = r_.add(Op::kReduceMax, {r_.reshape(x, {element_count(distinct), shape[2]})});
+    Shape whole = all, kept = distinct;
+    whole.push_back(shape[2]), kept.push_back(shape[2]);
+    const ValueId x =
+        r_.add(Op::kReduceMax, {r_.view(mask, {element_count(distinct), shape[2]},
+                                        Layout::strided(kept, row_major_strides(whole)))});
     if (r_.known(x) && std::ranges::count(r_.known(x)->floats(), -HUGE_VAL) == 0) return {};
     return r_.reshape(r_.broadcast(r_.reshape(x, distinct), all), {shape[0], shape[1], 1});
   }

@@ -50,7 +50,7 @@ ChildResult open_in_child(std::string_view model, const SessionSettings& setting
   return run_in_child(scratch.path, [&] {
     Library::listen(keep_if_useful);
     const Library& library = Library::get();
-    print_line(kVersions, library.versions());
+    print_line(kVersions, library.versions);
     library.open(model, settings);
   });
 }

@@ -13,10 +13,10 @@ namespace fs = std::filesystem;
 /// The sizes tell releases apart where the libraries come without a version.
 std::string key_of(const Library& library, std::string_view model, std::string_view chip) {
   std::error_code ignored;
-  return to_hex(checksum(fmt::format("{} {} {} {} {} {}", checksum(model), model.size(), chip,
-                                     library.versions(),
-                                     fs::file_size(library.installation().plugin(), ignored),
-                                     fs::file_size(library.installation().htp(), ignored))));
+  return to_hex(
+      checksum(fmt::format("{} {} {} {} {} {}", checksum(model), model.size(), chip,
+                           library.versions, fs::file_size(library.installation.plugin(), ignored),
+                           fs::file_size(library.installation.htp(), ignored))));
 }
 
 std::string header_of(std::string_view key, std::string_view context) {
@@ -42,7 +42,7 @@ Owned<OrtSession> open_cached(const Library& library, std::string_view model,
   if (options.cache_folder.empty()) return library.open(model, settings);
   const std::string key = key_of(library, model, chip);
   const fs::path entry = options.cache_folder / (key + ".qnn");
-  Owned<OrtSession> session(nullptr, library.api().ReleaseSession);
+  Owned<OrtSession> session(nullptr, library.api.ReleaseSession);
   std::error_code ignored;
   if (fs::exists(entry, ignored)) {
     attempt(options, fmt::format("rebuilding the cached context {}", entry.string()), [&] {

@@ -25,11 +25,11 @@ const Library& loaded_library() {
 }
 
 DeviceInfo describe(const Library& library) {
-  const bool real = library.has_npu();
+  const bool real = library.has_npu;
   return {.runtime = std::string(kRuntime),
           .name = real ? "Qualcomm Hexagon NPU" : "Qualcomm HTP emulator",
           .family = real ? chip_name() : std::string(kEmulatedChip),
-          .detail = library.versions(),
+          .detail = library.versions,
           .available = true,
           .emulated = !real};
 }

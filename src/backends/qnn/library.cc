@@ -60,7 +60,7 @@ ScratchFolder::~ScratchFolder() {
 
 const Library& Library::get() {
   // Never destroyed, since sessions may outlive static objects.
-  static const Library* const library = new Library(find_installation());
+  static const Library* const library = new Library();
   return *library;
 }
 
@@ -71,79 +71,79 @@ std::shared_mutex& Library::mutex() {
 
 void Library::listen(void (*listener)(std::string_view)) { log_listener = listener; }
 
-Library::Library(Installation installation) : installation_(std::move(installation)) {
+Library::Library() : installation(find_installation()) {
   // Microsoft's builds report their use over the network, and only this stops all of it.
   setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);
   const auto get_base = reinterpret_cast<const ort::ApiBase* (*)()>(
-      dlsym(load(installation_.onnxruntime), "OrtGetApiBase"));
+      dlsym(load(installation.onnxruntime), "OrtGetApiBase"));
   require<DeviceError>(get_base != nullptr, "{} is not ONNX Runtime",
-                       installation_.onnxruntime.string());
+                       installation.onnxruntime.string());
   const ort::ApiBase& base = *get_base();
   void* const* table = base.table(ort::kApiVersion);
   require<DeviceError>(table != nullptr, "{} is ONNX Runtime {}, and 1.{} or later is needed",
-                       installation_.onnxruntime.string(), base.version(), ort::kApiVersion);
-  api_ = ort::Api::from(table);
-  versions_ = fmt::format("{}, ONNX Runtime {}", installation_.sdk(), base.version());
+                       installation.onnxruntime.string(), base.version(), ort::kApiVersion);
+  api = ort::Api::from(table);
+  versions = fmt::format("{}, ONNX Runtime {}", installation.sdk(), base.version());
 
   // Whatever Qualcomm's code logs arrives as verbose. How much it logs is up to each session.
-  check(api_.CreateEnvWithCustomLogger(log, nullptr, ort::kLogVerbose, "edgewise", &environment_));
-  in_context(fmt::format("cannot load {}", installation_.plugin().string()), [&] {
-    check(api_.RegisterExecutionProviderLibrary(environment_, kProvider.data(),
-                                                installation_.plugin().c_str()));
+  check(api.CreateEnvWithCustomLogger(log, nullptr, ort::kLogVerbose, "edgewise", &environment_));
+  in_context(fmt::format("cannot load {}", installation.plugin().string()), [&] {
+    check(api.RegisterExecutionProviderLibrary(environment_, kProvider.data(),
+                                               installation.plugin().c_str()));
   });
   choose_device();
-  check(api_.CreateCpuMemoryInfo(ort::kDeviceAllocator, ort::kDefaultMemory, &host_memory_));
+  check(api.CreateCpuMemoryInfo(ort::kDeviceAllocator, ort::kDefaultMemory, &host_memory));
 }
 
 void Library::choose_device() {
   const OrtEpDevice* const* devices = nullptr;
   size_t count = 0;
-  check(api_.GetEpDevices(environment_, &devices, &count));
+  check(api.GetEpDevices(environment_, &devices, &count));
   for (const OrtEpDevice* device : std::span(devices, count)) {
-    if (has_npu_ || api_.EpDevice_EpName(device) != kProvider) continue;
+    if (has_npu || api.EpDevice_EpName(device) != kProvider) continue;
     device_ = device;
-    has_npu_ = api_.HardwareDevice_Type(api_.EpDevice_Device(device)) == ort::kNpu;
+    has_npu = api.HardwareDevice_Type(api.EpDevice_Device(device)) == ort::kNpu;
   }
 #if defined(__x86_64__)
   const bool usable = device_ != nullptr;
 #else
-  const bool usable = has_npu_;  // Only the libraries for x86-64 hold the emulator.
+  const bool usable = has_npu;  // Only the libraries for x86-64 hold the emulator.
 #endif
   require<DeviceError>(usable, "Qualcomm's plug-in finds no Hexagon NPU on this machine");
 }
 
 Owned<OrtSession> Library::open(std::string_view model, SessionSettings settings) const {
   // The emulator prints a line as it loads.
-  if (!has_npu_) std::call_once(htp_loaded_, load_quietly, installation_.htp());
-  settings.provider["backend_path"] = installation_.htp().string();
+  if (!has_npu) std::call_once(htp_loaded_, load_quietly, installation.htp());
+  settings.provider["backend_path"] = installation.htp().string();
   settings.provider["offload_graph_io_quantization"] = "0";
   settings.session["session.disable_cpu_ep_fallback"] = "1";
 
   OrtSessionOptions* options = nullptr;
-  check(api_.CreateSessionOptions(&options));
-  const Owned<OrtSessionOptions> owner(options, api_.ReleaseSessionOptions);
-  check(api_.SetIntraOpNumThreads(options, 1));
-  check(api_.SetSessionLogSeverityLevel(options,
-                                        settings.log_figures ? ort::kLogInfo : ort::kLogError));
+  check(api.CreateSessionOptions(&options));
+  const Owned<OrtSessionOptions> owner(options, api.ReleaseSessionOptions);
+  check(api.SetIntraOpNumThreads(options, 1));
+  check(api.SetSessionLogSeverityLevel(options,
+                                       settings.log_figures ? ort::kLogInfo : ort::kLogError));
   for (const auto& [key, value] : settings.session) {
-    check(api_.AddSessionConfigEntry(options, key.c_str(), value.c_str()));
+    check(api.AddSessionConfigEntry(options, key.c_str(), value.c_str()));
   }
   std::vector<const char*> keys, values;
   for (const auto& [key, value] : settings.provider) {
     keys.push_back(key.c_str());
     values.push_back(value.c_str());
   }
-  check(api_.SessionOptionsAppendExecutionProvider_V2(options, environment_, &device_, 1,
-                                                      keys.data(), values.data(), keys.size()));
+  check(api.SessionOptionsAppendExecutionProvider_V2(options, environment_, &device_, 1,
+                                                     keys.data(), values.data(), keys.size()));
   OrtSession* session = nullptr;
-  check(api_.CreateSessionFromArray(environment_, model.data(), model.size(), options, &session));
-  return {session, api_.ReleaseSession};
+  check(api.CreateSessionFromArray(environment_, model.data(), model.size(), options, &session));
+  return {session, api.ReleaseSession};
 }
 
 void Library::check(OrtStatus* status) const {
   if (status == nullptr) return;
-  const Owned<OrtStatus> owner(status, api_.ReleaseStatus);
-  const std::string_view message = api_.GetErrorMessage(status);
+  const Owned<OrtStatus> owner(status, api.ReleaseStatus);
+  const std::string_view message = api.GetErrorMessage(status);
   fail<DeviceError>("{}", message.substr(0, message.find_last_not_of(" \n") + 1));
 }
 

@@ -48,31 +48,26 @@ class Library {
   /// Sends the log to `listener`, on any thread. Otherwise it is dropped.
   static void listen(void (*listener)(std::string_view message));
 
-  const ort::Api& api() const { return api_; }
-  const Installation& installation() const { return installation_; }
-  /// "QAIRT 2.51.0, ONNX Runtime 1.32.0".
-  const std::string& versions() const { return versions_; }
-  /// False for the emulator.
-  bool has_npu() const { return has_npu_; }
-  const OrtMemoryInfo* host_memory() const { return host_memory_; }
-
   /// Compiles a model for the HTP, or loads its context. No node may fall back to the CPU.
   Owned<OrtSession> open(std::string_view model, SessionSettings settings) const;
 
   /// Throws the message of a status that is not null.
   void check(OrtStatus* status) const;
 
+  Installation installation;
+  ort::Api api{};
+  /// "QAIRT 2.51.0, ONNX Runtime 1.32.0".
+  std::string versions;
+  /// False for the emulator.
+  bool has_npu = false;
+  OrtMemoryInfo* host_memory = nullptr;
+
  private:
-  explicit Library(Installation installation);
+  Library();
   void choose_device();
 
-  Installation installation_;
-  ort::Api api_{};
-  std::string versions_;
   OrtEnv* environment_ = nullptr;
-  OrtMemoryInfo* host_memory_ = nullptr;
   const OrtEpDevice* device_ = nullptr;
-  bool has_npu_ = false;
   mutable std::once_flag htp_loaded_;
 };
 

@@ -19,7 +19,7 @@ bool would_saturate(float x) {
 
 TensorInfo describe_port(const Library& library, const OrtSession* session, bool input,
                          size_t index) {
-  const ort::Api& api = library.api();
+  const ort::Api& api = library.api;
   OrtAllocator* allocator = nullptr;
   library.check(api.GetAllocatorWithDefaultOptions(&allocator));
   char* name = nullptr;
@@ -72,7 +72,7 @@ LoadedStep::LoadedStep(const Library& library, const Step& step, Owned<OrtSessio
     ports_.push_back({i < inputs_ ? input_name(i) : output_name(i - step.inputs.size()),
                       &step.operand(i).type,
                       i,
-                      {nullptr, library.api().ReleaseValue}});
+                      {nullptr, library.api.ReleaseValue}});
   }
   for (const Port& port : ports_) names_.push_back(port.name.c_str());
   values_.resize(ports_.size());
@@ -81,7 +81,7 @@ LoadedStep::LoadedStep(const Library& library, const Step& step, Owned<OrtSessio
 }
 
 void LoadedStep::check_ports(std::span<const Port> ports, bool inputs) const {
-  const ort::Api& api = library_.api();
+  const ort::Api& api = library_.api;
   size_t count = 0;
   library_.check(
       (inputs ? api.SessionGetInputCount : api.SessionGetOutputCount)(session_.get(), &count));
@@ -97,14 +97,14 @@ void LoadedStep::check_ports(std::span<const Port> ports, bool inputs) const {
 }
 
 void LoadedStep::run(const HostBuffers& buffers) {
-  const ort::Api& api = library_.api();
+  const ort::Api& api = library_.api;
   for (size_t i = 0; i < ports_.size(); ++i) {
     Port& port = ports_[i];
     if (port.value != nullptr && port.data == buffers[port.operand]) continue;
     const TensorType& type = *port.type;
     OrtValue* value = nullptr;
     library_.check(api.CreateTensorWithDataAsOrtValue(
-        library_.host_memory(), buffers[port.operand], type.bytes(), type.shape.data(),
+        library_.host_memory, buffers[port.operand], type.bytes(), type.shape.data(),
         type.shape.size(), static_cast<int>(type.dtype), &value));
     port.value.reset(values_[i] = value);
     port.data = buffers[port.operand];

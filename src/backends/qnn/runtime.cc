@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <cstring>
 #include <set>
 
 #include "backends/qnn/device.h"
@@ -22,37 +21,29 @@ Operand row_major(const TensorType& type, Space space, size_t location) {
           .location = static_cast<int64_t>(location)};
 }
 
-/// A float node between Dequantize and Quantize runs in integers, and any other in 16-bit floats.
-std::string precision_of(const Graph& graph) {
-  std::map<ValueId, DType> quantized_to;
-  for (const Node& node : graph.nodes) {
-    if (node.op != Op::kQuantize) continue;
-    quantized_to[root_of(graph, node.inputs[0])] = graph.type(node.outputs[0]).dtype;
+/// The integers that the HTP computes a float node in, if it lies between Dequantize and Quantize.
+std::optional<DType> grid_of(const Graph& graph, const Node& node) {
+  if (graph.producer(root_of(graph, node.inputs[0]), Op::kDequantize) == nullptr) return {};
+  for (const Node& reader : graph.nodes) {
+    if (reader.op == Op::kQuantize && root_of(graph, reader.inputs[0]) == node.outputs[0]) {
+      return graph.type(reader.outputs[0]).dtype;
+    }
   }
+  return std::nullopt;
+}
+
+std::string precision_of(const Graph& graph) {
   std::set<std::string_view> precisions;
   for (const Node& node : graph.nodes) {
     if (node.op.is(Op::kView, Op::kQuantize, Op::kDequantize)) continue;
     const DType dtype = graph.type(node.outputs[0]).dtype;
-    const auto quantized = quantized_to.find(node.outputs[0]);
-    if (dtype == DType::kUint8) {
-      precisions.insert("int8");
-    } else if (quantized != quantized_to.end() &&
-               graph.producer(root_of(graph, node.inputs[0]), Op::kDequantize) != nullptr) {
-      precisions.insert(size_of(quantized->second) == 1 ? "int8" : "int16");
+    if (const auto grid = dtype == DType::kUint8 ? dtype : grid_of(graph, node)) {
+      precisions.insert(size_of(*grid) == 1 ? "int8" : "int16");
     } else if (is_float(dtype) || is_float(graph.type(node.inputs[0]).dtype)) {
       precisions.insert("float16");
     }
   }
   return fmt::format("{}", fmt::join(precisions, "+"));
-}
-
-/// Whether the HTP computes `node` in integers.
-bool is_on_a_grid(const Graph& graph, const Node& node) {
-  const auto quantizes_it = [&](const Node& reader) {
-    return reader.op == Op::kQuantize && root_of(graph, reader.inputs[0]) == node.outputs[0];
-  };
-  return graph.producer(root_of(graph, node.inputs[0]), Op::kDequantize) != nullptr &&
-         std::ranges::any_of(graph.nodes, quantizes_it);
 }
 
 std::vector<std::string> sources_of(const Graph& graph) {
@@ -64,12 +55,6 @@ std::vector<std::string> sources_of(const Graph& graph) {
     }
   }
   return sources;
-}
-
-WeightRecipe recipe_for(std::string_view bytes) {
-  const Tensor tensor({DType::kUint8, {std::ssize(bytes)}});
-  std::memcpy(tensor.ref().data, bytes.data(), bytes.size());
-  return {.source = tensor, .value = -1, .shape = tensor.shape(), .layout = tensor.layout()};
 }
 
 /// Hands each segment whole to Qualcomm's compiler, which chooses its own kernels and layouts.
@@ -89,13 +74,10 @@ class HtpRuntime : public Runtime {
   }
 
   Verdict judge(const Graph& graph, const Node& node) const override {
-    if (std::optional<std::string> reason = htp::target().refusal(graph, node)) {
-      return {.reason = std::move(*reason)};
-    }
-    const HalfHazard hazard = node.half_hazard;
-    if (!may_saturate(hazard) && !node.op.is(Op::kQuantize, Op::kDequantize) &&
-        !is_on_a_grid(graph, node)) {
-      return {.reason = std::string(describe(hazard))};
+    if (const Refusal reason = htp::target().refusal(graph, node)) return {.reason = *reason};
+    if (!may_saturate(node.half_hazard) && !node.op.is(Op::kQuantize, Op::kDequantize) &&
+        !grid_of(graph, node)) {
+      return {.reason = std::string(describe(node.half_hazard))};
     }
     return {1e9 * htp::target().seconds(graph, node)};
   }
@@ -119,10 +101,12 @@ class HtpRuntime : public Runtime {
       step.outputs.push_back(row_major(graph.type(graph.outputs[i].value), Space::kOutput, i));
     }
     const std::string model = onnx::write_model(htp::lower(htp::legalize(std::move(graph))).model);
-    WeightRecipe recipe = recipe_for(model);
-    step.inputs.push_back(row_major(recipe.source.type(), Space::kWeights, 0));
+    const Tensor bytes({DType::kUint8, {std::ssize(model)}});
+    std::ranges::copy(model, bytes.data<char>());
+    step.inputs.push_back(row_major(bytes.type(), Space::kWeights, 0));
     step.key = checksum(model);
-    return {{{std::move(step)}}, {std::move(recipe)}};
+    return {{{std::move(step)}},
+            {{.source = bytes, .value = -1, .shape = bytes.shape(), .layout = bytes.layout()}}};
   }
 
  private:

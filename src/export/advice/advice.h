@@ -14,6 +14,20 @@ using Remedy = Finding::Remedy;
 inline constexpr const char* kCostModel = "Edgewise's cost model";
 inline constexpr const char* kFixedShapes = "Edgewise's export, which writes fixed shapes only";
 
+/// A kind of finding, and on whose word it is made.
+struct Check {
+  void report(Advice& advice, std::vector<std::string> nodes, std::string reason, std::string cure,
+              std::optional<double> cost_ms = {}) const {
+    advice.findings.push_back({kind, effect, std::move(nodes), std::move(reason), source,
+                               std::move(cure), remedy, cost_ms});
+  }
+
+  std::string kind;
+  std::string source = kCostModel;
+  Remedy remedy = Remedy::kEdit;
+  Effect effect = Effect::kSlowRun;
+};
+
 /// The model that is examined.
 struct Subject {
   /// Its own nodes, each in primitives. A container has only the canonical graph.
@@ -59,10 +73,10 @@ std::vector<bool> own_tensors(const Graph& written);
 bool is_global_pool(const Graph& written, const Node& node);
 
 // common.cc
-/// For a layer that takes `ms` with its output channels padded to a multiple of `multiple`. Empty
-/// if they are one, or if the model's output fixes them.
-std::optional<Finding> odd_channels(const Graph& graph, const Node& node, int64_t multiple,
-                                    double ms, std::string source);
+/// For a layer that takes `ms` with its output channels padded to a multiple of `multiple`. It is
+/// no finding if they are one, if `node` is no layer, or if the model's output fixes them.
+void add_odd_channels(const Graph& graph, const Node& node, int64_t multiple, double ms,
+                      std::string source, Advice& advice);
 /// Whether an activation needs an exponential or the like.
 bool is_transcendental(const Op& op);
 /// Joins findings that differ only in their nodes, drops those that cost next to nothing, and

@@ -30,23 +30,21 @@ bool reaches_output(const Graph& graph, ValueId y) {
 
 }  // namespace
 
-std::optional<Finding> odd_channels(const Graph& graph, const Node& node, int64_t multiple,
-                                    double ms, std::string source) {
+void add_odd_channels(const Graph& graph, const Node& node, int64_t multiple, double ms,
+                      std::string source, Advice& advice) {
+  if (node.op.as<ops::Convolution>() == nullptr && node.op.as<ops::QConvolution>() == nullptr)
+    return;
   const Shape& w = graph.shape(node.inputs[weighted::kWeights]);
   const bool depthwise = w[1] == 1 && w[2] == 1;
   const int64_t channels = depthwise ? w[0] : w[1], padded = round_up(channels, multiple);
-  if (channels == padded || reaches_output(graph, node.outputs[0])) return std::nullopt;
+  if (channels == padded || reaches_output(graph, node.outputs[0])) return;
   const int64_t fewer = padded - multiple;
-  return Finding{
-      .kind = "channels",
-      .nodes = node.sources,
-      .reason = fmt::format("{} channels{} cost as much as {}, the next multiple of {}.", channels,
-                            w[0] > 1 && !depthwise ? " in a group" : "", padded, multiple),
-      .source = std::move(source),
-      .cure =
-          fmt::format("Use all {}{}.", padded, fewer > 0 ? fmt::format(", or only {}", fewer) : ""),
-      .remedy = Remedy::kRetrain,
-      .cost_ms = ms * static_cast<double>(padded - channels) / static_cast<double>(padded)};
+  Check{"channels", std::move(source), Remedy::kRetrain}.report(
+      advice, node.sources,
+      fmt::format("{} channels{} cost as much as {}, the next multiple of {}.", channels,
+                  w[0] > 1 && !depthwise ? " in a group" : "", padded, multiple),
+      fmt::format("Use all {}{}.", padded, fewer > 0 ? fmt::format(", or only {}", fewer) : ""),
+      ms * static_cast<double>(padded - channels) / static_cast<double>(padded));
 }
 
 bool is_transcendental(const Op& op) {

@@ -9,49 +9,37 @@ std::string guide(std::string_view page = "Other Performance and Energy Guidelin
   return fmt::format("Qualcomm, QNN HTP network design recommendations, \"{}\"", page);
 }
 
-std::optional<Finding> examine_node(const Graph& legal, const Node& node) {
+void examine_node(const Graph& legal, const Node& node, Advice& advice) {
   const double ms = 1e3 * htp::target().seconds(legal, node);
-  if (node.op.as<ops::Convolution>() != nullptr) {
-    return odd_channels(legal, node, htp::target().channel_multiple, ms,
-                        guide("Number of Channels"));
-  }
-  if (!is_transcendental(node.op)) return std::nullopt;
-  return Finding{
-      .kind = "unfused-activation",
-      .nodes = node.sources,
-      .reason = fmt::format("{} does not fuse with a convolution, so it is a pass of its own.",
-                            node.op.name()),
-      .source = guide("Choice of Activation functions"),
-      .cure = "Use ReLU, ReLU6, leaky ReLU or hard-swish, which do.",
-      .remedy = Remedy::kRetrain,
-      .cost_ms = ms};
+  add_odd_channels(legal, node, htp::target().channel_multiple, ms, guide("Number of Channels"),
+                   advice);
+  if (!is_transcendental(node.op)) return;
+  Check{"unfused-activation", guide("Choice of Activation functions"), Remedy::kRetrain}.report(
+      advice, node.sources,
+      fmt::format("{} does not fuse with a convolution, so it is a pass of its own.",
+                  node.op.name()),
+      "Use ReLU, ReLU6, leaky ReLU or hard-swish, which do.", ms);
 }
 
-Finding global_pool(const Graph& written, const Node& pool) {
+void add_global_pool(const Graph& written, const Node& pool, Advice& advice) {
+  // It costs as if its input went to memory and back.
   const auto bytes = static_cast<double>(Accelerator::stored_bytes(written.type(pool.inputs[0])));
-  return {
-      .kind = "global-pooling",
-      .nodes = pool.sources,
-      .reason =
-          "A global pool needs its whole input, so the layers around it cannot run tile by tile.",
-      .source = guide(),
-      .cure = "Drop the pools that add little accuracy, such as those of squeeze-and-excitation.",
-      .remedy = Remedy::kRetrain,
-      // As if that input went to memory and back.
-      .cost_ms = 2e3 * bytes / htp::target().costs.memory_bytes_per_second};
+  Check{"global-pooling", guide(), Remedy::kRetrain}.report(
+      advice, pool.sources,
+      "A global pool needs its whole input, so the layers around it cannot run tile by tile.",
+      "Drop the pools that add little accuracy, such as those of squeeze-and-excitation.",
+      2e3 * bytes / htp::target().costs.memory_bytes_per_second);
 }
 
-Finding surviving_transpose(const htp::Transpose& transpose) {
-  const bool at_port = transpose.is_at_port;
-  return {.kind = "transpose",
-          .nodes = transpose.nodes,
-          .reason = at_port ? "An input or output is transposed, since the HTP keeps channels last."
-                            : "A transpose survives the export here, and copies its tensor.",
-          .source = guide(),
-          .cure = at_port
-                      ? "Give the model inputs and outputs with their channels last."
-                      : "Keep the axes in one order. For attention, time export --heads split too.",
-          .cost_ms = 1e3 * htp::target().transpose_seconds(transpose.bytes)};
+void add_transpose(const htp::Transpose& transpose, Advice& advice) {
+  const auto& [nodes, at_port, bytes] = transpose;
+  Check{"transpose", guide()}.report(
+      advice, nodes,
+      at_port ? "An input or output is transposed, since the HTP keeps channels last."
+              : "A transpose survives the export here, and copies its tensor.",
+      at_port ? "Give the model inputs and outputs with their channels last."
+              : "Keep the axes in one order. For attention, time export --heads split too.",
+      1e3 * htp::target().transpose_seconds(bytes));
 }
 
 }  // namespace
@@ -64,8 +52,7 @@ void examine_for_htp(const Subject& subject, Advice& advice) {
   try {
     const htp::Exported exported = htp::lower(legal);
     advice.estimated_ms = 1e3 * exported.seconds;
-    for (const auto& each : exported.transposes)
-      advice.findings.push_back(surviving_transpose(each));
+    for (const auto& each : exported.transposes) add_transpose(each, advice);
   } catch (const UnsupportedError& error) {
     if (!is_refused) advice.notes.emplace_back(error.what());
     for (const Node& node : legal.nodes) {
@@ -74,11 +61,9 @@ void examine_for_htp(const Subject& subject, Advice& advice) {
   }
   // A float model runs in float16.
   if (!is_quantized(legal)) add_overflows(legal, false, advice);
-  for (const Node& node : legal.nodes) {
-    if (const auto finding = examine_node(legal, node)) advice.findings.push_back(*finding);
-  }
+  for (const Node& node : legal.nodes) examine_node(legal, node, advice);
   for (const Node& node : written.nodes) {
-    if (is_global_pool(written, node)) advice.findings.push_back(global_pool(written, node));
+    if (is_global_pool(written, node)) add_global_pool(written, node, advice);
   }
   add_wrapped_convs(written, advice, [&](const Node& conv, std::span<const std::string>) {
     return target.transpose_seconds(Accelerator::stored_bytes(written.type(conv.inputs[0]))) +

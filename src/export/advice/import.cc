@@ -2,7 +2,6 @@
 #include <set>
 
 #include "export/advice/advice.h"
-
 #include "frontend/import.h"
 #include "frontend/lowering.h"
 #include "frontend/stages.h"
@@ -72,49 +71,44 @@ Model cut_short(Model model, const std::vector<bool>& is_unknown) {
 /// Whether what the target cannot take falls back to the CPU.
 bool runs_on_cpu(std::string_view target) { return target == "cpu" || target == "gpu"; }
 
-Finding unknown_operator(const onnx::Node& node, const std::string& op, std::string_view target) {
-  const bool is_custom = op.find('.') != std::string::npos;
-  return {.kind = is_custom ? "custom-operator" : "unsupported-operator",
-          .effect = Effect::kRefused,
-          .nodes = {node.name},
-          .reason = fmt::format("Edgewise does not know the operator {}.", op),
-          .source = "Edgewise's table of operators",
-          .cure = fmt::format("Express it in other ONNX operators, or {}.",
-                              runs_on_cpu(target)
-                                  ? "register it as a custom operator, which runs on the CPU"
-                                  : "compute it outside the model"),
-          .remedy = Remedy::kEdit};
+void add_unknown(const std::string& node, const std::string& op, Advice& advice) {
+  const Check check{op.find('.') != std::string::npos ? "custom-operator" : "unsupported-operator",
+                    "Edgewise's table of operators", Remedy::kEdit, Effect::kRefused};
+  check.report(advice, {node}, fmt::format("Edgewise does not know the operator {}.", op),
+               fmt::format("Express it in other ONNX operators, or {}.",
+                           runs_on_cpu(advice.target)
+                               ? "register it as a custom operator, which runs on the CPU"
+                               : "compute it outside the model"));
 }
 
-void report_stages(const std::string& asker, Advice& advice) {
-  advice.notes.push_back(
-      fmt::format("What follows {} depends on the input's values, and was not examined.", asker));
-  if (runs_on_cpu(advice.target)) return;
-  advice.findings.push_back({.kind = "dynamic-shape",
-                             .effect = Effect::kRefused,
-                             .nodes = {asker},
-                             .reason = "A shape, a branch or a loop depends on the input's values.",
-                             .source = kFixedShapes,
-                             .cure = "Cut the model there, and run the rest on the CPU.",
-                             .remedy = Remedy::kEdit});
+Graph import_up_to_a_decision(const Model& model, const Shapes& shapes, Advice& advice) {
+  onnx::Stage first = onnx::import_first_stage(model, shapes);
+  if (first.remainder == nullptr) return std::move(first.graph);
+  advice.notes.push_back(fmt::format(
+      "What follows {} depends on the input's values, and was not examined.", first.asker));
+  if (runs_on_cpu(advice.target)) return std::move(first.graph);
+  Check{"dynamic-shape", kFixedShapes, Remedy::kEdit, Effect::kRefused}.report(
+      advice, {first.asker}, "A shape, a branch or a loop depends on the input's values.",
+      "Cut the model there, and run the rest on the CPU.");
+  return std::move(first.graph);
 }
 
 /// Sizes for open dimensions. A batch is 1.
 struct Guess {
   int64_t pixels;
   int64_t length;
-  /// Whether the batch is an input's first open axis, as in a recurrent state, or only axis 0.
-  bool batch_floats;
+  /// Otherwise the batch is axis 0. A recurrent state has it later.
+  bool batch_is_first_open;
 };
 constexpr Guess kGuesses[] = {{224, 128, false}, {256, 512, false}, {224, 512, true}};
 
 std::vector<int64_t> plausible(std::vector<int64_t> shape, const Guess& guess) {
-  constexpr int64_t kMostColours = 4;
-  const auto batch = guess.batch_floats ? std::ranges::find(shape, kDynamic) : shape.begin();
+  constexpr int64_t kMostChannels = 4;
+  const auto batch = guess.batch_is_first_open ? std::ranges::find(shape, kDynamic) : shape.begin();
   if (shape.size() > 1 && *batch == kDynamic) *batch = 1;
   const bool is_image = shape.size() >= 4;
-  const bool has_colours_last = shape.back() > 0 && shape.back() <= kMostColours;
-  if (is_image && shape[1] == kDynamic && !has_colours_last) shape[1] = 3;
+  const bool has_channels_last = shape.back() > 0 && shape.back() <= kMostChannels;
+  if (is_image && shape[1] == kDynamic && !has_channels_last) shape[1] = 3;
   std::ranges::replace(shape, kDynamic, is_image ? guess.pixels : guess.length);
   return shape;
 }
@@ -144,6 +138,8 @@ Subject at_plausible_sizes(std::vector<TensorInfo> inputs, const Shapes& shapes,
       return {std::move(graph), std::move(inputs)};
     } catch (const UnsupportedError&) {
       throw;
+    } catch (const SystemError&) {
+      throw;
     } catch (const Error& error) {
       if (first_failure.empty())
         first_failure = fmt::format("{}: {}", some_of(taken, ", "), error.what());
@@ -155,31 +151,23 @@ Subject at_plausible_sizes(std::vector<TensorInfo> inputs, const Shapes& shapes,
 }
 
 Graph import_known_part(const Model& model, const Shapes& shapes, Advice& advice) {
-  std::vector<Finding> findings;
+  std::exception_ptr failure;
+  try {
+    // It does not mind an unknown node that no output needs.
+    return import_up_to_a_decision(model, shapes, advice);
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
   std::vector<bool> is_unknown;
   for (const onnx::Node& node : model.nodes) {
     std::set<std::string> visited, names;
     find_unknown(model, node, visited, names);
-    for (const std::string& op : names)
-      findings.push_back(unknown_operator(node, op, advice.target));
+    for (const std::string& op : names) add_unknown(node.name, op, advice);
     is_unknown.push_back(!names.empty());
   }
-  const auto read = [&](const Model& known) {
-    onnx::Stage first = onnx::import_first_stage(known, shapes);
-
-    if (first.remainder != nullptr) report_stages(first.asker, advice);
-    return std::move(first.graph);
-  };
+  if (std::ranges::count(is_unknown, true) == 0) std::rethrow_exception(failure);
   try {
-    // It does not mind an unknown node that no output needs.
-    return read(model);
-  } catch (const Error&) {
-    if (findings.empty()) throw;
-  }
-
-  advice.findings.insert(advice.findings.end(), findings.begin(), findings.end());
-  try {
-    Graph graph = read(with_stand_ins(model, is_unknown));
+    Graph graph = import_up_to_a_decision(with_stand_ins(model, is_unknown), shapes, advice);
     advice.notes.emplace_back(
         "Each unknown operator is assumed to keep the shape of its first input, and to take no "
         "time.");
@@ -188,7 +176,7 @@ Graph import_known_part(const Model& model, const Shapes& shapes, Advice& advice
     advice.notes.emplace_back(
         "The nodes that follow an unknown operator were not examined, since their shapes are "
         "unknown.");
-    return read(cut_short(model, is_unknown));
+    return import_up_to_a_decision(cut_short(model, is_unknown), shapes, advice);
   }
 }
 

@@ -6,24 +6,21 @@ namespace edgewise::advice {
 namespace {
 
 void add_open_shapes(const Subject& subject, Advice& advice) {
-  const auto add = [&](const char* kind, std::vector<std::string> nodes, const char* reason,
-                       const char* cure) {
-    advice.findings.push_back(
-        {kind, Effect::kRefused, std::move(nodes), reason, kFixedShapes, cure, Remedy::kExport});
-  };
   bool image_varies = false;
   for (const TensorInfo& input : subject.open_inputs) {
-    add("dynamic-shape", {input.name},
+    Check{"dynamic-shape", kFixedShapes, Remedy::kExport, Effect::kRefused}.report(
+        advice, {input.name},
         "An input has open dimensions, and the accelerator compiles for fixed ones.",
         "Export once for each shape that you use, with --shape.");
-    if (input.shape.size() < 4) continue;
-    image_varies =
-        image_varies || std::ranges::count(std::span(input.shape).subspan(1), kDynamic) > 0;
+    const auto& shape = input.shape;
+    if (shape.size() >= 4 && std::count(shape.begin() + 1, shape.end(), kDynamic) > 0)
+      image_varies = true;
   }
   for (const Node& node : subject.written.nodes) {
     if (!image_varies || window_of(subject.written, node) || !is_global_pool(subject.written, node))
       continue;
-    add("non-fixed-pooling", node.sources,
+    Check{"non-fixed-pooling", kFixedShapes, Remedy::kExport, Effect::kRefused}.report(
+        advice, node.sources,
         "A pool's window is as large as its input, whose size the model leaves open.",
         "Fix the input's size with --shape, which fixes the window.");
   }
@@ -87,11 +84,6 @@ bool is_global_pool(const Graph& written, const Node& node) {
 
 bool add_refusals(const Subject& subject, const Graph& legal, const Accelerator& target,
                   const std::string& source, Advice& advice) {
-  const auto add = [&](const char* kind, std::vector<std::string> nodes, std::string reason,
-                       const char* cure, Remedy remedy) {
-    advice.findings.push_back(
-        {kind, Effect::kRefused, std::move(nodes), std::move(reason), source, cure, remedy});
-  };
   add_open_shapes(subject, advice);
   const Graph& written = subject.written;
   const std::vector<bool> own = own_tensors(written);
@@ -99,21 +91,23 @@ bool add_refusals(const Subject& subject, const Graph& legal, const Accelerator&
     const bool is_port = std::ranges::count(written.inputs, x, &Port::value) > 0 ||
                          std::ranges::count(written.outputs, x, &Port::value) > 0;
     if (written.type(x).rank() <= target.max_rank || !(own[x] || is_port)) continue;
-    add("rank", names_at(written, x),
+    Check{"rank", source, is_port ? Remedy::kEdit : Remedy::kExport, Effect::kRefused}.report(
+        advice, names_at(written, x),
         fmt::format("A tensor has more than {} axes.", target.max_rank),
         is_port ? "Merge some axes of this input or output."
-                : "Make the same moves in several steps, on fewer axes.",
-        is_port ? Remedy::kEdit : Remedy::kExport);
+                : "Make the same moves in several steps, on fewer axes.");
   }
   const size_t before = advice.findings.size();
   for (const Node& node : legal.nodes) {
     const Refusal reason = target.refusal(legal, node);
     if (!reason) continue;
     const bool is_custom = node.op == Op::kCustom;
-    add(is_custom ? "custom-operator" : "unsupported-operator", names_at(legal, node.outputs[0]),
-        is_custom ? "A custom operator runs only on the CPU."
-                  : fmt::format("{} cannot run there: {}.", node.op.name(), *reason),
-        "Express it in other operators, or compute it outside the model.", Remedy::kEdit);
+    const Check check{is_custom ? "custom-operator" : "unsupported-operator", source, Remedy::kEdit,
+                      Effect::kRefused};
+    check.report(advice, names_at(legal, node.outputs[0]),
+                 is_custom ? "A custom operator runs only on the CPU."
+                           : fmt::format("{} cannot run there: {}.", node.op.name(), *reason),
+                 "Express it in other operators, or compute it outside the model.");
   }
   return advice.findings.size() > before;
 }
@@ -123,18 +117,15 @@ void add_overflows(const Graph& legal, bool export_cures, Advice& advice) {
       export_cures
           ? "Export keeps it in float32, off the accelerator. To bring it back, edit the model. "
           : "";
+  const Check check{"fp16-overflow", "IEEE 754 binary16, which has 11 bits from 6.1e-5 to 65504",
+                    export_cures ? Remedy::kExport : Remedy::kEdit, Effect::kWrongResults};
   const std::vector<HalfHazard> hazards = find_half_hazards(legal);
   for (size_t id = 0; id < hazards.size(); ++id) {
     const Node& node = legal.nodes[id];
     if (hazards[id] == HalfHazard::kNone || node.op == Op::kView) continue;
-    advice.findings.push_back(
-        {.kind = "fp16-overflow",
-         .effect = Effect::kWrongResults,
-         .nodes = names_at(legal, node.outputs[0]),
-         .reason = fmt::format("The node needs float32, as {}.", describe(hazards[id])),
-         .source = "IEEE 754 binary16, which has 11 bits from 6.1e-5 to 65504",
-         .cure = preface + edit_for(hazards[id]),
-         .remedy = export_cures ? Remedy::kExport : Remedy::kEdit});
+    check.report(advice, names_at(legal, node.outputs[0]),
+                 fmt::format("The node needs float32, as {}.", describe(hazards[id])),
+                 preface + edit_for(hazards[id]));
   }
 }
 
@@ -169,16 +160,13 @@ void add_wrapped_convs(
     }
     if (!has_channels_last(written.shape(x), before) || !has_channels_last(written.shape(y), after))
       continue;
-    advice.findings.push_back(
-        {.kind = "linear-as-conv",
-         .nodes = names,
-         .reason = "A linear layer is written as a 1x1 convolution between two transposes. Alone, "
-                   "it gains nothing that pays for them.",
-         .source = kCostModel,
-         .cure = "Keep it a linear layer, which needs neither transpose.",
-         .remedy = Remedy::kExport,
-         .cost_ms = 1e3 * seconds(conv, names)});
-    if (advice.findings.back().cost_ms == 0) advice.findings.pop_back();
+    const double ms = 1e3 * seconds(conv, names);
+    if (ms == 0) continue;
+    Check{"linear-as-conv", kCostModel, Remedy::kExport}.report(
+        advice, names,
+        "A linear layer is written as a 1x1 convolution between two transposes. Alone, it gains "
+        "nothing that pays for them.",
+        "Keep it a linear layer, which needs neither transpose.", ms);
   }
 }
 

@@ -22,59 +22,46 @@ std::vector<std::string> names_of(const Program& program, size_t index) {
   return last != program.steps.rend() ? last->sources : std::vector<std::string>{};
 }
 
-Finding surviving_copy(const Step& step) {
+void add_copy(const Step& step, const std::vector<std::string>& names, Advice& advice) {
   const bool at_input = step.inputs[0].space == Space::kInput;
-  const bool at_output = step.output().space == Space::kOutput;
-  Finding finding{.kind = "transpose", .source = kCostModel, .cost_ms = milliseconds(step)};
-  if (at_input || at_output) {
-    const std::string_view port = at_input ? "input" : "output";
-    finding.reason = fmt::format("An {} is copied, since the kernel prefers another layout.", port);
-    finding.cure = fmt::format(
-        "Keep the {0} in that layout. For an image, compile with --{0}-layout NAME=nhwc.", port);
-  } else {
-    finding.reason = "A transpose, slice or concatenation is a copy: no kernel reads through it.";
-    finding.cure = "Keep the axes in one order here, or fold the move into neighbouring weights.";
+  if (!at_input && step.output().space != Space::kOutput) {
+    return Check{"transpose"}.report(
+        advice, names, "A transpose, slice or concatenation is a copy: no kernel reads through it.",
+        "Keep the axes in one order here, or fold the move into neighbouring weights.",
+        milliseconds(step));
   }
-  return finding;
-}
-
-std::optional<Finding> examine_step(const Graph& graph, const Step& step, int64_t lanes) {
-  if (step.is_copy()) return is_transfer(step) ? std::nullopt : std::optional(surviving_copy(step));
-  if (step.kernel == "reference") {
-    return Finding{
-        .kind = "reference-kernel",
-        .reason = fmt::format("{} on {} has no fast kernel, and runs on its plain reference.",
-                              step.op.name(), name_of(step.inputs[0].type.dtype)),
-        .source = kCostModel,
-        .cure = "Express it in common float32 operators, or register a custom operator.",
-        .cost_ms = milliseconds(step)};
-  }
-  if (is_transcendental(step.op)) {
-    return Finding{
-        .kind = "unfused-activation",
-        .reason = fmt::format("{} is a pass of its own over its tensor.", step.op.name()),
-        .source = kCostModel,
-        .cure = "Put it right after a convolution or a linear layer that nothing else reads.",
-        .remedy = Remedy::kRetrain,
-        .cost_ms = milliseconds(step)};
-  }
-  const auto node =
-      std::ranges::find_if(graph.nodes, [&](const Node& n) { return computes(step, n); });
-  if (node == graph.nodes.end() ||
-      !(node->op.as<ops::Convolution>() || node->op.as<ops::QConvolution>())) {
-    return std::nullopt;
-  }
-  return odd_channels(graph, *node, lanes, milliseconds(step), kCostModel);
+  const std::string_view port = at_input ? "input" : "output";
+  Check{"transpose"}.report(
+      advice, names, fmt::format("An {} is copied, since the kernel prefers another layout.", port),
+      fmt::format("Keep the {0} in that layout. For an image, compile with --{0}-layout NAME=nhwc.",
+                  port),
+      milliseconds(step));
 }
 
 }  // namespace
 
 void examine_plan(const Graph& graph, const Program& program, int64_t lanes, Advice& advice) {
   for (size_t i = 0; i < program.steps.size(); ++i) {
-    advice.estimated_ms += milliseconds(program.steps[i]);
-    if (std::optional<Finding> finding = examine_step(graph, program.steps[i], lanes)) {
-      finding->nodes = names_of(program, i);
-      advice.findings.push_back(std::move(*finding));
+    const Step& step = program.steps[i];
+    const double ms = milliseconds(step);
+    advice.estimated_ms += ms;
+    if (step.is_copy()) {
+      if (!is_transfer(step)) add_copy(step, names_of(program, i), advice);
+    } else if (step.kernel == "reference") {
+      Check{"reference-kernel"}.report(
+          advice, names_of(program, i),
+          fmt::format("{} on {} has no fast kernel, and runs on its plain reference.",
+                      step.op.name(), name_of(step.inputs[0].type.dtype)),
+          "Express it in common float32 operators, or register a custom operator.", ms);
+    } else if (is_transcendental(step.op)) {
+      Check{"unfused-activation", kCostModel, Remedy::kRetrain}.report(
+          advice, names_of(program, i),
+          fmt::format("{} is a pass of its own over its tensor.", step.op.name()),
+          "Put it right after a convolution or a linear layer that nothing else reads.", ms);
+    } else {
+      const auto node =
+          std::ranges::find_if(graph.nodes, std::bind_front(computes, std::cref(step)));
+      if (node != graph.nodes.end()) add_odd_channels(graph, *node, lanes, ms, kCostModel, advice);
     }
   }
 }
@@ -96,14 +83,11 @@ void examine_fallbacks(const Graph& graph, const Program& program, const Runtime
                        handover.nanoseconds_per_byte * static_cast<double>(graph.type(x).bytes());
       }
     }
-    advice.findings.push_back(
-        {.kind = node.op == Op::kCustom ? "custom-operator" : "unsupported-operator",
-         .nodes = names_at(graph, node.outputs[0]),
-         .reason =
-             fmt::format("The GPU hands a node to the CPU and waits for it: {}.", verdict.reason),
-         .source = kCostModel,
-         .cure = "Express it in other operators, or move it to the start or the end of the model.",
-         .cost_ms = nanoseconds * 1e-6});
+    Check{node.op == Op::kCustom ? "custom-operator" : "unsupported-operator"}.report(
+        advice, names_at(graph, node.outputs[0]),
+        fmt::format("The GPU hands a node to the CPU and waits for it: {}.", verdict.reason),
+        "Express it in other operators, or move it to the start or the end of the model.",
+        nanoseconds * 1e-6);
   }
 }
 

@@ -1,5 +1,4 @@
 // A stated grid is kept unsigned, with the zero points of a signed type shifted to fit.
-
 #include "export/htp/rewrites.h"
 #include "legalize/decompose.h"
 #include "legalize/weight_grid.h"

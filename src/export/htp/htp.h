@@ -28,14 +28,6 @@ void require_supported(const Graph& legal);
 /// The scales with which a model stores its constants. Importing turns those into floats.
 std::vector<Quantization> stated_grids(const onnx::Model& model);
 
-using LinearForm = ExportOptions::Form;
-
-struct Choices {
-  LinearForm linear = LinearForm::kAuto;
-  bool split_heads = false;
-  bool pad_channels = false;
-};
-
 /// One that the HTP will execute.
 struct Transpose {
   /// The model's nodes that read its result.
@@ -54,8 +46,9 @@ struct Exported {
   int float_layers = 0;
 };
 
-/// A standard ONNX model with the ports of a legal graph. Throws as require_supported() does.
-Exported lower(const Graph& legal, const Choices& choices = {},
+/// A standard ONNX model with the ports of a legal graph. Heads are split and channels padded only
+/// if the options force that. Throws as require_supported() does.
+Exported lower(const Graph& legal, const ExportOptions& options = {},
                std::span<const Quantization> grids = {});
 
 }  // namespace edgewise::htp

@@ -1,6 +1,5 @@
 // Integer primitives keep only the products of scales. Any scales with those products give the same
 // integers, so a tensor whose scale nothing states gets 1.
-
 #include <numeric>
 
 #include "export/htp/rewrites.h"

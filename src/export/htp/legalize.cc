@@ -60,11 +60,12 @@ void require_supported(const Graph& legal) {
   target().require_supported(decompose(false).run(legal));
 }
 
-Exported lower(const Graph& legal, const Choices& choices, std::span<const Quantization> grids) {
+Exported lower(const Graph& legal, const ExportOptions& options,
+               std::span<const Quantization> grids) {
   int float_layers = 0;
   const bool has_scales = is_quantized(legal);
   std::vector<Pass> passes = {
-      decompose(choices.split_heads),
+      decompose(options.heads == ExportOptions::Heads::kSplit),
       Pass::of("erase_views", {rules::hoist_elementwise}),
       // In a float graph, the scale of attention joins the weights that make its queries.
       has_scales ? Pass::of("pair_quantizers", {pair_quantizers})
@@ -76,11 +77,12 @@ Exported lower(const Graph& legal, const Choices& choices, std::span<const Quant
     return settle_quantization(std::move(graph), grids, float_layers);
   };
   if (has_scales) passes.push_back({"settle_quantization", settle});
-  if (choices.pad_channels) passes.push_back(Pass::of("pad_channels", {pad_channels()}));
+  if (options.pad_channels == ExportOptions::Padding::kOn)
+    passes.push_back(Pass::of("pad_channels", {pad_channels()}));
   const Graph graph = run_passes(unfuse(legal), passes);
   target().require_supported(graph);
 
-  Exported exported = write_in_best_forms(graph, choices.linear);
+  Exported exported = write_in_best_forms(graph, options.form);
   exported.float_layers = float_layers;
   return exported;
 }

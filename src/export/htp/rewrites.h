@@ -8,6 +8,7 @@
 namespace edgewise::htp {
 
 using rules::Result;
+using LinearForm = ExportOptions::Form;
 
 // restore.cc: what the canonical graph writes as a view, and the HTP has an operator for.
 /// A Linear on every nth pixel of an image is a strided convolution, which copies no pixels.

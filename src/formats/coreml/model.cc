@@ -1,5 +1,4 @@
 // The field numbers are those of Apple's Model.proto, FeatureTypes.proto and MIL.proto.
-
 #include <protozero/pbf_writer.hpp>
 
 #include "formats/coreml/package.h"
@@ -30,6 +29,8 @@ const Codes& codes_of(DType dtype) {
   require<UnsupportedError>(codes != std::end(kCodes), "Core ML has no type {}", name_of(dtype));
   return *codes;
 }
+
+int code_of(const TensorType& type) { return codes_of(type.dtype).in_program; }
 
 void add_text(Message& message, int field, std::string_view text) {
   message.add_string(field, text.data(), text.size());
@@ -152,7 +153,14 @@ class BlockWriter {
   void write(const Operation& op) {
     std::string& name = names_[op.result];
     if (name.empty()) name = identifiers_.take(fmt::format("{}_{}", op.source, op.type));
-    if (op.type.starts_with("constexpr_")) return write_constant_expression(op);
+    const TensorType& result = program_.type(op.result);
+    const DType reals = program_.is_float32(op) ? DType::kFloat32 : DType::kFloat16;
+    if (op.type.starts_with("constexpr_")) {  // These take their arguments as attributes.
+      Message operation = begin(op.type, name, code_of(result), result.shape);
+      for (const auto& [key, x] : op.operands) add_attribute(operation, key, program_.variables[x]);
+      for (const auto& [key, x] : op.settings) add_attribute(operation, key, as_variable(x, reals));
+      return;
+    }
 
     std::map<std::string_view, std::vector<std::string>> arguments;
     for (const auto& [parameter, x] : op.operands) {
@@ -161,12 +169,11 @@ class BlockWriter {
       }
       arguments[parameter].push_back(names_[x]);
     }
-    const DType reals = program_.is_float32(op) ? DType::kFloat32 : DType::kFloat16;
     for (const auto& [parameter, setting] : op.settings) {
       arguments[parameter] = {write_setting(fmt::format("{}_{}", name, parameter), setting, reals)};
     }
 
-    Message operation = begin(op.type, name, program_.type(op.result));
+    Message operation = begin(op.type, name, code_of(result), result.shape);
     for (const auto& [parameter, bound] : arguments) {
       add_entry(operation, 2, parameter, [&bound = bound](Message& argument) {
         for (const std::string& each : bound) Message(argument, 1).add_string(1, each);
@@ -185,10 +192,6 @@ class BlockWriter {
     add_named_type(operation, 3, name, code, shape);
     add_entry(operation, kAttributes, "name", [&](Message& v) { write_text_value(v, name); });
     return operation;
-  }
-
-  Message begin(std::string_view type, const std::string& name, const TensorType& result) {
-    return begin(type, name, codes_of(result.dtype).in_program, result.shape);
   }
 
   void add_attribute(Message& operation, std::string_view key, const Variable& constant) {
@@ -219,7 +222,7 @@ class BlockWriter {
 
   std::string write_constant(std::string_view wanted, const Variable& constant) {
     std::string name = identifiers_.take(wanted);
-    Message operation = begin("const", name, constant.type);
+    Message operation = begin("const", name, code_of(constant.type), constant.type.shape);
     add_attribute(operation, "val", constant);
     return name;
   }
@@ -231,15 +234,6 @@ class BlockWriter {
     Message operation = begin("const", name, kStringCode, {});
     add_entry(operation, kAttributes, "val", [&](Message& v) { write_text_value(v, *text); });
     return name;
-  }
-
-  /// These take their arguments as attributes.
-  void write_constant_expression(const Operation& op) {
-    Message operation = begin(op.type, names_[op.result], program_.type(op.result));
-    for (const auto& [key, x] : op.operands) add_attribute(operation, key, program_.variables[x]);
-    for (const auto& [key, setting] : op.settings) {
-      add_attribute(operation, key, as_variable(setting, DType::kFloat16));
-    }
   }
 
   const Program& program_;
@@ -267,7 +261,7 @@ void add_description(Message& model, const Program& program) {
 void write_function(Message& function, const Program& program, WeightsFile& weights) {
   for (const Feature& input : program.inputs) {
     const TensorType& type = program.type(input.var);
-    add_named_type(function, 1, input.name, codes_of(type.dtype).in_program, type.shape);
+    add_named_type(function, 1, input.name, code_of(type), type.shape);
   }
   function.add_string(2, kOpset);
   add_entry(function, 3, kOpset, [&](Message& block) {

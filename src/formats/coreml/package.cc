@@ -169,7 +169,12 @@ void StagedPackage::commit() {
 }
 
 void StagedPackage::check(const std::error_code& error) const {
-  require(!error, "{}: cannot write the package: {}", path_.string(), error.message());
+  if (!error) return;
+  const std::string text =
+      fmt::format("{}: cannot write the package: {}", path_.string(), error.message());
+  if (error == std::errc::no_space_on_device || error == std::errc::io_error)
+    throw SystemError(text);
+  throw InputError(text);
 }
 
 }  // namespace edgewise::coreml

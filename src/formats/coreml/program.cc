@@ -50,13 +50,10 @@ Tensor converted(const Tensor& tensor, DType to) {
   }
   for (int64_t i = 0; i < count; ++i) {
     double value = from.get(i);
-    if (to != DType::kFloat16) {
-      result.ref().set(i, is_float(to) ? value : std::clamp<double>(value, INT32_MIN, INT32_MAX));
-      continue;
-    }
-    // A lone tiny number is an epsilon or a scale, whose point is not to be zero.
-    const double least = count == 1 && value != 0 ? kSmallestHalf : 0;
-    if (std::isfinite(value)) {
+    if (!is_float(to)) value = std::clamp<double>(value, INT32_MIN, INT32_MAX);
+    if (to == DType::kFloat16 && std::isfinite(value)) {
+      // A lone tiny number is an epsilon or a scale, whose point is not to be zero.
+      const double least = count == 1 && value != 0 ? kSmallestHalf : 0;
       value = std::copysign(std::clamp(std::abs(value), least, kLargestHalf), value);
     }
     result.ref().set(i, value);

@@ -15,6 +15,8 @@ namespace edgewise::htp {
 namespace {
 
 using testing::close;
+using Heads = ExportOptions::Heads;
+using Padding = ExportOptions::Padding;
 
 bool is_refused(const Graph& graph) {
   return std::ranges::any_of(
@@ -22,8 +24,9 @@ bool is_refused(const Graph& graph) {
 }
 
 /// Lowers `graph`, and checks the results and the ranks.
-onnx::Model checked(const Graph& graph, const Choices& choices = {}, double tolerance = 1e-4) {
-  onnx::Model model = lower(legalize(graph), choices).model;
+onnx::Model checked(const Graph& graph, const ExportOptions& options = {},
+                    double tolerance = 1e-4) {
+  onnx::Model model = lower(legalize(graph), options).model;
   for (const onnx::Node& node : model.nodes) {
     if (node.op == "Reshape" || node.op == "Expand") {
       EXPECT_LE(model.initializers.at(node.inputs[1]).count(), 5) << node.name;
@@ -51,7 +54,9 @@ TEST(HtpOnRandomGraphs, EveryChoiceKeepsTheResults) {
     if (is_refused(canonical) || is_refused(legalize(written)) || has_deep_port(written)) continue;
     ++tried;
     checked(seed % 4 == 0 ? canonical : written);
-    checked(written, {static_cast<LinearForm>(seed % 3), seed % 2 == 0, seed % 5 < 3});
+    checked(written, {.form = static_cast<LinearForm>(seed % 3),
+                      .heads = seed % 2 == 0 ? Heads::kSplit : Heads::kWhole,
+                      .pad_channels = seed % 5 < 3 ? Padding::kOn : Padding::kOff});
   }
   EXPECT_GT(tried, 50);
 }
@@ -97,7 +102,9 @@ TEST(HtpOnRandomGraphs, QuantizedOnesKeepTheirResultsFromQdqAndFromIntegers) {
                          : 0;
     const std::vector<Tensor> inputs = testing::random_inputs(qdq, 1);
     for (const Graph& graph : {qdq, integers}) {
-      const onnx::Model model = lower(legalize(graph), {.pad_channels = seed % 3 == 0}).model;
+      const onnx::Model model =
+          lower(legalize(graph), {.pad_channels = seed % 3 == 0 ? Padding::kOn : Padding::kOff})
+              .model;
       const std::vector<Tensor> actual = interpret(onnx::import_model(model), inputs),
                                 expected = interpret(graph, inputs);
       ++tried;
@@ -114,9 +121,9 @@ TEST(HtpOnRandomGraphs, QuantizedOnesKeepTheirResultsFromQdqAndFromIntegers) {
 
 class Htp : public testing::GraphTest {
  protected:
-  std::string operators(ValueId y, const Choices& choices = {}) {
+  std::string operators(ValueId y, const ExportOptions& options = {}) {
     graph.outputs = {{"y", y}};
-    model = checked(without_dead_code(graph), choices);
+    model = checked(without_dead_code(graph), options);
     std::string text;
     for (const onnx::Node& node : model.nodes) text += (text.empty() ? "" : " ") + node.op;
     return text;
@@ -129,7 +136,8 @@ TEST_F(Htp, ALoneLinearStaysLinearUnlessItIsForced) {
   const ValueId image = b.transpose(b.reshape(input({7, 16}), {1, 7, 1, 16}), {0, 3, 2, 1});
   const ValueId y = b.reshape(b.transpose(conv(image, 8, 1), {0, 3, 2, 1}), {7, 8});
   EXPECT_EQ(operators(y), "Gemm");
-  EXPECT_THAT(operators(y, {LinearForm::kConv}), ::testing::HasSubstr("Transpose Conv Transpose"));
+  EXPECT_THAT(operators(y, {.form = LinearForm::kConv}),
+              ::testing::HasSubstr("Transpose Conv Transpose"));
 }
 
 TEST_F(Htp, LinearsBetweenConvolutionsBecomeConvolutions) {
@@ -150,7 +158,7 @@ TEST_F(Htp, SqueezeAndExciteNeedsNoMoves) {
 
 TEST_F(Htp, PaddedChannelsAreCutOffOnlyAtTheEnd) {
   const ValueId y = conv(relu(conv(relu(conv(input({1, 3, 8, 8}), 10, 3)), 40, 1)), 5, 3);
-  EXPECT_EQ(operators(y, {.pad_channels = true}), "Conv Relu Conv Relu Conv Slice");
+  EXPECT_EQ(operators(y, {.pad_channels = Padding::kOn}), "Conv Relu Conv Relu Conv Slice");
   EXPECT_EQ(model.initializers.at(model.nodes[2].inputs[1]).shape(), (Shape{64, 32, 1, 1}));
 }
 
@@ -180,7 +188,7 @@ TEST_F(Htp, HeadsCanBeSplit) {
   const ValueId y = b.add(ops::Attention{.scale = 0.5},
                           {heads(), heads(), heads(), b.broadcast(weights({5, 5}), {6, 5, 5})});
   for (const bool split : {false, true}) {
-    operators(y, {.split_heads = split});
+    operators(y, {.heads = split ? Heads::kSplit : Heads::kWhole});
     EXPECT_EQ(std::ranges::count(model.nodes, "Softmax", &onnx::Node::op), split ? 3 : 1);
   }
 }
