@@ -2,7 +2,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/opencl/family.h"
-#include "backends/opencl/runtime.h"
+#include "backends/registry.h"
 #include "compiler/model_file.h"
 #include "export/advice/advice.h"
 #include "export/htp/htp.h"
@@ -57,7 +57,7 @@ std::function<void(const advice::Subject&)> examiner(const AdviseOptions& option
     };
   }
   const std::shared_ptr<const Runtime> gpu =
-      opencl::make_runtime(device.empty() ? "adreno" : device, nullptr);
+      make_runtime("gpu", device.empty() ? "adreno" : device, nullptr);
   result = {"gpu", gpu->target().family};
   return [&result, gpu](const advice::Subject& subject) {
     const Graph graph = legalize_for_kernels(canonicalize(subject.written));

@@ -1,5 +1,4 @@
 #include "backends/qnn/compiler.h"
-#include "base/notice.h"
 #include "compiler/export_job.h"
 #include "export/htp/htp.h"
 
@@ -72,7 +71,6 @@ ExportReport export_model(const fs::path& model, const fs::path& output,
   job.files.reads_model(model, file.weight_files());
   for (const fs::path& profile : options.profiles) job.files.reads(profile, "one of the profiles");
   job.files.writes(output, is_for_htp ? FileFormat::kOnnx : FileFormat::kCoreMl);
-  job.options.on_notice = [&](std::string_view text) { notify(options.on_notice, text); };
   if (!options.on_stage) job.options.on_stage = [](std::string_view) {};
   job.graph = in_context(job.name, [&] { return file.graph(options.shapes); });
   return is_for_htp ? export_for_htp(job) : export_for_ane(job);

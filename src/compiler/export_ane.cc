@@ -90,9 +90,8 @@ void report_ports(const ExportJob& job, const coreml::Program& program, ExportRe
       const auto& [new_name, var] = (*features)[i];
       if (name != new_name) report.renamed.push_back({name, new_name});
       if (name == new_name && job.graph.type(value) == program.type(var)) continue;
-      job.options.on_notice(fmt::format("'{}' {} is '{}' {} in Core ML", name,
-                                        to_string(job.graph.type(value)), new_name,
-                                        to_string(program.type(var))));
+      notify(job.options.on_notice, "'{}' {} is '{}' {} in Core ML", name,
+             to_string(job.graph.type(value)), new_name, to_string(program.type(var)));
     }
   }
 }
@@ -104,7 +103,7 @@ void report_hazards(const ExportJob& job, const coreml::Program& program) {
       if (ane::hazard_of(program, op) == hazard) nodes.push_back(fmt::format("'{}'", op.source));
     }
     nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
-    if (!nodes.empty()) job.options.on_notice(fmt::format("{}: {}", text, some_of(nodes, ", ")));
+    if (!nodes.empty()) notify(job.options.on_notice, "{}: {}", text, some_of(nodes, ", "));
   };
   tell(ane::Hazard::kFloat32,
        "float16 would spoil these, so they stay in float32, off the Neural Engine");
@@ -132,8 +131,7 @@ ExportReport export_for_ane(ExportJob& job) {
   report_ports(job, variants[0].program, report);
   report_hazards(job, variants[0].program);
   if (report.files[0].extension() != kPackage) {
-    job.options.on_notice(
-        fmt::format("Apple's tools know a package by its extension, {}", kPackage));
+    notify(job.options.on_notice, "Apple's tools know a package by its extension, {}", kPackage);
   }
   return report;
 }

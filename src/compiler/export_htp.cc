@@ -55,7 +55,7 @@ std::map<std::string, ExportVariant, std::less<>> read_profiles(const Options& o
         "{}: it is from Qualcomm's emulator, whose figures say nothing about a chip",
         path.string());
     for (const std::string& warning : profile.warnings)
-      options.on_notice(fmt::format("{}: {}", path.string(), warning));
+      notify(options.on_notice, "{}: {}", path.string(), warning);
     require<InputError>(!timed.contains(name), "there are two profiles of the variant '{}'", name);
     have_ms = have_ms && profile.wall_ms;
     have_cycles = have_cycles && profile.cycles;
@@ -76,11 +76,12 @@ void report_float16_hazard(const Graph& legal, const Options& options) {
   for (size_t id = 0; id < hazards.size(); ++id) {
     const Node& node = legal.nodes[id];
     if (hazards[id] <= HalfHazard::kLargeMask || node.sources.empty()) continue;
-    return options.on_notice(fmt::format(
+    return notify(
+        options.on_notice,
         "the HTP computes in float16, which does not suit node '{}', as {}; `edgewise advise "
         "--target htp` lists all such nodes with their cures, and `--runtime dsp,cpu` keeps them "
         "on the CPU",
-        node.name(), describe(hazards[id])));
+        node.name(), describe(hazards[id]));
   }
 }
 
@@ -159,7 +160,7 @@ class HtpExport {
       if (best_) throw;
       try_as_written();
       if (!best_ || !is_accepted(report_.variants[0])) throw;
-      return options_.on_notice(fmt::format("the model stays as it is written: {}", error.what()));
+      return notify(options_.on_notice, "the model stays as it is written: {}", error.what());
     }
     try_as_written();
   }
@@ -249,27 +250,28 @@ class HtpExport {
 
   void give_notices(const ExportVariant& chosen) const {
     if (float_layers_ > 0) {
-      options_.on_notice(fmt::format(
-          "{} quantized layers will run in float16, since their results have no scale or their "
-          "weights do not suit the HTP; use `edgewise quantize --target htp`",
-          float_layers_));
+      notify(options_.on_notice,
+             "{} quantized layers will run in float16, since their results have no scale or their "
+             "weights do not suit the HTP; use `edgewise quantize --target htp`",
+             float_layers_);
     }
     if (is_accepted(chosen)) return;
     if (const auto& compiled = chosen.compiled; compiled && compiled->failure.empty()) {
-      options_.on_notice(fmt::format(
-          "Qualcomm's compiler leaves {} nodes to the CPU, such as {}", compiled->rejected.size(),
-          compiled->rejected.empty() ? "one that it does not name" : compiled->rejected[0]));
+      notify(options_.on_notice, "Qualcomm's compiler leaves {} nodes to the CPU, such as {}",
+             compiled->rejected.size(),
+             compiled->rejected.empty() ? "one that it does not name" : compiled->rejected[0]);
     } else if (compiled) {
-      options_.on_notice(compiled->failure);
+      notify(options_.on_notice, compiled->failure);
     } else if (options_.compiler == Options::Compiler::kAuto) {
-      options_.on_notice(
+      notify(
+          options_.on_notice,
           "Qualcomm's compiler has not checked the model. With it, which \"pip install '.[qnn]'\" "
           "installs, export also writes a context binary and a .dlc");
     }
     for (const fs::path& path : compiled_files()) {
       std::error_code ignored;
       if (fs::exists(path, ignored))
-        options_.on_notice(fmt::format("{} is not from this export", path.string()));
+        notify(options_.on_notice, "{} is not from this export", path.string());
     }
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/notice.h"
 #include "compiler/model_file.h"
 #include "edgewise/export.h"
 #include "edgewise/file_guard.h"
@@ -14,7 +15,7 @@ struct ExportJob {
   /// As the model is written, if the file keeps that.
   Graph graph;
   std::filesystem::path output;
-  /// Both handlers are set.
+  /// Its on_stage is set.
   ExportOptions options;
   /// It knows the inputs and `output`, and is told of the files beside that before any is written.
   FileGuard files;

@@ -100,10 +100,6 @@ std::optional<Window> window_of(const Graph& graph, const Node& node) {
   return weighted::window(node.op, graph.shape(node.inputs[weighted::kWeights]));
 }
 
-Shape around_axis(const Shape& shape, size_t axis) {
-  return {element_count(shape.before(axis)), shape[axis], element_count(shape.from(axis + 1))};
-}
-
 std::vector<std::string> names_at(const Graph& graph, ValueId x) {
   for (const Node* node = graph.producer(x); node != nullptr; node = graph.producer(x)) {
     if (!node->sources.empty() || node->inputs.empty()) return node->sources;

@@ -61,8 +61,7 @@ Affine affine_of(const Op& op);
 bool is_quantized(const Graph& graph);
 /// The window of a convolution or a pool. Other nodes have none.
 std::optional<Window> window_of(const Graph& graph, const Node& node);
-/// `shape` as [before, axis, after].
-Shape around_axis(const Shape& shape, size_t axis);
+
 /// The nearest of the model's nodes, or else the input, that `x` comes from.
 std::vector<std::string> names_at(const Graph& graph, ValueId x);
 /// The first few of `items`, and how many are left.

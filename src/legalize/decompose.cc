@@ -167,6 +167,33 @@ bool is_nonstandard_gate(const Activation& f) {
          (f.kind == Op::kHardSwish && (static_cast<float>(f.alpha) != 1.0F / 6 || f.beta != 0.5));
 }
 
+Shape around_axis(const Shape& shape, size_t axis) {
+  return {element_count(shape.before(axis)), shape[axis], element_count(shape.from(axis + 1))};
+}
+
+Rule flatten_axes(size_t max_rank) {
+  return [max_rank](Rewriter& r, const Node& node) -> rules::Result {
+    if (r.type(node.outputs[0]).rank() <= max_rank) return std::nullopt;
+    if (const auto* concat = node.op.as<ops::Concat>()) {
+      std::vector<ValueId> parts = node.inputs;
+      for (ValueId& part : parts) part = r.reshape(part, around_axis(r.shape(part), concat->axis));
+      return r.reshape(r.concat(parts, 1), r.shape(node.outputs[0]));
+    }
+    const auto* pad = node.op.as<ops::Pad>();
+    if (pad == nullptr) return std::nullopt;
+    ValueId x = node.inputs[0];
+    Shape shape = r.shape(x);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const int64_t before = pad->pads[axis], after = pad->pads[shape.size() + axis];
+      if (before == 0 && after == 0) continue;
+      x = r.reshape(x, around_axis(shape, axis));
+      shape[axis] += before + after;
+      x = r.reshape(r.add(ops::Pad{{0, before, 0, 0, after, 0}}, {x, node.inputs[1]}), shape);
+    }
+    return x;
+  };
+}
+
 Rule decompose_attention(const AttentionStyle& style) {
   return [style](Rewriter& r, const Node& node) -> rules::Result {
     const auto* op = node.op.as<ops::Attention>();

@@ -16,6 +16,11 @@ Rule decompose_activations(bool (*lacks)(const Activation&));
 /// Whether `f` is SiLU, or a hard-swish with another slope than ONNX's.
 bool is_nonstandard_gate(const Activation& f);
 
+/// `shape` as [before, axis, after].
+Shape around_axis(const Shape& shape, size_t axis);
+/// A Concat or a Pad with more axes than that works on the three around its own.
+Rule flatten_axes(size_t max_rank);
+
 struct AttentionStyle {
   /// Whether each head has nodes of its own.
   bool splits_heads = false;

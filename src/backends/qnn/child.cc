@@ -11,7 +11,6 @@
 #include <cstring>
 
 #include "backends/qnn/library.h"
-#include "base/error.h"
 
 namespace edgewise::qnn {
 namespace {
@@ -20,7 +19,8 @@ constexpr const char* kOutput = "output";
 /// Empty after a success. A child that dies does not write it.
 constexpr const char* kFailure = "failure";
 
-void become_child(const std::filesystem::path& folder) {
+[[noreturn]] void be_child(const std::filesystem::path& folder,
+                           const std::function<void()>& work) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_dump{};
   setrlimit(RLIMIT_CORE, &no_core_dump);
@@ -30,11 +30,7 @@ void become_child(const std::filesystem::path& folder) {
   }
   const int output = open((folder / kOutput).c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600);
   if (output < 0 || dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0) _exit(1);
-}
 
-[[noreturn]] void live(const std::filesystem::path& folder,
-                       const std::function<void()>& work) noexcept {
-  become_child(folder);
   std::string failure;
   try {
     work();
@@ -63,7 +59,7 @@ ChildResult run_in_child(const std::filesystem::path& folder, const std::functio
   std::unique_lock alone(Library::mutex());
   std::fflush(stdout);
   const pid_t child = fork();
-  if (child == 0) live(folder, work);
+  if (child == 0) be_child(folder, work);
   if (child < 0) fail<SystemError>("cannot start a process: {}", std::strerror(errno));
   alone.unlock();
 

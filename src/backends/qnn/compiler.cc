@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/qnn/library.h"
-#include "base/error.h"
 
 namespace edgewise::qnn {
 namespace {

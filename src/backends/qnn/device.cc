@@ -19,11 +19,6 @@ decltype(auto) on_device(const Work& work) {
   }
 }
 
-const Library& loaded_library() {
-  const std::shared_lock lock(Library::mutex());
-  return Library::get();
-}
-
 DeviceInfo describe(const Library& library) {
   const bool real = library.has_npu;
   return {.runtime = std::string(kRuntime),
@@ -109,7 +104,8 @@ class HtpDevice : public Device {
 };
 
 std::unique_ptr<Device> open_htp(const DeviceOptions& options) {
-  return std::make_unique<HtpDevice>(loaded_library(), options);
+  const std::shared_lock lock(Library::mutex());
+  return std::make_unique<HtpDevice>(Library::get(), options);
 }
 
 }  // namespace

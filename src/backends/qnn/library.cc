@@ -6,10 +6,6 @@
 #include <atomic>
 #include <cstdio>
 #include <cstring>
-#include <span>
-#include <vector>
-
-#include "base/error.h"
 
 namespace edgewise::qnn {
 namespace {

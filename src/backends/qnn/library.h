@@ -8,6 +8,7 @@
 
 #include "backends/qnn/installation.h"
 #include "backends/qnn/ort_api.h"
+#include "base/error.h"
 
 namespace edgewise::qnn {
 

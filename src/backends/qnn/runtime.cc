@@ -8,8 +8,8 @@
 #include "backends/qnn/loaded_step.h"
 #include "base/checksum.h"
 #include "export/htp/htp.h"
+#include "passes/half_hazards.h"
 #include "plan/partition.h"
-#include "plan/precision.h"
 
 namespace edgewise::qnn {
 namespace {

@@ -11,8 +11,6 @@ bool computes(const Step& step, const Node& node) {
   return node.op.as<ops::Convolution>() && !std::ranges::search(step.sources, node.sources).empty();
 }
 
-bool is_transfer(const Step& step) { return step.kernel == "upload" || step.kernel == "download"; }
-
 /// A copy may stand for no node. Then it serves the next step that does, or the last.
 std::vector<std::string> names_of(const Program& program, size_t index) {
   const auto is_named = [](const Step& step) { return !step.sources.empty(); };
@@ -46,7 +44,8 @@ void examine_plan(const Graph& graph, const Program& program, int64_t lanes, Adv
     const double ms = milliseconds(step);
     advice.estimated_ms += ms;
     if (step.is_copy()) {
-      if (!is_transfer(step)) add_copy(step, names_of(program, i), advice);
+      if (step.kernel != "upload" && step.kernel != "download")
+        add_copy(step, names_of(program, i), advice);
     } else if (step.kernel == "reference") {
       Check{"reference-kernel"}.report(
           advice, names_of(program, i),

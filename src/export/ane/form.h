@@ -6,6 +6,7 @@
 #include "export/ane/ane.h"
 #include "export/ane/mil.h"
 #include "export/form_chooser.h"
+#include "legalize/decompose.h"
 
 namespace edgewise::ane {
 

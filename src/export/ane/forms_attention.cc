@@ -1,7 +1,6 @@
 // Attention and MatMul.
 #include "base/half_limits.h"
 #include "export/ane/form.h"
-#include "legalize/decompose.h"
 
 namespace edgewise::ane {
 namespace {

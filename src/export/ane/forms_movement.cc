@@ -27,24 +27,16 @@ Frame frame_in(const Shape& shape, const Dims& order) {
   return {held, Layout::ordered(shape, real)};
 }
 
-template <typename FrameOf>
-Form concat_form(const Site& site, size_t axis, const FrameOf& frame_of) {
-  Form form{{}, frame_of(site.output()), [axis](Mil& mil, Vars x) { return mil.concat(x, axis); }};
-  for (const ValueId x : site.node.inputs) form.inputs.push_back({frame_of(site.graph.shape(x))});
-  return form;
-}
-
 Forms concat_forms(const Site& site) {
-  const auto axis = static_cast<int64_t>(site.node.op.get<ops::Concat>().axis);
-  const size_t rank = site.output().size();
-  if (rank > coreml::kMaxProgramRank) {
-    return {
-        concat_form(site, 1, [&](const Shape& x) { return plain_frame(around_axis(x, axis)); })};
-  }
+  const auto joined = static_cast<int64_t>(site.node.op.get<ops::Concat>().axis);
   Forms forms;
-  for (const Dims& order : orders_for(rank)) {
-    forms.push_back(concat_form(site, std::ranges::find(order, axis) - order.begin(),
-                                [&](const Shape& x) { return frame_in(x, order); }));
+  for (const Dims& order : orders_for(site.output().size())) {
+    const size_t axis = std::ranges::find(order, joined) - order.begin();
+    forms.push_back({{}, frame_in(site.output(), order), [axis](Mil& mil, Vars x) {
+                       return mil.concat(x, axis);
+                     }});
+    for (const ValueId x : site.node.inputs)
+      forms.back().inputs.push_back({frame_in(site.graph.shape(x), order)});
   }
   return forms;
 }

@@ -55,25 +55,6 @@ Form conv_form(const Site& site) {
                     1, grow);
 }
 
-/// What turns averages over whole windows into those of `pool`, which leaves out of its count the
-/// taps that ceil_mode adds.
-Tensor overhang_factors(const ops::Pool& pool, const Shape& x, const Shape& y) {
-  const Shape pixels(y.from(2));
-  Shape shape = {1, 1};
-  shape.append(pixels);
-  Tensor factors({DType::kFloat32, as_image(shape)});
-  Dims at(pixels.size(), 0);
-  for (int64_t i = 0; i < factors.count(); ++i, advance(at, pixels)) {
-    double factor = 1;
-    for (size_t axis = 0; axis < pixels.size(); ++axis) {
-      factor *= static_cast<double>(pool.window()[axis].size) /
-                static_cast<double>(pool.counted_taps(pool.window()[axis], at[axis], x[axis + 2]));
-    }
-    factors.ref().set(i, factor);
-  }
-  return factors;
-}
-
 Var write_pool(Mil& mil, const Node& node, Var image, const Shape& x, const Shape& y) {
   const auto& pool = node.op.get<ops::Pool>();
   // MIL's own ceil_mode takes only some pads, so the last window gets the padding that it needs.
@@ -93,10 +74,16 @@ Var write_pool(Mil& mil, const Node& node, Var image, const Shape& x, const Shap
 
   const bool counts_pads =
       pool.counts_pads && std::ranges::any_of(pool.window(), &Slide::is_padded);
-  settings["exclude_padding_from_average"] = !counts_pads;
+  settings["exclude_padding_from_average"] = !counts_pads || overhangs;
   const Var averages = mil.add("avg_pool", {{"x", image}}, settings, result);
   if (!counts_pads || !overhangs) return averages;
-  return mil.binary("mul", averages, mil.constant(overhang_factors(pool, x, y)));
+  // MIL counts all padding or none, and the taps that ceil_mode adds must not count. The average
+  // of ones is the share of the counted taps that are no padding.
+  Shape plane = x;
+  plane[0] = plane[1] = 1;
+  const Tensor shares =
+      node.op.evaluate(std::array{Tensor::filled({DType::kFloat32, plane}, 1)})[0];
+  return mil.binary("mul", averages, mil.reshape(mil.constant(shares), as_image(shares.shape())));
 }
 
 /// One matmul with a matrix of taps for each axis that changes. That says every mode exactly, and

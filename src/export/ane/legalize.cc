@@ -1,6 +1,7 @@
 // The rewrites that a graph needs before its forms are chosen.
 #include "base/half_limits.h"
 #include "export/ane/ane.h"
+#include "legalize/decompose.h"
 #include "legalize/kernels.h"
 #include "legalize/rules.h"
 
@@ -57,11 +58,10 @@ Result clip_to_wide_grid(Rewriter& r, const Node& node) {
       r.shape(node.outputs[0]), stored.view);
 }
 
-/// Core ML's own pad takes floats, a constant value and a limited rank.
+/// Core ML's own pad takes floats and a constant value.
 Result expand_odd_pad(Rewriter& r, const Node& node) {
   if (node.op != Op::kPad) return std::nullopt;
-  const TensorType& x = r.type(node.inputs[0]);
-  const bool fits = is_float(x.dtype) && x.rank() <= target().max_rank && r.scalar(node.inputs[1]);
+  const bool fits = is_float(r.dtype(node.inputs[0])) && r.scalar(node.inputs[1]);
   return fits ? std::nullopt : rules::pad_to_concat(r, node);
 }
 
@@ -152,6 +152,7 @@ Graph legalize(Graph graph) {
       Pass::of("share_concats", {rules::share_concat_prefixes()}),
       Pass::of("expand",
                {scale_squares, clip_to_wide_grid, expand_odd_pad, rules::linear_to_matmul}),
+      Pass::of("flatten_axes", {flatten_axes(coreml::kMaxProgramRank)}),
       {"split_projections", split_projections},
       {"share_inputs", share_inputs},
   };

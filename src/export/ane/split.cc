@@ -1,12 +1,9 @@
-
-
 #include "export/ane/ane.h"
 
 namespace edgewise::ane {
 namespace {
 
 using coreml::Feature;
-
 using coreml::Var;
 
 /// For each variable, the last operation that reads it; 0 if none does.
@@ -73,9 +70,7 @@ std::vector<Program> split(const Program& program, int count) {
   for (int number = 0; number < count; ++number) {
     const size_t end = cuts[number + 1];
     Program part{program.variables,
-                 {program.operations.begin() + cuts[number], program.operations.begin() + end},
-                 {},
-                 {}};
+                 {program.operations.begin() + cuts[number], program.operations.begin() + end}};
     std::set<Var> read, made;
     for (const Operation& op : part.operations) {
       for (const auto& [name, x] : op.operands) read.insert(x);

@@ -1,5 +1,3 @@
-
-
 #include "export/ane/ane.h"
 
 #include "legalize/weight_grid.h"

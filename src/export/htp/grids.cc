@@ -24,12 +24,6 @@ bool lies_on(const Tensor& dense, const Quantization& grid) {
   return true;
 }
 
-/// Each value that `tensor` stores, once.
-Tensor without_repeats(const Tensor& tensor) {
-  const auto [all, distinct] = all_and_distinct(tensor.layout());
-  return tensor.view(distinct, Layout::strided(distinct, row_major_strides(all)));
-}
-
 std::optional<Quantization> grid_from(const Tensor& scales, const Tensor* zero_points, DType dtype,
                                       bool is_packed) {
   const int bits = is_packed ? 4 : 8 * static_cast<int>(size_of(dtype));
@@ -105,7 +99,10 @@ std::optional<Quantization> grid_of_weights(const Tensor& weights,
 
 std::optional<Quantization> grid_of_operand(const Tensor& operand, int bits,
                                             std::span<const Quantization> stated) {
-  const Tensor dense = without_repeats(operand).dense();
+  // Each value that it stores is looked at once.
+  const auto [all, distinct] = all_and_distinct(operand.layout());
+  const Tensor dense =
+      operand.view(distinct, Layout::strided(distinct, row_major_strides(all))).dense();
   for (const Quantization& grid : stated) {
     if (grid.bits == bits && grid.scales.size() == 1 && lies_on(dense, grid)) return grid;
   }

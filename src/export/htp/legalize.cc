@@ -6,28 +6,6 @@
 namespace edgewise::htp {
 namespace {
 
-/// A Concat or a Pad with too many axes works on three: those before, its own and those after.
-Result flatten_axes(Rewriter& r, const Node& node) {
-  if (r.type(node.outputs[0]).rank() <= target().max_compute_rank) return std::nullopt;
-  if (const auto* concat = node.op.as<ops::Concat>()) {
-    std::vector<ValueId> parts = node.inputs;
-    for (ValueId& part : parts) part = r.reshape(part, around_axis(r.shape(part), concat->axis));
-    return r.reshape(r.concat(parts, 1), r.shape(node.outputs[0]));
-  }
-  const auto* pad = node.op.as<ops::Pad>();
-  if (pad == nullptr) return std::nullopt;
-  ValueId x = node.inputs[0];
-  Shape shape = r.shape(x);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const int64_t before = pad->pads[axis], after = pad->pads[shape.size() + axis];
-    if (before == 0 && after == 0) continue;
-    x = r.reshape(x, around_axis(shape, axis));
-    shape[axis] += before + after;
-    x = r.reshape(r.add(ops::Pad{{0, before, 0, 0, after, 0}}, {x, node.inputs[1]}), shape);
-  }
-  return x;
-}
-
 Result drop_copy(Rewriter& /*r*/, const Node& node) {
   return node.op == Op::kCopy ? Result(node.inputs[0]) : std::nullopt;
 }
@@ -39,7 +17,8 @@ Pass decompose(bool split_heads) {
     return f.kind == Op::kSoftsign || f.kind == Op::kCosh;
   };
   return Pass::of("decompose", {decompose_attention({split_heads, /*has_nans=*/false}),
-                                decompose_activations(lacks), flatten_axes, drop_copy});
+                                decompose_activations(lacks),
+                                flatten_axes(target().max_compute_rank), drop_copy});
 }
 
 }  // namespace
