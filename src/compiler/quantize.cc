@@ -1,7 +1,6 @@
 #include "edgewise/quantize.h"
 
 #include "backends/cpu/backend.h"
-#include "base/checksum.h"
 #include "base/cores.h"
 #include "base/notice.h"
 #include "compiler/export_job.h"
@@ -11,8 +10,8 @@
 #include "export/htp/htp.h"
 #include "export/onnx/export.h"
 #include "frontend/import.h"
-#include "legalize/kernels.h"
 #include "legalize/rules.h"
+#include "passes/pipeline.h"
 #include "plan/planner.h"
 #include "quantize/encodings.h"
 #include "quantize/quantizer.h"
@@ -22,17 +21,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-QuantizeOptions with_handlers(QuantizeOptions options) {
-  if (!options.on_notice) options.on_notice = [](std::string_view text) { notify(nullptr, text); };
-  if (!options.on_progress) options.on_progress = [](std::string_view, double) {};
-  return options;
-}
-
 /// Merges and rewrites layers as the CPU will, so that those that get scales are those that run.
 /// A 3-D convolution stays whole: its planes are partial sums, which must not get scales.
-Graph with_final_layers(Graph canonical) {
+Graph with_final_layers(const Graph& graph) {
   using namespace rules;
-  const Graph graph = compute_halves_in_float32(std::move(canonical));
   const Pass passes[] = {
       Pass::of("merge_projections", {merge_projections(graph)}),
       Pass::of("batch_heads", {batch_heads}),
@@ -45,9 +37,10 @@ Graph with_final_layers(Graph canonical) {
 
 /// The float graph that gets the scales.
 Graph graph_to_quantize(const ModelFile& file, const Shapes& shapes, bool is_for_htp) {
-  Graph graph = file.graph(shapes);
+  // Widening comes first, so that what is folded into weights is not rounded to 16 bits.
+  Graph graph = rewrite(file.graph(shapes), std::array{rules::widen_16_bit_floats()});
   if (is_for_htp) {
-    graph = htp::legalize(compute_halves_in_float32(std::move(graph)));
+    graph = htp::legalize(std::move(graph));
     htp::require_supported(graph);
   } else if (file.settings().as_written) {
     graph = with_final_layers(canonicalize(std::move(graph)));
@@ -78,34 +71,33 @@ quant::SampleFile read_samples(
   return std::move(*samples);
 }
 
-onnx::Model parse(std::string file) {
-  const auto owner = std::make_shared<std::string>(std::move(file));
-  return onnx::read_model(
-      {{owner, reinterpret_cast<const std::byte*>(owner->data())}, owner->size()}, {});
+ModelFile open_in_memory(std::string onnx) {
+  const auto owner = std::make_shared<std::string>(std::move(onnx));
+  return {{}, {{owner, reinterpret_cast<const std::byte*>(owner->data())}, owner->size()}};
 }
 
 /// As `export` would write it.
-htp::Exported spell_for_htp(std::string qdq) {
-  const onnx::Model model = parse(std::move(qdq));
+htp::Exported lower_for_htp(std::string qdq) {
+  const ModelFile file = open_in_memory(std::move(qdq));
+  const onnx::Model& model = *file.onnx_model();
   return htp::lower(htp::legalize(onnx::import_model(model)), {}, htp::stated_grids(model));
 }
 
 /// What a session makes of the file that `quantized` is written to.
 Graph read_back(const Graph& quantized, bool is_for_htp) {
   std::string qdq = onnx::export_model(without_dead_code(quantized));
-  if (is_for_htp) qdq = onnx::write_model(spell_for_htp(std::move(qdq)).model);
-  return legalize_for_kernels(canonicalize(onnx::import_model(parse(std::move(qdq)))));
+  if (is_for_htp) qdq = onnx::write_model(lower_for_htp(std::move(qdq)).model);
+  return open_in_memory(std::move(qdq)).graph({});
 }
 
 /// Compiles the bytes of the QDQ model, so that both kinds of output give the same results.
-void write_container(const fs::path& output, std::string qdq, const cpu::Isa& isa,
+void write_container(const fs::path& output, const ModelFile& qdq, const cpu::Isa& isa,
                      container::Settings settings) {
-  Graph imported = onnx::import_model(parse(std::move(qdq)));
-  settings.fingerprint = checksum(to_string(imported));
-  const Graph graph = legalize_for_kernels(canonicalize(std::move(imported)));
-  const Plan plan = make_plan(graph, cpu::CpuBackend(least_isa(graph, isa)),
+  const ImportedStage whole = qdq.first_stage({});
+  settings.fingerprint = whole.fingerprint;
+  const Plan plan = make_plan(whole.graph, cpu::CpuBackend(least_isa(whole.graph, isa)),
                               {.prefer_size = settings.prefer_size});
-  container::write(output, graph, std::span(&plan, 1), settings);
+  container::write(output, whole.graph, std::span(&plan, 1), settings);
 }
 
 /// Where the scales are written. Empty for nowhere.
@@ -134,7 +126,7 @@ void add_quantize_files(FileGuard& files, const fs::path& model, const fs::path&
 
 QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStream& samples,
                         const QuantizeOptions& options) {
-  const quant::Recipe recipe(with_handlers(options));
+  const quant::Recipe recipe(options);
   ModelFile file = open_as_written(model);
   std::optional<Graph> graph;
   const auto load = [&](const Shapes& shapes) {
@@ -166,7 +158,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStr
   const auto image = options.image != ImageSettings{} ? options.image : file.settings().image;
   samples.open(inputs, image);
   const quant::Dataset data =
-      quant::split_samples(read_samples(samples, inputs, load), recipe.options.on_notice);
+      quant::split_samples(read_samples(samples, inputs, load), options.on_notice);
 
   const cpu::Isa& isa = cpu::find_isa("");
   const cpu::CpuBackend backend(isa);
@@ -177,18 +169,19 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStr
 
   std::string qdq = onnx::export_model(std::exchange(result.graph, {}));
   if (recipe.is_for_htp()) {
-    const htp::Exported spelled = spell_for_htp(std::move(qdq));
-    if (spelled.float_layers > 0) {
-      recipe.options.on_notice(fmt::format(
+    const htp::Exported lowered = lower_for_htp(std::move(qdq));
+    if (lowered.float_layers > 0) {
+      notify(
+          options.on_notice,
           "{} layers with a quantized input will run in float16 on the HTP, since their weights or "
           "results stay float",
-          spelled.float_layers));
+          lowered.float_layers);
     }
-    if (options.encodings_out.empty()) result.encodings = quant::encodings_of(spelled.model);
-    qdq = onnx::write_model(spelled.model);
+    if (options.encodings_out.empty()) result.encodings = quant::encodings_of(lowered.model);
+    qdq = onnx::write_model(lowered.model);
   }
   if (is_named_as(output, FileFormat::kContainer)) {
-    write_container(output, std::move(qdq), isa,
+    write_container(output, open_in_memory(std::move(qdq)), isa,
                     {.image = image,
                      .prefer_size = options.prefer == Preference::kSize,
                      .input_layouts = file.settings().input_layouts});

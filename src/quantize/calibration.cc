@@ -5,13 +5,10 @@
 namespace edgewise::quant {
 namespace {
 
-ValueId add_quantized_constant(Graph& graph, Tensor values, Floats scales, int bits) {
-  const ValueId id = graph.add_constant(std::move(values));
+ValueId add_quantized_constant(Graph& graph, const Tensor& values, const Floats& scales, int bits) {
   // The scales of weights run over groups and outputs together.
-  const int64_t axis = graph.type(id).rank() == 1 ? 0 : 1;
-  Ints zero_points(scales.size());
-  graph.values[id].quantization = {std::move(scales), std::move(zero_points), axis, bits};
-  return id;
+  const int64_t axis = values.type().rank() == 1 ? 0 : 1;
+  return Builder(graph).constant(values, Quantization{scales, Ints(scales.size()), axis, bits});
 }
 
 /// The bias on the grid of the layer's integer sums, or in float if that cannot hold it.
@@ -26,7 +23,7 @@ ValueId add_bias(Graph& graph, const RoundedLayer& layer, float input_scale) {
     value = (steps == 0 && value > 0 ? 1 : steps) * scale;
     scales.push_back(scale);
   }
-  return add_quantized_constant(graph, bias, std::move(scales), 32);
+  return add_quantized_constant(graph, bias, scales, 32);
 }
 
 }  // namespace

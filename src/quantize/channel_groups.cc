@@ -1,8 +1,8 @@
-#include "quantize/channel_groups.h"
-
+// Finds the tensors whose channels equalization may scale.
 #include <limits>
 
 #include "ops/pool.h"
+#include "quantize/equalization.h"
 
 namespace edgewise::quant {
 namespace {

@@ -12,6 +12,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/notice.h"
 #include "program/program.h"
 
 namespace edgewise::quant {
@@ -203,9 +204,8 @@ Dataset split_samples(SampleFile samples, const NoticeHandler& on_notice) {
       "too few samples to calibrate on and to check the result with: {} given{}. Give at least {} "
       "different real inputs, each a whole batch; about a hundred is best",
       given, uncounted, kLeastOrdinary);
-  if (not_blank < given)
-    on_notice(fmt::format("{} of {} samples count{}", ordinary, given, uncounted));
-  if (!data.outlier.empty()) on_notice(data.outlier);
+  if (not_blank < given) notify(on_notice, "{} of {} samples count{}", ordinary, given, uncounted);
+  if (!data.outlier.empty()) notify(on_notice, data.outlier);
   hold_out(data);
   return data;
 }

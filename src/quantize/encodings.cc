@@ -33,9 +33,7 @@ Precision activation_from(const Encoding& encoding) {
           "it has {} bits, but an activation can have 8 or 16", encoding.bits);
   require(encoding.scales.size() == 1, "it has {} scales, but an activation can have only one",
           encoding.scales.size());
-  const int64_t zero_point = encoding.zero_points[0];
-  require(zero_point >= 0 && zero_point < 1 << encoding.bits, "its range does not hold 0");
-  return {encoding.bits, true, encoding.scales, static_cast<int32_t>(zero_point)};
+  return {encoding.bits, true, encoding.scales, static_cast<int32_t>(encoding.zero_points[0])};
 }
 
 /// Weights are always symmetric, so another encoding gives the symmetric one that covers its range.
@@ -89,13 +87,15 @@ TensorNames name_tensors(const onnx::Model& model, const Placement& placement) {
 
 std::vector<std::string> apply_encodings(const Encodings& encodings, const TensorNames& names,
                                          Precisions& precisions) {
-  std::set<std::string> used;
+  std::vector<std::string> unused;
+  for (const auto& [name, encoding] : encodings.activations) unused.push_back(name);
+  for (const auto& [name, encoding] : encodings.parameters) unused.push_back(name);
   const auto apply = [&](const auto& table, const std::string& name, Precision& precision,
                          const auto& convert) {
     if (!table.contains(name)) return;
     precision = in_context(fmt::format("the encoding of '{}'", name),
                            [&] { return convert(table.at(name)); });
-    used.insert(name);
+    std::erase(unused, name);
   };
   for (size_t i = 0; i < names.activations.size(); ++i) {
     for (const std::string& name : names.activations[i]) {
@@ -106,12 +106,6 @@ std::vector<std::string> apply_encodings(const Encodings& encodings, const Tenso
     const size_t filters = precisions.placement->layers[i].bias.count();
     apply(encodings.parameters, names.weights[i], precisions.weights[i],
           [&](const Encoding& encoding) { return weights_from(encoding, filters); });
-  }
-  std::vector<std::string> unused;
-  for (const auto* table : {&encodings.activations, &encodings.parameters}) {
-    for (const auto& [name, encoding] : *table) {
-      if (!used.contains(name)) unused.push_back(name);
-    }
   }
   return unused;
 }

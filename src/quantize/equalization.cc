@@ -3,8 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "quantize/channel_groups.h"
-
 namespace edgewise::quant {
 namespace {
 
@@ -278,14 +276,14 @@ void multiply_outputs(Graph& graph, Node& node, std::span<const float> factors) 
 
 /// What is done to one QDQ point. Most have no factors.
 struct Scaling {
-  std::span<const float> factors;
+  std::vector<float> factors;
   Way way = Way::kInherited;
 };
 
 Graph apply_scalings(const Placement& placement, std::span<const Scaling> scalings) {
   const auto scale_weights = [&](Graph& graph, Node& node, std::optional<size_t> layer) {
-    const Scaling input = layer ? scalings[placement.layers[*layer].input] : Scaling{};
-    if (!input.factors.empty()) divide_inputs(graph, node, input.factors);
+    const Scaling* input = layer ? &scalings[placement.layers[*layer].input] : nullptr;
+    if (input != nullptr && !input->factors.empty()) divide_inputs(graph, node, input->factors);
     const std::optional<size_t> result = placement.stored(node.outputs[0]);
     if (result && scalings[*result].way == Way::kFolded) {
       multiply_outputs(graph, node, scalings[*result].factors);
@@ -315,16 +313,15 @@ Graph equalize(const Placement& placement, const Context& context) {
   if (groups.empty()) return graph;
 
   const auto statistics = observe_channels(placement, groups, context);
-  std::vector<Factors> factors(groups.size());
   std::vector<Scaling> scalings(placement.points.size());
   context.in_parallel(groups.size(), [&](size_t i) {
-    factors[i] = choose_factors(placement, groups[i], statistics[i], context.options);
+    const Factors factors = choose_factors(placement, groups[i], statistics[i], context.options);
     Way dearest = Way::kInherited;
     for (const GroupMember& each : groups[i])
       dearest = std::max(dearest, way_into(placement, each));
-    if (factors[i].noise_before == 0 || !pays(factors[i], dearest, context.options)) return;
+    if (factors.noise_before == 0 || !pays(factors, dearest, context.options)) return;
     for (const GroupMember& member : groups[i]) {
-      scalings[member.point] = {factors[i].values, way_into(placement, member)};
+      scalings[member.point] = {factors.values, way_into(placement, member)};
     }
   });
   return apply_scalings(placement, scalings);

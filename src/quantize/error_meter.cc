@@ -89,14 +89,10 @@ bool NoiseMeter::is_finite() const { return std::isfinite(noise_); }
 
 double OutputError::sqnr_db() const { return std::min(whole.sqnr_db(), decibels(group_harm)); }
 
-size_t OutputErrors::worst() const {
-  return std::ranges::max_element(outputs, {}, &OutputError::harm) - outputs.begin();
-}
-
 OutputMeter::OutputMeter(const Graph& graph, const Context& context) : context_(context) {
   std::vector<OutputObserver> observers;
   for (const Port& output : graph.outputs) {
-    empty_.outputs.push_back({NoiseMeter(holds_labels(graph, output.value))});
+    empty_.outputs.push_back({output.name, NoiseMeter(holds_labels(graph, output.value))});
     observers.emplace_back(graph, output.value);
   }
   Runner runner(graph, context);
@@ -173,7 +169,7 @@ OutputErrors OutputMeter::measure(const Graph& quantized, int64_t samples) {
       error.group_harm = std::max(error.group_harm, harm);
     }
   }
-  const std::vector<double>& noises = added[errors.worst()];
+  const std::vector<double>& noises = added[&errors.worst() - errors.outputs.data()];
   const auto worst = references_.begin() + (std::ranges::max_element(noises) - noises.begin());
   std::rotate(references_.begin(), worst, worst + 1);
   return errors;

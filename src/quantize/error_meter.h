@@ -40,6 +40,7 @@ class NoiseMeter {
 
 /// How far an output of a quantized model is from the float model's.
 struct OutputError {
+  std::string name;
   NoiseMeter whole;
   /// The harm to the worst of its groups.
   double group_harm = 0;
@@ -52,8 +53,9 @@ struct OutputError {
 struct OutputErrors {
   std::vector<OutputError> outputs;
 
-  size_t worst() const;
-  double harm() const { return outputs[worst()].harm(); }
+  const OutputError& worst() const {
+    return *std::ranges::max_element(outputs, {}, &OutputError::harm);
+  }
 };
 
 /// The float model's outputs for the held-out samples, against which quantized versions are

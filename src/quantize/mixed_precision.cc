@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include "base/notice.h"
+
 namespace edgewise::quant {
 namespace {
 
@@ -67,15 +69,15 @@ class Search {
     }
     if (exceeds(std::max(kNoticeableError, options_->error_budget.value_or(0)))) refuse_ruin();
     if (exceeds(kNoticeableError)) {
-      options_->on_notice(fmt::format(
-          "{}; test the model's accuracy, or ask for less with --error-budget (error_budget)",
-          describe()));
+      notify(options_->on_notice,
+             "{}; test the model's accuracy, or ask for less with --error-budget (error_budget)",
+             describe());
     }
     return {precisions_, errors_};
   }
 
  private:
-  double harm() const { return errors_.harm(); }
+  double harm() const { return errors_.worst().harm(); }
   bool exceeds(double error) const { return harm() > error * error; }
   bool is_mostly_int8(int64_t macs) const { return macs >= kLeastInt8Share * placement_->macs; }
   int bits(const Sensitivity& tensor) const { return tensor.in(precisions_).bits; }
@@ -173,10 +175,11 @@ class Search {
         "quantizing would ruin the model: {}, most of all from {}, and no layer can stay "
         "quantized. {}",
         before.describe(), culprit, cure("Keep the model in float"));
-    options_->on_notice(fmt::format(
+    notify(
+        options_->on_notice,
         "layers got more bits, since otherwise {}, most of all from {}; {:.1f}% of the MACs stay "
         "in int8",
-        before.describe(), culprit, 100.0 * precisions_.int8_macs() / placement_->macs));
+        before.describe(), culprit, 100.0 * precisions_.int8_macs() / placement_->macs);
   }
 
   /// Noises that pass through a logarithm or a threshold do not add, so the greedy choice may have
@@ -203,10 +206,9 @@ class Search {
   /// Throws if the error that is left is ruinous, or comes from one tensor that the user fixed.
   void refuse_ruin() {
     const bool is_ruined = exceeds(kRuinousError);
-    const std::vector<Sensitivity> fixed =
-        measure_where([&](const Sensitivity&, const Precision& own) {
-          return own.is_fixed && (own.bits > 4 || is_ruined);
-        });
+    const std::vector<Sensitivity> fixed = measure_where([&](const Sensitivity& tensor) {
+      return tensor.in(precisions_).is_fixed && (bits(tensor) > 4 || is_ruined);
+    });
     if (fixed.empty()) {
       require<UnsupportedError>(
           !is_ruined, "quantizing would ruin the model: {}, even with all layers in float. {}",
@@ -231,14 +233,14 @@ class Search {
   }
 
   std::string describe() const {
-    const OutputError& worst = errors_.outputs[errors_.worst()];
-    const std::string& output = placement_->graph.outputs[errors_.worst()].name;
-    if (!worst.whole.is_finite()) return fmt::format("output '{}' holds NaN or infinity", output);
+    const OutputError& worst = errors_.worst();
+    if (!worst.whole.is_finite())
+      return fmt::format("output '{}' holds NaN or infinity", worst.name);
     if (!worst.whole.has_signal())
-      return fmt::format("output '{}' is not 0 where it should be", output);
+      return fmt::format("output '{}' is not 0 where it should be", worst.name);
     return fmt::format("{}output '{}' is off by {:.0f}% on held-out samples",
                        worst.group_harm > worst.whole.harm() ? "a small-valued part of " : "",
-                       output, 100 * std::sqrt(worst.harm()));
+                       worst.name, 100 * std::sqrt(worst.harm()));
   }
 
   std::string name(const Sensitivity& tensor) const {
@@ -260,21 +262,18 @@ class Search {
   /// Makes candidates_ all that can still be raised, and measures those that are new to it.
   void find_candidates(bool with_weights) {
     drop_float_candidates();
-    const std::vector<Sensitivity> added =
-        measure_where([&](const Sensitivity& tensor, const Precision& own) {
-          return (tensor.is_activation || with_weights) && !own.is_fixed &&
-                 std::ranges::count(candidates_, tensor) == 0;
-        });
+    const std::vector<Sensitivity> added = measure_where([&](const Sensitivity& tensor) {
+      return (tensor.is_activation || with_weights) && !tensor.in(precisions_).is_fixed &&
+             std::ranges::count(candidates_, tensor) == 0;
+    });
     candidates_.insert(candidates_.end(), added.begin(), added.end());
   }
 
   /// The quantized tensors that `is_wanted` picks, with their sensitivities.
-  std::vector<Sensitivity> measure_where(
-      const std::function<bool(const Sensitivity&, const Precision&)>& is_wanted) {
+  std::vector<Sensitivity> measure_where(const std::function<bool(const Sensitivity&)>& is_wanted) {
     std::vector<Sensitivity> tensors;
     const auto add = [&](const Sensitivity& tensor) {
-      if (bits(tensor) != kFloatBits && is_wanted(tensor, tensor.in(precisions_)))
-        tensors.push_back(tensor);
+      if (bits(tensor) != kFloatBits && is_wanted(tensor)) tensors.push_back(tensor);
     };
     for (size_t i = 0; i < placement_->points.size(); ++i)
       add({true, i, placement_->graph.type(placement_->points[i].value).count()});
@@ -294,7 +293,7 @@ class Search {
     const int64_t macs = placement_->macs * std::ssize(placement_->points);
     const int64_t samples =
         std::max(std::clamp<int64_t>(kMacsForSensitivity / macs, 1, 8), kFewMacs / macs);
-    return meter_->measure(calibration_->insert_qdq(alone), samples).harm();
+    return meter_->measure(calibration_->insert_qdq(alone), samples).worst().harm();
   }
 
   double predicted_noise() const {

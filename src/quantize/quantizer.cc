@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/notice.h"
 #include "legalize/kernels.h"
 #include "quantize/encodings.h"
 #include "quantize/equalization.h"
@@ -23,10 +24,11 @@ Precisions requested_precisions(const Placement& placement, const TensorNames& n
     require<InputError>(unused.size() < all,
                         "{} names none of the tensors that this model quantizes", file);
     if (!unused.empty()) {
-      options.on_notice(fmt::format(
+      notify(
+          options.on_notice,
           "{} of the {} encodings in {} are not used, such as '{}': those tensors are fused away, "
           "stay float or are not in the model",
-          unused.size(), all, file, unused[0]));
+          unused.size(), all, file, unused[0]);
     }
   }
   apply_overrides(recipe.overrides, precisions);
@@ -73,32 +75,27 @@ std::vector<LayerReport> report_layers(const Graph& quantized, const Precisions&
   return reports;
 }
 
-std::vector<OutputReport> report_outputs(const Graph& graph, const OutputErrors& errors,
-                                         const QuantizeOptions& options) {
-  std::vector<OutputReport> reports;
-  for (const OutputError& error : errors.outputs) {
-    const std::string& name = graph.outputs[reports.size()].name;
-    if (!error.whole.has_signal()) {
-      options.on_notice(fmt::format(
-          "output '{}' is 0 on all held-out samples; add samples to which it responds", name));
-    }
-    reports.push_back({name, error.sqnr_db()});
+/// Tells of what the user would not expect from the result.
+void give_notices(const QuantizeReport& report, const OutputErrors& errors,
+                  const QuantizeOptions& options) {
+  for (const OutputError& output : errors.outputs) {
+    if (output.whole.has_signal()) continue;
+    notify(options.on_notice,
+           "output '{}' is 0 on all held-out samples; add samples to which it responds",
+           output.name);
   }
-  return reports;
-}
-
-void give_notices(const QuantizeReport& report, double noise, const QuantizeOptions& options) {
-  if (options.error_budget && std::sqrt(noise) > *options.error_budget) {
-    options.on_notice(fmt::format(
-        "the error is {:.3g}, over the budget of {}, with all in float that overrides and "
-        "encodings leave open",
-        std::sqrt(noise), *options.error_budget));
+  const double error = std::sqrt(errors.worst().harm());
+  if (options.error_budget && error > *options.error_budget) {
+    notify(options.on_notice,
+           "the error is {:.3g}, over the budget of {}, with all in float that overrides and "
+           "encodings leave open",
+           error, *options.error_budget);
   }
   const auto wide = std::ranges::count(report.layers, 16, &LayerReport::activation_bits);
   if (wide > 0 && options.target.empty()) {
-    options.on_notice(
-        fmt::format("{} of {} layers have 16-bit inputs; on a CPU those run on float kernels", wide,
-                    report.layers.size()));
+    notify(options.on_notice,
+           "{} of {} layers have 16-bit inputs; on a CPU those run on float kernels", wide,
+           report.layers.size());
   }
 }
 
@@ -120,8 +117,8 @@ Recipe::Recipe(QuantizeOptions given) : options(std::move(given)) {
   if (!options.overrides.empty()) overrides = read_overrides(options.overrides);
   if (!options.encodings_in.empty()) encodings = read_encodings(options.encodings_in);
   if (has_encodings() && (options.equalize || options.smooth)) {
-    options.on_notice(
-        "encodings describe the model's own tensors, so equalization and smoothing are off");
+    notify(options.on_notice,
+           "encodings describe the model's own tensors, so equalization and smoothing are off");
     options.equalize = options.smooth = false;
   }
 }
@@ -155,17 +152,16 @@ Quantized quantize_graph(const Graph& graph, const onnx::Model* source, const Re
   const Graph quantized = calibration.insert_qdq(precisions);
 
   const Dataset& data = context.data;
-  std::vector<OutputReport> outputs = report_outputs(graph, errors, recipe.options);
   QuantizeReport report{
       .layers = report_layers(quantized, precisions, calibration, context),
       .samples = std::ssize(data.calibration) + std::ssize(data.held_out),
-      .output_sqnr_db = std::ranges::min(outputs, {}, &OutputReport::sqnr_db).sqnr_db,
+      .output_sqnr_db = std::ranges::min(errors.outputs, {}, &OutputError::sqnr_db).sqnr_db(),
       .macs = placement.macs,
       .int8_mac_share = static_cast<double>(precisions.int8_macs()) / placement.macs,
       .held_out_samples = std::ssize(data.held_out),
-      .inputs = data.inputs,
-      .outputs = std::move(outputs)};
-  give_notices(report, errors.harm(), recipe.options);
+      .inputs = data.inputs};
+  for (const OutputError& y : errors.outputs) report.outputs.push_back({y.name, y.sqnr_db()});
+  give_notices(report, errors, recipe.options);
   return {without_dead_code(quantized), std::move(report),
           collect_encodings(names, calibration, precisions)};
 }

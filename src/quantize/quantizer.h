@@ -15,7 +15,7 @@ namespace edgewise::quant {
 
 /// Checked options, with the files that they name.
 struct Recipe {
-  /// Throws if an option is out of range or a file cannot be read. `on_notice` must be set.
+  /// Throws if an option is out of range or a file cannot be read.
   explicit Recipe(QuantizeOptions given);
 
   bool is_for_htp() const { return options.target == "htp"; }

@@ -10,7 +10,7 @@ namespace edgewise::quant {
 
 /// What every stage works with.
 struct Context {
-  const QuantizeOptions& options;  ///< Its handlers are set.
+  const QuantizeOptions& options;
   const Dataset& data;
   const Backend& backend;
   ThreadPool& pool;
@@ -23,7 +23,7 @@ struct Context {
   void for_samples(std::string_view stage, std::span<const int64_t> chosen,
                    const std::function<void(std::span<const Tensor>)>& body) const;
   void progress(std::string_view stage, size_t done, size_t count) const {
-    options.on_progress(stage, static_cast<double>(done) / static_cast<double>(count));
+    if (options.on_progress) options.on_progress(stage, static_cast<double>(done) / count);
   }
 };
 

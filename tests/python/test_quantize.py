@@ -209,7 +209,7 @@ class TestMixedPrecision:
     )
     def test_bad_overrides(self, cnn, tmp_path, text, message):
         (tmp_path / "bits.json").write_text(text)
-        with pytest.raises(ew.Error, match=message):
+        with pytest.raises(ew.InputError, match=message):
             cnn.quantize(overrides=tmp_path / "bits.json")
 
 
@@ -290,6 +290,24 @@ class TestHazards:
         assert case.sqnr(**UNMIXED) > 30
 
 
+def test_a_float16_model_gets_the_scales_of_its_float32_twin(tmp_path):
+    """Gains that were folded in float16 would round the weights twice."""
+    scales = []
+    for dtype, code in (
+        (np.float16, onnx.TensorProto.FLOAT16),
+        (np.float32, onnx.TensorProto.FLOAT),
+    ):
+        filters = np.float16(weights(0, 8, 8, 3, 3)).astype(dtype)
+        gains = np.float16(noise(1, 8, 1, 1)).astype(dtype)
+        g = Graph(x=IMAGE)
+        y = g("Mul", g("Conv", g("Cast", "x", to=code), filters), gains)
+        case = Case(tmp_path, g, [g("Cast", y, to=onnx.TensorProto.FLOAT)], feed_of(IMAGE))
+        case.quantize()
+        stored = onnx.load(case.output).graph.initializer
+        scales += [numpy_helper.to_array(t) for t in stored if t.name.endswith("weight_scale")]
+    np.testing.assert_array_equal(*scales)
+
+
 class TestErrors:
     @pytest.mark.parametrize(
         ("third", "message"),
@@ -303,17 +321,17 @@ class TestErrors:
     )
     def test_a_bad_sample_is_named(self, cnn, third, message):
         samples = [cnn.feed(0), cnn.feed(1), third, cnn.feed(3), cnn.feed(4)]
-        with pytest.raises(ew.Error, match=message):
+        with pytest.raises(ew.InputError, match=message):
             ew.quantize(cnn.model, cnn.output, samples)
         assert not cnn.output.exists()
 
     def test_no_samples(self, cnn):
-        with pytest.raises(ew.Error, match="no samples"):
+        with pytest.raises(ew.InputError, match="no samples"):
             ew.quantize(cnn.model, cnn.output, samples=[])
 
     def test_a_quantized_model_is_refused(self, cnn, tmp_path):
         cnn.quantize()
-        with pytest.raises(ew.Error, match="quantized already"):
+        with pytest.raises(ew.InputError, match="quantized already"):
             ew.quantize(cnn.output, tmp_path / "again.onnx", samples=[cnn.feed(0)])
 
 

@@ -40,5 +40,5 @@ def test_what_cannot_be_written_is_refused_before_any_sample_is_read(operator, t
         y = g("CumSum", y, 1, name="odd")
     else:
         y = g.many("MaxPool", 2, y, kernel_shape=[2, 2], name="odd")[1]
-    with pytest.raises(ew.Error, match=r"'odd'.*cannot write it"):
+    with pytest.raises(ew.UnsupportedError, match=r"'odd'.*cannot write it"):
         ew.quantize(g.save(tmp_path / "m.onnx", y), tmp_path / "q.onnx", [])

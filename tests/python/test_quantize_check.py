@@ -95,7 +95,7 @@ def test_overrides_that_ruin_the_model_are_refused(transcriber, output, tmp_path
     output.write_text("an earlier result")
     before = sorted(tmp_path.iterdir())
     message = r"ruin.*output '(notes|onsets)' is off by.*'(real|imaginary)', which the overrides"
-    with pytest.raises(ew.Error, match=message):
+    with pytest.raises(ew.InputError, match=message):
         ew.quantize(transcriber, output, map(sound, range(16)), target=target, overrides=file)
     assert output.read_text() == "an earlier result"
     assert sorted(tmp_path.iterdir()) == before
@@ -223,7 +223,7 @@ class TestOutputs:
     def test_an_output_that_cannot_be_compared_is_refused(self, tmp_path, output):
         g = Graph(x=IMAGE)
         y = g("Sqrt", g("Sub", conv(g, "x", 0, 2, 3), 99.0), name="y")
-        with pytest.raises(ew.Error, match=r"sample \d: .*output 'y' NaN"):
+        with pytest.raises(ew.InputError, match=r"sample \d: .*output 'y' NaN"):
             ew.quantize(g.save(tmp_path / "m.onnx", y), output, map(image, range(8)))
 
 
@@ -351,7 +351,7 @@ class TestSamples:
         ],
     )
     def test_too_few_are_refused(self, cnn, output, samples, message):
-        with pytest.raises(ew.Error, match=f"too few samples.*{message}.*at least 4"):
+        with pytest.raises(ew.InputError, match=f"too few samples.*{message}.*at least 4"):
             ew.quantize(cnn, output, samples)
         assert not output.exists()
 

@@ -4,7 +4,7 @@
 
 #include "ops/pool.h"
 #include "ops/rows.h"
-#include "quantize/channel_groups.h"
+#include "quantize/equalization.h"
 #include "support/graph_test.h"
 
 namespace edgewise::quant {
