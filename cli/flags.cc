@@ -1,12 +1,8 @@
 #include "flags.h"
 
-#include <fmt/ranges.h>
-
 #include <cmath>
-#include <limits>
 
 #include "edgewise/custom_op.h"
-#include "edgewise/devices.h"
 #include "edgewise/image.h"
 
 namespace edgewise::cli {
@@ -14,19 +10,6 @@ namespace {
 
 void expect(bool condition, std::string_view what, std::string_view text) {
   if (!condition) throw UsageError(fmt::format("expected {}, not '{}'", what, text));
-}
-
-/// A number above 0, perhaps with K, M or G for a power of 1000, or Ki, Mi or Gi for one of 1024.
-int64_t parse_bytes(std::string_view text) {
-  double number = 0;
-  const char* end = std::from_chars(text.begin(), text.end(), number).ptr;
-  std::string unit = lower_case(std::string(trimmed({end, text.end()})));
-  if (unit.ends_with('b')) unit.pop_back();
-  const std::map<std::string, double> units = {
-      {"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}};
-  const double bytes = units.contains(unit) ? number * units.at(unit) : 0;
-  expect(bytes >= 1 && bytes < 1e18, "a size such as 500000, 8M or 1.5GiB", text);
-  return static_cast<int64_t>(bytes);
 }
 
 /// "WxH", or "N" for a square.
@@ -38,30 +21,14 @@ ImageSize parse_size(std::string_view text) {
 }
 
 std::vector<float> parse_channel_values(std::string_view text) {
-  constexpr float kLargest = std::numeric_limits<float>::max();
   std::vector<float> values;
   for (const std::string& item : split(text, ',')) {
-    values.push_back(parse_number(item, -kLargest, kLargest));
+    expect(read_number(item, values.emplace_back()) && std::isfinite(values.back()),
+           "numbers such as 0.5,0.4,0.3", text);
   }
   expect(values.size() == 1 || values.size() == 3, "one number, or one for each of three channels",
          text);
   return values;
-}
-
-template <typename Options>
-void add_planning_flags(CLI::App& app, Options& options) {
-  add_parsed(app, "--runtime", "LIST",
-             fmt::format("{} in order of preference; or auto (default: as compiled, or cpu)",
-                         fmt::join(runtime_names(), ", ")),
-             [&](const std::string& list) { options.runtimes = split(list, ','); });
-  app.add_option("--extra-output", options.extra_outputs,
-                 "Also give this tensor of an .onnx model as an output")
-      ->type_name("TENSOR")
-      ->allow_extra_args(false);
-  add_parsed(app, "--memory-limit", "BYTES", "Keep the working memory within this, such as 8M",
-             [&](const std::string& text) { options.memory_limit = parse_bytes(text); });
-  app.add_flag("--as-written", options.as_written,
-               "Keep the model as it is written: fuse nothing, copy to transpose");
 }
 
 }  // namespace
@@ -76,6 +43,18 @@ std::vector<std::string> split(std::string_view list, char separator) {
   return items;
 }
 
+int64_t parse_bytes(std::string_view text) {
+  double number = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), number).ptr;
+  std::string unit = lower_case(std::string(trimmed({end, text.end()})));
+  if (unit.ends_with('b')) unit.pop_back();
+  const std::map<std::string, double> units = {
+      {"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}};
+  const double bytes = units.contains(unit) ? number * units.at(unit) : 0;
+  expect(bytes >= 1 && bytes < 1e18, "a size such as 500000, 8M or 1.5GiB", text);
+  return static_cast<int64_t>(bytes);
+}
+
 size_t parse_choice(std::string_view text, std::string_view choices) {
   const std::vector<std::string> names = split(choices, '|');
   const auto choice = std::ranges::find(names, text);
@@ -87,9 +66,7 @@ Shapes::value_type parse_shape(std::string_view text) {
   const size_t start = text.rfind('=') + 1;  // The name may contain more of them.
   std::vector<int64_t> sizes;
   for (const std::string& item : split(text.substr(start), ',')) {
-    const char* last = item.data() + item.size();
-    const auto [end, error] = std::from_chars(item.data(), last, sizes.emplace_back());
-    expect(error == std::errc() && end == last && sizes.back() >= 0,
+    expect(read_number(item, sizes.emplace_back()) && sizes.back() >= 0,
            "sizes such as NAME=1,3,224,224", text);
   }
   return {std::string(text.substr(0, start == 0 ? 0 : start - 1)), sizes};
@@ -134,11 +111,9 @@ void add_prefer_flag(CLI::App& app, Preference& prefer) {
   add_choice<Preference>(app, "--prefer", "speed|size", prefer, "With size, store no weight twice");
 }
 
-void add_plan_flags(CLI::App& app, CompileOptions& options) { add_planning_flags(app, options); }
-
 void add_session_flags(CLI::App& app, SessionOptions& session) {
   constexpr int kMostThreads = 1024;
-  add_planning_flags(app, session);
+  add_plan_flags(app, session);
   app.add_option("--perf-profile", session.perf_profile,
                  "From burst to extreme_power_saver (default: default)")
       ->type_name("NAME")

@@ -36,18 +36,24 @@ std::string snpe_hints(std::span<char* const> words);
 /// The items of a list, without the spaces around them. None may be empty.
 std::vector<std::string> split(std::string_view list, char separator);
 
-/// Unlike CLI::Range, this refuses NaN, and does not read 010 as octal.
+/// False unless all of `text` is a decimal number. CLI11's own would read 010 as octal.
+template <typename Number>
+bool read_number(std::string_view text, Number& value) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size();
+}
+
 template <typename Number>
 Number parse_number(std::string_view text, Number least, Number most) {
-  Number value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error == std::errc() && end == text.end() && value >= least && value <= most) return value;
+  if (Number value = 0; read_number(text, value) && value >= least && value <= most) return value;
   throw UsageError(fmt::format("expected a {}number from {} to {}, not '{}'",
                                std::is_integral_v<Number> ? "whole " : "", least, most, text));
 }
 
 /// The position of `text` in `choices`, which look like "raw|npy".
 size_t parse_choice(std::string_view text, std::string_view choices);
+/// A number above 0, perhaps with K, M or G for a power of 1000, or Ki, Mi or Gi for one of 1024.
+int64_t parse_bytes(std::string_view text);
 /// "NAME=1,3,224,224". Without "NAME=", the name is empty.
 Shapes::value_type parse_shape(std::string_view text);
 
@@ -85,6 +91,22 @@ void add_layout_flag(CLI::App& app, const std::string& flag, const std::string& 
   })->take_all();
 }
 
+/// The flags that CompileOptions and SessionOptions have in common.
+template <typename Options>
+void add_plan_flags(CLI::App& app, Options& options) {
+  add_parsed(app, "--runtime", "LIST",
+             "gpu, dsp and cpu in order of preference; or auto (default: as compiled, or cpu)",
+             [&](const std::string& list) { options.runtimes = split(list, ','); });
+  app.add_option("--extra-output", options.extra_outputs,
+                 "Also give this tensor of an .onnx model as an output")
+      ->type_name("TENSOR")
+      ->allow_extra_args(false);
+  add_parsed(app, "--memory-limit", "BYTES", "Keep the working memory within this, such as 8M",
+             [&](const std::string& text) { options.memory_limit = parse_bytes(text); });
+  app.add_flag("--as-written", options.as_written,
+               "Keep the model as it is written: fuse nothing, copy to transpose");
+}
+
 /// Whether a flag that the help lists under `group` was given.
 bool uses_group(const CLI::App& app, std::string_view group);
 
@@ -96,8 +118,6 @@ void add_model_path(CLI::App& app, std::string& path);
 void add_shape_flag(CLI::App& app, Shapes& shapes);
 void add_model_flags(CLI::App& app, ModelFlags& model);
 void add_prefer_flag(CLI::App& app, Preference& prefer);
-/// Those that compiling and opening a session have in common.
-void add_plan_flags(CLI::App& app, CompileOptions& options);
 void add_session_flags(CLI::App& app, SessionOptions& session);
 void add_image_flags(CLI::App& app, ImageSettings& image);
 void add_raw_layout_flag(CLI::App& app, RawLayouts& layouts);

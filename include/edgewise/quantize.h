@@ -43,9 +43,6 @@ enum class RangeMethod : uint8_t {
   kEnhanced,    ///< Has the least rounding plus clipping error.
 };
 
-/// From "minmax", "percentile", "entropy" or "enhanced". Throws InputError for another name.
-RangeMethod range_method(std::string_view name);
-
 /// As a number of bits: not quantized.
 inline constexpr int kFloatBits = 32;
 

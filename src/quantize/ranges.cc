@@ -215,16 +215,3 @@ Range range_of(const Affine& affine, int bits) {
 }
 
 }  // namespace edgewise::quant
-
-namespace edgewise {
-
-RangeMethod range_method(std::string_view name) {
-  if (name == "minmax") return RangeMethod::kMinMax;
-  if (name == "percentile") return RangeMethod::kPercentile;
-  if (name == "entropy") return RangeMethod::kEntropy;
-  require<InputError>(name == "enhanced",
-                      "unknown method '{}'; use minmax, percentile, entropy or enhanced", name);
-  return RangeMethod::kEnhanced;
-}
-
-}  // namespace edgewise
