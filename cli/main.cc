@@ -13,6 +13,10 @@ enum ExitCode : uint8_t {
   kDone = 0,
   kBadInput = 1,
   kBadUsage = 2,
+  kUnsupported = 3,
+  kInvalidModel = 4,
+  kDeviceFailed = 5,
+  kOtherFailure = 6,
 };
 
 /// CLI11 takes any next word for a flag's value, so a forgotten value would swallow a flag.
@@ -49,7 +53,10 @@ void execute_command_line(int argc, char** argv) {
   edgewise report profile.json
   edgewise compare model.ewm rewritten.ewm
   edgewise devices
-  edgewise run --help)");
+  edgewise run --help
+
+Exit codes: 0 done, 1 wrong input, 2 bad usage, 3 unsupported, 4 invalid model,
+5 device missing or failed, 6 any other failure)");
 
   try {
     app.parse(argc, argv);
@@ -80,10 +87,18 @@ int run_main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return report_failure(kBadUsage, error.what() + snpe_hints({argv, argv + argc}) +
                                          "\nAdd --help for the flags and an example.");
-  } catch (const std::bad_alloc&) {
-    return report_failure(kBadInput, "out of memory");
-  } catch (const std::exception& error) {
+  } catch (const InputError& error) {
     return report_failure(kBadInput, error.what());
+  } catch (const UnsupportedError& error) {
+    return report_failure(kUnsupported, error.what());
+  } catch (const InvalidModelError& error) {
+    return report_failure(kInvalidModel, error.what());
+  } catch (const DeviceError& error) {
+    return report_failure(kDeviceFailed, error.what());
+  } catch (const std::bad_alloc&) {
+    return report_failure(kOtherFailure, "out of memory");
+  } catch (const std::exception& error) {
+    return report_failure(kOtherFailure, error.what());
   }
 }
 

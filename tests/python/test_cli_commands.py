@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from exit_codes import INPUT, USAGE
 from models import Graph
 
 X = np.linspace(-1, 1, 24, dtype=np.float32).reshape(2, 3, 4)
@@ -74,7 +75,7 @@ def test_help_has_an_example_of_every_command(cli):
     ],
 )
 def test_bad_usage(cli, line, cause):
-    result = cli(*line.split(), code=2)
+    result = cli(*line.split(), code=USAGE)
     assert cause in result.stderr
     assert result.stdout == ""
 
@@ -90,14 +91,14 @@ def test_bad_usage(cli, line, cause):
     ],
 )
 def test_a_flag_of_snpe_gets_a_hint(cli, line, hints):
-    message = cli(*line.split(), code=2).stderr
+    message = cli(*line.split(), code=USAGE).stderr
     assert all(hint in message for hint in hints), message
 
 
 def test_every_flag_that_a_hint_names_exists(cli):
     source = (Path(__file__).parents[2] / "cli/snpe_hints.cc").read_text()
     theirs = " ".join(re.findall(r'\{"(--[^"]+)"', source)).split()
-    message = cli("run", "m.ewm", *theirs, code=2).stderr
+    message = cli("run", "m.ewm", *theirs, code=USAGE).stderr
     cures = re.findall(r"is a flag of SNPE's; (.*)", message)
     assert len(cures) == len(theirs)
     commands = ["compile", "run", "quantize", "export", "report"]
@@ -140,7 +141,7 @@ def test_compile_refuses_to_replace_its_model(cli, tmp_path, model):
     before = model.read_bytes()
     (tmp_path / "link.ewm").symlink_to(model)
     for output in (model, tmp_path / "link.ewm"):
-        assert "model itself" in cli("compile", model, "-o", output, code=1).stderr
+        assert "model itself" in cli("compile", model, "-o", output, code=INPUT).stderr
     assert model.read_bytes() == before
 
 
@@ -173,7 +174,7 @@ def test_bench_makes_valid_indices(cli, tmp_path):
 
 
 def test_bench_needs_a_size_for_dynamic_dimensions(cli, dynamic_model, x_file):
-    assert "--shape" in cli("bench", dynamic_model, code=1).stderr
+    assert "--shape" in cli("bench", dynamic_model, code=INPUT).stderr
     assert "float32[5,3,4]" in cli("bench", dynamic_model, "--shape", "5,3,4").stdout
     assert "float32[2,3,4]" in cli("bench", dynamic_model, "--input", x_file).stdout
 

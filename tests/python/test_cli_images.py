@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from exit_codes import INPUT
 from models import Graph
 
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
@@ -144,7 +145,7 @@ def test_a_damaged_image_is_refused(cli, model, tmp_path, name, options):
     half = len(data) // 2
     for damaged in (data[:20], data[:half], data[:-20], data[:half] + data[-12:]):
         file.write_bytes(damaged)
-        message = cli("run", model(ANY_SIZE), "--input", file, code=1).stderr
+        message = cli("run", model(ANY_SIZE), "--input", file, code=INPUT).stderr
         assert name in message
         assert "truncated" in message
 
@@ -152,7 +153,7 @@ def test_a_damaged_image_is_refused(cli, model, tmp_path, name, options):
 def test_a_huge_image_is_refused(cli, model, tmp_path):
     file = tmp_path / "huge.png"
     file.write_bytes(png_bytes(100_000, 100_000, 8, 2, []))
-    assert "too large" in cli("run", model(ANY_SIZE), "--input", file, code=1).stderr
+    assert "too large" in cli("run", model(ANY_SIZE), "--input", file, code=INPUT).stderr
 
 
 @pytest.mark.parametrize("size", [(53, 38), (16, 16), (1, 1), (200, 9), (54, 111)])
@@ -232,4 +233,4 @@ def test_notices_about_settings(cli, model, png):
     ],
 )
 def test_an_image_that_cannot_fill_the_input(cli, model, png, input_type, flags, cause):
-    assert cause in cli("run", model(input_type), "--input", png, *flags.split(), code=1).stderr
+    assert cause in cli("run", model(input_type), "--input", png, *flags.split(), code=INPUT).stderr

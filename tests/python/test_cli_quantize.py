@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import edgewise as ew
+from exit_codes import INPUT, USAGE
 from models import Graph
 from oracle import assert_close, noise, reference, weights
 
@@ -99,7 +100,7 @@ def test_encodings_go_out_and_come_back(quantize, folder):
 
 
 def test_images_need_settings(quantize, cli, folder):
-    assert "no image settings are given or stored" in quantize(samples="images", code=1).stderr
+    assert "no image settings are given or stored" in quantize(samples="images", code=INPUT).stderr
     settings = ["--resize", "18", "--mean", "0.5", "--std", "0.25"]
     quantize(*settings, samples="images", output="given.ewm")
     cli("compile", "model.onnx", "-o", "model.ewm", *settings, cwd=folder)
@@ -127,7 +128,7 @@ def test_a_bad_sample_is_named_and_nothing_is_written(quantize, folder, files_un
     np.full(SHAPE, np.nan, np.float32).tofile(folder / "nan.raw")
     (folder / "broken.png").write_bytes((folder / "images/0.png").read_bytes()[:200])
     before = files_under(folder)
-    assert message in quantize("--mean", "0", "--html", "page.html", code=1).stderr
+    assert message in quantize("--mean", "0", "--html", "page.html", code=INPUT).stderr
     assert files_under(folder) == before
 
 
@@ -136,13 +137,13 @@ def test_a_bad_sample_is_named_and_nothing_is_written(quantize, folder, files_un
 )
 def test_no_file_in_use_is_replaced(quantize, folder, files_under, flags):
     before = files_under(folder)
-    assert flags["output"] in quantize("--html", "page.html", **flags, code=1).stderr
+    assert flags["output"] in quantize("--html", "page.html", **flags, code=INPUT).stderr
     assert files_under(folder) == before
 
 
 @pytest.mark.parametrize("flags", ["--method best", "--weight-bits 3", "--percentile 99"])
 def test_bad_usage(quantize, flags):
-    assert flags.split()[0] in quantize(*flags.split(), code=2).stderr
+    assert flags.split()[0] in quantize(*flags.split(), code=USAGE).stderr
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,7 @@ def test_bad_usage(quantize, flags):
     ],
 )
 def test_python_names_a_bad_argument(folder, arguments, message):
-    with pytest.raises(ew.Error, match=message):
+    with pytest.raises(ew.InputError, match=message):
         ew.quantize(folder / "model.onnx", folder / "q.onnx", **{"samples": SAMPLES} | arguments)
 
 

@@ -7,6 +7,8 @@ import onnx
 import pytest
 from onnx import helper
 
+from exit_codes import INPUT
+
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 DTYPES = ["bool", "float16", "float32", "float64"]
 DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -83,7 +85,7 @@ def test_raw_takes_one_dynamic_size_from_the_file(cli, run, tmp_path):
     X.tofile(file)
     assert_same(run(identity_model(tmp_path, ("n", 3, 4)), "--input", file)["y"], X)
     model = identity_model(tmp_path, ("n", "m", 4))
-    assert "--shape" in cli("run", model, "--input", file, code=1).stderr
+    assert "--shape" in cli("run", model, "--input", file, code=INPUT).stderr
     assert_same(run(model, "--input", file, "--shape", "2,3,4")["y"], X)
 
 
@@ -110,7 +112,9 @@ def test_a_bad_input_is_named_and_earlier_outputs_stay(
     run(model, "--input", saved(tmp_path / "good.npy", X))
     write(tmp_path / name)
     before = files_under(tmp_path)
-    result = cli("run", model, "--input", tmp_path / name, "--output-dir", tmp_path / "out", code=1)
+    result = cli(
+        "run", model, "--input", tmp_path / name, "--output-dir", tmp_path / "out", code=INPUT
+    )
     for cause in [name, *causes]:
         assert cause in result.stderr
     assert files_under(tmp_path) == before
@@ -139,7 +143,7 @@ def test_input_names_and_paths_may_hold_separators(run, tmp_path):
 def test_inputs_must_match_the_model(cli, tmp_path, flags, cause):
     model = identity_model(tmp_path, names=[("a", "y"), ("b", "z")])
     file = saved(tmp_path / "x.npy", X)
-    assert cause in cli("run", model, *[f.format(file) for f in flags.split()], code=1).stderr
+    assert cause in cli("run", model, *[f.format(file) for f in flags.split()], code=INPUT).stderr
 
 
 def test_each_output_gets_its_own_file_inside_the_folder(run, files_under, tmp_path):
@@ -162,7 +166,10 @@ def test_no_output_is_replaced_unless_all_can_be(cli, files_under, tmp_path):
     (tmp_path / "Result_0" / "z.raw").mkdir(parents=True)
     (tmp_path / "Result_0" / "y.raw").write_text("earlier")
     before = files_under(tmp_path)
-    assert "z.raw" in cli("run", model, "--input", *inputs, "--output-dir", tmp_path, code=1).stderr
+    assert (
+        "z.raw"
+        in cli("run", model, "--input", *inputs, "--output-dir", tmp_path, code=INPUT).stderr
+    )
     assert files_under(tmp_path) == before
 
 
@@ -211,9 +218,9 @@ class TestTopK:
 
     def test_a_wrong_label_count_writes_nothing(self, cli, tmp_path, command, labels):
         flags = ["--labels", labels, "--output-dir", tmp_path / "out"]
-        message = cli(*command([[1, 2]]), *flags, code=1).stderr
+        message = cli(*command([[1, 2]]), *flags, code=INPUT).stderr
         assert "labels.txt: it has 3 labels, but the model scores 2 classes" in message
         assert not (tmp_path / "out").exists()
 
     def test_other_outputs_are_not_ranked(self, cli, command):
-        assert "class scores" in cli(*command(X), "--top-k", "1", code=1).stderr
+        assert "class scores" in cli(*command(X), "--top-k", "1", code=INPUT).stderr
