@@ -1,7 +1,7 @@
 // The commands, and the flags that several of them have.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
@@ -95,7 +95,8 @@ void add_layout_flag(CLI::App& app, const std::string& flag, const std::string& 
 template <typename Options>
 void add_plan_flags(CLI::App& app, Options& options) {
   add_parsed(app, "--runtime", "LIST",
-             "gpu, dsp and cpu in order of preference; or auto (default: as compiled, or cpu)",
+             fmt::format("Of {} in order of preference; or auto (default: as compiled, or cpu)",
+                         fmt::join(runtime_names(), ", ")),
              [&](const std::string& list) { options.runtimes = split(list, ','); });
   app.add_option("--extra-output", options.extra_outputs,
                  "Also give this tensor of an .onnx model as an output")
