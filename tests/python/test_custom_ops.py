@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import edgewise as ew
+from exit_codes import UNSUPPORTED
 from models import Graph
 from native import BUILD, EXAMPLE_PLUGIN, ROOT, build_plugin, call
 from oracle import assert_close, noise, reference, weights
@@ -161,11 +162,11 @@ def test_a_container_names_the_operator_that_it_lacks(cli, examples, tmp_path, c
     container = tmp_path / "m.ewm"
     assert (
         "com.example.Snake"
-        in cli("compile", examples / "snake.onnx", "-o", container, code=1).stderr
+        in cli("compile", examples / "snake.onnx", "-o", container, code=UNSUPPORTED).stderr
     )
     ew.compile(examples / "snake.onnx", container, cpus=[cpu])
     flags = ["--input", f"x={examples / 'x.npy'}", "--output-dir", tmp_path / "out"]
-    message = cli("run", container, *flags, code=1).stderr
+    message = cli("run", container, *flags, code=UNSUPPORTED).stderr
     assert "'com.example.Snake' is not registered" in message
     assert "--plugin" in message
     assert "damaged" not in message

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from exit_codes import DEVICE
 from models import Graph
 from oracle import noise
 
@@ -138,7 +139,7 @@ def test_a_cache_that_cannot_be_written_costs_only_time(phone):
 def test_a_failure_falls_back_or_is_an_error(phone, fault, message):
     assert message in phone.run(runtime="dsp,cpu", fault=fault)
     assert "ran" not in phone.asked
-    assert message in phone.run(fault=fault, code=1)
+    assert message in phone.run(fault=fault, code=DEVICE)
 
 
 def test_the_packages_are_found_in_a_python_environment(phone, libraries, tmp_path):
@@ -156,6 +157,6 @@ def test_the_packages_are_found_in_a_python_environment(phone, libraries, tmp_pa
 
 def test_without_the_extra_it_says_how_to_install_it(phone, tmp_path):
     phone.env["EDGEWISE_QNN_DIR"] = str(tmp_path)
-    assert "pip install '.[qnn]'" in phone.run(code=1)
+    assert "pip install '.[qnn]'" in phone.run(code=DEVICE)
     assert "pip install '.[qnn]'" in phone.run(runtime="dsp,cpu")
     assert not phone.dsp()["available"]

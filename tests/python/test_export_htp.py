@@ -15,6 +15,7 @@ from onnxruntime import quantization
 
 import edgewise as ew
 import spellings
+from exit_codes import DEVICE
 from models import Graph
 from oracle import assert_close, inputs_for, noise, reference, weights
 
@@ -256,7 +257,7 @@ def test_the_compiler_chooses_and_leaves_a_context(network, tmp_path):
 @pytest.mark.skipif(HAS_COMPILER, reason="the extra 'qnn' is installed; see `.ci/full run`")
 def test_without_the_compiler_it_says_how_to_install_it(cli, tmp_path):
     command = "export", save(tmp_path), "--target", "htp", "-o", tmp_path / "out.onnx"
-    assert "[qnn]" in cli(*command, "--compiler", "on", code=1).stderr
+    assert "[qnn]" in cli(*command, "--compiler", "on", code=DEVICE).stderr
     assert not (tmp_path / "out.onnx").exists()
     result = cli(*command)
     assert "[qnn]" in result.stderr and "nothing was timed" in result.stdout

@@ -12,6 +12,7 @@ import onnx
 import pytest
 from onnx import TensorProto
 
+from exit_codes import INVALID_MODEL, OTHER, UNSUPPORTED
 from models import Graph
 
 X = np.float32([[1, 2, 3, 4]])
@@ -93,7 +94,8 @@ def test_a_tiny_model_past_a_limit_is_refused(cli, capped, tmp_path, case):
     build, cause = PAST_A_LIMIT[case]
     g = Graph(x=X.shape)
     model = save_unchecked(g, tmp_path / "m.onnx", build(g))
-    assert cause in cli("compile", model, "-o", tmp_path / "m.ewm", code=1, **capped).stderr
+    code = INVALID_MODEL if case == "declared_size" else UNSUPPORTED
+    assert cause in cli("compile", model, "-o", tmp_path / "m.ewm", code=code, **capped).stderr
     assert list(tmp_path.iterdir()) == [model]
 
 
@@ -103,7 +105,9 @@ def test_a_huge_tensor_costs_nothing_until_the_model_runs(cli, capped, tmp_path)
     cli("compile", model, "-o", tmp_path / "m.ewm", **capped)
     assert (tmp_path / "m.ewm").stat().st_size < 10_000
     np.save(tmp_path / "x.npy", X)
-    run = cli("run", "m.ewm", "--input", "x.npy", "--threads", 1, code=1, cwd=tmp_path, **capped)
+    run = cli(
+        "run", "m.ewm", "--input", "x.npy", "--threads", 1, code=OTHER, cwd=tmp_path, **capped
+    )
     assert "out of memory" in run.stderr
 
 
@@ -154,10 +158,11 @@ class TestExternalData:
         (tmp_path / "model/up").symlink_to("..")
         # A link to some other file does not make the folder a cache.
         (tmp_path / "model/other.onnx").symlink_to("../x.npy")
-        assert "leaves the model's folder" in add(location.format(tmp_path), code=1)
+        assert "leaves the model's folder" in add(location.format(tmp_path), code=INVALID_MODEL)
 
     @pytest.mark.parametrize(
-        ("blob", "code"), [("hub/repo/blobs/2", 0), ("hub/blobs/ab/2", 0), ("outside.bin", 1)]
+        ("blob", "code"),
+        [("hub/repo/blobs/2", 0), ("hub/blobs/ab/2", 0), ("outside.bin", INVALID_MODEL)],
     )
     def test_may_be_in_the_store_of_a_cache(self, add, tmp_path, blob, code):
         snapshot = tmp_path / "hub/repo/snapshots/main"
@@ -168,13 +173,13 @@ class TestExternalData:
         (snapshot / "w.bin").symlink_to("../../blobs/w")
         (tmp_path / "hub/repo/blobs/w").symlink_to(tmp_path / blob)
         message = add("w.bin", code, folder=snapshot, stored_as="hub/repo/blobs/1")
-        assert ("through a link" in message) == (code == 1)
+        assert ("through a link" in message) == (code != 0)
 
     def test_may_not_be_a_pipe_or_a_loop_of_links(self, add, tmp_path):
         os.mkfifo(tmp_path / "model/pipe")
         (tmp_path / "model/loop").symlink_to("loop")
         assert "special file" in add("pipe", code=1)
-        assert "symbolic links" in add("loop", code=1)
+        assert "symbolic links" in add("loop", code=INVALID_MODEL)
 
 
 def heavy_model(folder, layers, last):

@@ -6,6 +6,7 @@ Most sizes are 2, like the batch, so that no size gives the batch axis away.
 import numpy as np
 import pytest
 
+from exit_codes import UNSUPPORTED
 from models import Graph
 from oracle import assert_close, noise, reference, weights
 
@@ -185,7 +186,7 @@ def test_an_output_that_is_not_one_lines_is_refused_or_left_out(run, items, tmp_
     g = Graph(x=(2, 2, 2, 2))
     mixed = MIXED[name](g)
     model = g.save(tmp_path / "m.onnx", mixed, g("Neg", "x", name="y"))
-    message = run(model, code=1)
+    message = run(model, code=UNSUPPORTED)
     assert f"output '{mixed}' cannot be split" in message
     assert "whole batch" in message
     assert not (tmp_path / "out").exists()
@@ -214,12 +215,12 @@ def test_lines_share_the_scales_of_dynamic_quantization(cli, run, items, tmp_pat
 def test_the_node_that_mixes_lines_is_named(run, tmp_path):
     g = Graph(x=(2, 2, 2, 2))
     model = g.save(tmp_path / "m.onnx", g("Exp", MIXED["centred"](g)))
-    assert "node 'mix'" in run(model, code=1)
+    assert "node 'mix'" in run(model, code=UNSUPPORTED)
 
 
 def test_sizes_that_depend_on_a_batchs_values_are_refused(run, tmp_path):
     g = Graph(x=(2, 2, 2, 2))
-    assert "whole batch" in run(g.save(tmp_path / "m.onnx", g("NonZero", "x")), code=1)
+    assert "whole batch" in run(g.save(tmp_path / "m.onnx", g("NonZero", "x")), code=UNSUPPORTED)
 
 
 def test_files_of_whole_batches_give_whole_outputs(run, items, tmp_path):
@@ -257,4 +258,4 @@ def test_a_raw_file_that_fits_an_item_and_a_batch_is_refused(run, items, tmp_pat
 def test_an_index_is_followed_only_if_it_cannot_leave_its_line(run, tmp_path, offset):
     g = Graph(x=(2, 2, 2, 2))
     model = g.save(tmp_path / "m.onnx", best_token(g, [0, offset]))
-    assert ("cannot be split" in run(model, code=(0, 1))) == (offset not in (-4, 4))
+    assert ("cannot be split" in run(model, code=(0, UNSUPPORTED))) == (offset not in (-4, 4))

@@ -17,6 +17,7 @@ import pytest
 from onnx import numpy_helper
 
 import edgewise as ew
+from exit_codes import INVALID_MODEL
 from models import Graph
 
 X = np.ones((1, 4), np.float32)
@@ -127,7 +128,7 @@ def test_every_command_says_so(cli, tmp_path, command, kind):
         options.optimized_model_filepath = str(tmp_path / "m")
         options.add_session_config_entry("session.save_model_format", "ORT")
         ort.InferenceSession(MODEL, options)
-    message = cli(*command.split(), code=1, cwd=tmp_path).stderr
+    message = cli(*command.split(), code=INVALID_MODEL, cwd=tmp_path).stderr
     assert "error: m: it is a" in message
     assert kind in message
 

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+from exit_codes import OTHER
 from models import Graph
 
 RECORD = ".edgewise-results"
@@ -174,7 +175,7 @@ def test_a_stopped_list_leaves_the_earlier_results(cli_path, run, out, files_und
     assert files_under(out) == before
 
 
-@pytest.mark.parametrize(("ignores_it", "code"), [(False, -signal.SIGPIPE), (True, 1)])
+@pytest.mark.parametrize(("ignores_it", "code"), [(False, -signal.SIGPIPE), (True, OTHER)])
 def test_a_closed_pipe_leaves_the_earlier_results(
     cli_path, run, out, files_under, ignores_it, code
 ):

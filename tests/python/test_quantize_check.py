@@ -8,6 +8,7 @@ import onnxruntime as ort
 import pytest
 
 import edgewise as ew
+from exit_codes import UNSUPPORTED
 from models import Graph
 from oracle import noise, reference, weights
 
@@ -137,7 +138,7 @@ def test_the_command_fails_if_no_layer_can_stay_quantized(cli, tmp_path, files_u
     (tmp_path / "list.txt").write_text("".join(f"{seed}.raw\n" for seed in range(8)))
     before = files_under(tmp_path)
     arguments = ["m.onnx", "--input-list", "list.txt", "-o", "q.ewm", "--html", "page.html"]
-    message = cli("quantize", *arguments, code=1, cwd=tmp_path).stderr
+    message = cli("quantize", *arguments, code=UNSUPPORTED, cwd=tmp_path).stderr
     assert all(part in message for part in ["output 'y'", "layer 'phase'", "--error-budget"])
     assert files_under(tmp_path) == before
 

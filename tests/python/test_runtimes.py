@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import edgewise as ew
+from exit_codes import DEVICE
 from models import Graph
 from oracle import assert_close, assert_matches, inputs_for, noise, reference, weights
 
@@ -97,7 +98,10 @@ def test_a_container_has_its_list_and_a_plan_to_fall_back_to(cli, mixed, tmp_pat
         assert places(json.loads(result.stdout))["first"] == runtime
         assert "no plan" not in result.stderr
         assert ("'gpu' is not available" in result.stderr) == (runtime == "cpu")
-    assert "absent.so" in cli("inspect", container, "--runtime=gpu", env=without_gpu, code=1).stderr
+    assert (
+        "absent.so"
+        in cli("inspect", container, "--runtime=gpu", env=without_gpu, code=DEVICE).stderr
+    )
     session = ew.Session(container, gpu_precision="float32")
     assert_close(session.run(INPUTS), reference(mixed, INPUTS))
 
