@@ -2,14 +2,12 @@ edgewise_headers(opencl CL/cl.h KhronosGroup/OpenCL-Headers v2023.02.06 .)
 
 # The execute-only library takes the first of these alone.
 file(GLOB sources CONFIGURE_DEPENDS *.cc driver/*.cc kernels/*.cc)
-set(planning backend.cc runtime.cc tuner.cc)
-list(TRANSFORM planning PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-list(REMOVE_ITEM sources ${planning})
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/runtime.cc)
 edgewise_library(opencl
   SOURCES ${sources}
   USES edgewise_program edgewise_ops deps::opencl
   PRIVATELY_USES ${CMAKE_DL_LIBS})
-edgewise_library(opencl_planning SOURCES ${planning} USES edgewise_opencl edgewise_plan)
+edgewise_library(opencl_planning SOURCES runtime.cc USES edgewise_opencl edgewise_plan)
 
 # Each file in cl/ becomes a row of a table: its name without the extension, and its text.
 file(GLOB files CONFIGURE_DEPENDS cl/*)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/opencl/device.h"
 #include "backends/opencl/kernel.h"
 
 namespace edgewise::opencl {
@@ -14,12 +15,44 @@ class GpuBackend final : public Backend {
   const Family& family() const { return family_; }
   const Kernels& kernels() const { return kernels_; }
 
-  Target target() const override;
+  Target target() const override {
+    return {.runtimes = {{std::string(kGpu), std::string(family_.name), driver().kernel_set}}};
+  }
+
   int64_t cache_bytes() const override { return 0; }
   /// Empty for what no kernel takes.
-  std::vector<Candidate> candidates(const Request& request) const override;
-  std::optional<double> estimate(const Step& step) const override;
-  std::unique_ptr<Job> bind(const Step& step, int threads) const override;
+  std::vector<Candidate> candidates(const Request& request) const override {
+    std::vector<Candidate> candidates;
+    for (const Kernel& kernel : kernels_) {
+      if (!kernel.takes(request.step)) continue;
+      for (Step& step : kernel.propose(request)) {
+        step.runtime = kGpu;
+        step.kernel = kernel.name;
+        const std::optional<double> nanoseconds = estimate(step);
+        if (!nanoseconds) continue;
+        step.nanoseconds = *nanoseconds;
+        candidates.push_back({std::move(step)});
+      }
+    }
+    return candidates;
+  }
+
+  std::optional<double> estimate(const Step& step) const override {
+    const Launches launches = launches_for(kernels_, step);
+    if (launches.empty()) return std::nullopt;
+    double nanoseconds = static_cast<double>(step.bytes_moved()) / family_.bytes_per_nanosecond;
+    for (const Launch& launch : launches) {
+      // A grid that is too small leaves cores idle, and takes as long as one that just fills them.
+      const int64_t items = std::max(element_count(launch.grid), family_.busy_items);
+      nanoseconds += family_.launch_nanoseconds + static_cast<double>(items) * launch.operations /
+                                                      family_.operations_per_nanosecond;
+    }
+    return nanoseconds;
+  }
+
+  std::unique_ptr<Job> bind(const Step& step, int /*threads*/) const override {
+    fail<UnsupportedError>("kernel '{}' runs only on a GPU", step.kernel);
+  }
 
  private:
   const Family& family_;

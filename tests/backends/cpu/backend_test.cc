@@ -71,6 +71,7 @@ TEST(CpuBackend, PlansForEveryInstructionSetAndBindsOnlyThoseThatRunHere) {
     EXPECT_EQ(is_refused("cannot run", [&] { backend.bind(step, 1); }), isa.micro == nullptr);
   }
   EXPECT_TRUE(is_refused("unknown instruction set 'mmx'", [] { cpu::find_isa("mmx"); }));
+  EXPECT_THROW(cpu::find_isa("mmx"), InputError);
 }
 
 TEST(CpuBackend, RefusesAStepThatItsKernelCannotTake) {
@@ -81,7 +82,9 @@ TEST(CpuBackend, RefusesAStepThatItsKernelCannotTake) {
   step.inputs[1] = request.step.inputs[1];
   EXPECT_EQ(backend.estimate(step), std::nullopt);
   EXPECT_TRUE(is_refused("cannot take its operands", [&] { backend.bind(step, 1); }));
+  EXPECT_THROW(backend.bind(step, 1), UnsupportedError);
   step.kernel = "magic";
+  EXPECT_THROW(backend.bind(step, 1), UnsupportedError);
   EXPECT_EQ(backend.estimate(step), std::nullopt);
   EXPECT_TRUE(is_refused("no kernel 'magic'", [&] { backend.bind(step, 1); }));
 }

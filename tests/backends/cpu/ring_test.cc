@@ -9,6 +9,16 @@ namespace {
 
 using ::testing::ElementsAre;
 
+TEST(Scratch, KnowsWhatEachPartHolds) {
+  const Scratch scratch(nullptr);
+  EXPECT_TRUE(scratch.lacks(Scratch::kInputs, 0));
+  EXPECT_FALSE(scratch.lacks(Scratch::kInputs, 0));
+  EXPECT_TRUE(scratch.lacks(Scratch::kDerived, 0));
+  EXPECT_TRUE(scratch.advances(Scratch::kInputs, 0, 3));
+  EXPECT_FALSE(scratch.advances(Scratch::kInputs, 0, 5));
+  EXPECT_FALSE(scratch.lacks(Scratch::kInputs, 5));
+}
+
 TEST(Ring, GoesOnOnlyFromTheLinesJustBeforeInTheSamePlane) {
   const Operand image{.type = {DType::kFloat32, {1, 4, 6, 5}}};
   const Step pool{.op = ops::Pool{Op::kMaxPool, {3, 3}, {.pads = Ints(4, 1)}},

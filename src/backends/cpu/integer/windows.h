@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/integer/scaling.h"
-#include "backends/cpu/micro/ring.h"
+#include "backends/cpu/micro/window.h"
 
 namespace edgewise::cpu::micro {
 

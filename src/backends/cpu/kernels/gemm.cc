@@ -50,9 +50,8 @@ class LinearJob final : public GridJob {
   }
 
   void compute(const Call& call, const Range& all_rows, const Range& panels) const override {
-    const Image adjacent{.channels = gemm_.group_inputs(),
-                         .channel_stride = 1,
-                         .pixel_stride = gemm_.group_inputs()};
+    const int64_t depth = gemm_.group_inputs();
+    const Image adjacent{.channels = depth, .channel_stride = 1, .pixel_stride = depth};
     auto* staged = call.scratch.at<Element>(gemm_.scratch_bytes());
     for_each_block(all_rows, gemm_.block_rows(), variant_.tile_height(), [&](Range rows) {
       RowTable<const Element> inputs;

@@ -41,16 +41,6 @@ class Int8DepthwiseJob : public GridJob {
         height_(step.output().shape()[2]),
         width_(element_count(step.output().shape().from(3))) {}
 
-  void finish(const Call& call, const Range& pixels, const Range& channels, int32_t* sums,
-              int64_t stride) const {
-    for_each_block(pixels, kMaxRows, 1, [&](const Range& part) {
-      Requantizer::Pixels places;
-      requantizer_.find(call, part, places);
-      requantizer_.finish(call, places, {0, part.count}, channels,
-                          sums + (part.first - pixels.first) * stride, stride);
-    });
-  }
-
   Image input_;
   Requantizer requantizer_;
   uint8_t padding_;
@@ -137,8 +127,8 @@ class RingDepthwiseJob final : public Int8DepthwiseJob {
     args.pixel_stride = ring_.pitch();
     args.line_stride = width_ * ring_.pitch();
     ring_.windows(args);
-    finish(call, {first_line * width_, args.lines * width_}, channels,
-           reinterpret_cast<int32_t*>(args.output), ring_.pitch());
+    requantizer_.finish(call, {first_line * width_, args.lines * width_}, channels,
+                        reinterpret_cast<int32_t*>(args.output), ring_.pitch());
   }
 
   static int64_t grain(const Isa& isa) { return 2 * isa.lanes; }
@@ -213,7 +203,7 @@ class TapwiseDepthwiseJob final : public Int8DepthwiseJob {
         .pixels = width_,
         .channels = channels.count,
     });
-    finish(call, {line * width_, width_}, channels, sums, stride);
+    requantizer_.finish(call, {line * width_, width_}, channels, sums, stride);
   }
 
   SlidingWindow sliding_;

@@ -173,10 +173,8 @@ class Int8WinogradJob final : public GridJob {
       const auto [item, top, left] = tiling_.corner_of(tiles.first + i);
       const int64_t count = std::min(kSide * (tiles.count - i), width_ - left);
       for (int64_t y = 0; y < std::min(kSide, height_ - top); ++y) {
-        Requantizer::Pixels pixels;
-        requantizer_.find(call, {(item * height_ + top + y) * width_ + left, count}, pixels);
-        requantizer_.finish(call, pixels, {0, count}, channels,
-                            sums + kSide * (y * tiles.count + i) * stride, stride);
+        requantizer_.finish(call, Range{(item * height_ + top + y) * width_ + left, count},
+                            channels, sums + kSide * (y * tiles.count + i) * stride, stride);
       }
       i += ceil_div(count, kSide);
     }

@@ -3,9 +3,7 @@
 #include "backends/cpu/micro/elementwise.h"
 #include "backends/cpu/micro/gemm.h"
 #include "backends/cpu/micro/move.h"
-#include "backends/cpu/micro/ring.h"
 #include "backends/cpu/micro/rows.h"
-#include "backends/cpu/micro/sparse.h"
 #include "backends/cpu/micro/window.h"
 #include "backends/cpu/micro/winograd.h"
 

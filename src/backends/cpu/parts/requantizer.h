@@ -37,6 +37,16 @@ class Requantizer {
   /// Finishes `rows` of `pixels`, and may overwrite `sums`, which start at the first of them.
   void finish(const Call& call, const Pixels& pixels, const Range& rows, const Range& channels,
               int32_t* sums, int64_t sums_stride) const;
+  /// Finds and finishes any number of adjacent pixels.
+  void finish(const Call& call, const Range& range, const Range& channels, int32_t* sums,
+              int64_t sums_stride) const {
+    for_each_block(range, kMaxRows, 1, [&](const Range& part) {
+      Pixels pixels;
+      find(call, part, pixels);
+      finish(call, pixels, {0, part.count}, channels,
+             sums + (part.first - range.first) * sums_stride, sums_stride);
+    });
+  }
 
  private:
   const IntegerMicrokernels& micro_;

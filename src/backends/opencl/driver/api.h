@@ -5,7 +5,6 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "backends/opencl/driver/api.h"
 #include "backends/opencl/family.h"
 #include "edgewise/devices.h"
