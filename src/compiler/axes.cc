@@ -3,8 +3,7 @@
 #include "base/error.h"
 #include "compiler/model_file.h"
 #include "formats/data/tensor_data.h"
-#include "passes/batch_split.h"
-#include "passes/input_axes.h"
+#include "passes/axes.h"
 
 namespace edgewise {
 

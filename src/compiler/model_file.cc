@@ -9,7 +9,7 @@
 #include "graph/builder.h"
 #include "legalize/kernels.h"
 #include "ops/custom.h"
-#include "passes/port_layouts.h"
+#include "passes/axes.h"
 
 namespace edgewise {
 namespace {

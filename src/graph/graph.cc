@@ -3,25 +3,34 @@
 #include <numeric>
 
 namespace edgewise {
+namespace {
 
-ValueId Graph::add_input(std::string name, const TensorType& type) {
-  values.push_back({type});
-  inputs.push_back({std::move(name), static_cast<ValueId>(values.size() - 1)});
-  return inputs.back().value;
+std::string show(const Graph& graph, std::span<const ValueId> values) {
+  std::string text;
+  for (const ValueId value : values) {
+    if (!text.empty()) text += ", ";
+    text += graph.constant(value) != nullptr ? "const " + to_string(graph.type(value))
+                                             : fmt::format("%{}", value);
+  }
+  return text;
 }
 
-ValueId Graph::add_constant(Tensor tensor) {
-  values.push_back({tensor.type(), kNoNode, std::move(tensor)});
+}  // namespace
+
+ValueId Graph::add_value(Value value) {
+  values.push_back(std::move(value));
   return static_cast<ValueId>(values.size() - 1);
+}
+
+ValueId Graph::add_input(std::string name, const TensorType& type) {
+  return inputs.emplace_back(Port{std::move(name), add_value({type})}).value;
 }
 
 const Node& Graph::add_node(Node node, std::span<const TensorType> output_types) {
   node.outputs.clear();
-  for (const TensorType& type : output_types) {
-    node.outputs.push_back(static_cast<ValueId>(values.size()));
-    values.push_back({type, static_cast<NodeId>(nodes.size())});
-  }
-  return nodes.emplace_back(std::move(node));
+  for (const TensorType& type : output_types) node.outputs.push_back(add_value({type}));
+  adopt(std::move(node));
+  return nodes.back();
 }
 
 void Graph::adopt(Node node) {
@@ -88,21 +97,16 @@ Graph without_dead_code(const Graph& graph, std::span<const NodeId> order) {
   Graph result;
   std::vector<std::optional<ValueId>> renamed(graph.values.size());
   const auto rename = [&](ValueId value) {
-    if (!renamed[value]) {
-      renamed[value] = static_cast<ValueId>(result.values.size());
-      result.values.push_back(graph.values[value]);
-    }
+    if (!renamed[value]) renamed[value] = result.add_value(graph.values[value]);
     return *renamed[value];
   };
   for (const Port& input : graph.inputs) result.inputs.push_back({input.name, rename(input.value)});
   for (const NodeId id : order) {
     if (!is_live(graph.nodes[id])) continue;
-    Node& node = result.nodes.emplace_back(graph.nodes[id]);
+    Node node = graph.nodes[id];
     for (ValueId& input : node.inputs) input = rename(input);
-    for (ValueId& output : node.outputs) {
-      output = rename(output);
-      result.values[output].producer = static_cast<NodeId>(result.nodes.size() - 1);
-    }
+    for (ValueId& output : node.outputs) output = rename(output);
+    result.adopt(std::move(node));
   }
   for (const Port& port : graph.outputs) result.outputs.push_back({port.name, rename(port.value)});
   return result;
@@ -112,6 +116,56 @@ Graph without_dead_code(const Graph& graph) {
   std::vector<NodeId> order(graph.nodes.size());
   std::iota(order.begin(), order.end(), 0);
   return without_dead_code(graph, order);
+}
+
+void verify(const Graph& graph) {
+  std::vector<bool> defined(graph.values.size());
+  const auto exists = [&](ValueId id) { return id >= 0 && id < std::ssize(graph.values); };
+  const auto define = [&](ValueId id, NodeId producer) {
+    require(exists(id) && !defined[id] && graph.values[id].producer == producer,
+            "value %{} is not defined exactly once", id);
+    defined[id] = true;
+  };
+  const auto read = [&](ValueId id) {
+    require(exists(id) && defined[id], "value %{} is read before it is defined", id);
+  };
+
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    const Tensor* constant = graph.constant(id);
+    if (constant == nullptr) continue;
+    define(id, kNoNode);
+    require(constant->type() == graph.type(id), "constant %{} has the wrong type", id);
+  }
+  for (const Port& input : graph.inputs) define(input.value, kNoNode);
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    const Node& node = graph.nodes[id];
+    for (const ValueId input : node.inputs) read(input);
+    for (const ValueId output : node.outputs) define(output, id);
+    in_context(node.op.name(), [&] {
+      require(node.op.infer(graph.types(node.inputs)) == graph.types(node.outputs),
+              "its outputs do not have the types that its shape rule gives");
+    });
+  }
+  for (const Port& output : graph.outputs) read(output.value);
+}
+
+std::string to_string(const Graph& graph) {
+  std::string text;
+  for (const Port& input : graph.inputs) {
+    text += fmt::format("%{} = input '{}' : {}\n", input.value, input.name,
+                        to_string(graph.type(input.value)));
+  }
+  for (const Node& node : graph.nodes) {
+    text += fmt::format("{} = {}({}) {{{}}} :", show(graph, node.outputs), node.op.name(),
+                        show(graph, node.inputs), to_string(node.op.attributes()));
+    for (const ValueId output : node.outputs) text += ' ' + to_string(graph.type(output));
+    text += '\n';
+  }
+  for (const Port& output : graph.outputs) {
+    text +=
+        fmt::format("output '{}' = {}\n", output.name, show(graph, std::span(&output.value, 1)));
+  }
+  return text;
 }
 
 }  // namespace edgewise

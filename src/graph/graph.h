@@ -62,8 +62,9 @@ struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
 
+  ValueId add_value(Value value);
   ValueId add_input(std::string name, const TensorType& type);
-  ValueId add_constant(Tensor tensor);
+  ValueId add_constant(Tensor x) { return add_value({x.type(), kNoNode, std::move(x)}); }
   /// Appends `node`, with a new value for each of its outputs.
   const Node& add_node(Node node, std::span<const TensorType> output_types);
 

@@ -138,8 +138,7 @@ Graph unfuse(const Graph& graph, bool keeps_clips) {
         node.sources.resize(node.sources.size() - names);
       }
       node.op = node.op.with(Activation{});
-      last.inputs = node.outputs = {static_cast<ValueId>(result.values.size())};
-      result.values.push_back({result.type(last.outputs[0])});
+      last.inputs = node.outputs = {result.add_value({result.type(last.outputs[0])})};
     };
     if (!stays) peel(f, 1);
     if (node.op.as<ops::Convolution>() && node.inputs.size() > weighted::kResidual) {

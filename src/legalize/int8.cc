@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "legalize/lookup.h"
+#include "legalize/rules.h"
 #include "legalize/weight_grid.h"
 #include "ops/convolution.h"
 #include "ops/pool.h"

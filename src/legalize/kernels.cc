@@ -1,5 +1,6 @@
 #include "legalize/kernels.h"
 
+#include "legalize/decompose.h"
 #include "legalize/rules.h"
 
 namespace edgewise {
@@ -30,8 +31,8 @@ Graph compute_halves_in_float32(Graph graph) {
   if (std::ranges::none_of(graph.values, [](const Value& x) { return is_half(x.type.dtype); })) {
     return graph;
   }
-  // Some canonical rules apply only to float32.
-  return canonicalize(rewrite(std::move(graph), std::array{widen_16_bit_floats()}));
+  // Some canonical rules apply only to float32, and what has been fused already would block them.
+  return canonicalize(rewrite(unfuse(graph), std::array{widen_16_bit_floats()}));
 }
 
 std::span<const Pass> kernel_passes() {

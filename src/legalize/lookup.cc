@@ -1,5 +1,5 @@
 // Functions of one byte are tables.
-#include "legalize/lookup.h"
+#include "legalize/rules.h"
 
 #include <cmath>
 #include <cstring>

@@ -1,6 +1,7 @@
 // Rewrites that suit some runtimes and not others. Each runtime asks for those that it needs.
 #pragma once
 
+#include "ops/quantized.h"
 #include "passes/rules.h"
 
 namespace edgewise::rules {
@@ -19,11 +20,24 @@ Rule merge_projections(const Graph& graph);
 /// int8 activations become uint8 ones that are 128 more, so that kernels need know only those.
 Result int8_to_uint8(Rewriter& r, const Node& node);
 
+/// A float value as the uint8 one that it stands for.
+struct Dequantized {
+  ValueId bytes;
+  Affine affine;
+};
+
+/// Empty unless `x` is a Dequantize of uint8 with a positive scale, or a view of one.
+std::optional<Dequantized> dequantized(Rewriter& r, ValueId x);
+
+/// `x`, which is float, as a Lookup, if all that it depends on is one 8-bit value, element by
+/// element. `quantize` is to follow it.
+Result as_lookup(Rewriter& r, ValueId x, const ops::Quantize& quantize);
+
 // int8.cc
 /// What reads dequantized values reads the bytes instead, and takes in the Quantize that follows.
 Result compute_in_integers(Rewriter& r, const Node& node);
 
-// windows.cc
+// expand.cc
 /// A 3-D convolution, transposed or not, is a sum of 2-D ones.
 Result conv_by_planes(Rewriter& r, const Node& node);
 /// A 3-D pool is one within the planes and one across them.
@@ -31,7 +45,6 @@ Result pool_by_planes(Rewriter& r, const Node& node);
 /// A convolution whose weights are computed is a Gather of its windows and a MatMul.
 Result unfold_conv(Rewriter& r, const Node& node);
 
-// expand.cc
 /// A Pad that nothing absorbed is a Concat, which its producer can write into.
 Result pad_to_concat(Rewriter& r, const Node& node);
 /// A Linear whose weights are computed cannot have them packed ahead, so it is a MatMul.

@@ -6,7 +6,7 @@
 // which would make NaN of an infinite input.
 #include "legalize/rules.h"
 #include "ops/convolution.h"
-#include "ops/finite.h"
+#include "ops/elements.h"
 
 namespace edgewise::rules {
 namespace {

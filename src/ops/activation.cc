@@ -74,8 +74,6 @@ double Activation::operator()(double x) const {
   return *this ? std::ranges::find(kFunctions, kind, &Function::kind)->of(x, alpha, beta) : x;
 }
 
-void Activation::fields(Fields f) { f("alpha", alpha), f("beta", beta); }
-
 void Activation::fused_fields(Fields f, std::string_view name, const std::string& prefix) {
   std::string function(name_of(kind));
   f.optional(name, function);
@@ -83,11 +81,6 @@ void Activation::fused_fields(Fields f, std::string_view name, const std::string
   if (f.reads()) kind = kind_named(function);
   require(kHasStruct<Activation>[static_cast<size_t>(kind)], "unknown activation '{}'", function);
   f(prefix + "alpha", alpha), f(prefix + "beta", beta);
-}
-
-TensorTypes Activation::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  return {s.inputs[0]};
 }
 
 void Activation::evaluate(const Evaluation& e) const {

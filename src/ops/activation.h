@@ -18,10 +18,10 @@ struct Activation {
   /// Evaluates it plainly. Without a kind, that gives x.
   double operator()(double x) const;
 
-  void fields(Fields f);
+  void fields(Fields f) { f("alpha", alpha), f("beta", beta); }
   /// Its fields within another operator's: its kind as `name`, and `prefix` before the parameters.
   void fused_fields(Fields f, std::string_view name = "activation", const std::string& prefix = "");
-  TensorTypes infer(const Signature& s) const;
+  TensorTypes infer(const Signature& s) const { return {s.only_input()}; }
   void evaluate(const Evaluation& e) const;
 };
 

@@ -13,35 +13,22 @@ static_assert(EW_MAX_RANK == kMaxRank);
 constexpr size_t kMaxOperands = EW_MAX_OPERANDS;
 
 /// Operators are never removed or changed, so references to them need no lock.
-class Registry {
- public:
-  /// Never destroyed, since sessions may outlive static objects.
-  static Registry& instance() {
-    static auto* registry = new Registry;
-    return *registry;
-  }
-
-  void add(std::vector<CustomOp> ops) {
-    const std::scoped_lock lock(mutex_);
-    std::set<std::string_view> names;
-    for (const CustomOp& op : ops) {
-      require<InputError>(
-          !ops_.contains(op.name) && names.insert(op.name).second,
-          "a custom operator named '{}' is registered already; rename one of the two", op.name);
-    }
-    for (CustomOp& op : ops) ops_.emplace(std::string(op.name), std::move(op));
-  }
-
-  const CustomOp* find(std::string_view name) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = ops_.find(name);
-    return found == ops_.end() ? nullptr : &found->second;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::string, CustomOp, std::less<>> ops_;
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, CustomOp, std::less<>> ops;
 };
+
+/// Never destroyed, since sessions may outlive static objects.
+Registry& registry() {
+  static auto* instance = new Registry;
+  return *instance;
+}
+
+const CustomOp* find_registered(std::string_view name) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto found = registry().ops.find(name);
+  return found == registry().ops.end() ? nullptr : &found->second;
+}
 
 void check(const CustomOp& op) {
   const size_t dot = op.name.rfind('.');
@@ -90,10 +77,17 @@ ew_operand expose(const TensorType& type) {
 
 void register_all(std::vector<CustomOp> ops) {
   std::ranges::for_each(ops, check);
-  Registry::instance().add(std::move(ops));
+  const std::scoped_lock lock(registry().mutex);
+  std::set<std::string_view> names;
+  for (const CustomOp& op : ops) {
+    require<InputError>(!registry().ops.contains(op.name) && names.insert(op.name).second,
+                        "a custom operator named '{}' is registered already; rename one of the two",
+                        op.name);
+  }
+  for (CustomOp& op : ops) registry().ops.emplace(std::string(op.name), std::move(op));
 }
 
-bool is_registered(std::string_view name) { return Registry::instance().find(name) != nullptr; }
+bool is_registered(std::string_view name) { return find_registered(name) != nullptr; }
 
 Dims dense_strides(const Shape& shape, ew_layout layout) {
   if (layout != EW_CHANNELS_LAST) return row_major_strides(shape);
@@ -161,7 +155,7 @@ void Invocation::run(std::span<std::byte* const> buffers, int64_t first, int64_t
 }  // namespace custom
 
 const CustomOp& ops::Custom::definition() const {
-  const CustomOp* op = custom::Registry::instance().find(name);
+  const CustomOp* op = custom::find_registered(name);
   require<UnsupportedError>(
       op != nullptr,
       "the custom operator '{}' is not registered; first load its plug-in, with --plugin FILE "

@@ -1,4 +1,4 @@
-// What the primitives that address single elements have in common.
+// Addresses, copies and compares the elements of tensors.
 #pragma once
 
 #include <cmath>
@@ -22,6 +22,16 @@ inline void copy_elements(const TensorRef& to, int64_t to_index, const TensorRef
   std::memcpy(to.address(to_index), from.address(from_index), count * size_of(to.dtype));
 }
 
+// A NaN on either side gives NaN.
+template <typename T>
+T larger_of(T a, T b) {
+  return a > b || std::isnan(static_cast<double>(a)) ? a : b;
+}
+template <typename T>
+T smaller_of(T a, T b) {
+  return a < b || std::isnan(static_cast<double>(a)) ? a : b;
+}
+
 /// x[a] < x[b], exactly for every element type.
 inline bool is_less(const TensorRef& x, int64_t a, int64_t b) {
   if (x.dtype == DType::kInt64) return x.get_int(a) < x.get_int(b);
@@ -33,5 +43,21 @@ inline bool is_less(const TensorRef& x, int64_t a, int64_t b) {
 inline bool sorts_before(const TensorRef& x, int64_t a, int64_t b) {
   return is_less(x, a, b) || (std::isnan(x.get(b)) && !std::isnan(x.get(a)));
 }
+
+/// Whether every stored element of a float32 tensor is smaller than `limit` in magnitude. A NaN is
+/// not.
+inline bool is_below(const Tensor& tensor, float limit) {
+  if (tensor.count() == 0) return true;
+  const Layout& layout = tensor.layout();
+  uint32_t exceeds = 0;  // Unlike a bool or an early return, this lets the loop be vectorized.
+  for (int64_t i = layout.first_position(), end = layout.end_position(); i < end; ++i) {
+    float value;
+    std::memcpy(&value, tensor.storage() + i * sizeof(float), sizeof(value));
+    exceeds |= static_cast<uint32_t>(!(std::abs(value) < limit));
+  }
+  return exceeds == 0;
+}
+
+inline bool is_finite(const Tensor& tensor) { return is_below(tensor, INFINITY); }
 
 }  // namespace edgewise

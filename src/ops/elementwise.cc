@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "ops/elements.h"
+
 namespace edgewise::ops {
 namespace {
 
@@ -41,16 +43,6 @@ bool is_shift(Int bits) { return bits >= 0 && bits < 64; }
 Int shift_left(Int a, Int bits) { return is_shift(bits) ? multiply(a, Int{1} << bits) : 0; }
 Int shift_right(Int a, Int bits) { return a >> (is_shift(bits) ? bits : 64); }
 
-// A NaN on either side gives NaN.
-template <typename T>
-T maximum(T a, T b) {
-  return a > b || std::isnan(static_cast<Real>(a)) ? a : b;
-}
-template <typename T>
-T minimum(T a, T b) {
-  return a < b || std::isnan(static_cast<Real>(a)) ? a : b;
-}
-
 struct Arithmetic {
   constexpr Arithmetic(OpKind op, Real (*on_floats)(Real, Real), Int (*on_integers)(Int, Int))
       : kind(op), real(on_floats), integer(on_integers) {}
@@ -74,8 +66,8 @@ constexpr Arithmetic kArithmetic[] = {
     {Op::kMod,   [](Real a, Real b) { return floored(std::fmod(a, b), b); },
                  [](Int a, Int b) { return floored(a % nonzero(b), b); }},
     {Op::kPow,   [](Real a, Real b) { return std::pow(a, b); }, power},
-    {Op::kMax,   maximum<Real>, maximum<Int>},
-    {Op::kMin,   minimum<Real>, minimum<Int>},
+    {Op::kMax,   larger_of<Real>, larger_of<Int>},
+    {Op::kMin,   smaller_of<Real>, smaller_of<Int>},
     {Op::kPRelu, [](auto a, auto b) { return a < 0 ? a * b : a; }},
     {Op::kEqual,       [](auto a, auto b) -> decltype(a) { return a == b; }},
     {Op::kLess,        [](auto a, auto b) -> decltype(a) { return a < b; }},
@@ -117,8 +109,7 @@ void Binary::evaluate(const Evaluation& e) const {
 }
 
 TensorTypes Cast::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  const DType from = s.inputs[0].dtype;
+  const DType from = s.only_input().dtype;
   require(kind == Op::kCast || size_of(from) == size_of(to), "{} and {} differ in size",
           name_of(from), name_of(to));
   return {{to, s.inputs[0].shape}};

@@ -17,8 +17,7 @@ template <typename T>
 T combined(Reduction reduction, T a, T b) {
   if (reduction == Reduction::kAdd) return a + b;
   if (reduction == Reduction::kMul) return a * b;
-  return (reduction == Reduction::kMax ? a > b : a < b) || std::isnan(static_cast<double>(a)) ? a
-                                                                                              : b;
+  return reduction == Reduction::kMax ? larger_of(a, b) : smaller_of(a, b);
 }
 
 /// Combines `count` updates with the elements of y.

@@ -16,20 +16,15 @@ void View::fields(Fields f) {
 }
 
 TensorTypes View::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  checked_layout(flatten_modes(layout), layout.offset(), element_count(shape), s.inputs[0].count());
-  return {{s.inputs[0].dtype, shape}};
+  const TensorType& x = s.only_input();
+  checked_layout(flatten_modes(layout), layout.offset(), element_count(shape), x.count());
+  return {{x.dtype, shape}};
 }
 
 void View::evaluate(const Evaluation& e) const {
   for (int64_t i = 0, n = layout.count(); i < n; ++i) {
     copy_elements(e.outputs[0], i, e.inputs[0], layout.at(i), 1);
   }
-}
-
-TensorTypes Copy::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  return {s.inputs[0]};
 }
 
 void Copy::evaluate(const Evaluation& e) const {

@@ -23,7 +23,7 @@ struct View {
 struct Copy {
   static constexpr OpKind kind = Op::kCopy;
 
-  TensorTypes infer(const Signature& s) const;
+  TensorTypes infer(const Signature& s) const { return {s.only_input()}; }
   void evaluate(const Evaluation& e) const;
   Regions regions(Types inputs) const { return {same_axes(inputs[0].rank())}; }
 };

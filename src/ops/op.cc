@@ -90,6 +90,12 @@ void Signature::expect_inputs(size_t least, size_t most) const {
           inputs.size());
 }
 
+const TensorType& Signature::only_input(std::optional<size_t> rank) const {
+  expect_inputs(1);
+  if (rank) expect_rank(0, *rank);
+  return inputs[0];
+}
+
 void Signature::expect_rank(size_t input, size_t rank) const {
   if (inputs[input].rank() == rank) return;
   fail("input {} is {}, but must have {} dimensions", input, to_string(inputs[input]), rank);

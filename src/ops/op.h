@@ -75,6 +75,8 @@ struct Signature {
 
   void expect_inputs(size_t least, size_t most) const;
   void expect_inputs(size_t count) const { expect_inputs(count, count); }
+  /// Expects one input, of `rank` dimensions if that is given, and gives its type.
+  const TensorType& only_input(std::optional<size_t> rank = {}) const;
   void expect_rank(size_t input, size_t rank) const;
   void expect_type(size_t input, const TensorType& type) const;
   /// Of input 0.

@@ -55,9 +55,7 @@ void Pool::fields(Fields f) {
 }
 
 TensorTypes Pool::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  s.expect_rank(0, kernel_shape.size() + 2);
-  const TensorType& x = s.inputs[0];
+  const TensorType& x = s.only_input(kernel_shape.size() + 2);
   return {{kind == Op::kArgMaxPool ? DType::kInt64 : x.dtype,
            windowed_shape(x.shape, x.shape[1], window(), ceil_mode)}};
 }

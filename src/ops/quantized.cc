@@ -68,8 +68,6 @@ uint8_t OutputStage::to_byte(float y) const {
 
 namespace ops {
 
-void Quantize::fields(Fields f) { affine.fields(f), f("to", to); }
-
 void Lookup::fields(Fields f) {
   constexpr std::string_view kHexDigits = "0123456789abcdef";
   std::string digits;
@@ -87,8 +85,6 @@ void QBinary::fields(Fields f) {
   if (f.reads() || second != Affine{}) second.fields(f, "second_");
   activation.fused_fields(f), output.fields(f);
 }
-
-void QReduceMean::fields(Fields f) { affine.fields(f), output.fields(f); }
 
 void QConvolution::fields(Fields f) {
   geometry.fields(f), activation.fused_fields(f), f("padding", padding), output.fields(f);
@@ -151,10 +147,9 @@ void QBinary::evaluate(const Evaluation& e) const {
 }
 
 TensorTypes QReduceMean::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  s.expect_rank(0, 2);
+  const int64_t rows = s.only_input(2).shape[0];
   expect_dtype(s, 0, {DType::kUint8});
-  return {{one_of(output.to, {DType::kUint8, DType::kFloat32}), {s.inputs[0].shape[0], 1}}};
+  return {{one_of(output.to, {DType::kUint8, DType::kFloat32}), {rows, 1}}};
 }
 
 void QReduceMean::evaluate(const Evaluation& e) const {

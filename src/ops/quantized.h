@@ -52,7 +52,7 @@ struct Quantize {
   Affine affine;
   DType to = DType::kUint8;
 
-  void fields(Fields f);
+  void fields(Fields f) { affine.fields(f), f("to", to); }
   TensorTypes infer(const Signature& s) const;
   void evaluate(const Evaluation& e) const;
 };
@@ -96,7 +96,7 @@ struct QReduceMean {
   Affine affine;
   OutputStage output;
 
-  void fields(Fields f);
+  void fields(Fields f) { affine.fields(f), output.fields(f); }
   TensorTypes infer(const Signature& s) const;
   void evaluate(const Evaluation& e) const;
 };

@@ -23,14 +23,7 @@ struct Run {
 
 class Recurrence {
  public:
-  Recurrence(const Recurrent& cell, const Evaluation& e)
-      : cell_(cell),
-        e_(e),
-        hidden_(e.inputs[kWeights].shape[2]),
-        clip_(cell.clip.value_or(HUGE_VAL)),
-        f_(cell.activations[0]),
-        g_(cell.activations[1]),
-        h_(cell.activations[2]) {}
+  Recurrence(const Recurrent& cell, const Evaluation& e) : cell_(cell), e_(e) {}
 
   void run() const {
     const TensorRef& y = e_.outputs[0];
@@ -100,9 +93,9 @@ class Recurrence {
 
   const Recurrent& cell_;
   const Evaluation& e_;
-  int64_t hidden_;
-  double clip_;
-  Activation f_, g_, h_;
+  int64_t hidden_ = e_.inputs[kWeights].shape[2];
+  double clip_ = cell_.clip.value_or(HUGE_VAL);
+  Activation f_ = cell_.activations[0], g_ = cell_.activations[1], h_ = cell_.activations[2];
 };
 
 }  // namespace

@@ -100,14 +100,13 @@ void Resize::fields(Fields f) {
 }
 
 TensorTypes Resize::infer(const Signature& s) const {
-  s.expect_inputs(1);
+  const TensorType& x = s.only_input(shape.size());
   require(scales.size() == shape.size(), "it needs one scale for each dimension");
   for (const double scale : scales) {
     require(scale >= 1e-12 && scale <= 1e12, "scale {} is out of range", scale);
   }
-  s.expect_rank(0, shape.size());
-  const TensorType result{s.inputs[0].dtype, Shape(shape)};
-  require(s.inputs[0].count() > 0 || result.count() == 0, "it cannot enlarge an empty tensor");
+  const TensorType result{x.dtype, Shape(shape)};
+  require(x.count() > 0 || result.count() == 0, "it cannot enlarge an empty tensor");
   return {result};
 }
 

@@ -19,17 +19,8 @@ T fold_row(const TensorRef& x, int64_t row, T value, const Combine& combine) {
   return value;
 }
 
-double larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
-double smaller(double a, double b) { return a < b || std::isnan(a) ? a : b; }
-
-double row_mean(const TensorRef& x, int64_t row) {
-  return fold_row(x, row, 0.0, std::plus<>()) / static_cast<double>(x.shape[1]);
-}
-
 TensorType reduced(const Signature& s, bool gives_index) {
-  s.expect_inputs(1);
-  s.expect_rank(0, 2);
-  const TensorType& x = s.inputs[0];
+  const TensorType& x = s.only_input(2);
   require(x.shape[1] > 0 || (is_float(x.dtype) && !gives_index),
           "it cannot reduce an empty dimension");
   return {gives_index ? DType::kInt64 : x.dtype, {x.shape[0], 1}};
@@ -64,8 +55,15 @@ int64_t integer_product(const TensorRef& x, int64_t row) {
 int64_t integer_mean(const TensorRef& x, int64_t row) { return integer_sum(x, row) / x.shape[1]; }
 
 double row_sum(const TensorRef& x, int64_t row) { return fold_row(x, row, 0.0, std::plus<>()); }
-double row_max(const TensorRef& x, int64_t row) { return fold_row(x, row, -HUGE_VAL, larger); }
-double row_min(const TensorRef& x, int64_t row) { return fold_row(x, row, HUGE_VAL, smaller); }
+double row_mean(const TensorRef& x, int64_t row) {
+  return row_sum(x, row) / static_cast<double>(x.shape[1]);
+}
+double row_max(const TensorRef& x, int64_t row) {
+  return fold_row(x, row, -HUGE_VAL, larger_of<double>);
+}
+double row_min(const TensorRef& x, int64_t row) {
+  return fold_row(x, row, HUGE_VAL, smaller_of<double>);
+}
 double row_product(const TensorRef& x, int64_t row) {
   return fold_row(x, row, 1.0, std::multiplies<>());
 }
@@ -83,12 +81,6 @@ constexpr Reducer kReducers[] = {{Op::kReduceMax, row_max, best_integer<true>},
                                  {Op::kReduceProd, row_product, integer_product},
                                  {Op::kReduceSum, row_sum, integer_sum}};
 static_assert(covers<Reduce>(kReducers), "each Reduce in ops/table.h needs a line here");
-
-TensorTypes same_matrix(const Signature& s) {
-  s.expect_inputs(1);
-  s.expect_rank(0, 2);
-  return {s.inputs[0]};
-}
 
 template <template <typename> typename Combine, int Neutral>
 void accumulate(const Evaluation& e, bool exclusive) {
@@ -149,8 +141,6 @@ void ArgReduce::evaluate(const Evaluation& e) const {
   }
 }
 
-TensorTypes Softmax::infer(const Signature& s) const { return same_matrix(s); }
-
 void Softmax::evaluate(const Evaluation& e) const {
   const TensorRef& x = e.inputs[0];
   for (int64_t row = 0; row < x.shape[0]; ++row) {
@@ -165,16 +155,12 @@ void Softmax::evaluate(const Evaluation& e) const {
   }
 }
 
-TensorTypes Cumulative::infer(const Signature& s) const { return same_matrix(s); }
-
 void Cumulative::evaluate(const Evaluation& e) const {
   (kind == Op::kCumSum ? accumulate<std::plus, 0> : accumulate<std::multiplies, 1>)(e, exclusive);
 }
 
 TensorTypes Det::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  s.expect_rank(0, 3);
-  const TensorType& x = s.inputs[0];
+  const TensorType& x = s.only_input(3);
   require(x.shape[1] == x.shape[2], "the matrices must be square");
   return {{x.dtype, {x.shape[0]}}, {DType::kFloat64, Shape(x.shape.from(1))}};
 }

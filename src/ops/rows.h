@@ -28,7 +28,7 @@ struct ArgReduce {
 struct Softmax {
   OpKind kind;
 
-  TensorTypes infer(const Signature& s) const;
+  TensorTypes infer(const Signature& s) const { return {s.only_input(2)}; }
   void evaluate(const Evaluation& e) const;
 };
 
@@ -49,7 +49,7 @@ struct Cumulative {
   bool exclusive = false;
 
   void fields(Fields f) { f("exclusive", exclusive); }
-  TensorTypes infer(const Signature& s) const;
+  TensorTypes infer(const Signature& s) const { return {s.only_input(2)}; }
   void evaluate(const Evaluation& e) const;
   Regions regions(Types) const { return {same_axes(1)}; }
 };

@@ -44,9 +44,7 @@ struct Box {
 }  // namespace
 
 TensorTypes TopIndices::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  s.expect_rank(0, 2);
-  const int64_t n = s.inputs[0].shape[1];
+  const int64_t n = s.only_input(2).shape[1];
   require(k >= 0 && k <= n, "k is {}, but there are {} elements to choose from", k, n);
   return {indices({s.inputs[0].shape[0], k})};
 }
@@ -97,9 +95,7 @@ void NonZero::evaluate(const Evaluation& e) const {
 }
 
 TensorTypes Unique::infer(const Signature& s) const {
-  s.expect_inputs(1);
-  s.expect_rank(0, 2);
-  const TensorType list = indices({s.inputs[0].shape[0]});
+  const TensorType list = indices({s.only_input(2).shape[0]});
   return {list, indices({}), list, list, list};
 }
 

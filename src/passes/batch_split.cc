@@ -1,14 +1,13 @@
 // Each value gets a tensor of its own shape that holds the owner of each element: the item that it
 // was computed from. Nodes that move elements move their owners the same way, so any form is
 // followed exactly. Owners stay broadcast where they can, which keeps the work small.
-#include "passes/batch_split.h"
+#include "passes/axes.h"
 
 #include <numeric>
 #include <set>
 
 #include "ops/index.h"
 #include "ops/quantized.h"
-#include "passes/index_bounds.h"
 
 namespace edgewise {
 namespace {

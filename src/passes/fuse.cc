@@ -114,7 +114,7 @@ Result fold_affine(Rewriter& r, const Node& node) {
     return std::nullopt;
   }
   const Tensor* operand = r.known(node.inputs[1 - side]);
-  if ((node.op.is(Op::kAdd, Op::kSub)) && is_epsilon(operand)) return std::nullopt;
+  if (node.op.is(Op::kAdd, Op::kSub) && is_epsilon(operand)) return std::nullopt;
   const std::optional<Tensor> values = per_channel(operand);
   return values ? fold_into(r, *producer, node.op.kind(), *values) : std::nullopt;
 }
@@ -125,7 +125,7 @@ Result fuse_residual(Rewriter& r, const Node& node) {
   const size_t later = r.position(node.inputs[1]) > r.position(node.inputs[0]) ? 1 : 0;
   for (const size_t side : {later, 1 - later}) {
     const Node* producer = r.private_producer(node.inputs[side]);
-    if (!is_plain(producer) || (!producer->op.is(Op::kConv, Op::kLinear)) ||
+    if (!is_plain(producer) || !producer->op.is(Op::kConv, Op::kLinear) ||
         producer->inputs.size() > kResidual || is_epsilon(r.known(node.inputs[1 - side]))) {
       continue;
     }

@@ -42,7 +42,7 @@ ValueId swap_outer_axes(Rewriter& r, ValueId x, int64_t a, int64_t b) {
 Result stack_matmuls(Rewriter& r, const std::vector<ValueId>& parts) {
   const Viewed first = r.viewed(parts[0]);
   const Node* model = r.private_producer(first.root);
-  if (model == nullptr || (!model->op.is(Op::kAttention, Op::kMatMul)) ||
+  if (model == nullptr || !model->op.is(Op::kAttention, Op::kMatMul) ||
       first.view.modes().full()) {
     return std::nullopt;
   }

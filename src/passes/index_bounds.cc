@@ -1,4 +1,4 @@
-#include "passes/index_bounds.h"
+#include "passes/axes.h"
 
 #include <cmath>
 
@@ -55,13 +55,13 @@ std::optional<IndexBounds> bounds_after(const Node& node, const Graph& graph,
     return known.contains(value) ||
            (graph.constant(value) != nullptr && holds_indices(graph.type(value).dtype));
   };
-  if ((op.is(Op::kCast, Op::kCopy, Op::kView)) && known.contains(node.inputs[0])) {
+  if (op.is(Op::kCast, Op::kCopy, Op::kView) && known.contains(node.inputs[0])) {
     const IndexBounds& bounds = known.at(node.inputs[0]);
     if (op != Op::kView) return bounds;
     const Layout view = view_of(node.op);
     return IndexBounds{bounds.low.view(shape, view), bounds.high.view(shape, view)};
   }
-  if (((op.is(Op::kAdd, Op::kSub)) && std::ranges::all_of(node.inputs, is_bounded)) ||
+  if ((op.is(Op::kAdd, Op::kSub) && std::ranges::all_of(node.inputs, is_bounded)) ||
       (op == Op::kConcat && std::ranges::any_of(node.inputs, is_bounded))) {
     return through_monotonic(node, graph, known);
   }

@@ -1,6 +1,6 @@
 // Each axis of an input is a digit of its row-major index. The digits are followed through the
 // nodes that keep elements in their places or only move them, up to the first convolution.
-#include "passes/input_axes.h"
+#include "passes/axes.h"
 
 namespace edgewise {
 namespace {

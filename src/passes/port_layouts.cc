@@ -1,4 +1,4 @@
-#include "passes/port_layouts.h"
+#include "passes/axes.h"
 
 #include <numeric>
 
@@ -42,8 +42,8 @@ Graph with_port_layouts(Graph graph, const TensorLayouts& inputs, const TensorLa
   for (Port* port : channels_last(graph, graph.inputs, inputs, "input")) {
     const ValueId inner = port->value;
     const TensorType type = graph.type(inner);
-    port->value = static_cast<ValueId>(graph.values.size());
-    graph.values.push_back({{type.dtype, permuted(type.shape, channels_last_order(type.rank()))}});
+    port->value =
+        graph.add_value({{type.dtype, permuted(type.shape, channels_last_order(type.rank()))}});
     graph.nodes.push_back(
         {ops::View{type.shape, Layout::channels_last(type.shape)}, {port->value}, {inner}});
   }

@@ -1,14 +1,128 @@
 // A tensor that is too large is "transient": it is never stored whole. A node that reads one and is
 // not transient itself is a "sink", and is computed band by band.
-#include "plan/tiling.h"
-
 #include <map>
 
-#include "plan/band.h"
+#include "plan/tiling.h"
 #include "plan/units.h"
 
 namespace edgewise {
 namespace {
+
+/// Reads a tensor as [outer, size, inner], and names a range of the middle axis.
+struct Band {
+  int64_t size = 1;
+  int64_t inner = 1;
+  int64_t first = 0;
+  int64_t count = 0;
+
+  bool is_along(const Band& other) const { return size == other.size && inner == other.inner; }
+
+  /// The axis of `shape` that its own lies within, if there is one.
+  std::optional<size_t> axis_in(const Shape& shape) const {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (inner % element_count(shape.from(axis + 1)) == 0 &&
+          element_count(shape.from(axis)) % (size * inner) == 0) {
+        return axis;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// The band's own shape. Requires axis_in(whole).
+  Shape shape_in(Shape whole) const {
+    int64_t& extent = whole[axis_in(whole).value()];
+    extent = extent / size * count;
+    return whole;
+  }
+
+  /// Its elements, as a view of `held`: a band of a tensor of `elements` that covers this one.
+  Layout view_in(const Band& held, int64_t elements) const {
+    return {{{elements / (size * inner), held.count * inner}, {count * inner, 1}},
+            (first - held.first) * inner};
+  }
+};
+
+/// A node as it computes one band.
+struct BandedNode {
+  Op op;
+  /// For each input; none where it is needed whole.
+  std::vector<std::optional<Band>> inputs;
+};
+
+using Result = std::optional<BandedNode>;
+
+Result restrict_view(const Graph& graph, const Node& node, const Band& band) {
+  const Layout view = view_of(node.op);
+  const std::optional<Layout::Rows> outer = view.rows(band.size * band.inner);
+  const std::optional<Layout::Rows> inner = outer ? outer->within.rows(band.inner) : std::nullopt;
+  if (!inner || inner->starts.modes().size() != 1) return std::nullopt;
+  const int64_t stride = inner->starts.modes()[0].stride, span = stride * band.size;
+  if (stride <= 0 || graph.type(node.inputs[0]).count() % span != 0) return std::nullopt;
+
+  // Every other mode must step over whole spans, or stay within one stride.
+  Modes modes = outer->starts.modes();
+  const size_t place = modes.size();
+  if (place + inner->within.modes().size() >= kMaxModes) return std::nullopt;
+  modes.append(inner->within.modes());
+  int64_t lowest = view.offset() % span, highest = lowest;
+  for (Mode& mode : modes) {
+    if (mode.stride % span == 0) {
+      mode.stride = mode.stride / band.size * band.count;
+    } else {
+      (mode.stride < 0 ? lowest : highest) += (mode.extent - 1) * mode.stride;
+    }
+  }
+  if (lowest < 0 || highest >= stride) return std::nullopt;
+  modes.insert(place, {band.count, stride});
+  const int64_t offset = view.offset() / span * stride * band.count + view.offset() % span;
+  return BandedNode{ops::View{band.shape_in(graph.shape(node.outputs[0])), Layout(modes, offset)},
+                    {Band{band.size, stride, band.first, band.count}}};
+}
+
+/// The rows of an input of `size` that `slide` reads for `band`. It leaves in `slide` the padding
+/// that remains around those.
+std::optional<Band> rows_under(Slide& slide, const Band& band, int64_t size, int64_t inner) {
+  const int64_t start = slide.source(band.first, 0);
+  const int64_t end = slide.source(band.first + band.count - 1, slide.size - 1) + 1;
+  if (end <= 0 || start >= size || end > size + slide.pad_after) return std::nullopt;
+  slide.pad_before = std::max<int64_t>(-start, 0);
+  slide.pad_after = std::max<int64_t>(end - size, 0);
+  const int64_t first = start + slide.pad_before;
+  return Band{size, inner, first, end - slide.pad_after - first};
+}
+
+/// Restricts a node to `band` of its output, by the region rule of its operator. Empty if it cannot
+/// compute that alone.
+Result restrict_to(const Graph& graph, const Node& node, const Band& band) {
+  const Shape& y = graph.shape(node.outputs[0]);
+  const std::optional<size_t> axis = band.axis_in(y);
+  if (!axis || node.outputs.size() != 1 || node.inputs.empty()) return std::nullopt;
+  if (node.op == Op::kView) return restrict_view(graph, node, band);
+  if (!node.op.has(kSliceable)) return std::nullopt;
+
+  BandedNode result{node.op};
+  const int64_t y_inner = element_count(y.from(*axis + 1));
+  for (Region& region : graph.regions(node)) {
+    const Shape& x = graph.shape(node.inputs[result.inputs.size()]);
+    std::optional<Band>& part = result.inputs.emplace_back();
+    const auto reach = std::ranges::find(region, static_cast<int64_t>(*axis), &Reach::axis);
+    if (reach == region.end()) continue;
+    const int64_t x_inner = element_count(x.from(reach - region.begin() + 1));
+    if (reach->is_pointwise()) {
+      part = {band.size, band.inner / y_inner * x_inner, band.first, band.count};
+      continue;
+    }
+    if (band.size != y[*axis] || band.inner != y_inner) return std::nullopt;
+    part = rows_under(reach->slide, band, x[*axis], x_inner);
+    if (!part) return std::nullopt;
+    Ints sizes;
+    for (const Reach& each : std::span(region).subspan(2)) sizes.push_back(each.slide.size);
+    Window window = node.op.geometry().window(sizes);
+    window[*axis - 2] = reach->slide;
+    result.op = node.op.with(window);
+  }
+  return result.inputs[0] ? Result(std::move(result)) : std::nullopt;
+}
 
 constexpr int64_t kMostBands = 64;
 
@@ -173,7 +287,7 @@ class Bander {
         const auto [value, held] =
             is_transient(whole) ? made.at(whole)
                                 : std::pair(whole, Band{part->size, part->inner, 0, part->size});
-        node.inputs[i] = add_view(value, part->shape_in(graph_.shape(whole)).value(),
+        node.inputs[i] = add_view(value, part->shape_in(graph_.shape(whole)),
                                   part->view_in(held, graph_.type(whole).count()));
       }
       made[original.outputs[0]] = {last = add(std::move(node)), band};

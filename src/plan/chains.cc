@@ -10,14 +10,6 @@
 namespace edgewise {
 namespace {
 
-double least_time(const Graph& graph, const Node& node, const Backend& backend) {
-  double least = HUGE_VAL;
-  for (const Candidate& candidate : backend.candidates(lone_request(graph, node))) {
-    least = std::min(least, candidate.step.nanoseconds);
-  }
-  return least;
-}
-
 /// The nodes that would make a Chain which ends in `last`, in order; or none.
 std::vector<const Node*> chain_ending_in(const Node& last, const Graph& graph,
                                          const std::vector<int>& readers) {
@@ -58,13 +50,15 @@ Node chain_of(const Graph& graph, const std::vector<const Node*>& nodes) {
 
 std::optional<Graph> with_chains(const Graph& graph, const Backend& backend) {
   const std::vector<int> readers = graph.count_readers();
+  const auto time = [&](const Node& node) {
+    return least_time(graph, node, backend).value_or(HUGE_VAL);
+  };
   std::map<const Node*, std::optional<Node>> replacements;
   for (const Node& last : graph.nodes) {
     const std::vector<const Node*> nodes = chain_ending_in(last, graph, readers);
     if (nodes.empty() || replacements.contains(nodes[0])) continue;
     Node chain = chain_of(graph, nodes);
-    const double apart = least_time(graph, *nodes[0], backend) + least_time(graph, last, backend);
-    if (least_time(graph, chain, backend) >= apart) continue;
+    if (time(chain) >= time(*nodes[0]) + time(last)) continue;
     for (const Node* node : nodes) replacements[node] = std::nullopt;
     replacements[&last] = std::move(chain);
   }

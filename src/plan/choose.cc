@@ -1,7 +1,7 @@
 // The choice as a PBQP. Unit i is variable i, and its candidates are the options. A tensor with one
 // reader is an edge. A tensor with several is a variable of its own between them and the producer,
 // whose options are the layouts that it exists in; that charges each conversion once.
-#include "plan/choose.h"
+#include "plan/lower.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
-#include "plan/direct.h"
+#include "plan/precision.h"
 
 #include "ops/convolution.h"
-#include "ops/finite.h"
+#include "ops/elements.h"
 #include "ops/rows.h"
 
 namespace edgewise {

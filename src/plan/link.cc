@@ -39,8 +39,7 @@ class Part {
   ValueId find(ValueId value) {
     if (const auto known = own_.find(value); known != own_.end()) return known->second;
     if (whole_.constant(value) != nullptr) {
-      graph.values.push_back(whole_.values[value]);
-      own_[value] = static_cast<ValueId>(graph.values.size() - 1);
+      own_[value] = graph.add_value(whole_.values[value]);
       constants[own_[value]] = value;
     } else if (const Node* view = whole_.producer(value, Op::kView)) {
       add_node(*view);
@@ -68,7 +67,8 @@ class Linker {
   Linker(const Graph& graph, std::span<const Segment> segments, const PlanOptions& options)
       : graph_(graph), options_(options), owners_(graph.nodes.size()) {
     for (int64_t i = 0; i < std::ssize(graph.inputs); ++i) {
-      on_host_[graph.inputs[i].value] = buffer(graph.type(graph.inputs[i].value), Space::kInput, i);
+      on_host_[graph.inputs[i].value] =
+          row_major(graph.type(graph.inputs[i].value), Space::kInput, i);
     }
     for (const Segment& segment : segments) {
       for (const NodeId id : segment.nodes) {
@@ -115,14 +115,8 @@ class Linker {
     return producer == kNoNode ? nullptr : owners_[producer];
   }
 
-  static Operand buffer(const TensorType& type, Space space, int64_t location) {
-    return {.type = type,
-            .layout = Layout::identity(type.count()),
-            .space = space,
-            .location = location};
-  }
   Operand new_buffer(const TensorType& type, Space space) {
-    return buffer(type, space, buffers_++);
+    return row_major(type, space, buffers_++);
   }
 
   Operand transfer(const Runtime& runtime, const Operand& from, const Operand& to) {
@@ -151,7 +145,7 @@ class Linker {
   /// Where the host is to find an export. Empty if it stays on its device.
   std::optional<Operand> host_place(const Export& each, const TensorType& type,
                                     const Runtime& runtime) {
-    if (each.port) return buffer(type, Space::kOutput, *each.port);
+    if (each.port) return row_major(type, Space::kOutput, *each.port);
     if (runtime.handover().own_memory && later_readers_[each.value] == std::set{&runtime}) {
       return std::nullopt;
     }

@@ -1,4 +1,4 @@
-#include "plan/memory.h"
+#include "plan/lower.h"
 
 #include <map>
 

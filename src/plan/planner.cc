@@ -1,8 +1,10 @@
 #include "plan/planner.h"
 
-#include "plan/direct.h"
+#include "ops/custom.h"
 #include "plan/partition.h"
 #include "plan/precision.h"
+#include "plan/runtime.h"
+#include "plan/tiling.h"
 
 namespace edgewise {
 namespace {
@@ -59,6 +61,28 @@ std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& po
     infos.push_back({port.name, type.dtype, to_ints(type.shape)});
   }
   return infos;
+}
+
+Verdict KernelRuntime::judge(const Graph& graph, const Node& node) const {
+  // A Concat is copies of its parts, or less.
+  const Node judged = node.op == Op::kConcat ? Node{Op::kCopy, node.outputs, node.outputs} : node;
+  if (const std::optional<double> time = least_time(graph, judged, backend_)) return {time};
+  const auto* custom = node.op.as<ops::Custom>();
+  return {.reason = fmt::format("it has no kernel for this {} on {}",
+                                custom != nullptr ? std::string_view(custom->name) : node.op.name(),
+                                name_of(graph.type(node.inputs[0]).dtype))};
+}
+
+Lowered KernelRuntime::lower(const Graph& segment, const PlanOptions& options) const {
+  const std::optional<Graph> chained =
+      options.as_written ? std::nullopt : with_chains(segment, backend_);
+  Units units = find_units(chained ? *chained : segment, backend_,
+                           options);
+  if (options.reprice) options.reprice(units.list);
+  const Access access(units, backend_);
+  Lowered lowered = edgewise::lower(units, access, choose(units, access));
+  if (!options.as_written && !handover_.own_memory) tile_batches(lowered.steps, backend_);
+  return lowered;
 }
 
 }  // namespace edgewise

@@ -78,14 +78,6 @@ Step conversion_for(const Step& reader, const Operand& operand, bool widens, int
   return copy;
 }
 
-int64_t first_free_buffer(std::span<const DraftStep> drafts) {
-  int64_t buffer = 0;
-  for (const DraftStep& draft : drafts) {
-    for (const Operand& y : draft.step.outputs) buffer = std::max(buffer, y.location + 1);
-  }
-  return buffer;
-}
-
 }  // namespace
 
 Graph with_half_hazards(Graph graph) {
@@ -99,7 +91,10 @@ Graph with_half_hazards(Graph graph) {
 void choose_precisions(std::vector<DraftStep>& steps) {
   WideBuffers wide(steps);
   const auto is_wide_buffer = [&](const Operand& operand) { return wide.contains(operand); };
-  int64_t buffer = first_free_buffer(steps);
+  int64_t buffer = 0;  // The first that is free.
+  for (const DraftStep& draft : steps) {
+    for (const Operand& y : draft.step.outputs) buffer = std::max(buffer, y.location + 1);
+  }
   std::vector<DraftStep> result;
   for (DraftStep& draft : steps) {
     Step& step = draft.step;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "plan/memory.h"
+#include "plan/lower.h"
 #include "program/backend.h"
 
 namespace edgewise {

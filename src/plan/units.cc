@@ -1,9 +1,14 @@
 #include "plan/units.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/checksum.h"
 #include "base/interrupt.h"
+#include "ops/chain.h"
+#include "ops/convolution.h"
+#include "ops/elements.h"
+#include "plan/planner.h"
 
 namespace edgewise {
 namespace {
@@ -11,7 +16,17 @@ namespace {
 /// Layouts pass from node to node as offers, so their number needs a limit.
 constexpr size_t kMaxOffers = 4;
 
-Operand row_major(const TensorType& type) { return {type, Layout::identity(type.count())}; }
+/// A step for `node` with row-major operands, and only those layouts on offer.
+Request row_major_request(const Graph& graph, const Node& node) {
+  Step step{.op = node.op, .sources = node.sources, .hints = {.half_hazard = node.half_hazard}};
+  std::vector<std::vector<Layout>> offers;
+  for (const ValueId x : node.inputs) {
+    const Space space = graph.constant(x) != nullptr ? Space::kWeights : Space::kArena;
+    offers.push_back({step.inputs.emplace_back(row_major(graph.type(x), space)).layout});
+  }
+  for (const ValueId y : node.outputs) step.outputs.push_back(row_major(graph.type(y)));
+  return {std::move(step), std::move(offers)};
+}
 
 std::string describe_task(const Step& step) {
   std::string text = fmt::format("{}{}", step.op.name(), to_string(step.attributes()));
@@ -49,7 +64,7 @@ std::vector<Candidate> concat_candidates(const Request& request) {
 
 class UnitFinder {
  public:
-  UnitFinder(const Graph& graph, const Backend& backend, const UnitOptions& options)
+  UnitFinder(const Graph& graph, const Backend& backend, const PlanOptions& options)
       : graph_(graph), backend_(backend), options_(options), units_{graph} {
     units_.producers.resize(graph.values.size());
     units_.readers.resize(graph.values.size());
@@ -61,13 +76,14 @@ class UnitFinder {
   Units find() && {
     for (int64_t i = 0; i < std::ssize(graph_.inputs); ++i) {
       const ValueId value = graph_.inputs[i].value;
-      add({Unit::Kind::kInput, value, {}, {{{.outputs = {external(value, Space::kInput, i)}}}}});
+      const Step step{.outputs = {row_major(graph_.type(value), Space::kInput, i)}};
+      add({Unit::Kind::kInput, value, {}, {{step}}});
     }
     for (const Node& node : graph_.nodes) node.op == Op::kView ? add_view(node) : add_node(node);
     for (int64_t i = 0; i < std::ssize(graph_.outputs); ++i) {
       const ValueId value = graph_.outputs[i].value;
       const Step step{.inputs = {row_major(graph_.type(value))},
-                      .outputs = {external(value, Space::kOutput, i)}};
+                      .outputs = {row_major(graph_.type(value), Space::kOutput, i)}};
       add({Unit::Kind::kCollect, std::nullopt, {sources_[value]}, {{step}}});
     }
     return std::move(units_);
@@ -76,13 +92,6 @@ class UnitFinder {
  private:
   Source itself(ValueId value) const {
     return {value, Layout::identity(graph_.type(value).count())};
-  }
-
-  Operand external(ValueId value, Space space, int64_t index) const {
-    Operand operand = row_major(graph_.type(value));
-    operand.space = space;
-    operand.location = index;
-    return operand;
   }
 
   void add(Unit unit) {
@@ -105,7 +114,7 @@ class UnitFinder {
     source.view = *source.view.through(view);
     add_new(source.nodes, node.sources);
     sources_[output] = std::move(source);
-    if (options_.copy_views && !view.is_identity() && !view.repeats()) store(output);
+    if (options_.as_written && !view.is_identity() && !view.repeats()) store(output);
   }
 
   /// Turns a view into a tensor of its own.
@@ -117,18 +126,17 @@ class UnitFinder {
     if (std::ranges::all_of(node.outputs, is_empty)) return;
     const bool is_concat = node.op == Op::kConcat;
     Unit unit{is_concat ? Unit::Kind::kCollect : Unit::Kind::kKernel, node.outputs[0]};
-    Request request = request_for(graph_, node);
+    Request request = row_major_request(graph_, node);
     request.zeros = skippable_zeros(graph_, node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Source& source = unit.inputs.emplace_back(sources_[node.inputs[i]]);
       Operand& operand = request.step.inputs[i];
       if (graph_.constant(source.root) != nullptr) operand.space = Space::kWeights;
-      const bool as_written = options_.copy_views && node.op == Op::kCopy;
-      request.offers.push_back(as_written ? std::vector{operand.layout}
-                                          : offers(source, operand.shape()));
+      const bool as_written = options_.as_written && node.op == Op::kCopy;
+      if (!as_written) request.offers[i] = offers(source, operand.shape());
     }
     unit.candidates = is_concat ? concat_candidates(request) : backend_.candidates(request);
-    if (!options_.transforms) {
+    if (options_.prefer_size) {
       std::erase_if(unit.candidates, [](const Candidate& c) { return c.transform != nullptr; });
     }
     require<UnsupportedError>(!unit.candidates.empty(), "no kernel computes {}", node.op.name());
@@ -158,33 +166,49 @@ class UnitFinder {
 
   const Graph& graph_;
   const Backend& backend_;
-  UnitOptions options_;
+  const PlanOptions& options_;
   Units units_;
   std::vector<Source> sources_;  ///< For each value.
 };
 
+/// Shares of zeros. Trained networks tend to have more than these.
+constexpr double kAfterRelu = 0.5;
+/// What a residual adds is rarely negative, and the largest of a window is rarely zero.
+constexpr double kAfterResidual = 0.3;
+constexpr double kLeftByPool = 0.5;
+/// How many nodes the guess looks back through.
+constexpr int kFarthest = 4;
+
+/// What a Clip leaves, or a fused activation.
+double zeros_after(const Op& op, size_t inputs) {
+  const Activation activation = op == Op::kClip ? op.get<Activation>() : op.activation();
+  if (activation.kind != Op::kClip || activation.alpha != 0) return 0;
+  return op == Op::kAdd || inputs > weighted::kResidual ? kAfterResidual : kAfterRelu;
+}
+
+double zeros_in(const Graph& graph, ValueId value, int nodes_left) {
+  const Node* node = graph.producer(value);
+  if (node == nullptr || nodes_left == 0) return 0;
+  const auto in_input = [&] { return zeros_in(graph, node->inputs[0], nodes_left - 1); };
+  if (node->op.is(Op::kView, Op::kConcat)) return in_input();
+  if (node->op == Op::kMaxPool) return kLeftByPool * in_input();
+  const auto* chain = node->op.as<ops::Chain>();
+  if (chain == nullptr) return zeros_after(node->op, node->inputs.size());
+  return chain->second == Op::kMaxPool ? kLeftByPool * zeros_after(chain->first, 1)
+                                       : zeros_after(chain->second, 1);
+}
+
 }  // namespace
 
-Request request_for(const Graph& graph, const Node& node) {
-  Request request{
-      {.op = node.op, .sources = node.sources, .hints = {.half_hazard = node.half_hazard}}};
-  for (const ValueId input : node.inputs) {
-    Operand& operand = request.step.inputs.emplace_back(row_major(graph.type(input)));
-    if (graph.constant(input) != nullptr) operand.space = Space::kWeights;
+std::optional<double> least_time(const Graph& graph, const Node& node, const Backend& backend) {
+  std::optional<double> least;
+  for (const Candidate& candidate : backend.candidates(row_major_request(graph, node))) {
+    least = std::min(candidate.step.nanoseconds, least.value_or(HUGE_VAL));
   }
-  for (const ValueId output : node.outputs) {
-    request.step.outputs.push_back(row_major(graph.type(output)));
-  }
-  return request;
+  return least;
 }
 
-Request lone_request(const Graph& graph, const Node& node) {
-  Request request = request_for(graph, node);
-  for (const Operand& input : request.step.inputs) request.offers.push_back({input.layout});
-  return request;
-}
-
-Units find_units(const Graph& graph, const Backend& backend, const UnitOptions& options) {
+Units find_units(const Graph& graph, const Backend& backend, const PlanOptions& options) {
   return UnitFinder(graph, backend, options).find();
 }
 
@@ -205,6 +229,14 @@ std::vector<Layout> stored_layouts(const Unit& unit) {
     add_new(layouts, {candidate.step.output().layout});
   }
   return layouts;
+}
+
+double skippable_zeros(const Graph& graph, const Node& node) {
+  if (!node.op.is(Op::kLinear, Op::kConv)) return 0;
+  const Tensor* weights = graph.constant(node.inputs[weighted::kWeights]);
+  if (weights == nullptr || weights->dtype() != DType::kFloat32 || weights->count() == 0) return 0;
+  const double zeros = zeros_in(graph, node.inputs[weighted::kInput], kFarthest);
+  return zeros > 0 && is_finite(*weights) ? zeros : 0;
 }
 
 }  // namespace edgewise

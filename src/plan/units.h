@@ -47,21 +47,18 @@ struct Units {
   }
 };
 
-struct UnitOptions {
-  /// Makes every transpose and slice a copy, as an engine that runs a model as written would.
-  bool copy_views = false;
-  /// Allows candidates that store a transformed copy of their weights.
-  bool transforms = true;
-};
+struct PlanOptions;
 
-/// A step for `node` with row-major operands, and no offers yet.
-Request request_for(const Graph& graph, const Node& node);
+inline Operand row_major(const TensorType& type, Space space = Space::kArena,
+                         int64_t location = 0) {
+  return {type, Layout::identity(type.count()), std::nullopt, space, location};
+}
 
-/// The same, with only those layouts on offer.
-Request lone_request(const Graph& graph, const Node& node);
+/// The time of the fastest candidate for `node` on row-major inputs. Empty if there is none.
+std::optional<double> least_time(const Graph& graph, const Node& node, const Backend& backend);
 
 /// Finds the units of `graph` and asks `backend` for their candidates.
-Units find_units(const Graph& graph, const Backend& backend, const UnitOptions& options);
+Units find_units(const Graph& graph, const Backend& backend, const PlanOptions& options);
 
 /// Gives a Concat a layout, which must have one stride for each axis, and its parts their places.
 void lay_out_concat(Step& step, const Layout& layout);

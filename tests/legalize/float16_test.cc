@@ -1,3 +1,4 @@
+#include "legalize/kernels.h"
 #include "legalize/rules.h"
 #include "ops/elementwise.h"
 #include "support/graph_test.h"
@@ -42,6 +43,20 @@ TEST(Float16, RoundOnlyTheOutputsOfRandomGraphs) {
     }
   }
   EXPECT_GT(checked, 30);
+}
+
+TEST(Float16, FoldsAScaleAndAShiftThatAnActivationFollows) {
+  Graph graph;
+  Builder b(graph);
+  ValueId x = graph.add_input("x", {kHalf, {1, 2, 4, 4}});
+  x = b.add(Op::kConv, {x, b.filled({kHalf, {1, 2, 2, 3, 3}}, 0.5), b.filled({kHalf, {2}}, 0)});
+  x = b.with_scalar(Op::kAdd, b.with_scalar(Op::kMul, x, 2), 1);
+  graph.outputs.push_back({"y", b.activate(x, {Op::kClip, 0, HUGE_VAL})});
+
+  const Graph wide = compute_halves_in_float32(canonicalize(graph));
+  ASSERT_EQ(wide.nodes.size(), 3) << to_string(wide);  // A Conv between two Casts.
+  EXPECT_TRUE(wide.nodes[1].op.activation().is_relu());
+  EXPECT_EQ(wide.nodes[1].inputs.size(), 3);
 }
 
 using HalfGraph = GraphTest;

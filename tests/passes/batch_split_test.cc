@@ -1,4 +1,4 @@
-#include "passes/batch_split.h"
+#include "passes/axes.h"
 
 #include <gtest/gtest.h>
 

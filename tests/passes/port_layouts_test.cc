@@ -1,4 +1,4 @@
-#include "passes/port_layouts.h"
+#include "passes/axes.h"
 
 #include "formats/data/file_testing.h"
 #include "support/graph_test.h"

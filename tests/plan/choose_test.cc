@@ -1,4 +1,4 @@
-#include "plan/choose.h"
+#include "plan/lower.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "plan/direct.h"
+#include "plan/precision.h"
 
 #include <cmath>
 
