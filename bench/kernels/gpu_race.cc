@@ -129,7 +129,7 @@ class NaiveGpu final : public Device {
 void race_naive(const Gpu& gpu, const std::filesystem::path& path, double tuning_seconds,
                 int rounds) {
   const Graph graph = legalize_for_kernels(
-      canonicalize(onnx::import_model(onnx::read_model(map_file(path), path.parent_path()))));
+      onnx::import_model(onnx::read_model(map_file(path), path.parent_path())));
   const std::vector<Tensor> inputs = {noise(graph.shape(graph.inputs[0].value))};
   const NaiveGpu first(gpu, false), last(gpu, true);
   race(graph, inputs,

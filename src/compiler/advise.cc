@@ -51,7 +51,7 @@ std::function<void(const advice::Subject&)> examiner(const AdviseOptions& option
     const cpu::Isa& isa = cpu::find_isa(device);
     result = {"cpu", std::string(isa.name)};
     return [&](const advice::Subject& subject) {
-      const Graph graph = legalize_for_kernels(canonicalize(subject.written));
+      const Graph graph = legalize_for_kernels(subject.written);
       advice::examine_plan(graph, make_plan(graph, cpu::CpuBackend(isa)).program, isa.lanes,
                            result);
     };
@@ -60,7 +60,7 @@ std::function<void(const advice::Subject&)> examiner(const AdviseOptions& option
       make_runtime("gpu", device.empty() ? "adreno" : device, nullptr);
   result = {"gpu", gpu->target().family};
   return [&result, gpu](const advice::Subject& subject) {
-    const Graph graph = legalize_for_kernels(canonicalize(subject.written));
+    const Graph graph = legalize_for_kernels(subject.written);
     // A phone's GPU falls back to a phone's CPU.
     const cpu::CpuBackend fallback(cpu::find_isa("neon"));
     const Program program = make_plan(graph, std::array{gpu.get()}, fallback, true).program;

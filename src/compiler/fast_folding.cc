@@ -40,7 +40,7 @@ std::vector<Tensor> fold_on_kernels(const Op& op, std::span<const Tensor> inputs
   const cpu::CpuBackend backend(cpu::find_isa(""));
   ThreadPool pool(1);
   Executor executor(
-      with_packed_weights(make_plan(legalize_for_kernels(canonicalize(std::move(graph))), backend,
+      with_packed_weights(make_plan(legalize_for_kernels(std::move(graph)), backend,
                                     {.prefer_size = true})),
       backend, pool);
   std::vector<const void*> from(fed.size());

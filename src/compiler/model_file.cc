@@ -179,7 +179,7 @@ ImportedStage ModelFile::optimized(onnx::Stage stage, PhaseTimer* timer) const {
   end_phase(timer, "import");
   graph = in_context<UnsupportedError>("", [&] {
     return settings_.as_written ? without_dead_code(graph)
-                                : legalize_for_kernels(canonicalize(std::move(graph)));
+                                : legalize_for_kernels(std::move(graph));
   });
   end_phase(timer, "canonicalize");
   return {std::move(stage), fingerprint};

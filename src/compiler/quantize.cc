@@ -10,8 +10,8 @@
 #include "export/htp/htp.h"
 #include "export/onnx/export.h"
 #include "frontend/import.h"
+#include "legalize/kernels.h"
 #include "legalize/rules.h"
-#include "passes/pipeline.h"
 #include "plan/planner.h"
 #include "quantize/encodings.h"
 #include "quantize/quantizer.h"
@@ -31,14 +31,12 @@ Graph with_final_layers(const Graph& graph) {
       Pass::of("expand", {pad_to_concat, linear_to_matmul, transposed_to_conv, unfold_conv}),
       Pass::of("erase_views", {pointwise_to_linear})};
   // Layers that read equal views then share one QDQ pair.
-  const Graph shared = rewrite(run_passes(graph, passes), std::array{share_repeats()});
-  return rewrite(shared, std::array{share_concat_prefixes()});
+  return share_repeated_nodes(run_passes(graph, passes));
 }
 
 /// The float graph that gets the scales.
 Graph graph_to_quantize(const ModelFile& file, const Shapes& shapes, bool is_for_htp) {
-  // Widening comes first, so that what is folded into weights is not rounded to 16 bits.
-  Graph graph = rewrite(file.graph(shapes), std::array{rules::widen_16_bit_floats()});
+  Graph graph = widen_16_bit_floats(file.graph(shapes));
   if (is_for_htp) {
     graph = htp::legalize(std::move(graph));
     htp::require_supported(graph);

@@ -1,9 +1,9 @@
 // 16-bit floats have no kernels, so they are computed in float32.
 #include <unordered_map>
 
-#include "legalize/rules.h"
+#include "legalize/kernels.h"
 
-namespace edgewise::rules {
+namespace edgewise {
 namespace {
 
 /// A broadcast stays one.
@@ -20,7 +20,7 @@ Tensor widened(const Tensor& narrow) {
 
 class Widener {
  public:
-  Result operator()(Rewriter& r, const Node& node) {
+  std::optional<ValueId> operator()(Rewriter& r, const Node& node) {
     const auto is_narrow = [&](ValueId x) { return is_half(r.dtype(x)); };
     const auto is_unrounded = [&](ValueId x) { return unrounded_.contains(x); };
     if (std::ranges::none_of(node.inputs, is_narrow) || node.op.has(kTypeBound))
@@ -61,6 +61,8 @@ class Widener {
 
 }  // namespace
 
-Rule widen_16_bit_floats() { return Widener(); }
+Graph widen_16_bit_floats(Graph imported) {
+  return rewrite(std::move(imported), std::array{Rule(Widener())});
+}
 
-}  // namespace edgewise::rules
+}  // namespace edgewise

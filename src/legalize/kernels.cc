@@ -1,6 +1,5 @@
 #include "legalize/kernels.h"
 
-#include "legalize/decompose.h"
 #include "legalize/rules.h"
 
 namespace edgewise {
@@ -20,24 +19,10 @@ Graph share_quantizes(Graph graph) {
   return rewrite(std::move(graph), std::array{rule});
 }
 
-Graph share_repeated_nodes(Graph graph) {
-  graph = rewrite(std::move(graph), std::array{share_repeats()});
-  return rewrite(std::move(graph), std::array{share_concat_prefixes()});
-}
-
 }  // namespace
-
-Graph compute_halves_in_float32(Graph graph) {
-  if (std::ranges::none_of(graph.values, [](const Value& x) { return is_half(x.type.dtype); })) {
-    return graph;
-  }
-  // Some canonical rules apply only to float32, and what has been fused already would block them.
-  return canonicalize(rewrite(unfuse(graph), std::array{widen_16_bit_floats()}));
-}
 
 std::span<const Pass> kernel_passes() {
   static const Pass passes[] = {
-      {"widen_16_bit_floats", compute_halves_in_float32},
       {"merge_projections", merge_attention_inputs},
       // Heads whose projections are one now.
       Pass::of("batch_heads", {batch_heads}),

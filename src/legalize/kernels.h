@@ -5,14 +5,15 @@
 
 namespace edgewise {
 
-/// Computes 16-bit floats in float32, and gives a canonical graph again.
-Graph compute_halves_in_float32(Graph graph);
+/// Nodes on 16-bit floats compute in float32, and round only where the model casts or ends. This
+/// comes before `canonicalize`, so that what is folded into weights is not rounded to 16 bits.
+Graph widen_16_bit_floats(Graph imported);
 
 /// The passes that turn a canonical graph into what has fast kernels, in order.
 std::span<const Pass> kernel_passes();
 
-inline Graph legalize_for_kernels(Graph canonical) {
-  return run_passes(std::move(canonical), kernel_passes());
+inline Graph legalize_for_kernels(Graph imported) {
+  return run_passes(canonicalize(widen_16_bit_floats(std::move(imported))), kernel_passes());
 }
 
 }  // namespace edgewise

@@ -6,11 +6,6 @@
 
 namespace edgewise::rules {
 
-// float16.cc
-/// Nodes on float16 and bfloat16 compute in float32, and round only where the model casts or ends.
-/// It remembers what it has converted, so it serves one pass.
-Rule widen_16_bit_floats();
-
 // projections.cc
 /// Linears that read one input and feed attention become one Linear. `graph` is the one that the
 /// rule will be applied to.

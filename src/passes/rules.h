@@ -41,11 +41,10 @@ Result fuse_residual(Rewriter& r, const Node& node);
 Result fuse_activation(Rewriter& r, const Node& node);
 
 // share.cc
-// These rules remember what they have seen, so each serves one pass.
-/// A node that repeats an earlier one is that one.
+/// A node that repeats an earlier one is that one. It remembers what it saw, so it serves one pass.
 Rule share_repeats();
-/// Concat(a, b, c) after Concat(a, b) extends it, so that the parts of a DenseNet block are in one
-/// Concat each, and their producers can write into it.
-Rule share_concat_prefixes();
+/// That, and then Concat(a, b, c) after Concat(a, b) extends it, so that the parts of a DenseNet
+/// block are in one Concat each, and their producers can write into it.
+Graph share_repeated_nodes(Graph graph);
 
 }  // namespace edgewise::rules

@@ -18,9 +18,10 @@ Rule share_repeats() {
   };
 }
 
-Rule share_concat_prefixes() {
+Graph share_repeated_nodes(Graph graph) {
   using Parts = std::pair<size_t, std::vector<ValueId>>;
-  return [joined = std::map<Parts, ValueId>()](Rewriter& r, const Node& node) mutable -> Result {
+  std::map<Parts, ValueId> joined;
+  const Rule extend_concat = [&](Rewriter& r, const Node& node) -> Result {
     if (node.op != Op::kConcat) return std::nullopt;
     const size_t axis = node.op.get<ops::Concat>().axis;
     const auto prefix = joined.find({axis, {node.inputs.begin(), node.inputs.end() - 1}});
@@ -29,6 +30,7 @@ Rule share_concat_prefixes() {
     joined.emplace(Parts(axis, node.inputs), result.value_or(node.outputs[0]));
     return result;
   };
+  return rewrite(rewrite(std::move(graph), std::array{share_repeats()}), std::array{extend_concat});
 }
 
 }  // namespace edgewise::rules

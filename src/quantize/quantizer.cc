@@ -47,9 +47,7 @@ std::vector<LayerReport> report_layers(const Graph& quantized, const Precisions&
     results_and_inputs.push_back({placement.points[layer.input].value});
   }
   Runner float_runner(placement.graph, context, results_and_inputs);
-  Runner quantized_runner(quantized, context, results, [](Graph graph) {
-    return legalize_for_kernels(canonicalize(std::move(graph)));
-  });
+  Runner quantized_runner(quantized, context, results, legalize_for_kernels);
   std::vector<NoiseMeter> noises(results.size());
   std::vector<Histogram> inputs(results.size());
   context.for_samples("measuring layers", spread(context.data.held_out, kSamples), [&](auto x) {

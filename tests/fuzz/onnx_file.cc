@@ -27,7 +27,7 @@ Shapes shapes_for(const onnx::Model& model) {
 
 void check_passes(Graph graph) {
   try {
-    legalize_for_kernels(canonicalize(std::move(graph)));
+    legalize_for_kernels(std::move(graph));
   } catch (const Error& error) {
     promise(std::string_view(error.what()).find("internal error") == std::string_view::npos,
             error.what());

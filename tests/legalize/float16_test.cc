@@ -34,7 +34,7 @@ TEST(Float16, RoundOnlyTheOutputsOfRandomGraphs) {
       wide.push_back(cast(narrow.emplace_back(cast(input, kHalf)), DType::kFloat32));
     }
     const Graph widened =
-        rewrite(rounded(original, kHalf), std::array{rules::widen_16_bit_floats()});
+        widen_16_bit_floats(rounded(original, kHalf));
     verify(widened);
     const std::vector<Tensor> actual = interpret(widened, narrow);
     const std::vector<Tensor> expected = interpret(rounded(original, DType::kFloat32), wide);
@@ -53,7 +53,7 @@ TEST(Float16, FoldsAScaleAndAShiftThatAnActivationFollows) {
   x = b.with_scalar(Op::kAdd, b.with_scalar(Op::kMul, x, 2), 1);
   graph.outputs.push_back({"y", b.activate(x, {Op::kClip, 0, HUGE_VAL})});
 
-  const Graph wide = compute_halves_in_float32(canonicalize(graph));
+  const Graph wide = canonicalize(widen_16_bit_floats(graph));
   ASSERT_EQ(wide.nodes.size(), 3) << to_string(wide);  // A Conv between two Casts.
   EXPECT_TRUE(wide.nodes[1].op.activation().is_relu());
   EXPECT_EQ(wide.nodes[1].inputs.size(), 3);

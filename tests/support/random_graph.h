@@ -14,7 +14,7 @@ namespace edgewise::testing {
 Graph random_graph(uint64_t seed);
 
 /// The graph that the CPU and the GPU plan.
-inline Graph optimized(Graph graph) { return legalize_for_kernels(canonicalize(std::move(graph))); }
+inline Graph optimized(Graph graph) { return legalize_for_kernels(std::move(graph)); }
 
 /// Floats lie between -1 and 1. Integers are small, and signed ones may be negative.
 Tensor random_tensor(const TensorType& type, uint64_t seed);

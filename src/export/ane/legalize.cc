@@ -147,16 +147,14 @@ Graph share_inputs(Graph graph) {
 
 Graph legalize(Graph graph) {
   static const Pass passes[] = {
-      {"widen_float16", compute_halves_in_float32},
-      Pass::of("share_repeats", {rules::share_repeats()}),
-      Pass::of("share_concats", {rules::share_concat_prefixes()}),
+      {"share_repeats", rules::share_repeated_nodes},
       Pass::of("expand",
                {scale_squares, clip_to_wide_grid, expand_odd_pad, rules::linear_to_matmul}),
       Pass::of("flatten_axes", {flatten_axes(coreml::kMaxProgramRank)}),
       {"split_projections", split_projections},
       {"share_inputs", share_inputs},
   };
-  return run_passes(canonicalize(std::move(graph)), passes);
+  return run_passes(canonicalize(widen_16_bit_floats(std::move(graph))), passes);
 }
 
 }  // namespace edgewise::ane

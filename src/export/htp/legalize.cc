@@ -50,7 +50,7 @@ Exported lower(const Graph& legal, const ExportOptions& options,
       has_scales ? Pass::of("pair_quantizers", {pair_quantizers})
                  : Pass::of("fold_scales", {rules::fold_affine}),
       Pass::of("restore_resizes", {restore_resize}),
-      Pass::of("share_repeats", {rules::share_repeats()}),
+      {"share_repeats", rules::share_repeated_nodes},
   };
   const auto settle = [&](Graph graph) {
     return settle_quantization(std::move(graph), grids, float_layers);
