@@ -14,13 +14,6 @@
 namespace edgewise::qnn {
 namespace {
 
-Operand row_major(const TensorType& type, Space space, size_t location) {
-  return {.type = type,
-          .layout = Layout::identity(type.count()),
-          .space = space,
-          .location = static_cast<int64_t>(location)};
-}
-
 /// The integers that the HTP computes a float node in, if it lies between Dequantize and Quantize.
 std::optional<DType> grid_of(const Graph& graph, const Node& node) {
   if (graph.producer(root_of(graph, node.inputs[0]), Op::kDequantize) == nullptr) return {};
@@ -92,11 +85,11 @@ class HtpRuntime : public Runtime {
       step.nanoseconds += 1e9 * htp::target().seconds(segment, node);
     }
     Graph graph = segment;
-    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    for (int64_t i = 0; i < std::ssize(graph.inputs); ++i) {
       graph.inputs[i].name = input_name(i);
       step.inputs.push_back(row_major(graph.type(graph.inputs[i].value), Space::kInput, i));
     }
-    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    for (int64_t i = 0; i < std::ssize(graph.outputs); ++i) {
       graph.outputs[i].name = output_name(i);
       step.outputs.push_back(row_major(graph.type(graph.outputs[i].value), Space::kOutput, i));
     }
