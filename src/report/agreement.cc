@@ -1,10 +1,9 @@
 // Whether two models compute the same.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/attributes.h"
-#include "base/tensor.h"
+#include "formats/data/tensor_data.h"
 #include "report/comparison.h"
 #include "report/plan_text.h"
 
@@ -38,31 +37,21 @@ TensorInfo info_of(const TensorView& view) {
   return {std::string(view.name), view.dtype, {view.shape.begin(), view.shape.end()}};
 }
 
-/// A tensor that does not own its elements.
-Tensor borrowed(const TensorView& view, const Shape& shape) {
-  const TensorType type{view.dtype, shape};
-  return {type,
-          Layout::identity(type.count()),
-          {std::shared_ptr<void>(), static_cast<const std::byte*>(view.data)}};
-}
-
 /// The same elements under the shape `wanted`, if match_inputs() allows that.
 std::optional<Tensor> rearranged(const TensorView& view, std::span<const int64_t> wanted) {
   const auto fits = [&](const Shape& shape) {
     return std::ranges::equal(
         shape, wanted, [](int64_t size, int64_t want) { return want == kDynamic || size == want; });
   };
-  const Shape shape(view.shape);
-  if (fits(shape)) return borrowed(view, shape);
-  if (squeezed(view.shape) == squeezed(wanted)) return borrowed(view, Shape(wanted));
+  const Tensor tensor = borrow_tensor(view);
+  const Shape& shape = tensor.shape();
+  if (fits(shape)) return tensor;
+  if (squeezed(shape) == squeezed(wanted)) return tensor.view(Shape(wanted), tensor.layout());
   if (shape.size() < 3) return std::nullopt;
-  for (const size_t middle : {size_t{2}, shape.size() - 1}) {  // The channels go last, or first.
-    Shape rotated = shape, order = shape;
-    std::iota(order.begin(), order.end(), 0);
-    for (Shape* axes : {&rotated, &order})
-      std::rotate(axes->begin() + 1, axes->begin() + middle, axes->end());
-    if (fits(rotated))
-      return borrowed(view, shape).view(rotated, Layout::transpose(shape, order)).dense();
+  const Dims channels_last = channels_last_order(shape.size());
+  for (const Dims& order : {channels_last, inverse_permutation(channels_last)}) {
+    const Shape moved = permuted(shape, order);
+    if (fits(moved)) return tensor.view(moved, Layout::transpose(shape, order)).dense();
   }
   return std::nullopt;
 }
@@ -130,8 +119,7 @@ Agreement check_outputs(std::span<const TensorView> a, std::span<const TensorVie
     const TensorView& in_a = a[positions[i]];
     const std::optional<Tensor> expected = rearranged(in_a, b[i].shape);
     if (!expected) return {Status::kDisagree, {}, different_shapes(info_of(in_a), info_of(b[i]))};
-    const Tensor actual = borrowed(b[i], expected->shape());
-    judge(agreement, info_of(in_a), expected->floats(), actual.floats(), tolerance);
+    judge(agreement, info_of(in_a), expected->floats(), borrow_tensor(b[i]).floats(), tolerance);
   }
   return concluded(agreement, "they");
 }

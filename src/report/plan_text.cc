@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
+#include "edgewise/tensor_data.h"
 
 namespace edgewise {
 namespace {
@@ -56,8 +57,7 @@ TableRow work_cells(const PlanSummary& plan, size_t index) {
 }
 
 std::string to_text(const TensorInfo& tensor) {
-  return fmt::format("'{}' {}{}", tensor.name, name_of(tensor.dtype),
-                     to_string(std::span(tensor.shape)));
+  return fmt::format("'{}' {}", tensor.name, type_name(tensor.dtype, tensor.shape));
 }
 
 std::string plan_table(const PlanSummary& plan) {
