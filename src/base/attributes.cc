@@ -4,25 +4,19 @@
 #include <fmt/ranges.h>
 
 namespace edgewise {
-namespace {
-
-template <typename T>
-std::string show(const T& value) {
-  return fmt::format("{}", value);
-}
-
-template <typename T>
-std::string show(const std::vector<T>& values) {
-  return fmt::format("[{}]", fmt::join(values, ","));
-}
-
-}  // namespace
 
 std::string to_string(const Attributes& attributes) {
+  const auto show = []<typename T>(const T& held) {
+    if constexpr (std::is_same_v<T, Ints> || std::is_same_v<T, Floats>) {
+      return fmt::format("[{}]", fmt::join(held, ","));
+    } else {
+      return fmt::format("{}", held);
+    }
+  };
   std::string text;
   for (const auto& [name, value] : attributes.entries()) {
     if (!text.empty()) text += ' ';
-    text += name + '=' + std::visit([](const auto& held) { return show(held); }, value);
+    text += name + '=' + std::visit(show, value);
   }
   return text;
 }

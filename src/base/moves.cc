@@ -82,10 +82,10 @@ std::optional<Cut> find_reshaped_cut(int64_t count, const Modes& modes, int64_t 
 struct Reordering {
   /// The same with the fewest axes: none of one element, and neighbours that stay so are one.
   Reordering merged() const {
-    Dims strides, places;
+    Dims strides;
     const Layout view = Layout::transpose(shape, order);
     for (const Mode& mode : view.modes()) strides.push_back(mode.stride);
-    places = all_axes(strides.size());
+    Dims places = all_axes(strides.size());
     std::ranges::sort(places, [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
     Reordering result{{}, inverse_permutation(places)};
     for (const int64_t place : places) result.shape.push_back(view.modes()[place].extent);

@@ -61,7 +61,7 @@ ValueId lower_relu(const Context& c) {
 
 ValueId lower_abs(const Context& c) {
   const ValueId x = c.input(0);
-  if (is_float(c.dtype(0))) return c.b.activate(x, {Op::kAbs});
+  if (is_float(c.dtype(0))) return magnitude(c.b, x);
   return c.b.add(Op::kWhere,
                  {c.b.with_scalar(Op::kLess, x, 0), c.b.with_scalar(Op::kMul, x, -1), x});
 }
@@ -72,10 +72,10 @@ ValueId lower_pow(const Context& c) {
   if (exponent != nullptr && exponent->uniform_value() && is_float(c.dtype(0))) {
     const ValueId base = c.b.broadcast(x, broadcast_shapes(c.shape(0), c.shape(1)));
     const double power = *exponent->uniform_value();
-    if (power == 0.5) return c.b.activate(base, {Op::kSqrt});
+    if (power == 0.5) return square_root(c.b, base);
     if (power == 1) return base;
-    if (power == 2) return c.b.add(Op::kMul, {base, base});
-    if (power == 3) return c.b.add(Op::kMul, {c.b.add(Op::kMul, {base, base}), base});
+    if (power == 2) return square(c.b, base);
+    if (power == 3) return c.b.add(Op::kMul, {square(c.b, base), base});
   }
   const DType common = c.dtype(0) == c.dtype(1) ? c.dtype(0) : DType::kFloat64;
   const ValueId y = c.b.elementwise(Op::kPow, {c.b.cast(x, common), c.b.cast(c.input(1), common)});

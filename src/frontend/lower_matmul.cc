@@ -9,7 +9,6 @@ namespace {
 
 ValueId swap_last_axes(Builder& b, ValueId x) {
   Dims order = all_axes(b.type(x).rank());
-
   std::swap(order[order.size() - 2], order.back());
   return b.transpose(x, order);
 }

@@ -1,6 +1,5 @@
 #include "formats/onnx/tensor_reader.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "formats/onnx/near_miss.h"
