@@ -126,11 +126,14 @@ void AtomicFile::commit() {
   temporary_exists_ = false;
 }
 
-void AtomicFile::fail_with_errno() const {
-  const bool is_the_disk = errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO;
-  const std::string reason = std::generic_category().message(errno);
-  if (is_the_disk) fail<SystemError>("{}: cannot write the file: {}", path_.string(), reason);
-  fail<InputError>("{}: cannot write the file: {}", path_.string(), reason);
+void AtomicFile::fail_with_errno() const { fail_to_write(path_, "file", errno); }
+
+void fail_to_write(const std::filesystem::path& path, std::string_view what, int error) {
+  const std::string text = fmt::format("{}: cannot write the {}: {}", path.string(), what,
+                                       std::generic_category().message(error));
+  const bool is_the_disk = error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO;
+  if (is_the_disk) throw SystemError(text);
+  throw InputError(text);
 }
 
 void write_file(std::filesystem::path path, std::string_view bytes) {

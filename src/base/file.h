@@ -19,6 +19,10 @@ Bytes map_file(const std::filesystem::path& path);
 /// since. Whatever was made from it must then be thrown away.
 void require_mapped_files_unchanged();
 
+/// Throws for the errno `error`: a SystemError if the disk is to blame, and else an InputError.
+[[noreturn]] void fail_to_write(const std::filesystem::path& path, std::string_view what,
+                                int error);
+
 class Mapping;
 
 /// Watches a file that stays mapped for long. Any thread may use it.

@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/file.h"
+
 namespace edgewise::coreml {
 namespace {
 
@@ -169,12 +171,7 @@ void StagedPackage::commit() {
 }
 
 void StagedPackage::check(const std::error_code& error) const {
-  if (!error) return;
-  const std::string text =
-      fmt::format("{}: cannot write the package: {}", path_.string(), error.message());
-  if (error == std::errc::no_space_on_device || error == std::errc::io_error)
-    throw SystemError(text);
-  throw InputError(text);
+  if (error) fail_to_write(path_, "package", error.value());
 }
 
 }  // namespace edgewise::coreml
