@@ -115,40 +115,34 @@ class Tuner {
   Stopwatch stopwatch_;
 };
 
-class GpuRuntime final : public Runtime {
+class GpuRuntime final : public KernelRuntime {
  public:
-  explicit GpuRuntime(const Family& family)
-      : backend_(family),
-        kernels_(backend_.target().runtimes[0], backend_,
-                 {family.transfer_nanoseconds, 1 / family.transfer_bytes_per_nanosecond, true}) {}
-
-  RuntimeTarget target() const override { return kernels_.target(); }
-  Handover handover() const override { return kernels_.handover(); }
-  Verdict judge(const Graph& graph, const Node& node) const override {
-    return kernels_.judge(graph, node);
-  }
+  GpuRuntime(std::unique_ptr<GpuBackend> backend, const Handover& handover)
+      : KernelRuntime(backend->target().runtimes[0], *backend, handover),
+        backend_(std::move(backend)) {}
 
   Lowered lower(const Graph& segment, const PlanOptions& options) const override {
     if (options.tuning == nullptr || !options.tuning->measurer.has(kGpu)) {
-      return kernels_.lower(segment, options);
+      return KernelRuntime::lower(segment, options);
     }
-    Tuner tuner(backend_, *options.tuning);
+    Tuner tuner(*backend_, *options.tuning);
     PlanOptions timed = options;
     timed.reprice = [&](std::vector<Unit>& units) { tuner.reprice(units); };
-    Lowered lowered = kernels_.lower(segment, timed);
+    Lowered lowered = KernelRuntime::lower(segment, timed);
     tuner.choose_groups(lowered.steps);
     return lowered;
   }
 
  private:
-  GpuBackend backend_;
-  KernelRuntime kernels_;
+  std::unique_ptr<GpuBackend> backend_;
 };
 
 }  // namespace
 
 std::unique_ptr<Runtime> make_runtime(std::string_view family, const Device* /*device*/) {
-  return std::make_unique<GpuRuntime>(find_family(family));
+  const Family& gpus = find_family(family);
+  const Handover handover{gpus.transfer_nanoseconds, 1 / gpus.transfer_bytes_per_nanosecond, true};
+  return std::make_unique<GpuRuntime>(std::make_unique<GpuBackend>(gpus), handover);
 }
 
 }  // namespace edgewise::opencl

@@ -12,8 +12,8 @@ std::optional<Operation> binary_of(const Op& op) {
   constexpr std::pair<OpKind, Operation> kBinaries[] = {
       {Op::kAdd, kAdd}, {Op::kSub, kSub}, {Op::kMul, kMul},     {Op::kDiv, kDiv},
       {Op::kMax, kMax}, {Op::kMin, kMin}, {Op::kPRelu, kPRelu}, {Op::kPow, kPow}};
-  for (const auto& [name, operation] : kBinaries) {
-    if (op == name) return operation;
+  for (const auto& [kind, operation] : kBinaries) {
+    if (op == kind) return operation;
   }
   return std::nullopt;
 }

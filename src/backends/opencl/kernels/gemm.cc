@@ -118,8 +118,8 @@ bool suits_images(const Step& step, const Gemm& gemm) {
 
 bool computes_weighted(const Step& step, bool linear) {
   return step.op.as<ops::Convolution>() && (step.op == Op::kLinear) == linear &&
-         (linear || step.output().type.rank() == 3 || step.output().type.rank() == 4) &&
-         is_plain_float(step, kWeights) && has_kernel(step.op.activation());
+         (linear || is_image(step.output())) && is_plain_float(step, kWeights) &&
+         has_kernel(step.op.activation());
 }
 
 std::vector<Step> propose_weighted(const Variant& variant, const Request& request) {

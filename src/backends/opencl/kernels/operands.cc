@@ -70,9 +70,9 @@ bool starts_on_texels(const Layout& starts) {
 }
 
 Layout pixel_starts(const FeatureMap& map) {
-  const FeatureMap& p = map;
-  return {{{p.items, p.item_stride}, {p.height, p.row_stride}, {p.width, p.column_stride}},
-          p.offset};
+  return {
+      {{map.items, map.item_stride}, {map.height, map.row_stride}, {map.width, map.column_stride}},
+      map.offset};
 }
 
 std::pair<Axis, Axis> axes_of(const Window& window) {

@@ -28,7 +28,8 @@ std::optional<Index> index_of(const Layout& layout);
 /// Where each row of `length` adjacent elements starts.
 std::optional<Index> rows_of(const Layout& layout, int64_t length);
 std::optional<Matrices> matrices_of(const Layout& layout, int64_t rows, int64_t columns);
-/// Of a tensor with one or two spatial axes.
+/// Whether it has one or two spatial axes, as a FeatureMap needs.
+inline bool is_image(const Operand& x) { return x.type.rank() == 3 || x.type.rank() == 4; }
 std::optional<FeatureMap> feature_map_of(const Operand& operand);
 /// And with adjacent channels.
 std::optional<FeatureMap> channels_last_map_of(const Operand& operand);

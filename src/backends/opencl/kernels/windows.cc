@@ -12,10 +12,7 @@ using namespace weighted;
 /// How many neighbours share their loads in cl/depthwise.cl.
 constexpr int kPixels = 4;
 
-bool is_on_images(const Step& step) {
-  const size_t rank = step.output().type.rank();
-  return (rank == 3 || rank == 4) && is_plain_float(step);
-}
+bool is_on_images(const Step& step) { return is_image(step.output()) && is_plain_float(step); }
 
 std::optional<SlidingWindow> read_maps(const Step& step) {
   const std::optional<FeatureMap> x = channels_last_map_of(step.inputs[0]);
