@@ -14,6 +14,25 @@ namespace {
 /// Up to this many products of two bytes fit an int32.
 constexpr int64_t kDeepestSum = INT32_MAX / (UINT8_MAX * -INT8_MIN);
 
+/// A float value as the uint8 one that it stands for.
+struct Dequantized {
+  ValueId bytes;
+  Affine affine;
+};
+
+/// Empty unless `x` is a Dequantize of uint8 with a positive scale, or a view of one.
+std::optional<Dequantized> dequantized(Rewriter& r, ValueId x) {
+  const Viewed source = r.viewed(x);
+  const Node* node = r.graph().producer(source.root, Op::kDequantize);
+  if (node == nullptr || r.dtype(node->inputs[0]) != DType::kUint8) return std::nullopt;
+  const Affine affine = node->op.get<ops::Dequantize>().affine;
+  if (!std::isnormal(affine.scale) || affine.scale < 0 || affine.zero_point < 0 ||
+      affine.zero_point > UINT8_MAX) {
+    return std::nullopt;
+  }
+  return Dequantized{r.view(node->inputs[0], r.shape(x), source.view), affine};
+}
+
 /// `x` as an operand that may be uint8 or float.
 ValueId operand(Rewriter& r, ValueId x, Affine& affine) {
   const std::optional<Dequantized> source = dequantized(r, x);

@@ -87,18 +87,6 @@ class Tabulator {
 
 }  // namespace
 
-std::optional<Dequantized> dequantized(Rewriter& r, ValueId x) {
-  const Viewed source = r.viewed(x);
-  const Node* node = r.graph().producer(source.root, Op::kDequantize);
-  if (node == nullptr || r.dtype(node->inputs[0]) != DType::kUint8) return std::nullopt;
-  const Affine affine = node->op.get<ops::Dequantize>().affine;
-  if (!std::isnormal(affine.scale) || affine.scale < 0 || affine.zero_point < 0 ||
-      affine.zero_point > UINT8_MAX) {
-    return std::nullopt;
-  }
-  return Dequantized{r.view(node->inputs[0], r.shape(x), source.view), affine};
-}
-
 Result as_lookup(Rewriter& r, ValueId x, const ops::Quantize& quantize) {
   Tabulator tabulator(r);
   const std::optional<Tensor> values = tabulator.tabulate(x, Layout::identity(r.type(x).count()));

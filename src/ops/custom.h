@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "edgewise/custom_op.h"
 #include "ops/op.h"
 

@@ -135,10 +135,9 @@ TensorTypes Where::infer(const Signature& s) const {
 }
 
 void Where::evaluate(const Evaluation& e) const {
-  const size_t size = size_of(e.outputs[0].dtype);
   for (int64_t i = 0, n = e.outputs[0].count(); i < n; ++i) {
     const TensorRef& chosen = e.inputs[e.inputs[0].get_int(i) != 0 ? 1 : 2];
-    std::memcpy(e.outputs[0].address(i), chosen.address(i), size);
+    copy_elements(e.outputs[0], i, chosen, i, 1);
   }
 }
 

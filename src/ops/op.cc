@@ -10,7 +10,7 @@ struct Op::Definition {
   virtual void fields(Fields fields) = 0;
   virtual TensorTypes infer(const Signature& s) const = 0;
   virtual void evaluate(const Evaluation& e) const = 0;
-  virtual std::optional<Regions> regions(Types inputs) const = 0;
+  virtual Regions regions(Types inputs) const = 0;
   virtual int64_t macs(Types inputs) const = 0;
 
   Activation* activation = nullptr;
@@ -42,9 +42,10 @@ struct Defined final : Op::Definition {
   }
   TensorTypes infer(const Signature& s) const override { return op.infer(s); }
   void evaluate(const Evaluation& e) const override { op.evaluate(e); }
-  std::optional<Regions> regions(Types inputs) const override {
+  Regions regions(Types inputs) const override {
     if constexpr (HasRegionRule<T>) return op.regions(inputs);
-    return std::nullopt;
+    if (has_trait(op.kind, kRowwise)) return {same_axes(1)};
+    return {inputs.size(), same_axes(inputs[0].rank())};
   }
   int64_t macs(Types inputs) const override {
     if constexpr (requires { op.macs(inputs); }) return op.macs(inputs);
@@ -168,14 +169,10 @@ std::vector<Tensor> Op::evaluate(std::span<const Tensor> inputs) const {
 }
 
 Regions Op::regions(Types inputs) const {
-  std::optional<Regions> regions = definition_->regions(inputs);
-  if (!regions) {
-    regions =
-        has(kRowwise) ? Regions{same_axes(1)} : Regions(inputs.size(), same_axes(inputs[0].rank()));
-  }
-  regions->resize(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) (*regions)[i].resize(inputs[i].rank());
-  return *regions;
+  Regions regions = definition_->regions(inputs);
+  regions.resize(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) regions[i].resize(inputs[i].rank());
+  return regions;
 }
 
 int64_t Op::macs(Types inputs) const { return definition_->macs(inputs); }

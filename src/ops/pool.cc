@@ -1,8 +1,7 @@
 #include "ops/pool.h"
 
-#include <cmath>
-
 #include "base/interrupt.h"
+#include "ops/elements.h"
 
 namespace edgewise::ops {
 namespace {
@@ -77,8 +76,7 @@ void Pool::evaluate(const Evaluation& e) const {
     }
     double result = averages ? 0 : -HUGE_VAL;
     for_each_source(slides, x.shape, at, [&](int64_t index) {
-      const double value = x.get(index);
-      result = averages ? result + value : value > result || std::isnan(value) ? value : result;
+      result = averages ? result + x.get(index) : larger_of(x.get(index), result);
     });
     for (size_t axis = 0; axis < slides.size() && averages; ++axis) {
       result /= static_cast<double>(counted_taps(slides[axis], at[axis + 2], x.shape[axis + 2]));

@@ -1,7 +1,6 @@
 #include "ops/resize.h"
 
-#include <cmath>
-#include <cstring>
+#include "ops/elements.h"
 
 namespace edgewise {
 namespace {
@@ -125,7 +124,7 @@ void Resize::evaluate(const Evaluation& e) const {
     int64_t source = 0;
     for (size_t axis = 0; axis < y.rank(); ++axis)
       source = source * x.shape[axis] + all_taps[axis][0].index;
-    std::memcpy(y.address(i), x.address(source), size_of(x.dtype));
+    copy_elements(y, i, x, source, 1);
   }
 }
 

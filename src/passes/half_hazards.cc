@@ -276,9 +276,11 @@ std::string_view describe(HalfHazard hazard) {
       return "it needs more digits than 16-bit floats have";
     case kTooSmall:
       return "its values may be too small for 16-bit floats";
-    default:
-      return "its values may be too large for 16-bit floats";
+    case kLargeResult:
+    case kTooLarge:
+      break;
   }
+  return "its values may be too large for 16-bit floats";
 }
 
 }  // namespace edgewise

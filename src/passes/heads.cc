@@ -41,17 +41,17 @@ ValueId swap_outer_axes(Rewriter& r, ValueId x, int64_t a, int64_t b) {
 /// As stack(), for parts that are the same view of the results of like batched matmuls.
 Result stack_matmuls(Rewriter& r, const std::vector<ValueId>& parts) {
   const Viewed first = r.viewed(parts[0]);
-  const Node* model = r.private_producer(first.root);
-  if (model == nullptr || !model->op.is(Op::kAttention, Op::kMatMul) ||
+  const Node* leader = r.private_producer(first.root);
+  if (leader == nullptr || !leader->op.is(Op::kAttention, Op::kMatMul) ||
       first.view.modes().full()) {
     return std::nullopt;
   }
-  std::vector<std::vector<ValueId>> operands(model->inputs.size());
+  std::vector<std::vector<ValueId>> operands(leader->inputs.size());
   for (const ValueId part : parts) {
     const std::optional<Viewed> result = r.privately_viewed(part);
     const Node* head = result ? r.private_producer(result->root) : nullptr;
     if (head == nullptr || result->view != first.view || r.type(part) != r.type(parts[0]) ||
-        head->op != model->op || head->inputs.size() != operands.size()) {
+        head->op != leader->op || head->inputs.size() != operands.size()) {
       return std::nullopt;
     }
     for (size_t i = 0; i < operands.size(); ++i) operands[i].push_back(head->inputs[i]);
@@ -67,7 +67,7 @@ Result stack_matmuls(Rewriter& r, const std::vector<ValueId>& parts) {
     shape[0] *= heads;
     inputs.push_back(r.reshape(swap_outer_axes(r, *stacked, heads, batch), shape));
   }
-  const ValueId all = swap_outer_axes(r, r.add(model->op, inputs), batch, heads);
+  const ValueId all = swap_outer_axes(r, r.add(leader->op, inputs), batch, heads);
   Modes modes = first.view.modes();
   modes.insert(0, {heads, r.type(first.root).count()});
   return r.view(all, {heads, first.view.count()}, Layout(modes, first.view.offset()));
