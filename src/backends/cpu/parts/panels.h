@@ -21,9 +21,8 @@ class PanelGemm {
   }
 
   /// Computes one panel of C, and meanwhile fetches the memory that follows that panel of B.
-  /// `block`
-  /// gives only the rows and the operands: `b` is the panel, and `bias` and `c_offset` are those of
-  /// its first column.
+  /// `block` gives only the rows and the operands: `b` is the panel, and `bias` and `c_offset` are
+  /// those of its first column.
   void run(const GemmArgs& block, int64_t panel) const;
   /// Computes some panels. `block` is that of the first of them.
   void run(GemmArgs block, const Range& panels) const;
