@@ -1,7 +1,6 @@
 // Functions of one byte are tables.
 #include "legalize/rules.h"
 
-#include <cmath>
 #include <cstring>
 #include <numeric>
 
