@@ -54,7 +54,7 @@ ValueId as_batch(Builder& b, ValueId x, int64_t batch, int64_t heads) {
 /// How many keys to one side a query may see, unless that is open.
 std::optional<int64_t> window_size(const Context& c, std::string_view name, const Shape& scores) {
   const int64_t size = c.integer(name, -1);
-  require(size >= -1, "{} must be -1 or more", name);
+  require<InvalidModelError>(size >= -1, "{} must be -1 or more", name);
   return size < 0 ? std::nullopt : std::optional(std::min(size, scores[2] + scores[3]));
 }
 
@@ -117,7 +117,8 @@ std::optional<ValueId> blind_queries(Builder& b, ValueId mask) {
 
 Outputs lower_attention(const Context& c) {
   Builder& b = c.b;
-  require(c.has(kPastKeys) == c.has(kPastValues), "it needs both past keys and past values");
+  require<InvalidModelError>(c.has(kPastKeys) == c.has(kPastValues),
+                             "it needs both past keys and past values");
   if (c.has(kPastKeys)) c.refuse_input(kKeyCounts, "beside past keys");
   const ValueId q = with_heads(c, kQueries);
   const ValueId k = with_past(c, kKeys, kPastKeys), v = with_past(c, kValues, kPastValues);
@@ -156,7 +157,8 @@ Outputs lower_attention(const Context& c) {
 
   const std::array stages = {scaled, capped, masked, b.reshape(weights, shape)};
   const int64_t stage = c.integer("qk_matmul_output_mode", 0);
-  require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode {} is unknown", stage);
+  require<InvalidModelError>(stage >= 0 && stage < std::ssize(stages),
+                             "qk_matmul_output_mode {} is unknown", stage);
   return {result(b.add(Op::kMatMul, {b.reshape(weights, matrices), values})), k, v, stages[stage]};
 }
 

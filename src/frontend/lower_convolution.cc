@@ -47,8 +47,9 @@ ValueId lower_conv_transpose(const Context& c) {
   Window window = resolved_window(c, c.shape(1).from(2), true);
   const Dims extra = c.attributes().dims("output_padding", Dims(window.size(), 0));
   const Dims wanted = c.attributes().dims("output_shape", {});
-  require(extra.size() == window.size() && (wanted.empty() || wanted.size() >= window.size()),
-          "output_padding or output_shape has the wrong length");
+  require<InvalidModelError>(
+      extra.size() == window.size() && (wanted.empty() || wanted.size() >= window.size()),
+      "output_padding or output_shape has the wrong length");
   element_count(extra);
   element_count(wanted);
   const std::string_view mode = auto_pad(c);
@@ -149,7 +150,7 @@ ValueId lower_channels_last_pool(const Context& c) {
 /// The p-norm of the elements that `sum` adds up.
 ValueId lp_norm(const Context& c, const std::function<ValueId(ValueId)>& sum) {
   const auto p = static_cast<double>(c.integer("p", 2));
-  require(p >= 1, "p must be at least 1");
+  require<InvalidModelError>(p >= 1, "p must be at least 1");
   const auto power = [&](ValueId x, double exponent) {
     return add_onnx(c.b, "Pow", {x, c.b.filled({c.dtype(0), {}}, exponent)});
   };

@@ -48,7 +48,8 @@ ValueId lower_clip(const Context& c) {
     if (fixed) bounds[i] = bound->get(0);
   }
   if (fixed) return c.b.activate(x, {Op::kClip, bounds[0], bounds[1]});
-  require(c.attributes().entries().empty(), "before opset 11, the input must be a float");
+  require<InvalidModelError>(c.attributes().entries().empty(),
+                             "before opset 11, the input must be a float");
   if (c.has(1)) x = c.b.elementwise(Op::kMax, {x, c.input(1)});
   if (c.has(2)) x = c.b.elementwise(Op::kMin, {x, c.input(2)});
   return x;
@@ -125,7 +126,8 @@ ValueId lower_shrink(const Context& c) {
 
 ValueId lower_bit_shift(const Context& c) {
   const std::string_view direction = c.attributes().text("direction");
-  require(direction == "LEFT" || direction == "RIGHT", "direction '{}' is unknown", direction);
+  require<InvalidModelError>(direction == "LEFT" || direction == "RIGHT",
+                             "direction '{}' is unknown", direction);
   return lower_binary(c, direction == "LEFT" ? Op::kShiftLeft : Op::kShiftRight);
 }
 

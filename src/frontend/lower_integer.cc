@@ -173,7 +173,8 @@ Tensor unpacked_weights(const Context& c) {
   const int64_t depth = c.integer("K"), outputs = c.integer("N");
   const int64_t bits = c.integer("bits", 4), block = c.integer("block_size");
   require<UnsupportedError>(bits == 2 || bits == 4 || bits == 8, "{} bits are not supported", bits);
-  require(block > 0 && block % 8 == 0 && block <= 1 << 24, "block_size {} is out of range", block);
+  require<InvalidModelError>(block > 0 && block % 8 == 0 && block <= 1 << 24,
+                             "block_size {} is out of range", block);
   require<UnsupportedError>(!c.has(4), "g_idx is not supported");
   require<UnsupportedError>(!c.flag("weight_prepacked"),
                             "weight_prepacked is not supported; export plain weights");

@@ -103,7 +103,8 @@ Labels select(Labels labels, const std::function<bool(char)>& keep) {
 Labels expand(std::string term, size_t ellipsis_rank) {
   const size_t dots = term.find("...");
   if (dots != std::string::npos) term.erase(dots, 3);
-  for (const unsigned char c : term) require(std::isalpha(c) != 0, "the equation is malformed");
+  for (const unsigned char c : term)
+    require<InvalidModelError>(std::isalpha(c) != 0, "the equation is malformed");
   for (size_t i = 1; i <= ellipsis_rank && dots != std::string::npos; ++i) {
     term.insert(dots, 1, static_cast<char>('0' - i));
   }
@@ -130,8 +131,8 @@ class Einsum {
     std::erase(text, ' ');
     const size_t arrow = text.find("->");
     const std::string left = text.substr(0, arrow) + ',';
-    require(std::ranges::count(left, ',') == std::ssize(c.inputs),
-            "the equation does not have one term for each input");
+    require<InvalidModelError>(std::ranges::count(left, ',') == std::ssize(c.inputs),
+                               "the equation does not have one term for each input");
     Labels all;
     size_t widest_ellipsis = 0, start = 0;
     for (const ValueId operand : c.all_inputs()) {
@@ -152,8 +153,9 @@ class Einsum {
     Labels once = select(all, [&](char x) { return x >= '0' && std::ranges::count(all, x) == 1; });
     std::ranges::sort(once);
     output_ = expand(arrow == text.npos ? "..." + once : text.substr(arrow + 2), widest_ellipsis);
-    require(output_ == distinct(output_) && output_.find_first_not_of(all) == Labels::npos,
-            "the output of the equation is malformed");
+    require<InvalidModelError>(
+        output_ == distinct(output_) && output_.find_first_not_of(all) == Labels::npos,
+        "the output of the equation is malformed");
   }
 
   ValueId lower() const {

@@ -56,7 +56,7 @@ Outputs lower_layer_norm(const Context& c) {
 ValueId lower_lp_norm(const Context& c) {
   Builder& b = c.b;
   const int64_t p = c.integer("p", 2);
-  require(p == 1 || p == 2, "p must be 1 or 2");
+  require<InvalidModelError>(p == 1 || p == 2, "p must be 1 or 2");
   const ValueId x = c.input(0);
   const ValueId sum =
       reduce(b, Op::kReduceSum, p == 1 ? magnitude(b, x) : square(b, x), only_axis(c.axis(-1)));
@@ -71,7 +71,7 @@ ValueId lower_lrn(const Context& c) {
   c.expect_rank(0, 2, kMaxRank);
   Builder& b = c.b;
   const int64_t size = c.integer("size");
-  require(size >= 1, "size {} is out of range", size);
+  require<InvalidModelError>(size >= 1, "size {} is out of range", size);
   // The channels become the rows of an image, which a pool averages.
   const Shape planes = {c.shape(0)[0], 1, c.shape(0)[1], element_count(c.shape(0).from(2))};
   const ops::Pool average{.kind = Op::kAveragePool,

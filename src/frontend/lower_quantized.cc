@@ -41,7 +41,7 @@ ValueId spread(Builder& b, ValueId parameter, const QuantParams& q, const Shape&
     return b.broadcast(along(b, parameter, axis, shape.size()), shape);
   }
 
-  require(q.block_size > 0, "block_size {} is out of range", q.block_size);
+  require<InvalidModelError>(q.block_size > 0, "block_size {} is out of range", q.block_size);
   const int64_t block = std::clamp<int64_t>(shape[axis], 1, q.block_size);
   Shape blocks = shape;
   blocks[axis] = ceil_div(shape[axis], block);

@@ -43,7 +43,7 @@ std::vector<Activation> read_activations(const Context& c, const ops::Recurrent&
     }
     return list;
   }
-  require(given->second.size() >= count, "it needs {} activations", count);
+  require<InvalidModelError>(given->second.size() >= count, "it needs {} activations", count);
   std::array<size_t, 2> used = {};
   const auto next = [&](size_t which, double fallback) {
     const std::string_view name = which == 0 ? "activation_alpha" : "activation_beta";
@@ -55,7 +55,7 @@ std::vector<Activation> read_activations(const Context& c, const ops::Recurrent&
     const auto* entry = std::ranges::find_if(kActivations, [&](const NamedActivation& each) {
       return std::ranges::equal(name, each.name, {}, [](uint8_t c) { return std::tolower(c); });
     });
-    require(entry != std::end(kActivations), "activation '{}' is unknown", name);
+    require<InvalidModelError>(entry != std::end(kActivations), "activation '{}' is unknown", name);
     Activation& f = list.emplace_back(entry->defaults);
     if (entry->parameters > 0) f.alpha = next(0, f.alpha);
     if (entry->parameters > 1) f.beta = next(1, f.beta);

@@ -13,15 +13,15 @@ ValueId int_list(Builder& b, std::span<const int64_t> values) {
 
 ValueId lower_constant(const Context& c) {
   const Attributes& given = c.attributes();
-  require(given.entries().size() + c.node.tensor_attributes.size() <= 1,
-          "it has more than one value");
+  require<InvalidModelError>(given.entries().size() + c.node.tensor_attributes.size() <= 1,
+                             "it has more than one value");
   if (c.node.tensor_attributes.contains("value"))
     return c.b.constant(c.node.tensor_attributes.at("value"));
   if (given.has("value_int"))
     return c.b.constant(Tensor::of_ints({}, Ints{c.integer("value_int")}));
   if (given.has("value_ints")) return int_list(c.b, given.ints("value_ints"));
   if (given.has("value_float")) return c.b.filled({}, given.real("value_float"));
-  require(given.has("value_floats"), "attribute 'value' is missing");
+  require<InvalidModelError>(given.has("value_floats"), "attribute 'value' is missing");
   const Floats& values = given.floats("value_floats");
   return tabulate(c.b, {DType::kFloat32, {std::ssize(values)}},
                   [&](int64_t i) { return values[i]; });
@@ -91,7 +91,7 @@ ValueId lower_squeeze(const Context& c) {
 
 ValueId lower_unsqueeze(const Context& c) {
   const std::optional<Ints> given = c.ints("axes", 1);
-  require(given.has_value(), "'axes' is missing");
+  require<InvalidModelError>(given.has_value(), "'axes' is missing");
   Dims axes = checked_axes(*given, c.rank(0) + given->size());
   std::ranges::sort(axes);
   Shape shape = c.shape(0);
@@ -126,7 +126,7 @@ ValueId lower_tile(const Context& c) {
 ValueId lower_blocks(const Context& c, bool to_space) {
   c.expect_rank(0, 4);
   const int64_t k = c.integer("blocksize");
-  require(k >= 1 && k <= 1 << 12, "blocksize {} is out of range", k);
+  require<InvalidModelError>(k >= 1 && k <= 1 << 12, "blocksize {} is out of range", k);
   const bool channels_outermost = c.choice("mode", {"DCR", "CRD"}) == "CRD";
   const Shape& x = c.shape(0);
   const int64_t n = x[0], depth = to_space ? x[1] / (k * k) : x[1];
@@ -158,7 +158,7 @@ ValueId slice_axis(Builder& b, ValueId x, size_t axis, int64_t start, int64_t en
 
 ValueId lower_slice(const Context& c) {
   const std::optional<Ints> starts = c.ints("starts", 1), ends = c.ints("ends", 2);
-  require(starts && ends, "'starts' or 'ends' is missing");
+  require<InvalidModelError>(starts && ends, "'starts' or 'ends' is missing");
   const size_t count = starts->size();
   const Dims axes = checked_axes(c.ints("axes", 3).value_or(to_ints(all_axes(count))), c.rank(0));
   const Ints steps = c.ints("steps", 4).value_or(Ints(count, 1));
