@@ -12,20 +12,7 @@
 namespace edgewise {
 
 using onnx::Frame;
-
-/// How a form reads one operand.
-struct Need {
-  /// The view of the operand that it reads, and its shape. `places` is where the elements are.
-  Frame view_of(const Layout& places) const {
-    return broadcasts ? narrowed(places, frame)
-                      : Frame{frame.shape, frame.layout.inverse(), frame.is_image};
-  }
-  bool operator==(const Need&) const = default;
-
-  Frame frame;
-  /// If so, an axis along which the operand only repeats has one element.
-  bool broadcasts = false;
-};
+using onnx::Need;
 
 /// The moves that lay out the value which `from` holds as a row-major tensor of shape `to`.
 struct Relayout {

@@ -3,10 +3,12 @@
 
 #include "export/form_chooser.h"
 #include "export/htp/htp.h"
+#include "export/onnx/export.h"
 #include "passes/rules.h"
 
 namespace edgewise::htp {
 
+using onnx::Form;
 using rules::Result;
 using LinearForm = ExportOptions::Form;
 
@@ -46,14 +48,6 @@ Graph settle_quantization(Graph graph, std::span<const Quantization> grids, int&
 Rule pad_channels();
 
 // forms.cc
-struct Form {
-  bool operator==(const Form&) const = default;
-
-  std::vector<Need> inputs;
-  Frame output;
-  /// See onnx::Form.
-  Dims axes;
-};
 /// Those that a node has whatever its neighbours are, of which there is at least one.
 std::vector<Form> own_forms(const Graph& graph, const Node& node, LinearForm linear);
 /// Those in which `x`, an operand or the result, is stored as in `frame`, reshaped at most.

@@ -1,6 +1,5 @@
 // What forms and the moves between them cost on the HTP.
 #include "export/htp/rewrites.h"
-#include "export/onnx/export.h"
 
 namespace edgewise::htp {
 namespace {
@@ -55,10 +54,7 @@ class Writer : FormChooser<Form> {
       if (unit.node == nullptr) continue;
       const Form& form = unit.form();
       exported.seconds += target().seconds(graph_, *unit.node) + cost(*unit.node, form);
-      onnx::Form& written = dialect.forms[unit.node->outputs[0]] = {{}, form.output, form.axes};
-      for (const Need& need : form.inputs) {
-        if (!need.broadcasts) written.inputs.push_back(need.frame);
-      }
+      dialect.forms[unit.node->outputs[0]] = form;
     }
     exported.model = onnx::to_model(graph_, dialect);
     return exported;

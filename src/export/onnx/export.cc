@@ -87,7 +87,7 @@ void write_elementwise(Exporter& e, const Primitive& node) {
   for (const ValueId input : node.inputs) {
     // Some operand must have the whole shape, and PRelu's first must.
     const bool whole = inputs.empty() && (!leader || node.op == Op::kPRelu);
-    inputs.push_back(whole ? e.read(input, frame) : e.read_to_broadcast(input, frame));
+    inputs.push_back(e.read(input, Need{frame, !whole}));
   }
   e.define(node.outputs[0], write_elementwise(e, node, inputs), frame);
 }
@@ -124,7 +124,7 @@ void write_conv(Exporter& e, const Primitive& node) {
     attributes.set("output_padding", extra);
   }
   Geometry::of(slides).fields(Fields::writing(attributes));
-  const Name x = e.read(node.inputs[0], e.image_frame(node.inputs[0]));
+  const Name x = e.read(node.inputs[0], Need{e.image_frame(node.inputs[0])});
   const Name filters = transposed ? e.read_transposed_weights(weights)
                                   : e.read_per_channel(weights, filter_shape(w), "weight");
   write_weighted(e, node, node.op.name(), {x, filters}, attributes, e.image_frame(node.outputs[0]));
@@ -198,7 +198,7 @@ void write_linear(Exporter& e, const Primitive& node) {
     return Frame{shape, Layout::transpose(shape, channels_last_order(shape.size()))};
   };
   image->output[1] = y[1];
-  const Name input = image->stride == 1 ? e.read(x, as_rows(image->shape)) : e.read_holder(x);
+  const Name input = image->stride == 1 ? e.read(x, Need{as_rows(image->shape)}) : e.read_holder(x);
   write_linear(e, node, input, as_rows(image->output), image->stride);
 }
 
@@ -209,7 +209,7 @@ Form rowwise_form(const Exporter& e, const Primitive& node) {
   const auto along_axes_from = [&](size_t first, const Shape& shape) {
     Shape result = shape;
     if (reduces) std::fill(result.begin() + first, result.end(), 1);
-    return Form{{Frame::of(shape)}, Frame::of(result), Dims(all_axes(shape.size()).from(first))};
+    return Form{{{Frame::of(shape)}}, Frame::of(result), Dims(all_axes(shape.size()).from(first))};
   };
   const Frame* frame = e.frame(node.inputs[0]);
   if (frame != nullptr && frame->is_whole() && frame->layout.is_identity()) {
@@ -225,7 +225,7 @@ Form rowwise_form(const Exporter& e, const Primitive& node) {
 
 void write_rowwise(Exporter& e, const Primitive& node, const Form& form) {
   ModelBuilder& m = e.model();
-  const Shape& shape = form.inputs[0].shape;
+  const Shape& shape = form.inputs[0].frame.shape;
   Names inputs = {e.read(node.inputs[0], form.inputs[0])};
   std::string_view op = node.op == Op::kLayerNorm ? "LayerNormalization" : namesake(node.op);
   Attributes attributes;
@@ -304,7 +304,7 @@ Form plain_form(const Exporter& e, const Primitive& node) {
   };
   Form form{{}, frame_of(node.outputs[0]), all_axes(e.graph().type(node.outputs[0]).rank())};
   form.inputs.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) form.inputs.push_back(frame_of(input));
+  for (const ValueId input : node.inputs) form.inputs.push_back({frame_of(input)});
   return form;
 }
 

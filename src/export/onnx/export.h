@@ -20,9 +20,9 @@ std::string export_model(const Graph& graph);
 
 /// How a node is written.
 struct Form {
-  /// Whole frames, one for each operand, or only for the first if the others are parameters. An
-  /// elementwise node has none: its operands follow its result.
-  std::vector<Frame> inputs;
+  /// Whole frames, one for each operand, or only for the first if the others are parameters. The
+  /// operands of an elementwise node follow its result, whatever this says.
+  std::vector<Need> inputs;
   /// A Linear is a convolution if this has more than two axes.
   Frame output;
   /// For a rowwise node, the axes along which its rows run. For Concat and Pad, which of the node's

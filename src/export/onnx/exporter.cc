@@ -174,12 +174,11 @@ Name Exporter::write_dequantized(const Held& held, const Name& stored) {
   return real;
 }
 
-Name Exporter::read_to_broadcast(ValueId x, const Frame& frame) {
+Name Exporter::read(ValueId x, const Need& need) {
   const Tensor* constant = graph_.constant(x);
-  if (constant != nullptr && constant->uniform_value()) return read(x, {}, {});
-  const Frame narrow =
-      narrowed(constant != nullptr ? constant->layout() : held_.at(x).frame.layout, frame);
-  return read(x, narrow.shape, narrow.layout, narrow.is_image);
+  if (need.broadcasts && constant != nullptr && constant->uniform_value()) return read(x, {}, {});
+  const Frame view = need.view_of(constant != nullptr ? constant->layout() : frame(x)->layout);
+  return read(x, view.shape, view.layout, view.is_image);
 }
 
 Name Exporter::read_per_channel(ValueId x, const Shape& shape, std::string_view role) {

@@ -31,11 +31,7 @@ class Exporter {
   Name read(ValueId x, const Shape& shape) { return read(x, shape, Frame::of(shape).layout); }
   Name read(ValueId x) { return read(x, graph_.shape(x)); }
   /// `x` in a frame that is whole.
-  Name read(ValueId x, const Frame& frame) {
-    return read(x, frame.shape, frame.layout.inverse(), frame.is_image);
-  }
-  /// The same, but with size 1 along the axes on which it only repeats.
-  Name read_to_broadcast(ValueId x, const Frame& frame);
+  Name read(ValueId x, const Need& need);
   /// All of the tensor that holds `x`.
   Name read_holder(ValueId x) { return write_dequantized(held(x), held(x).name); }
   /// A layer's weights or bias, which start with its output channels, reshaped. `role` names a

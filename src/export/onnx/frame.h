@@ -48,4 +48,18 @@ std::optional<Route> find_route(const Frame& from, const Shape& to, bool to_imag
 /// axes on which the value only repeats, as `places` shows, which is where its elements are.
 Frame narrowed(const Layout& places, const Frame& frame);
 
+/// How a form reads one operand.
+struct Need {
+  /// The view of the operand that it reads, and its shape. `places` is where the elements are.
+  Frame view_of(const Layout& places) const {
+    return broadcasts ? narrowed(places, frame)
+                      : Frame{frame.shape, frame.layout.inverse(), frame.is_image};
+  }
+  bool operator==(const Need&) const = default;
+
+  Frame frame;
+  /// If so, an axis along which the operand only repeats has one element.
+  bool broadcasts = false;
+};
+
 }  // namespace edgewise::onnx
