@@ -94,6 +94,12 @@ bool is_quantized(const Graph& graph) {
   return std::ranges::count(graph.nodes, Op::kDequantize, &Node::op) > 0;
 }
 
+std::vector<ValueId> values_of(const Node& node) {
+  std::vector<ValueId> values = node.inputs;
+  values.insert(values.end(), node.outputs.begin(), node.outputs.end());
+  return values;
+}
+
 std::optional<Window> window_of(const Graph& graph, const Node& node) {
   if (const auto* pool = node.op.as<ops::Pool>()) return pool->window();
   if (!node.op.is(Op::kConv, Op::kConvTranspose, Op::kQConv)) return std::nullopt;

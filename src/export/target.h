@@ -59,6 +59,8 @@ struct Accelerator {
 Affine affine_of(const Op& op);
 /// Whether it has a Dequantize.
 bool is_quantized(const Graph& graph);
+/// Its inputs, and then its outputs.
+std::vector<ValueId> values_of(const Node& node);
 /// The window of a convolution or a pool. Other nodes have none.
 std::optional<Window> window_of(const Graph& graph, const Node& node);
 

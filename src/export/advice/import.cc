@@ -151,21 +151,19 @@ Subject at_plausible_sizes(std::vector<TensorInfo> inputs, const Shapes& shapes,
 }
 
 Graph import_known_part(const Model& model, const Shapes& shapes, Advice& advice) {
-  std::exception_ptr failure;
+  std::vector<bool> is_unknown;
   try {
     // It does not mind an unknown node that no output needs.
     return import_up_to_a_decision(model, shapes, advice);
   } catch (const Error&) {
-    failure = std::current_exception();
+    for (const onnx::Node& node : model.nodes) {
+      std::set<std::string> visited, names;
+      find_unknown(model, node, visited, names);
+      for (const std::string& op : names) add_unknown(node.name, op, advice);
+      is_unknown.push_back(!names.empty());
+    }
+    if (std::ranges::count(is_unknown, true) == 0) throw;
   }
-  std::vector<bool> is_unknown;
-  for (const onnx::Node& node : model.nodes) {
-    std::set<std::string> visited, names;
-    find_unknown(model, node, visited, names);
-    for (const std::string& op : names) add_unknown(node.name, op, advice);
-    is_unknown.push_back(!names.empty());
-  }
-  if (std::ranges::count(is_unknown, true) == 0) std::rethrow_exception(failure);
   try {
     Graph graph = import_up_to_a_decision(with_stand_ins(model, is_unknown), shapes, advice);
     advice.notes.emplace_back(

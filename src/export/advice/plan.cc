@@ -75,12 +75,10 @@ void examine_fallbacks(const Graph& graph, const Program& program, const Runtime
     double nanoseconds = 0;
     for (const Step& step : program.steps)
       nanoseconds += computes(step, node) ? step.nanoseconds : 0;
-    for (const auto* operands : {&node.inputs, &node.outputs}) {
-      for (const ValueId x : *operands) {
-        if (graph.constant(x) != nullptr) continue;
-        nanoseconds += handover.nanoseconds +
-                       handover.nanoseconds_per_byte * static_cast<double>(graph.type(x).bytes());
-      }
+    for (const ValueId x : values_of(node)) {
+      if (graph.constant(x) != nullptr) continue;
+      nanoseconds += handover.nanoseconds +
+                     handover.nanoseconds_per_byte * static_cast<double>(graph.type(x).bytes());
     }
     Check{node.op == Op::kCustom ? "custom-operator" : "unsupported-operator"}.report(
         advice, names_at(graph, node.outputs[0]),

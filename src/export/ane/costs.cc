@@ -69,9 +69,8 @@ double stream_seconds(int64_t bytes) {
 
 double seconds(const Program& program, const Operation& op) {
   const Accelerator& engine = target();
-  const TensorType& y = program.type(op.result);
-  const bool keeps_rows = program.type(op.operands[0].var).rank() > 0 && y.rank() > 0 &&
-                          program.type(op.operands[0].var).shape.back() == y.shape.back();
+  const Shape &from = program.type(op.operands[0].var).shape, &to = program.type(op.result).shape;
+  const bool keeps_rows = !from.empty() && !to.empty() && from.back() == to.back();
   // The rows stay where they are. It is not quite free, so that none is added idly.
   if (op.type == "reshape" && keeps_rows) return engine.costs.node_seconds / 8;
 
@@ -94,7 +93,7 @@ double seconds(const Program& program, const Operation& op) {
   double time = stream_seconds(activations) +
                 static_cast<double>(constants) / engine.costs.memory_bytes_per_second;
   if (op.type == "transpose" &&
-      std::get<Ints>(op.settings.at("perm")).back() + 1 != std::ssize(y.shape)) {
+      std::get<Ints>(op.settings.at("perm")).back() + 1 != std::ssize(to)) {
     time *= engine.costs.transpose_factor;
   }
   if (multiplies(op)) {

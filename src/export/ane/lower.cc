@@ -102,14 +102,12 @@ class Lowering : FormChooser<Form> {
 
   void propose(const Node& node, Forms& forms) const override {
     Site site{graph_, node, options_};
-    for (const auto* values : {&node.inputs, &node.outputs}) {
-      for (const ValueId x : *values) {
-        if (source_of(x) == nullptr) continue;
-        for (const Shape& shape : units_[source_of(x)->unit].shapes) add_once(site.shapes, shape);
-        if (graph_.shape(x) != site.output()) continue;
-        for (const Frame& frame : frames_of(x)) {
-          if (frame.is_whole()) add_once(site.frames, frame, kMostFrames);
-        }
+    for (const ValueId x : values_of(node)) {
+      if (source_of(x) == nullptr) continue;
+      for (const Shape& shape : units_[source_of(x)->unit].shapes) add_once(site.shapes, shape);
+      if (graph_.shape(x) != site.output()) continue;
+      for (const Frame& frame : frames_of(x)) {
+        if (frame.is_whole()) add_once(site.frames, frame, kMostFrames);
       }
     }
     for (const auto family :

@@ -82,9 +82,8 @@ std::vector<Program> split(const Program& program, int count) {
         part.inputs.push_back(feature);
       }
     }
-    for (const Feature& output : program.outputs) {
-      if (made.contains(output.var)) part.outputs.push_back(output);
-    }
+    part.outputs = program.outputs;
+    std::erase_if(part.outputs, [&](const Feature& y) { return !made.contains(y.var); });
     for (const Var y : made) {
       if (last[y] < end) continue;
       given.push_back({identifiers.take(fmt::format("part{}_result", number + 1)), y});

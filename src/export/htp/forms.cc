@@ -135,9 +135,7 @@ std::vector<Form> elementwise_forms(const Graph& graph, const Node& node) {
     const Tensor* constant = graph.constant(x);
     const Layout view = constant != nullptr ? constant->layout() : look_through_view(graph, x).view;
     if (!view.repeats() || view.modes().size() < 2 || view.modes().size() > most) continue;
-    Shape extents;
-    for (const Mode& mode : view.modes()) extents.push_back(mode.extent);
-    forms.push_back(elementwise_form(node, Frame::of(extents)));
+    forms.push_back(elementwise_form(node, Frame::of(all_and_distinct(view).first)));
   }
   return forms;
 }

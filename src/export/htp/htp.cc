@@ -37,12 +37,10 @@ Refusal refuse_resize(const ops::Resize& resize, const Shape& from, const Shape&
 }
 
 Refusal limits(const Graph& graph, const Node& node) {
-  for (const auto* values : {&node.inputs, &node.outputs}) {
-    for (const ValueId x : *values) {
-      const DType dtype = graph.type(x).dtype;
-      if (dtype == DType::kFloat64 || dtype == DType::kBfloat16 || dtype == DType::kUint64) {
-        return fmt::format("the HTP has no {}", name_of(dtype));
-      }
+  for (const ValueId x : values_of(node)) {
+    const DType dtype = graph.type(x).dtype;
+    if (dtype == DType::kFloat64 || dtype == DType::kBfloat16 || dtype == DType::kUint64) {
+      return fmt::format("the HTP has no {}", name_of(dtype));
     }
   }
   const Op& op = node.op;

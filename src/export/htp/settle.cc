@@ -17,9 +17,8 @@ struct Stored {
 };
 
 std::optional<Stored> stored_operand(const Graph& graph, ValueId x) {
-  const Node* node = graph.producer(x);
-  if (node != nullptr && node->op == Op::kView) return stored_operand(graph, node->inputs[0]);
-  if (node == nullptr || node->op != Op::kDequantize) return std::nullopt;
+  const Node* node = graph.producer(root_of(graph, x), Op::kDequantize);
+  if (node == nullptr) return std::nullopt;
   return Stored{affine_of(node->op), graph.type(node->inputs[0]).dtype};
 }
 

@@ -88,12 +88,10 @@ class Writer : FormChooser<Form> {
 
   void propose(const Node& node, std::vector<Form>& forms) const override {
     if (forms.empty()) forms = own_forms(graph_, node, linear_);
-    for (const auto* values : {&node.inputs, &node.outputs}) {
-      for (const ValueId x : *values) {
-        for (const Frame& frame : frames_of(x)) {
-          for (const Form& form : forms_near(graph_, node, linear_, x, frame)) {
-            add_once(forms, form, kMostFrames);
-          }
+    for (const ValueId x : values_of(node)) {
+      for (const Frame& frame : frames_of(x)) {
+        for (const Form& form : forms_near(graph_, node, linear_, x, frame)) {
+          add_once(forms, form, kMostFrames);
         }
       }
     }

@@ -2,10 +2,8 @@
 
 namespace edgewise::onnx {
 
-ModelBuilder::ModelBuilder(std::vector<Declaration> inputs, std::vector<Declaration> outputs) {
-  model_.opset = kOldestOpset;
-  model_.inputs = std::move(inputs);
-  model_.outputs = std::move(outputs);
+ModelBuilder::ModelBuilder(std::vector<Declaration> inputs, std::vector<Declaration> outputs)
+    : model_{.opset = kOldestOpset, .inputs = std::move(inputs), .outputs = std::move(outputs)} {
   for (const Declaration& input : model_.inputs) taken_.insert(input.name);
   for (const Declaration& output : model_.outputs) taken_.insert(output.name);
 }
