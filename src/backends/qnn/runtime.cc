@@ -9,7 +9,6 @@
 #include "base/checksum.h"
 #include "export/htp/htp.h"
 #include "passes/half_hazards.h"
-#include "plan/partition.h"
 
 namespace edgewise::qnn {
 namespace {

@@ -2,7 +2,6 @@
 #include <set>
 
 #include "export/advice/advice.h"
-#include "frontend/import.h"
 #include "frontend/lowering.h"
 #include "frontend/stages.h"
 
