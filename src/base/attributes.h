@@ -1,13 +1,8 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
-#include <string>
-#include <string_view>
 #include <variant>
-#include <vector>
 
-#include "base/error.h"
 #include "base/shape.h"
 
 namespace edgewise {

@@ -1,7 +1,6 @@
 // A signal mask would not do, since any other thread could still take the signal.
 #include <unistd.h>
 
-#include <atomic>
 #include <csignal>
 #include <mutex>
 

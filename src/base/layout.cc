@@ -1,6 +1,5 @@
 #include "base/layout.h"
 
-#include <algorithm>
 #include <cstdlib>
 
 namespace edgewise {

@@ -1,6 +1,5 @@
 #include "base/loop_nest.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <limits>
 

@@ -1,6 +1,5 @@
 #include "base/moves.h"
 
-#include <algorithm>
 #include <bit>
 #include <numeric>
 #include <utility>

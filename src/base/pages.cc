@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "base/error.h"
 #include "base/shape.h"
 
 namespace edgewise {

@@ -1,7 +1,6 @@
 #include "base/perf_profile.h"
 
 #include <algorithm>
-#include <string>
 
 #include "base/error.h"
 #include "edgewise/session.h"

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
-#include <string>
-
 #include "base/inline_vector.h"
 #include "edgewise/tensor.h"
 

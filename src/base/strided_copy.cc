@@ -1,6 +1,5 @@
 #include "base/strided_copy.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 

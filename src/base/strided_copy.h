@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-
 #include "base/loop_nest.h"
 
 namespace edgewise {

@@ -1,14 +1,7 @@
 #pragma once
 
-#include <cstddef>
-#include <memory>
-#include <optional>
-#include <span>
-#include <vector>
-
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "base/shape.h"
 
 namespace edgewise {
 

@@ -8,7 +8,6 @@
 #include "export/htp/htp.h"
 #include "frontend/import.h"
 #include "legalize/kernels.h"
-#include "plan/planner.h"
 
 namespace edgewise {
 namespace {

@@ -1,6 +1,5 @@
 #include "edgewise/axes.h"
 
-#include "base/error.h"
 #include "compiler/model_file.h"
 #include "formats/data/tensor_data.h"
 #include "passes/axes.h"

@@ -1,5 +1,4 @@
 // Writes the Core ML packages of a model, and of its variants.
-#include <deque>
 
 #include "compiler/export_job.h"
 #include "export/ane/ane.h"

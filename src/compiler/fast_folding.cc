@@ -2,9 +2,7 @@
 
 #include "backends/cpu/backend.h"
 #include "exec/executor.h"
-#include "graph/builder.h"
 #include "legalize/kernels.h"
-#include "plan/planner.h"
 
 namespace edgewise {
 namespace {
@@ -39,10 +37,9 @@ std::vector<Tensor> fold_on_kernels(const Op& op, std::span<const Tensor> inputs
 
   const cpu::CpuBackend backend(cpu::find_isa(""));
   ThreadPool pool(1);
-  Executor executor(
-      with_packed_weights(make_plan(legalize_for_kernels(std::move(graph)), backend,
-                                    {.prefer_size = true})),
-      backend, pool);
+  Executor executor(with_packed_weights(make_plan(legalize_for_kernels(std::move(graph)), backend,
+                                                  {.prefer_size = true})),
+                    backend, pool);
   std::vector<const void*> from(fed.size());
   std::vector<void*> to(results.size());
   std::ranges::transform(fed, from.begin(), &Tensor::data<const void>);

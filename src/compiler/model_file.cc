@@ -6,7 +6,6 @@
 #include "exec/feeds.h"
 #include "formats/onnx/near_miss.h"
 #include "frontend/import.h"
-#include "graph/builder.h"
 #include "legalize/kernels.h"
 #include "ops/custom.h"
 #include "passes/axes.h"
@@ -178,8 +177,7 @@ ImportedStage ModelFile::optimized(onnx::Stage stage, PhaseTimer* timer) const {
   });
   end_phase(timer, "import");
   graph = in_context<UnsupportedError>("", [&] {
-    return settings_.as_written ? without_dead_code(graph)
-                                : legalize_for_kernels(std::move(graph));
+    return settings_.as_written ? without_dead_code(graph) : legalize_for_kernels(std::move(graph));
   });
   end_phase(timer, "canonicalize");
   return {std::move(stage), fingerprint};

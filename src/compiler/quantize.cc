@@ -2,7 +2,6 @@
 
 #include "backends/cpu/backend.h"
 #include "base/cores.h"
-#include "base/notice.h"
 #include "compiler/export_job.h"
 #include "compiler/output_name.h"
 #include "compiler/planning.h"
@@ -12,7 +11,6 @@
 #include "frontend/import.h"
 #include "legalize/kernels.h"
 #include "legalize/rules.h"
-#include "plan/planner.h"
 #include "quantize/encodings.h"
 #include "quantize/quantizer.h"
 

@@ -1,7 +1,5 @@
 #include "exec/feeds.h"
 
-#include <algorithm>
-
 #include "base/attributes.h"
 
 namespace edgewise {

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
 #include <optional>
-#include <span>
-#include <vector>
 
 #include "base/pages.h"
 #include "base/shape.h"

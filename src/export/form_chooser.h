@@ -3,8 +3,6 @@
 // and the moves between their frames cost least.
 #pragma once
 
-#include <map>
-
 #include "export/onnx/frame.h"
 #include "export/target.h"
 #include "plan/pbqp.h"

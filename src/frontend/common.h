@@ -2,7 +2,6 @@
 #pragma once
 
 #include "frontend/lowering.h"
-#include "ops/window.h"
 
 namespace edgewise::onnx {
 

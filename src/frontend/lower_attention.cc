@@ -1,5 +1,4 @@
 // Attention and its kin, decomposed. The passes fuse them as they do those that a model writes out.
-#include <cmath>
 
 #include "frontend/common.h"
 #include "ops/matmul.h"

@@ -1,5 +1,4 @@
 // Operators that compute each element from those in the same place.
-#include <cmath>
 
 #include "frontend/common.h"
 #include "ops/elementwise.h"

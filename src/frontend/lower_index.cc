@@ -1,5 +1,4 @@
 // Operators that read or write single elements by index, or find their indices by value.
-#include <cmath>
 
 #include "frontend/common.h"
 #include "frontend/control_flow.h"

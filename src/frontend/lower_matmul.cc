@@ -1,6 +1,5 @@
 // MatMul, Gemm and Einsum, which all become Linear or MatMul.
 #include <cctype>
-#include <map>
 
 #include "frontend/common.h"
 

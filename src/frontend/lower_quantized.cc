@@ -1,5 +1,4 @@
 // Quantization, and the operators that are a float operator between a Dequantize and a Quantize.
-#include <cmath>
 #include <numeric>
 
 #include "frontend/common.h"

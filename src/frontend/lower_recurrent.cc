@@ -1,6 +1,5 @@
 // RNN, GRU and LSTM: for each direction, one Linear over all steps and one recurrence.
 #include <cctype>
-#include <cmath>
 
 #include "frontend/common.h"
 #include "ops/recurrent.h"

@@ -1,5 +1,4 @@
 // Operators that sample an image between its pixels.
-#include <cmath>
 
 #include "frontend/common.h"
 #include "ops/sampling.h"

@@ -1,5 +1,4 @@
 // Operators that make constants, or that reshape, cut, join or pad tensors.
-#include <cmath>
 
 #include "frontend/common.h"
 #include "ops/index.h"

@@ -1,5 +1,4 @@
 // Fourier transforms as matmuls, and the tables that go with them.
-#include <cmath>
 #include <numbers>
 #include <numeric>
 

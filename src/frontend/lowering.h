@@ -2,10 +2,6 @@
 // lower_*.cc file of its family, and give it a line in the table that ends that file.
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <vector>
-
 #include "formats/onnx/model.h"
 #include "graph/builder.h"
 

@@ -1,7 +1,5 @@
 #include "graph/builder.h"
 
-#include <atomic>
-
 #include "base/expansion.h"
 #include "base/interrupt.h"
 #include "ops/elementwise.h"

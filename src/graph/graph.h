@@ -1,11 +1,6 @@
 #pragma once
 
-#include <cstdint>
 #include <deque>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
 
 #include "base/half_limits.h"
 #include "ops/movement.h"

@@ -1,6 +1,5 @@
 // Primitives that no kernel computes, written as others once nothing is left to fuse with them.
 #include "legalize/rules.h"
-#include "ops/convolution.h"
 #include "ops/index.h"
 #include "ops/pool.h"
 

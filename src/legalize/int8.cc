@@ -1,11 +1,9 @@
 // Float primitives on dequantized values become integer ones that give floats. A Quantize that
 // follows then joins them, so that tensors stay 8-bit from step to step.
-#include <cmath>
 #include <numeric>
 
 #include "legalize/rules.h"
 #include "legalize/weight_grid.h"
-#include "ops/convolution.h"
 #include "ops/pool.h"
 
 namespace edgewise::rules {

@@ -1,8 +1,5 @@
-#include <map>
-#include <memory>
 
 #include "legalize/rules.h"
-#include "ops/convolution.h"
 
 namespace edgewise::rules {
 namespace {

@@ -5,7 +5,6 @@
 // taps lie alike share a convolution, as more channels. None is filled up with weights of zero,
 // which would make NaN of an infinite input.
 #include "legalize/rules.h"
-#include "ops/convolution.h"
 #include "ops/elements.h"
 
 namespace edgewise::rules {

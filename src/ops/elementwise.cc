@@ -1,7 +1,5 @@
 #include "ops/elementwise.h"
 
-#include <cstring>
-
 #include "ops/elements.h"
 
 namespace edgewise::ops {

@@ -13,13 +13,8 @@
 #pragma once
 
 #include <concepts>
-#include <memory>
-#include <span>
-#include <string_view>
-#include <vector>
 
 #include "base/tensor.h"
-#include "ops/fields.h"
 #include "ops/table.h"
 #include "ops/window.h"
 

@@ -3,8 +3,6 @@
 // the nearest integer, and to the even one of two. NaN becomes the lowest value.
 #pragma once
 
-#include <array>
-
 #include "ops/convolution.h"
 
 namespace edgewise {

@@ -1,7 +1,5 @@
 #include "ops/window.h"
 
-#include <utility>
-
 namespace edgewise {
 
 int64_t Slide::output_size(int64_t input_size, bool ceil_mode) const {

@@ -1,5 +1,4 @@
 // Finds attention, however its scale, its masks and its transposes are written.
-#include <cmath>
 
 #include "ops/matmul.h"
 #include "passes/rules.h"

@@ -1,10 +1,7 @@
 // The axes of a graph's inputs and outputs: their order, what they stand for, and where they lead.
 #pragma once
 
-#include <map>
-
 #include "edgewise/axes.h"
-#include "edgewise/compile.h"
 #include "graph/graph.h"
 
 namespace edgewise {

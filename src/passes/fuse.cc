@@ -1,5 +1,4 @@
 // Work that a neighbouring node can do on the way.
-#include <cmath>
 
 #include "ops/convolution.h"
 #include "ops/pool.h"

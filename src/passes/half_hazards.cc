@@ -3,8 +3,6 @@
 // float32.
 #include "passes/half_hazards.h"
 
-#include "base/half_limits.h"
-#include "ops/convolution.h"
 #include "ops/matmul.h"
 #include "ops/quantized.h"
 #include "ops/rows.h"

@@ -1,7 +1,5 @@
 #include "passes/axes.h"
 
-#include <cmath>
-
 #include "ops/elementwise.h"
 
 namespace edgewise {

@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "base/half_limits.h"
-#include "ops/convolution.h"
 #include "ops/matmul.h"
 #include "ops/quantized.h"
 #include "ops/rows.h"

@@ -5,9 +5,6 @@
 // holds for the whole graph at once, so a quotient of two sizes knows that a norm cancels its row.
 #pragma once
 
-#include <array>
-#include <cmath>
-
 #include "graph/graph.h"
 #include "ops/activation.h"
 

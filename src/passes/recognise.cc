@@ -1,5 +1,4 @@
 // Functions that exporters write as several nodes.
-#include <cmath>
 #include <numbers>
 
 #include "ops/rows.h"

@@ -1,6 +1,5 @@
 #include "plan/arena.h"
 
-#include <algorithm>
 #include <map>
 #include <numeric>
 #include <optional>

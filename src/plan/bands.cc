@@ -1,9 +1,7 @@
 // A tensor that is too large is "transient": it is never stored whole. A node that reads one and is
 // not transient itself is a "sink", and is computed band by band.
-#include <map>
 
 #include "plan/tiling.h"
-#include "plan/units.h"
 
 namespace edgewise {
 namespace {

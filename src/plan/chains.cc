@@ -1,11 +1,7 @@
 #include "plan/tiling.h"
 
-#include <cmath>
-#include <map>
-
 #include "ops/chain.h"
 #include "ops/convolution.h"
-#include "plan/units.h"
 
 namespace edgewise {
 namespace {

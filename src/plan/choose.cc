@@ -3,8 +3,6 @@
 // whose options are the layouts that it exists in; that charges each conversion once.
 #include "plan/lower.h"
 
-#include <algorithm>
-
 #include "plan/pbqp.h"
 
 namespace edgewise {

@@ -1,6 +1,5 @@
 #include "plan/lower.h"
 
-#include <map>
 #include <set>
 
 #include "base/expansion.h"

@@ -1,10 +1,7 @@
 // The stages from units to the steps of a program: choose(), lower() and assign_memory().
 #pragma once
 
-#include <vector>
-
 #include "plan/access.h"
-#include "program/program.h"
 
 namespace edgewise {
 

@@ -1,7 +1,5 @@
 #include "plan/lower.h"
 
-#include <map>
-
 #include "base/pages.h"
 #include "plan/arena.h"
 

@@ -3,7 +3,6 @@
 #include "ops/custom.h"
 #include "plan/partition.h"
 #include "plan/precision.h"
-#include "plan/runtime.h"
 #include "plan/tiling.h"
 
 namespace edgewise {
@@ -76,8 +75,7 @@ Verdict KernelRuntime::judge(const Graph& graph, const Node& node) const {
 Lowered KernelRuntime::lower(const Graph& segment, const PlanOptions& options) const {
   const std::optional<Graph> chained =
       options.as_written ? std::nullopt : with_chains(segment, backend_);
-  Units units = find_units(chained ? *chained : segment, backend_,
-                           options);
+  Units units = find_units(chained ? *chained : segment, backend_, options);
   if (options.reprice) options.reprice(units.list);
   const Access access(units, backend_);
   Lowered lowered = edgewise::lower(units, access, choose(units, access));

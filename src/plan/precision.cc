@@ -1,7 +1,5 @@
 #include "plan/precision.h"
 
-#include <map>
-
 namespace edgewise {
 namespace {
 

@@ -1,9 +1,6 @@
 // Keeps transforms and float16 away from the nodes that they would spoil.
 #pragma once
 
-#include <optional>
-
-#include "graph/graph.h"
 #include "passes/half_hazards.h"
 #include "plan/lower.h"
 

@@ -1,7 +1,6 @@
 #include "plan/repricing.h"
 
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "base/checksum.h"

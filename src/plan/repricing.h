@@ -1,7 +1,6 @@
 #pragma once
 
 #include "plan/planner.h"
-#include "program/program.h"
 
 namespace edgewise {
 

@@ -1,6 +1,5 @@
 #include "plan/tiling.h"
 
-#include <map>
 #include <numeric>
 
 namespace edgewise {

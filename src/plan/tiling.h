@@ -3,9 +3,7 @@
 // the executor's threads (tiles), or the graph itself (bands).
 #pragma once
 
-#include "graph/graph.h"
 #include "plan/lower.h"
-#include "program/backend.h"
 
 namespace edgewise {
 

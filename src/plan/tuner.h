@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "base/stopwatch.h"
 #include "plan/planner.h"
 #include "program/measurer.h"

@@ -1,8 +1,5 @@
 #include "plan/units.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "base/checksum.h"
 #include "base/interrupt.h"
 #include "ops/chain.h"

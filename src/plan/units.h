@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "graph/graph.h"
 #include "program/backend.h"
 

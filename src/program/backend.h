@@ -1,12 +1,5 @@
 #pragma once
 
-#include <array>
-#include <memory>
-#include <optional>
-#include <utility>
-#include <vector>
-
-#include "program/program.h"
 #include "program/weight.h"
 
 namespace edgewise {

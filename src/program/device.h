@@ -1,10 +1,6 @@
 // Processors beside the CPU, as the executor sees them.
 #pragma once
 
-#include <filesystem>
-#include <functional>
-#include <memory>
-
 #include "base/perf_profile.h"
 #include "edgewise/compile.h"
 #include "edgewise/devices.h"

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "base/file.h"
 #include "edgewise/profile.h"
 #include "program/step.h"

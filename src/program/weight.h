@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-
-#include "base/tensor.h"
 #include "program/program.h"
 
 namespace edgewise {

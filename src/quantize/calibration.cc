@@ -1,7 +1,5 @@
 #include "quantize/calibration.h"
 
-#include <cmath>
-
 namespace edgewise::quant {
 namespace {
 

@@ -11,7 +11,6 @@
 #include <set>
 
 #include "base/checksum.h"
-#include "base/error.h"
 #include "base/notice.h"
 #include "program/program.h"
 

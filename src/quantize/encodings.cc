@@ -1,7 +1,5 @@
 #include "quantize/encodings.h"
 
-#include <cmath>
-
 namespace edgewise::quant {
 namespace {
 

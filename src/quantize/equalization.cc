@@ -1,6 +1,5 @@
 #include "quantize/equalization.h"
 
-#include <cmath>
 #include <numeric>
 
 namespace edgewise::quant {

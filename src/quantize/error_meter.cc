@@ -1,7 +1,6 @@
 #include "quantize/error_meter.h"
 
 #include <cmath>
-#include <map>
 #include <numeric>
 
 #include "ops/rows.h"

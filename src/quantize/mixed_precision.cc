@@ -3,8 +3,6 @@
 // greedy choice by noise removed for each unit of cost is close to the cheapest.
 #include "quantize/mixed_precision.h"
 
-#include <cmath>
-
 #include "base/notice.h"
 
 namespace edgewise::quant {

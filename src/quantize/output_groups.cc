@@ -1,8 +1,6 @@
 #include "quantize/output_groups.h"
 
-#include <cmath>
 #include <functional>
-#include <map>
 
 #include "ops/convolution.h"
 #include "quantize/channels.h"

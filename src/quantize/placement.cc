@@ -1,6 +1,5 @@
 #include "quantize/placement.h"
 
-#include <cmath>
 #include <numeric>
 
 namespace edgewise::quant {

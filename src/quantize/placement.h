@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 
 #include "graph/builder.h"
 #include "ops/convolution.h"

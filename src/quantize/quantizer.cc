@@ -1,7 +1,5 @@
 #include "quantize/quantizer.h"
 
-#include <cmath>
-
 #include "base/notice.h"
 #include "legalize/kernels.h"
 #include "quantize/encodings.h"

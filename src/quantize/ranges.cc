@@ -1,7 +1,6 @@
 #include "quantize/ranges.h"
 
 #include <bit>
-#include <cmath>
 #include <numeric>
 
 namespace edgewise::quant {

@@ -1,7 +1,5 @@
 #include "quantize/rounding.h"
 
-#include <cmath>
-
 #include "ops/convolution.h"
 #include "quantize/dataset.h"
 

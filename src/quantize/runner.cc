@@ -1,7 +1,5 @@
 #include "quantize/runner.h"
 
-#include <mutex>
-
 #include "base/interrupt.h"
 #include "graph/builder.h"
 #include "plan/planner.h"

@@ -1,7 +1,5 @@
 #include <fmt/ranges.h>
 
-#include <span>
-
 #include "formats/timings/json.h"
 #include "report/text.h"
 

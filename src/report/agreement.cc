@@ -1,5 +1,4 @@
 // Whether two models compute the same.
-#include <algorithm>
 #include <cmath>
 
 #include "base/attributes.h"

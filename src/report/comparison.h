@@ -1,9 +1,6 @@
 // The parts of a comparison between two sides, A and B.
 #pragma once
 
-#include <functional>
-#include <span>
-
 #include "edgewise/compare.h"
 #include "formats/timings/json.h"
 #include "report/table.h"

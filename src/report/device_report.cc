@@ -1,9 +1,7 @@
 // Where a device's cycles went, and what makes up the gap between two of its profiles.
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "formats/timings/device_profile.h"
 #include "report/comparison.h"

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "formats/timings/json.h"
 #include "report/table.h"

@@ -1,7 +1,5 @@
 #include "report/plan_text.h"
 
-#include <algorithm>
-
 #include "base/shape.h"
 #include "edgewise/tensor_data.h"
 

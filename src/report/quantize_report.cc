@@ -1,8 +1,6 @@
 // What quantizing did to each layer.
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
 #include "formats/timings/json.h"
 #include "report/table.h"
 

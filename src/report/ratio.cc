@@ -1,5 +1,4 @@
 // Whether one thing takes longer than another, from noisy timings.
-#include <algorithm>
 #include <cmath>
 #include <numeric>
 

@@ -1,7 +1,5 @@
 #include "report/text.h"
 
-#include <algorithm>
-
 #include "formats/timings/json.h"
 
 namespace edgewise {

@@ -4,7 +4,6 @@
 #include <mutex>
 #include <set>
 
-#include "base/dtype.h"
 #include "ops/custom.h"
 
 namespace edgewise {

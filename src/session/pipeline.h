@@ -1,7 +1,5 @@
 #pragma once
 
-#include <list>
-
 #include "session/model.h"
 #include "session/recorder.h"
 

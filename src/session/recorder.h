@@ -3,7 +3,6 @@
 #include <list>
 
 #include "exec/executor.h"
-#include "program/program.h"
 
 namespace edgewise {
 

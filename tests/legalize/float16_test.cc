@@ -33,8 +33,7 @@ TEST(Float16, RoundOnlyTheOutputsOfRandomGraphs) {
     for (const Tensor& input : random_inputs(original, seed)) {
       wide.push_back(cast(narrow.emplace_back(cast(input, kHalf)), DType::kFloat32));
     }
-    const Graph widened =
-        widen_16_bit_floats(rounded(original, kHalf));
+    const Graph widened = widen_16_bit_floats(rounded(original, kHalf));
     verify(widened);
     const std::vector<Tensor> actual = interpret(widened, narrow);
     const std::vector<Tensor> expected = interpret(rounded(original, DType::kFloat32), wide);

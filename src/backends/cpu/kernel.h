@@ -1,8 +1,6 @@
 // How a CPU kernel is written: as a job class, which make_kernel() turns into a row of the table.
 #pragma once
 
-#include <string>
-
 #include "backends/cpu/parts/cost.h"
 #include "backends/cpu/parts/operands.h"
 

@@ -1,6 +1,5 @@
 #include "backends/cpu/machine.h"
 
-#include <algorithm>
 #include <fstream>
 
 #include "base/pages.h"

@@ -2,9 +2,6 @@
 // needs a device.
 #pragma once
 
-#include <functional>
-#include <string>
-
 #include "backends/opencl/family.h"
 #include "program/backend.h"
 

@@ -1,6 +1,5 @@
 #include "backends/opencl/pipeline.h"
 
-#include <bit>
 #include <cmath>
 #include <cstring>
 

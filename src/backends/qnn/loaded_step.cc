@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "base/half_limits.h"
-
 namespace edgewise::qnn {
 namespace {
 

@@ -1,8 +1,6 @@
 // The ways in which a node can be written in MIL. Each family of nodes has a file, forms_*.cc.
 #pragma once
 
-#include <functional>
-
 #include "export/ane/ane.h"
 #include "export/ane/mil.h"
 #include "export/form_chooser.h"

@@ -1,5 +1,4 @@
 // Attention and MatMul.
-#include "base/half_limits.h"
 #include "export/ane/form.h"
 
 namespace edgewise::ane {

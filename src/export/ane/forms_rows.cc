@@ -1,6 +1,5 @@
 // Nodes that work on each row of a matrix: Linear, the norms and the reductions. The rows become
 // the pixels of an image, with the columns as its channels or as its last axis.
-#include "base/half_limits.h"
 
 #include "export/ane/form.h"
 

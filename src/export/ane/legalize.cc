@@ -1,5 +1,4 @@
 // The rewrites that a graph needs before its forms are chosen.
-#include "base/half_limits.h"
 #include "export/ane/ane.h"
 #include "legalize/decompose.h"
 #include "legalize/kernels.h"

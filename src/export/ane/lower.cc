@@ -1,5 +1,4 @@
 #include "export/ane/form.h"
-#include "ops/matmul.h"
 #include "passes/half_hazards.h"
 
 namespace edgewise::ane {

@@ -2,7 +2,6 @@
 
 #include <cfloat>
 
-#include "base/half_limits.h"
 #include "base/moves.h"
 #include "graph/builder.h"
 

@@ -2,7 +2,6 @@
 
 #include "export/onnx/exporter.h"
 #include "legalize/decompose.h"
-#include "ops/convolution.h"
 #include "ops/pool.h"
 #include "ops/resize.h"
 #include "ops/rows.h"

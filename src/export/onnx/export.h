@@ -1,8 +1,5 @@
 #pragma once
 
-#include <map>
-#include <string>
-
 #include "export/onnx/frame.h"
 #include "formats/onnx/model.h"
 #include "graph/graph.h"

@@ -1,7 +1,5 @@
 #include "export/onnx/exporter.h"
 
-#include <cmath>
-
 namespace edgewise::onnx {
 namespace {
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <tuple>
 
 #include "export/onnx/export.h"

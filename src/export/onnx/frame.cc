@@ -1,7 +1,5 @@
 #include "export/onnx/frame.h"
 
-#include <algorithm>
-
 namespace edgewise::onnx {
 namespace {
 

@@ -2,9 +2,6 @@
 // that.
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include "base/moves.h"
 
 namespace edgewise::onnx {

@@ -1,8 +1,6 @@
 // The .ewm file: a portable graph with its weights, and plans that are ready to run.
 #pragma once
 
-#include <map>
-
 #include "edgewise/compile.h"
 #include "graph/graph.h"
 #include "program/weight.h"

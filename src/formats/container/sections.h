@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "base/checksum.h"
 #include "base/pages.h"
 #include "program/weight.h"

@@ -1,9 +1,7 @@
 // An ML Program, which is what a Core ML package holds: operations in Apple's language MIL.
 #pragma once
 
-#include <map>
 #include <set>
-#include <variant>
 
 #include "base/attributes.h"
 #include "base/tensor.h"

@@ -1,9 +1,6 @@
-#include <algorithm>
 #include <bit>
 #include <charconv>
-#include <optional>
 
-#include "base/error.h"
 #include "base/pages.h"
 #include "formats/data/tensor_data.h"
 #include "formats/data/text_file.h"

@@ -1,8 +1,6 @@
-#include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "base/error.h"
 #include "edgewise/image.h"
 #include "formats/data/tensor_data.h"
 

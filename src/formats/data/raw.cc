@@ -1,6 +1,4 @@
-#include <algorithm>
 
-#include "base/error.h"
 #include "formats/data/tensor_data.h"
 
 namespace edgewise {

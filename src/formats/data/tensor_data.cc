@@ -1,9 +1,5 @@
 #include "formats/data/tensor_data.h"
 
-#include <algorithm>
-
-#include "base/error.h"
-
 namespace edgewise {
 
 Tensor borrow_tensor(const TensorView& view) {

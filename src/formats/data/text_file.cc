@@ -1,7 +1,6 @@
 #include "formats/data/text_file.h"
 
 #include <algorithm>
-#include <cstdint>
 
 #include "base/error.h"
 

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "base/error.h"
 #include "base/file.h"
 #include "formats/data/json_depth.h"
 #include "formats/data/text_file.h"

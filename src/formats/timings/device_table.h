@@ -1,8 +1,6 @@
 // The table in a device's profile, however it was printed, pasted or saved again.
 #pragma once
 
-#include <span>
-
 #include "formats/timings/device_profile.h"
 
 namespace edgewise::device_table {

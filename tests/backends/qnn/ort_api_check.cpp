@@ -13,8 +13,7 @@ struct Ours {
   using Type = T;
 };
 template <typename T>
-  requires(std::is_enum_v<T> && sizeof(T) == sizeof(int))
-struct Ours<T> {
+requires(std::is_enum_v<T> && sizeof(T) == sizeof(int)) struct Ours<T> {
   using Type = int;
 };
 template <typename T>

@@ -3,8 +3,6 @@
 // two, which is often the largest, never exists.
 #include "ops/chain.h"
 
-#include <cmath>
-
 #include "backends/cpu/parts/band.h"
 #include "backends/cpu/parts/float_gemm.h"
 #include "backends/cpu/parts/ring.h"

@@ -3,7 +3,6 @@
 #include "backends/cpu/parts/acc16_qgemm.h"
 #include "backends/cpu/parts/band.h"
 #include "backends/cpu/parts/sparse_gemm.h"
-#include "base/pages.h"
 
 namespace edgewise::cpu {
 namespace {

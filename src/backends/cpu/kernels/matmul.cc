@@ -1,8 +1,6 @@
 // MatMul and attention, which multiply two computed matrices.
 #include "ops/matmul.h"
 
-#include <cmath>
-
 #include "backends/cpu/parts/panels.h"
 
 namespace edgewise::cpu {

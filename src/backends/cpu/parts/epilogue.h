@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cmath>
-#include <optional>
-
 #include "backends/cpu/isa.h"
 #include "ops/activation.h"
 

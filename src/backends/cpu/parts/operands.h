@@ -1,8 +1,6 @@
 // The forms in which kernels address their operands. Each is empty if a layout does not allow it.
 #pragma once
 
-#include <array>
-
 #include "backends/cpu/isa.h"
 #include "backends/cpu/parts/split.h"
 #include "base/loop_nest.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "base/shape.h"
 
 namespace edgewise::cpu {

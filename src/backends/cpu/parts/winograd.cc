@@ -1,7 +1,6 @@
 #include "backends/cpu/parts/winograd.h"
 
 #include <cfloat>
-#include <cmath>
 
 #include "backends/cpu/micro/winograd_points.h"
 #include "base/strided_copy.h"

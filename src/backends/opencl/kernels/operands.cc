@@ -1,7 +1,6 @@
 #include "backends/opencl/kernels/operands.h"
 
 #include <climits>
-#include <cmath>
 
 #include "ops/convolution.h"
 

@@ -5,7 +5,6 @@
 #include "backends/opencl/cl/arguments.h"
 #include "backends/opencl/kernel.h"
 #include "ops/activation.h"
-#include "ops/window.h"
 
 namespace edgewise::opencl {
 
