@@ -1,6 +1,9 @@
-# One library per folder.
+# One library per folder. Without SOURCES, it has all those of the folder.
 function(edgewise_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATELY_USES")
+  if(NOT arg_SOURCES)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cc)
+  endif()
   add_library(edgewise_${name} STATIC EXCLUDE_FROM_ALL ${arg_SOURCES})
   target_link_libraries(edgewise_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY_USES})
 endfunction()

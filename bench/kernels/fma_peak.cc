@@ -1,7 +1,7 @@
 // Prints the billions of multiply-accumulates per second that one core reaches.
 #include <fmt/core.h>
 
-#include "backends/cpu/machine.h"
+#include "backends/cpu/isa.h"
 
 int main() {
   using namespace edgewise::cpu;

@@ -9,14 +9,14 @@
 #include "backends/cpu/backend.h"
 #include "backends/opencl/backend.h"
 #include "backends/opencl/gpu.h"
-#include "backends/opencl/runtime.h"
-#include "base/median.h"
+#include "backends/registry.h"
 #include "base/stopwatch.h"
 #include "exec/local_measurer.h"
 #include "frontend/import.h"
 #include "graph/builder.h"
 #include "legalize/kernels.h"
 #include "naive_kernels.h"
+#include "plan/runtime.h"
 
 #ifdef EDGEWISE_CLBLAST
 #include <clblast_c.h>
@@ -69,7 +69,7 @@ Plan tuned_plan(const Gpu& gpu, const Graph& graph, double seconds) {
                   {.gpu_precision = gpu.options().gpu_precision, .profile = true});
   LocalMeasurer measurer(nullptr, {&timed});
   Tuning tuning{measurer, measurements, seconds};
-  return plan_on(*opencl::make_runtime(gpu.info().family, &gpu), graph, {.tuning = &tuning});
+  return plan_on(*make_runtime("gpu", gpu.info().family, &gpu), graph, {.tuning = &tuning});
 }
 
 /// The contenders take turns, and every result is checked against the CPU runtime's.

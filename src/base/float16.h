@@ -1,10 +1,24 @@
-// Fast conversions between float32 and the bits of a float16. They agree with those of dtype.h.
+// The range of IEEE 754 binary16, and fast conversions that agree with those of dtype.h.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 
 namespace edgewise {
+
+inline constexpr double kLargestHalf = 65504;
+inline constexpr double kSmallestHalf = 0x1p-24;
+inline constexpr double kSmallestNormalHalf = 0x1p-14;
+
+/// Why a node stays in float32. Of several reasons, it has the last.
+enum class HalfHazard : uint8_t {
+  kNone,
+  kLargeMask,    ///< It makes or reads an attention mask that is beyond float16.
+  kLargeResult,  ///< A value may overflow, and would stay as large until it is clipped or output.
+  kTooCoarse,    ///< It needs more than 11 bits, as an angle or a large integer does.
+  kTooSmall,     ///< A value may vanish, and it or a later node would magnify the loss.
+  kTooLarge,     ///< A value may overflow, and it or a later node would scale that down.
+};
 
 /// The least magnitude that rounds to infinity.
 inline constexpr float kBeyondFloat16 = 65520;

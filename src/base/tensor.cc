@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/expansion.h"
 #include "base/strided_copy.h"
 
 namespace edgewise {

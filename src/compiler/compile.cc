@@ -5,8 +5,6 @@
 #include "base/notice.h"
 #include "compiler/planning.h"
 #include "compiler/profile_guide.h"
-#include "edgewise/file_guard.h"
-#include "plan/repricing.h"
 
 namespace edgewise {
 namespace {

@@ -3,7 +3,6 @@
 #include "base/notice.h"
 #include "compiler/model_file.h"
 #include "edgewise/export.h"
-#include "edgewise/file_guard.h"
 
 namespace edgewise {
 

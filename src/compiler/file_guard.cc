@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "compiler/model_file.h"
-#include "compiler/output_name.h"
+#include "formats/data/text_file.h"
 
 namespace edgewise {
 namespace {
@@ -81,8 +81,7 @@ const NamedFormat* format_named_by(const fs::path& path) {
   const std::string name = (path.has_filename() ? path : path.parent_path()).filename().string();
   const size_t dot = name.rfind('.');
   if (dot == std::string::npos) return nullptr;
-  std::string extension = name.substr(dot) + ' ';
-  for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string extension = lower_case(name.substr(dot)) + ' ';
   const auto* found = std::ranges::find_if(kNamedFormats, [&](const NamedFormat& each) {
     return each.extensions.find(extension) != std::string_view::npos;
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/jit.h"
+#include "edgewise/file_guard.h"
 #include "formats/container/container.h"
 #include "frontend/stages.h"
 
@@ -72,5 +73,8 @@ class ModelFile {
   std::filesystem::path folder_;
   bool is_mapped_ = false;
 };
+
+/// Whether `path` has the extension of `format`, in any letter case.
+bool is_named_as(const std::filesystem::path& path, FileFormat format);
 
 }  // namespace edgewise

@@ -5,7 +5,6 @@
 #include "base/checksum.h"
 #include "base/notice.h"
 #include "exec/feeds.h"
-#include "plan/repricing.h"
 
 namespace edgewise {
 namespace {

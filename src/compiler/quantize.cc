@@ -3,7 +3,6 @@
 #include "backends/cpu/backend.h"
 #include "base/cores.h"
 #include "compiler/export_job.h"
-#include "compiler/output_name.h"
 #include "compiler/planning.h"
 #include "exec/feeds.h"
 #include "export/htp/htp.h"

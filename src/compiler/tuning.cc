@@ -1,6 +1,5 @@
 #include "compiler/planning.h"
 
-#include "backends/cpu/machine.h"
 #include "base/checksum.h"
 #include "base/notice.h"
 #include "exec/local_measurer.h"

@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(exec SOURCES ${sources} USES edgewise_program)
+edgewise_library(exec USES edgewise_program)

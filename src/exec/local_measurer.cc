@@ -3,7 +3,6 @@
 #include <cstring>
 #include <random>
 
-#include "base/median.h"
 #include "base/stopwatch.h"
 #include "ops/quantized.h"
 

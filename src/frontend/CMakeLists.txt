@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(frontend SOURCES ${sources} USES edgewise_graph edgewise_onnx)
+edgewise_library(frontend USES edgewise_graph edgewise_onnx)

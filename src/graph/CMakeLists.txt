@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(graph SOURCES ${sources} USES edgewise_ops)
+edgewise_library(graph USES edgewise_ops)

@@ -1,6 +1,5 @@
 #include "graph/builder.h"
 
-#include "base/expansion.h"
 #include "base/interrupt.h"
 #include "ops/elementwise.h"
 

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "base/half_limits.h"
+#include "base/float16.h"
 #include "ops/movement.h"
 
 namespace edgewise {

@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(legalize SOURCES ${sources} USES edgewise_passes)
+edgewise_library(legalize USES edgewise_passes)

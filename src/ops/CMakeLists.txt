@@ -1,5 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(ops SOURCES ${sources} USES edgewise_base)
+edgewise_library(ops USES edgewise_base)
 edgewise_exact_floats(quantized.cc)
 
 # op.cc sees every operator's struct through this header, so a new file needs no mention here.

@@ -1,4 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(passes
-  SOURCES ${sources}
-  USES edgewise_graph)
+edgewise_library(passes USES edgewise_graph)

@@ -1,4 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(plan
-  SOURCES ${sources}
-  USES edgewise_exec edgewise_passes)
+edgewise_library(plan USES edgewise_exec edgewise_passes)

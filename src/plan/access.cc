@@ -1,4 +1,4 @@
-#include "plan/access.h"
+#include "plan/lower.h"
 
 namespace edgewise {
 

@@ -1,4 +1,4 @@
-#include "plan/partition.h"
+#include "plan/runtime.h"
 
 #include <set>
 

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "base/expansion.h"
 #include "base/interrupt.h"
 
 namespace edgewise {

@@ -1,7 +1,7 @@
 // The choice of runtimes as a PBQP: each node is a variable, and each tensor between two nodes an
 // edge. Moving the model's own inputs and outputs is free, since whoever names a runtime accepts
 // it.
-#include "plan/partition.h"
+#include "plan/runtime.h"
 
 #include <set>
 

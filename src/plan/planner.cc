@@ -1,8 +1,8 @@
 #include "plan/planner.h"
 
 #include "ops/custom.h"
-#include "plan/partition.h"
 #include "plan/precision.h"
+#include "plan/runtime.h"
 #include "plan/tiling.h"
 
 namespace edgewise {

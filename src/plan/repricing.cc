@@ -1,10 +1,10 @@
-#include "plan/repricing.h"
+#include "plan/planner.h"
 
 #include <cmath>
 #include <set>
 
 #include "base/checksum.h"
-#include "base/median.h"
+#include "base/stopwatch.h"
 
 namespace edgewise {
 namespace {

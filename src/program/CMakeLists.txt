@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(program SOURCES ${sources} USES edgewise_ops)
+edgewise_library(program USES edgewise_ops)

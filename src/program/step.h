@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/half_limits.h"
+#include "base/float16.h"
 #include "ops/op.h"
 
 namespace edgewise {

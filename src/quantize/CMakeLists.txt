@@ -1,6 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 edgewise_library(quantize
-  SOURCES ${sources}
   USES edgewise_encodings edgewise_exec edgewise_frontend edgewise_onnx_export
   PRIVATELY_USES edgewise_legalize edgewise_plan deps::json)
 # These loop over every weight or activation, and rely on the compiler to vectorize.

@@ -1,7 +1,7 @@
 // The sensitivity of each activation, and of each layer's weights, is the noise that it puts into
 // the outputs when it alone is rounded. Such noises are independent, so their powers add, and a
 // greedy choice by noise removed for each unit of cost is close to the cheapest.
-#include "quantize/mixed_precision.h"
+#include "quantize/quantizer.h"
 
 #include "base/notice.h"
 

@@ -4,7 +4,6 @@
 #include "legalize/kernels.h"
 #include "quantize/encodings.h"
 #include "quantize/equalization.h"
-#include "quantize/mixed_precision.h"
 
 namespace edgewise::quant {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "formats/encodings/encodings.h"
 #include "formats/onnx/model.h"
-#include "quantize/precisions.h"
-#include "quantize/runner.h"
+#include "quantize/calibration.h"
+#include "quantize/error_meter.h"
 
 namespace edgewise::quant {
 
@@ -41,5 +41,13 @@ void check_quantizable(const Graph& graph);
 /// needed only if the recipe has encodings. Throws rather than return a ruined model.
 Quantized quantize_graph(const Graph& graph, const onnx::Model* source, const Recipe& recipe,
                          const Context& context);
+
+/// Gives more bits to the tensors whose rounding does the outputs most harm for what it saves, as
+/// QuantizeOptions::error_budget describes, and returns them with the errors that are left. Throws
+/// an error that names the cause if these would ruin the model.
+std::pair<Precisions, OutputErrors> search_mixed_precision(const Precisions& requested,
+                                                           Calibration& calibration,
+                                                           OutputMeter& meter,
+                                                           const Context& context);
 
 }  // namespace edgewise::quant

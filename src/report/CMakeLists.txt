@@ -1,7 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(report
-  SOURCES ${sources}
-  USES edgewise_base edgewise_data edgewise_timings deps::json)
+edgewise_library(report USES edgewise_base edgewise_data edgewise_timings deps::json)
 
 # Each page becomes one string literal. In page.html, @charts_js@ stands for charts.js, and so on.
 foreach(file style.css dom.js charts.js steps.js main.js head.html page.html quantize.html)

@@ -1,7 +1,7 @@
 // The verdict on two models or two profiles of Edgewise's own, as a table and as JSON.
 #include <cmath>
 
-#include "base/median.h"
+#include "base/stopwatch.h"
 #include "report/breakdown.h"
 #include "report/comparison.h"
 #include "report/plan_text.h"

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/median.h"
+#include "base/stopwatch.h"
 #include "report/breakdown.h"
 #include "report/comparison.h"
 

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/median.h"
+#include "base/stopwatch.h"
 #include "report/comparison.h"
 
 namespace edgewise {

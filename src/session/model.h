@@ -1,11 +1,12 @@
 #pragma once
 
 #include <set>
+#include "compiler/jit.h"
+#include "formats/container/container.h"
 
 #include "backends/cpu/backend.h"
 #include "backends/registry.h"
 #include "base/cores.h"
-#include "session/stored_plans.h"
 #include "session/work_mutex.h"
 
 namespace edgewise {
@@ -67,5 +68,16 @@ class Model::Impl {
   uint64_t serial_ = 0;
   std::set<std::string> told_;
 };
+
+std::optional<Stage> find_stored_plan(const container::Reader& container,
+                                      const std::vector<TensorInfo>& inputs,
+                                      const Platform& platform);
+
+/// Such as "gpu,cpu".
+std::string describe_runtimes(const Platform& platform);
+/// What find_stored_plan() missed, such as "avx2 from this release".
+std::string describe_missing(const container::Reader& container, const Platform& platform);
+/// The flags of `edgewise compile` that store a plan for `platform`, quoted.
+std::string compile_flags(const Platform& platform);
 
 }  // namespace edgewise

@@ -1,4 +1,3 @@
-#include "backends/cpu/machine.h"
 #include "edgewise/edgewise.h"
 #include "exec/feeds.h"
 #include "formats/timings/profile_json.h"

@@ -1,8 +1,7 @@
-#include "session/stored_plans.h"
+#include "session/model.h"
 
 #include <numeric>
 
-#include "backends/registry.h"
 #include "exec/executor.h"
 
 namespace edgewise {

@@ -5,7 +5,6 @@
 #include "base/checksum.h"
 #include "exec/executor.h"
 #include "formats/container/container.h"
-#include "formats/container/header.h"
 #include "fuzz/targets.h"
 
 namespace edgewise::fuzz {

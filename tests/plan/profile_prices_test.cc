@@ -1,4 +1,4 @@
-#include "plan/repricing.h"
+#include "plan/planner.h"
 
 #include "base/checksum.h"
 #include "support/networks.h"

@@ -1,33 +1,43 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc kernels/*.cc parts/*.cc)
-edgewise_library(cpu
-  SOURCES ${sources} simd/portable.cc simd/portable_integers.cc
-  USES edgewise_program edgewise_ops)
+edgewise_library(cpu SOURCES ${sources} simd/portable_integers.cc USES edgewise_program edgewise_ops)
+edgewise_exact_floats(simd/portable_integers.cc)
+
+# Compiles `table`, whose kind is floats, integers or dots, from the vector layer `layer` of `header`.
+# The other arguments are the compiler's options. A build for size still compiles it for speed.
+set(floats Microkernels micro/table.h make_table)
+set(integers IntegerMicrokernels integer/table.h make_integer_table -ffp-contract=off)
+set(dots DotMicrokernels integer/dot.h make_dot_table -ffp-contract=off)
+function(edgewise_microkernels kind table header layer)
+  set(options ${${kind}} ${ARGN})
+  list(POP_FRONT options type templates make)
+  configure_file(simd/table.cc.in simd/${table}.cc @ONLY)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/simd/${table}.cc)
+  target_sources(edgewise_cpu PRIVATE ${source})
+  set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS $<$<CONFIG:MinSizeRel>:-O2> ${options})
+endfunction()
 
 set(avx2 -mavx2 -mfma)
 set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
-set(avx512_vnni ${avx512} -mavx512vnni)
+set(vnni -DEDGEWISE_VNNI -mavx512vnni)
 if(EDGEWISE_EMULATE_AVX512)
-  set(avx512 ${avx2})
-  set(avx512_vnni ${avx2})
-  set_property(SOURCE isa.cc simd/avx512.cc simd/avx512_integers.cc simd/avx512_vnni.cc
-               PROPERTY COMPILE_DEFINITIONS EDGEWISE_EMULATE_AVX512)
+  set(avx512 ${avx2} -DEDGEWISE_EMULATE_AVX512)
+  set(vnni -DEDGEWISE_VNNI)
+  set_property(SOURCE isa.cc PROPERTY COMPILE_DEFINITIONS EDGEWISE_EMULATE_AVX512)
   target_link_libraries(edgewise_cpu PRIVATE deps::simde)
 endif()
-edgewise_x86_source(edgewise_cpu simd/avx2.cc ${avx2})
-edgewise_x86_source(edgewise_cpu simd/avx2_integers.cc ${avx2})
-edgewise_x86_source(edgewise_cpu simd/avx2_acc16.cc ${avx2})
-edgewise_x86_source(edgewise_cpu simd/avx_vnni.cc ${avx2} -mavxvnni)
-edgewise_x86_source(edgewise_cpu simd/avx512.cc ${avx512})
-edgewise_x86_source(edgewise_cpu simd/avx512_integers.cc ${avx512})
-edgewise_x86_source(edgewise_cpu simd/avx512_vnni.cc ${avx512_vnni})
-
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  target_sources(edgewise_cpu PRIVATE
-    simd/neon.cc simd/neon_dotprod.cc simd/neon_i8mm.cc simd/neon_integers.cc)
-  set_property(SOURCE simd/neon_dotprod.cc PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
-  set_property(SOURCE simd/neon_i8mm.cc PROPERTY COMPILE_OPTIONS -march=armv8.2-a+i8mm)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  edgewise_x86_source(edgewise_cpu simd/avx2_acc16.cc ${avx2})
+  edgewise_microkernels(floats kAvx2Microkernels avx2.h avx2::Simd ${avx2})
+  edgewise_microkernels(integers kAvx2Integers avx2_integers.h avx2::Integers ${avx2})
+  edgewise_microkernels(dots kAvxVnniDots avx2_integers.h avx2::Integers ${avx2} -DEDGEWISE_VNNI -mavxvnni)
+  edgewise_microkernels(floats kAvx512Microkernels avx512.h avx512::Simd ${avx512})
+  edgewise_microkernels(integers kAvx512Integers avx512_integers.h avx512::Integers ${avx512})
+  edgewise_microkernels(dots kAvx512VnniDots avx512_integers.h avx512::Integers ${avx512} ${vnni})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  edgewise_microkernels(floats kNeonMicrokernels neon.h neon::Simd)
+  edgewise_microkernels(integers kNeonIntegers neon_integers.h neon::Integers)
+  edgewise_microkernels(dots kNeonDotprodDots neon_integers.h neon::Integers -DEDGEWISE_DOTPROD -march=armv8.2-a+dotprod)
+  edgewise_microkernels(dots kNeonI8mmDots neon_integers.h neon::Integers -DEDGEWISE_I8MM -march=armv8.2-a+i8mm)
+  set(for_size $<$<CONFIG:MinSizeRel>:-Os>)  # Every such processor has NEON.
 endif()
-
-edgewise_exact_floats(
-  simd/avx2_integers.cc simd/avx_vnni.cc simd/avx512_integers.cc simd/avx512_vnni.cc
-  simd/neon_dotprod.cc simd/neon_i8mm.cc simd/neon_integers.cc simd/portable_integers.cc)
+edgewise_microkernels(floats kPortableMicrokernels portable.h portable::Simd ${for_size})

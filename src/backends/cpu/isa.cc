@@ -1,7 +1,6 @@
 #include "backends/cpu/isa.h"
 
 #include <cstdlib>
-#include <vector>
 
 #include "base/error.h"
 

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
-#include <string_view>
+#include "edgewise/profile.h"
 
 #include "backends/cpu/integer/acc16.h"
 #include "backends/cpu/integer/microkernels.h"
@@ -54,5 +53,11 @@ std::span<const Isa> all_isas();
 /// An empty name means the one in the environment variable EDGEWISE_CPU, or else the best that
 /// runs here. Throws if the name is unknown.
 const Isa& find_isa(std::string_view name);
+
+/// The processor's make and model, as far as the system tells.
+std::string processor_name();
+
+/// Measures the limits of one core, for about `milliseconds` each. `isa` must run here.
+Machine measure_machine(const Isa& isa, double milliseconds);
 
 }  // namespace edgewise::cpu

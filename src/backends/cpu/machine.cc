@@ -1,4 +1,4 @@
-#include "backends/cpu/machine.h"
+#include "backends/cpu/isa.h"
 
 #include <fstream>
 

@@ -1,9 +1,11 @@
 #pragma once
 
-#include "backends/opencl/device.h"
 #include "backends/opencl/kernel.h"
+#include "program/device.h"
 
 namespace edgewise::opencl {
+
+Driver driver();
 
 /// Offers and prices kernels for the planner. Its steps run on a Device, so they cannot be bound.
 class GpuBackend final : public Backend {

@@ -1,5 +1,4 @@
-#include "backends/opencl/device.h"
-
+// The runtime "gpu" as a session sees it. It needs no planner.
 #include "backends/opencl/gpu.h"
 
 namespace edgewise::opencl {

@@ -1,6 +1,5 @@
 #include "backends/opencl/memory.h"
 
-#include "base/float16.h"
 #include "ops/convolution.h"
 
 namespace edgewise::opencl {

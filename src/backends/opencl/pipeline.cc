@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/float16.h"
 #include "base/interrupt.h"
 #include "base/pages.h"
 

@@ -1,5 +1,4 @@
-#include "backends/opencl/runtime.h"
-
+#include "plan/runtime.h"
 #include "backends/opencl/backend.h"
 #include "base/checksum.h"
 

@@ -1,5 +1,4 @@
-#include "backends/qnn/device.h"
-
+// The runtime "dsp" as a session sees it. It needs no planner.
 #include "backends/qnn/loaded_step.h"
 #include "base/stopwatch.h"
 

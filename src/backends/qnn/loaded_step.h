@@ -8,6 +8,8 @@
 
 namespace edgewise::qnn {
 
+Driver driver();
+
 inline constexpr std::string_view kRuntime = "dsp";
 inline constexpr std::string_view kKernel = "htp_graph";
 

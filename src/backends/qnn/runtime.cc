@@ -1,14 +1,12 @@
-#include "backends/qnn/runtime.h"
-
 #include <fmt/ranges.h>
 
 #include <set>
 
-#include "backends/qnn/device.h"
 #include "backends/qnn/loaded_step.h"
 #include "base/checksum.h"
 #include "export/htp/htp.h"
 #include "passes/half_hazards.h"
+#include "plan/runtime.h"
 
 namespace edgewise::qnn {
 namespace {

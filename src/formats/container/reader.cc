@@ -4,7 +4,6 @@
 #include "base/pages.h"
 #include "base/strided_copy.h"
 #include "formats/container/container.h"
-#include "formats/container/header.h"
 #include "schema_generated.h"
 
 namespace edgewise::container {

@@ -1,5 +1,4 @@
 #include "formats/container/container.h"
-#include "formats/container/header.h"
 #include "formats/container/sections.h"
 #include "schema_generated.h"
 

@@ -1,5 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(coreml
-  SOURCES ${sources}
-  USES edgewise_base
-  PRIVATELY_USES deps::protozero)
+edgewise_library(coreml USES edgewise_base PRIVATELY_USES deps::protozero)

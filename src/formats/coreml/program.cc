@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "base/float16.h"
-#include "base/half_limits.h"
 
 namespace edgewise::coreml {
 namespace {

@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(data SOURCES ${sources} USES edgewise_base)
+edgewise_library(data USES edgewise_base)

@@ -1,4 +1,1 @@
-edgewise_library(encodings
-  SOURCES encodings.cc
-  USES edgewise_base
-  PRIVATELY_USES edgewise_data deps::json)
+edgewise_library(encodings USES edgewise_base PRIVATELY_USES edgewise_data deps::json)

@@ -1,5 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(onnx
-  SOURCES ${sources}
-  USES edgewise_base
-  PRIVATELY_USES deps::protozero)
+edgewise_library(onnx USES edgewise_base PRIVATELY_USES deps::protozero)

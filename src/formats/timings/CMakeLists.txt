@@ -1,5 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-edgewise_library(timings
-  SOURCES ${sources}
-  USES edgewise_base
-  PRIVATELY_USES edgewise_data deps::json)
+edgewise_library(timings USES edgewise_base PRIVATELY_USES edgewise_data deps::json)

@@ -4,10 +4,9 @@
 
 #include <cstdlib>
 
-#include "backends/opencl/device.h"
-#include "backends/opencl/runtime.h"
 #include "backends/registry.h"
 #include "graph/builder.h"
+#include "plan/runtime.h"
 #include "support/interpret.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
@@ -48,7 +47,7 @@ void intercept(Result (*&function)(Arguments...), std::string_view its_name) {
 bool sweeps_gpu() { return std::getenv("EDGEWISE_GPU_SWEEP") != nullptr; }
 
 void GpuTest::SetUp() {
-  const DeviceInfo info = find_devices(opencl::driver())[0];
+  const DeviceInfo info = find_devices(find_driver("gpu"))[0];
   if (!info.available) GTEST_SKIP() << info.detail << "; see `.ci/full run` and `.ci/full gpu`";
   hardware = opencl::find_hardware()[0];
 }
@@ -72,7 +71,7 @@ opencl::Gpu GpuTest::open(GpuPrecision precision, const std::filesystem::path& c
 
 Program plan_for_gpu(const Graph& graph, std::string_view family, const PlanOptions& options,
                      const Device* device) {
-  const std::unique_ptr<Runtime> runtime = opencl::make_runtime(family, device);
+  const std::unique_ptr<Runtime> runtime = make_runtime("gpu", family, device);
   const std::array<const Runtime*, 1> runtimes = {runtime.get()};
   return with_packed_weights(make_plan(graph, runtimes, portable_backend(), false, options));
 }

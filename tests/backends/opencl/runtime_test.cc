@@ -1,4 +1,5 @@
-#include "backends/opencl/runtime.h"
+#include "plan/runtime.h"
+#include "backends/registry.h"
 
 #include <thread>
 
@@ -39,8 +40,8 @@ Graph projection() {
 TEST(GpuPlanTest, FamiliesHaveTheirOwnPlans) {
   EXPECT_TRUE(reads_images(plan_for_gpu(wide_convolution(), "adreno")));
   EXPECT_FALSE(reads_images(plan_for_gpu(wide_convolution(), "mali")));
-  EXPECT_EQ(opencl::make_runtime("", nullptr)->target().family, "generic");
-  EXPECT_THAT([] { opencl::make_runtime("voodoo", nullptr); },
+  EXPECT_EQ(make_runtime("gpu", "", nullptr)->target().family, "generic");
+  EXPECT_THAT([] { make_runtime("gpu", "voodoo", nullptr); },
               ThrowsMessage<Error>(HasSubstr("adreno, mali")));
 }
 
@@ -73,7 +74,7 @@ TEST_F(GpuTest, NetworksMatchTheReference) {
 TEST_F(GpuTest, RandomGraphsMatchTheReference) {
   for (uint64_t seed = 0; seed < (sweeps_gpu() ? 100 : 5); ++seed) {
     const Graph graph = random_graph(seed);
-    const auto runtime = opencl::make_runtime(seed % 5 == 4 ? "adreno" : "cpu", nullptr);
+    const auto runtime = make_runtime("gpu", seed % 5 == 4 ? "adreno" : "cpu", nullptr);
     const Plan plan = make_plan(optimized(graph), std::array<const Runtime*, 1>{runtime.get()},
                                 portable_backend(), true,
                                 {.reprice = seed % 5 == 3 ? random_prices(seed) : nullptr});

@@ -5,7 +5,6 @@
 #include "base/checksum.h"
 #include "base/pages.h"
 #include "exec/executor.h"
-#include "formats/container/header.h"
 #include "formats/data/file_testing.h"
 #include "support/folder.h"
 #include "support/graph_test.h"

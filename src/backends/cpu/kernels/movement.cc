@@ -1,6 +1,5 @@
 // Kernels that move elements of any type: copies between layouts, Gather and GatherElements.
 #include "backends/cpu/kernel.h"
-#include "backends/cpu/parts/move.h"
 #include "base/strided_copy.h"
 #include "ops/elements.h"
 #include "ops/index.h"

@@ -1,5 +1,4 @@
 // Kernels that turn each row of floats into another row: Softmax, LogSoftmax, LayerNorm and top k.
-#include <bit>
 #include <cmath>
 
 #include "backends/cpu/kernel.h"

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "backends/cpu/kernel.h"
-#include "base/float16.h"
 
 namespace edgewise::cpu {
 namespace {

@@ -1,7 +1,5 @@
 #include "backends/cpu/parts/float_gemm.h"
 
-#include "backends/cpu/parts/move.h"
-
 namespace edgewise::cpu {
 namespace {
 

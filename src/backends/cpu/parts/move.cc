@@ -1,4 +1,4 @@
-#include "backends/cpu/parts/move.h"
+#include "backends/cpu/parts/operands.h"
 
 #include "backends/cpu/parts/cost.h"
 #include "base/strided_copy.h"

@@ -147,4 +147,10 @@ struct StepReader {
 /// Sets the layout of the output, and of the inputs that have its rank, to channels-last.
 Step with_channels_last(Step step);
 
+/// copy_block() for floats, on whole vectors where the strides allow.
+void move_block(const Isa& isa, float* to, const float* from, const Loop& rows,
+                const Loop& columns);
+
+double move_cycles(const Isa& isa, const Loop& rows, const Loop& columns);
+
 }  // namespace edgewise::cpu

@@ -1,6 +1,5 @@
 #include "backends/cpu/parts/panels.h"
 
-#include "backends/cpu/parts/move.h"
 #include "base/pages.h"
 
 namespace edgewise::cpu {

@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include <cstdlib>
-#include <mutex>
 
 #include "backends/opencl/family.h"
 #include "program/device.h"

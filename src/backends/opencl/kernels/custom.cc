@@ -1,5 +1,4 @@
 // The OpenCL kernels of operators that a user has registered, within cl/custom.cl.
-#include <bit>
 #include <locale>
 
 #include "backends/opencl/kernels/operands.h"
