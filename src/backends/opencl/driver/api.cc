@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <cstdlib>
+#include <mutex>
 
 #include "backends/opencl/family.h"
 #include "program/device.h"
