@@ -118,7 +118,7 @@ def test_open_dimensions_get_plausible_sizes(target, in_container, tmp_path):
 def test_open_dimensions_that_no_usual_size_fits(tmp_path):
     g = Graph(x=(1, "length"))
     model = g.save(tmp_path / "model.onnx", g("Reshape", "x", [7, 11]))
-    with pytest.raises(ew.InputError, match="no usual sizes.*--shape"):
+    with pytest.raises(ew.InputError, match=r"no usual sizes.*--shape"):
         ew.advise(model, "cpu")
     assert not ew.advise(model, "cpu", shapes={"x": (1, 77)})["notes"]
 
