@@ -2,6 +2,7 @@
 
 #include "backends/cpu/backend.h"
 #include "plan/runtime.h"
+#include "program/device.h"
 
 namespace edgewise {
 

@@ -37,7 +37,8 @@ struct Defined final : Op::Definition {
 
   void* attributes() override { return &op; }
   void fields(Fields fields) override {
-    constexpr bool kHasAttributes = sizeof(T) > sizeof(OpKind);
+    constexpr bool kHasAttributes =
+        std::is_const_v<decltype(T::kind)> ? !std::is_empty_v<T> : sizeof(T) > sizeof(OpKind);
     if constexpr (kHasAttributes || requires { op.fields(fields); }) op.fields(fields);
   }
   TensorTypes infer(const Signature& s) const override { return op.infer(s); }

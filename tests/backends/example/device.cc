@@ -37,7 +37,7 @@ class ExampleDevice final : public Device {
   }
 
  private:
-  DeviceInfo info_{.runtime = "example", .name = "an example", .available = true};
+  DeviceInfo info_{.runtime = "example", .name = "example device", .available = true};
 };
 
 std::unique_ptr<Device> open(const DeviceOptions& /*options*/) {
