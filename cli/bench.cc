@@ -13,7 +13,7 @@ namespace {
 struct BenchCommand {
   ModelFlags model;
   SessionOptions session;
-  InputFlags inputs;
+  StreamFlags stream;
   int runs = 50;
   int warmup = 5;
   std::string profile;
@@ -32,17 +32,19 @@ int64_t peak_rss_bytes() {
   return int64_t{usage.ru_maxrss} * 1024;
 }
 
-std::vector<double> time_runs(Session& session, std::span<const TensorView> inputs, int runs) {
+/// Goes round the inferences of `stream`.
+std::vector<double> time_runs(Session& session, std::span<const std::vector<TensorView>> stream,
+                              size_t runs) {
   std::vector<double> samples(runs);
-  for (double& sample : samples) sample = time_run(session, inputs);
+  for (size_t i = 0; i < runs; ++i) samples[i] = time_run(session, stream[i % stream.size()]);
   return samples;
 }
 
 void define(CLI::App& app, BenchCommand& command) {
   app.description("Measure load time, latency and memory; inputs not given are random");
   app.footer("Example:\n  edgewise bench resnet18.ewm --threads 1 --runs 200");
-  add_model_flags(app, command.model);
-  add_input_flags(app, command.inputs);
+  add_model_path(app, command.model.path);
+  add_stream_flags(app, command.model.shapes, command.stream);
   add_number(app, "--runs", command.runs, "Timed runs (default: 50)", 1);
   add_number(app, "--warmup", command.warmup, "Untimed runs after the first (default: 5)", 0);
   app.add_option("--profile", command.profile, "Time each step too, and write the profile")
@@ -55,21 +57,23 @@ void execute(const BenchCommand& command) {
   options.profile = !command.profile.empty();
   LoadedModel model = load_model(command.model, options);
   Session& session = model.session;
-  const Inputs inputs =
-      read_inputs(session, command.model.path, command.inputs, IfMissing::kRandom);
+  const std::vector<Inputs> stream = read_stream(session, command.model.path, command.stream);
   if (options.profile) {
     FileGuard files;
     files.reads_model(command.model.path, weight_files(command.model.path));
-    for (const std::filesystem::path& file : inputs.files) files.reads(file, "one of the inputs");
+    for (const std::filesystem::path& file : stream[0].files)
+      files.reads(file, "one of the inputs");
     files.writes(command.profile, FileFormat::kJson);
   }
-  const std::vector<TensorView> views = inputs.views();
-  model.prepare(views);
+  std::vector<std::vector<TensorView>> views;
+  for (const Inputs& inputs : stream) views.push_back(inputs.views());
+  model.prepare(views[0]);
 
-  const double first_run_ms = time_run(session, views);
+  const double first_run_ms = time_run(session, views[0]);
   time_runs(session, views, command.warmup);
-  const auto [count, min, p10, p50, p90, max, mean] =
-      summarize(time_runs(session, views, command.runs));
+  // Every inference counts as often as the others.
+  const size_t runs = (command.runs + views.size() - 1) / views.size() * views.size();
+  const auto [count, min, p10, p50, p90, max, mean] = summarize(time_runs(session, views, runs));
   const int64_t peak_rss = peak_rss_bytes();
   const std::string profile = options.profile ? session.profile_json() : "";
   if (options.profile) write_file(command.profile, profile);
@@ -83,7 +87,7 @@ void execute(const BenchCommand& command) {
                        {"latency_ms", latency},
                        {"peak_rss_bytes", peak_rss}});
   }
-  fmt::print("inputs     {}\n", describe(inputs.infos));
+  fmt::print("inputs     {}\n", describe(stream));
   fmt::print("threads    {}\n", session.threads());
   fmt::print("load       {:.3f} ms\n", model.load_ms);
   fmt::print("first run  {:.3f} ms\n", first_run_ms);

@@ -17,7 +17,7 @@ struct CompareCommand {
   std::array<std::string, 2> paths;
   Shapes shapes;
   SessionOptions session;
-  InputFlags inputs;
+  StreamFlags stream;
   /// 0 for A and 1 for B. session.as_written stands for both.
   std::optional<size_t> as_written_side;
   double seconds = 4;
@@ -29,7 +29,7 @@ struct CompareCommand {
 struct Contender {
   std::string path;
   SessionOptions options;
-  Inputs inputs;
+  std::vector<Inputs> stream;
   TimedModel result;
 
   /// The first session shows the model's notices and its faults.
@@ -43,15 +43,20 @@ struct Contender {
 };
 using Contenders = std::array<Contender, 2>;
 
-/// Runs `session` until it is warm, and adds the time of each run to `times`.
-void take_turn(Session& session, std::span<const TensorView> inputs, std::vector<double>& times) {
+using Views = std::vector<std::vector<TensorView>>;
+
+/// Goes through `stream` until `session` is warm, and each time adds its mean run to `times`.
+void take_turn(Session& session, const Views& stream, std::vector<double>& times) {
   // Ten times as long as the other session's idle workers go on spinning.
   constexpr double kTurnMs = 3;
   // A run this long does not notice what was in the caches, so it needs no second one.
   constexpr double kLongRunMs = 100;
   double spent = 0;
   for (int runs = 0; spent < (runs < 2 ? kLongRunMs : kTurnMs); ++runs) {
-    spent += times.emplace_back(time_run(session, inputs));
+    double ms = 0;
+    for (const std::vector<TensorView>& inputs : stream) ms += time_run(session, inputs);
+    times.push_back(ms / static_cast<double>(stream.size()));
+    spent += ms;
   }
 }
 
@@ -63,8 +68,8 @@ class Block {
     for (const size_t i : {first, 1 - first}) {
       SessionOptions options = contenders[i].options;
       options.profile = profile;
-      inputs_[i] = contenders[i].inputs.views();
-      sessions_[i].emplace(contenders[i].path, options).run(inputs_[i]);
+      for (const Inputs& inputs : contenders[i].stream) inputs_[i].push_back(inputs.views());
+      sessions_[i].emplace(contenders[i].path, options).run(inputs_[i][0]);
     }
   }
 
@@ -89,7 +94,7 @@ class Block {
 
  private:
   size_t first_;
-  std::array<std::vector<TensorView>, 2> inputs_;
+  std::array<Views, 2> inputs_;
   std::array<std::optional<Session>, 2> sessions_;
   std::array<std::vector<double>, 2> times_;
 };
@@ -117,24 +122,42 @@ void race(Contenders& contenders, double seconds) {
   for (const size_t i : {0, 1}) contenders[i].result.profile = profiled.profile(i);
 }
 
-/// Gives both models their inputs, the same ones if they fit, and runs each once.
+/// Empty unless `session` takes all of `stream`, under its own names and in its own layouts.
+std::vector<Inputs> matched_stream(const std::vector<Inputs>& stream, const Session& session) {
+  std::vector<Inputs> matched;
+  for (const Inputs& inputs : stream) {
+    const auto tensors = match_inputs(inputs.views(), session.inputs());
+    if (!tensors) return {};
+    Inputs& own = matched.emplace_back();
+    for (const MatchedTensor& input : *tensors) own.add(input.info.name, copy_tensor(input.view()));
+  }
+  return matched;
+}
+
+/// Gives both models their inputs, the same ones if they fit, and tells how their outputs agree
+/// where they agree least.
 Agreement first_runs(Contender& a, Contender& b, const CompareCommand& command) {
   Session session_a = a.open_first(command.shapes);
-  a.inputs = read_inputs(session_a, a.path, command.inputs, IfMissing::kRandom);
+  a.stream = read_stream(session_a, a.path, command.stream);
   Session session_b = b.open_first({});  // It may name its inputs otherwise; A's settle its shapes.
-  const auto shared = match_inputs(a.inputs.views(), session_b.inputs());
-  if (shared) {
-    for (const MatchedTensor& input : *shared)
-      b.inputs.add(input.info.name, copy_tensor(input.view()));
-  } else {
+  b.stream = matched_stream(a.stream, session_b);
+  if (b.stream.empty()) {
     session_b = b.open_first(command.shapes);
-    b.inputs = read_inputs(session_b, b.path, command.inputs, IfMissing::kRandom);
+    b.stream = read_stream(session_b, b.path, command.stream);
+    session_a.run(a.stream[0].views());
+    session_b.run(b.stream[0].views());
+    return {.detail =
+                fmt::format("A takes {} and B takes {}", describe(a.stream), describe(b.stream))};
   }
-  const std::span<const TensorView> from_a = session_a.run(a.inputs.views());
-  const std::span<const TensorView> from_b = session_b.run(b.inputs.views());
-  if (shared) return check_outputs(from_a, from_b, command.tolerance);
-  return {.detail = fmt::format("A takes {} and B takes {}", describe(a.inputs.infos),
-                                describe(b.inputs.infos))};
+  Agreement worst;
+  for (size_t i = 0; i < a.stream.size() && worst.status != Agreement::Status::kDisagree; ++i) {
+    const std::span<const TensorView> from_a = session_a.run(a.stream[i].views());
+    const Agreement each =
+        check_outputs(from_a, session_b.run(b.stream[i].views()), command.tolerance);
+    if (i == 0 || each.status == Agreement::Status::kDisagree || each.error > worst.error)
+      worst = each;
+  }
+  return worst;
 }
 
 ComparisonReport compare_models(const CompareCommand& command) {
@@ -179,8 +202,7 @@ void define(CLI::App& app, CompareCommand& command) {
   add_number(app, "--seconds", command.seconds, "About how long to time models for (default: 4)",
              kLeastSeconds, kMostSeconds);
   add_plugin_flag(app);
-  add_shape_flag(app, command.shapes);
-  add_input_flags(app, command.inputs);
+  add_stream_flags(app, command.shapes, command.stream);
   add_session_flags(app, command.session);
   add_choice<size_t>(app, "--as-written-side", "a|b", command.as_written_side,
                      "As --as-written, but for one model")

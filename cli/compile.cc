@@ -31,7 +31,9 @@ void name_layouts(const std::string& model, CompileOptions& options) {
   name("output", options.output_layouts, session.outputs());
 }
 
-void add_shape(const std::string& text, std::vector<Shapes>& sets) {
+void add_shape(const std::string& text, CompileCommand& command) {
+  if (take_ranges(text, command.options.ranges)) return;
+  std::vector<Shapes>& sets = command.shape_sets;
   const Shapes::value_type shape = parse_shape(text);
   for (Shapes& set : sets) {
     if (set.insert(shape).second) return;
@@ -41,6 +43,10 @@ void add_shape(const std::string& text, std::vector<Shapes>& sets) {
 
 /// An input with one shape has it in all sets.
 void set_shapes(const CompileCommand& command, CompileOptions& options) {
+  if (auto unnamed = options.ranges.extract("")) {
+    options.ranges.emplace(named_shapes({command.model, {{"", {}}}}).begin()->first,
+                           unnamed.mapped());
+  }
   const std::vector<Shapes>& sets = command.shape_sets;
   for (size_t i = 0; i < sets.size(); ++i) {
     if (i > 1 && sets[i].size() != sets[1].size()) {
@@ -61,8 +67,8 @@ void define(CLI::App& app, CompileCommand& command) {
   CompileOptions& options = command.options;
   add_model_path(app, command.model);
   add_parsed(app, "--shape", "[NAME=]1,3,224,224",
-             "Fix the dynamic dimensions of an input; repeat a name for more plans",
-             [&](const std::string& text) { add_shape(text, command.shape_sets); })
+             "Fix or bound (1..512) dynamic dimensions; repeat a name for more plans",
+             [&](const std::string& text) { add_shape(text, command); })
       ->take_all();
   app.add_option("-o,--output", command.output, "The container to write")
       ->type_name("FILE")

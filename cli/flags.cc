@@ -72,6 +72,23 @@ Shapes::value_type parse_shape(std::string_view text) {
   return {std::string(text.substr(0, start == 0 ? 0 : start - 1)), sizes};
 }
 
+bool take_ranges(std::string_view text, Ranges& all) {
+  const size_t start = text.rfind('=') + 1;
+  if (text.find("..", start) == text.npos && text.find('?', start) == text.npos) return false;
+  std::vector<SizeRange> ranges;
+  for (const std::string& item : split(text.substr(start), ',')) {
+    auto& [least, most] = ranges.emplace_back();
+    if (item == "?") continue;
+    const size_t dots = item.find("..");
+    const std::string last = dots == item.npos ? item : item.substr(dots + 2);
+    expect(read_number(item.substr(0, dots), least) && (last.empty() || read_number(last, most)) &&
+               least >= 0 && least <= most,
+           "sizes or ranges such as NAME=1,1..512", text);
+  }
+  if (all.emplace(text.substr(0, start == 0 ? 0 : start - 1), ranges).second) return true;
+  throw UsageError("expected one range of shapes for each input");
+}
+
 CLI::Option* add_parsed(CLI::App& app, const std::string& flag, const std::string& form,
                         const std::string& help, const std::function<void(std::string)>& parse) {
   return app.add_option(flag, help)->type_name(form)->each(parse);
@@ -123,6 +140,8 @@ void add_session_flags(CLI::App& app, SessionOptions& session) {
   app.add_option("--cache-dir", session.cache_dir,
                  "Keep compiled GPU and NPU programs here (default: ~/.cache/edgewise)")
       ->type_name("DIR");
+  add_number(app, "--seed", session.seed, "For the model's random operators (default: 0)",
+             uint64_t{0}, UINT64_MAX);
   app.add_option("--cpu", session.cpu, "Force avx512, avx2, neon or portable")->type_name("ISA");
   add_number(app, "--threads", session.threads, "Threads (default: one for each available CPU)", 0,
              kMostThreads);
@@ -167,6 +186,18 @@ void add_input_flags(CLI::App& app, InputFlags& inputs) {
       ->type_name("[NAME=]FILE");
   add_raw_layout_flag(app, inputs.raw_layouts);
   add_image_flags(app, inputs.image);
+}
+
+void add_stream_flags(CLI::App& app, Shapes& shapes, StreamFlags& stream) {
+  add_parsed(app, "--shape", "[NAME=]1,3,224,224", "Fix dynamic dimensions, or vary them (8..128)",
+             [&](const std::string& text) {
+               if (take_ranges(text, stream.ranges) || shapes.insert(parse_shape(text)).second)
+                 return;
+               throw UsageError("expected one shape for each input");
+             })
+      ->take_all();
+  add_input_list_flag(app, stream.list);
+  add_input_flags(app, stream.inputs);
 }
 
 }  // namespace edgewise::cli

@@ -9,6 +9,7 @@
 #include "files/text.h"
 #include "inputs.h"
 #include "model.h"
+#include "stream.h"
 
 namespace edgewise::cli {
 
@@ -56,6 +57,10 @@ size_t parse_choice(std::string_view text, std::string_view choices);
 int64_t parse_bytes(std::string_view text);
 /// "NAME=1,3,224,224". Without "NAME=", the name is empty.
 Shapes::value_type parse_shape(std::string_view text);
+/// Adds `text` to `all` if one of its sizes is such as "1..512", "1.." or "?".
+bool take_ranges(std::string_view text, Ranges& all);
+/// --shape with ranges, the flags of single inputs, and --input-list.
+void add_stream_flags(CLI::App& app, Shapes& shapes, StreamFlags& stream);
 
 /// A flag whose values go to `parse`. `form` shows in the help, as "FILE" does.
 CLI::Option* add_parsed(CLI::App& app, const std::string& flag, const std::string& form,

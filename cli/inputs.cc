@@ -137,7 +137,7 @@ std::vector<TensorView> Inputs::views() const {
 }
 
 Inputs read_inputs(const Session& session, const std::string& model, const InputFlags& flags,
-                   IfMissing if_missing) {
+                   IfMissing if_missing, std::span<const TensorInfo> sizes) {
   const std::vector<std::string> paths = paths_for(session.inputs(), flags.files);
   const FileSettings settings = {overridden(session.image_settings(), flags.image)};
   Inputs inputs{.files = {paths.begin(), paths.end()}};
@@ -147,7 +147,7 @@ Inputs read_inputs(const Session& session, const std::string& model, const Input
     require(!paths[i].empty() || if_missing == IfMissing::kRandom,
             "input {} is missing; give --input {}=FILE", describe({&info, 1}),
             without_controls(info.name));
-    inputs.add(info.name, paths[i].empty() ? random_tensor(info, random)
+    inputs.add(info.name, paths[i].empty() ? random_tensor(sizes.empty() ? info : sizes[i], random)
                                            : read_input(paths[i], info, settings));
   }
   RawOrder raw_order(model, flags.raw_layouts, inputs.infos);

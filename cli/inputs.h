@@ -43,8 +43,9 @@ struct Inputs {
 /// What to do about an input for which no file was given.
 enum class IfMissing : uint8_t { kFail, kRandom };
 
-/// One tensor for each input of `session`, which opened the file `model`.
+/// One tensor for each input of `session`, which opened the file `model`. Random ones have the
+/// shapes of `sizes`, if that is given.
 Inputs read_inputs(const Session& session, const std::string& model, const InputFlags& flags,
-                   IfMissing if_missing);
+                   IfMissing if_missing, std::span<const TensorInfo> sizes = {});
 
 }  // namespace edgewise::cli

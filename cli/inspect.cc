@@ -24,7 +24,7 @@ void execute(const InspectCommand& command) {
   const Session session = load_model(command.model, command.session).session;
   const std::string plan = session.plan_json();
   if (session.has_data_dependent_shapes()) {
-    notice("this is only the first stage; the rest is planned for the values of each run's inputs");
+    notice("this is only the first stage; the values of each run's inputs choose the next");
   }
   if (command.json) return fmt::print("{}\n", plan);
   fmt::print("{}", (command.explain ? plan_explanation : plan_table)(parse_plan(plan)));

@@ -103,11 +103,12 @@ def container_seeds(cli: Path) -> Iterator[bytes]:
     models = itertools.chain(networks(), tests)
     yield from outputs_of(cli, models, "compile m.onnx -o m.ewm --prefer size", "m.ewm")
 
-    # With several shapes, a container holds its source.
+    # With several shapes or open sizes, a container holds its source.
     model = onnx.load_from_string(next(networks()))
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
-    command = "compile m.onnx -o m.ewm --prefer size --shape x=1,4,5,5 --shape x=2,4,5,5"
-    yield from outputs_of(cli, iter([model.SerializeToString()]), command, "m.ewm")
+    for shapes in ("--shape x=1,4,5,5 --shape x=2,4,5,5", "--shape x=1..3,4,5,5"):
+        command = f"compile m.onnx -o m.ewm --prefer size {shapes}"
+        yield from outputs_of(cli, iter([model.SerializeToString()]), command, "m.ewm")
 
 
 def profile_seeds(cli: Path) -> Iterator[bytes]:

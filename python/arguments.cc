@@ -130,11 +130,46 @@ void read_plan_options(const Reader& read, Options& options) {
   read.value("memory_limit", options.memory_limit, "a number of bytes");
 }
 
+/// A dimension is a number, a range, or None for any size.
+SizeRange as_range(nb::handle size, const std::string& what) {
+  constexpr std::string_view kExpected =
+      "a sequence of integers, of ranges with a step of 1, or of None";
+  if (size.is_none()) return {};
+  if (!PyRange_Check(size.ptr())) {
+    const auto fixed = as<int64_t>(size, what, kExpected);
+    return {fixed, fixed};
+  }
+  if (nb::len(size) == 0 || !size.attr("step").equal(nb::int_(1))) reject(size, what, kExpected);
+  return {as<int64_t>(size[0], what, kExpected), as<int64_t>(size[-1], what, kExpected)};
+}
+
+/// Puts the inputs that have a dimension which is no number into `ranges`, and gives the others.
+nb::object take_ranges(nb::handle value, Ranges& ranges) {
+  if (value.is_none()) return nb::none();
+  const nb::dict fixed;
+  for (const auto [key, shape] : to_dict(value, "shapes", "a dict of input names to dimensions")) {
+    const auto sizes = try_as<std::vector<nb::object>>(shape);
+    const auto is_open = [](nb::handle size) {
+      return size.is_none() || PyRange_Check(size.ptr());
+    };
+    if (!sizes || std::ranges::none_of(*sizes, is_open)) {
+      fixed[key] = shape;
+      continue;
+    }
+    const std::string name = name_from_python(key);
+    for (const nb::object& size : *sizes) {
+      ranges[name].push_back(as_range(size, fmt::format("the shape of '{}'", name)));
+    }
+  }
+  return fixed;
+}
+
 /// One dict of shapes, or a list of them.
 void read_shape_sets(nb::handle value, CompileOptions& options) {
   const auto sets = try_as<std::vector<nb::object>>(value);
   const bool is_list = sets && !sets->empty() && nb::hasattr(sets->front(), "keys");
-  options.shapes = as_shapes(is_list ? nb::handle(sets->front()) : value);
+  options.shapes =
+      as_shapes(take_ranges(is_list ? nb::handle(sets->front()) : value, options.ranges));
   for (size_t i = 1; is_list && i < sets->size(); ++i) {
     options.more_shapes.push_back(as_shapes((*sets)[i]));
   }
@@ -254,6 +289,7 @@ SessionOptions to_session_options(const nb::dict& arguments) {
   read.value("perf_profile", options.perf_profile, "the name of a performance profile");
   read.value("cache_dir", options.cache_dir, "a path");
   read.choice("gpu_precision", options.gpu_precision, {"auto", "float32", "float16"});
+  read.value("seed", options.seed, "a whole number from 0 to 2**64 - 1");
   read.value("threads", options.threads, "a number of threads");
   read.value("cpu", options.cpu, "the name of an instruction set");
   return options;

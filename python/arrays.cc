@@ -36,13 +36,21 @@ struct {
   nb::handle dtype_codes;  // numpy.dtype, in native byte order, to DType.
 } numpy;
 
-Kind kind_of(std::string_view name, DType dtype) {
+/// A bfloat16 passes as its bits.
+Kind kind_of(DType dtype) {
   const auto* entry = std::ranges::find(kKinds, dtype, &std::pair<DType, Kind>::first);
-  if (entry == kKinds.end()) {
-    throw UnsupportedError(fmt::format("'{}' is {}, which NumPy lacks; cast it inside the model",
-                                       name, name_of(dtype)));
+  return entry != kKinds.end() ? entry->second : Kind::UInt;
+}
+
+/// NumPy lacks it, so it comes from the package that ONNX and JAX use.
+nb::object bfloat16_dtype(std::string_view name) {
+  try {
+    return numpy.module.attr("dtype")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  } catch (const nb::python_error&) {
+    throw UnsupportedError(fmt::format(
+        "'{}' is bfloat16, which NumPy lacks; install ml_dtypes, or cast it inside the model",
+        name));
   }
-  return entry->second;
 }
 
 nb::object to_numpy_dtype(DType dtype) {
@@ -80,8 +88,11 @@ OwnedTensor to_tensor(std::string_view name, nb::handle value) {
   const nb::object native =
       nb::cast<bool>(dtype.attr("isnative")) ? dtype : dtype.attr("newbyteorder")();
   if (!from_numpy_dtype(native)) {
-    // A model may well take it, so this is no fault of the caller's. kind_of() says so.
-    if (nb::str(dtype).c_str() == name_of(DType::kBfloat16)) kind_of(name, DType::kBfloat16);
+    if (nb::str(dtype).c_str() == name_of(DType::kBfloat16)) {
+      OwnedTensor bits = to_tensor(name, value.attr("view")("uint16"));
+      bits.dtype = DType::kBfloat16;
+      return bits;
+    }
     throw InputError(
         fmt::format("input '{}' has the unsupported dtype {}", name, nb::str(dtype).c_str()));
   }
@@ -101,8 +112,7 @@ void import_numpy() {
 }
 
 nb::object numpy_dtype(std::string_view name, DType dtype) {
-  kind_of(name, dtype);
-  return to_numpy_dtype(dtype);
+  return dtype == DType::kBfloat16 ? bfloat16_dtype(name) : to_numpy_dtype(dtype);
 }
 
 std::vector<NamedTensor> from_numpy(nb::handle inputs, std::string_view name) {
@@ -134,14 +144,15 @@ NamedTensor allocate_output(const TensorInfo& info) {
 nb::object to_numpy(const NamedTensor& output) {
   using Memory = std::shared_ptr<void>;
   const auto& [name, tensor] = output;
-  const nb::dlpack::dtype dtype = {static_cast<uint8_t>(kind_of(name, tensor.dtype)),
+  const nb::dlpack::dtype dtype = {static_cast<uint8_t>(kind_of(tensor.dtype)),
                                    static_cast<uint8_t>(8 * size_of(tensor.dtype)), 1};
   const std::vector<size_t> shape(tensor.shape.begin(), tensor.shape.end());
   const nb::capsule owner(new Memory(tensor.data),
                           [](void* memory) noexcept { delete static_cast<Memory*>(memory); });
-  return nb::ndarray<nb::numpy>(tensor.data.get(), shape.size(), shape.data(), owner, nullptr,
-                                dtype)
-      .cast();
+  const nb::object array =
+      nb::ndarray<nb::numpy>(tensor.data.get(), shape.size(), shape.data(), owner, nullptr, dtype)
+          .cast();
+  return tensor.dtype == DType::kBfloat16 ? array.attr("view")(bfloat16_dtype(name)) : array;
 }
 
 }  // namespace edgewise::python

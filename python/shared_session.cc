@@ -17,6 +17,7 @@ Finally(Action) -> Finally<Action>;
 
 std::vector<NamedTensor> run_into_new_arrays(Session& session, std::span<const TensorView> views) {
   std::vector<NamedTensor> outputs;
+  if (!session.has_data_dependent_shapes()) session.prepare(views);
   if (session.has_data_dependent_shapes()) {
     for (const TensorView& result : session.run(views)) {
       outputs.push_back({std::string(result.name), copy_tensor(result)});
@@ -24,7 +25,7 @@ std::vector<NamedTensor> run_into_new_arrays(Session& session, std::span<const T
     return outputs;
   }
   std::vector<void*> buffers;
-  for (const TensorInfo& info : session.prepare(views)) {
+  for (const TensorInfo& info : session.outputs()) {
     buffers.push_back(outputs.emplace_back(allocate_output(info)).tensor.data.get());
   }
   session.run_into(views, buffers);

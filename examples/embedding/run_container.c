@@ -1,5 +1,6 @@
 // Runs a model that has one input and one output, from one file of raw elements into another. The
-// app owns both buffers. It needs only the execute-only library.
+// app owns both buffers. A float32 input may have one open dimension. It needs only the
+// execute-only library.
 
 #include <edgewise/c_api.h>
 #include <stdio.h>
@@ -20,15 +21,28 @@ static void* allocate(size_t bytes) {
   return memory;
 }
 
-static void* read_all(const char* path, size_t bytes) {
-  void* data = allocate(bytes);
+static void* read_all(const char* path, size_t* bytes) {
   FILE* file = fopen(path, "rb");
-  if (!file) die(path, "cannot open it");
-  if (fread(data, 1, bytes, file) != bytes || fgetc(file) != EOF) {
-    die(path, "it does not have the size of the model's input");
+  if (!file || fseek(file, 0, SEEK_END) != 0) die(path, "cannot open it");
+  *bytes = (size_t)ftell(file);
+  void* data = allocate(*bytes);
+  if (fseek(file, 0, SEEK_SET) != 0 || fread(data, 1, *bytes, file) != *bytes) {
+    die(path, "cannot read it");
   }
   fclose(file);
   return data;
+}
+
+// Gives an open dimension the size that `input->bytes` of float32 elements make it.
+static void settle_shape(ew_tensor* input, int64_t* shape) {
+  int64_t open_size = (int64_t)(input->bytes / sizeof(float));
+  for (int32_t axis = 0; axis < input->rank; ++axis) {
+    if (input->shape[axis] > 0) open_size /= input->shape[axis];
+  }
+  for (int32_t axis = 0; axis < input->rank; ++axis) {
+    shape[axis] = input->shape[axis] == EW_DYNAMIC ? open_size : input->shape[axis];
+  }
+  input->shape = shape;
 }
 
 static void write_all(const char* path, ew_buffer buffer) {
@@ -67,14 +81,18 @@ int main(int argc, char** argv) {
   check(ew_session_outputs(session, &outputs, &output_count));
   if (input_count != 1 || output_count != 1) die(argv[1], "it must have one input and one output");
 
-  void* elements = read_all(argv[2], inputs[0].bytes);
   ew_tensor input = inputs[0];
+  void* elements = read_all(argv[2], &input.bytes);
+  int64_t* shape = allocate((size_t)input.rank * sizeof(int64_t));
   input.data = elements;
+  settle_shape(&input, shape);
+  check(ew_session_prepare(session, &input, 1, &outputs, &output_count));
   const ew_buffer output = {allocate(outputs[0].bytes), outputs[0].bytes};
   check(ew_session_run_into(session, &input, 1, &output, 1));
   write_all(argv[3], output);
 
   free(elements);
+  free(shape);
   free(output.data);
   ew_session_destroy(session);
   return 0;

@@ -96,9 +96,14 @@ ew_status ew_options_set_gpu_precision(ew_options* options, const char* name);
 ew_status ew_options_set_cache_dir(ew_options* options, const char* folder);
 /// Unless `on` is 0, times every step of every run, for ew_session_profile_json.
 ew_status ew_options_set_profile(ew_options* options, int32_t on);
+/// For the model's random operators. The default is 0.
+ew_status ew_options_set_seed(ew_options* options, uint64_t seed);
 
 // Only ew_compile reads these.
 
+/// Bounds each dimension of a dynamic input. Both ends are included, and INT64_MAX sets no bound.
+ew_status ew_options_set_shape_range(ew_options* options, const char* input, const int64_t* least,
+                                     const int64_t* most, int32_t rank);
 /// Times kernels on this machine for up to `seconds`. 0, the default, does not tune.
 ew_status ew_options_set_tuning(ew_options* options, double seconds);
 /// The family of GPUs to plan for: "adreno", "mali" or "generic".

@@ -16,6 +16,17 @@ namespace edgewise {
 /// Input name to dimensions.
 using Shapes = std::map<std::string, std::vector<int64_t>, std::less<>>;
 
+/// The sizes that a dimension may have. Both ends are included.
+struct SizeRange {
+  int64_t least = 0;
+  int64_t most = INT64_MAX;
+
+  bool operator==(const SizeRange&) const = default;
+};
+
+/// Input name to a range for each of its dimensions.
+using Ranges = std::map<std::string, std::vector<SizeRange>, std::less<>>;
+
 /// Receives remarks that are not errors. Where none is given they go to standard error.
 using NoticeHandler = std::function<void(std::string_view)>;
 
@@ -33,7 +44,7 @@ enum class TensorLayout : uint8_t {
 using TensorLayouts = std::map<std::string, TensorLayout, std::less<>>;
 
 struct CompileOptions {
-  /// Fixes dynamic input dimensions.
+  /// Fixes dynamic input dimensions. The container runs any size along those that stay open.
   Shapes shapes;
   /// Instruction sets to store a plan for: "avx512", "avx2", "neon" or "portable", or with their
   /// integer extensions "avx512-vnni", "avx-vnni", "neon-dotprod" or "neon-i8mm". The default is
@@ -77,6 +88,8 @@ struct CompileOptions {
   std::vector<std::string> extra_outputs;
   /// See SessionOptions::memory_limit. Here it is for one thread.
   int64_t memory_limit = 0;
+  /// Bounds the dimensions of inputs that are not in `shapes`. Any other size is then an error.
+  Ranges ranges;
 };
 
 /// Compiles an .onnx model, or replans an .ewm, into the container `output`. The file appears

@@ -89,6 +89,9 @@ struct PlanProfile {
   /// Of the first run: a checksum of its inputs, and evenly spaced elements of each output.
   std::string input_checksum;
   std::vector<std::vector<double>> output_samples;
+  /// If it is more than 1, the runs had that many different sizes, and the plan's shapes and
+  /// amounts of work are their means.
+  int64_t sizes = 1;
 };
 
 struct LoadPhase {
@@ -109,7 +112,8 @@ struct Profile {
   int64_t threads = 1;
   Machine machine;
   std::vector<LoadPhase> load;
-  /// One for each set of input shapes, the most used first.
+  /// One for each stage and set of sizes, the most used first. Beyond 8 sets, a stage has one for
+  /// all.
   std::vector<PlanProfile> plans;
 };
 

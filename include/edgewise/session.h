@@ -42,6 +42,9 @@ struct SessionOptions {
   /// The most bytes of working memory that a session's plan may take, or 0 for no limit. Weights,
   /// inputs and outputs do not count. If no plan meets it, the error gives the size needed.
   int64_t memory_limit = 0;
+  /// For the model's random operators. Each run draws new numbers, and two sessions with the same
+  /// seed draw the same ones.
+  uint64_t seed = 0;
 };
 
 /// What SessionOptions::perf_profile may be, from the fastest.
@@ -86,10 +89,11 @@ class Session {
   bool has_data_dependent_shapes() const;
 
   /// Runs the model. Inputs are matched by name and read in place. The results, in the order of
-  /// outputs(), stay valid until the next run. Only the first run with given shapes allocates.
+  /// outputs(), stay valid until the next run. A run with the sizes of the one before does not
+  /// allocate.
   std::span<const TensorView> run(std::span<const TensorView> inputs);
 
-  /// Checks `inputs`, plans for their shapes if need be, and returns the outputs they will give.
+  /// Checks `inputs`, gets ready for their shapes, and returns the outputs that they will give.
   std::span<const TensorInfo> prepare(std::span<const TensorView> inputs);
 
   /// As run(), but writes into the caller's buffers, one for each output that prepare() lists.

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from edgewise import _core
 from edgewise._session import Shapes, StrPath
 
+OpenShapes = Mapping[str, Sequence[int | range | None]]
 Layouts = Mapping[str, Literal["nchw", "nhwc"]]
 
 
 def compile(
     model: StrPath,
     output: StrPath,
-    shapes: Shapes | Sequence[Shapes] | None = None,
+    shapes: OpenShapes | Sequence[Shapes] | None = None,
     *,
     tune: bool = False,
     tune_seconds: float = 60,
@@ -46,8 +47,10 @@ def compile(
         model: The file to read.
         output: The container to write. It may not be a file that is read, nor have the extension
             of another format, such as .dlc or .onnx.
-        shapes: Fixes dynamic input dimensions, by input name. A list of such dicts gets a plan
-            for each, with shared weights, and the container plans any other shape on first use.
+        shapes: Fixes dynamic input dimensions, by input name. The container runs any size along
+            those that stay open: `range(1, 513)` bounds one, and None leaves it unbounded. A list
+            of dicts of numbers gets a plan for each, with shared weights, and the container plans
+            any other shape on first use.
         tune: Chooses kernels by timing them on this machine. Ctrl-C stops it.
         tune_seconds: The most time to tune for.
         tune_cache: The file that keeps timings for the next compile. The default is in the folder

@@ -48,6 +48,8 @@ class Session:
             of the user's cache folder.
         extra_outputs: Tensors of an .onnx model to give as outputs, after its own.
         memory_limit: The most bytes of working memory. Weights, inputs and outputs do not count.
+        seed: For the model's random operators. Each run draws new numbers, and two sessions with
+            the same seed draw the same ones.
 
     Raises:
         InputError: If an argument is wrong, or the file is missing.
@@ -71,6 +73,7 @@ class Session:
         cache_dir: StrPath | None = None,
         extra_outputs: Sequence[str] | None = None,
         memory_limit: int | None = None,
+        seed: int = 0,
     ) -> None:
         self._session = _core.Session(locals())
 

@@ -7,7 +7,8 @@ namespace edgewise {
 
 std::string to_string(const Attributes& attributes) {
   const auto show = []<typename T>(const T& held) {
-    if constexpr (std::is_same_v<T, Ints> || std::is_same_v<T, Floats>) {
+    if constexpr (std::is_same_v<T, Ints> || std::is_same_v<T, Floats> ||
+                  std::is_same_v<T, Sizes>) {
       return fmt::format("[{}]", fmt::join(held, ","));
     } else {
       return fmt::format("{}", held);

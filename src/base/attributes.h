@@ -11,11 +11,17 @@ using Ints = std::vector<int64_t>;
 using Floats = std::vector<double>;
 
 inline Ints to_ints(std::span<const int64_t> dims) { return {dims.begin(), dims.end()}; }
+inline Ints to_ints(std::span<const Size> dims) { return {dims.begin(), dims.end()}; }
+template <typename List>
+Sizes to_sizes(const List& list) {
+  return Sizes(list.begin(), list.end());
+}
 
 /// Settings by name, as files hold them. Operators keep theirs in structs; see ops/fields.h.
 class Attributes {
  public:
-  using Value = std::variant<int64_t, double, std::string, Ints, Floats>;
+  /// Sizes that are all numbers are Ints.
+  using Value = std::variant<int64_t, double, std::string, Ints, Floats, Sizes>;
   using Map = std::map<std::string, Value, std::less<>>;
 
   Attributes() = default;

@@ -4,13 +4,16 @@
 #include <array>
 #include <cstddef>
 #include <initializer_list>
+#include <ranges>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 
 namespace edgewise {
 
-/// A vector of bounded size that never touches the heap. It holds one item per axis.
+/// A vector of bounded size that never touches the heap. It holds one item per axis. Making and
+/// copying it costs only as much as the items that it has.
 template <typename T, size_t Capacity>
 class InlineVector {
  public:
@@ -18,19 +21,31 @@ class InlineVector {
   using iterator = T*;
   using const_iterator = const T*;
 
-  InlineVector() = default;
+  InlineVector() {}  // NOLINT(modernize-use-equals-default): that would make all the items.
   InlineVector(size_t size, const T& value) {
     for (size_t i = 0; i < size; ++i) push_back(value);
   }
-  InlineVector(std::initializer_list<T> items) { append({items.begin(), items.size()}); }
-  explicit InlineVector(std::span<const T> items) { append(items); }
+  InlineVector(std::initializer_list<T> items) { append(items); }
+  template <std::ranges::contiguous_range Items>
+  requires std::convertible_to<std::ranges::range_value_t<Items>, T>
+  explicit InlineVector(const Items& items) { append(items); }
+  template <std::convertible_to<T> Other>
+  InlineVector(const InlineVector<Other, Capacity>& other) {
+    append(other);
+  }
+  InlineVector(const InlineVector& other) { *this = other; }
+  InlineVector& operator=(const InlineVector& other) {
+    size_ = other.size_;
+    for (size_t i = 0; i < size_ && this != &other; ++i) std::construct_at(items_ + i, other[i]);
+    return *this;
+  }
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   bool full() const { return size_ == Capacity; }
 
-  T* data() { return items_.data(); }
-  const T* data() const { return items_.data(); }
+  T* data() { return items_; }
+  const T* data() const { return items_; }
   T* begin() { return data(); }
   const T* begin() const { return data(); }
   T* end() { return data() + size_; }
@@ -47,11 +62,12 @@ class InlineVector {
   void push_back(const T& item) {
     require<UnsupportedError>(!full(), "a tensor has more than {} dimensions, which is the limit",
                               Capacity);
-    items_[size_++] = item;
+    std::construct_at(items_ + size_++, item);
   }
   void pop_back() { --size_; }
-  void append(std::span<const T> items) {
-    for (const T& item : items) push_back(item);
+  template <typename Items = std::initializer_list<T>>
+  void append(const Items& items) {
+    for (const auto& item : items) push_back(item);
   }
   void insert(size_t i, const T& item) {
     push_back(item);
@@ -62,13 +78,18 @@ class InlineVector {
     pop_back();
   }
 
-  bool operator==(const InlineVector& other) const {
+  template <typename Other>
+  bool operator==(const InlineVector<Other, Capacity>& other) const {
     return std::equal(begin(), end(), other.begin(), other.end());
   }
 
  private:
-  std::array<T, Capacity> items_{};
+  static_assert(std::is_trivially_destructible_v<T>);
+
   size_t size_ = 0;
+  union {
+    T items_[Capacity];
+  };
 };
 
 }  // namespace edgewise

@@ -8,8 +8,8 @@ namespace edgewise {
 
 /// One digit of a mixed-radix index: it counts to `extent`, and each count moves by `stride`.
 struct Mode {
-  int64_t extent = 1;
-  int64_t stride = 0;
+  Size extent = 1;
+  Size stride = 0;
 
   bool operator==(const Mode&) const = default;
 };
@@ -25,18 +25,19 @@ using Modes = InlineVector<Mode, kMaxModes>;
 /// of that tensor: any chain of reshapes, transposes, slices and broadcasts.
 ///
 /// A layout knows no shape, so a reshape changes nothing. Modes are kept merged, so layouts that
-/// map alike compare equal.
+/// map alike compare equal. With open sizes, an answer holds for all their values, so a function
+/// may find none where each value alone has one.
 class Layout {
  public:
   /// The layout of a single element.
   Layout() = default;
-  explicit Layout(std::span<const Mode> modes, int64_t offset = 0);
-  Layout(std::initializer_list<Mode> modes, int64_t offset = 0)
+  explicit Layout(std::span<const Mode> modes, Size offset = 0);
+  Layout(std::initializer_list<Mode> modes, Size offset = 0)
       : Layout(std::span(modes.begin(), modes.size()), offset) {}
 
   /// Row-major order; as a view, a reshape.
-  static Layout identity(int64_t count);
-  static Layout strided(const Shape& shape, const Dims& strides, int64_t offset = 0);
+  static Layout identity(Size count);
+  static Layout strided(const Shape& shape, const Shape& strides, Size offset = 0);
   /// Dense storage of `shape`, with its axes in `order`, outermost first.
   static Layout ordered(const Shape& shape, const Dims& order);
   static Layout channels_last(const Shape& shape);
@@ -44,26 +45,28 @@ class Layout {
   // Views of a tensor of shape `from`.
   static Layout transpose(const Shape& from, const Dims& order);
   static Layout broadcast(const Shape& from, const Shape& to);
-  static Layout slice(const Shape& from, size_t axis, int64_t start, int64_t size,
-                      int64_t step = 1);
+  static Layout slice(const Shape& from, size_t axis, Size start, Size size, int64_t step = 1);
 
   const Modes& modes() const { return modes_; }
-  int64_t offset() const { return offset_; }
-  int64_t count() const;
+  Size offset() const { return offset_; }
+  Size count() const;
   int64_t at(int64_t index) const;
   /// The lowest position, and one past the highest.
-  int64_t first_position() const;
-  int64_t end_position() const;
+  Size first_position() const;
+  Size end_position() const;
 
-  bool is_identity() const { return *this == identity(count()); }
+  bool is_identity() const { return offset_ == 0 && is_contiguous(); }
   /// True if each of the positions 0 to count() - 1 is taken exactly once.
   bool is_permutation() const { return !repeats() && *this == compacted(); }
+  bool is_open() const;
   /// True if it broadcasts.
   bool repeats() const;
   /// True if consecutive elements are adjacent, wherever they start.
-  bool is_contiguous() const { return shifted(-offset_).is_identity(); }
+  bool is_contiguous() const {
+    return modes_.empty() || (modes_.size() == 1 && modes_[0].stride == 1);
+  }
 
-  Layout shifted(int64_t distance) const { return Layout(modes_, offset_ + distance); }
+  Layout shifted(Size distance) const { return Layout(modes_, offset_ + distance); }
   /// The same order in memory, without gaps. What is broadcast stays so.
   Layout compacted() const;
   /// Requires is_permutation().
@@ -75,22 +78,31 @@ class Layout {
 
   struct Rows;
   /// Reads the tensor as rows of `length` elements. Empty if rows differ in their inner layout.
-  std::optional<Rows> rows(int64_t length) const;
+  std::optional<Rows> rows(Size length) const;
 
   /// One stride for each axis of `shape`, if that is enough. An axis of size 1 gets stride 1.
-  std::optional<Dims> strides(const Shape& shape) const;
+  std::optional<Shape> strides(const Shape& shape) const;
 
   bool operator==(const Layout&) const = default;
 
  private:
   Modes modes_;
-  int64_t offset_ = 0;
+  Size offset_ = 0;
 };
 
 struct Layout::Rows {
   Layout starts;  ///< The position of each row's first element.
   Layout within;  ///< Positions relative to that.
 };
+
+/// With `change` applied to each of its sizes.
+template <typename Change>
+Layout with_sizes(const Layout& layout, const Change& change) {
+  Modes modes;
+  for (const Mode& mode : layout.modes())
+    modes.push_back({std::invoke(change, mode.extent), std::invoke(change, mode.stride)});
+  return Layout(modes, std::invoke(change, layout.offset()));
+}
 
 /// "(3:1, 64:3)+8": extent and stride of each mode, then the offset.
 std::string to_string(const Layout& layout);

@@ -30,7 +30,8 @@ std::optional<LoopNest> LoopNest::over(std::span<const Layout> layouts) {
   InlineVector<Loop, kMaxModes> loops;
   while (!rest[0].empty()) {
     Loop loop{std::numeric_limits<int64_t>::max()};
-    for (const Modes& modes : rest) loop.extent = std::min(loop.extent, modes.back().extent);
+    for (const Modes& modes : rest)
+      loop.extent = std::min<int64_t>(loop.extent, modes.back().extent);
     for (size_t i = 0; i < rest.size(); ++i) {
       Mode& mode = rest[i].back();
       if (mode.extent % loop.extent != 0 || loops.full()) return std::nullopt;

@@ -184,7 +184,7 @@ struct Chain {
   void expand(const Modes& modes) {
     Shape narrow, wide;
     for (const Mode& mode : modes) {
-      narrow.push_back(mode.stride == 0 ? 1 : mode.extent);
+      narrow.push_back(mode.stride == 0 ? Size(1) : mode.extent);
       wide.push_back(mode.extent);
     }
     if (narrow == wide) return;

@@ -20,4 +20,16 @@ std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
   return {start, [mapping, reserved](std::byte*) { munmap(mapping, reserved); }};
 }
 
+std::byte* Workspace::reserve(int64_t bytes, int64_t kept) {
+  if (bytes <= capacity_ && pages_ != nullptr) return pages_.get();
+  // The first touch of a page is slow, so what has grown once gets room to grow again in place.
+  constexpr int64_t kMostSpare = int64_t{1} << 28;
+  const int64_t spare = pages_ == nullptr ? 0 : std::max(std::min(3 * bytes, kMostSpare), kept);
+  const std::shared_ptr<std::byte> larger = allocate_pages(bytes + spare);
+  std::copy_n(pages_.get(), kept, larger.get());
+  pages_ = larger;
+  capacity_ = bytes + spare;
+  return pages_.get();
+}
+
 }  // namespace edgewise

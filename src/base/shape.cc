@@ -20,8 +20,36 @@ int64_t element_count(std::span<const int64_t> shape) {
   return empty ? 0 : nonzero_product;
 }
 
-Dims row_major_strides(const Shape& shape) {
-  Dims strides(shape.size(), 1);
+Size element_count(std::span<const Size> shape) {
+  Size product = 1;
+  int64_t nonzero_product = 1;
+  for (const Size size : shape) {
+    if (size < 0) fail("shape {} has a negative size", to_string(shape));
+    if (__builtin_mul_overflow(nonzero_product, std::max<int64_t>(size.typical(), 1),
+                               &nonzero_product) ||
+        nonzero_product > kMaxElements) {
+      return element_count(typical(shape));  // It throws.
+    }
+    product *= size;
+  }
+  return product;
+}
+
+bool is_open(std::span<const Size> sizes) { return std::ranges::any_of(sizes, &Size::is_open); }
+
+std::vector<int64_t> typical(std::span<const Size> sizes) {
+  std::vector<int64_t> values(sizes.size());
+  std::ranges::transform(sizes, values.begin(), &Size::typical);
+  return values;
+}
+
+bool agree(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, {}, &Size::typical, &Size::typical) &&
+         std::ranges::equal(a, b, [](Size x, Size y) { return agree(x, y); });
+}
+
+Shape row_major_strides(const Shape& shape) {
+  Shape strides(shape.size(), 1);
   for (size_t i = shape.size(); i-- > 1;) strides[i - 1] = strides[i] * shape[i];
   return strides;
 }
@@ -36,12 +64,6 @@ Dims channels_last_order(size_t rank) {
   Dims order = all_axes(rank);
   if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
-}
-
-Dims permuted(const Dims& dims, const Dims& order) {
-  Dims result;
-  for (const int64_t axis : order) result.push_back(dims[axis]);
-  return result;
 }
 
 Dims inverse_permutation(const Dims& order) {

@@ -57,7 +57,7 @@ std::vector<int64_t> Tensor::ints() const {
 
 std::optional<double> Tensor::uniform_value() const {
   if (layout_.end_position() - layout_.first_position() != 1) return std::nullopt;
-  return get(0);
+  return load_float(dtype(), storage(), layout_.offset());
 }
 
 Tensor Tensor::view(const Shape& shape, const Layout& view) const {

@@ -33,7 +33,7 @@ class Tensor {
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
   const Shape& shape() const { return type_.shape; }
-  int64_t count() const { return layout_.count(); }
+  Size count() const { return layout_.count(); }
   const Layout& layout() const { return layout_; }
   /// Position 0 of layout().
   const std::byte* storage() const { return storage_.get(); }
@@ -48,6 +48,10 @@ class Tensor {
 
   /// Shares the storage where it can.
   Tensor view(const Shape& shape, const Layout& view) const;
+  /// Other elements of the same storage.
+  Tensor restrided(const Shape& shape, const Layout& layout) const {
+    return {{dtype(), shape}, layout, storage_};
+  }
   /// Row-major and aligned: this tensor if it is that already, or else a copy.
   Tensor dense() const;
   /// Row-major, aligned and not yet shared, so the caller may still change it.
@@ -75,7 +79,8 @@ inline constexpr int64_t kMaxExpansion = int64_t{1} << 28;
 /// How many elements `tensor` keeps in memory. A broadcast has fewer than it shows.
 inline int64_t stored_elements(const Tensor& tensor) {
   const Layout& layout = tensor.layout();
-  return std::min(tensor.count(), layout.end_position() - layout.first_position());
+  return std::min(tensor.count().typical(),
+                  (layout.end_position() - layout.first_position()).typical());
 }
 
 inline bool expands_too_far(int64_t stored, int64_t count) {

@@ -58,8 +58,24 @@ ew_status ew_options_set_shape(ew_options* options, const char* input, const int
   return edit(options, [&](ew_options& o) {
     const std::span<const int64_t> sizes = shape_of(not_null(input, "input"), shape, rank);
     o.session.shapes[input] = {sizes.begin(), sizes.end()};
-    o.compile.shapes = o.session.shapes;
+    o.compile.shapes[input] = o.session.shapes[input];
+    o.compile.ranges.erase(input);
   });
+}
+
+ew_status ew_options_set_shape_range(ew_options* options, const char* input, const int64_t* least,
+                                     const int64_t* most, int32_t rank) {
+  return edit(options, [&](ew_options& o) {
+    const std::span<const int64_t> lows = shape_of(not_null(input, "input"), least, rank);
+    const std::span<const int64_t> highs = shape_of(input, most, rank);
+    std::vector<SizeRange>& ranges = o.compile.ranges[input] = {};
+    for (size_t i = 0; i < lows.size(); ++i) ranges.push_back({lows[i], highs[i]});
+    o.compile.shapes.erase(input);
+  });
+}
+
+ew_status ew_options_set_seed(ew_options* options, uint64_t seed) {
+  return edit(options, [&](ew_options& o) { o.session.seed = seed; });
 }
 
 ew_status ew_options_add_extra_output(ew_options* options, const char* tensor) {

@@ -32,13 +32,15 @@ std::map<std::string, BatchSplit> batch_splits(const std::filesystem::path& mode
         model, map_file(model),
         {.as_written = options.as_written, .extra_outputs = options.extra_outputs});
     const ImportedStage stage = file.first_stage(shapes);
-    require<UnsupportedError>(stage.remainder == nullptr,
-                              "{} depends on the values of a whole batch, so the outputs cannot be "
-                              "split among its items",
-                              stage.asker);
+    if (stage.remainder != nullptr) {
+      fail<UnsupportedError>(
+          "{} depends on the values of a whole batch, so the outputs cannot be split among its "
+          "items",
+          stage.remainder->asker);
+    }
     const Graph& graph = stage.graph;
     const auto batch_of = [&](const Port& input) {
-      return graph.shape(input.value).empty() ? 0 : graph.shape(input.value)[0];
+      return graph.shape(input.value).empty() ? Size(0) : graph.shape(input.value)[0];
     };
     require<InputError>(std::ranges::all_of(graph.inputs,
                                             [&](const Port& input) {

@@ -3,8 +3,10 @@
 #include "backends/cpu/backend.h"
 #include "backends/registry.h"
 #include "base/notice.h"
+#include "compiler/junctions.h"
 #include "compiler/planning.h"
 #include "compiler/profile_guide.h"
+#include "exec/feeds.h"
 
 namespace edgewise {
 namespace {
@@ -36,6 +38,8 @@ class Compilation {
     require(options.more_shapes.empty() ||
                 !(moves_channels(options.input_layouts) || moves_channels(options.output_layouts)),
             "a container with several sets of shapes keeps the model's own layouts");
+    require(options.more_shapes.empty() || options.ranges.empty(),
+            "give either ranges or several sets of shapes");
     require(!options.tune || options.profile.empty(),
             "tuning and a profile are two sources of times; give only one");
     require(options.tune_seconds > 0, "the time for tuning must be more than 0 seconds");
@@ -53,24 +57,39 @@ class Compilation {
     list_runtimes(RuntimeList(settings_.runtimes));
 
     const std::vector<Shapes> sets = shape_sets(file);
-    seconds_per_plan_ =
-        options_.tune_seconds / static_cast<double>(sets.size() * isas_.size() * lists_.size());
+    settings_.ranges = sets.size() == 1 ? open_ranges(file, sets[0]) : Ranges();
+    std::vector<ImportedStage> stages;
+    Junctions junctions(1);
     for (const Shapes& shapes : sets) {
-      model_ = file.first_stage(shapes);
-      if (model_.remainder == nullptr) {
-        add_plans();
-      } else {
-        notify(options_.on_notice,
-               "{} depends on the values of the inputs, so the model is planned when it runs, "
-               "which the execute-only library cannot do",
-               model_.asker);
+      Exploration found = explore(file, shapes, settings_.ranges, junctions);
+      for (const std::string& asker : found.dead_ends) {
+        notify(
+            options_.on_notice,
+            "{} depends on the values of the inputs in a way that cannot be planned ahead, so the "
+            "rest is planned when it runs, which the execute-only library cannot do",
+            asker);
       }
+      std::ranges::move(found.stages, std::back_inserter(stages));
+    }
+    seconds_per_plan_ =
+        options_.tune_seconds / static_cast<double>(stages.size() * isas_.size() * lists_.size());
+    const bool is_one_graph =
+        stages.size() == 1 && !stages[0].links.exit && settings_.ranges.empty();
+    for (ImportedStage& stage : stages) {
+      model_ = std::move(stage);
+      add_plans();
     }
     settings_.fingerprint = model_.fingerprint;
-    if (sets.size() == 1 && model_.remainder == nullptr) return;
-    source_ = {sets.size() == 1 ? describe(model_.graph, model_.graph.inputs) : file.inputs(),
-               file.outputs(), fingerprints_, file.files()};
-    // Each set has a graph of its own, so ids no longer tell constants apart.
+    if (is_one_graph) return;
+    source_ = {sets.size() == 1 ? plans_[0].program.inputs : file.inputs(), file.outputs(),
+               fingerprints_, file.files()};
+    for (TensorInfo& input : source_->inputs) {
+      const auto ranges = settings_.ranges.find(input.name);
+      for (size_t axis = 0; ranges != settings_.ranges.end() && axis < input.shape.size(); ++axis) {
+        if (ranges->second[axis].least < ranges->second[axis].most) input.shape[axis] = kDynamic;
+      }
+    }
+    // Each stage has a graph of its own, so ids no longer tell constants apart.
     for (Plan& plan : plans_) {
       for (WeightRecipe& recipe : plan.recipes) recipe.value = -1;
     }
@@ -92,6 +111,7 @@ class Compilation {
   /// Lists every subset of `list` that a session may find, the fullest first.
   void list_runtimes(const RuntimeList& list) {
     has_cpu_ = list.has_cpu;
+    is_auto_ = list.is_auto;
     for (const Driver& driver : drivers()) {
       const std::string family = family_in(options_, driver);
       require(family.empty() || std::ranges::count(list.drivers, &driver) > 0,
@@ -122,7 +142,7 @@ class Compilation {
   }
 
   std::vector<Shapes> shape_sets(const ModelFile& file) const {
-    if (options_.shapes.empty() && options_.more_shapes.empty() &&
+    if (options_.shapes.empty() && options_.more_shapes.empty() && options_.ranges.empty() &&
         !file.compiled_shapes().empty()) {
       return file.compiled_shapes();
     }
@@ -133,6 +153,54 @@ class Compilation {
     return sets;
   }
 
+  /// For each input that `shapes` leaves open.
+  Ranges open_ranges(const ModelFile& file, const Shapes& shapes) const {
+    Ranges open;
+    const std::vector<TensorInfo> inputs = file.inputs(shapes);
+    for (const auto& [name, ranges] : options_.ranges) {
+      const auto input = std::ranges::find(inputs, name, &TensorInfo::name);
+      require(input != inputs.end(), "a range is given for '{}', which is not an input", name);
+      const std::vector<SizeRange> widest = file.ranges(*input, ranges.size());
+      const auto holds = [](const SizeRange& outer, const SizeRange& inner) {
+        return outer.least <= inner.least && inner.least <= inner.most && inner.most <= outer.most;
+      };
+      require(std::ranges::equal(widest, ranges, holds),
+              "input '{}' must have shape {}, but was given {}", name, to_string(widest),
+              to_string(ranges));
+      if (is_open(*input)) open[name] = ranges;
+    }
+    for (const TensorInfo& input : inputs) {
+      if (!is_open(input) || open.contains(input.name)) continue;
+      require(file.states_rank(input) || file.settings().ranges.contains(input.name),
+              "the model does not say how many dimensions input '{}' has; give them with --shape "
+              "(shapes= in Python)",
+              input.name);
+      open[input.name] = file.ranges(input, 0);
+    }
+    require(open.empty() || (options_.input_layouts.empty() && options_.output_layouts.empty()),
+            "a container with open dimensions keeps the model's own layouts; fix them with --shape "
+            "(shapes= in Python)");
+    return open;
+  }
+
+  /// Whether those runtimes can take the latest stage. Throws if the model's inputs are to blame.
+  bool can_plan_for(const Runtimes& runtimes) const {
+    for (const Driver& driver : drivers()) {
+      const auto is_its = [&](const Runtime* each) {
+        return each->target().runtime == driver.name;
+      };
+      if (model_.graph.symbols == nullptr || driver.runs_open_sizes ||
+          std::ranges::none_of(runtimes.all, is_its)) {
+        continue;
+      }
+      require(model_.links.junction != 0 || is_auto_,
+              "the runtime '{}' needs fixed dimensions; give them with --shape (shapes= in Python)",
+              driver.name);
+      return false;
+    }
+    return true;
+  }
+
   void add_plans() {
     std::vector<const cpu::Isa*> isas;
     for (const cpu::Isa* isa : isas_) add_new(isas, {&least_isa(model_.graph, *isa)});
@@ -140,12 +208,14 @@ class Compilation {
     for (const cpu::Isa* isa : isas) {
       const cpu::CpuBackend backend(*isa);
       for (const Runtimes& runtimes : lists_) {
+        if (!can_plan_for(runtimes)) continue;
         const Platform platform{isa, &backend,         settings_.memory_limit,
                                 1,   runtimes.devices, has_cpu_};
         try {
           plans_.push_back(plan_within_limit(model_.graph, platform, [&](const Graph& graph) {
             return plan_for(graph, platform, runtimes.all);
           }));
+          plans_.back().links = model_.links;
           fingerprints_.push_back(model_.fingerprint);
         } catch (const Error& error) {
           // Without the CPU, what is left of the list need not be able to take every node.
@@ -187,7 +257,7 @@ class Compilation {
     const auto earlier =
         std::ranges::find(plans_, target, [](const Plan& plan) { return plan.program.target; });
     if (earlier != plans_.end()) return same_packing_as(earlier->program);
-    return profile_ ? profile_->prices(model_, target) : nullptr;
+    return profile_ && model_.links.junction == 0 ? profile_->prices(model_, target) : nullptr;
   }
 
   const CompileOptions& options_;
@@ -197,8 +267,9 @@ class Compilation {
   std::vector<std::unique_ptr<Runtime>> runtimes_;
   std::vector<Runtimes> lists_{1};
   bool has_cpu_ = true;
+  bool is_auto_ = false;
   double seconds_per_plan_ = 0;
-  ImportedStage model_;  ///< For the latest set of shapes.
+  ImportedStage model_;  ///< The latest.
   container::Settings settings_;
   std::vector<Plan> plans_;
   std::vector<uint64_t> fingerprints_;  ///< Of each plan.

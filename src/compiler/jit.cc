@@ -2,7 +2,7 @@
 
 #include "backends/registry.h"
 #include "base/checksum.h"
-#include "compiler/model_file.h"
+#include "compiler/junctions.h"
 #include "compiler/planning.h"
 #include "exec/feeds.h"
 
@@ -25,9 +25,12 @@ std::string sharing_key(const WeightRecipe& recipe) {
 
 class FileJit final : public Jit {
  public:
-  FileJit(const std::filesystem::path& path, const Bytes& file, const SessionOptions& options)
+  FileJit(const std::filesystem::path& path, const Bytes& file, const SessionOptions& options,
+          std::span<const std::string> extra_inputs)
       : file_(path, file,
-              {.as_written = options.as_written, .extra_outputs = options.extra_outputs}),
+              {.as_written = options.as_written,
+               .extra_outputs = options.extra_outputs,
+               .extra_inputs = {extra_inputs.begin(), extra_inputs.end()}}),
         inputs_(file_.inputs(options.shapes)),
         on_notice_(options.on_notice),
         has_many_plans_(is_open(inputs_)) {
@@ -36,25 +39,94 @@ class FileJit final : public Jit {
 
   std::vector<TensorInfo> inputs() const override { return inputs_; }
   std::vector<TensorInfo> outputs() const override { return file_.outputs(); }
-
-  Stage first_stage(const Shapes& shapes, const Platform& platform, PhaseTimer& timer) override {
-    // A device that fails and a later stage both need a new plan, long after the file was opened.
-    if (!platform.devices.empty()) file_.detach();
-    ImportedStage first = file_.first_stage(shapes, &timer);
-    if (first.remainder != nullptr) {
-      has_many_plans_ = true;
-      if (file_.detach()) first = file_.first_stage(shapes, &timer);
-    }
-    return compile_stage(first, platform, timer);
+  std::vector<std::string> optional_inputs() const override {
+    std::vector<std::string> names;
+    for (const onnx::Declaration& input : file_.onnx_model()->optional_inputs)
+      names.push_back(input.name);
+    return names;
   }
 
-  Stage next_stage(const Stage& stage, const Tensor& decision, const Platform& platform,
-                   PhaseTimer& timer) override {
-    return compile_stage(file_.next_stage(*stage.remainder, decision, &timer), platform, timer);
+  Stage compile(const StageRequest& request, const Platform& platform, PhaseTimer& timer) override {
+    // A device that fails needs a new plan, long after the file was opened.
+    if (!platform.devices.empty()) file_.detach();
+    const auto runs_open_sizes = [](const Device* each) {
+      return driver_of(*each).runs_open_sizes;
+    };
+    const bool may_be_open = request.refusal.empty() &&
+                             std::ranges::all_of(platform.devices, runs_open_sizes) &&
+                             (request.before != nullptr || is_open(inputs_));
+    std::vector<Arguments> typical;
+    if (may_be_open) {
+      typical = {roomy(request)};
+      add_new(typical, {to_ints(request.arguments)});
+    }
+    for (const Arguments& arguments : typical) {
+      if (std::optional<Stage> stage = try_open(request, arguments, platform, timer)) return *stage;
+    }
+    return compile_stage(request, import(request, request.arguments, true, timer), platform, timer);
   }
 
  private:
-  Stage compile_stage(const ImportedStage& stage, Platform platform, PhaseTimer& timer) {
+  /// The arguments, with a larger size in place of each that is too small to plan for. A batch
+  /// of 1 is likely to stay that.
+  Arguments roomy(const StageRequest& request) const {
+    constexpr int64_t kSmall = 16, kRoomy = 32;
+    const auto raised = [](int64_t size) { return size >= 0 && size < kSmall ? kRoomy : size; };
+    if (request.before != nullptr) {
+      return request.before->remainder->baggage.with_decision(to_ints(request.arguments), raised);
+    }
+    Arguments arguments;
+    for (size_t i = 0; auto& [name, dtype, shape] : with_arguments(inputs_, request.arguments)) {
+      const std::vector<SizeRange> ranges = file_.ranges(inputs_[i++], shape.size());
+      for (size_t axis = 0; axis < shape.size() && shape.size() == ranges.size(); ++axis) {
+        const bool is_batch = axis == 0 && shape.size() > 1;
+        shape[axis] = std::clamp(is_batch ? std::max<int64_t>(shape[axis], 1) : raised(shape[axis]),
+                                 ranges[axis].least, ranges[axis].most);
+      }
+      append_shape(arguments, shape);
+    }
+    return arguments;
+  }
+
+  /// Empty unless a stage with these typical arguments takes those of the request. If the model
+  /// does not suit them, it is for the fixed stage to tell the user why.
+  std::optional<Stage> try_open(const StageRequest& request, const Arguments& typical,
+                                const Platform& platform, PhaseTimer& timer) {
+    try {
+      const ImportedStage imported = import(request, typical, false, timer);
+      const auto admits = [&] {
+        return StageMatcher().admits(imported.links, imported.graph.symbols.get(),
+                                     request.arguments);
+      };
+      if (!admits()) return std::nullopt;
+      Stage stage = compile_stage(request, imported, platform, timer);
+      if (admits()) return stage;
+    } catch (const SystemError&) {
+      throw;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+    return std::nullopt;
+  }
+
+  ImportedStage import(const StageRequest& request, std::span<const int64_t> arguments,
+                       bool is_exact, PhaseTimer& timer) {
+    if (request.before != nullptr) {
+      return file_.next_stage(*request.before->remainder, arguments, is_exact, &timer);
+    }
+    const std::vector<TensorInfo> given = with_arguments(inputs_, arguments);
+    Ranges open;
+    for (size_t i = 0; i < given.size() && !is_exact; ++i) {
+      open[given[i].name] = file_.ranges(inputs_[i], given[i].shape.size());
+    }
+    ImportedStage first = file_.first_stage(shapes_of(given), open, &timer);
+    if (first.remainder == nullptr) return first;
+    has_many_plans_ = true;
+    return file_.detach() ? file_.first_stage(shapes_of(given), open, &timer) : std::move(first);
+  }
+
+  Stage compile_stage(const StageRequest& request, const ImportedStage& stage, Platform platform,
+                      PhaseTimer& timer) {
     const container::Settings& settings = file_.settings();
     if (platform.memory_limit == 0) {
       platform.memory_limit = settings.memory_limit;
@@ -82,8 +154,12 @@ class FileJit final : public Jit {
                                                         : with_packed_weights(std::move(plan)));
     require_mapped_files_unchanged();
     timer.end_phase("pack weights");
-    return {std::move(program), stage.fingerprint, stage.reads,
-            stage.remainder,    stage.decider,     stage.decider_type};
+    if (stage.graph.symbols != nullptr) stage.graph.symbols->seal();
+    Stage result{std::move(program), stage.fingerprint, stage.links,
+                 request.before != nullptr ? request.before->remainder : nullptr, stage.remainder};
+    result.links.junction = request.junction();
+    if (result.links.exit) result.links.exit->junction = junctions_.number(result.remainder);
+    return result;
   }
 
   /// Packs only the weights that no living plan has, for other shapes or another turn of a loop.
@@ -108,6 +184,8 @@ class FileJit final : public Jit {
   }
 
   ModelFile file_;
+  /// Its numbers are above those of any container.
+  Junctions junctions_{uint64_t{1} << 32};
   std::vector<TensorInfo> inputs_;
   NoticeHandler on_notice_;
   bool has_many_plans_;
@@ -118,8 +196,9 @@ class FileJit final : public Jit {
 }  // namespace
 
 std::unique_ptr<Jit> open_jit(const std::filesystem::path& path, const Bytes& file,
-                              const SessionOptions& options) {
-  return std::make_unique<FileJit>(path, file, options);
+                              const SessionOptions& options,
+                              std::span<const std::string> extra_inputs) {
+  return std::make_unique<FileJit>(path, file, options, extra_inputs);
 }
 
 }  // namespace edgewise

@@ -6,6 +6,7 @@
 #include "edgewise/session.h"
 #include "program/backend.h"
 #include "program/device.h"
+#include "program/stage.h"
 
 namespace edgewise {
 namespace onnx {
@@ -42,21 +43,29 @@ struct Platform {
   bool has_cpu = true;
 };
 
-/// A program, and what comes after it. Most models are one stage; see frontend/stages.h.
+/// A program, and its place in its model; see program/stage.h.
 struct Stage {
   std::shared_ptr<const Program> program;
   uint64_t fingerprint = 0;
-  /// For each input of the program, the number of its tensor.
-  std::vector<size_t> reads;
-  /// Null after the last stage. Otherwise the next depends on the tensor `decider`.
-  std::shared_ptr<const onnx::Remainder> remainder;
-  size_t decider = 0;
-  TensorType decider_type;
-  /// Tells the stages of one model apart.
-  uint64_t serial = 0;
+  StageLinks links;
+  /// What the compiler goes on from, at its junction and at its exit. A stored stage has neither.
+  std::shared_ptr<const onnx::Remainder> entry, remainder;
+
+  bool is_open() const { return program->symbols != nullptr; }
 };
 
-/// Compiles one model in memory, for each set of shapes that it is given.
+/// What a run needs a stage for.
+struct StageRequest {
+  /// The stage that has just ended. Null at the start.
+  const Stage* before = nullptr;
+  std::span<const int64_t> arguments;
+  /// If an open stage has turned out unable to run, this says why, and only a fixed one will do.
+  std::string refusal;
+
+  uint64_t junction() const { return before != nullptr ? before->links.exit->junction : 0; }
+};
+
+/// Compiles the stages of one model in memory.
 class Jit {
  public:
   virtual ~Jit() = default;
@@ -64,11 +73,12 @@ class Jit {
   /// With the shapes of the session's options, and kDynamic for dimensions that are still open.
   virtual std::vector<TensorInfo> inputs() const = 0;
   virtual std::vector<TensorInfo> outputs() const = 0;
+  /// The inputs that have a default value. They are constants, unless they were asked for.
+  virtual std::vector<std::string> optional_inputs() const = 0;
 
-  /// `shapes` has every input.
-  virtual Stage first_stage(const Shapes& shapes, const Platform& platform, PhaseTimer& timer) = 0;
-  virtual Stage next_stage(const Stage& stage, const Tensor& decision, const Platform& platform,
-                           PhaseTimer& timer) = 0;
+  /// The stage before, if there is one, must be of its own making.
+  virtual Stage compile(const StageRequest& request, const Platform& platform,
+                        PhaseTimer& timer) = 0;
 };
 
 /// As map_file(), for what the user gave as a model. If that is a file or a folder of another known
@@ -78,6 +88,7 @@ Bytes map_model(const std::filesystem::path& path);
 
 /// For the model at `path`, which `file` maps. Null in the execute-only library.
 std::unique_ptr<Jit> open_jit(const std::filesystem::path& path, const Bytes& file,
-                              const SessionOptions& options);
+                              const SessionOptions& options,
+                              std::span<const std::string> extra_inputs);
 
 }  // namespace edgewise

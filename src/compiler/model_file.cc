@@ -84,6 +84,7 @@ void ModelFile::open_container(const Bytes& file) {
   }
   for (const TensorInfo& output : reader.outputs()) options_.extra_outputs.push_back(output.name);
   for (const container::StoredPlan& plan : reader.plans()) {
+    if (plan.links.junction != 0 || !settings_.ranges.empty()) continue;
     add_new(compiled_shapes_, {shapes_of(plan.inputs)});
   }
   files_ = reader.source_files();
@@ -98,6 +99,11 @@ void ModelFile::read_onnx() {
         return files_.at(name);
       });
   for (const std::string& name : options_.extra_outputs) add_output(model, name);
+  for (const onnx::Declaration& input : model.optional_inputs) {
+    if (std::ranges::count(options_.extra_inputs, input.name) == 0) continue;
+    model.inputs.push_back(input);
+    model.initializers.erase(input.name);
+  }
   onnx::check_supported(model);
   onnx_ = std::make_shared<const onnx::Model>(std::move(model));
 }
@@ -136,15 +142,37 @@ std::vector<TensorInfo> ModelFile::outputs() const {
   return container_ ? container_->outputs() : describe_all(onnx_->outputs);
 }
 
+bool ModelFile::states_rank(const TensorInfo& input) const {
+  return !is_open(input) ||
+         std::ranges::find(onnx_->inputs, input.name, &onnx::Declaration::name)->shape.has_value();
+}
+
+std::vector<SizeRange> ModelFile::ranges(const TensorInfo& input, size_t rank) const {
+  const auto stated = settings_.ranges.find(input.name);
+  if (stated != settings_.ranges.end() && is_open(input)) return stated->second;
+  if (!states_rank(input)) return std::vector<SizeRange>(rank);
+  std::vector<SizeRange> ranges;
+  for (const int64_t size : input.shape) {
+    ranges.push_back(size == kDynamic ? SizeRange{} : SizeRange{size, size});
+  }
+  return ranges;
+}
+
 Graph ModelFile::graph(const Shapes& shapes) const {
   ImportedStage first = first_stage(shapes);
   onnx::refuse_stages(first);
   return std::move(first.graph);
 }
 
-ImportedStage ModelFile::first_stage(const Shapes& shapes, PhaseTimer* timer) const {
+ImportedStage ModelFile::first_stage(const Shapes& shapes, const std::optional<Ranges>& open,
+                                     PhaseTimer* timer) const {
   if (!container_) {
-    const auto import = [&] { return onnx::import_first_stage(*onnx_, completed(shapes)); };
+    const auto import = [&] {
+      // Layouts can be given only to a model that is one stage, so its loops must not roll.
+      return open && options_.input_layouts.empty() && options_.output_layouts.empty()
+                 ? onnx::import_first_stage(*onnx_, completed(shapes), *open)
+                 : onnx::import_first_stage(*onnx_, completed(shapes));
+    };
     return optimized(in_context<InvalidModelError>("", import), timer);
   }
   with_shapes(*stored_inputs_, shapes);
@@ -155,14 +183,15 @@ ImportedStage ModelFile::first_stage(const Shapes& shapes, PhaseTimer* timer) co
     if (custom != nullptr) in_context<UnsupportedError>("", [&] { custom->definition(); });
   }
   in_context<InvalidModelError>("the container is damaged", [&] { verify(whole.graph); });
-  for (size_t i = 0; i < whole.graph.inputs.size(); ++i) whole.reads.push_back(i);
+  whole.links = fixed_links(*stored_inputs_);
   end_phase(timer, "read graph");
   return whole;
 }
 
-ImportedStage ModelFile::next_stage(const onnx::Remainder& remainder, const Tensor& decision,
+ImportedStage ModelFile::next_stage(const onnx::Remainder& remainder,
+                                    std::span<const int64_t> arguments, bool is_exact,
                                     PhaseTimer* timer) const {
-  const auto import = [&] { return onnx::import_next_stage(remainder, decision); };
+  const auto import = [&] { return onnx::import_next_stage(remainder, arguments, is_exact); };
   return optimized(in_context<InputError>("", import), timer);
 }
 
@@ -175,7 +204,9 @@ ImportedStage ModelFile::optimized(onnx::Stage stage, PhaseTimer* timer) const {
   graph = in_context<InputError>("", [&] {
     return with_port_layouts(std::move(graph), options_.input_layouts, options_.output_layouts);
   });
+  if (!options_.input_layouts.empty()) stage.links = fixed_links(describe(graph, graph.inputs));
   end_phase(timer, "import");
+  if (graph.symbols != nullptr) graph.symbols->set_origin({});
   graph = in_context<UnsupportedError>("", [&] {
     return settings_.as_written ? without_dead_code(graph) : legalize_for_kernels(std::move(graph));
   });

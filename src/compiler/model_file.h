@@ -13,6 +13,8 @@ struct ImportOptions {
   TensorLayouts output_layouts;
   bool as_written = false;
   std::vector<std::string> extra_outputs;
+  /// Of the inputs that have a default value, those that runs will give.
+  std::vector<std::string> extra_inputs;
 };
 
 /// A stage whose graph is ready to plan.
@@ -42,13 +44,18 @@ class ModelFile {
   /// With `shapes` filled in, and kDynamic for dimensions that are still open.
   std::vector<TensorInfo> inputs(const Shapes& shapes = {}) const;
   std::vector<TensorInfo> outputs() const;
+  /// The sizes that one of inputs() may have. `rank` counts only if the model does not state one.
+  std::vector<SizeRange> ranges(const TensorInfo& input, size_t rank) const;
+  bool states_rank(const TensorInfo& input) const;
 
   /// The graph to plan, for `shapes` that leave no input open. Throws if the model needs stages.
   Graph graph(const Shapes& shapes) const;
-  /// The same for any model. The stages must not outlive this file, or a call of detach().
-  ImportedStage first_stage(const Shapes& shapes, PhaseTimer* timer = nullptr) const;
-  ImportedStage next_stage(const onnx::Remainder& remainder, const Tensor& decision,
-                           PhaseTimer* timer) const;
+  /// These are as in frontend/stages.h. The stages must not outlive this file, or a call of
+  /// detach().
+  ImportedStage first_stage(const Shapes& shapes, const std::optional<Ranges>& open = {},
+                            PhaseTimer* timer = nullptr) const;
+  ImportedStage next_stage(const onnx::Remainder& remainder, std::span<const int64_t> arguments,
+                           bool is_exact, PhaseTimer* timer = nullptr) const;
 
   /// Copies the files of an ONNX model, which may then be rewritten. False if there was no need.
   bool detach();

@@ -20,7 +20,7 @@ Plan plan_within_limit(const Graph& graph, const Platform& platform,
   for (int i = 0; i < kTries; ++i) {
     Plan plan = in_context<UnsupportedError>(
         "", [&] { return i == 0 ? make(graph) : make(in_bands(graph, largest_tensor)); });
-    if (platform.memory_limit == 0) return plan;
+    if (platform.memory_limit == 0 || graph.symbols != nullptr) return plan;
     least = std::min(least, working_bytes(plan.program, runnable, platform.threads));
     if (least <= platform.memory_limit) return plan;
     largest_tensor = (i == 0 ? least : largest_tensor) / 2;

@@ -10,7 +10,8 @@ namespace edgewise {
 const cpu::Isa& least_isa(const Graph& graph, const cpu::Isa& isa);
 
 /// The plan that `make` gives for `graph`, or else for the graph in bands that are small enough to
-/// meet the platform's memory limit. Throws, with the size needed, if none does.
+/// meet the platform's memory limit. Throws, with the size needed, if none does. An open graph is
+/// not held to the limit until it runs.
 Plan plan_within_limit(const Graph& graph, const Platform& platform,
                        const std::function<Plan(const Graph&)>& make);
 

@@ -40,9 +40,10 @@ bool is_plan_of(const PlanSummary& plan, const Graph& graph, const TensorLayouts
 
 Shapes ProfileGuide::shapes_for(const ModelFile& file) const {
   Shapes shapes = options_.shapes;
+  if (profile_.plans[0].sizes > 1) return shapes;
   const std::vector<TensorInfo>& seen = profile_.plans[0].plan.inputs;
   for (const TensorInfo& input : file.inputs(options_.shapes)) {
-    if (!is_open(input)) continue;
+    if (!is_open(input) || options_.ranges.contains(input.name)) continue;
     const auto match = std::ranges::find(seen, input.name, &TensorInfo::name);
     if (match == seen.end()) refuse();
     Shape shape(match->shape);
@@ -60,6 +61,12 @@ Shapes ProfileGuide::shapes_for(const ModelFile& file) const {
 }
 
 Repricing ProfileGuide::prices(const ImportedStage& model, const Target& target) const {
+  if (profile_.plans[0].sizes > 1 || model.graph.symbols != nullptr) {
+    notify(options_.on_notice,
+           "a profile's times hold for one size, so those of {} are not used for many",
+           options_.profile.string());
+    return nullptr;
+  }
   auto runs = std::ranges::find(profile_.plans, to_hex(model.fingerprint),
                                 [](const PlanProfile& each) { return each.plan.fingerprint; });
   if (runs == profile_.plans.end()) {

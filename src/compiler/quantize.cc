@@ -55,9 +55,11 @@ quant::SampleFile read_samples(
     if (sample->label.empty()) sample->label = fmt::format("sample {}", number);
     in_context<InputError>(sample->label, [&] {
       match_inputs(declared, sample->inputs, views);
-      check_shapes(declared, views);
+      std::vector<TensorInfo> given(declared.begin(), declared.end());
+      for (size_t i = 0; i < views.size(); ++i) given[i].shape = to_ints(views[i]->shape);
+      check_shapes(declared, {}, given);
       if (!samples) samples.emplace(fix_inputs(shapes_of(views)));
-      check_shapes(samples->inputs(), views);
+      check_shapes(samples->inputs(), {}, given);
       for (size_t i = 0; i < views.size(); ++i) check_buffer(samples->inputs()[i], views[i]->data);
       samples->add(sample->label, views);
     });

@@ -29,33 +29,49 @@ int64_t working_bytes(const Program& program, const Backend* backend, int thread
 }
 
 Executor::Executor(std::shared_ptr<const Program> program, const Backend& backend, ThreadPool& pool,
-                   std::span<const Device* const> devices)
-    : program_(std::move(program)), pool_(pool) {
+                   std::span<const Device* const> devices, std::shared_ptr<Workspace> memory)
+    : program_(std::move(program)), pool_(pool), workspace_(std::move(memory)) {
   validate(*program_);
   for (const Step& step : program_->steps) {
     step.runtime == kCpu ? add_cpu_step(step, backend) : add_device_step(step, devices);
   }
+  for (const Step& step : program_->steps) buffers_.emplace_back(step.operand_count());
+  if (pool.threads() > 1) board_.emplace(phases_.size(), pool.threads());
+  prepare();
+}
+
+void Executor::rebind(std::span<const size_t> steps, const Backend& backend) {
+  for (const size_t i : steps) {
+    validate_step(*program_, program_->steps[i]);
+    steps_[i] = bind(program_->steps[i], backend);
+  }
+  prepare();
+}
+
+Executor::BoundStep Executor::bind(const Step& step, const Backend& backend) const {
+  std::unique_ptr<Job> job = backend.bind(step, step.tiles > 1 ? 1 : pool_.threads());
+  const int64_t tasks = job->tasks(), scratch_bytes = round_up(job->scratch_bytes(), kAlignment);
+  return {std::move(job), tasks, scratch_bytes};
+}
+
+void Executor::prepare() {
+  scratch_bytes_ = 0;
+  for (const BoundStep& step : steps_)
+    scratch_bytes_ = std::max(scratch_bytes_, step.scratch_bytes);
   scratch_bytes_ += program_->tile_bytes;
-  memory_ = allocate_pages(program_->arena_bytes + scratch_bytes_ * pool.threads());
-  for (const Step& step : program_->steps) resolve_buffers(step);
-  if (pool.threads() == 1) return;
-  std::vector<int64_t> tasks;
-  tasks.reserve(stages_.size());
-  for (const Stage& stage : stages_) tasks.push_back(tasks_of(stage));
-  board_.emplace(std::move(tasks), pool.threads());
+  for (size_t i = 0; board_ && i < phases_.size(); ++i) board_->set_tasks(i, tasks_of(phases_[i]));
+  memory_ = nullptr;
+  resolve_buffers();
 }
 
 void Executor::add_cpu_step(const Step& step, const Backend& backend) {
-  std::unique_ptr<Job> job = backend.bind(step, step.tiles > 1 ? 1 : pool_.threads());
-  scratch_bytes_ = std::max(scratch_bytes_, round_up(job->scratch_bytes(), kAlignment));
   if (segments_.empty() || segments_.back().device != nullptr) {
-    segments_.push_back({nullptr, stages_.size(), 0});
+    segments_.push_back({nullptr, phases_.size(), 0});
   }
-  if (!step.joins_previous) stages_.push_back({steps_.size(), 0, step.tiles});
-  const int64_t tasks = job->tasks();
-  steps_.push_back({std::move(job), tasks});
-  stages_.back().end = steps_.size();
-  segments_.back().end = stages_.size();
+  if (!step.joins_previous) phases_.push_back({steps_.size(), 0, step.tiles});
+  steps_.push_back(bind(step, backend));
+  phases_.back().end = steps_.size();
+  segments_.back().end = phases_.size();
 }
 
 void Executor::add_device_step(const Step& step, std::span<const Device* const> devices) {
@@ -72,16 +88,21 @@ void Executor::add_device_step(const Step& step, std::span<const Device* const> 
   segments_.back().end = steps_.size();
 }
 
-void Executor::resolve_buffers(const Step& step) {
-  HostBuffers& buffers = buffers_.emplace_back(step.operand_count());
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    const Operand& operand = step.operand(i);
-    if (operand.space == Space::kArena) {
-      buffers[i] = memory_.get() + operand.location;
-    } else if (operand.space == Space::kWeights) {
-      buffers[i] = const_cast<std::byte*>(program_->weights[operand.location].data.get());
-    } else if (operand.space == Space::kInput || operand.space == Space::kOutput) {
-      externals_.push_back({&buffers[i], operand.space, operand.location});
+void Executor::resolve_buffers() {
+  std::byte* const memory =
+      workspace_->reserve(program_->arena_bytes + scratch_bytes_ * pool_.threads());
+  if (std::exchange(memory_, memory) == memory) return;
+  externals_.clear();
+  for (size_t step = 0; step < buffers_.size(); ++step) {
+    for (size_t i = 0; std::byte * &buffer : buffers_[step]) {
+      const Operand& operand = program_->steps[step].operand(i++);
+      if (operand.space == Space::kArena) {
+        buffer = memory_ + operand.location;
+      } else if (operand.space == Space::kWeights) {
+        buffer = const_cast<std::byte*>(program_->weights[operand.location].data.get());
+      } else if (operand.space == Space::kInput || operand.space == Space::kOutput) {
+        externals_.push_back({&buffer, operand.space, operand.location});
+      }
     }
   }
 }
@@ -92,7 +113,9 @@ std::string_view Executor::precision(size_t step) const {
 }
 
 void Executor::run(std::span<const void* const> inputs, std::span<void* const> outputs,
-                   std::span<double> milliseconds) {
+                   std::span<double> milliseconds, uint64_t seed) {
+  seed_ = seed;
+  resolve_buffers();
   for (const auto& [buffer, space, index] : externals_) {
     *buffer = static_cast<std::byte*>(space == Space::kInput ? const_cast<void*>(inputs[index])
                                                              : outputs[index]);
@@ -131,23 +154,23 @@ void Executor::run_on_cpu(const Segment& segment, std::span<double> milliseconds
 }
 
 void Executor::work(const Segment& segment, int thread, std::span<double> milliseconds) {
-  std::byte* scratch = memory_.get() + program_->arena_bytes + thread * scratch_bytes_;
+  std::byte* scratch = memory_ + program_->arena_bytes + thread * scratch_bytes_;
   std::optional<Stopwatch> stopwatch;
   if (!milliseconds.empty()) stopwatch.emplace();
   for (size_t i = segment.first; i < segment.end; ++i) {
-    const Stage& stage = stages_[i];
-    const Call call{buffers_[stage.first], scratch};
+    const Phase& phase = phases_[i];
+    const Call call{buffers_[phase.first], scratch, seed_};
     const auto run_one = [&](int64_t task) {
-      stage.tiles > 1 ? run_tile(stage, task, scratch, milliseconds)
-                      : run_task(stage.first, call, task);
+      phase.tiles > 1 ? run_tile(phase, task, scratch, milliseconds)
+                      : run_task(phase.first, call, task);
     };
     if (board_) {
       board_->work(i, thread, run_one);
     } else {
-      for (int64_t task = 0; task < tasks_of(stage); ++task) run_one(task);
+      for (int64_t task = 0; task < tasks_of(phase); ++task) run_one(task);
     }
     if (stopwatch) {
-      apportion(stopwatch->lap(), milliseconds.subspan(stage.first, stage.end - stage.first));
+      apportion(stopwatch->lap(), milliseconds.subspan(phase.first, phase.end - phase.first));
     }
   }
 }
@@ -163,11 +186,11 @@ void Executor::run_task(size_t step, const Call& call, int64_t task) {
   }
 }
 
-void Executor::run_tile(const Stage& stage, int64_t tile, std::byte* scratch,
+void Executor::run_tile(const Phase& phase, int64_t tile, std::byte* scratch,
                         std::span<double> milliseconds) {
   std::optional<Stopwatch> stopwatch;
   if (!milliseconds.empty()) stopwatch.emplace();
-  for (size_t i = stage.first; i < stage.end; ++i) {
+  for (size_t i = phase.first; i < phase.end; ++i) {
     InlineVector<std::byte*, kMaxOperands> buffers(buffers_[i]);
     for (size_t j = 0; j < buffers.size(); ++j) {
       const Operand& operand = program_->steps[i].operand(j);
@@ -175,7 +198,7 @@ void Executor::run_tile(const Stage& stage, int64_t tile, std::byte* scratch,
       buffers[j] = operand.space == Space::kTile ? scratch + operand.location
                                                  : buffers[j] + tile * operand.tile_stride * size;
     }
-    const Call call{buffers, scratch + program_->tile_bytes};
+    const Call call{buffers, scratch + program_->tile_bytes, seed_};
     for (int64_t task = 0; task < steps_[i].tasks; ++task) run_task(i, call, task);
     if (stopwatch) milliseconds[i] += stopwatch->lap();
   }

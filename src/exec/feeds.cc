@@ -37,19 +37,47 @@ void match_inputs(std::span<const TensorInfo> expected, std::span<const TensorVi
   }
 }
 
-bool have_shapes(std::span<const TensorInfo> expected, std::span<const TensorView* const> matched) {
-  return std::ranges::equal(expected, matched, [](const TensorInfo& info, const TensorView* input) {
-    return std::ranges::equal(info.shape, input->shape);
-  });
+std::vector<TensorInfo> with_arguments(std::vector<TensorInfo> inputs,
+                                       std::span<const int64_t> arguments) {
+  for (TensorInfo& input : inputs) {
+    input.shape = to_ints(arguments.subspan(1, arguments[0]));
+    arguments = arguments.subspan(1 + input.shape.size());
+  }
+  return inputs;
 }
 
-void check_shapes(std::span<const TensorInfo> expected,
-                  std::span<const TensorView* const> matched) {
+void check_shapes(std::span<const TensorInfo> expected, const Ranges& ranges,
+                  std::span<const TensorInfo> given) {
+  const auto holds = [](const SizeRange& range, int64_t size) {
+    return size >= range.least && size <= range.most;
+  };
   for (size_t i = 0; i < expected.size(); ++i) {
-    if (is_open(expected[i]) || std::ranges::equal(expected[i].shape, matched[i]->shape)) continue;
-    fail<InputError>("input '{}' must have the shape {}, but has {}", expected[i].name,
-                     to_string(expected[i].shape), to_string(matched[i]->shape));
+    const auto& [name, dtype, shape] = given[i];
+    if (!is_open(expected[i]) && expected[i].shape != shape) {
+      fail<InputError>("input '{}' must have the shape {}, but has {}", name,
+                       to_string(expected[i].shape), to_string(shape));
+    }
+    const auto stated = ranges.find(name);
+    if (stated == ranges.end() || std::ranges::equal(stated->second, shape, holds)) continue;
+    fail<InputError>(
+        "input '{}' has the shape {}, but the container was compiled for {}; give an input in that "
+        "range, or compile the .onnx model with a wider --shape",
+        name, to_string(shape), to_string(stated->second));
   }
+}
+
+std::string to_string(std::span<const SizeRange> ranges) {
+  std::string text;
+  for (const auto [least, most] : ranges) {
+    text += text.empty() ? "" : ",";
+    if (least == 0 && most == INT64_MAX) {
+      text += '?';
+    } else {
+      text += std::to_string(least) + (least == most ? "" : "..") +
+              (least == most || most == INT64_MAX ? "" : std::to_string(most));
+    }
+  }
+  return '[' + text + ']';
 }
 
 std::vector<TensorInfo> with_shapes(std::vector<TensorInfo> compiled, const Shapes& shapes) {

@@ -3,6 +3,7 @@
 
 #include "edgewise/compile.h"
 #include "edgewise/tensor.h"
+#include "program/stage.h"
 
 namespace edgewise {
 
@@ -11,9 +12,15 @@ namespace edgewise {
 void match_inputs(std::span<const TensorInfo> expected, std::span<const TensorView> given,
                   std::span<const TensorView*> matched);
 
-bool have_shapes(std::span<const TensorInfo> expected, std::span<const TensorView* const> matched);
-/// Names the first input of another shape, if there is one. Open inputs may have any.
-void check_shapes(std::span<const TensorInfo> expected, std::span<const TensorView* const> matched);
+/// `inputs` with the shapes that the arguments of junction 0 give.
+std::vector<TensorInfo> with_arguments(std::vector<TensorInfo> inputs,
+                                       std::span<const int64_t> arguments);
+/// Names the first input of another shape, if there is one. Open inputs may have any that is within
+/// their ranges.
+void check_shapes(std::span<const TensorInfo> expected, const Ranges& ranges,
+                  std::span<const TensorInfo> given);
+/// Such as "[1,1..512,?]".
+std::string to_string(std::span<const SizeRange> ranges);
 
 /// The inputs of a container with `shapes` filled in. Throws if those contradict them.
 std::vector<TensorInfo> with_shapes(std::vector<TensorInfo> compiled, const Shapes& shapes);

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/stopwatch.h"
+#include "exec/specialize.h"
 #include "ops/quantized.h"
 
 namespace edgewise {
@@ -95,8 +96,10 @@ std::vector<double> time_on_device(const Device& device, std::span<const Step> s
 
 }  // namespace
 
-std::vector<double> LocalMeasurer::time_steps(std::span<const Step> steps, const Target& target,
+std::vector<double> LocalMeasurer::time_steps(std::span<const Step> given, const Target& target,
                                               int64_t weight_bytes, double milliseconds) {
+  std::vector<Step> steps;
+  for (const Step& step : given) steps.push_back(at_typical_sizes(step));
   if (steps[0].runtime == kCpu) return time_on_cpu(steps, weight_bytes, milliseconds);
   return time_on_device(*find_device(devices_, steps[0].runtime), steps, target, milliseconds);
 }
@@ -148,6 +151,10 @@ double LocalMeasurer::time_once(const Step& step, const Job& job) {
 
 std::optional<double> ProgramMeasurer::time_ratio(const Program& a, const Program& b, int threads,
                                                   double milliseconds) {
+  if (a.symbols != nullptr || b.symbols != nullptr) {
+    return time_ratio(at_typical_sizes(a, *cpu_), at_typical_sizes(b, *cpu_), threads,
+                      milliseconds);
+  }
   constexpr size_t kMostRounds = 100;
   const Stopwatch total;
   std::vector<Tensor> tensors;

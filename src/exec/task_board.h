@@ -17,13 +17,12 @@ namespace edgewise {
 /// never for each other, so one that is late or slow holds nobody up.
 class TaskBoard {
  public:
-  /// Takes the number of tasks of each job.
-  TaskBoard(std::vector<int64_t> tasks, int threads)
-      : tasks_(std::move(tasks)),
-        threads_(threads),
-        shares_(tasks_.size() * threads),
-        complete_(tasks_.size()) {
-    for (const int64_t count : tasks_) require(count <= INT32_MAX, "a step has too many tasks");
+  TaskBoard(size_t jobs, int threads)
+      : tasks_(jobs), threads_(threads), shares_(jobs * threads), complete_(jobs) {}
+
+  void set_tasks(size_t job, int64_t count) {
+    require(count <= INT32_MAX, "a step has too many tasks");
+    tasks_[job] = count;
   }
 
   /// Comes before each pass over the jobs, while no thread is at work.

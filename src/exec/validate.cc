@@ -37,9 +37,11 @@ void validate_operand(const Program& program, const Operand& operand, int64_t ti
           "an operand reaches outside its buffer");
 }
 
+}  // namespace
+
 void validate_step(const Program& program, const Step& step) {
   const bool on_cpu = step.runtime == kCpu;
-  require(!on_cpu || step.operand_count() <= kMaxOperands, "it has too many operands");
+  validate_types(step);
   require(step.tiles >= 1 && step.tiles <= (on_cpu ? kMaxElements : 1),
           "its number of tiles is out of range");
   require(!step.joins_previous ||
@@ -48,11 +50,6 @@ void validate_step(const Program& program, const Step& step) {
   for (size_t i = 0; i < step.operand_count(); ++i) {
     validate_operand(program, step.operand(i), step.tiles);
     require(!on_cpu || step.operand(i).space != Space::kDevice, "an operand is on the device");
-  }
-  if (on_cpu || step.op != Op::kDelegate) {
-    const TensorTypes types = step.op.infer(step.input_types());
-    require(std::ranges::equal(types, step.outputs, {}, {}, &Operand::type),
-            "its outputs do not have the types that its shape rule gives");
   }
   for (const Operand& output : step.outputs) {
     require(output.space != Space::kWeights && output.space != Space::kInput,
@@ -64,9 +61,16 @@ void validate_step(const Program& program, const Step& step) {
           "it computes nothing");
 }
 
-}  // namespace
+void validate_types(const Step& step) {
+  require(step.runtime != kCpu || step.operand_count() <= kMaxOperands, "it has too many operands");
+  if (step.runtime != kCpu && step.op == Op::kDelegate) return;
+  const TensorTypes types = step.op.infer(step.input_types());
+  require(std::ranges::equal(types, step.outputs, {}, {}, &Operand::type),
+          "its outputs do not have the types that its shape rule gives");
+}
 
 void validate(const Program& program) {
+  require(program.symbols == nullptr, "its sizes are still open");
   for (const int64_t bytes : {program.arena_bytes, program.tile_bytes}) {
     require(bytes >= 0 && bytes <= 8 * kMaxElements && bytes % kAlignment == 0,
             "the size of its memory is out of range");

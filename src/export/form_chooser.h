@@ -183,7 +183,7 @@ class FormChooser {
     for (const Relayout& step : relayouts(held, x, need)) {
       const auto& [from, to, to_image, bytes] = step;
       const auto [entry, is_new] = costs_.try_emplace(
-          {to_ints(from.shape), flatten_modes(from.layout), to_ints(to),
+          {to_ints(from.shape), to_ints(flatten_modes(from.layout)), to_ints(to),
            Ints{from.layout.offset(), from.is_image ? 1 : 0, to_image ? 1 : 0, bytes}});
       if (is_new) entry->second = cost(step);
       total += entry->second;

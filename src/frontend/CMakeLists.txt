@@ -1,1 +1,1 @@
-edgewise_library(frontend USES edgewise_graph edgewise_onnx)
+edgewise_library(frontend USES edgewise_graph edgewise_program edgewise_onnx)

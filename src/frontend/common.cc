@@ -1,8 +1,13 @@
 #include "frontend/common.h"
 
+#include "ops/sizes.h"
+
 namespace edgewise::onnx {
 
-const Tensor& known_value(const Builder& b, ValueId x) {
+Tensor known_value(const Builder& b, ValueId x) {
+  if (const auto* list = b.graph().producer(x, Op::kSizeList)) {
+    return list->op.evaluate(std::span<const Tensor>())[0];
+  }
   const Tensor* tensor = b.graph().constant(x);
   if (tensor == nullptr) throw ValueNeeded{x};
   return *tensor;
@@ -45,7 +50,8 @@ ValueId tabulate(Builder& b, const TensorType& type,
   return b.constant(table);
 }
 
-ValueId counting(Builder& b, int64_t count, size_t axis, size_t rank) {
+ValueId counting(Builder& b, Size count, size_t axis, size_t rank) {
+  if (count.is_open()) return along(b, b.add(ops::Iota{count}, {}), axis, rank);
   return along(b, tabulate(b, {DType::kInt64, {count}}, std::identity()), axis, rank);
 }
 
@@ -55,14 +61,15 @@ ValueId along(Builder& b, ValueId x, size_t axis, size_t rank) {
   return b.reshape(x, shape);
 }
 
-ValueId fit_axis(Builder& b, ValueId x, size_t axis, int64_t size) {
+ValueId fit_axis(Builder& b, ValueId x, size_t axis, Size size) {
   TensorType missing = b.type(x);
-  if (size <= missing.shape[axis]) return b.slice(x, axis, 0, size);
-  missing.shape[axis] = size - missing.shape[axis];
-  return b.concat({x, b.filled(missing, 0)}, axis);
+  const Size kept = min(size, missing.shape[axis]);
+  missing.shape[axis] = size - kept;
+  x = b.slice(x, axis, 0, kept);
+  return kept == size ? x : b.concat({x, b.filled(missing, 0)}, axis);
 }
 
-ValueId pick(Builder& b, ValueId x, size_t axis, int64_t index) {
+ValueId pick(Builder& b, ValueId x, size_t axis, Size index) {
   Shape shape = b.shape(x);
   shape.erase(axis);
   return b.reshape(b.slice(x, axis, index, 1), shape);
@@ -75,13 +82,13 @@ ValueId with_new_axis(Builder& b, ValueId x, size_t axis) {
 }
 
 ValueId reversed(Builder& b, ValueId x, size_t axis) {
-  const int64_t size = b.shape(x)[axis];
+  const Size size = b.shape(x)[axis];
   return b.slice(x, axis, size - 1, size, -1);
 }
 
-ValueId repeated(Builder& b, ValueId x, size_t axis, int64_t count) {
+ValueId repeated(Builder& b, ValueId x, size_t axis, Size count) {
   const Shape& shape = b.shape(x);
-  const int64_t outer = element_count(shape.before(axis)), inner = element_count(shape.from(axis));
+  const Size outer = element_count(shape.before(axis)), inner = element_count(shape.from(axis));
   return b.broadcast(b.reshape(x, {outer, 1, inner}), {outer, count, inner});
 }
 

@@ -5,8 +5,9 @@
 
 namespace edgewise::onnx {
 
-/// The contents of `x`. Throws ValueNeeded unless it is a constant.
-const Tensor& known_value(const Builder& b, ValueId x);
+/// The contents of `x`, which fixes the open sizes that they are. Throws ValueNeeded if they take a
+/// run to compute.
+Tensor known_value(const Builder& b, ValueId x);
 /// Counts a negative axis from the end. Throws if it is out of range.
 size_t checked_axis(int64_t axis, size_t rank);
 /// The same for a list, which must not repeat an axis.
@@ -20,17 +21,21 @@ Tensor new_table(const TensorType& type);
 /// A constant with `element(i)` at each row-major index i. It asks for them in order.
 ValueId tabulate(Builder& b, const TensorType& type, const std::function<double(int64_t)>& element);
 /// 0, 1, ..., count - 1 as int64, shaped to run along `axis` of `rank` dimensions.
-ValueId counting(Builder& b, int64_t count, size_t axis = 0, size_t rank = 1);
+ValueId counting(Builder& b, Size count, size_t axis = 0, size_t rank = 1);
+/// A scalar that holds `size`.
+inline ValueId scalar_of(Builder& b, Size size, DType dtype = DType::kInt64) {
+  return b.sizes({dtype, {}}, {size});
+}
 /// The elements of `x`, shaped to run along `axis` of `rank` dimensions.
 ValueId along(Builder& b, ValueId x, size_t axis, size_t rank);
 /// Cuts `axis` to `size`, or fills it up with zeros at its end.
-ValueId fit_axis(Builder& b, ValueId x, size_t axis, int64_t size);
+ValueId fit_axis(Builder& b, ValueId x, size_t axis, Size size);
 /// Element `index` of `axis`, without that axis.
-ValueId pick(Builder& b, ValueId x, size_t axis, int64_t index);
+ValueId pick(Builder& b, ValueId x, size_t axis, Size index);
 ValueId with_new_axis(Builder& b, ValueId x, size_t axis);
 ValueId reversed(Builder& b, ValueId x, size_t axis);
 /// [the axes before `axis`, `count` copies, the other axes].
-ValueId repeated(Builder& b, ValueId x, size_t axis, int64_t count);
+ValueId repeated(Builder& b, ValueId x, size_t axis, Size count);
 
 inline ValueId square(Builder& b, ValueId x) { return b.add(Op::kMul, {x, x}); }
 inline ValueId magnitude(Builder& b, ValueId x) { return b.activate(x, {Op::kAbs}); }
@@ -54,8 +59,7 @@ ValueId gather(Builder& b, ValueId x, ValueId indices, size_t axis = 0);
 ValueId matmul(Builder& b, ValueId left, ValueId right);
 
 /// The node's window, with auto_pad turned into pads.
-Window resolved_window(const Context& c, std::span<const int64_t> kernel_shape,
-                       bool transposed = false);
+Window resolved_window(const Context& c, const Dims& kernel_shape, bool transposed = false);
 /// Adds a convolution or a pool. One spatial axis becomes two, so that the 2-D kernels serve it.
 ValueId add_windowed(Builder& b, const Op& op, std::vector<ValueId> inputs, Window window);
 /// A convolution's weights, with their first axis split into groups.

@@ -2,6 +2,7 @@
 
 #include "frontend/common.h"
 #include "frontend/import.h"
+#include "graph/size_folding.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -13,9 +14,19 @@ const Model* subgraph(const Context& c, std::string_view name) {
 }
 
 bool is_true(const Builder& b, ValueId condition) {
-  require(b.type(condition).count() == 1, "its condition must be one value, but is {}",
+  require(agree(b.type(condition).count(), 1), "its condition must be one value, but is {}",
           to_string(b.type(condition)));
   return known_value(b, condition).get_int(0) != 0;
+}
+
+/// The iterations so far, and the most that there may be.
+std::pair<Size, Size> read_counter(const Builder& b, ValueId counter) {
+  const Sizes sizes = sizes_in(b.graph(), counter).value();
+  return {sizes[0], sizes[1]};
+}
+
+ValueId make_counter(Builder& b, Size iteration, Size iterations) {
+  return b.sizes({DType::kInt64, {2}}, {iteration, iterations});
 }
 
 /// Scanned input or output `i`, as the attributes that start with `prefix` describe it.
@@ -46,55 +57,66 @@ Outputs start_loop(const Context& c, ControlFlow flow) {
 Outputs lower_if(const Context& c) {
   const Model* branch = subgraph(c, is_true(c.b, c.input(0)) ? "then_branch" : "else_branch");
   require<InvalidModelError>(branch->inputs.empty(), "a branch cannot have inputs");
-  deferred(c).flow = ControlFlow{branch};
+  deferred(c).flow = ControlFlow(c.b, branch, 1);
   return {};
 }
 
 Outputs lower_loop(const Context& c) {
-  ControlFlow flow{subgraph(c, "body"), c.has(0) ? c.known_integer(0) : INT64_MAX};
+  ControlFlow flow(c.b, subgraph(c, "body"), c.has(0) ? c.size(0) : Size(INT64_MAX));
   // ONNX says that the body's condition then counts for nothing, but ONNX Runtime heeds it.
   flow.condition = c.has(1) ? c.input(1) : c.b.filled({DType::kBool, {}}, 1);
-  for (size_t i = 2; i < c.inputs.size(); ++i) flow.states.push_back(c.input(i));
+  for (size_t i = 2; i < c.inputs.size(); ++i) flow.states.push_back({c.input(i)});
   return start_loop(c, std::move(flow));
 }
 
 Outputs lower_scan(const Context& c) {
   require<UnsupportedError>(
       c.opset >= 9, "the Scan of opset 8 is not supported; convert the model to a later opset");
-  ControlFlow flow{.body = subgraph(c, "body"), .states = c.all_inputs()};
+  const std::vector<ValueId> all = c.all_inputs();
   const int64_t count = c.integer("num_scan_inputs");
-  require<InvalidModelError>(count >= 1 && count <= std::ssize(flow.states),
-                             "it cannot scan {} inputs", count);
-  for (const ValueId x : std::span(flow.states).last(count)) {
-    ControlFlow::Sequence input = sequence(c, "scan_input", flow.inputs.size());
+  require<InvalidModelError>(count >= 1 && count <= std::ssize(all), "it cannot scan {} inputs",
+                             count);
+  std::vector<ControlFlow::Sequence> inputs;
+  const auto length = [&](size_t i) { return c.b.shape(inputs[i].values[0])[inputs[i].axis]; };
+  for (const ValueId x : std::span(all).last(count)) {
+    ControlFlow::Sequence& input = inputs.emplace_back(sequence(c, "scan_input", inputs.size()));
     input.axis = static_cast<int64_t>(checked_axis(input.axis, c.b.type(x).rank()));
     input.values = {x};
-    const int64_t length = c.b.shape(x)[input.axis];
-    require(flow.inputs.empty() || length == flow.iterations, "its sequences differ in length");
-    flow.iterations = length;
-    flow.inputs.push_back(std::move(input));
+    require(agree(length(inputs.size() - 1), length(0)), "its sequences differ in length");
   }
-  flow.states.resize(flow.states.size() - count);
+  ControlFlow flow(c.b, subgraph(c, "body"), length(0));
+  flow.inputs = std::move(inputs);
+  for (const ValueId x : std::span(all).first(all.size() - count)) flow.states.push_back({x});
   return start_loop(c, std::move(flow));
 }
 
-ValueId stack(Builder& b, const ControlFlow::Sequence& output, const Declaration& declared) {
+void expect_slice(const Declaration& output, const TensorType& earlier, const TensorType& slice) {
+  require(agree(earlier, slice), "output '{}' is {} in one iteration and {} in another",
+          output.name, to_string(earlier), to_string(slice));
+}
+
+ValueId stack(Builder& b, std::span<const ValueId> slices, size_t axis) {
+  std::vector<ValueId> parts;
+  for (const ValueId slice : slices) parts.push_back(with_new_axis(b, slice, axis));
+  return b.concat(parts, axis);
+}
+
+ValueId whole_of(Builder& b, ControlFlow::Sequence output, const Declaration& declared) {
+  if (output.gathered) {
+    const ValueId whole = output.is_reversed ? reversed(b, *output.gathered, 0) : *output.gathered;
+    Dims order = all_axes(b.type(whole).rank());
+    std::rotate(order.begin(), order.begin() + 1,
+                order.begin() + 1 + checked_axis(output.axis, order.size()));
+    return b.transpose(whole, order);
+  }
   if (output.values.empty()) {
     TensorType type{describe(declared).dtype, declared.shape.value_or(Shape())};
-    std::ranges::replace(type.shape, kDynamic, 0);
+    std::ranges::replace(type.shape, Size(kDynamic), Size(0));
     type.shape.insert(checked_axis(output.axis, type.rank() + 1), 0);
     return b.constant(Tensor(type));
   }
-  const TensorType slice = b.type(output.values[0]);
-  const size_t axis = checked_axis(output.axis, slice.rank() + 1);
-  std::vector<ValueId> parts;
-  for (const ValueId value : output.values) {
-    require(b.type(value) == slice, "output '{}' is {} in one iteration and {} in another",
-            declared.name, to_string(slice), to_string(b.type(value)));
-    parts.push_back(with_new_axis(b, value, axis));
-  }
-  if (output.is_reversed) std::ranges::reverse(parts);
-  return b.concat(parts, axis);
+  if (output.is_reversed) std::ranges::reverse(output.values);
+  return stack(b, output.values, checked_axis(output.axis, b.type(output.values[0]).rank() + 1));
 }
 
 }  // namespace
@@ -104,41 +126,107 @@ Deferred& deferred(const Context& c) {
   return *c.deferred;
 }
 
-bool ControlFlow::goes_on(const Builder& b) const {
-  return iteration < iterations && (!condition || is_true(b, *condition));
+ControlFlow::ControlFlow(Builder& b, const Model* subgraph, Size iterations)
+    : body(subgraph), counter(make_counter(b, 0, iterations)) {}
+
+bool ControlFlow::goes_on(Builder& b, bool may_roll) {
+  // Beyond this many iterations, unrolling costs more time and memory than it saves.
+  constexpr int64_t kMostUnrolled = 1024;
+  const auto [iteration, iterations] = read_counter(b, counter);
+  if (!rolls) {
+    const bool is_known =
+        !iterations.is_open() && (!condition || b.graph().constant(*condition) != nullptr);
+    const Size expected = iterations.typical() < INT32_MAX ? iterations : iteration;
+    if (!may_roll || (is_known && expected <= kMostUnrolled) || iteration == iterations) {
+      return iteration < iterations && (!condition || is_true(b, *condition));
+    }
+    rolls = true;
+  }
+  if (!has_more) {
+    const bool is_endless = iterations.typical() > Bounds::kFarthest;
+    has_more =
+        b.sizes({DType::kBool, {}}, {is_endless ? Size(1) : flag_if_less(iteration, iterations)});
+    for (Sequence& output : outputs) {
+      if (output.gathered || output.values.empty()) continue;
+      output.gathered = stack(b, std::exchange(output.values, {}), 0);
+    }
+    throw ValueNeeded{condition.value_or(*has_more)};
+  }
+  const bool goes_on = is_true(b, *has_more) && (!condition || is_true(b, *condition));
+  has_more.reset();
+  return goes_on;
 }
 
 Operands ControlFlow::body_inputs(Builder& b) const {
+  const auto [iteration, iterations] = read_counter(b, counter);
   Operands values;
-  if (condition) values = {b.constant(Tensor::of_ints({}, std::array{iteration})), condition};
-  values.insert(values.end(), states.begin(), states.end());
-  for (const auto& [axis, is_reversed, whole] : inputs) {
-    values.emplace_back(
-        pick(b, whole[0], axis, is_reversed ? iterations - 1 - iteration : iteration));
+  if (condition) {
+    values = {b.sizes({DType::kInt64, {}}, {iteration}), b.filled(b.type(*condition), 1)};
+  }
+  for (const State& state : states) values.emplace_back(state.value);
+  for (const Sequence& input : inputs) {
+    values.emplace_back(pick(b, input.values[0], input.axis,
+                             input.is_reversed ? iterations - 1 - iteration : iteration));
   }
   return values;
 }
 
-void ControlFlow::take_body_outputs(std::span<const ValueId> values) {
+void ControlFlow::take_body_outputs(Builder& b, std::span<const ValueId> values) {
   if (condition) condition = values[0];
-  auto scanned = values.end() - std::ssize(outputs);
-  states.assign(values.begin() + (condition ? 1 : 0), scanned);
-  for (Sequence& output : outputs) output.values.push_back(*scanned++);
-  ++iteration;
+  const std::span handed_on =
+      values.first(values.size() - outputs.size()).subspan(condition ? 1 : 0);
+  const bool is_branch = states.size() != handed_on.size();
+  states.resize(handed_on.size());
+  for (size_t i = 0; i < states.size(); ++i) {
+    State& state = states[i];
+    const ValueId before = std::exchange(state.value, handed_on[i]);
+    if (is_branch || before == state.value) continue;
+    state.varies = true;
+    const Shape &old = b.shape(before), &now = b.shape(state.value);
+    for (size_t axis = 0; axis < now.size() && old.size() == now.size(); ++axis) {
+      if (old[axis] != now[axis]) state.growing |= 1U << axis;
+    }
+  }
+  for (size_t i = 0, first = values.size() - outputs.size(); i < outputs.size(); ++i) {
+    Sequence& output = outputs[i];
+    output.values.push_back(values[first + i]);
+    TensorType earlier = b.type(output.gathered.value_or(output.values[0]));
+    if (output.gathered) earlier.shape.erase(0);
+    expect_slice(body->outputs[first + i], earlier, b.type(output.values.back()));
+  }
+  const auto [iteration, iterations] = read_counter(b, counter);
+  counter = make_counter(b, iteration + 1, iterations);
 }
 
 Outputs ControlFlow::finish(Builder& b) const {
-  Outputs values = states;
+  Outputs values;
+  for (const State& state : states) values.push_back(state.value);
   const auto declared = std::span(body->outputs).last(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) values.push_back(stack(b, outputs[i], declared[i]));
+  for (size_t i = 0; i < outputs.size(); ++i)
+    values.push_back(whole_of(b, outputs[i], declared[i]));
   return values;
 }
 
-void ControlFlow::for_each_value(const std::function<void(ValueId&)>& visit) {
-  if (condition) visit(*condition);
-  std::ranges::for_each(states, visit);
-  for (Sequence& input : inputs) std::ranges::for_each(input.values, visit);
-  for (Sequence& output : outputs) std::ranges::for_each(output.values, visit);
+void ControlFlow::pack(Packer& packer) {
+  packer.note(fmt::format("{} {} {}", static_cast<const void*>(body), rolls, has_more.has_value()));
+  rolls ? packer.pack_counter(counter) : packer.pack(counter);
+  if (has_more) packer.pack(*has_more);
+  if (condition) packer.pack(*condition);
+  for (State& state : states) {
+    packer.note(fmt::format("{} {}", state.varies, state.growing));
+    rolls&& state.varies ? packer.pack_varying(state.value, state.growing)
+                         : packer.pack(state.value);
+  }
+  for (Sequence& input : inputs) packer.pack(input.values[0]);
+  for (Sequence& output : outputs) {
+    packer.note(output.gathered ? "gathered" : "slices");
+    if (output.gathered && !output.values.empty()) {
+      packer.pack_appended(*output.gathered, std::exchange(output.values, {})[0]);
+    } else if (output.gathered) {
+      packer.pack_varying(*output.gathered, 1);
+    }
+    for (ValueId& slice : output.values) packer.pack(slice);
+  }
 }
 
 Lowerings control_flow_lowerings() {

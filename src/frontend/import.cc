@@ -53,7 +53,7 @@ void check_version(const Node& node, const Model& owner, int64_t opset, const Lo
         named->second, node.domain);
   }
   require<UnsupportedError>(
-      opset >= kOldestOpset,
+      opset >= lowering.oldest,
       "opset {} is too old; convert the model to opset {} or later with onnx.version_converter",
       opset, kOldestOpset);
   require<UnsupportedError>(
@@ -153,6 +153,35 @@ bool is_fixed(const Declaration& declaration) {
 TensorInfo describe(const Declaration& declaration) {
   return {declaration.name, dtype_from_code(declaration.element_type).value_or(DType::kFloat32),
           to_ints(declaration.shape.value_or(Shape{kDynamic}))};
+}
+
+std::vector<int64_t> plausible_shape(std::vector<int64_t> shape, size_t guess) {
+  struct Guess {
+    int64_t height;
+    int64_t pixels;
+    int64_t length;
+    /// Otherwise the batch is axis 0. A recurrent state has it later.
+    bool batch_is_first_open;
+  };
+  // The last two are for lines of text.
+  constexpr Guess kAll[kGuesses] = {{224, 224, 128, false},
+                                    {256, 256, 512, false},
+                                    {224, 224, 512, true},
+                                    {48, 320, 64, false},
+                                    {32, 320, 32, false}};
+  constexpr int64_t kMostChannels = 4;
+  const auto [height, pixels, length, batch_is_first_open] = kAll[guess];
+  const auto batch = batch_is_first_open ? std::ranges::find(shape, kDynamic) : shape.begin();
+  if (batch == shape.end()) return shape;
+  if (shape.size() > 1 && *batch == kDynamic) *batch = 1;
+  const bool is_image = shape.size() >= 4;
+  const bool has_channels_last = shape.back() > 0 && shape.back() <= kMostChannels;
+  if (is_image && shape[1] == kDynamic && !has_channels_last) shape[1] = 3;
+  if (is_image)
+    std::replace(shape.begin() + (has_channels_last ? 1 : 2),
+                 shape.end() - (has_channels_last ? 2 : 1), kDynamic, height);
+  std::ranges::replace(shape, kDynamic, is_image ? pixels : length);
+  return shape;
 }
 
 Graph import_model(const Model& model, const Shapes& shapes) {

@@ -17,6 +17,10 @@ bool is_fixed(const Declaration& declaration);
 /// An unknown rank shows as one dynamic dimension.
 TensorInfo describe(const Declaration& declaration);
 
+/// `shape` with usual sizes for its open dimensions, in one of `kGuesses` ways. A batch is 1.
+inline constexpr size_t kGuesses = 5;
+std::vector<int64_t> plausible_shape(std::vector<int64_t> shape, size_t guess);
+
 /// Lowers the model to primitives, for the given input shapes. Shape arithmetic and whatever else
 /// depends only on constants is folded on the way. Throws if the model needs stages (stages.h).
 ///

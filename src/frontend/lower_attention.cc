@@ -1,6 +1,7 @@
 // Attention and its kin, decomposed. The passes fuse them as they do those that a model writes out.
 
 #include "frontend/common.h"
+#include "frontend/control_flow.h"
 #include "ops/matmul.h"
 
 namespace edgewise::onnx {
@@ -41,20 +42,20 @@ ValueId with_past(const Context& c, Input input, Input past) {
 }
 
 /// [batch * heads, tokens, depth], with each head of `x` repeated for the queries that share it.
-ValueId as_batch(Builder& b, ValueId x, int64_t batch, int64_t heads) {
+ValueId as_batch(Builder& b, ValueId x, Size batch, int64_t heads) {
   const Shape& shape = b.shape(x);
-  require(b.type(x).count() > 0 && heads % shape[1] == 0, "{} does not fit {} query heads",
-          to_string(shape), heads);
+  require(b.type(x).count() != 0 && shape[1] > 0 && heads % shape[1] == 0,
+          "{} does not fit {} query heads", to_string(shape), heads);
   const ValueId shared = b.reshape(x, {batch, shape[1], 1, shape[2], shape[3]});
   return b.reshape(b.broadcast(shared, {batch, shape[1], heads / shape[1], shape[2], shape[3]}),
                    {batch * heads, shape[2], shape[3]});
 }
 
 /// How many keys to one side a query may see, unless that is open.
-std::optional<int64_t> window_size(const Context& c, std::string_view name, const Shape& scores) {
+std::optional<Size> window_size(const Context& c, std::string_view name, const Shape& scores) {
   const int64_t size = c.integer(name, -1);
   require<InvalidModelError>(size >= -1, "{} must be -1 or more", name);
-  return size < 0 ? std::nullopt : std::optional(std::min(size, scores[2] + scores[3]));
+  return size < 0 ? std::nullopt : std::optional(min(size, scores[2] + scores[3]));
 }
 
 /// For each rule that hides keys by their place, which ones a query may see.
@@ -63,21 +64,20 @@ std::vector<ValueId> visible_places(const Context& c, const Shape& scores) {
   const ValueId keys = counting(b, scores[3]);
   std::vector<ValueId> rules;
   // The queries follow the past keys, or else they are the last of the keys that are counted.
-  ValueId first = b.filled({DType::kInt64, {}},
-                           static_cast<double>(c.has(kPastKeys) ? c.shape(kPastKeys)[2] : 0));
+  ValueId first = scalar_of(b, c.has(kPastKeys) ? c.shape(kPastKeys)[2] : Size(0));
   if (c.has(kKeyCounts)) {
     const ValueId counts = b.reshape(c.input(kKeyCounts), {scores[0], 1, 1, 1});
     rules.push_back(b.elementwise(Op::kLess, {keys, counts}));
-    first = b.with_scalar(Op::kSub, counts, static_cast<double>(scores[2]));
+    first = b.elementwise(Op::kSub, {counts, scalar_of(b, scores[2], b.dtype(counts))});
   }
-  const auto queries_plus = [&](int64_t distance) {
+  const auto queries_plus = [&](Size distance) {
     return b.elementwise(Op::kAdd, {counting(b, scores[2], 0, 2),
-                                    b.with_scalar(Op::kAdd, first, static_cast<double>(distance))});
+                                    b.elementwise(Op::kAdd, {first, scalar_of(b, distance)})});
   };
-  if (const std::optional<int64_t> left = window_size(c, "left_window_size", scores)) {
+  if (const std::optional<Size> left = window_size(c, "left_window_size", scores)) {
     rules.push_back(b.elementwise(Op::kLessOrEqual, {queries_plus(-*left), keys}));
   }
-  std::optional<int64_t> right = window_size(c, "right_window_size", scores);
+  std::optional<Size> right = window_size(c, "right_window_size", scores);
   if (c.flag("is_causal")) right = 0;
   if (right) rules.push_back(b.elementwise(Op::kLessOrEqual, {keys, queries_plus(*right)}));
   return rules;
@@ -94,8 +94,10 @@ std::optional<ValueId> additive_mask(const Context& c, const Shape& scores) {
                                          : b.cast(mask, c.dtype(0));
     // The keys past the end of a short mask are hidden. Opset 23 broadcasts a mask of one key.
     Shape missing = b.shape(mask);
-    const bool broadcasts = c.opset < 24 && missing.back() == 1;
-    missing.back() = broadcasts ? 0 : std::max<int64_t>(scores[3] - missing.back(), 0);
+    const bool broadcasts =
+        c.opset < 24 && (missing.back() == 1 ||
+                         (!agree(missing.back(), scores[3]) && int64_t{missing.back()} == 1));
+    missing.back() = broadcasts ? Size(0) : max(scores[3] - missing.back(), 0);
     sum = b.concat({mask, b.broadcast(low, missing)}, missing.size() - 1);
   }
   for (const ValueId visible : visible_places(c, scores)) {
@@ -110,8 +112,36 @@ std::optional<ValueId> blind_queries(Builder& b, ValueId mask) {
   const Dims keys = {std::ssize(b.shape(mask)) - 1};
   const ValueId blind = b.with_scalar(Op::kEqual, reduce(b, Op::kReduceMax, mask, keys), -HUGE_VAL);
   const Tensor* known = b.graph().constant(blind);
-  if (known != nullptr && std::ranges::count(known->ints(), 1) == 0) return std::nullopt;
+  if (known != nullptr && !is_open(known->shape()) && std::ranges::count(known->ints(), 1) == 0)
+    return std::nullopt;
   return blind;
+}
+
+ValueId lower_flex_attention(const Context& c) {
+  Builder& b = c.b;
+  for (const Input input : {kQueries, kKeys, kValues}) c.expect_rank(input, 4);
+  const Shape& q = c.shape(kQueries);
+  const DType precision = c.type_attribute(
+      "softmax_precision", c.dtype(0) == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32);
+  const auto batched = [&](Input i) {
+    return as_batch(b, b.cast(c.input(i), precision), q[0], q[1]);
+  };
+  const Shape shape = {q[0], q[1], q[2], c.shape(kKeys)[2]};
+  const auto modified = [&](ValueId x, std::string_view name) {
+    const auto graph = c.node.graphs.find(name);
+    if (graph == c.node.graphs.end()) return x;
+    const ValueId given = b.reshape(x, shape);
+    const Outputs y = deferred(c).inline_graph(*graph->second, {given});
+    require<InvalidModelError>(y.size() == 1 && agree(b.type(y[0]), b.type(given)),
+                               "'{}' must give one tensor like its input", name);
+    return b.reshape(y[0], b.shape(x));
+  };
+  const double scale = c.real("scale", 1 / std::sqrt(static_cast<double>(int64_t{q[3]})));
+  const ValueId scores = matmul(b, batched(kQueries), b.transpose(batched(kKeys), {0, 2, 1}));
+  const ValueId shares =
+      add_onnx(b, "Softmax", {modified(b.with_scalar(Op::kMul, scores, scale), "score_mod")});
+  const ValueId y = matmul(b, modified(shares, "prob_mod"), batched(kValues));
+  return b.cast(b.reshape(y, {q[0], q[1], q[2], c.shape(kValues)[3]}), c.dtype(0));
 }
 
 Outputs lower_attention(const Context& c) {
@@ -121,7 +151,7 @@ Outputs lower_attention(const Context& c) {
   if (c.has(kPastKeys)) c.refuse_input(kKeyCounts, "beside past keys");
   const ValueId q = with_heads(c, kQueries);
   const ValueId k = with_past(c, kKeys, kPastKeys), v = with_past(c, kValues, kPastValues);
-  const int64_t batch = b.shape(q)[0], heads = b.shape(q)[1], queries = b.shape(q)[2];
+  const Size batch = b.shape(q)[0], heads = b.shape(q)[1], queries = b.shape(q)[2];
   const auto batched = [&](ValueId x) { return as_batch(b, x, batch, heads); };
   const ValueId values = batched(b.cast(v, b.dtype(q)));
   const Shape shape = {batch, heads, queries, b.shape(k)[2]};
@@ -131,7 +161,7 @@ Outputs lower_attention(const Context& c) {
     return c.rank(kQueries) == 3 ? join_heads(b, y) : y;
   };
 
-  const double scale = c.real("scale", 1 / std::sqrt(b.shape(q)[3]));
+  const double scale = c.real("scale", 1 / std::sqrt(static_cast<double>(b.shape(q)[3])));
   const double cap = c.real("softcap", 0);
   const std::optional<ValueId> mask = additive_mask(c, shape);
   const auto blind = mask && !c.flag(kUnguarded) ? blind_queries(b, *mask) : std::nullopt;
@@ -241,16 +271,16 @@ Outputs lower_linear_attention(const Context& c) {
 
 /// Which keys `padding` hides, to broadcast to [batch, heads, queries, keys]. It holds flags, or
 /// for each item where its keys end and then perhaps where they start.
-ValueId hidden_keys(Builder& b, ValueId padding, int64_t batch, int64_t keys) {
+ValueId hidden_keys(Builder& b, ValueId padding, Size batch, Size keys) {
   const Shape& shape = b.shape(padding);
   if (shape.size() == 2 || shape.size() == 3) {
-    const Shape flags = {shape[0], 1, shape.size() == 3 ? shape[1] : 1, shape.back()};
+    const Shape flags = {shape[0], 1, shape.size() == 3 ? shape[1] : Size(1), shape.back()};
     return b.with_scalar(Op::kLessOrEqual, b.reshape(padding, flags), 0);
   }
-  if (shape != Shape{batch} && shape != Shape{2 * batch}) {
+  if (!agree(shape, {batch}) && !agree(shape, {2 * batch})) {
     fail<UnsupportedError>("a mask of shape {} is not supported", to_string(shape));
   }
-  const auto bounds = [&](int64_t first) {
+  const auto bounds = [&](Size first) {
     return along(b, b.cast(b.slice(padding, 0, first, batch), DType::kInt64), 0, 4);
   };
   const ValueId after = b.elementwise(Op::kLessOrEqual, {bounds(0), counting(b, keys)});
@@ -270,8 +300,8 @@ Outputs attend(const Context& c, Operands inputs, std::optional<ValueId> padding
       require(b.type(x).rank() >= 3, "the keys need at least 3 dimensions");
       return b.shape(x)[b.type(x).rank() - 2];
     };
-    const int64_t keys =
-        tokens(*inputs[kKeys]) + (inputs[kPastKeys] ? tokens(*inputs[kPastKeys]) : 0);
+    const Size keys =
+        tokens(*inputs[kKeys]) + (inputs[kPastKeys] ? tokens(*inputs[kPastKeys]) : Size(0));
     const ValueId hidden = hidden_keys(b, *padding, b.shape(*inputs[kKeys])[0], keys);
     const double low = c.real("mask_filter_value", -10000);
     const ValueId added = where_else(b, hidden, b.filled({b.dtype(*inputs[kQueries]), {}}, low), 0);
@@ -354,13 +384,14 @@ ValueId lower_microsoft_rotary(const Context& c) {
   require<UnsupportedError>(c.real("scale", 1) == 1, "a scale other than 1 is not supported");
   c.expect_rank(2, 2);
   ValueId positions = c.input(1);
-  if (b.type(positions).count() == 1) {  // That of the first token.
-    const int64_t tokens = c.shape(0)[c.rank(0) - 2];
+  if (const Size count = b.type(positions).count();
+      c.rank(1) < 2 ? agree(count, 1) : count == 1) {  // That of the first token.
+    const Size tokens = c.shape(0)[c.rank(0) - 2];
     positions = b.elementwise(Op::kAdd, {counting(b, tokens, 1, 2), b.reshape(positions, {})});
   }
   Attributes attributes = c.attributes();
   if (c.rank(0) == 3 && attributes.integer("num_heads", 0) == 0) {
-    attributes.set("num_heads", c.shape(0)[2] / std::max<int64_t>(2 * c.shape(2)[1], 1));
+    attributes.set("num_heads", int64_t{c.shape(0)[2] / max(2 * c.shape(2)[1], 1)});
   }
   return add_onnx(b, "RotaryEmbedding", {c.input(0), c.input(2), c.input(3), positions},
                   attributes);
@@ -379,6 +410,8 @@ Lowerings attention_lowerings() {
        "chunk_size kv_num_heads q_num_heads scale update_rule", 0, 28},
       {"RotaryEmbedding", lower_rotary, 4, "interleaved num_heads rotary_embedding_dim"},
       // Only do_rotary, which is refused, reads rotary_embedding_dim.
+      {"ai.onnx.preview.FlexAttention", lower_flex_attention, 3,
+       "prob_mod:graph scale score_mod:graph softmax_precision"},
       {"com.microsoft.Attention", lower_packed_attention, 6,
        "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
        "rotary_embedding_dim scale unidirectional"},

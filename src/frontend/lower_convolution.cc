@@ -12,8 +12,8 @@ std::string_view auto_pad(const Context& c) {
   return c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
-void share_pads(Slide& slide, int64_t total, bool more_after) {
-  const int64_t half = total >> 1;
+void share_pads(Slide& slide, Size total, bool more_after) {
+  const Size half = total / 2;
   slide.pad_before = more_after ? half : total - half;
   slide.pad_after = total - slide.pad_before;
 }
@@ -26,7 +26,7 @@ ValueId add_conv(const Context& c, OpKind kind, ValueId weights, const Window& w
 
 ValueId lower_conv(const Context& c) {
   const ValueId weights = grouped_weights(c);
-  return add_conv(c, Op::kConv, weights, resolved_window(c, c.shape(1).from(2)));
+  return add_conv(c, Op::kConv, weights, resolved_window(c, Dims(c.shape(1).from(2))));
 }
 
 ValueId lower_fused_conv(const Context& c) {
@@ -44,7 +44,7 @@ ValueId lower_conv_transpose(const Context& c) {
   Dims order = all_axes(c.b.type(grouped).rank());
   std::swap(order[1], order[2]);
 
-  Window window = resolved_window(c, c.shape(1).from(2), true);
+  Window window = resolved_window(c, Dims(c.shape(1).from(2)), true);
   const Dims extra = c.attributes().dims("output_padding", Dims(window.size(), 0));
   const Dims wanted = c.attributes().dims("output_shape", {});
   require<InvalidModelError>(
@@ -55,13 +55,13 @@ ValueId lower_conv_transpose(const Context& c) {
   const std::string_view mode = auto_pad(c);
   for (size_t i = 0; i < window.size(); ++i) {
     Slide& slide = window[i];
-    const int64_t size = c.shape(0)[i + 2];
+    const Size size = c.shape(0)[i + 2];
     if (!wanted.empty() || mode.starts_with("SAME")) {
-      const int64_t full = (size - 1) * slide.stride + slide.reach() + extra[i];
-      const int64_t target = wanted.empty() ? std::min(size * slide.stride, full)
-                                            : wanted[wanted.size() - window.size() + i];
-      share_pads(slide, std::max<int64_t>(full - target, 0), mode == "SAME_UPPER");
-      slide.pad_after -= std::max<int64_t>(target - full, 0);
+      const Size full = (size - 1) * slide.stride + slide.reach() + extra[i];
+      const Size target = wanted.empty() ? min(size * slide.stride, full)
+                                         : Size(wanted[wanted.size() - window.size() + i]);
+      share_pads(slide, max(full - target, 0), mode == "SAME_UPPER");
+      slide.pad_after -= max(target - full, 0);
     }
     slide.pad_after -= extra[i];
   }
@@ -75,7 +75,8 @@ Outputs lower_causal_conv(const Context& c) {
   c.expect_shape(3, past);
   const ValueId x =
       b.concat({c.has(3) ? c.input(3) : b.filled({c.dtype(0), past}, 0), c.input(0)}, 2);
-  const ValueId y = add_onnx(b, "Conv", {x, c.input(1), c.optional(2)}, {{"group", past[1]}});
+  const ValueId y =
+      add_onnx(b, "Conv", {x, c.input(1), c.optional(2)}, {{"group", int64_t{past[1]}}});
   const std::string_view activation = c.choice("activation", {"none", "silu", "swish"});
   return {activation == "none" ? y : b.activate(y, {Op::kSilu, 1}),
           b.slice(x, 2, c.shape(0)[2], past[2])};
@@ -104,7 +105,7 @@ ValueId lower_deformable_conv(const Context& c) {
   const ValueId offsets = b.reshape(c.input(2), {images, taps, rank, pixels});
   const ValueId positions = b.elementwise(Op::kAdd, {offsets, regular});
   const ValueId extents =
-      b.cast(b.constant(Tensor::of_ints({rank, 1}, c.shape(0).from(2))), c.dtype(0));
+      b.cast(b.constant(Tensor::of_ints({rank, 1}, to_ints(c.shape(0).from(2)))), c.dtype(0));
   const ValueId doubled = b.with_scalar(Op::kAdd, b.with_scalar(Op::kMul, positions, 2), 1);
   const ValueId grid = b.with_scalar(Op::kSub, b.elementwise(Op::kDiv, {doubled, extents}), 1);
   Shape image = c.shape(0), grid_shape(rank + 2, 1);
@@ -128,7 +129,7 @@ ValueId lower_deformable_conv(const Context& c) {
 }
 
 Window pool_window(const Context& c) {
-  return resolved_window(c, c.attributes().ints("kernel_shape"));
+  return resolved_window(c, c.attributes().dims("kernel_shape"));
 }
 
 Outputs lower_pool(const Context& c, OpKind kind) {
@@ -226,26 +227,27 @@ ValueId lower_col2im(const Context& c) {
 
 }  // namespace
 
-Window resolved_window(const Context& c, std::span<const int64_t> kernel_shape, bool transposed) {
+Window resolved_window(const Context& c, const Dims& kernel_shape, bool transposed) {
   c.expect_rank(0, kernel_shape.size() + 2);
-  if (const Shape actual(kernel_shape); c.attributes().dims("kernel_shape", actual) != actual) {
+  if (c.attributes().dims("kernel_shape", kernel_shape) != kernel_shape) {
     fail("attribute 'kernel_shape' is {}, but its weights make it {}",
-         to_string(c.attributes().dims("kernel_shape")), to_string(actual));
+         to_string(c.attributes().dims("kernel_shape")), to_string(kernel_shape));
   }
   Window window = read_fields<Geometry>(c.attributes()).window(kernel_shape);
   const std::string_view mode = auto_pad(c);
   for (size_t i = 0; i < window.size(); ++i) {
     Slide& slide = window[i];
-    const int64_t size = c.shape(0)[i + 2];
+    const Size size = c.shape(0)[i + 2];
     const Slide stated = slide;
-    const int64_t covered = (ceil_div(size, slide.stride) - 1) * slide.stride + slide.reach();
     if (mode == "VALID") share_pads(slide, 0, true);
     if (mode.starts_with("SAME")) {
-      share_pads(slide, std::max<int64_t>(covered - size, 0), mode == "SAME_UPPER");
+      const Size covered = (ceil_div(size, slide.stride) - 1) * slide.stride + slide.reach();
+      share_pads(slide, max(covered - size, 0), mode == "SAME_UPPER");
     }
     // Exporters repeat in "pads" what auto_pad gives. A transposed window gets other pads.
     require(!stated.is_padded() || (transposed && mode != "VALID") ||
-                (stated.pad_before == slide.pad_before && stated.pad_after == slide.pad_after),
+                (agree(stated.pad_before, slide.pad_before) &&
+                 agree(stated.pad_after, slide.pad_after)),
             "attribute 'pads' contradicts auto_pad {}; export the model with one of them", mode);
   }
   return window;

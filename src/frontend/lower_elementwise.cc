@@ -136,7 +136,8 @@ ValueId lower_cast(const Context& c, OpKind kind) {
 }
 
 Outputs lower_dropout(const Context& c) {
-  require<UnsupportedError>(!c.has(2) || c.known(2).uniform_value() == 0,
+  const auto is_zero = [&](size_t i) { return c.known(i).uniform_value() == 0; };
+  require<UnsupportedError>(!c.has(2) || is_zero(2) || (c.has(1) && is_zero(1)),
                             "it is in training mode; export the model for inference");
   return {c.input(0), c.b.filled({c.opset < 10 ? c.dtype(0) : DType::kBool, c.shape(0)}, 1)};
 }
@@ -172,7 +173,7 @@ Lowerings elementwise_lowerings() {
       {"Celu", lower_celu, 1, "alpha"},
       {"Clip", lower_clip, 1, "max min"},
       {"Clip", lower_clip, 3, "", 11},
-      // Only training, which is refused, reads ratio and seed.
+      // Only training, which is refused, reads the attributes.
       {"Dropout", lower_dropout, 3, "ratio seed"},
       {"Elu", Lower(lower_activation, {Op::kElu, 1, 1}), 1, "alpha"},
       {"Gelu", lower_gelu, 1, "approximate"},
@@ -189,7 +190,7 @@ Lowerings elementwise_lowerings() {
       {"Min", Lower(lower_variadic, Op::kMin), kAnyCount},
       {"Mod", lower_mod, 2, "fmod"},
       {"Neg", Lower(lower_with_scalar, Op::kMul, -1)},
-      {"Not", Lower(lower_with_scalar, Op::kEqual, 0)},
+      {.op = "Not", .lower = Lower(lower_with_scalar, Op::kEqual, 0), .oldest = 1},
       {"Or", Lower(lower_binary, Op::kMax), 2},
       {"Pow", lower_pow, 2},
       {"Relu", lower_relu},

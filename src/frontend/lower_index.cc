@@ -11,12 +11,18 @@ namespace {
 
 /// The slice that `indices` amount to, if they are evenly spaced.
 std::optional<ValueId> gather_as_slice(Builder& b, ValueId x, size_t axis, const Tensor& indices) {
-  const int64_t size = b.shape(x)[axis];
-  Ints at = indices.ints();
-  for (int64_t& index : at) index = checked_index(index, size);
-  const int64_t step = at.size() > 1 ? at[1] - at[0] : 1;
-  const auto is_uneven = [&](int64_t first, int64_t second) { return second - first != step; };
-  if (at.empty() || std::ranges::adjacent_find(at, is_uneven) != at.end()) return std::nullopt;
+  if (is_open(indices.shape())) return std::nullopt;
+  const Size size = b.shape(x)[axis];
+  Sizes at = to_sizes(indices.ints());
+  for (Size& index : at) {
+    if (index < -size || index >= size) checked_index(index, size.typical());  // It throws.
+    if (index < 0) index += size;
+  }
+  const Size step = at.size() > 1 ? at[1] - at[0] : Size(1);
+  const auto is_uneven = [&](Size first, Size second) { return second - first != step; };
+  if (at.empty() || step.is_open() || std::ranges::adjacent_find(at, is_uneven) != at.end()) {
+    return std::nullopt;
+  }
   Shape shape(b.shape(x).before(axis));
   shape.append(indices.shape());
   shape.append(b.shape(x).from(axis + 1));
@@ -55,7 +61,7 @@ ValueId lower_tensor_scatter(const Context& c) {
   ValueId places = counting(b, c.shape(1)[axis], axis, rank);
   if (c.has(2)) places = b.elementwise(Op::kAdd, {places, along(b, c.input(2), 0, rank)});
   if (c.choice("mode", {"linear", "circular"}) == "circular") {
-    places = b.with_scalar(Op::kMod, places, static_cast<double>(c.shape(0)[axis]));
+    places = b.elementwise(Op::kMod, {places, scalar_of(b, c.shape(0)[axis])});
   }
   return b.add(ops::ScatterElements{axis},
                {c.input(0), b.broadcast(places, c.shape(1)), c.input(1)});
@@ -64,9 +70,9 @@ ValueId lower_tensor_scatter(const Context& c) {
 ValueId lower_one_hot(const Context& c) {
   Builder& b = c.b;
   const size_t rank = c.rank(0) + 1, axis = checked_axis(c.integer("axis", -1), rank);
-  const int64_t depth = c.known_integer(1);
+  const Size depth = c.size(1);
   const ValueId given = with_new_axis(b, b.cast(c.input(0), DType::kInt64), axis);
-  const ValueId wrapped = b.with_scalar(Op::kAdd, given, static_cast<double>(depth));
+  const ValueId wrapped = b.elementwise(Op::kAdd, {given, scalar_of(b, depth)});
   const ValueId index = b.add(Op::kWhere, {b.with_scalar(Op::kLess, given, 0), wrapped, given});
   const ValueId is_hot = b.elementwise(Op::kEqual, {index, counting(b, depth, axis, rank)});
   const ValueId values = b.reshape(c.input(2), {2});
@@ -92,7 +98,7 @@ std::pair<ValueId, size_t> data_and_axis(const Context& c) {
 }
 
 Outputs lower_top_k(const Context& c) {
-  const int64_t k = c.has(1) ? c.known_integer(1) : c.integer("k");
+  const Size k = c.has(1) ? c.size(1) : Size(c.integer("k"));
   const AsRows rows(c.b, c.input(0), only_axis(c.axis(-1)));
   const ValueId indices = c.b.add(ops::TopIndices{k, c.flag("largest", true)}, {rows.matrix});
   const ValueId values = c.b.add(ops::GatherElements{1}, {rows.matrix, indices});
@@ -109,7 +115,7 @@ ValueId lower_non_zero(const Context& c) {
 Outputs lower_compress(const Context& c) {
   const auto [x, axis] = data_and_axis(c);
   c.expect_rank(1, 1);
-  const int64_t length = std::min(c.shape(1)[0], c.b.shape(x)[axis]);
+  const Size length = min(c.shape(1)[0], c.b.shape(x)[axis]);
   const Outputs found = c.b.add_many(Op::kNonZero, {c.b.slice(c.input(1), 0, 0, length)});
   deferred(c).trims.push_back({0, axis, found[1]});
   return {c.b.add(ops::Gather{axis}, {x, c.b.reshape(found[0], {length})})};
@@ -129,7 +135,7 @@ Outputs lower_suppression(const Context& c) {
   const auto threshold = [&](size_t i, double fallback) {
     return c.has_elements(i) ? c.b.reshape(c.input(i), {}) : c.b.filled({}, fallback);
   };
-  const int64_t most = c.has_elements(2) ? c.known_integer(2) : 0;
+  const Size most = c.has_elements(2) ? c.size(2) : Size(0);
   const Outputs found =
       c.b.add_many(ops::NonMaxSuppression{most, c.flag("center_point_box")},
                    {c.input(0), c.input(1), threshold(3, 0), threshold(4, -HUGE_VAL)});

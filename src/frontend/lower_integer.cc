@@ -118,7 +118,7 @@ ValueId lower_integer_matmul(const Context& c) {
   Builder& b = c.b;
   Shape shape = c.shape(0);
   const int64_t depth = c.shape(1)[0], columns = c.shape(1)[1];
-  if (shape.back() != depth) {
+  if (!agree(shape.back(), depth)) {
     fail("cannot multiply {} by {}", to_string(shape), to_string(c.shape(1)));
   }
   UnsignedInput x = unsigned_input(c);
@@ -135,7 +135,7 @@ ValueId lower_integer_conv(const Context& c) {
     return add_onnx(c.b, "Conv", {centred(c, 0, 0), centred(c, 1, 0)}, c.attributes());
   }
   const ValueId weights = grouped_weights(c);
-  Window window = resolved_window(c, c.shape(1).from(2));
+  Window window = resolved_window(c, Dims(c.shape(1).from(2)));
   UnsignedInput x = unsigned_input(c);
   const Tensor* zero = c.b.graph().constant(x.zero);
   if (zero == nullptr && std::ranges::any_of(window, &Slide::is_padded)) {

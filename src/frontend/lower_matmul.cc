@@ -14,15 +14,15 @@ ValueId swap_last_axes(Builder& b, ValueId x) {
 
 bool is_weight_matrix(const Builder& b, ValueId x) {
   const Shape& shape = b.shape(x);
-  return b.graph().constant(x) != nullptr && is_float(b.dtype(x)) &&
+  return b.graph().constant(x) != nullptr && is_float(b.dtype(x)) && !is_open(shape) &&
          element_count(shape.before(shape.size() - 2)) == 1;
 }
 
 /// NumPy's matmul, for operands of two or more dimensions.
 ValueId multiply_matrices(Builder& b, ValueId left, ValueId right) {
   const Shape &l = b.shape(left), &r = b.shape(right);
-  const int64_t m = l[l.size() - 2], k = l.back(), n = r.back();
-  if (r[r.size() - 2] != k) fail("cannot multiply {} by {}", to_string(l), to_string(r));
+  const Size m = l[l.size() - 2], k = l.back(), n = r.back();
+  if (!agree(r[r.size() - 2], k)) fail("cannot multiply {} by {}", to_string(l), to_string(r));
   if (is_weight_matrix(b, left) && b.graph().constant(right) == nullptr) {
     return swap_last_axes(b,
                           multiply_matrices(b, swap_last_axes(b, right), swap_last_axes(b, left)));
@@ -30,8 +30,8 @@ ValueId multiply_matrices(Builder& b, ValueId left, ValueId right) {
 
   const Shape batch =
       broadcast_shapes(Shape(l.before(l.size() - 2)), Shape(r.before(r.size() - 2)));
-  const int64_t count = element_count(batch);
-  const auto batch_of = [&](int64_t rows, int64_t columns) {
+  const Size count = element_count(batch);
+  const auto batch_of = [&](Size rows, Size columns) {
     Shape shape = batch;
     shape.append(Shape{rows, columns});
     return shape;
@@ -143,7 +143,7 @@ class Einsum {
       const Labels labels = expand(term, ellipsis_rank);
       require(labels.size() == rank, "term '{}' does not fit {} dimensions", term, rank);
       for (size_t axis = 0; axis < rank; ++axis) {
-        int64_t& size = sizes_.try_emplace(labels[axis], 1).first->second;
+        Size& size = sizes_.try_emplace(labels[axis], 1).first->second;
         size = broadcast_shapes({size}, {b_.shape(operand)[axis]})[0];
       }
       terms_.push_back({operand, labels});
@@ -173,16 +173,16 @@ class Einsum {
     for (const char label : labels) shape.push_back(sizes_.at(label));
     return shape;
   }
-  int64_t count(const Labels& labels) const { return element_count(shape_of(labels)); }
+  Size count(const Labels& labels) const { return element_count(shape_of(labels)); }
 
   /// The term with exactly the axes `wanted`: diagonals are taken and other axes summed.
   ValueId arrange(const Term& term, const Labels& wanted) const {
     const Labels order = distinct(wanted + term.labels);
     const Shape& from = b_.shape(term.value);
-    const Dims from_strides = row_major_strides(from);
-    Dims strides(order.size(), 0);
+    const Shape from_strides = row_major_strides(from);
+    Shape strides(order.size(), 0);
     for (size_t axis = 0; axis < from.size(); ++axis) {
-      if (from[axis] > 1) strides[order.find(term.labels[axis])] += from_strides[axis];
+      if (from[axis] != 1) strides[order.find(term.labels[axis])] += from_strides[axis];
     }
     ValueId x = b_.view(term.value, shape_of(order), Layout::strided(shape_of(order), strides));
     if (count(order) != count(wanted)) {
@@ -211,7 +211,7 @@ class Einsum {
   Builder& b_;
   std::vector<Term> terms_;
   Labels output_;
-  std::map<char, int64_t> sizes_;
+  std::map<char, Size> sizes_;
 };
 
 ValueId lower_einsum(const Context& c) { return Einsum(c).lower(); }

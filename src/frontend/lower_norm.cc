@@ -9,8 +9,8 @@ namespace {
 double epsilon(const Context& c) { return c.real("epsilon", 1e-5); }
 
 /// Gives the input zero mean and unit variance in each of `rows` equal parts.
-ValueId standardize(const Context& c, int64_t rows) {
-  const int64_t length = element_count(c.shape(0)) / std::max<int64_t>(rows, 1);
+ValueId standardize(const Context& c, Size rows) {
+  const Size length = rows == 0 ? rows : element_count(c.shape(0)) / rows;
   const TensorType row{c.dtype(0), {length}};
   const ValueId y = c.b.add(ops::LayerNorm{epsilon(c)}, {c.b.reshape(c.input(0), {rows, length}),
                                                          c.b.filled(row, 1), c.b.filled(row, 0)});

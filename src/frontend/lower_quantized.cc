@@ -35,7 +35,7 @@ ValueId spread(Builder& b, ValueId parameter, const QuantParams& q, const Shape&
 
   const size_t axis = checked_axis(q.axis, shape.size());
   if (q.block_size == 0) {
-    require(type.count() == shape[axis], "it has {} scales or zero points for {} channels",
+    require(agree(type.count(), shape[axis]), "it has {} scales or zero points for {} channels",
             type.count(), shape[axis]);
     return b.broadcast(along(b, parameter, axis, shape.size()), shape);
   }
@@ -44,7 +44,7 @@ ValueId spread(Builder& b, ValueId parameter, const QuantParams& q, const Shape&
   const int64_t block = std::clamp<int64_t>(shape[axis], 1, q.block_size);
   Shape blocks = shape;
   blocks[axis] = ceil_div(shape[axis], block);
-  if (type.shape != blocks) {
+  if (!agree(type.shape, blocks)) {
     fail("blocks of {} need scales and zero points of shape {}, not {}", q.block_size,
          to_string(blocks), to_string(type.shape));
   }
@@ -56,7 +56,9 @@ ValueId spread_floats(Builder& b, ValueId parameter, const QuantParams& q, const
   return spread(b, b.cast(parameter, DType::kFloat32), q, shape);
 }
 
-bool is_known(const Builder& b, ValueId x) { return b.graph().constant(x) != nullptr; }
+bool is_known(const Builder& b, ValueId x) {
+  return b.graph().constant(x) != nullptr && !is_open(b.shape(x));
+}
 
 bool is_known_float32(const Builder& b, const QuantParams& q) {
   return b.dtype(q.scale) == DType::kFloat32 && is_known(b, q.scale) &&
@@ -66,7 +68,7 @@ bool is_known_float32(const Builder& b, const QuantParams& q) {
 /// The parameters as a primitive's attributes, if those can hold them.
 std::optional<Affine> per_tensor(const Builder& b, const QuantParams& q) {
   if (!is_known_float32(b, q)) return std::nullopt;
-  const Tensor& scale = known_value(b, q.scale);
+  const Tensor scale = known_value(b, q.scale);
   const Tensor zero = q.zero_point ? known_value(b, *q.zero_point) : Tensor({DType::kInt32, {}});
   if (scale.count() != 1 || zero.count() != 1) return std::nullopt;
   return Affine{static_cast<float>(scale.get(0)), static_cast<int32_t>(zero.get_int(0))};
@@ -92,15 +94,16 @@ ValueId fold(Builder& b, ValueId x, const QuantParams& q, DType to, const Conver
     return tensor.layout().modes().empty() ? Mode{} : tensor.layout().modes().back();
   };
   const Mode scale_mode = innermost(scales), zero_mode = innermost(zeros);
-  const int64_t run = std::gcd(scale_mode.extent, zero_mode.extent);
-  for (int64_t first = 0; first < result.count(); first += run) {
+  const int64_t run = std::gcd<int64_t, int64_t>(scale_mode.extent, zero_mode.extent);
+  const int64_t scale_stride = scale_mode.stride, zero_stride = zero_mode.stride;
+  for (int64_t first = 0, count = result.count(); first < count; first += run) {
     const auto* scale =
         reinterpret_cast<const float*>(scales.storage()) + scales.layout().at(first);
     const auto* zero = reinterpret_cast<const int32_t*>(zeros.storage()) + zeros.layout().at(first);
     const From* from = input.data<From>() + first;
     To* into = result.data<To>() + first;
     for (int64_t i = 0; i < run; ++i) {
-      into[i] = To(convert(from[i], scale[i * scale_mode.stride], zero[i * zero_mode.stride]));
+      into[i] = To(convert(from[i], scale[i * scale_stride], zero[i * zero_stride]));
     }
   }
   return b.constant(result);
@@ -190,22 +193,11 @@ Outputs lower_dynamic_quantize(const Context& c) {
   require(c.dtype(0) == DType::kFloat32, "the input must be float32");
   Builder& b = c.b;
   const ValueId x = c.input(0);
-  const auto extreme = [&](OpKind reduction, OpKind with_zero) {
-    return b.with_scalar(with_zero, b.reshape(reduce(b, reduction, x, all_axes(c.rank(0))), {}), 0);
+  const auto extreme = [&](OpKind reduction) {
+    return b.reshape(reduce(b, reduction, x, all_axes(c.rank(0))), {});
   };
-  const auto to_uint8 = [&](ValueId real) { return b.add(Op::kQuantize, {real}); };
-  const ValueId low = extreme(Op::kReduceMin, Op::kMin), high = extreme(Op::kReduceMax, Op::kMax);
-  const ValueId range = b.add(Op::kSub, {high, low});
-  const ValueId scale =
-      b.add(Op::kWhere, {b.with_scalar(Op::kEqual, range, 0), b.filled(b.type(low), 1),
-                         b.with_scalar(Op::kDiv, range, UINT8_MAX)});
-  const ValueId zero_point = to_uint8(b.add(Op::kDiv, {b.with_scalar(Op::kMul, low, -1), scale}));
-
-  // Adding 1.5 * 2^23 rounds a float to an integer, on a faster kernel than Round has.
-  constexpr double kRounder = 3 << 22;
-  const ValueId rounded = b.with_scalar(Op::kAdd, b.elementwise(Op::kDiv, {x, scale}), kRounder);
-  const ValueId shift = b.with_scalar(Op::kSub, b.cast(zero_point, DType::kFloat32), kRounder);
-  return {to_uint8(b.elementwise(Op::kAdd, {rounded, shift})), scale, zero_point};
+  const Outputs grid = b.add_many(Op::kFitGrid, {extreme(Op::kReduceMin), extreme(Op::kReduceMax)});
+  return {b.elementwise(Op::kQuantizeOnGrid, {x, grid[0], grid[1]}), grid[0], grid[1]};
 }
 
 /// Input `i`, dequantized by the two that follow it.

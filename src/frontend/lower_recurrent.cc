@@ -65,7 +65,7 @@ std::vector<Activation> read_activations(const Context& c, const ops::Recurrent&
 /// The states of direction `d` after every step, for x of shape [steps, batch, inputs].
 ValueId recur(const Context& c, const ops::Recurrent& cell, int64_t d, ValueId x, ValueId initial) {
   Builder& b = c.b;
-  const int64_t steps = b.shape(x)[0], batch = b.shape(x)[1];
+  const Size steps = b.shape(x)[0], batch = b.shape(x)[1];
   const int64_t hidden = c.shape(kR)[2], width = cell.gates() * hidden;
   const ValueId biases =
       c.has(kBias) ? pick(b, c.input(kBias), 0, d) : b.filled({c.dtype(kX), {2 * width}}, 0);
@@ -83,7 +83,7 @@ ValueId recur(const Context& c, const ops::Recurrent& cell, int64_t d, ValueId x
       b.reshape(projected, {steps, batch, width}),
       b.reshape(pick(b, c.input(kR), 0, d), {cell.gates(), hidden, hidden}), initial,
       c.has(kLengths) ? b.cast(c.input(kLengths), DType::kInt32)
-                      : b.filled({DType::kInt32, {batch}}, static_cast<double>(steps))};
+                      : b.broadcast(scalar_of(b, steps, DType::kInt32), {batch})};
   if (extra) inputs.push_back(*extra);
   return b.add(cell, inputs);
 }
@@ -102,7 +102,7 @@ Outputs lower_recurrent(const Context& c, OpKind kind) {
   const auto swapped = [&](ValueId x) { return batch_first ? b.transpose(x, {1, 0, 2}) : x; };
   for (const RecurrentInput input : {kX, kR}) c.expect_rank(input, 3);
   const ValueId x = swapped(c.input(kX));
-  const int64_t steps = b.shape(x)[0], batch = b.shape(x)[1], hidden = c.shape(kR)[2];
+  const Size steps = b.shape(x)[0], batch = b.shape(x)[1], hidden = c.shape(kR)[2];
   c.expect_stated("hidden_size", hidden);
   c.expect_shape(kW, {directions, cell.gates() * hidden, b.shape(x)[2]});
   c.expect_shape(kR, {directions, cell.gates() * hidden, hidden});
@@ -124,7 +124,7 @@ Outputs lower_recurrent(const Context& c, OpKind kind) {
     const ValueId initial = b.concat(parts, 1), states = recur(c, cell, d, x, initial);
     sequences.push_back(with_new_axis(b, b.slice(states, 2, 0, hidden), 1));
     last_states.push_back(steps == 0 ? with_new_axis(b, initial, 0)
-                                     : b.slice(states, 0, cell.reverse ? 0 : steps - 1, 1));
+                                     : b.slice(states, 0, cell.reverse ? Size(0) : steps - 1, 1));
   }
   ValueId y = b.concat(sequences, 1);
   if (c.has(kLengths)) {
@@ -135,6 +135,27 @@ Outputs lower_recurrent(const Context& c, OpKind kind) {
   Outputs outputs = {batch_first ? b.transpose(y, {2, 0, 1, 3}) : y, b.slice(last, 2, 0, hidden)};
   if (kind == Op::kLSTM) outputs.push_back(b.slice(last, 2, hidden, hidden));
   return outputs;
+}
+
+/// ONNX Runtime's LSTM with 8-bit weights, which are [directions, inputs, gates * hidden]. They are
+/// turned into floats, and the states are not rounded to 8 bits as they are there.
+Outputs lower_quantized_lstm(const Context& c) {
+  constexpr size_t kFirstScale = 8;
+  Builder& b = c.b;
+  Operands inputs(c.inputs.begin(), c.inputs.begin() + std::min(c.inputs.size(), kFirstScale));
+  for (const RecurrentInput i : {kW, kR}) {
+    c.expect_rank(i, 3);
+    const auto parameter = [&](size_t offset) {
+      const size_t index = kFirstScale + 2 * (i - kW) + offset;
+      c.expect_rank(index, 1, 2);
+      const Size columns = c.rank(index) == 2 ? c.shape(index)[1] : Size(1);
+      return b.reshape(b.cast(c.input(index), DType::kFloat32), {c.shape(index)[0], 1, columns});
+    };
+    const ValueId centred =
+        b.elementwise(Op::kSub, {b.cast(c.input(i), DType::kFloat32), parameter(1)});
+    inputs[i] = b.transpose(b.elementwise(Op::kMul, {centred, parameter(0)}), {0, 2, 1});
+  }
+  return lower_recurrent({b, c.node, c.opset, inputs}, Op::kLSTM);
 }
 
 }  // namespace
@@ -149,6 +170,9 @@ Lowerings recurrent_lowerings() {
        "layout"},
       {"RNN", Lower(lower_recurrent, Op::kRNN), 6,
        "activation_alpha activation_beta activations:texts clip direction hidden_size layout"},
+      {"com.microsoft.DynamicQuantizeLSTM", lower_quantized_lstm, 12,
+       "activation_alpha activation_beta activations:texts clip direction hidden_size "
+       "input_forget"},
   };
 }
 

@@ -1,5 +1,7 @@
 // Operators that sample an image between its pixels.
 
+#include <bit>
+
 #include "frontend/common.h"
 #include "ops/sampling.h"
 
@@ -16,25 +18,49 @@ ops::Resize read_resize(const Context& c) {
   if (attributes.text("mode", "") == "bilinear") attributes.set("mode", "linear");
   if (crops(c)) attributes.set("coordinate_transformation_mode", "asymmetric");
   auto resize = read_fields<ops::Resize>(attributes);
-  resize.shape = to_ints(c.shape(0));
+  resize.shape = c.shape(0);
   resize.scales.assign(c.rank(0), 1);
   return resize;
+}
+
+/// The product in float32, rounded down.
+Size scaled(Size size, float factor) {
+  constexpr int64_t kUnit = 256, kExactFloats = 1 << 24;
+  const float units = factor * kUnit;
+  if (size.is_open() && units > 0 && units < kExactFloats && units == std::floor(units)) {
+    // With few enough digits, the product is not rounded.
+    const auto whole = static_cast<int64_t>(units);
+    const int64_t digits = whole >> std::countr_zero(static_cast<uint64_t>(whole));
+    if (size * digits <= kExactFloats) return size * whole / kUnit;
+  }
+  const float product = static_cast<float>(size) * factor;
+  require(product >= 0 && product <= kMaxElements, "scale {} is out of range", factor);
+  return static_cast<int64_t>(product);
 }
 
 void scale_by(ops::Resize& resize, const Dims& axes, const Floats& factors) {
   require(factors.size() == axes.size(), "it needs one scale for each axis");
   for (size_t i = 0; i < axes.size(); ++i) {
-    const float size = static_cast<float>(resize.shape[axes[i]]) * static_cast<float>(factors[i]);
-    require(size >= 0 && size <= kMaxElements, "scale {} is out of range", factors[i]);
-    resize.shape[axes[i]] = static_cast<int64_t>(size);
+    resize.shape[axes[i]] = scaled(resize.shape[axes[i]], static_cast<float>(factors[i]));
     resize.scales[axes[i]] = factors[i];
   }
 }
 
-void scale_to(ops::Resize& resize, const Dims& axes, const Ints& sizes, std::string_view policy) {
-  Ints& shape = resize.shape;
+void scale_to(ops::Resize& resize, const Dims& axes, const Sizes& sizes, std::string_view policy) {
+  Shape& shape = resize.shape;
   require(sizes.size() == axes.size(), "it needs one size for each axis");
   require(element_count(sizes) > 0 && element_count(shape) > 0, "a size is 0");
+  if (policy == "stretch" && (is_open(sizes) || is_open(shape))) {
+    const Shape from = shape;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const Size before = std::exchange(shape[axes[i]], sizes[i]);
+      resize.scales[axes[i]] =
+          static_cast<double>(sizes[i].typical()) / static_cast<double>(before.typical());
+      const std::optional<Size> factor = exact_quotient(sizes[i], before);
+      if (!factor || factor->is_open()) resize.ratios_to = from;
+    }
+    return;
+  }
   Floats factors;
   for (size_t i = 0; i < axes.size(); ++i) {
     factors.push_back(static_cast<double>(sizes[i]) / static_cast<double>(shape[axes[i]]));
@@ -153,7 +179,7 @@ ValueId resample_axes(const Context& c, ValueId x, const ops::Resize& resize, co
   const auto is_modest = [](double side) { return std::abs(side) < 1e6; };
   require(!crops(c) || (roi.size() == 2 * axes.size() && std::ranges::all_of(roi, is_modest)),
           "roi needs a finite start and end for each axis");
-  if (element_count(resize.shape) == 0) return c.b.filled({c.b.dtype(x), Shape(resize.shape)}, 0);
+  if (element_count(resize.shape) == 0) return c.b.filled({c.b.dtype(x), resize.shape}, 0);
   std::vector<ValueId> masks;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t axis = axes[i], from = c.shape(0)[axis], to = resize.shape[axis];
@@ -187,11 +213,13 @@ ValueId lower_resize(const Context& c) {
       c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (c.has_elements(3)) {
     if (c.has_elements(2)) c.refuse_input(2, "beside sizes");
-    scale_to(resize, axes, c.known(3).ints(), policy);
+    scale_to(resize, axes, c.sizes(3), policy);
   } else {
     scale_by(resize, axes, c.known(2).floats());
   }
   const ValueId x = resizable_input(c, resize);
+  // Tables of taps are made for one size.
+  if (c.flag("antialias") || crops(c)) fix(resize.ratios_to), fix(resize.shape);
   const bool smooths = c.flag("antialias") && shrinks(resize) && !resize.is_nearest();
   if (smooths || crops(c)) return in_input_type(c, resample_axes(c, x, resize, axes));
   return in_input_type(c, c.b.add(resize, {x}));

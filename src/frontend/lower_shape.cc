@@ -1,13 +1,14 @@
 // Operators that make constants, or that reshape, cut, join or pad tensors.
 
 #include "frontend/common.h"
+#include "graph/size_folding.h"
 #include "ops/index.h"
 
 namespace edgewise::onnx {
 namespace {
 
-ValueId int_list(Builder& b, std::span<const int64_t> values) {
-  return b.constant(Tensor::of_ints({std::ssize(values)}, values));
+ValueId int_list(Builder& b, const Sizes& values) {
+  return b.sizes({DType::kInt64, {std::ssize(values)}}, values);
 }
 
 ValueId lower_constant(const Context& c) {
@@ -18,7 +19,7 @@ ValueId lower_constant(const Context& c) {
     return c.b.constant(c.node.tensor_attributes.at("value"));
   if (given.has("value_int"))
     return c.b.constant(Tensor::of_ints({}, Ints{c.integer("value_int")}));
-  if (given.has("value_ints")) return int_list(c.b, given.ints("value_ints"));
+  if (given.has("value_ints")) return int_list(c.b, to_sizes(given.ints("value_ints")));
   if (given.has("value_float")) return c.b.filled({}, given.real("value_float"));
   require<InvalidModelError>(given.has("value_floats"), "attribute 'value' is missing");
   const Floats& values = given.floats("value_floats");
@@ -29,10 +30,28 @@ ValueId lower_constant(const Context& c) {
 ValueId lower_constant_of_shape(const Context& c) {
   const ValueId value =
       c.node.tensor_attributes.contains("value") ? lower_constant(c) : c.b.filled({}, 0);
-  return c.b.broadcast(c.b.reshape(value, {}), Shape(c.known(0).ints()));
+  return c.b.broadcast(c.b.reshape(value, {}), Shape(c.sizes(0)));
+}
+
+/// A range of whole numbers, whose ends are open.
+ValueId open_range(const Context& c, Size start, Size limit, int64_t delta) {
+  require<UnsupportedError>(delta != 0, "the range is endless");
+  const Size distance = max(delta > 0 ? limit - start : start - limit, 0);
+  ValueId y = counting(c.b, ceil_div(distance, std::abs(delta)));
+  if (delta != 1) y = c.b.elementwise(Op::kMul, {y, scalar_of(c.b, delta)});
+  if (start != 0) y = c.b.elementwise(Op::kAdd, {y, scalar_of(c.b, start)});
+  return c.b.cast(y, c.dtype(0));
 }
 
 ValueId lower_range(const Context& c) {
+  const auto is_whole = [&](ValueId x) { return sizes_in(c.b.graph(), x).has_value(); };
+  if (std::ranges::all_of(c.all_inputs(), is_whole) && is_open(Shape{c.size(0), c.size(1)})) {
+    return open_range(c, c.size(0), c.size(1), c.size(2));
+  }
+  // Of the numbers that only a run can give, the next stage has the whole ones as sizes.
+  for (const ValueId x : c.all_inputs()) {
+    if (!is_whole(x)) known_value(c.b, x);
+  }
   const double start = c.known_real(0), limit = c.known_real(1), delta = c.known_real(2);
   const double count = std::max(std::ceil((limit - start) / delta), 0.0);
   constexpr int64_t kLongest = 1 << 26;  // It is stored as a constant.
@@ -49,21 +68,28 @@ ValueId lower_shape(const Context& c) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
   const int64_t start = bound("start", 0), end = std::max(start, bound("end", rank));
-  return int_list(c.b, c.shape(0).from(start).first(end - start));
+  return int_list(c.b, to_sizes(c.shape(0).from(start).first(end - start)));
 }
 
-ValueId lower_size(const Context& c) {
-  return c.b.constant(Tensor::of_ints({}, Ints{element_count(c.shape(0))}));
-}
+ValueId lower_size(const Context& c) { return scalar_of(c.b, element_count(c.shape(0))); }
 
 ValueId lower_reshape(const Context& c) {
-  Shape shape(c.known(1).ints());
+  Shape shape(c.sizes(1));
+  const Size count = element_count(c.shape(0));
   for (size_t i = 0; i < shape.size() && i < c.rank(0) && !c.flag("allowzero"); ++i) {
-    if (shape[i] == 0) shape[i] = c.shape(0)[i];
+    // A size of 0 stands for the input's own. If it has to be that anyway, it needs no guard.
+    Shape with_own = shape;
+    with_own[i] = c.shape(0)[i];
+    const bool is_own =
+        shape[i] == with_own[i] || (with_own == c.shape(0) && agree(shape[i], with_own[i]));
+    if (!is_own && shape[i] <= 0 && agree(shape[i], 0)) shape[i] = c.shape(0)[i];
   }
-  if (int64_t* open = std::ranges::find(shape, -1); open != shape.end()) {
-    *open = 1;
-    *open = element_count(c.shape(0)) / std::max<int64_t>(element_count(shape), 1);
+  const auto is_rest = [](Size size) { return size < 0 && agree(size, -1); };
+  if (Size* rest = std::ranges::find_if(shape, is_rest); rest != shape.end()) {
+    *rest = 1;
+    const Size others = element_count(shape);
+    // Where the others are zero, the size is not the quotient of the formulas.
+    *rest = others > 0 ? count / others : count;
   }
   return c.b.reshape(c.input(0), shape);
 }
@@ -80,9 +106,10 @@ ValueId lower_squeeze(const Context& c) {
   const Dims axes = checked_axes(c.ints("axes", 1).value_or(Ints{}), c.rank(0));
   Shape shape;
   for (const int64_t axis : all_axes(c.rank(0))) {
-    const int64_t size = c.shape(0)[axis];
-    const bool dropped = axes.empty() ? size == 1 : std::ranges::count(axes, axis) > 0;
-    require(!dropped || size == 1, "axis {} has size {}, so it cannot be squeezed", axis, size);
+    const Size size = c.shape(0)[axis];
+    const bool dropped = axes.empty() ? size <= 1 && size >= 1 : std::ranges::count(axes, axis) > 0;
+    require(!dropped || agree(size, 1), "axis {} has size {}, so it cannot be squeezed", axis,
+            size);
     if (!dropped) shape.push_back(size);
   }
   return c.b.reshape(c.input(0), shape);
@@ -105,11 +132,11 @@ ValueId lower_transpose(const Context& c) {
 }
 
 ValueId lower_expand(const Context& c) {
-  return c.b.broadcast(c.input(0), broadcast_shapes(c.shape(0), Shape(c.known(1).ints())));
+  return c.b.broadcast(c.input(0), broadcast_shapes(c.shape(0), Shape(c.sizes(1))));
 }
 
 ValueId lower_tile(const Context& c) {
-  const Dims repeats(c.known(1).ints());
+  const Shape repeats(c.sizes(1));
   require(repeats.size() == c.rank(0), "it needs one repeat count for each dimension");
   ValueId x = c.input(0);
   for (size_t axis = 0; axis < repeats.size(); ++axis) {
@@ -128,8 +155,8 @@ ValueId lower_blocks(const Context& c, bool to_space) {
   require<InvalidModelError>(k >= 1 && k <= 1 << 12, "blocksize {} is out of range", k);
   const bool channels_outermost = c.choice("mode", {"DCR", "CRD"}) == "CRD";
   const Shape& x = c.shape(0);
-  const int64_t n = x[0], depth = to_space ? x[1] / (k * k) : x[1];
-  const int64_t h = to_space ? x[2] : x[2] / k, w = to_space ? x[3] : x[3] / k;
+  const Size n = x[0], depth = to_space ? x[1] / (k * k) : x[1];
+  const Size h = to_space ? x[2] : x[2] / k, w = to_space ? x[3] : x[3] / k;
   const Shape pixels = {n, depth, h, k, w, k};
   const Dims order = channels_outermost ? Dims{0, 1, 3, 5, 2, 4} : Dims{0, 3, 5, 1, 2, 4};
   if (!to_space) {
@@ -143,20 +170,26 @@ ValueId lower_blocks(const Context& c, bool to_space) {
 ValueId lower_concat(const Context& c) { return c.b.concat(c.all_inputs(), c.axis(0)); }
 
 /// Slices one axis, with ONNX's rules for negative and excessive bounds.
-ValueId slice_axis(Builder& b, ValueId x, size_t axis, int64_t start, int64_t end, int64_t step) {
+ValueId slice_axis(Builder& b, ValueId x, size_t axis, Size start, Size end, int64_t step) {
   require(step != 0, "a step is 0");
-  const int64_t size = b.shape(x)[axis];
+  const Size size = b.shape(x)[axis];
   if (size == 0) return x;
-  step = std::clamp(step, -size, size);
-  const int64_t last = step > 0 ? size : size - 1;
-  start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, last);
-  end = std::clamp<int64_t>(end < 0 ? end + size : end, step > 0 ? 0 : -1, last);
-  const int64_t distance = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
+  const int64_t longest = size.is_open() ? kMaxElements : size.typical();
+  step = std::clamp(step, -longest, longest);
+  const auto place = [&](Size index, int64_t first) {
+    const Size last = step > 0 ? size : size - 1;
+    if (index.typical() >= kMaxElements) return last;
+    if (index.typical() < -kMaxElements) return min(first, last);
+    return clamp(index < 0 ? index + size : index, first, last);
+  };
+  start = place(start, 0);
+  end = place(end, step > 0 ? 0 : -1);
+  const Size distance = max(step > 0 ? end - start : start - end, 0);
   return b.slice(x, axis, start, ceil_div(distance, std::abs(step)), step);
 }
 
 ValueId lower_slice(const Context& c) {
-  const std::optional<Ints> starts = c.ints("starts", 1), ends = c.ints("ends", 2);
+  const std::optional<Sizes> starts = c.sizes("starts", 1), ends = c.sizes("ends", 2);
   require<InvalidModelError>(starts && ends, "'starts' or 'ends' is missing");
   const size_t count = starts->size();
   const Dims axes = checked_axes(c.ints("axes", 3).value_or(to_ints(all_axes(count))), c.rank(0));
@@ -172,38 +205,43 @@ ValueId lower_slice(const Context& c) {
 
 Outputs lower_split(const Context& c) {
   const size_t axis = c.axis(0);
-  const int64_t total = c.shape(0)[axis], count = std::ssize(c.node.outputs);
+  const Size total = c.shape(0)[axis];
+  const int64_t count = std::ssize(c.node.outputs);
   c.expect_stated("num_outputs", count);
-  const Ints sizes = c.ints("split", 1).value_or(Ints{});
+  const Sizes sizes = c.sizes("split", 1).value_or(Sizes{});
   require(sizes.empty() || std::ssize(sizes) == count, "it needs one size for each output");
   Outputs parts;
-  int64_t start = 0;
+  Size start = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t size = sizes.empty() ? std::min(ceil_div(total, count), total - start) : sizes[i];
+    const Size size = sizes.empty() ? min(ceil_div(total, count), total - start) : sizes[i];
     require(size <= total - start, "the sizes add up to more than {}", total);
     parts.push_back(c.b.slice(c.input(0), axis, start, size));
     start += size;
   }
-  require(start == total, "the sizes add up to {}, not {}", start, total);
+  require(agree(start, total), "the sizes add up to {}, not {}", start, total);
   return parts;
 }
 
 /// A matrix that is true where column - row > `diagonal`.
-Tensor above_diagonal(int64_t rows, int64_t columns, int64_t diagonal) {
+ValueId above_diagonal(Builder& b, Size rows, Size columns, Size diagonal) {
   const Shape shape = {rows, columns};
-  if (element_count(shape) == 0) return Tensor({DType::kBool, shape});
+  if (is_open(shape) || diagonal.is_open() || element_count(shape) == 0) {
+    const ValueId limits =
+        b.elementwise(Op::kAdd, {counting(b, rows, 0, 2), scalar_of(b, diagonal)});
+    return b.elementwise(Op::kLess, {limits, counting(b, columns, 1, 2)});
+  }
   // One flag for each diagonal, from the bottom left corner to the top right.
   const Tensor flags({DType::kBool, {rows + columns - 1}});
   for (int64_t i = 0; i < flags.count(); ++i) flags.data<bool>()[i] = i - (rows - 1) > diagonal;
-  return flags.view(shape, Layout::strided(shape, {-1, 1}, rows - 1)).copy();
+  return b.constant(flags.view(shape, Layout::strided(shape, {-1, 1}, rows - 1)).copy());
 }
 
 ValueId lower_trilu(const Context& c) {
   c.expect_rank(0, 2, kMaxRank);
-  const int64_t rows = c.shape(0)[c.rank(0) - 2], columns = c.shape(0).back();
-  const int64_t k = std::clamp(c.has(1) ? c.known_integer(1) : 0, -rows, columns);
+  const Size rows = c.shape(0)[c.rank(0) - 2], columns = c.shape(0).back();
+  const Size k = c.has(1) ? clamp(c.size(1), -kMaxElements, kMaxElements) : Size(0);
   const bool upper = c.flag("upper", true);
-  const ValueId above = c.b.constant(above_diagonal(rows, columns, upper ? k - 1 : k));
+  const ValueId above = above_diagonal(c.b, rows, columns, upper ? k - 1 : k);
   const ValueId x = c.input(0), zero = c.b.filled({c.dtype(0), {}}, 0);
   return c.b.elementwise(Op::kWhere, {above, upper ? x : zero, upper ? zero : x});
 }
@@ -216,16 +254,17 @@ ValueId lower_eye_like(const Context& c) {
 }
 
 /// Pads one axis with the tensor's own elements.
-ValueId pad_from_itself(Builder& b, ValueId x, size_t axis, int64_t before, int64_t after,
+ValueId pad_from_itself(Builder& b, ValueId x, size_t axis, Size before, Size after,
                         std::string_view mode) {
-  const int64_t size = b.shape(x)[axis];
+  const Size size = b.shape(x)[axis];
+  if (before == 0 && after == 0) return x;
   if (mode == "edge" || size == 1) {
     return b.concat({b.slice(x, axis, 0, before, 0), x, b.slice(x, axis, size - 1, after, 0)},
                     axis);
   }
-  if (const int64_t period = mode == "wrap" ? size : 2 * size - 2;
-      size > 0 && std::max(before, after) >= size) {
+  if (max(before, after) >= size && size > 0) {
     // The pads go round more than once.
+    const int64_t period = mode == "wrap" ? size : max(2 * size - 2, 1);
     const auto source = [&](int64_t i) {
       const int64_t phase = (i + period - before % period) % period;
       return phase < size ? phase : period - phase;
@@ -242,26 +281,26 @@ ValueId pad_from_itself(Builder& b, ValueId x, size_t axis, int64_t before, int6
 
 ValueId lower_pad(const Context& c) {
   const size_t rank = c.rank(0);
-  const Ints given = c.ints("pads", 1).value_or(Ints{});
+  const Sizes given = c.sizes("pads", 1).value_or(Sizes{});
   const Dims axes = c.has(3) ? checked_axes(c.known(3).ints(), rank) : all_axes(rank);
   require(given.size() == 2 * axes.size(), "it needs two pads for each axis");
   const std::string_view mode = c.choice("mode", {"constant", "edge", "reflect", "wrap"});
 
   ValueId x = c.input(0);
-  Ints pads(2 * rank, 0);
+  Sizes pads(2 * rank, 0);
   for (size_t i = 0; i < axes.size(); ++i) {
     const size_t axis = axes[i];
-    const int64_t before = given[i], after = given[axes.size() + i];
-    require(std::min(before, after) >= -kMaxElements && std::max(before, after) <= kMaxElements,
+    const Size before = given[i], after = given[axes.size() + i];
+    require(min(before, after) >= -kMaxElements && max(before, after) <= kMaxElements,
             "a pad is out of range");
     // Negative pads crop.
-    const int64_t start = std::max<int64_t>(-before, 0);
-    x = c.b.slice(x, axis, start, c.shape(0)[axis] - start + std::min<int64_t>(after, 0));
-    pads[axis] = std::max<int64_t>(before, 0);
-    pads[rank + axis] = std::max<int64_t>(after, 0);
+    const Size start = max(-before, 0);
+    x = c.b.slice(x, axis, start, c.shape(0)[axis] - start + min(after, 0));
+    pads[axis] = max(before, 0);
+    pads[rank + axis] = max(after, 0);
     if (mode != "constant") x = pad_from_itself(c.b, x, axis, pads[axis], pads[rank + axis], mode);
   }
-  if (mode != "constant" || pads == Ints(2 * rank, 0)) return x;
+  if (mode != "constant" || pads == Sizes(2 * rank, 0)) return x;
   const ValueId value = c.has_elements(2) ? c.b.reshape(c.input(2), {})
                                           : c.b.filled({c.dtype(0), {}}, c.real("value", 0));
   return c.b.add(ops::Pad{pads}, {x, value});
@@ -269,7 +308,7 @@ ValueId lower_pad(const Context& c) {
 
 ValueId lower_centre_crop_pad(const Context& c) {
   const Dims axes = checked_axes(c.attributes().dims("axes", all_axes(c.rank(0))), c.rank(0));
-  const Shape sizes(c.known(1).ints());
+  const Dims sizes(c.known(1).ints());
   require(sizes.size() == axes.size(), "it needs one size for each axis");
   element_count(sizes);
   Ints pads(2 * c.rank(0), 0);

@@ -26,7 +26,8 @@ struct Fourier {
 // These take [rows, length, 1 or 2], which is real or complex, and give [rows, bins, 2].
 
 ValueId transform_densely(Builder& b, ValueId x, const Fourier& f) {
-  const int64_t rows = b.shape(x)[0], parts = b.shape(x)[2], depth = f.length * parts;
+  const Size rows = b.shape(x)[0];
+  const int64_t parts = b.shape(x)[2], depth = f.length * parts;
   const Tensor matrix = new_table({b.dtype(x), {1, 2 * f.bins, depth}});
   const TensorRef table = matrix.ref();
   for (int64_t bin = 0; bin < f.bins; ++bin) {
@@ -64,7 +65,8 @@ ValueId transform(Builder& b, ValueId x, const Fourier& f) {
   while (f.length % outer != 0) --outer;
   if (f.length <= kLongestDense || outer == 1) return transform_densely(b, x, f);
 
-  const int64_t rows = b.shape(x)[0], inner = f.length / outer;
+  const Size rows = b.shape(x)[0];
+  const int64_t inner = f.length / outer;
   const auto along_columns = [&](ValueId matrices) {
     const Shape& shape = b.shape(matrices);
     const ValueId columns =
@@ -105,8 +107,8 @@ ValueId lower_dft(const Context& c) {
   require(axis < rank - 1, "the last axis cannot be transformed");
   const bool inverse = c.flag("inverse"), one_sided = c.flag("onesided");
   const bool gives_real = inverse && one_sided;
-  const int64_t size = c.shape(0)[axis];
-  const int64_t length = c.has(1) ? c.known_integer(1) : gives_real ? 2 * (size - 1) : size;
+  const Size size = c.shape(0)[axis];
+  const int64_t length = c.has(1) ? c.size(1) : gives_real ? 2 * (size - 1) : size;
   check_length(length);
 
   Dims order = all_axes(rank);
@@ -128,22 +130,20 @@ ValueId lower_stft(const Context& c) {
   const ValueId signal = c.rank(0) == 2 ? with_new_axis(b, c.input(0), 2) : c.input(0);
   c.expect_rank(0, 2, 3);
   if (c.rank(0) == 3) check_signal(c);
-  const int64_t batch = c.shape(0)[0], samples = c.shape(0)[1], parts = b.shape(signal)[2];
+  const Size batch = c.shape(0)[0], samples = c.shape(0)[1], parts = b.shape(signal)[2];
   const int64_t step = c.known_integer(1);
-  const int64_t length = c.has(3)   ? c.known_integer(3)
-                         : c.has(2) ? element_count(c.shape(2))
-                                    : samples;
+  const int64_t length = c.has(3) ? c.size(3) : c.has(2) ? element_count(c.shape(2)) : samples;
   check_length(length);
   check_length(step);
   require(length <= samples, "a frame of {} does not fit a signal of {}", length, samples);
   c.expect_shape(2, {length});
 
   // Frames are gathered in the longest pieces that they have in common.
-  const int64_t frames = (samples - length) / step + 1, piece = std::gcd(step, length);
-  const int64_t per_frame = length / piece;
-  const ValueId pieces = tabulate(b, {DType::kInt64, {frames, per_frame}}, [&](int64_t i) {
-    return i / per_frame * (step / piece) + i % per_frame;
-  });
+  const Size frames = (samples - length) / step + 1;
+  const int64_t piece = std::gcd(step, length);
+  const ValueId starts =
+      b.elementwise(Op::kMul, {counting(b, frames, 0, 2), scalar_of(b, step / piece)});
+  const ValueId pieces = b.elementwise(Op::kAdd, {starts, counting(b, length / piece, 1, 2)});
   ValueId x = b.reshape(b.slice(signal, 1, 0, samples / piece * piece),
                         {batch, samples / piece, piece * parts});
   x = b.reshape(gather(b, x, pieces, 1), {batch * frames, length, parts});

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "frontend/common.h"
+#include "graph/size_folding.h"
 #include "ops/custom.h"
 
 namespace edgewise::onnx {
@@ -34,8 +35,8 @@ const Lowering* find_lowering(std::string_view op, int64_t opset) {
     for (const auto family :
          {attention_lowerings, control_flow_lowerings, convolution_lowerings, elementwise_lowerings,
           index_lowerings, integer_lowerings, matmul_lowerings, norm_lowerings, quantized_lowerings,
-          recurrent_lowerings, reduce_lowerings, resize_lowerings, shape_lowerings,
-          signal_lowerings}) {
+          random_lowerings, recurrent_lowerings, reduce_lowerings, resize_lowerings,
+          sequence_lowerings, shape_lowerings, signal_lowerings}) {
       for (const Lowering& line : family()) table[line.op].push_back(line);
     }
     return table;
@@ -85,23 +86,40 @@ std::vector<ValueId> Context::all_inputs() const {
   return values;
 }
 
-const Tensor& Context::known(size_t i) const {
+Tensor Context::known(size_t i) const {
   constexpr int64_t kMostValues = 1 << 20;
-  const Tensor& tensor = known_value(b, input(i));
+  Tensor tensor = known_value(b, input(i));
   require<UnsupportedError>(tensor.count() <= kMostValues, "input '{}' has too many values",
                             node.inputs[i]);
   return tensor;
 }
 
-const Tensor& Context::known_scalar(size_t i) const {
-  require(element_count(shape(i)) == 1, "input {} must be one number", i);
+Tensor Context::known_scalar(size_t i) const {
+  require(agree(element_count(shape(i)), 1), "input {} must be one number", i);
   return known(i);
 }
 
-std::optional<Ints> Context::ints(std::string_view attribute, size_t i) const {
-  if (!attributes().has(attribute)) return has(i) ? std::optional(known(i).ints()) : std::nullopt;
+Sizes Context::sizes(size_t i) const {
+  const std::optional<Sizes> listed = sizes_in(b.graph(), input(i));
+  return listed ? *listed : to_sizes(known(i).ints());
+}
+
+Size Context::size(size_t i) const {
+  require(agree(element_count(shape(i)), 1), "input {} must be one number", i);
+  return sizes(i)[0];
+}
+
+std::optional<Sizes> Context::sizes(std::string_view attribute, size_t i) const {
+  if (!attributes().has(attribute)) return has(i) ? std::optional(sizes(i)) : std::nullopt;
   refuse_input(i, fmt::format("beside attribute '{}'", attribute));
-  return attributes().ints(attribute);
+  Sizes values;
+  Fields::reading(attributes())(attribute, values);
+  return values;
+}
+
+std::optional<Ints> Context::ints(std::string_view attribute, size_t i) const {
+  const std::optional<Sizes> values = sizes(attribute, i);
+  return values ? std::optional(to_ints(*values)) : std::nullopt;
 }
 
 void Context::expect_rank(size_t i, size_t least, size_t most) const {
@@ -112,7 +130,7 @@ void Context::expect_rank(size_t i, size_t least, size_t most) const {
 }
 
 void Context::expect_shape(size_t i, const Shape& expected) const {
-  if (!has(i) || shape(i) == expected) return;
+  if (!has(i) || agree(shape(i), expected)) return;
   fail("input {} has shape {}, but needs {}", i, to_string(shape(i)), to_string(expected));
 }
 

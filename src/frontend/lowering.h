@@ -64,13 +64,17 @@ struct Context {
   /// Null unless the input is a constant.
   const Tensor* constant(size_t i) const { return b.graph().constant(input(i)); }
 
-  /// An input that decides a shape. Throws ValueNeeded unless it is a constant.
-  const Tensor& known(size_t i) const;
+  /// An input that decides a shape. See known_value().
+  Tensor known(size_t i) const;
   /// The same for an input that must be one number.
-  const Tensor& known_scalar(size_t i) const;
+  Tensor known_scalar(size_t i) const;
   int64_t known_integer(size_t i) const { return known_scalar(i).get_int(0); }
   double known_real(size_t i) const { return known_scalar(i).get(0); }
+  /// As known(), for integers that may stay open.
+  Sizes sizes(size_t i) const;
+  Size size(size_t i) const;
   /// Integers that older opsets give as an attribute, and newer ones as input `i`.
+  std::optional<Sizes> sizes(std::string_view attribute, size_t i) const;
   std::optional<Ints> ints(std::string_view attribute, size_t i) const;
 
   /// Throws unless input `i` has from `least` to `most` dimensions.
@@ -113,6 +117,8 @@ struct Lowering {
   int64_t since = 0;
   /// Later opsets are refused.
   int64_t until = kNewestOpset;
+  /// So are earlier ones than this.
+  int64_t oldest = kOldestOpset;
 };
 using Lowerings = std::vector<Lowering>;
 
@@ -125,11 +131,16 @@ Lowerings integer_lowerings();
 Lowerings matmul_lowerings();
 Lowerings norm_lowerings();
 Lowerings quantized_lowerings();
+Lowerings random_lowerings();
 Lowerings recurrent_lowerings();
 Lowerings reduce_lowerings();
 Lowerings resize_lowerings();
+Lowerings sequence_lowerings();
 Lowerings shape_lowerings();
 Lowerings signal_lowerings();
+
+/// Whether an input of the operator may be a sequence or an optional.
+bool takes_containers(std::string_view op);
 
 /// That of a built-in operator, or else of one that a user has registered. Null if there is none.
 const Lowering* find_lowering(std::string_view op, int64_t opset = kNewestOpset);

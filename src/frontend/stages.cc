@@ -6,6 +6,7 @@
 #include "frontend/control_flow.h"
 #include "frontend/import.h"
 #include "frontend/schedule.h"
+#include "graph/size_folding.h"
 
 namespace edgewise::onnx {
 namespace {
@@ -45,8 +46,8 @@ TensorType input_type(const Declaration& input) {
 class Importer {
  public:
   /// `model` must outlive the importer and its copies. It gets one value for each input.
-  Importer(const Model& model, const Operands& inputs)
-      : schedules_(std::make_shared<const Schedules>(model)) {
+  Importer(const Model& model, const Operands& inputs, bool may_roll)
+      : schedules_(std::make_shared<const Schedules>(model)), may_roll_(may_roll) {
     enter(model, inputs);
   }
 
@@ -70,6 +71,9 @@ class Importer {
     std::set<std::string_view> seen;
     for (size_t i = 0; i < values.size(); ++i) {
       const std::string& name = scopes_[0].graph->outputs[i].name;
+      require<UnsupportedError>(!containers_.contains(values[i]),
+                                "output '{}' is a sequence or an optional; export it as tensors",
+                                name);
       if (seen.insert(name).second) ports.push_back({name, values[i]});
     }
     return ports;
@@ -86,20 +90,29 @@ class Importer {
     return text;
   }
 
-  /// Forgets the tensors that will not be read again, and visits the others.
-  void for_each_value(const std::function<void(ValueId&)>& visit) {
+  /// Forgets the tensors that will not be read again, and hands on the others.
+  Packer pack(Graph& graph, ValueId needed) {
+    Packer packer(graph, needed, std::move(containers_));
     for (Scope& scope : scopes_) {
+      packer.note(fmt::format("{} {} {} {}", static_cast<const void*>(scope.graph), scope.position,
+                              scope.results.has_value(), scope.deferred.trims.size()));
+      scope.constants.clear();
       std::erase_if(scope.values, [&](const auto& entry) {
         const auto last = scope.schedule->last_reads.find(entry.first);
         return last == scope.schedule->last_reads.end() || last->second < scope.position;
       });
       for (auto& [name, value] : scope.values) {
-        if (value) visit(*value);
+        packer.note(name);
+        if (value) packer.pack(*value);
       }
-      if (scope.deferred.flow) scope.deferred.flow->for_each_value(visit);
-      if (scope.results) std::ranges::for_each(*scope.results, visit);
-      for (Trim& trim : scope.deferred.trims) visit(trim.count);
+      if (scope.deferred.flow) scope.deferred.flow->pack(packer);
+      for (size_t i = 0; scope.results && i < scope.results->size(); ++i) {
+        packer.pack((*scope.results)[i]);
+      }
+      for (Trim& trim : scope.deferred.trims) packer.pack(trim.count);
     }
+    containers_ = std::move(packer.containers);
+    return packer;
   }
 
  private:
@@ -114,6 +127,8 @@ class Importer {
     bool is_function = false;
     /// Optional inputs that a caller left out have no value.
     std::map<std::string, std::optional<ValueId>, std::less<>> values;
+    /// The initializers that this stage has read.
+    std::map<std::string, ValueId> constants;
     size_t position = 0;
 
     // Of the node at that position.
@@ -134,7 +149,8 @@ class Importer {
       }
       const Tensors& initializers = scope.graph->initializers;
       if (const auto found = initializers.find(name); found != initializers.end()) {
-        return scope.values[name] = b.constant(found->second);
+        const auto [constant, is_new] = scope.constants.try_emplace(name);
+        return constant->second = is_new ? b.constant(found->second) : constant->second;
       }
       if (scope.is_function) break;
     }
@@ -159,7 +175,7 @@ class Importer {
     if (scope.results) return finish_node(b);
     std::optional<ControlFlow>& flow = scope.deferred.flow;
     if (!flow) return start_node(b);
-    if (flow->goes_on(b)) return enter(*flow->body, flow->body_inputs(b));
+    if (flow->goes_on(b, may_roll_)) return enter(*flow->body, flow->body_inputs(b));
     scope.results = std::exchange(flow, std::nullopt)->finish(b);
   }
 
@@ -183,8 +199,30 @@ class Importer {
     const Lowering& lowering = *find_lowering(full_op(node), scope.opset);
     // The types of the attributes that a call gives are known only here.
     if (resolved) check_signature(node, lowering);
+    const auto is_container = [&](std::optional<ValueId> x) {
+      return x && containers_.contains(*x);
+    };
+    require<InvalidModelError>(
+        std::ranges::none_of(inputs, is_container) || takes_containers(lowering.op),
+        "it takes tensors, but is given a sequence or an empty optional");
+    scope.deferred.containers = &containers_;
+    scope.deferred.inline_graph = std::bind_front(&Importer::inline_graph, this, std::ref(b));
     scope.results = lowering.lower({b, node, scope.opset, inputs, &scope.deferred});
     if (scope.deferred.flow) scope.results.reset();
+  }
+
+  Outputs inline_graph(Builder& b, const Model& graph, const Operands& inputs) {
+    const size_t depth = scopes_.size();
+    enter(graph, inputs);
+    try {
+      while (scopes_.size() > depth + 1 || !scopes_.back().is_done()) step(b);
+    } catch (const ValueNeeded&) {
+      fail<UnsupportedError>("within an attribute of this operator, no size may depend on data");
+    }
+    Outputs outputs = outputs_of_scope(b);
+    scopes_.pop_back();
+    b.set_sources({scopes_.back().call ? scopes_.back().call->name : scopes_.back().node().name});
+    return outputs;
   }
 
   void finish_node(Builder& b) {
@@ -193,7 +231,10 @@ class Importer {
     for (std::vector<Trim>& trims = scope.deferred.trims; !trims.empty(); trims.pop_back()) {
       const auto [output, axis, count] = trims.back();
       if (output >= scope.node().outputs.size()) continue;
-      results[output] = b.slice(results[output], axis, 0, known_value(b, count).get_int(0));
+      const std::optional<Sizes> sizes = sizes_in(b.graph(), count);
+      if (!sizes) throw ValueNeeded{count};
+      results[output] = b.slice(results[output], axis, 0,
+                                clamp(sizes->front(), 0, b.shape(results[output])[axis]));
     }
     const std::vector<std::string>& names = scope.node().outputs;
     for (size_t i = 0; i < names.size(); ++i) {
@@ -231,113 +272,101 @@ class Importer {
     Outputs outputs = outputs_of_scope(b);
     scopes_.pop_back();
     Scope& outer = scopes_.back();
-    if (outer.deferred.flow) return outer.deferred.flow->take_body_outputs(outputs);
+    if (outer.deferred.flow) return outer.deferred.flow->take_body_outputs(b, outputs);
     outer.results = std::move(outputs);
   }
 
   std::shared_ptr<const Schedules> schedules_;
-  std::vector<Scope> scopes_;
-};
-
-struct Remainder {
-  /// A constant, or else the tensor of that number.
-  struct Carried {
-    TensorType type;
-    std::optional<Tensor> constant;
-    size_t number = 0;
-  };
-
-  /// Its values are indices into `carried`.
-  Importer importer;
-  std::vector<Carried> carried;
-  ValueId needed = 0;
-  /// How many tensors have a number.
-  size_t numbered = 0;
+  bool may_roll_;
+  Containers containers_;
+  /// References to them stay valid while it steps into others.
+  std::deque<Scope> scopes_;
 };
 
 namespace {
 
 /// Makes outputs of all that the stage computes and the rest of the model will read.
-void end_early(Stage& stage, Importer importer, ValueId needed, size_t numbered) {
-  Graph& graph = stage.graph;
-  stage.asker = importer.place();
-  std::map<ValueId, size_t> numbers;
-  for (size_t i = 0; i < stage.reads.size(); ++i) numbers[graph.inputs[i].value] = stage.reads[i];
-
-  std::vector<Remainder::Carried> carried;
-  std::map<ValueId, ValueId> indices;
-  importer.for_each_value([&](ValueId& value) {
-    const auto [index, is_new] = indices.emplace(value, static_cast<ValueId>(carried.size()));
-    if (is_new) {
-      const Value& each = graph.values[value];
-      if (each.producer != kNoNode) {
-        graph.outputs.push_back({fmt::format("tensor {}", numbered), value});
-        numbers[value] = numbered++;
-      }
-      carried.push_back({each.type, each.constant, numbers[value]});
-    }
-    value = index->second;
-  });
-  require<UnsupportedError>(indices.contains(needed),
+void end_early(Stage& stage, Importer importer, ValueId needed) {
+  const std::string asker = importer.place();
+  Packer packer = importer.pack(stage.graph, needed);
+  const bool is_known = sizes_in(stage.graph, needed).has_value();
+  require<UnsupportedError>(is_known || packer.exit.decider,
                             "{}: an input must be known at compile time; export it as a constant",
-                            stage.asker);
-  stage.decider = numbers[needed];
-  stage.decider_type = graph.type(needed);
-  stage.remainder = std::make_shared<const Remainder>(
-      Remainder{std::move(importer), std::move(carried), indices[needed], numbered});
+                            asker);
+  stage.links.exit = std::move(packer.exit);
+  stage.remainder = std::make_shared<const Remainder>(Remainder{
+      std::make_shared<const Importer>(std::move(importer)), std::move(packer.baggage), asker});
 }
 
 /// Requires a stage that has its inputs. An error that has no kind yet gets `Kind`.
 template <typename Kind>
-Stage complete(Stage stage, Importer importer, size_t numbered) {
+Stage complete(Stage stage, Importer importer) {
   try {
     Builder builder(stage.graph);
     stage.graph.outputs = in_context<Kind>("", [&] { return importer.run(builder); });
   } catch (const ValueNeeded& needed) {
-    end_early(stage, std::move(importer), needed.value, numbered);
+    end_early(stage, std::move(importer), needed.value);
   }
   stage.graph = without_dead_code(stage.graph);
   return stage;
 }
 
-}  // namespace
-
-Stage import_first_stage(const Model& model, const Shapes& shapes) {
+Stage start(const Model& model, const Shapes& shapes, const Ranges& open, bool may_roll) {
   check_supported(model);
   Stage stage;
-  Operands inputs;
+  Graph& graph = stage.graph;
+  std::vector<std::optional<int64_t>>& parameters = stage.links.parameters;
   for (const Declaration& input : inputs_with(model, shapes)) {
-    const TensorType type = input_type(input);
-    const ValueId value = stage.graph.add_input(input.name, type);
-    stage.reads.push_back(inputs.size());
-    inputs.emplace_back(type.count() > 0 ? value : stage.graph.add_constant(Tensor(type)));
+    TensorType type = input_type(input);
+    const auto ranges = open.find(input.name);
+    parameters.emplace_back(type.rank());
+    for (size_t axis = 0; Size & size : type.shape) {
+      const SizeRange range = ranges == open.end() ? SizeRange{0, 0} : ranges->second.at(axis++);
+      if (range.least == range.most || size == 0) {
+        parameters.emplace_back(size);
+        continue;
+      }
+      parameters.emplace_back();
+      if (graph.symbols == nullptr) graph.symbols = std::make_shared<Symbols>();
+      size =
+          graph.symbols->add_symbol(size, {range.least, std::min(range.most, Bounds::kFarthest)});
+    }
+    graph.add_input(input.name, type);
+  }
+  Operands inputs;
+  for (const Port& input : graph.inputs) {
+    const TensorType& type = graph.type(input.value);
+    inputs.emplace_back(type.count() == 0 ? graph.add_constant(Tensor(type)) : input.value);
   }
   // Where the caller has chosen sizes, shapes that do not fit are most likely the fault of those.
   const auto finish = std::ranges::all_of(model.inputs, is_fixed) ? complete<InvalidModelError>
                                                                   : complete<InputError>;
-  return finish(std::move(stage), Importer(model, inputs), inputs.size());
+  return finish(std::move(stage), Importer(model, inputs, may_roll));
 }
 
-Stage import_next_stage(const Remainder& remainder, const Tensor& decision) {
+}  // namespace
+
+Stage import_first_stage(const Model& model, const Shapes& shapes) {
+  return start(model, shapes, {}, false);
+}
+
+Stage import_first_stage(const Model& model, const Shapes& shapes, const Ranges& open) {
+  return start(model, shapes, open, true);
+}
+
+Stage import_next_stage(const Remainder& remainder, std::span<const int64_t> arguments,
+                        bool is_exact) {
   Stage stage;
-  for (const auto& [type, constant, number] : remainder.carried) {
-    const bool is_decided = std::ssize(stage.graph.values) == remainder.needed;
-    if (constant || is_decided) {
-      stage.graph.add_constant(is_decided ? decision : *constant);
-    } else {
-      stage.graph.add_input(fmt::format("tensor {}", number), type);
-      stage.reads.push_back(number);
-    }
-  }
-  return complete<InputError>(std::move(stage), remainder.importer, remainder.numbered);
+  remainder.baggage.unpack(arguments, is_exact, stage.graph, stage.links);
+  return complete<InputError>(std::move(stage), *remainder.importer);
 }
 
 void refuse_stages(const Stage& stage) {
-  require<UnsupportedError>(
-      stage.remainder == nullptr,
+  if (stage.remainder == nullptr) return;
+  fail<UnsupportedError>(
       "{}: it depends on the values of the model's inputs, but here it must be known at compile "
       "time; export the model with that as a constant",
-      stage.asker);
+      stage.remainder->asker);
 }
 
 }  // namespace edgewise::onnx

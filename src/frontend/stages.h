@@ -1,34 +1,42 @@
-// Some shapes, branches and loops depend on values that only a run can give. Such a model is
-// imported in stages: each is a graph of fixed shapes, and ends where the import needs a value.
+// Imports a model in stages, each of which ends where the import needs a value that only a run can
+// give; see program/stage.h.
 #pragma once
 
 #include "edgewise/compile.h"
 #include "formats/onnx/model.h"
-#include "graph/graph.h"
+#include "frontend/carry.h"
 
 namespace edgewise::onnx {
 
-/// What is left of a model after a stage.
-struct Remainder;
+class Importer;
 
-/// Tensors go by number: first the model's inputs, then the outputs of each stage in turn.
-struct Stage {
-  /// The first has the model's inputs, and the last has its outputs.
-  Graph graph;
-  /// The number of each input.
-  std::vector<size_t> reads;
-
-  /// Null after the last stage. Otherwise the next depends on the tensor `decider`.
-  std::shared_ptr<const Remainder> remainder;
-  size_t decider = 0;
-  TensorType decider_type;
-  /// The node that needs it, as errors name it.
+/// What is left of a model at a junction.
+struct Remainder {
+  /// Its values are the indices of the baggage's items.
+  std::shared_ptr<const Importer> importer;
+  Baggage baggage;
+  /// The node that ended the stage before, as errors name it.
   std::string asker;
 };
 
-/// `model` must outlive the stage and all that follow it.
+struct Stage {
+  /// The first has the model's inputs, and the last has its outputs.
+  Graph graph;
+  /// The caller numbers the junctions.
+  StageLinks links;
+  /// Null after the last stage.
+  std::shared_ptr<const Remainder> remainder;
+};
+
+/// For those who would like the model as one graph of fixed sizes, so loops are unrolled. `model`
+/// must outlive the stage and all that follow it.
 Stage import_first_stage(const Model& model, const Shapes& shapes);
-Stage import_next_stage(const Remainder& remainder, const Tensor& decision);
+/// For a model that is to run. The sizes that have a range in `open` become symbols, and `shapes`
+/// gives their typical values.
+Stage import_first_stage(const Model& model, const Shapes& shapes, const Ranges& open);
+/// See Baggage::unpack().
+Stage import_next_stage(const Remainder& remainder, std::span<const int64_t> arguments,
+                        bool is_exact);
 
 /// Throws unless `stage` is the last, for those who need a model as one graph.
 void refuse_stages(const Stage& stage);

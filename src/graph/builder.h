@@ -28,7 +28,7 @@ class Builder {
   DType dtype(ValueId x) const { return type(x).dtype; }
 
   /// The source names that new nodes get.
-  void set_sources(std::vector<std::string> sources) { sources_ = std::move(sources); }
+  void set_sources(std::vector<std::string> sources);
 
   /// Adds a primitive that has one output.
   ValueId add(const Op& op, std::vector<ValueId> inputs) {
@@ -44,12 +44,14 @@ class Builder {
     return value;
   }
   ValueId filled(const TensorType& type, double value);
+  /// A tensor of these elements, which is a constant unless some are open.
+  ValueId sizes(const TensorType& type, Sizes values);
 
   virtual ValueId view(ValueId x, const Shape& shape, const Layout& view);
   ValueId reshape(ValueId x, const Shape& shape);
   ValueId transpose(ValueId x, const Dims& order);
   ValueId broadcast(ValueId x, const Shape& shape);
-  ValueId slice(ValueId x, size_t axis, int64_t start, int64_t size, int64_t step = 1);
+  ValueId slice(ValueId x, size_t axis, Size start, Size size, int64_t step = 1);
 
   ValueId concat(const std::vector<ValueId>& parts, size_t axis);
   ValueId cast(ValueId x, DType dtype);

@@ -40,7 +40,7 @@ void Graph::adopt(Node node) {
 }
 
 Graph Graph::without_nodes() const {
-  Graph result{values, {}, inputs, outputs};
+  Graph result{values, {}, inputs, outputs, symbols};
   for (Value& value : result.values) value.producer = kNoNode;
   return result;
 }
@@ -94,7 +94,7 @@ Graph without_dead_code(const Graph& graph, std::span<const NodeId> order) {
     for (const ValueId input : node.inputs) needed[input] = true;
   }
 
-  Graph result;
+  Graph result{.symbols = graph.symbols};
   std::vector<std::optional<ValueId>> renamed(graph.values.size());
   const auto rename = [&](ValueId value) {
     if (!renamed[value]) renamed[value] = result.add_value(graph.values[value]);
@@ -142,7 +142,10 @@ void verify(const Graph& graph) {
     for (const ValueId input : node.inputs) read(input);
     for (const ValueId output : node.outputs) define(output, id);
     in_context(node.op.name(), [&] {
-      require(node.op.infer(graph.types(node.inputs)) == graph.types(node.outputs),
+      // Since the node was added, guards may have given equal sizes other formulas.
+      const auto are_alike = [](const TensorType& a, const TensorType& b) { return agree(a, b); };
+      require(std::ranges::equal(node.op.infer(graph.types(node.inputs)), graph.types(node.outputs),
+                                 are_alike),
               "its outputs do not have the types that its shape rule gives");
     });
   }

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "base/float16.h"
+#include "base/symbols.h"
 #include "ops/movement.h"
 
 namespace edgewise {
@@ -21,8 +22,8 @@ struct Quantization {
   bool operator==(const Quantization&) const = default;
 };
 
-/// A tensor: a graph input, a constant or a node's output. Its shape is fixed. It has no layout,
-/// which is the planner's choice.
+/// A tensor: a graph input, a constant or a node's output. It has no layout, which is the planner's
+/// choice. A constant has open sizes only where it is broadcast.
 struct Value {
   TensorType type;
   NodeId producer = kNoNode;
@@ -55,6 +56,8 @@ struct Graph {
   std::deque<Node> nodes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  /// Null unless it has open sizes.
+  std::shared_ptr<Symbols> symbols;
 
   ValueId add_value(Value value);
   ValueId add_input(std::string name, const TensorType& type);

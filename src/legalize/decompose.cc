@@ -206,7 +206,7 @@ std::pair<Shape, Shape> all_and_distinct(const Layout& layout) {
   Shape all, distinct;
   for (const Mode& mode : layout.modes()) {
     all.push_back(mode.extent);
-    distinct.push_back(mode.stride == 0 ? 1 : mode.extent);
+    distinct.push_back(mode.stride == 0 ? Size(1) : mode.extent);
   }
   return {all, distinct};
 }
@@ -217,8 +217,8 @@ int64_t count_heads(const Graph& graph, ValueId operand) {
   const auto channels = batch ? batch->within.rows(shape[2]) : std::nullopt;
   if (!channels || shape[0] == 1) return 1;
   const Mode& inner = batch->starts.modes().back();
-  const int64_t channel_stride = shape[2] > 1 ? channels->within.modes().back().stride : 1;
-  return inner.stride == shape[2] * channel_stride ? inner.extent : 1;
+  const int64_t channel_stride = shape[2] > 1 ? channels->within.modes().back().stride : Size(1);
+  return inner.stride == shape[2] * channel_stride ? inner.extent : Size(1);
 }
 
 ValueId AttentionWriter::write(const ops::Attention& op, std::vector<ValueId> operands,

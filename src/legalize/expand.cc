@@ -13,7 +13,7 @@ constexpr int64_t kMostPlanes = 64;
 
 bool is_float_volume(const Rewriter& r, const Node& node) {
   const TensorType& x = r.type(node.inputs[0]);
-  return x.dtype == DType::kFloat32 && x.rank() == 5 && x.count() > 0;
+  return x.dtype == DType::kFloat32 && x.rank() == 5 && x.count() != 0;
 }
 
 /// From [batch, channels, depth, height, width] to [batch * depth, channels, height, width].
@@ -22,16 +22,16 @@ ValueId to_planes(Rewriter& r, ValueId volume) {
   return r.reshape(r.transpose(volume, {0, 2, 1, 3, 4}), {s[0] * s[2], s[1], s[3], s[4]});
 }
 
-ValueId to_volume(Rewriter& r, ValueId planes, int64_t batch) {
+ValueId to_volume(Rewriter& r, ValueId planes, Size batch) {
   const Shape& s = r.shape(planes);
   return r.transpose(r.reshape(planes, {batch, s[0] / batch, s[1], s[2], s[3]}), {0, 2, 1, 3, 4});
 }
 
 /// `volume` after `before` planes of zeros, and cut or filled up to `depth` planes.
-ValueId shift_planes(Rewriter& r, ValueId volume, int64_t before, int64_t depth) {
-  before = std::min(before, depth);
-  const int64_t kept = std::min(r.shape(volume)[2], depth - before);
-  const auto zeros = [&](int64_t planes) {
+ValueId shift_planes(Rewriter& r, ValueId volume, Size before, Size depth) {
+  before = min(before, depth);
+  const Size kept = min(r.shape(volume)[2], depth - before);
+  const auto zeros = [&](Size planes) {
     TensorType type = r.type(volume);
     type.shape[2] = planes;
     return r.filled(type, 0);
@@ -78,7 +78,7 @@ ValueId convolve_planes(Rewriter& r, const Node& node, const Slide& down, const 
 /// Each plane of the weights adds to every stride-th plane of the output: to one phase.
 ValueId spread_planes(Rewriter& r, const Node& node, const Slide& down, const Window& plane) {
   const Shape& y = r.shape(node.outputs[0]);
-  const int64_t depth = ceil_div(down.pad_before + y[2], down.stride);
+  const Size depth = ceil_div(down.pad_before + y[2], down.stride);
   const TensorType phase_type{DType::kFloat32, {y[0], y[1], depth, y[3], y[4]}};
   const ValueId none = r.filled(phase_type, 0), no_bias = r.filled(r.type(node.inputs[kBias]), 0);
   std::vector<ValueId> phases(down.stride, none);
@@ -196,11 +196,11 @@ Result unfold_conv(Rewriter& r, const Node& node) {
 
 Result pad_to_concat(Rewriter& r, const Node& node) {
   if (node.op != Op::kPad) return std::nullopt;
-  const Ints& pads = node.op.get<ops::Pad>().pads;
+  const Sizes& pads = node.op.get<ops::Pad>().pads;
   const size_t rank = pads.size() / 2;
   ValueId x = node.inputs[0];
   for (size_t axis = 0; axis < rank; ++axis) {
-    const auto border = [&](int64_t size) {
+    const auto border = [&](Size size) {
       Shape shape = r.shape(x);
       shape[axis] = size;
       return r.broadcast(node.inputs[1], shape);

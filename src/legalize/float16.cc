@@ -47,7 +47,8 @@ class Widener {
     if (const auto found = unrounded_.find(x); found != unrounded_.end()) return found->second;
     if (const auto found = converted_.find(x); found != converted_.end()) return found->second;
     const Viewed viewed = r.viewed(x);
-    if (viewed.root != x && viewed.view.count() >= r.type(viewed.root).count()) {
+    if (viewed.root != x &&
+        viewed.view.count().typical() >= r.type(viewed.root).count().typical()) {
       return r.view(wide(r, viewed.root), r.shape(x), viewed.view);
     }
     const Tensor* constant = r.known(x);

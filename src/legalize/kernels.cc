@@ -32,7 +32,7 @@ std::span<const Pass> kernel_passes() {
       // Two readers that quantize a value alike would keep its producer from doing that for them.
       {"share_quantizes", share_quantizes},
       Pass::of("int8_to_uint8", {int8_to_uint8}),
-      Pass::of("integers", {compute_in_integers}),
+      Pass::of("integers", {absorb_computed_factors, compute_in_integers}),
       // Last, because a value with a second reader can no longer be absorbed.
       {"share_repeats", share_repeated_nodes},
   };

@@ -95,7 +95,7 @@ Result as_lookup(Rewriter& r, ValueId x, const ops::Quantize& quantize) {
   std::memcpy(table.data(), bytes.storage(), table.size());
   const auto& [root, view] = *tabulator.origin();
   // A broadcast is cheaper after the table than before it.
-  if (view.count() > r.type(root).count())
+  if (view.count().typical() > r.type(root).count().typical())
     return r.view(lookup(r, root, table, bytes.dtype()), r.shape(x), view);
   return lookup(r, r.view(root, r.shape(x), view), table, bytes.dtype());
 }

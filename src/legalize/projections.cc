@@ -45,7 +45,7 @@ struct Siblings {
 
 Rule merge_projections(const Graph& graph) {
   const std::vector<bool> eligible = feeds_only_attention(graph);
-  std::map<std::tuple<ValueId, Ints, int64_t, int64_t>, std::shared_ptr<Siblings>> by_input;
+  std::map<std::pair<ValueId, std::string>, std::shared_ptr<Siblings>> by_input;
   std::map<ValueId, std::shared_ptr<Siblings>> by_output;
   for (const Node& node : graph.nodes) {
     if (node.op != Op::kLinear || !eligible[node.outputs[0]] || node.op.activation() ||
@@ -55,9 +55,12 @@ Rule merge_projections(const Graph& graph) {
       continue;
     }
     const auto [root, view] = look_through_view(graph, node.inputs[0]);
-    auto& siblings =
-        by_input[{root, flatten_modes(view), view.offset(), graph.shape(node.inputs[0])[1]}];
+    auto& siblings = by_input[{root, to_string(view) + to_string(graph.shape(node.inputs[0]))}];
     if (!siblings) siblings = std::make_shared<Siblings>();
+    // The text shows only typical sizes.
+    if (!siblings->nodes.empty() &&
+        look_through_view(graph, siblings->nodes[0].inputs[0]).view != view)
+      continue;
     siblings->nodes.push_back(node);
     by_output[node.outputs[0]] = siblings;
   }

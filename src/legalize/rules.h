@@ -23,6 +23,11 @@ Result as_lookup(Rewriter& r, ValueId x, const ops::Quantize& quantize);
 /// What reads dequantized values reads the bytes instead, and takes in the Quantize that follows.
 Result compute_in_integers(Rewriter& r, const Node& node);
 
+// dynamic_int8.cc
+/// An integer layer whose zero point is computed takes in the scale, the bias and the residual that
+/// follow it.
+Result absorb_computed_factors(Rewriter& r, const Node& node);
+
 // expand.cc
 /// A 3-D convolution, transposed or not, is a sum of 2-D ones.
 Result conv_by_planes(Rewriter& r, const Node& node);

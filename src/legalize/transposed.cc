@@ -22,9 +22,9 @@ struct PhaseGroup {
   int64_t phases() const { return std::ssize(taps); }
 
   /// The window that gives at least `positions` outputs.
-  Slide slide(int64_t input_size, int64_t positions) const {
+  Slide slide(Size input_size, Size positions) const {
     return {std::ssize(distances), 1, distances.size() > 1 ? distances[0] - distances[1] : 1,
-            distances[0], std::max<int64_t>(positions - input_size - distances.back(), 0)};
+            distances[0], max(positions - input_size - distances.back(), 0)};
   }
 };
 
@@ -84,8 +84,8 @@ Tensor phase_weights(const Tensor& weights, const PhaseGroup& rows, const PhaseG
 
 /// [batch, groups * outputs, height, phases of rows, width, phases of columns].
 ValueId convolve_phases(Rewriter& r, const Node& node, const Tensor& weights,
-                        const PhaseGroup& rows, const PhaseGroup& columns, int64_t height,
-                        int64_t width) {
+                        const PhaseGroup& rows, const PhaseGroup& columns, Size height,
+                        Size width) {
   const Shape& x = r.shape(node.inputs[kInput]);
   const int64_t groups = weights.shape()[0], outputs = weights.shape()[1];
   const Shape shape{x[0], groups * outputs, height, rows.phases(), width, columns.phases()};
@@ -108,7 +108,7 @@ ValueId convolve_phases(Rewriter& r, const Node& node, const Tensor& weights,
 }
 
 ValueId convolve_part(Rewriter& r, const Node& node, const Tensor& weights, const PhaseGroups& down,
-                      const PhaseGroups& across, int64_t height, int64_t width) {
+                      const PhaseGroups& across, Size height, Size width) {
   std::vector<ValueId> lines;
   for (const PhaseGroup& rows : down) {
     std::vector<ValueId> line;
@@ -134,8 +134,8 @@ Result transposed_to_conv(Rewriter& r, const Node& node) {
   if (down.pad_before < 0 || across.pad_before < 0) return std::nullopt;
 
   const Tensor weights = known->dense();
-  const int64_t height = ceil_div(down.pad_before + y[2], down.stride);
-  const int64_t width = ceil_div(across.pad_before + y[3], across.stride);
+  const Size height = ceil_div(down.pad_before + y[2], down.stride);
+  const Size width = ceil_div(across.pad_before + y[3], across.stride);
   const std::vector<PhaseGroups> rows = parts_of(down, weights.shape()[1]);
   const std::vector<PhaseGroups> columns = parts_of(across, weights.shape()[1]);
   const bool has_parts = rows.size() * columns.size() > 1;

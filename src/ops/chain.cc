@@ -5,6 +5,10 @@ namespace edgewise::ops {
 void Chain::fields(Fields f) {
   f("image", image);
   for (const auto& [prefix, op] : {std::pair("first.", &first), {"second.", &second}}) {
+    if (f.size_change() != nullptr) {
+      *op = op->with_sizes(*f.size_change());
+      continue;
+    }
     Attributes own = f.reads() ? Attributes() : op->attributes();
     own.set("op", std::string(op->name()));
     f.nested(prefix, own);
@@ -18,8 +22,8 @@ void Chain::fields(Fields f) {
 TensorTypes Chain::second_inputs(Types inputs) const {
   TensorTypes types = first.infer(inputs.first(kSecondWeights));
   if (Shape& between = types[0].shape; first == Op::kLinear) {
-    const int64_t pixels = element_count(image);
-    require(image.size() == 2 && pixels > 0 && between[0] % pixels == 0,
+    const Size pixels = element_count(image);
+    require(image.size() == 2 && pixels != 0 && between[0] % pixels == 0,
             "its rows do not make whole images");
     between[0] /= pixels;
     between.append(image);
@@ -49,7 +53,7 @@ void Chain::evaluate(const Evaluation& e) const {
 }
 
 Regions Chain::regions(Types /*inputs*/) const {
-  const int64_t rows = first == Op::kLinear ? element_count(image) : 1;
+  const int64_t rows = first == Op::kLinear ? element_count(image) : Size(1);
   return {Region{Reach(0, {.size = rows, .stride = rows})}};
 }
 

@@ -18,7 +18,7 @@ struct Chain {
   Op first = Op::kLinear;
   Op second = Op::kMaxPool;
   /// The height and the width of what passes between them.
-  Ints image;
+  Shape image;
 
   TensorTypes second_inputs(Types inputs) const;
 

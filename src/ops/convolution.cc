@@ -20,11 +20,11 @@ TensorTypes ops::Convolution::infer(const Signature& s) const {
   require(x.rank() >= 2, "the input needs a batch and a channel dimension");
   s.expect_rank(kWeights, x.rank() + 1);
   s.expect_type(kWeights, {x.dtype, w});
-  require(x.shape[1] == w[0] * w[2], "the input has {} channels, but the weights expect {}",
+  require(agree(x.shape[1], w[0] * w[2]), "the input has {} channels, but the weights expect {}",
           x.shape[1], w[0] * w[2]);
   TensorType y{x.dtype, {x.shape[0], w[0] * w[1]}};
-  for (const Slide& slide : geometry.window(w.from(3))) {
-    const int64_t size = x.shape[y.rank()];
+  for (const Slide& slide : geometry.window(Dims(w.from(3)))) {
+    const Size size = x.shape[y.rank()];
     y.shape.push_back(kind == Op::kConvTranspose ? slide.transposed_output_size(size)
                                                  : slide.output_size(size));
   }
@@ -39,7 +39,7 @@ TensorTypes ops::Convolution::infer(const Signature& s) const {
 
 void ops::Convolution::evaluate(const Evaluation& e) const {
   const TensorRef &x = e.inputs[kInput], &w = e.inputs[kWeights], &y = e.outputs[0];
-  const Window slides = geometry.window(w.shape.from(3));
+  const Window slides = geometry.window(Dims(w.shape.from(3)));
   const Shape kernel(w.shape.from(3));
   const int64_t depth = w.shape[2];
   const int64_t taps = element_count(kernel);
@@ -68,7 +68,7 @@ Regions ops::Convolution::regions(Types inputs) const {
   const bool is_depthwise = kind != Op::kLinear && w[1] == 1 && w[2] == 1;
   const Reach channel = is_depthwise ? 1 : Reach::kWhole;
   Region x = {0, channel};
-  for (const Slide& slide : geometry.window(w.from(3))) {
+  for (const Slide& slide : geometry.window(Dims(w.from(3)))) {
     const bool follows = kind != Op::kConvTranspose || slide.is_point();
     x.push_back(follows ? Reach(std::ssize(x), slide) : Reach());
   }

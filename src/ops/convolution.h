@@ -14,7 +14,7 @@ inline constexpr size_t kResidual = 3;
 
 /// The window of a Convolution or a QConvolution.
 inline Window window(const Op& op, const Shape& weights) {
-  return op.geometry().window(weights.from(3));
+  return op.geometry().window(Dims(weights.from(3)));
 }
 
 /// The pixel of x that `tap` reads for output position `at`, or -1 if there is none.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <utility>
+#include <functional>
 
 #include "base/attributes.h"
 #include "base/dtype.h"
@@ -12,17 +12,50 @@ namespace edgewise {
 /// reading leaves those as they are whose attribute is absent.
 class Fields {
  public:
+  using SizeChange = std::function<Size(Size)>;
+
   static Fields reading(const Attributes& from) { return {&from, nullptr}; }
   static Fields writing(Attributes& to) { return {nullptr, &to}; }
+  /// It neither reads nor writes, but applies `change` to each member that is a Size.
+  static Fields changing(const SizeChange& change) { return {nullptr, nullptr, &change}; }
 
   bool reads() const { return from_ != nullptr; }
+  /// Null unless it is changing().
+  const SizeChange* size_change() const { return change_; }
+
+  void operator()(std::string_view name, Sizes& sizes) const {
+    if (change_ != nullptr) {
+      for (Size& size : sizes) size = (*change_)(size);
+    } else if (to_ != nullptr) {
+      to_->set(std::string(name), is_open(sizes) ? Attributes::Value(sizes) : typical(sizes));
+    } else if (from_->has(name)) {
+      const auto* open = std::get_if<Sizes>(&from_->entries().find(name)->second);
+      sizes = open != nullptr ? *open : to_sizes(from_->ints(name));
+    }
+  }
+  void operator()(std::string_view name, Shape& shape) const {
+    Sizes sizes = to_sizes(shape);
+    (*this)(name, sizes);
+    if (to_ == nullptr) shape = Shape(sizes);
+  }
+  /// A number is stored as one, and a formula as a list of one.
+  void operator()(std::string_view name, Size& size) const {
+    if (change_ != nullptr) {
+      size = (*change_)(size);
+    } else if (to_ != nullptr) {
+      to_->set(std::string(name), size.is_open() ? Attributes::Value(Sizes{size}) : size.typical());
+    } else if (from_->has(name)) {
+      const auto* open = std::get_if<Sizes>(&from_->entries().find(name)->second);
+      size = open != nullptr && open->size() == 1 ? open->front() : Size(from_->integer(name));
+    }
+  }
 
   /// For numbers, flags, element types, text, Ints and Floats.
   template <typename T>
   void operator()(std::string_view name, T& value) const {
     if (to_ != nullptr) {
       to_->set(std::string(name), static_cast<Stored<T>>(value));
-    } else if (from_->has(name)) {
+    } else if (reads() && from_->has(name)) {
       value = narrowed<T>(name, from_->get<Stored<T>>(name));
     }
   }
@@ -41,6 +74,7 @@ class Fields {
   template <typename Enum>
   void choice(std::string_view name, Enum& value,
               std::initializer_list<std::string_view> names) const {
+    if (change_ != nullptr) return;
     std::string text(names.begin()[static_cast<size_t>(value)]);
     (*this)(name, text);
     const auto* found = std::ranges::find(names, text);
@@ -50,6 +84,7 @@ class Fields {
 
   /// For a whole set of attributes, whose names get `prefix`.
   void nested(std::string_view prefix, Attributes& inner) const {
+    if (change_ != nullptr) return;
     for (const auto& [name, value] : (to_ != nullptr ? inner : *from_).entries()) {
       if (to_ != nullptr) to_->set(std::string(prefix) + name, value);
       if (to_ == nullptr && name.starts_with(prefix)) inner.set(name.substr(prefix.size()), value);
@@ -61,7 +96,8 @@ class Fields {
   using Stored = std::conditional_t<std::is_floating_point_v<T>, double,
                                     std::conditional_t<std::is_scalar_v<T>, int64_t, T>>;
 
-  Fields(const Attributes* from, Attributes* to) : from_(from), to_(to) {}
+  Fields(const Attributes* from, Attributes* to, const SizeChange* change = nullptr)
+      : from_(from), to_(to), change_(change) {}
 
   template <typename T>
   static T narrowed(std::string_view name, const Stored<T>& stored) {
@@ -74,6 +110,7 @@ class Fields {
 
   const Attributes* from_;
   Attributes* to_;
+  const SizeChange* change_;
 };
 
 /// A struct whose fields are read from `attributes`.

@@ -70,7 +70,7 @@ TensorType addressed_slices(const Signature& s, size_t batch_axes) {
   expect_indices(s);
   const Shape &x = s.inputs[0].shape, &indices = s.inputs[1].shape;
   require(batch_axes < indices.size() && batch_axes + indices.back() <= x.size() &&
-              std::ranges::equal(x.before(batch_axes), indices.before(batch_axes)),
+              agree(Shape(x.before(batch_axes)), Shape(indices.before(batch_axes))),
           "the indices do not fit the data");
   Shape shape(indices.before(indices.size() - 1));
   shape.append(x.from(batch_axes + indices.back()));
@@ -84,7 +84,7 @@ void for_each_slice(const Evaluation& e, size_t batch_axes, const Visit& visit) 
   const TensorRef &x = e.inputs[0], &indices = e.inputs[1];
   const int64_t depth = indices.shape.back();
   const int64_t length = element_count(x.shape.from(batch_axes + depth));
-  const std::span<const int64_t> tuples = indices.shape.before(indices.rank() - 1);
+  const std::span<const Size> tuples = indices.shape.before(indices.rank() - 1);
   const int64_t per_item = element_count(tuples.subspan(batch_axes));
   for (int64_t i = 0, n = element_count(tuples); i < n; ++i) {
     int64_t row = i / per_item;

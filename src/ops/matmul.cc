@@ -11,7 +11,7 @@ TensorTypes MatMul::infer(const Signature& s) const {
   s.expect_rank(0, 3);
   s.expect_rank(1, 3);
   const TensorType& a = s.inputs[0];
-  const int64_t n = s.inputs[1].shape[2];
+  const Size n = s.inputs[1].shape[2];
   s.expect_type(1, {a.dtype, {a.shape[0], a.shape[2], n}});
   return {{a.dtype, {a.shape[0], a.shape[1], n}}};
 }
@@ -42,8 +42,8 @@ TensorTypes Attention::infer(const Signature& s) const {
   s.expect_inputs(3, 4);
   for (size_t i = 0; i < s.inputs.size(); ++i) s.expect_rank(i, 3);
   const TensorType& q = s.inputs[kQueries];
-  const int64_t batch = q.shape[0], m = q.shape[1];
-  const int64_t n = s.inputs[kValues].shape[1], width = s.inputs[kValues].shape[2];
+  const Size batch = q.shape[0], m = q.shape[1];
+  const Size n = s.inputs[kValues].shape[1], width = s.inputs[kValues].shape[2];
   s.expect_type(kKeys, {q.dtype, {batch, n, q.shape[2]}});
   s.expect_type(kValues, {q.dtype, {batch, n, width}});
   if (s.inputs.size() > kMask) s.expect_type(kMask, {q.dtype, {batch, m, n}});

@@ -7,17 +7,21 @@ namespace edgewise {
 namespace ops {
 
 void View::fields(Fields f) {
-  Ints sizes = to_ints(shape), modes = flatten_modes(layout);
-  int64_t offset = layout.offset();
-  f("shape", sizes), f("modes", modes), f("offset", offset);
-  if (!f.reads()) return;
-  shape = Shape(sizes);
-  layout = checked_layout(modes, offset, element_count(shape), kMaxElements);
+  Sizes modes = flatten_modes(layout);
+  Size offset = layout.offset();
+  f("shape", shape), f("modes", modes), f("offset", offset);
+  if (f.reads())
+    layout = checked_layout(to_ints(modes), offset, element_count(shape), kMaxElements);
+  if (f.size_change() != nullptr) layout = with_sizes(layout, *f.size_change());
 }
 
 TensorTypes View::infer(const Signature& s) const {
   const TensorType& x = s.only_input();
-  checked_layout(flatten_modes(layout), layout.offset(), element_count(shape), x.count());
+  // No file holds an open view. The steps that read through one are checked at each size.
+  if (!layout.is_open() && !is_open(shape) && !is_open(x.shape)) {
+    checked_layout(to_ints(flatten_modes(layout)), layout.offset(), element_count(shape),
+                   x.count());
+  }
   return {{x.dtype, shape}};
 }
 
@@ -97,7 +101,7 @@ Layout checked_layout(std::span<const int64_t> modes, int64_t offset, int64_t co
   bool valid = modes.size() % 2 == 0 && offset >= 0 && offset <= limit;
   for (const Mode& mode : pairs) {
     extents.push_back(mode.extent);
-    const int64_t longest = mode.extent > 1 ? limit / (mode.extent - 1) : limit + 1;
+    const int64_t longest = mode.extent > 1 ? limit / (mode.extent - 1) : Size(limit + 1);
     valid = valid && mode.stride >= -longest && mode.stride <= longest;
   }
   require(valid && element_count(extents) == count, "a layout does not fit its tensor");
@@ -107,8 +111,8 @@ Layout checked_layout(std::span<const int64_t> modes, int64_t offset, int64_t co
   return layout;
 }
 
-Ints flatten_modes(const Layout& layout) {
-  Ints numbers;
+Sizes flatten_modes(const Layout& layout) {
+  Sizes numbers;
   for (const Mode& mode : layout.modes()) numbers.insert(numbers.end(), {mode.extent, mode.stride});
   return numbers;
 }

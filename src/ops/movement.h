@@ -42,7 +42,7 @@ struct Concat {
 struct Pad {
   static constexpr OpKind kind = Op::kPad;
   /// First before each axis, and then after each.
-  Ints pads;
+  Sizes pads;
 
   void fields(Fields f) { f("pads", pads); }
   TensorTypes infer(const Signature& s) const;
@@ -58,6 +58,6 @@ inline const Layout& view_of(const Op& op) { return op.get<ops::View>().layout; 
 /// Throws unless `modes` and `offset`, which may come from a file, address `count` elements within
 /// positions 0 to `limit`. `modes` alternates extent and stride.
 Layout checked_layout(std::span<const int64_t> modes, int64_t offset, int64_t count, int64_t limit);
-Ints flatten_modes(const Layout& layout);
+Sizes flatten_modes(const Layout& layout);
 
 }  // namespace edgewise

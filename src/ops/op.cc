@@ -104,7 +104,7 @@ void Signature::expect_rank(size_t input, size_t rank) const {
 }
 
 void Signature::expect_type(size_t input, const TensorType& type) const {
-  if (inputs[input] == type) return;
+  if (agree(inputs[input], type)) return;
   fail("input {} is {}, but must be {}", input, to_string(inputs[input]), to_string(type));
 }
 
@@ -201,6 +201,12 @@ const Geometry& Op::geometry() const {
 Op Op::with(const Window& window) const {
   const Op op(kind_, attributes_);
   const_cast<Geometry&>(op.geometry()) = Geometry::of(window);
+  return op;
+}
+
+Op Op::with_sizes(const Fields::SizeChange& change) const {
+  const Op op(kind_, attributes_);
+  op.definition_->fields(Fields::changing(change));
   return op;
 }
 

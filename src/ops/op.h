@@ -45,7 +45,7 @@ std::string_view name_of(OpKind kind);
 OpKind kind_named(std::string_view name);
 
 /// What passes ask an operator, in place of its kind.
-enum Trait : uint8_t {
+enum Trait : uint16_t {
   kNoTraits = 0,
   /// Along an axis that input 0 follows, it computes a slice of its output from slices of its
   /// inputs, wherever those lie.
@@ -57,6 +57,7 @@ enum Trait : uint8_t {
   kSteep = 32,                ///< It jumps, or is infinitely steep, at zero or at whole numbers.
   kQuantized = 64,            ///< It computes on 8-bit integers.
   kTypeBound = 128,           ///< It would mean something else for another type of float.
+  kRandom = 256,              ///< Each run gives another result, so it is never folded or shared.
 };
 
 bool has_trait(OpKind kind, Trait trait);
@@ -82,6 +83,8 @@ struct Signature {
 struct Evaluation {
   std::span<const TensorRef> inputs;
   std::span<const TensorRef> outputs;
+  /// For random operators. Each run has another.
+  uint64_t seed = 0;
 };
 
 /// Where along one axis of an input an element of the output reads.
@@ -163,6 +166,8 @@ class Op {
   /// The strides, dilations and pads of a convolution or a pool.
   const Geometry& geometry() const;
   Op with(const Window& window) const;
+  /// With `change` applied to each attribute that is a Size.
+  Op with_sizes(const Fields::SizeChange& change) const;
 
   bool operator==(OpKind kind) const { return kind_ == kind; }
   /// The same kind and the same attributes.

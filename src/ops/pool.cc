@@ -96,8 +96,8 @@ Regions Pool::regions(Types /*inputs*/) const {
 }
 
 int64_t Pool::counted_taps(const Slide& slide, int64_t output, int64_t input_size) const {
-  const int64_t begin = counts_pads ? -slide.pad_before : 0;
-  const int64_t end = counts_pads ? input_size + slide.pad_after : input_size;
+  const int64_t begin = counts_pads ? -slide.pad_before : Size(0);
+  const int64_t end = counts_pads ? input_size + slide.pad_after : Size(input_size);
   return std::max<int64_t>(
       first_tap_from(slide, output, end) - first_tap_from(slide, output, begin), 1);
 }

@@ -17,7 +17,7 @@ struct Pool {
   /// ArgMaxPool counts the spatial axes in reverse order.
   bool column_major = false;
 
-  Window window() const { return geometry.window(kernel_shape); }
+  Window window() const { return geometry.window(Dims(kernel_shape)); }
   /// How many taps of `slide` an average divides by. What ceil_mode adds never counts.
   int64_t counted_taps(const Slide& slide, int64_t output, int64_t input_size) const;
 

@@ -108,6 +108,36 @@ void Quantize::evaluate(const Evaluation& e) const {
   }
 }
 
+TensorTypes FitGrid::infer(const Signature& s) const {
+  s.expect_inputs(2);
+  for (const size_t i : {0, 1}) s.expect_type(i, {DType::kFloat32, {}});
+  return {{DType::kFloat32, {}}, {DType::kUint8, {}}};
+}
+
+void FitGrid::evaluate(const Evaluation& e) const {
+  const float low = std::min(static_cast<float>(e.inputs[0].get(0)), 0.0F);
+  const float range = std::max(static_cast<float>(e.inputs[1].get(0)), 0.0F) - low;
+  const float scale = range == 0 ? 1 : range / UINT8_MAX;
+  e.outputs[0].set(0, scale);
+  e.outputs[1].set_int(0, OutputStage{DType::kUint8}.to_byte(-low / scale));
+}
+
+TensorTypes QuantizeOnGrid::infer(const Signature& s) const {
+  s.expect_inputs(3);
+  const Shape& shape = s.inputs[0].shape;
+  for (const size_t i : {0, 1}) s.expect_type(i, {DType::kFloat32, shape});
+  s.expect_type(2, {DType::kUint8, shape});
+  return {{DType::kUint8, shape}};
+}
+
+void QuantizeOnGrid::evaluate(const Evaluation& e) const {
+  for (int64_t i = 0, count = e.outputs[0].count(); i < count; ++i) {
+    const OutputStage stage{DType::kUint8, 1, static_cast<int32_t>(e.inputs[2].get_int(i))};
+    e.outputs[0].set_int(i, stage.to_byte(static_cast<float>(e.inputs[0].get(i)) /
+                                          static_cast<float>(e.inputs[1].get(i))));
+  }
+}
+
 TensorTypes Dequantize::infer(const Signature& s) const {
   using enum DType;
   s.expect_inputs(1);
@@ -147,7 +177,7 @@ void QBinary::evaluate(const Evaluation& e) const {
 }
 
 TensorTypes QReduceMean::infer(const Signature& s) const {
-  const int64_t rows = s.only_input(2).shape[0];
+  const Size rows = s.only_input(2).shape[0];
   expect_dtype(s, 0, {DType::kUint8});
   return {{one_of(output.to, {DType::kUint8, DType::kFloat32}), {rows, 1}}};
 }
@@ -181,7 +211,7 @@ void QConvolution::evaluate(const Evaluation& e) const {
   using namespace qweighted;
   const TensorRef &x = e.inputs[kInput], &w = e.inputs[kWeights], &factors = e.inputs[kFactors];
   const TensorRef& y = e.outputs[0];
-  const Window window = geometry.window(w.shape.from(3));
+  const Window window = geometry.window(Dims(w.shape.from(3)));
   const Shape kernel(w.shape.from(3));
   const int64_t depth = w.shape[2], taps = element_count(kernel),
                 pixels = element_count(x.shape.from(2));

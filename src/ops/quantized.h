@@ -55,6 +55,24 @@ struct Quantize {
   void evaluate(const Evaluation& e) const;
 };
 
+/// From the least and the greatest element of a tensor, the float32 scale and the uint8 zero point
+/// of a grid that covers them and zero. The scale is 1 if all three are the same.
+struct FitGrid {
+  static constexpr OpKind kind = Op::kFitGrid;
+
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+  Regions regions(Types) const { return {}; }
+};
+
+/// A Quantize to uint8, whose scale and zero point are its second and third inputs.
+struct QuantizeOnGrid {
+  static constexpr OpKind kind = Op::kQuantizeOnGrid;
+
+  TensorTypes infer(const Signature& s) const;
+  void evaluate(const Evaluation& e) const;
+};
+
 struct Dequantize {
   static constexpr OpKind kind = Op::kDequantize;
   Affine affine;

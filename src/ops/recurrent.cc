@@ -114,7 +114,7 @@ TensorTypes Recurrent::infer(const Signature& s) const {
   s.expect_rank(kWeights, 3);
   const DType dtype = s.inputs[kProjected].dtype;
   require(is_float(dtype), "the input must be a float");
-  const int64_t steps = s.inputs[kProjected].shape[0], batch = s.inputs[kProjected].shape[1];
+  const Size steps = s.inputs[kProjected].shape[0], batch = s.inputs[kProjected].shape[1];
   const int64_t hidden = s.inputs[kWeights].shape[2];
   s.expect_type(kProjected, {dtype, {steps, batch, gates() * hidden}});
   s.expect_type(kWeights, {dtype, {gates(), hidden, hidden}});

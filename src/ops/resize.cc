@@ -90,7 +90,10 @@ Taps Resize::taps(size_t axis, int64_t output, int64_t input_size) const {
 
 void Resize::fields(Fields f) {
   f("shape", shape), f("scales", scales), f.optional("cubic_coeff_a", stated_cubic_a);
-  f.optional("exclude_outside", exclude_outside);
+  f.optional("exclude_outside", exclude_outside), f.optional("ratios_to", ratios_to);
+  for (size_t axis = 0; f.size_change() != nullptr && axis < ratios_to.size(); ++axis) {
+    scales.at(axis) = static_cast<double>(shape[axis]) / static_cast<double>(ratios_to[axis]);
+  }
   f.choice("mode", mode, {"nearest", "linear", "cubic"});
   f.choice("coordinate_transformation_mode", transform,
            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
@@ -104,8 +107,9 @@ TensorTypes Resize::infer(const Signature& s) const {
   for (const double scale : scales) {
     require(scale >= 1e-12 && scale <= 1e12, "scale {} is out of range", scale);
   }
-  const TensorType result{x.dtype, Shape(shape)};
-  require(x.count() > 0 || result.count() == 0, "it cannot enlarge an empty tensor");
+  require(ratios_to.empty() || agree(ratios_to, x.shape), "its scales are for another input");
+  const TensorType result{x.dtype, shape};
+  require(x.count() != 0 || result.count() == 0, "it cannot enlarge an empty tensor");
   return {result};
 }
 

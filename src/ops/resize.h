@@ -32,7 +32,7 @@ struct ops::Resize {
   enum class Rounding : uint8_t { kPreferFloor, kPreferCeil, kFloor, kCeil };
 
   static constexpr OpKind kind = Op::kResize;
-  Ints shape;
+  Shape shape;
   Floats scales;
   Interpolation mode = Interpolation::kNearest;
   Transform transform = Transform::kHalfPixel;
@@ -40,6 +40,8 @@ struct ops::Resize {
   /// It stays unstated if the model leaves it so, since stored profiles hold a checksum of that.
   std::optional<double> stated_cubic_a;
   bool exclude_outside = false;
+  /// Empty, or else each scale is `shape` over this. That lets scales follow open sizes.
+  Shape ratios_to;
 
   double cubic_a() const { return stated_cubic_a.value_or(-0.75); }
   bool is_nearest() const { return mode == Interpolation::kNearest; }

@@ -21,7 +21,7 @@ T fold_row(const TensorRef& x, int64_t row, T value, const Combine& combine) {
 
 TensorType reduced(const Signature& s, bool gives_index) {
   const TensorType& x = s.only_input(2);
-  require(x.shape[1] > 0 || (is_float(x.dtype) && !gives_index),
+  require((is_float(x.dtype) && !gives_index) || x.shape[1] > 0,
           "it cannot reduce an empty dimension");
   return {gives_index ? DType::kInt64 : x.dtype, {x.shape[0], 1}};
 }
@@ -161,7 +161,7 @@ void Cumulative::evaluate(const Evaluation& e) const {
 
 TensorTypes Det::infer(const Signature& s) const {
   const TensorType& x = s.only_input(3);
-  require(x.shape[1] == x.shape[2], "the matrices must be square");
+  require(agree(x.shape[1], x.shape[2]), "the matrices must be square");
   return {{x.dtype, {x.shape[0]}}, {DType::kFloat64, Shape(x.shape.from(1))}};
 }
 

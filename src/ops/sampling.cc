@@ -54,7 +54,7 @@ TensorTypes GridSample::infer(const Signature& s) const {
   const TensorType &x = s.inputs[0], &grid = s.inputs[1];
   require(x.rank() > 2 && element_count(x.shape.from(2)) > 0, "the input has no pixels");
   s.expect_rank(1, x.rank());
-  if (!is_float(grid.dtype) || grid.shape[0] != x.shape[0] ||
+  if (!is_float(grid.dtype) || !agree(grid.shape[0], x.shape[0]) ||
       grid.shape.back() != std::ssize(x.shape) - 2) {
     fail("the grid is {}, which does not fit {}", to_string(grid), to_string(x));
   }
@@ -87,7 +87,7 @@ TensorTypes RoiAlign::infer(const Signature& s) const {
   s.expect_rank(0, 4);
   s.expect_rank(2, 1);
   const TensorType& x = s.inputs[0];
-  const int64_t count = s.inputs[2].shape[0];
+  const Size count = s.inputs[2].shape[0];
   s.expect_type(1, {x.dtype, {count, 4}});
   s.expect_type(2, {DType::kInt64, {count}});
   require(element_count(x.shape.from(2)) > 0, "the input has no pixels");

@@ -44,7 +44,7 @@ struct Box {
 }  // namespace
 
 TensorTypes TopIndices::infer(const Signature& s) const {
-  const int64_t n = s.only_input(2).shape[1];
+  const Size n = s.only_input(2).shape[1];
   require(k >= 0 && k <= n, "k is {}, but there are {} elements to choose from", k, n);
   return {indices({s.inputs[0].shape[0], k})};
 }
@@ -137,7 +137,7 @@ TensorTypes NonMaxSuppression::infer(const Signature& s) const {
   s.expect_type(0, {DType::kFloat32, {scores[0], scores[2], 4}});
   s.expect_type(1, {DType::kFloat32, scores});
   for (const size_t i : {2, 3}) s.expect_type(i, {DType::kFloat32, {}});
-  const int64_t kept = std::clamp<int64_t>(most, 0, scores[2]);
+  const Size kept = clamp(most, 0, scores[2]);
   return {indices({scores[0] * scores[1] * kept, 3}), indices({}), indices({scores[2]})};
 }
 

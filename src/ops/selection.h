@@ -13,7 +13,7 @@ namespace edgewise::ops {
 /// comes first, and the earlier of two that are equal.
 struct TopIndices {
   static constexpr OpKind kind = Op::kTopIndices;
-  int64_t k = 1;
+  Size k = 1;
   bool largest = true;
 
   void fields(Fields f) { f("k", k), f("largest", largest); }
@@ -49,7 +49,7 @@ struct Unique {
 struct NonMaxSuppression {
   static constexpr OpKind kind = Op::kNonMaxSuppression;
   /// How many boxes of each class it keeps.
-  int64_t most = 0;
+  Size most = 0;
   /// A box is its centre and its size, and not two corners.
   bool centred = false;
 

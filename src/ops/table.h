@@ -66,6 +66,9 @@
   OP(Copy,              Copy,              kMoves | kSliceable) \
   OP(Concat,            Concat,            kMoves | kSliceable) \
   OP(Pad,               Pad,               kMoves) \
+  OP(SizeList,          SizeList,          kNoTraits) \
+  OP(Iota,              Iota,              kNoTraits) \
+  OP(Random,            Random,            kRandom) \
   OP(Gather,            Gather,            kMoves) \
   OP(GatherElements,    GatherElements,    kMoves) \
   OP(GatherND,          GatherND,          kMoves) \
@@ -104,6 +107,8 @@
   OP(Unique,            Unique,            kNoTraits) \
   OP(NonMaxSuppression, NonMaxSuppression, kNoTraits) \
   OP(Quantize,          Quantize,          kElementwise) \
+  OP(FitGrid,           FitGrid,           kTypeBound) \
+  OP(QuantizeOnGrid,    QuantizeOnGrid,    kElementwise | kTypeBound) \
   OP(Dequantize,        Dequantize,        kElementwise) \
   OP(Lookup,            Lookup,            kElementwise | kQuantized) \
   OP(QAdd,              QBinary,           kElementwise | kQuantized) \

@@ -2,28 +2,30 @@
 
 namespace edgewise {
 
-int64_t Slide::output_size(int64_t input_size, bool ceil_mode) const {
+Size Slide::output_size(Size input_size, bool ceil_mode) const {
   require(pad_before >= 0 && pad_after >= 0, "pads must not be negative");
-  const int64_t padded = input_size + pad_before + pad_after;
-  const int64_t room = padded - reach() + (ceil_mode ? stride - 1 : 0);
+  const Size padded = input_size + pad_before + pad_after;
+  const Size room = padded - reach() + (ceil_mode ? stride - 1 : 0);
   require(room >= 0, "a window of {} does not fit an input of {}; use a larger input", reach(),
           padded);
-  const int64_t count = room / stride + 1;
-  const bool last_starts_outside = source(count - 1, 0) >= input_size;
-  return ceil_mode && last_starts_outside ? count - 1 : count;
+  const Size count = room / stride + 1;
+  if (!ceil_mode) return count;
+  // The last window is left out if it starts past the input.
+  return count - clamp((count - 1) * stride - pad_before - input_size + 1, 0, 1);
 }
 
-int64_t Slide::transposed_output_size(int64_t input_size) const {
-  const int64_t count = (input_size - 1) * stride + reach() - pad_before - pad_after;
+Size Slide::transposed_output_size(Size input_size) const {
+  const Size count = (input_size - 1) * stride + reach() - pad_before - pad_after;
   require(count > 0, "the pads leave no output");
   return count;
 }
 
-Window Geometry::window(std::span<const int64_t> kernel_shape) const {
+Window Geometry::window(const Dims& kernel_shape) const {
   constexpr int64_t kLimit = 1 << 24;
   const size_t rank = kernel_shape.size();
-  const auto read = [&](std::string_view name, const Ints& values, size_t per_axis, size_t i,
-                        int64_t fallback, int64_t least) {
+  const auto read = [&]<typename T>(std::string_view name, const std::vector<T>& values,
+                                    size_t per_axis, size_t i, std::type_identity_t<T> fallback,
+                                    int64_t least) {
     if (values.empty()) return fallback;
     require(values.size() == per_axis * rank, "'{}' has {} values, but needs {}", name,
             values.size(), per_axis * rank);
@@ -60,9 +62,9 @@ void Geometry::fields(Fields f) {
   f.optional("pads", pads);
 }
 
-Ints take_pads(Window& window) {
+Sizes take_pads(Window& window) {
   const size_t rank = window.size() + 2;
-  Ints pads(2 * rank, 0);
+  Sizes pads(2 * rank, 0);
   for (size_t i = 0; i < window.size(); ++i) {
     pads[i + 2] = std::exchange(window[i].pad_before, 0);
     pads[rank + i + 2] = std::exchange(window[i].pad_after, 0);

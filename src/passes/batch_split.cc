@@ -113,11 +113,13 @@ bool is_from_range(const Graph& graph, ValueId value) {
   return reductions == std::multiset{Op::kReduceMax, Op::kReduceMin};
 }
 
-/// The scales and zero points of dynamic quantization, where zero point = Quantize(-low / scale).
-/// They come from the range of a whole batch, but decide only how each item is rounded.
+/// The scales and zero points of dynamic quantization, also where it is written out as
+/// zero point = Quantize(-low / scale). They come from the range of a whole batch, but decide only
+/// how each item is rounded.
 std::set<ValueId> dynamic_grids(const Graph& graph) {
   std::set<ValueId> grids;
   for (const Node& node : graph.nodes) {
+    if (node.op == Op::kFitGrid) grids.insert(node.outputs.begin(), node.outputs.end());
     const Node* ratio =
         node.op == Op::kQuantize ? graph.producer(node.inputs[0], Op::kDiv) : nullptr;
     if (ratio != nullptr && is_from_range(graph, node.outputs[0]) &&
@@ -253,7 +255,7 @@ class OwnerFlow {
     const auto& [low, high] = bounds_.at(node.inputs[1]);
     const bool has_tuples = node.op == Op::kGatherND;
     const size_t first = has_tuples ? 0 : node.op.get<ops::Gather>().axis;
-    const int64_t depth = has_tuples ? low.shape().back() : 1;
+    const int64_t depth = has_tuples ? low.shape().back() : Size(1);
     Shape slice(x.shape().before(first)), tuples = low.shape();
     slice.push_back(1);
     slice.append(x.shape().from(first + depth));

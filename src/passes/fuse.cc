@@ -53,7 +53,8 @@ Result fold_into(Rewriter& r, const Node& producer, OpKind op, const Tensor& val
 }  // namespace
 
 std::optional<Tensor> per_channel(const Tensor* constant) {
-  if (constant == nullptr || constant->dtype() != DType::kFloat32 || constant->shape().size() < 2) {
+  if (constant == nullptr || constant->dtype() != DType::kFloat32 || constant->shape().size() < 2 ||
+      constant->shape()[1].is_open()) {
     return std::nullopt;
   }
   const Shape& shape = constant->shape();
@@ -67,7 +68,7 @@ std::optional<Tensor> per_channel(const Tensor* constant) {
     return std::nullopt;
   }
   const Tensor values =
-      constant->view({shape[1]}, Layout({Mode{shape[1], element_count(shape.from(2))}}));
+      constant->restrided({shape[1]}, channels->within.shifted(constant->layout().offset()));
   const bool finite =
       std::ranges::all_of(values.floats(), [](double v) { return std::isfinite(v); });
   return finite ? std::optional(values) : std::nullopt;
@@ -77,7 +78,7 @@ Result fold_pad(Rewriter& r, const Node& node) {
   if (!node.op.is(Op::kConv, Op::kAveragePool)) return std::nullopt;
   const Node* pad = r.graph().producer(node.inputs[0], Op::kPad);
   if (pad == nullptr || r.scalar(pad->inputs[1]) != 0) return std::nullopt;
-  const Ints& pads = pad->op.get<ops::Pad>().pads;
+  const Sizes& pads = pad->op.get<ops::Pad>().pads;
   const size_t rank = pads.size() / 2;
   if (pads[0] + pads[1] + pads[rank] + pads[rank + 1] != 0) return std::nullopt;
 

@@ -11,6 +11,7 @@ Result stack(Rewriter& r, const std::vector<ValueId>& parts) {
   if (!std::ranges::all_of(parts, [&](ValueId x) { return r.type(x) == type; }))
     return std::nullopt;
   if (std::ranges::all_of(parts, [&](ValueId x) { return r.known(x) != nullptr; })) {
+    if (is_open(type.shape)) return std::nullopt;
     const Shape row = {1, type.count()};
     std::vector<ValueId> rows;
     rows.reserve(count);
@@ -21,7 +22,7 @@ Result stack(Rewriter& r, const std::vector<ValueId>& parts) {
   }
 
   const Viewed first = r.viewed(parts[0]);
-  const int64_t distance = r.viewed(parts[1]).view.offset() - first.view.offset();
+  const Size distance = r.viewed(parts[1]).view.offset() - first.view.offset();
   for (int64_t i = 0; i < count; ++i) {
     const Viewed part = r.viewed(parts[i]);
     if (part.root != first.root || part.view != first.view.shifted(i * distance))
@@ -34,7 +35,7 @@ Result stack(Rewriter& r, const std::vector<ValueId>& parts) {
 }
 
 /// Views [a, b, rest] as [b, a, rest].
-ValueId swap_outer_axes(Rewriter& r, ValueId x, int64_t a, int64_t b) {
+ValueId swap_outer_axes(Rewriter& r, ValueId x, Size a, Size b) {
   return r.transpose(r.reshape(x, {a, b, r.type(x).count() / (a * b)}), {1, 0, 2});
 }
 
@@ -58,7 +59,7 @@ Result stack_matmuls(Rewriter& r, const std::vector<ValueId>& parts) {
   }
 
   // Heads go inside the batch, as in the batched form.
-  const int64_t heads = std::ssize(parts), batch = r.shape(first.root)[0];
+  const Size heads = std::ssize(parts), batch = r.shape(first.root)[0];
   std::vector<ValueId> inputs;
   for (const std::vector<ValueId>& per_head : operands) {
     const Result stacked = stack(r, per_head);
@@ -81,7 +82,7 @@ Result batch_heads(Rewriter& r, const Node& node) {
   if (!stacked) stacked = stack_matmuls(r, node.inputs);
   if (!stacked) return std::nullopt;
   const Shape& shape = r.shape(node.outputs[0]);
-  const int64_t outer = element_count(shape.before(node.op.get<ops::Concat>().axis));
+  const Size outer = element_count(shape.before(node.op.get<ops::Concat>().axis));
   return r.reshape(swap_outer_axes(r, *stacked, std::ssize(node.inputs), outer), shape);
 }
 

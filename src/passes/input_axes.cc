@@ -30,7 +30,7 @@ Mode digit_in_view(const Mode& digit, const Layout& view) {
   int64_t inner = view.count(), highest = 0;
   for (const Mode& mode : view.modes()) {
     inner /= mode.extent;
-    const int64_t step = std::abs(mode.stride), low = std::max(step, digit.stride);
+    const int64_t step = std::abs(mode.stride), low = std::max<int64_t>(step, digit.stride);
     const int64_t high = std::min(step * mode.extent, digit.stride * digit.extent);
     if (high < 2 * low || high <= highest || low % step != 0) continue;
     highest = high;

@@ -47,7 +47,8 @@ Range of_constant(const Tensor& constant) {
   if (constant.count() == 0) return kZeros;
   // The order of the elements does not matter, so weights are read as they lie.
   int64_t stored = 1;
-  for (const Mode& mode : constant.layout().modes()) stored *= mode.stride == 0 ? 1 : mode.extent;
+  for (const Mode& mode : constant.layout().modes())
+    stored *= mode.stride == 0 ? Size(1) : mode.extent;
   const Layout& own = constant.layout();
   const Tensor source =
       own.end_position() - own.first_position() == stored ? constant : constant.dense();
@@ -351,7 +352,7 @@ class Estimator {
       return 0;
     const double peak =
         x.bound() <= kLargestHalf ? x.bound() : x.sizes[kLoud] * kProvedInput / kLoudInput;
-    const int64_t stride = node.op == Op::kMatMul && side == 1 ? weights->shape().back() : 1;
+    const int64_t stride = node.op == Op::kMatMul && side == 1 ? weights->shape().back() : Size(1);
     const double worst = peak * worst_gain(*weights, depth, stride);
     return worst > kLargestHalf ? worst : peak * usual_gain(w, static_cast<double>(depth));
   }
@@ -373,7 +374,7 @@ class Estimator {
     }
     const Range& x = ranges()[node.inputs[0]];
     const auto count =
-        static_cast<double>(std::max<int64_t>(graph_.shape(node.inputs[0]).back(), 1));
+        static_cast<double>(std::max<int64_t>(foreseen(graph_.shape(node.inputs[0]).back()), 1));
     if (op.as<ops::ArgReduce>()) return between(0, count);
     if (op == Op::kSoftmax) return Range{0, 1, {1, 1 / count, 1 / count, kVanishing}};
     if (op == Op::kLogSoftmax) return Range{-HUGE_VAL, 0, {std::ranges::max(x.sizes), 1, 1, 0}};
@@ -391,11 +392,16 @@ class Estimator {
 
 Estimate estimate(const Graph& graph) { return Estimator(graph).run(); }
 
+int64_t foreseen(Size size) {
+  constexpr int64_t kGrowth = 16;
+  return size.typical() * (size.is_open() ? kGrowth : 1);
+}
+
 int64_t depth_of(const Graph& graph, const Node& node) {
-  if (node.op == Op::kMatMul) return graph.shape(node.inputs[0]).back();
+  if (node.op == Op::kMatMul) return foreseen(graph.shape(node.inputs[0]).back());
   return node.op.as<ops::Convolution>()
              ? element_count(graph.shape(node.inputs[weighted::kWeights]).from(2))
-             : 0;
+             : Size(0);
 }
 
 }  // namespace edgewise::magnitudes

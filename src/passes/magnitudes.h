@@ -62,4 +62,7 @@ Estimate estimate(const Graph& graph);
 /// How many products go into each result of a Linear, a convolution or a MatMul. 0 for other nodes.
 int64_t depth_of(const Graph& graph, const Node& node);
 
+/// A count of terms to reckon with. An open one may well be far above its typical value.
+int64_t foreseen(Size size);
+
 }  // namespace edgewise::magnitudes

@@ -72,7 +72,7 @@ const Node* Rewriter::private_producer(ValueId x, OpKind op) const {
 }
 
 void Rewriter::replace(ValueId old_value, ValueId new_value, size_t first_new_node) {
-  require<SystemError>(type(old_value) == type(new_value),
+  require<SystemError>(agree(type(old_value), type(new_value)),
                        "internal error: a rewrite changed a type");
   const int count = readers_[old_value];
   std::vector<const Node*> died;

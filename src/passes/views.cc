@@ -60,15 +60,26 @@ Result upsample_to_view(Rewriter& r, const Node& node) {
   if (resize == nullptr || !resize->is_nearest()) return std::nullopt;
   const Shape &from = r.shape(node.inputs[0]), &to = r.shape(node.outputs[0]);
   if (2 * from.size() > kMaxModes) return std::nullopt;
-  const Dims strides = row_major_strides(from);
+  const Shape strides = row_major_strides(from);
+  // An open axis is tried at a size that shows the pattern, which then repeats. With aligned
+  // corners it does not.
+  constexpr int64_t kTrialSize = 5;
+  ops::Resize trial = *resize;
   Modes modes;
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (to[axis] % from[axis] != 0 || to[axis] > kLongestChecked) return std::nullopt;
-    const int64_t factor = to[axis] / from[axis];
-    for (int64_t i = 0; i < to[axis]; ++i) {
-      if (resize->taps(axis, i, from[axis])[0].index != i / factor) return std::nullopt;
+    const std::optional<Size> factor = exact_quotient(to[axis], from[axis]);
+    if (!factor || factor->is_open() || to[axis].typical() > kLongestChecked) return std::nullopt;
+    if (from[axis].is_open() && *factor != 1 &&
+        (trial.transform == ops::Resize::Transform::kAlignCorners ||
+         trial.scales[axis] != static_cast<double>(*factor))) {
+      return std::nullopt;
     }
-    modes.append(std::array{Mode{from[axis], strides[axis]}, Mode{factor, 0}});
+    const int64_t size = from[axis].is_open() ? kTrialSize : from[axis].typical();
+    trial.shape[axis] = size * *factor;
+    for (int64_t i = 0; i < trial.shape[axis]; ++i) {
+      if (trial.taps(axis, i, size)[0].index != i / *factor) return std::nullopt;
+    }
+    modes.append(std::array{Mode{from[axis], strides[axis]}, Mode{*factor, 0}});
   }
   return r.view(node.inputs[0], to, Layout(modes));
 }

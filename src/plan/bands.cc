@@ -28,7 +28,7 @@ struct Band {
 
   /// The band's own shape. Requires axis_in(whole).
   Shape shape_in(Shape whole) const {
-    int64_t& extent = whole[axis_in(whole).value()];
+    Size& extent = whole[axis_in(whole).value()];
     extent = extent / size * count;
     return whole;
   }
@@ -113,7 +113,7 @@ Result restrict_to(const Graph& graph, const Node& node, const Band& band) {
     if (band.size != y[*axis] || band.inner != y_inner) return std::nullopt;
     part = rows_under(reach->slide, band, x[*axis], x_inner);
     if (!part) return std::nullopt;
-    Ints sizes;
+    Dims sizes;
     for (const Reach& each : std::span(region).subspan(2)) sizes.push_back(each.slide.size);
     Window window = node.op.geometry().window(sizes);
     window[*axis - 2] = reach->slide;
@@ -167,7 +167,7 @@ class Bander {
   /// The axes along which a sink might be cut. A matrix may be an image with a row for each pixel.
   std::vector<Band> axes_of(const Shape& shape) const {
     std::vector<std::pair<int64_t, int64_t>> axes;
-    const int64_t row = shape.empty() ? 1 : element_count(shape.from(1));
+    const int64_t row = shape.empty() ? Size(1) : element_count(shape.from(1));
     if (shape.size() > 2) axes = {{shape[0], row}, {shape[2], element_count(shape.from(3))}};
     for (const Value& value : graph_.values) {
       const Shape& image = value.type.shape;
@@ -252,7 +252,8 @@ class Bander {
       for (const auto& [id, band] : demand) {
         const Node& node = graph_.nodes[id];
         if (id == sink || node.op == Op::kView) continue;
-        bytes = std::max(bytes, graph_.type(node.outputs[0]).bytes() / band.size * band.count);
+        bytes =
+            std::max<int64_t>(bytes, graph_.type(node.outputs[0]).bytes() / band.size * band.count);
       }
     }
     return bytes;

@@ -35,8 +35,8 @@ std::vector<const Node*> chain_ending_in(const Node& last, const Graph& graph,
 
 Node chain_of(const Graph& graph, const std::vector<const Node*>& nodes) {
   const Node &first = *nodes.front(), &last = *nodes.back();
-  Node node{ops::Chain{first.op, last.op, to_ints(graph.shape(last.inputs[0]).from(2))},
-            first.inputs, last.outputs};
+  Node node{ops::Chain{first.op, last.op, Shape(graph.shape(last.inputs[0]).from(2))}, first.inputs,
+            last.outputs};
   node.inputs.insert(node.inputs.end(), last.inputs.begin() + 1, last.inputs.end());
   for (const Node* each : nodes) add_new(node.sources, each->sources);
   return node;

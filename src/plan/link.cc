@@ -11,7 +11,7 @@ namespace {
 /// is how every runtime likes them.
 class Part {
  public:
-  explicit Part(const Graph& whole) : whole_(whole) {}
+  explicit Part(const Graph& whole) : graph{.symbols = whole.symbols}, whole_(whole) {}
 
   void add_node(const Node& original) {
     Node node = original;
@@ -122,13 +122,13 @@ class Linker {
   Operand transfer(const Runtime& runtime, const Operand& from, const Operand& to) {
     if (to.type.count() == 0) return to;
     const Handover handover = runtime.handover();
-    linked_.steps.push_back(
-        {{.runtime = runtime.target().runtime,
-          .kernel = to.space == Space::kDevice ? "upload" : "download",
-          .op = Op::kCopy,
-          .inputs = {from},
-          .outputs = {to},
-          .nanoseconds = handover.nanoseconds + handover.nanoseconds_per_byte * to.type.bytes()}});
+    linked_.steps.push_back({{.runtime = runtime.target().runtime,
+                              .kernel = to.space == Space::kDevice ? "upload" : "download",
+                              .op = Op::kCopy,
+                              .inputs = {from},
+                              .outputs = {to},
+                              .nanoseconds = handover.nanoseconds +
+                                             handover.nanoseconds_per_byte * to.stored_bytes()}});
     return to;
   }
 

@@ -27,11 +27,19 @@ std::optional<Layout> compact_layout(const Tensor& constant, const Layout& wante
     if (!split || modes.size() + split->within.modes().size() > kMaxModes) return std::nullopt;
     size_t position = 0;
     for (const Mode& piece : split->within.modes()) {
-      modes.insert(position++, {piece.extent, mode.stride == 0 ? 0 : piece.stride});
+      modes.insert(position++, {piece.extent, mode.stride == 0 ? Size(0) : piece.stride});
     }
     rest = split->starts;
   }
   return Layout(modes).compacted();
+}
+
+Layout without_repeats(const Layout& layout) {
+  Modes modes;
+  for (const Mode& mode : layout.modes()) {
+    if (mode.stride != 0) modes.push_back(mode);
+  }
+  return Layout(modes, layout.offset());
 }
 
 class Lowering {
@@ -68,9 +76,30 @@ class Lowering {
 
   /// Stores a constant in the operand's own layout. Steps that pack it alike share one buffer.
   void place_constant(ValueId value, Operand& operand, const WeightTransform& transform = nullptr) {
+    add_recipe({*graph_.constant(value), value, operand.stored_shape(), operand.layout, transform},
+               operand);
+  }
+
+  /// For a constant that has open sizes, or is read through a view that has. It is stored without
+  /// its broadcasts, and if it is not viewed, in the order of `wanted`.
+  Operand place_open_constant(const Source& source, const Operand& wanted) {
+    const Tensor& constant = *graph_.constant(source.root);
+    const std::optional<Layout> ordered = units_.is_whole(source) && source.view.is_identity()
+                                              ? compact_layout(constant, wanted.layout.compacted())
+                                              : std::nullopt;
+    const Layout stored =
+        ordered && !without_repeats(*ordered).is_open() ? *ordered : stored_once(constant);
+    const Layout from = with_sizes(without_repeats(constant.layout()), &Size::simplified);
+    const Layout to = with_sizes(without_repeats(stored), &Size::simplified);
+    Operand operand{wanted.type, stored.through(source.view).value()};
+    add_recipe({constant.restrided({from.count()}, from), source.root, {from.count()}, to},
+               operand);
+    return operand;
+  }
+
+  void add_recipe(WeightRecipe recipe, Operand& operand) {
+    const ValueId value = recipe.value;
     operand.space = Space::kWeights;
-    WeightRecipe recipe{*graph_.constant(value), value, operand.stored_shape(), operand.layout,
-                        transform};
     check_expansion(recipe.source, recipe.layout.end_position());
     for (auto [it, end] = recipes_by_value_.equal_range(value); it != end; ++it) {
       operand.location = it->second;
@@ -171,6 +200,8 @@ class Lowering {
         operand = new_buffer(operand.type, operand.layout);
       } else if (graph_.constant(root) == nullptr) {
         connect_input(step, i, find_input(index, i, step.sources));
+      } else if (!units_.is_weights(unit.inputs[i])) {
+        connect_input(step, i, place_open_constant(unit.inputs[i], operand));
       } else if (operand.packed_shape) {
         place_constant(root, operand, candidate.transform);
       } else {
@@ -214,7 +245,11 @@ class Lowering {
         copy(find_input(index, i, sources), place, sources);
         continue;
       }
-      const Layout dense = place.layout.compacted();
+      if (!units_.is_weights(source)) {
+        copy(place_open_constant(source, place), place, sources);
+        continue;
+      }
+      const Layout dense = with_sizes(place.layout.compacted(), &Size::simplified);
       Operand constant{place.type,
                        compact_layout(*graph_.constant(source.root), dense).value_or(dense)};
       place_constant(source.root, constant);

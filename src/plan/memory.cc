@@ -1,5 +1,7 @@
 #include "plan/lower.h"
 
+#include <numeric>
+
 #include "base/pages.h"
 #include "plan/arena.h"
 
@@ -59,7 +61,8 @@ class Placer {
     return sizes;
   }
 
-  Arena place(std::vector<ArenaBuffer>& placed) {
+  /// If `keeps_numbers`, operands name their places in `placed`, which is then sorted by offset.
+  Arena place(std::vector<ArenaBuffer>& placed, bool keeps_numbers = false) {
     std::vector<Lifetime> buffers;
     std::map<int64_t, size_t> index;
     for (const auto& [location, lifetime] : lifetimes_) {
@@ -67,13 +70,19 @@ class Placer {
       buffers.push_back(lifetime);
     }
     Arena arena = pack_arena(buffers);
+    std::vector<size_t> order(buffers.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (keeps_numbers)
+      std::ranges::stable_sort(order, {}, [&](size_t i) { return arena.offsets[i]; });
+    std::vector<int64_t> locations(buffers.size());
+    for (const size_t i : order) {
+      locations[i] = keeps_numbers ? std::ssize(placed) : arena.offsets[i];
+      placed.push_back({arena.offsets[i], buffers[i].bytes, buffers[i].first, buffers[i].last});
+    }
     for (DraftStep& draft : drafts_) {
       for_each_operand(draft.step, [&](Operand& operand) {
-        operand.location = arena.offsets[index[operand.location]];
+        operand.location = locations[index[operand.location]];
       });
-    }
-    for (size_t i = 0; i < buffers.size(); ++i) {
-      placed.push_back({arena.offsets[i], buffers[i].bytes, buffers[i].first, buffers[i].last});
     }
     return arena;
   }
@@ -101,7 +110,7 @@ class Placer {
       Step& step = drafts_[time].step;
       for_each_operand(step, [&](const Operand& operand) {
         Lifetime& life = lifetimes_.try_emplace(operand.location, Lifetime{0, first}).first->second;
-        life.bytes = std::max(life.bytes, operand.end_bytes(step.tiles));
+        life.bytes = std::max(life.bytes, operand.end_bytes(step.tiles).typical());
         life.last = last;
       });
     }
@@ -144,7 +153,8 @@ class Placer {
 }  // namespace
 
 void assign_memory(std::vector<DraftStep> drafts, Program& program) {
-  const Arena arena = Placer(drafts, Space::kArena).place(program.buffers);
+  const Arena arena =
+      Placer(drafts, Space::kArena).place(program.buffers, program.symbols != nullptr);
   program.arena_bytes = arena.bytes;
   program.peak_live_bytes = arena.peak_live_bytes;
   std::vector<ArenaBuffer> tile_buffers;

@@ -106,7 +106,8 @@ class Partitioner {
       for (const Runtime* runtime : runtimes_) {
         const Handover handover = runtime->handover();
         one_way.push_back(handover.nanoseconds +
-                          handover.nanoseconds_per_byte * graph_.type(root).bytes());
+                          handover.nanoseconds_per_byte *
+                              static_cast<double>(graph_.type(root).bytes().typical()));
       }
       Pbqp::Matrix costs(one_way.size(), one_way);
       for (size_t from = 0; from < costs.size(); ++from) {

@@ -1,6 +1,7 @@
 #include "plan/planner.h"
 
 #include "ops/custom.h"
+#include "plan/open_backend.h"
 #include "plan/precision.h"
 #include "plan/runtime.h"
 #include "plan/tiling.h"
@@ -16,7 +17,14 @@ KernelRuntime cpu_runtime(const Backend& backend) {
 Plan finish(const Graph& graph, Target target, Lowered lowered) {
   Plan plan{{std::move(target), describe(graph, graph.inputs), describe(graph, graph.outputs)},
             std::move(lowered.recipes)};
-  assign_memory(std::move(lowered.steps), plan.program);
+  Program& program = plan.program;
+  program.symbols = graph.symbols;
+  assign_memory(std::move(lowered.steps), program);
+  if (graph.symbols == nullptr) return plan;
+  for (Step& step : program.steps) step = with_sizes(std::move(step), &Size::simplified);
+  for (const std::vector<Port>* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *ports) program.port_shapes.push_back(graph.shape(port.value));
+  }
   return plan;
 }
 
@@ -57,7 +65,8 @@ std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& po
   infos.reserve(ports.size());
   for (const Port& port : ports) {
     const TensorType& type = graph.type(port.value);
-    infos.push_back({port.name, type.dtype, to_ints(type.shape)});
+    const auto shown = [](Size size) { return size.is_open() ? kDynamic : size.typical(); };
+    infos.push_back({port.name, type.dtype, to_ints(with_sizes(type.shape, shown))});
   }
   return infos;
 }
@@ -65,21 +74,26 @@ std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& po
 Verdict KernelRuntime::judge(const Graph& graph, const Node& node) const {
   // A Concat is copies of its parts, or less.
   const Node judged = node.op == Op::kConcat ? Node{Op::kCopy, node.outputs, node.outputs} : node;
-  if (const std::optional<double> time = least_time(graph, judged, backend_)) return {time};
+  std::optional<OpenBackend> open;
+  const Backend& backend = graph.symbols ? open.emplace(backend_, *graph.symbols) : backend_;
+  if (const std::optional<double> time = least_time(graph, judged, backend)) return {time};
   const auto* custom = node.op.as<ops::Custom>();
-  return {.reason = fmt::format("it has no kernel for this {} on {}",
-                                custom != nullptr ? std::string_view(custom->name) : node.op.name(),
-                                name_of(graph.type(node.inputs[0]).dtype))};
+  return {.reason = fmt::format(
+              "it has no kernel for this {} on {}",
+              custom != nullptr ? std::string_view(custom->name) : node.op.name(),
+              name_of(graph.type((node.inputs.empty() ? node.outputs : node.inputs)[0]).dtype))};
 }
 
 Lowered KernelRuntime::lower(const Graph& segment, const PlanOptions& options) const {
+  std::optional<OpenBackend> open;
+  const Backend& backend = segment.symbols ? open.emplace(backend_, *segment.symbols) : backend_;
   const std::optional<Graph> chained =
-      options.as_written ? std::nullopt : with_chains(segment, backend_);
-  Units units = find_units(chained ? *chained : segment, backend_, options);
+      options.as_written ? std::nullopt : with_chains(segment, backend);
+  Units units = find_units(chained ? *chained : segment, backend, options);
   if (options.reprice) options.reprice(units.list);
-  const Access access(units, backend_);
+  const Access access(units, backend);
   Lowered lowered = edgewise::lower(units, access, choose(units, access));
-  if (!options.as_written && !handover_.own_memory) tile_batches(lowered.steps, backend_);
+  if (!options.as_written && !handover_.own_memory && !open) tile_batches(lowered.steps, backend_);
   return lowered;
 }
 

@@ -21,7 +21,7 @@ int64_t batch_of(const Step& step) {
   if (is_positionwise(step)) return step.output().type.count();
   return step.op.has(kSliceable) && follows_batch(step.op.regions(step.input_types())[0])
              ? step.output().shape()[0]
-             : 1;
+             : Size(1);
 }
 
 int64_t footprint(const Step& step) {

@@ -1,6 +1,5 @@
 #include "plan/units.h"
 
-#include "base/checksum.h"
 #include "base/interrupt.h"
 #include "ops/chain.h"
 #include "ops/convolution.h"
@@ -18,25 +17,22 @@ Request row_major_request(const Graph& graph, const Node& node) {
   Step step{.op = node.op, .sources = node.sources, .hints = {.half_hazard = node.half_hazard}};
   std::vector<std::vector<Layout>> offers;
   for (const ValueId x : node.inputs) {
-    const Space space = graph.constant(x) != nullptr ? Space::kWeights : Space::kArena;
+    const bool is_weights = graph.constant(x) != nullptr && !is_open(graph.shape(x));
+    const Space space = is_weights ? Space::kWeights : Space::kArena;
     offers.push_back({step.inputs.emplace_back(row_major(graph.type(x), space)).layout});
   }
   for (const ValueId y : node.outputs) step.outputs.push_back(row_major(graph.type(y)));
   return {std::move(step), std::move(offers)};
 }
 
-std::string describe_task(const Step& step) {
-  std::string text = fmt::format("{}{}", step.op.name(), to_string(step.attributes()));
-  for (const Operand& input : step.inputs) text += to_string(input.type);
-  return text;
-}
-
 /// The axes from the largest stride to the smallest, if each has one stride.
 std::optional<Dims> axis_order(const Layout& layout, const Shape& shape) {
-  const std::optional<Dims> strides = layout.strides(shape);
+  const std::optional<Shape> strides = layout.strides(shape);
   if (!strides) return std::nullopt;
   Dims order = all_axes(shape.size());
-  const auto key = [&](int64_t axis) { return shape[axis] == 1 ? INT64_MAX : (*strides)[axis]; };
+  const auto key = [&](int64_t axis) {
+    return shape[axis] == 1 ? HUGE_VAL : eventual_value((*strides)[axis]);
+  };
   std::stable_sort(order.begin(), order.end(),
                    [&](int64_t a, int64_t b) { return key(a) > key(b); });
   return order;
@@ -106,7 +102,9 @@ class UnitFinder {
   void add_view(const Node& node) {
     const ValueId input = node.inputs[0], output = node.outputs[0];
     const Layout view = view_of(node.op);
-    if (!sources_[input].view.through(view)) store(input);
+    const std::optional<Layout> both = sources_[input].view.through(view);
+    const Tensor* constant = graph_.constant(sources_[input].root);
+    if (!both || (constant != nullptr && !stored_once(*constant).through(*both))) store(input);
     Source source = sources_[input];
     source.view = *source.view.through(view);
     add_new(source.nodes, node.sources);
@@ -128,7 +126,7 @@ class UnitFinder {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Source& source = unit.inputs.emplace_back(sources_[node.inputs[i]]);
       Operand& operand = request.step.inputs[i];
-      if (graph_.constant(source.root) != nullptr) operand.space = Space::kWeights;
+      if (units_.is_weights(source)) operand.space = Space::kWeights;
       const bool as_written = options_.as_written && node.op == Op::kCopy;
       if (!as_written) request.offers[i] = offers(source, operand.shape());
     }
@@ -137,9 +135,8 @@ class UnitFinder {
       std::erase_if(unit.candidates, [](const Candidate& c) { return c.transform != nullptr; });
     }
     require<UnsupportedError>(!unit.candidates.empty(), "no kernel computes {}", node.op.name());
-    const std::string task = describe_task(request.step);
     for (Candidate& each : unit.candidates) {
-      each.step.key = checksum(task + each.step.kernel + (each.transform ? " transformed" : ""));
+      each.step.key = key_of(at_typical_sizes(each.step), each.transform != nullptr);
     }
     add(std::move(unit));
     for (size_t i = 1; i < node.outputs.size(); ++i) {
@@ -211,13 +208,24 @@ Units find_units(const Graph& graph, const Backend& backend, const PlanOptions& 
 
 void lay_out_concat(Step& step, const Layout& layout) {
   const size_t axis = step.op.get<ops::Concat>().axis;
-  const Dims strides = layout.strides(step.output().shape()).value();
+  const Shape strides = layout.strides(step.output().shape()).value();
   step.outputs[0].layout = layout;
-  int64_t offset = layout.offset();
+  Size offset = layout.offset();
   for (Operand& part : step.inputs) {
     part.layout = Layout::strided(part.shape(), strides, offset);
     offset += part.shape()[axis] * strides[axis];
   }
+}
+
+Layout stored_once(const Tensor& constant) {
+  Modes modes = constant.layout().modes();
+  Size stride = 1;
+  for (size_t i = modes.size(); i-- > 0;) {
+    if (modes[i].stride == 0) continue;
+    modes[i].stride = stride;
+    stride *= modes[i].extent;
+  }
+  return Layout(modes);
 }
 
 std::vector<Layout> stored_layouts(const Unit& unit) {

@@ -43,6 +43,12 @@ struct Units {
   bool is_whole(const Source& source) const {
     return source.view.count() == graph.type(source.root).count() && source.view.is_permutation();
   }
+  /// Whether `source` is a whole constant of fixed size, which a kernel may have packed as it
+  /// likes.
+  bool is_weights(const Source& source) const {
+    return graph.constant(source.root) != nullptr && source.view.is_identity() &&
+           is_whole(source) && !is_open(graph.shape(source.root));
+  }
 };
 
 struct PlanOptions;
@@ -60,6 +66,9 @@ Units find_units(const Graph& graph, const Backend& backend, const PlanOptions& 
 
 /// Gives a Concat a layout, which must have one stride for each axis, and its parts their places.
 void lay_out_concat(Step& step, const Layout& layout);
+
+/// Row-major order, in which what `constant` broadcasts is stored only once.
+Layout stored_once(const Tensor& constant);
 
 /// The distinct layouts in which the candidates of `unit` store its tensor.
 std::vector<Layout> stored_layouts(const Unit& unit);

@@ -43,6 +43,8 @@ struct Call {
   /// The start of each operand's buffer: the step's inputs, then its outputs.
   std::span<std::byte* const> buffers;
   Scratch scratch;
+  /// See Evaluation::seed.
+  uint64_t seed = 0;
 
   template <typename T = float>
   T* operand(size_t i) const {

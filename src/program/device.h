@@ -92,6 +92,8 @@ struct Driver {
   bool runs_any_family = false;
   /// Whether a device that is DeviceInfo::emulated is still a way to run like any other.
   bool times_emulators = false;
+  /// Whether one plan serves all sizes. Otherwise a model is compiled again for each new size.
+  bool runs_open_sizes = false;
 };
 
 }  // namespace edgewise

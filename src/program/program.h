@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/symbols.h"
 #include "edgewise/profile.h"
 #include "program/step.h"
 
@@ -29,15 +30,19 @@ struct Target {
 };
 
 /// A model as a flat list of steps over one arena. It serves any number of threads.
+///
+/// An *open* program has formulas among its sizes, and exec/specialize.h turns it into one that
+/// runs. Its byte counts are those at typical sizes.
 struct Program {
   Target target;
+  /// With kDynamic for dimensions that are open.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::vector<Step> steps;
   int64_t arena_bytes = 0;
   /// The most that is ever alive at once, which no placement can go below.
   int64_t peak_live_bytes = 0;
-  /// How the arena is used. Only reports read this.
+  /// How the arena is used, from the lowest offset up if the program is open.
   std::vector<ArenaBuffer> buffers;
   /// The size of Space::kTile.
   int64_t tile_bytes = 0;
@@ -48,6 +53,10 @@ struct Program {
   std::vector<int64_t> device_buffers;
   /// Which nodes the preferred runtimes did not get, and why, in sentences.
   std::vector<std::string> fallbacks;
+  /// Null unless it is open.
+  std::shared_ptr<Symbols> symbols;
+  /// Of an open program: the shapes of its inputs, and then of its outputs.
+  std::vector<Shape> port_shapes;
 };
 
 inline TensorType type_of(const TensorInfo& info) { return {info.dtype, Shape(info.shape)}; }

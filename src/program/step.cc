@@ -1,8 +1,10 @@
 #include "program/step.h"
 
+#include "base/checksum.h"
+
 namespace edgewise {
 
-int64_t Operand::end_bytes(int64_t tiles) const {
+Size Operand::end_bytes(int64_t tiles) const {
   if (layout.count() == 0) return 0;
   return (layout.end_position() + (tiles - 1) * tile_stride) *
          static_cast<int64_t>(size_of(type.dtype));
@@ -10,7 +12,7 @@ int64_t Operand::end_bytes(int64_t tiles) const {
 
 int64_t Operand::stored_bytes() const {
   auto bytes = static_cast<int64_t>(size_of(type.dtype));
-  for (const Mode& mode : layout.modes()) bytes *= mode.stride == 0 ? 1 : mode.extent;
+  for (const Mode& mode : layout.modes()) bytes *= mode.stride == 0 ? 1 : mode.extent.typical();
   return bytes;
 }
 
@@ -32,6 +34,23 @@ Attributes Step::attributes() const {
   Attributes all = op.attributes();
   StepHints(hints).fields(Fields::writing(all));
   return all;
+}
+
+uint64_t key_of(const Step& step, bool transforms) {
+  const Step task{.op = step.op, .hints = {.half_hazard = step.hints.half_hazard}};
+  std::string text = fmt::format("{}{}", step.op.name(), to_string(task.attributes()));
+  for (const Operand& input : step.inputs) text += to_string(input.type);
+  return checksum(text + step.kernel + (transforms ? " transformed" : ""));
+}
+
+Step with_sizes(Step step, const Fields::SizeChange& change) {
+  if (step.op != Op::kNone) step.op = step.op.with_sizes(change);
+  for (size_t i = 0; i < step.operand_count(); ++i) {
+    Operand& operand = step.operand(i);
+    operand.type.shape = with_sizes(operand.type.shape, change);
+    operand.layout = with_sizes(operand.layout, change);
+  }
+  return step;
 }
 
 std::vector<TensorType> Step::input_types() const {

@@ -24,6 +24,7 @@ struct Operand {
   std::optional<Shape> packed_shape;
   Space space = Space::kArena;
   /// The buffer: a byte offset in the arena or the tile, or else an index into the program's list.
+  /// In an open program, the arena's buffers are such a list too.
   int64_t location = 0;
   /// In a tiled step, how many elements further on each tile finds its part.
   int64_t tile_stride = 0;
@@ -31,7 +32,7 @@ struct Operand {
   const Shape& shape() const { return type.shape; }
   const Shape& stored_shape() const { return packed_shape ? *packed_shape : type.shape; }
   /// The size of the buffer up to the last element that any tile uses.
-  int64_t end_bytes(int64_t tiles = 1) const;
+  Size end_bytes(int64_t tiles = 1) const;
   /// The size of the elements used, counting each once.
   int64_t stored_bytes() const;
 };
@@ -110,5 +111,12 @@ struct Step {
   /// Those of its operator and its hints, as containers store them.
   Attributes attributes() const;
 };
+
+/// See Step::key. `transforms` tells whether its kernel has its weights transformed.
+uint64_t key_of(const Step& step, bool transforms);
+
+/// With `change` applied to each size of its operator and its operands.
+Step with_sizes(Step step, const Fields::SizeChange& change);
+inline Step at_typical_sizes(const Step& step) { return with_sizes(step, &Size::typical); }
 
 }  // namespace edgewise

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "program/program.h"
+#include "program/stage.h"
 
 namespace edgewise {
 
@@ -36,6 +36,8 @@ Layout crop(const Shape& padded, const Shape& shape);
 struct Plan {
   Program program;
   std::vector<WeightRecipe> recipes;
+  /// The compiler fills these in. Without parameters, they are fixed_links().
+  StageLinks links;
 };
 
 /// Packs the weights into memory.

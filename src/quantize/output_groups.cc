@@ -64,7 +64,7 @@ class ChannelTracer {
       return graph_.constant(input) != nullptr || graph_.shape(input).size() != shape.size() ||
              graph_.type(input).count() == 0;
     });
-    if (operands.empty()) return fresh(shape, {shape.empty() ? 1 : shape.back(), 1});
+    if (operands.empty()) return fresh(shape, {shape.empty() ? Size(1) : shape.back(), 1});
     const OutputChannels& finest = trace(
         std::ranges::max(operands, {}, [&](ValueId input) { return trace(input).kinds.size(); }));
     const Tensor& from = finest.of_element;

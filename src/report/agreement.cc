@@ -45,7 +45,7 @@ std::optional<Tensor> rearranged(const TensorView& view, std::span<const int64_t
   const Tensor tensor = borrow_tensor(view);
   const Shape& shape = tensor.shape();
   if (fits(shape)) return tensor;
-  if (squeezed(shape) == squeezed(wanted)) return tensor.view(Shape(wanted), tensor.layout());
+  if (squeezed(Dims(shape)) == squeezed(wanted)) return tensor.view(Shape(wanted), tensor.layout());
   if (shape.size() < 3) return std::nullopt;
   const Dims channels_last = channels_last_order(shape.size());
   for (const Dims& order : {channels_last, inverse_permutation(channels_last)}) {

@@ -11,6 +11,11 @@ constexpr double kCacheBytes = 32 << 20;
 
 double fraction(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
+/// The time that goes with the plan's amounts of work.
+double usual_ms(const PlanProfile& runs, const Summary& ms) {
+  return runs.sizes > 1 ? ms.mean : ms.p50;
+}
+
 double bytes_of(const std::vector<TensorInfo>& tensors) {
   double total = 0;
   for (const TensorInfo& tensor : tensors) {
@@ -53,7 +58,7 @@ StepTimes step_times(const Profile& profile, const PlanProfile& runs, size_t ind
           .bound = compute > cache + memory ? "compute"
                    : memory > cache         ? "memory"
                                             : "cache",
-          .of_roof = fraction(floor, ms.p50),
+          .of_roof = fraction(floor, usual_ms(runs, ms)),
           .modelled_ms = step.modelled_ms / profile.threads};
 }
 
@@ -74,7 +79,8 @@ LineTimes line_times(const PlanProfile& runs, std::string_view line, double run_
 
 std::string_view line_of(const StepSummary& step) {
   const auto& [compute, copies, quantizing, overhead] = kTimeLines;
-  if (step.op == "Quantize" || step.op == "Dequantize") return quantizing;
+  if (step.op == "Quantize" || step.op == "QuantizeOnGrid" || step.op == "Dequantize")
+    return quantizing;
   return step.copy ? copies : compute;
 }
 
@@ -87,8 +93,8 @@ Breakdown break_down(const Profile& profile, const PlanProfile& runs) {
   for (size_t i = 0; i < runs.step_ms.size(); ++i) {
     const StepTimes& step = result.steps.emplace_back(step_times(profile, runs, i, run_ms));
     result.cost_model.modelled_ms += step.modelled_ms;
-    result.cost_model.measured_ms += step.ms.p50;
-    error_ms += std::abs(step.modelled_ms - step.ms.p50);
+    result.cost_model.measured_ms += usual_ms(runs, step.ms);
+    error_ms += std::abs(step.modelled_ms - usual_ms(runs, step.ms));
   }
   result.cost_model.step_error = fraction(error_ms, result.cost_model.measured_ms);
   return result;

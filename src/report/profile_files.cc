@@ -40,6 +40,7 @@ Json plan_figures(const Profile& profile, const PlanProfile& runs) {
   Json json = fields_of(
       plan, {"inputs", "cpu", "macs", "weight_bytes", "arena_bytes", "peak_live_bytes", "buffers"});
   json["runs"] = runs.runs;
+  json["sizes"] = runs.sizes;
   json.update(break_down(profile, runs));
   for (size_t i = 0; i < runs.plan.steps.size(); ++i) {
     Json step = {{"index", i}, {"line", line_of(runs.plan.steps[i])}};

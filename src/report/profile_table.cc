@@ -42,6 +42,10 @@ std::string plan_section(const Profile& profile, const PlanProfile& runs) {
   for (const TensorInfo& input : runs.plan.inputs) text += labelled("input", to_text(input));
   text += labelled("runs", fmt::format("{} with {} kernels, of which the latest {} are shown",
                                        runs.runs, runs.plan.cpu, times.total_ms.count));
+  if (runs.sizes > 1) {
+    text += labelled("sizes",
+                     fmt::format("{} different ones; shapes and work are their means", runs.sizes));
+  }
   Table steps, work;
   for (size_t i = 0; i < times.steps.size(); ++i) {
     const StepTimes& step = times.steps[i];

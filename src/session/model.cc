@@ -1,6 +1,8 @@
 #include "session/model.h"
 
+#include "base/checksum.h"
 #include "base/notice.h"
+#include "exec/executor.h"
 #include "exec/feeds.h"
 #include "exec/local_measurer.h"
 
@@ -10,12 +12,14 @@ namespace edgewise {
 Model::Model(const std::filesystem::path& path, const SessionOptions& options)
     : impl_(in_context<InputError>("", [&] { return std::make_shared<Impl>(path, options); })) {}
 
-Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& session_options)
+Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& session_options,
+                  std::vector<std::string> extra_inputs)
     : name(path.string()),
       options(session_options),
       threading(find_perf_profile(options.perf_profile), options.threads),
       isa(cpu::find_isa(options.cpu)),
       backend(isa),
+      extra_inputs_(std::move(extra_inputs)),
       platform_{&isa, &backend, options.memory_limit, threading.count} {
   require<UnsupportedError>(
       isa.micro != nullptr,
@@ -31,9 +35,11 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& sessi
   load_timer.end_phase("start runtime");
   if (is_open(inputs)) return;
 
-  const Stage& stage = *first_stage(inputs, load_timer);  // `fixed_` holds it.
-  if (stage.remainder != nullptr) return;
-  outputs = stage.program->outputs;
+  Arguments arguments;
+  for (const TensorInfo& input : inputs) append_shape(arguments, input.shape);
+  const std::shared_ptr<const Stage> stage = find_stage({.arguments = arguments}, load_timer);
+  if (stage->links.exit || stage->is_open()) return;
+  outputs = stage->program->outputs;
   if (!platform_.devices.empty()) return;
   // Nothing will be compiled again.
   jit_.reset();
@@ -47,6 +53,11 @@ void Model::Impl::open_file() {
     if (jit() == nullptr) refuse_to_compile();
     inputs = jit_->inputs();
     outputs = jit_->outputs();
+    optional_inputs = jit_->optional_inputs();
+    if (!optional_inputs.empty()) {
+      absolute_path_ = std::filesystem::absolute(name);
+      checksum_ = checksum(file_.span());
+    }
     file_ = {};  // The compiler keeps what it needs.
     return;
   }
@@ -54,9 +65,25 @@ void Model::Impl::open_file() {
   const container::Reader& reader = *container_;
   watch.start(file_, [kept = container_] { kept->verify_sections(); });
   container::check_options(reader.settings(), options.as_written, options.extra_outputs);
-  image = reader.settings().image;
+  settings_ = reader.settings();
+  image = settings_.image;
+  for (const container::StoredPlan& plan : reader.plans()) {
+    if (plan.links.junction != 0 || plan.symbols != nullptr) continue;
+    Arguments& arguments = stored_shapes_.emplace_back();
+    for (const TensorInfo& input : plan.inputs) append_shape(arguments, input.shape);
+  }
   inputs = with_shapes(reader.inputs(), options.shapes);
   outputs = reader.outputs();
+}
+
+std::shared_ptr<Model::Impl> Model::Impl::with_inputs(const std::vector<std::string>& names) {
+  const std::lock_guard lock(mutex_);
+  if (std::shared_ptr<Impl> known = by_extra_inputs_[names].lock()) return known;
+  const auto model = std::make_shared<Impl>(absolute_path_, options, names);
+  require<InvalidModelError>(model->checksum_ == checksum_,
+                             "{}: the file has changed since it was opened; open it again", name);
+  by_extra_inputs_[names] = model;
+  return model;
 }
 
 void Model::Impl::open_devices(const RuntimeList& list) {
@@ -89,7 +116,7 @@ void Model::Impl::open_devices(const RuntimeList& list) {
 }
 
 Jit* Model::Impl::jit() {
-  if (jit_ == nullptr) jit_ = open_jit(name, file_, options);
+  if (jit_ == nullptr) jit_ = open_jit(name, file_, options, extra_inputs_);
   return jit_.get();
 }
 
@@ -100,52 +127,113 @@ void Model::Impl::refuse_to_compile() const {
       compile_flags(platform_), container_ ? " for these shapes, or link the full library" : "");
 }
 
-std::shared_ptr<const Stage> Model::Impl::first_stage(const std::vector<TensorInfo>& given,
-                                                      PhaseTimer& timer) {
-  const std::lock_guard lock(mutex_);
-  if (fixed_ != nullptr) return fixed_;
-  std::string key;
-  for (const TensorInfo& input : given) key += to_string(input.shape);
-  std::shared_ptr<const Stage> stage = cached(key, [&] {
-    return has_to_race_ ? race_runtimes(given, timer) : load_or_compile(given, platform_, timer);
-  });
-  if (!is_open(inputs)) fixed_ = stage;
-  return stage;
-}
-
-std::shared_ptr<const Stage> Model::Impl::next_stage(const Stage& stage, const Tensor& decision,
-                                                     PhaseTimer& timer) {
-  const std::lock_guard lock(mutex_);
-  const std::string_view bytes(decision.data<char>(), decision.type().bytes());
-  return cached(fmt::format("{} {}", stage.serial, bytes),
-                [&] { return jit_->next_stage(stage, decision, platform_, timer); });
-}
-
-std::shared_ptr<const Stage> Model::Impl::cached(const std::string& key,
-                                                 const std::function<Stage()>& make) {
-  if (std::shared_ptr<const Stage> known = stages_[key].lock()) return known;
-  // All that is left without a kind is a stored plan that fails its checks.
-  const auto stage = std::make_shared<Stage>(in_context<InvalidModelError>(name, make));
-  stage->serial = ++serial_;
-  tell_of_fallbacks(*stage->program);
-  constexpr uint64_t kStagesBetweenSweeps = 64;
-  if (serial_ % kStagesBetweenSweeps == 0) {
-    std::erase_if(stages_, [](const auto& entry) { return entry.second.expired(); });
+/// For the execute-only library, where the container has plans for this platform.
+void Model::Impl::refuse_request(const StageRequest& request) const {
+  require<UnsupportedError>(request.refusal.empty(),
+                            "{}; the execute-only library cannot plan for these sizes alone",
+                            request.refusal);
+  for (const container::StoredPlan& plan : container_->plans()) {
+    StageMatcher matcher;
+    if (plan.links.junction != request.junction()) continue;
+    matcher.admits(plan.links, plan.symbols.get(), request.arguments);
+    const Guard* guard = matcher.broken_guard();
+    if (guard == nullptr) continue;
+    const std::string who = guard->origin.empty() ? "the model" : "node '" + guard->origin + "'";
+    require<InputError>(guard->kind != Guard::Kind::kZero, "the sizes of the inputs do not fit {}",
+                        who);
+    fail<UnsupportedError>(
+        "it has no plan for the sizes that {} gets in this run, and the execute-only library "
+        "cannot "
+        "make one; if the model takes them, compile it with a --shape near them",
+        who);
   }
-  stages_[key] = stage;
+  require<UnsupportedError>(
+      request.before == nullptr,
+      "it has no plan for what follows from the values of these inputs, and the execute-only "
+      "library cannot make one; link the full library");
+  refuse_to_compile();
+}
+
+bool Model::Impl::stores_fixed_stage(std::span<const int64_t> arguments) const {
+  return std::ranges::any_of(stored_shapes_, [&](const Arguments& stored) {
+    return std::ranges::equal(stored, arguments);
+  });
+}
+
+void Model::Impl::check_memory(const Program& program) const {
+  const int64_t limit = options.memory_limit > 0 ? options.memory_limit : settings_.memory_limit;
+  if (limit == 0) return;
+  validate(program);
+  const int64_t bytes =
+      working_bytes(program, &backend, options.memory_limit > 0 ? threading.count : 1);
+  require<UnsupportedError>(
+      bytes <= limit, "it needs {} bytes of working memory, but the limit is {}", bytes, limit);
+}
+
+std::shared_ptr<const Stage> Model::Impl::find_stage(const StageRequest& request,
+                                                     PhaseTimer& timer) {
+  if (request.before == nullptr) {
+    check_shapes(inputs, settings_.ranges, with_arguments(inputs, request.arguments));
+  }
+  const std::lock_guard lock(mutex_);
+  const bool wants_fixed = request.before == nullptr && stores_fixed_stage(request.arguments);
+  std::erase_if(stages_, [](const auto& stage) { return stage.expired(); });
+  for (const std::weak_ptr<const Stage>& known : stages_) {
+    std::shared_ptr<const Stage> stage = known.lock();
+    if (stage == nullptr || (wants_fixed && stage->is_open())) continue;
+    if (serves(stage->links, stage->program->symbols.get(), request)) return stage;
+  }
+  tell_of_recompiling(request);
+  // All that is left without a kind is a stored plan that fails its checks.
+  const auto stage = std::make_shared<const Stage>(in_context<InvalidModelError>(name, [&] {
+    return has_to_race_ ? race_runtimes(request, timer)
+                        : load_or_compile(request, platform_, timer);
+  }));
+  tell_of_fallbacks(*stage->program);
+  remember(stage);
   return stage;
 }
 
-Stage Model::Impl::load_or_compile(const std::vector<TensorInfo>& given, const Platform& platform,
+void Model::Impl::remember(const std::shared_ptr<const Stage>& stage) {
+  constexpr size_t kMostKept = 16;
+  stages_.push_back(stage);
+  if (stage->is_open() || (stage->links.junction == 0 && !is_open(inputs))) kept_.push_back(stage);
+  if (kept_.size() > kMostKept) kept_.pop_front();
+}
+
+/// Says so once a node has made several sizes need plans of their own.
+void Model::Impl::tell_of_recompiling(const StageRequest& request) {
+  constexpr int kMany = 4;
+  std::map<std::string, int> refusals;
+  for (const std::shared_ptr<const Stage>& stage : kept_) {
+    StageMatcher matcher;
+    if (stage->links.junction != request.junction()) continue;
+    matcher.admits(stage->links, stage->program->symbols.get(), request.arguments);
+    const Guard* guard = matcher.broken_guard();
+    if (guard == nullptr || guard->kind != Guard::Kind::kFixed ||
+        ++refusals[guard->origin] != kMany) {
+      continue;
+    }
+    const std::string text =
+        fmt::format("{} needs a fixed size, so {} is compiled again for each new one",
+                    guard->origin.empty() ? "a node" : "node '" + guard->origin + "'", name);
+    if (told_.insert(text).second) notify(options.on_notice, text);
+  }
+}
+
+Stage Model::Impl::load_or_compile(const StageRequest& request, const Platform& platform,
                                    PhaseTimer& timer) {
-  if (container_) {
-    if (std::optional<Stage> stage = find_stored_plan(*container_, given, platform)) {
+  const bool follows_stored = request.before != nullptr && request.before->remainder == nullptr;
+  if (container_ && (follows_stored || (request.before == nullptr && uses_stored_stages_))) {
+    if (std::optional<Stage> stage = find_stored_plan(*container_, request, platform)) {
       timer.end_phase("read plan, verify weights");
       return *std::move(stage);
     }
-    // Shapes that were never compiled are meant to be planned on first use.
-    if (!container_->has_source() ||
-        std::ranges::count(container_->plans(), given, &container::StoredPlan::inputs) > 0) {
+    // Sizes that no plan takes are meant to be planned on first use.
+    const auto is_for_others = [&](const container::StoredPlan& plan) {
+      return serves(plan.links, plan.symbols.get(), request);
+    };
+    if (!container_->has_source() || std::ranges::any_of(container_->plans(), is_for_others)) {
       const std::string missing = describe_missing(*container_, platform);
       const std::string cure = "run `edgewise compile` on it with " + compile_flags(platform);
       require<UnsupportedError>(
@@ -155,12 +243,18 @@ Stage Model::Impl::load_or_compile(const std::vector<TensorInfo>& given, const P
              name, missing, cure);
     }
   }
-  if (jit() == nullptr) refuse_to_compile();
-  return jit_->first_stage(shapes_of(given), platform, timer);
+  if (jit() == nullptr) refuse_request(request);
+  if (follows_stored) {
+    uses_stored_stages_ = false;
+    stages_.clear();
+    kept_.clear();
+    throw StoredStagesEnded{};
+  }
+  return jit_->compile(request, platform, timer);
 }
 
 /// Times each device, with the CPU for the rest, against the CPU alone, and keeps the winner.
-Stage Model::Impl::race_runtimes(const std::vector<TensorInfo>& given, PhaseTimer& timer) {
+Stage Model::Impl::race_runtimes(const StageRequest& request, PhaseTimer& timer) {
   constexpr double kRaceMs = 200;
   // A device is shared with the screen and slow to wake, so a tie goes to the CPU.
   double best_ratio = 0.9;
@@ -168,17 +262,17 @@ Stage Model::Impl::race_runtimes(const std::vector<TensorInfo>& given, PhaseTime
   Platform contender = platform_;
   contender.devices = {};
   Platform winner = contender;
-  const Stage on_cpu = load_or_compile(given, contender, timer);
+  const Stage on_cpu = load_or_compile(request, contender, timer);
   Stage best = on_cpu;
   std::string findings;
   for (const Device* device : platform_.devices) {
     contender.devices = {device};
     findings += "; " + device->info().runtime;
     try {
-      Stage stage = load_or_compile(given, contender, timer);
+      Stage stage = load_or_compile(request, contender, timer);
       require(std::ranges::count(stage.program->steps, device->info().runtime, &Step::runtime) > 0,
               "it takes too few of the nodes{}",
-              stage.remainder == nullptr ? "" : " that come before a choice by data");
+              !stage.links.exit ? "" : " that come before a choice by data");
       const std::optional<double> ratio =
           measurer.time_ratio(*on_cpu.program, *stage.program, threading.count, kRaceMs);
       require(ratio.has_value(), "the model fails on made-up inputs");
@@ -208,7 +302,7 @@ void Model::Impl::give_up(const DeviceFailure& error) {
                        "{}: {}; add 'cpu' to the list to fall back on it", name, fault);
   std::erase(platform_.devices, failed);
   stages_.clear();
-  fixed_.reset();
+  kept_.clear();
   notify(options.on_notice, "{}; going on with {}", fault, describe_runtimes(platform_));
 }
 

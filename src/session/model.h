@@ -1,27 +1,37 @@
 #pragma once
 
 #include <set>
-#include "compiler/jit.h"
-#include "formats/container/container.h"
 
 #include "backends/cpu/backend.h"
 #include "backends/registry.h"
 #include "base/cores.h"
+#include "compiler/jit.h"
+#include "formats/container/container.h"
 #include "session/work_mutex.h"
 
 namespace edgewise {
+
+/// The container lacks the next stage, and the compiler cannot go on from a stored one. The run is
+/// to start again, with stages from the compiler.
+struct StoredStagesEnded {};
 
 /// What the sessions of one model share: its file, its devices and its programs. The data that is
 /// public never changes after construction, and any thread may call anything.
 class Model::Impl {
  public:
-  Impl(const std::filesystem::path& path, const SessionOptions& session_options);
+  Impl(const std::filesystem::path& path, const SessionOptions& session_options,
+       std::vector<std::string> extra_inputs = {});
 
-  /// The program for inputs of these shapes: one that a session holds already, or else one that the
-  /// container stores, or else a new one from the compiler. Errors name the model.
-  std::shared_ptr<const Stage> first_stage(const std::vector<TensorInfo>& given, PhaseTimer& timer);
-  std::shared_ptr<const Stage> next_stage(const Stage& stage, const Tensor& decision,
-                                          PhaseTimer& timer);
+  /// The same model, opened again so that these of its optional inputs are inputs like the others.
+  std::shared_ptr<Impl> with_inputs(const std::vector<std::string>& names);
+
+  /// One that a session holds already, or else one that the container stores, or else a new one
+  /// from the compiler. Errors name the model. May throw StoredStagesEnded.
+  std::shared_ptr<const Stage> find_stage(const StageRequest& request, PhaseTimer& timer);
+  /// Whether the container has a first stage for just these arguments.
+  bool stores_fixed_stage(std::span<const int64_t> arguments) const;
+  /// Throws an UnsupportedError if a specialized program needs more memory than it may take.
+  void check_memory(const Program& program) const;
 
   /// Leaves the runtime that failed out of all later plans. Throws a DeviceError if it is the last.
   void give_up(const DeviceFailure& error);
@@ -38,6 +48,8 @@ class Model::Impl {
   /// With kDynamic for dimensions that are open.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  /// The inputs of an .onnx model that have a default value.
+  std::vector<std::string> optional_inputs;
   /// The plans of a container read their weights from its file.
   FileWatch watch;
 
@@ -47,13 +59,21 @@ class Model::Impl {
   /// Opens it on first use. Null in the execute-only library.
   Jit* jit();
   [[noreturn]] void refuse_to_compile() const;
-  Stage load_or_compile(const std::vector<TensorInfo>& given, const Platform& platform,
-                        PhaseTimer& timer);
-  Stage race_runtimes(const std::vector<TensorInfo>& given, PhaseTimer& timer);
-  std::shared_ptr<const Stage> cached(const std::string& key, const std::function<Stage()>& make);
+  [[noreturn]] void refuse_request(const StageRequest& request) const;
+  Stage load_or_compile(const StageRequest& request, const Platform& platform, PhaseTimer& timer);
+  Stage race_runtimes(const StageRequest& request, PhaseTimer& timer);
+  void remember(const std::shared_ptr<const Stage>& stage);
+  void tell_of_recompiling(const StageRequest& request);
   void tell_of_fallbacks(const Program& program);
 
   std::vector<std::unique_ptr<Device>> owned_devices_;
+  std::vector<std::string> extra_inputs_;
+  /// Of a model that has optional inputs: where it is, and the checksum of its file.
+  std::filesystem::path absolute_path_;
+  uint64_t checksum_ = 0;
+  /// Those of a container.
+  container::Settings settings_;
+  std::vector<Arguments> stored_shapes_;
   /// Guards the rest. A notice handler may well open another session.
   WorkMutex mutex_;
   Bytes file_;
@@ -61,17 +81,21 @@ class Model::Impl {
   std::unique_ptr<Jit> jit_;
   Platform platform_;
   bool has_to_race_ = false;
-  /// The stages that some session holds, by what they were made for.
-  std::map<std::string, std::weak_ptr<const Stage>> stages_;
-  /// The first of a model of fixed shapes stays, for the next session.
-  std::shared_ptr<const Stage> fixed_;
-  uint64_t serial_ = 0;
+  /// False once a run has needed a stage that the container lacks, after one that it stores.
+  bool uses_stored_stages_ = true;
+  /// Those that some session holds.
+  std::vector<std::weak_ptr<const Stage>> stages_;
+  /// The latest that serve every run, or many sizes. They stay for the next session.
+  std::deque<std::shared_ptr<const Stage>> kept_;
+  std::map<std::vector<std::string>, std::weak_ptr<Impl>> by_extra_inputs_;
   std::set<std::string> told_;
 };
 
+/// Whether a stage with these links and symbols is one that `request` asks for.
+bool serves(const StageLinks& links, const Symbols* symbols, const StageRequest& request);
+
 std::optional<Stage> find_stored_plan(const container::Reader& container,
-                                      const std::vector<TensorInfo>& inputs,
-                                      const Platform& platform);
+                                      const StageRequest& request, const Platform& platform);
 
 /// Such as "gpu,cpu".
 std::string describe_runtimes(const Platform& platform);

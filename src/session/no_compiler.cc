@@ -11,7 +11,8 @@ Bytes map_model(const std::filesystem::path& path) {
 }
 
 std::unique_ptr<Jit> open_jit(const std::filesystem::path& /*path*/, const Bytes& /*file*/,
-                              const SessionOptions& /*options*/) {
+                              const SessionOptions& /*options*/,
+                              std::span<const std::string> /*extra_inputs*/) {
   return nullptr;
 }
 

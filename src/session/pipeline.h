@@ -1,87 +1,74 @@
 #pragma once
 
-#include "session/model.h"
-#include "session/recorder.h"
+#include "session/stage_runner.h"
 
 namespace edgewise {
 
-/// What the pipelines of one session share.
-struct SessionState {
-  Model::Impl& model;
-  ThreadPool pool;
-  PhaseTimer timer;
-  /// Empty unless the session profiles.
-  std::list<Recorder> recorders;
-  /// While it profiles: started when the call began, or the stage before ended.
-  std::optional<Stopwatch> call;
-};
-
-/// A stage, with the working memory and the output buffers in which one session runs it.
-class StageRunner {
- public:
-  StageRunner(std::shared_ptr<const Stage> stage, SessionState& session);
-
-  const Stage& stage() const { return *stage_; }
-  const Program& program() const { return executor_.program(); }
-  PlanSummary summary() const {
-    return summarize_plan(executor_, session_.model.backend, stage_->fingerprint);
-  }
-
-  /// `tensors` is by number; see Stage::reads.
-  void run(std::span<const void* const> tensors, std::span<void* const> outputs);
-  /// Runs into buffers of its own, which are allocated on first use and hold none of `tensors`.
-  std::span<const TensorView> run(std::span<const void* const> tensors);
-
- private:
-  struct Outputs {
-    void allocate(const std::vector<TensorInfo>& infos);
-
-    Bytes memory;
-    std::vector<void*> buffers;
-    std::vector<TensorView> views;
-  };
-
-  std::shared_ptr<const Stage> stage_;
-  SessionState& session_;
-  Executor executor_;
-  Recorder* recorder_ = nullptr;
-  std::vector<const void*> inputs_;
-  /// The second serves while results in the first are fed back as inputs.
-  std::array<Outputs, 2> outputs_;
-};
-
-/// The stages that a session keeps for one set of input shapes.
+/// Takes the runs of one session through the stages of its model.
 class Pipeline {
  public:
-  Pipeline(const std::vector<TensorInfo>& inputs, SessionState& session)
-      : session_(session), first_(session.model.first_stage(inputs, session.timer), session) {}
+  explicit Pipeline(SessionState& session) : session_(session) {}
 
-  const std::vector<TensorInfo>& inputs() const { return first_.program().inputs; }
-  bool has_stages() const { return first_.stage().remainder != nullptr; }
-  /// The stages that the latest run went through.
-  const std::vector<const StageRunner*>& path() const { return path_; }
+  /// Gets the first stage ready for inputs of these shapes.
+  void start(std::span<const TensorInfo> inputs);
+  /// Runs every stage but the last. If `keeps_results`, those of the run before stay as they are.
+  void run_to_last(std::span<const TensorView* const> inputs, bool keeps_results);
+  /// Each of these then runs the last.
+  void finish(std::span<void* const> outputs);
+  std::span<const TensorView> finish();
 
-  /// Runs every stage but the last, and returns that, to be run on tensors().
-  StageRunner& run_to_last(std::span<const TensorView* const> inputs);
-  std::span<const void* const> tensors() const { return tensors_; }
+  /// The stages that the latest run went through, each once, and last the one that it reached.
+  const std::vector<std::shared_ptr<BoundStage>>& path() const { return path_; }
+  /// Lets go of all stages, since the model has new ones. Results stay valid.
+  void forget_stages();
 
  private:
-  struct Later {
-    Later(uint64_t parent, Tensor value, std::shared_ptr<const Stage> stage, SessionState& session)
-        : after(parent), decision(std::move(value)), runner(std::move(stage), session) {}
-
-    uint64_t after;  ///< The serial of the stage before.
-    Tensor decision;
-    StageRunner runner;
+  /// The memory of one tensor at a time, which passes between stages or is a result.
+  struct Block {
+    Workspace memory;
+    bool holds_input = false;
+    bool holds_result = false;
+    bool is_taken = false;
   };
 
-  StageRunner& stage_after(const Stage& stage);
+  struct Slot {
+    const void* data;
+    int64_t bytes;
+    /// Null for an input of the model.
+    Block* block = nullptr;
+  };
+
+  /// Views of results, and their names and shapes.
+  struct Results {
+    std::vector<TensorView> views;
+    std::vector<TensorInfo> infos;
+  };
+
+  /// Binds a stage for `arguments_`, and adds it to the path.
+  StageRunner& enter(const Stage* before);
+  StageRunner& find_runner(const StageRequest& request);
+  void drop_unused_runners(uint64_t junction);
+  Block& take_block();
+  void run(BoundStage& stage, std::span<void* const> outputs);
+  /// Appends the stage's outputs to `slots_`.
+  void run_into_blocks(BoundStage& stage);
+  void hand_on(const StageRunner& runner, const Program& program);
+  Slot appended(const Slot& whole, const Slot& last, bool is_shared);
 
   SessionState& session_;
-  StageRunner first_;
-  std::list<Later> later_;  ///< The latest used first.
-  std::vector<const StageRunner*> path_{&first_};
-  std::vector<const void*> tensors_;
+  std::list<StageRunner> runners_;  ///< The latest used first.
+  std::vector<std::shared_ptr<BoundStage>> path_;
+  std::deque<Block> blocks_;
+  /// The second is that of the run before, whose views may be among the inputs.
+  std::array<Results, 2> results_;
+  /// The calls so far, those of them that gave results, and the stages that this one has run.
+  uint64_t calls_ = 0, runs_ = 0, turns_ = 0;
+
+  // Of the stage at hand. They are members so that a steady run does not allocate.
+  Arguments arguments_;
+  std::vector<Slot> slots_, next_slots_;
+  std::vector<const void*> inputs_;
+  std::vector<void*> outputs_;
 };
 
 }  // namespace edgewise

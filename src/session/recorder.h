@@ -8,35 +8,55 @@ namespace edgewise {
 
 PlanSummary summarize_plan(const Executor& executor, const Backend& backend, uint64_t fingerprint);
 
-/// Extends a plan by that of the stage which follows it, in memory of its own.
+/// Extends a plan by that of the stage which follows it in the same arena.
 void append_stage(PlanSummary& plan, PlanSummary next);
 
-/// Collects the times of one plan's runs.
-class Recorder {
- public:
-  explicit Recorder(PlanSummary plan);
-
-  const PlanSummary& plan() const { return profile_.plan; }
-  int64_t runs() const { return profile_.runs; }
-
-  /// Where the executor is to put the times of the next run.
-  std::span<double> step_times() { return current_; }
-  /// Keeps those, and the time of the whole call.
-  void record(double total_ms, std::span<const void* const> inputs, std::span<void* const> outputs);
-
-  PlanProfile profile() const;
-
- private:
-  void sample(std::span<const void* const> inputs, std::span<void* const> outputs);
-
-  PlanProfile profile_;  ///< Without its times.
-  std::vector<double> current_;
-  /// A ring of the latest runs. Each is its steps' times, then its total.
-  std::vector<double> ring_;
+/// One run of a plan.
+struct RunRecord {
+  const PlanSummary& plan;
+  std::span<const double> step_ms;
+  /// Of the whole call.
+  double total_ms;
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;
 };
 
-/// That of an equal plan, so that one which was dropped and made again goes on with its earlier
-/// times, or else a new one. Null if there are too many.
-Recorder* find_recorder(std::list<Recorder>& recorders, PlanSummary plan);
+/// Collects the runs of plans that have the same steps, at any sizes.
+class Recorder {
+ public:
+  explicit Recorder(const PlanSummary& plan) : all_(plan) {}
+
+  bool has_steps_of(const PlanSummary& plan) const;
+  /// Where record() is to file the runs of `plan`.
+  size_t index_of(const PlanSummary& plan);
+  void record(size_t index, const RunRecord& run);
+
+  /// One for each set of sizes that has run, or one for all if there are many.
+  std::vector<PlanProfile> profiles() const;
+
+ private:
+  class Series {
+   public:
+    explicit Series(PlanSummary plan);
+    void record(const RunRecord& run);
+    PlanProfile profile() const;
+
+   private:
+    PlanProfile profile_;  ///< Without its times.
+    /// A ring of the latest runs. Each is its steps' times, then its total.
+    std::vector<double> ring_;
+  };
+
+  /// By the keys of their steps.
+  std::map<uint64_t, size_t> indices_;
+  std::vector<Series> by_size_;  ///< The first few.
+  Series all_;
+  PlanSummary largest_ = all_.profile().plan;
+  /// Of each figure of the plans, over all runs.
+  std::vector<double> sums_;
+};
+
+/// That of a plan with the same steps, or else a new one. Null if there are too many.
+Recorder* find_recorder(std::list<Recorder>& recorders, const PlanSummary& plan);
 
 }  // namespace edgewise

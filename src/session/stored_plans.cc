@@ -1,7 +1,5 @@
 #include "session/model.h"
 
-#include <numeric>
-
 #include "exec/executor.h"
 
 namespace edgewise {
@@ -21,28 +19,33 @@ bool suits(const Program& program, const Platform& platform) {
     if (step.op.is(Op::kQLinear, Op::kQConv) && program.target.cpu != platform.isa->name)
       return false;
   }
-  if (platform.memory_limit == 0) return true;
+  if (platform.memory_limit == 0 || program.symbols != nullptr) return true;
   validate(program);
   return working_bytes(program, platform.cpu, platform.threads) <= platform.memory_limit;
 }
 
 }  // namespace
 
+bool serves(const StageLinks& links, const Symbols* symbols, const StageRequest& request) {
+  return links.junction == request.junction() && (symbols == nullptr || request.refusal.empty()) &&
+         StageMatcher().admits(links, symbols, request.arguments);
+}
+
 std::optional<Stage> find_stored_plan(const container::Reader& container,
-                                      const std::vector<TensorInfo>& inputs,
-                                      const Platform& platform) {
+                                      const StageRequest& request, const Platform& platform) {
   const int64_t kernel_set = platform.cpu->target().kernel_set;
   for (const std::string_view cpu : {platform.isa->name, platform.isa->base}) {
     for (size_t i = 0; i < container.plans().size(); ++i) {
-      const auto& [target, planned_inputs, fingerprint] = container.plans()[i];
-      if (target.cpu != cpu || target.kernel_set != kernel_set || planned_inputs != inputs ||
-          !std::ranges::equal(target.runtimes, platform.devices, device_suits)) {
+      const container::StoredPlan& plan = container.plans()[i];
+      if (plan.target.cpu != cpu || plan.target.kernel_set != kernel_set ||
+          !std::ranges::equal(plan.target.runtimes, platform.devices, device_suits) ||
+          !serves(plan.links, plan.symbols.get(), request)) {
         continue;
       }
-      Stage stage{std::make_shared<const Program>(container.program(i)), fingerprint,
-                  std::vector<size_t>(inputs.size())};
-      std::iota(stage.reads.begin(), stage.reads.end(), 0);
-      if (suits(*stage.program, platform)) return stage;
+      auto [program, links] = container.stage(i);
+      if (!suits(program, platform)) continue;
+      return Stage{std::make_shared<const Program>(std::move(program)), plan.fingerprint,
+                   std::move(links)};
     }
   }
   return std::nullopt;

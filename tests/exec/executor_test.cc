@@ -110,7 +110,8 @@ TEST_F(Execution, GivesEachStepATime) {
 }
 
 TEST(TaskBoard, GivesAThreadTheFarHalfOfWhatAnotherHasLeft) {
-  TaskBoard board({16}, 2);
+  TaskBoard board(1, 2);
+  board.set_tasks(0, 16);
   board.reset();
   std::vector<int64_t> order;
   board.work(0, 1, [&](int64_t task) { order.push_back(task); });
@@ -121,7 +122,8 @@ TEST(TaskBoard, RunsEachTaskOnceAndEachJobAfterTheOneBefore) {
   constexpr int kThreads = 3;
   constexpr std::array<int64_t, 5> kTasks = {1, 7, 2, 64, 3};
   ThreadPool pool(kThreads);
-  TaskBoard board({kTasks.begin(), kTasks.end()}, kThreads);
+  TaskBoard board(kTasks.size(), kThreads);
+  for (size_t job = 0; job < kTasks.size(); ++job) board.set_tasks(job, kTasks[job]);
   for (int round = 0; round < 50; ++round) {
     std::array<std::array<int, 64>, kTasks.size()> runs{};
     std::atomic<bool> early = false;

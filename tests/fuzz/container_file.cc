@@ -4,6 +4,7 @@
 #include "backends/cpu/backend.h"
 #include "base/checksum.h"
 #include "exec/executor.h"
+#include "exec/specialize.h"
 #include "formats/container/container.h"
 #include "fuzz/targets.h"
 
@@ -57,8 +58,9 @@ std::vector<void*> buffers_for(std::span<const TensorInfo> ports, std::vector<Te
   return buffers;
 }
 
-void load_and_run(const Program& program) {
-  const cpu::CpuBackend backend(cpu::find_isa(program.target.cpu));
+void load_and_run(const Program& stored) {
+  const cpu::CpuBackend backend(cpu::find_isa(stored.target.cpu));
+  const Program program = at_typical_sizes(stored, backend);
   ThreadPool pool(1);
   Executor executor(program, backend, pool);
   if (!is_quick(program)) return;

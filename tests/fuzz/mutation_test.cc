@@ -12,6 +12,7 @@
 #include "support/folder.h"
 #include "support/programs.h"
 #include "support/random_graph.h"
+#include "support/small_model.h"
 
 namespace edgewise::testing {
 namespace {
@@ -76,7 +77,7 @@ std::vector<std::string> small_files(const Write& write) {
 }
 
 TEST(Mutants, OfNpyFiles) {
-  const std::string plain = npy_header(DType::kInt16, Shape{2, 3, 2}) + std::string(24, 'a');
+  const std::string plain = npy_header(DType::kInt16, Dims{2, 3, 2}) + std::string(24, 'a');
   std::string odd = plain;
   odd.replace(odd.find("False"), 5, "True ").replace(odd.find('<'), 1, ">");
   expect_to_survive(fuzz::npy_file, {plain, odd}, 4000);
@@ -140,6 +141,14 @@ TEST(Mutants, OfContainers) {
     return folder.read("m.ewm");
   };
   expect_to_survive(fuzz::container_file, small_files(write), 3000);
+}
+
+TEST(Mutants, OfContainersWithOpenSizes) {
+  const Folder folder;
+  folder.write("m.onnx", small_model({kDynamic, 2, kDynamic, kDynamic}));
+  compile(folder / "m.onnx", folder / "m.ewm",
+          {.cpus = {"portable"}, .ranges = {{"x", {{1, 2}, {2, 2}, {1, 9}, {1, 9}}}}});
+  expect_to_survive(fuzz::container_file, {folder.read("m.ewm")}, 3000);
 }
 
 }  // namespace

@@ -44,8 +44,8 @@ void onnx_file(std::string_view file) {
   for (int i = 1;; ++i) {
     check_passes(std::move(stage.graph));
     if (stage.remainder == nullptr || i == kMostStages) return;
-    stage =
-        onnx::import_next_stage(*stage.remainder, Tensor::filled(stage.decider_type, 1).dense());
+    stage = onnx::import_next_stage(*stage.remainder, stage.remainder->baggage.typical_arguments(1),
+                                    false);
   }
 }
 

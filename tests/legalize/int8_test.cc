@@ -37,7 +37,7 @@ class Integers : public GraphTest {
   ValueId layer(ValueId x, int64_t outputs, int64_t size) {
     const Tensor w =
         random_tensor({DType::kFloat32, {1, outputs, b.shape(x)[1], size, size}}, outputs);
-    return b.add(ops::Convolution{Op::kConv, {.pads = Ints(4, size / 2)}},
+    return b.add(ops::Convolution{Op::kConv, {.pads = Sizes(4, size / 2)}},
                  {x, b.constant(on_grid(w)), weights({outputs})});
   }
 

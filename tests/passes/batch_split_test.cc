@@ -11,11 +11,12 @@ namespace {
 /// The size of axis 0 if all inputs have the same, and otherwise 1.
 int64_t shared_batch(const Graph& graph) {
   const auto first_size = [&](const Port& input) {
-    return graph.shape(input.value).empty() ? 1 : graph.shape(input.value)[0];
+    return graph.shape(input.value).empty() ? Size(1) : graph.shape(input.value)[0];
   };
-  const int64_t batch = first_size(graph.inputs[0]);
-  return std::ranges::count(graph.inputs, batch, first_size) == std::ssize(graph.inputs) ? batch
-                                                                                         : 1;
+  const Size batch = first_size(graph.inputs[0]);
+  return std::ranges::count(graph.inputs, batch, first_size) == std::ssize(graph.inputs)
+             ? int64_t{batch}
+             : 1;
 }
 
 /// Other random inputs, in which `item` is as in `inputs`.

@@ -71,7 +71,7 @@ TEST_F(Fuse, FoldsZeroPaddingWhereZerosAreWhatTheWindowSees) {
 }
 
 TEST_F(Fuse, WritesATransposedConvolutionAsAnOrdinaryOne) {
-  const auto upsampled = [&](int64_t size, const Ints& pads) {
+  const auto upsampled = [&](int64_t size, const Sizes& pads) {
     return relu(
         batch_norm(b.add(ops::Convolution{Op::kConvTranspose, {.strides = {2, 2}, .pads = pads}},
                          {x, weights({1, 3, 4, size, size}), weights({3})})));

@@ -59,7 +59,7 @@ TEST_F(Bands, KeepTheResultsOfAnyWindow) {
 }
 
 TEST_F(Bands, ShrinkTheArenaOfOneImage) {
-  const Geometry padded = {.pads = Ints(4, 1)};
+  const Geometry padded = {.pads = Sizes(4, 1)};
   const ValueId x = conv(input({1, 2, 64, 8}), 2, 3, padded);
   const ValueId wide = relu(conv(x, 32, 1));
   const ValueId joined = b.concat({conv(wide, 16, 3, padded), conv(wide, 16, 1)}, 1);

@@ -24,6 +24,9 @@ DISPUTED = {
     "test_resize_downsample_scales_linear_align_corners",
 }
 
+#: Its tests store one draw of NumPy's. They are checked for their type, and count as no passes.
+RANDOM = "Bernoulli"
+
 
 @dataclass
 class Outcome:
@@ -72,7 +75,11 @@ def run_test(folder):
         for data in sorted(folder.glob("test_data_set_*")):
             inputs = read_values(data, "input", graph.input)
             actual = session.run(inputs)
-            if folder.name in DISPUTED:
+            if outcome.operator == RANDOM:
+                ((name, wanted),) = read_values(data, "output", graph.output).items()
+                assert (actual[name].dtype, actual[name].shape) == (wanted.dtype, wanted.shape)
+                assert set(actual[name].ravel()) <= {0, 1}
+            elif folder.name in DISPUTED:
                 compare(actual, oracle.reference(folder / "model.onnx", inputs))
             else:
                 compare(actual, read_values(data, "output", graph.output))
@@ -88,7 +95,7 @@ def run_all():
 
 
 def count_passes(outcomes):
-    return sum(not each.refused and not each.mistake for each in outcomes)
+    return sum(not (each.refused or each.mistake or each.operator == RANDOM) for each in outcomes)
 
 
 def pinned_refusals():
@@ -102,6 +109,7 @@ def page(outcomes):
     groups = defaultdict(list)
     for outcome in outcomes:
         groups[outcome.operator].append(outcome)
+    random = groups.pop(RANDOM)
     rows, refused, pinned = [], [], pinned_refusals()
     for operator, group in sorted(groups.items()):
         causes = Counter(pinned.get(each.name, "other") for each in group if each.refused)
@@ -116,7 +124,8 @@ def page(outcomes):
             MARKER,
             f"\nOf the {len(outcomes):,} node tests of onnx {onnx.__version__}, "
             f"{count_passes(outcomes):,} pass, "
-            f"{sum(each.refused for each in outcomes):,} are refused and "
+            f"{sum(each.refused for each in outcomes):,} are refused, "
+            f"{len(random)} have random results and "
             f"{sum(bool(each.mistake) for each in outcomes)} are wrong.\n\n",
             "| operator | tests passed | tests refused, by cause |\n|---|--:|---|\n",
             *rows,

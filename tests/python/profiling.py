@@ -42,3 +42,8 @@ def assert_fits_a_terminal(text):
     for line in text.split("\n"):
         assert sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in line) <= 100, line
         assert not [c for c in line if unicodedata.category(c) in ("Cc", "Cf")], line
+
+
+def was_compiled(session):
+    """Whether a session that profiles, and has run, needed the compiler."""
+    return "plan" in [phase["name"] for phase in session.profile()["load"]]

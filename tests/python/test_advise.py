@@ -129,7 +129,7 @@ def test_an_unknown_operator_leaves_the_rest_to_advise_on(target, keeps_shape, t
     g = Graph(x=(1, 32, 28, 28))
     y = g("Warp", convs(g, "x", 32, 33, 64), domain="com.example", name="warp")
     y = g("Conv", y, weights(0, 32, 64 if keeps_shape else 5, 1, 1))
-    model = g.model(g("Multinomial", y, name="draw"))
+    model = g.model(g("Shrivel", y, name="draw"))
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     advice = ew.advise(tmp_path / "model.onnx", target)
     gravest = [(each["kind"], each["effect"], each["nodes"]) for each in advice["findings"][:2]]

@@ -4,7 +4,7 @@ import pytest
 
 import conformance
 
-LEAST_PASSES = 1476
+LEAST_PASSES = 1505
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import os
 import shlex
 
 import numpy as np
+import onnx
 import pytest
 
 import edgewise as ew
@@ -40,10 +41,10 @@ def compile_for_device(cli, tmp_path):
     return compile_for_device
 
 
-def run_app(model, *plugins, code=0):
+def run_app(model, *plugins, code=0, elements=X):
     """The output's elements or, for another `code` than 0, the message."""
     x, y = model.with_name("x.raw"), model.with_name("y.raw")
-    X.tofile(x)
+    elements.tofile(x)
     message = call(*APP, model, x, y, *plugins, code=code)
     return message if code else np.fromfile(y, np.float32)
 
@@ -67,6 +68,45 @@ def test_runs_a_custom_operator_once_its_plugin_is_loaded(compile_for_device, tm
     assert "'com.example.Snake' is not registered" in run_app(container, code=1)
     expected = X + np.sin(2 * X) ** 2 / 2
     np.testing.assert_allclose(run_app(container, PLUGIN), expected.ravel(), atol=1e-6)
+
+
+def test_runs_any_size_in_its_range(compile_for_device, tmp_path):
+    g = Graph(x=(1, 3, 20, "width"))
+    y = g("Relu", g("Conv", "x", weights(1, 16, 3, 3, 3), pads=[1] * 4))
+    y = g("Conv", y, weights(2, 16, 1, 3, 3), group=16, pads=[1] * 4, strides=[2, 2])
+    model = g.save(tmp_path / "m.onnx", g("Softmax", y, name="y"))
+    container = compile_for_device(model, "--shape", "1,3,20,1..100")
+    for width in (1, 7, 100):
+        x = noise(width, 1, 3, 20, width)
+        expected = reference(model, {"x": x})["y"]
+        assert_close({"y": run_app(container, elements=x)}, {"y": expected.ravel()})
+    assert "[1,3,20,1..100]" in run_app(container, code=1, elements=noise(0, 1, 3, 20, 101))
+
+
+def test_runs_loops_branches_and_sizes_that_depend_on_data(compile_for_device, tmp_path):
+    model = onnx.parser.parse_model("""
+    <ir_version: 9, opset_import: ["": 18]>
+    g (float[N] x) => (float[?] y) <bool yes = {1}, float zero = {0}, float end = {100}> {
+        positive = Greater(x, zero)
+        kept = Compress(x, positive)
+        count = Size(kept)
+        some = Cast<to=9>(count)
+        y = If (some) <
+            else_branch = e () => (float[?] none) { none = Neg(x) },
+            then_branch = t () => (float[?] large) {
+                large = Loop ("", yes, kept) <body = b (int64 i, bool c, float[?] v)
+                                                => (bool more, float[?] w) {
+                    w = Add(v, v)
+                    sum = ReduceSum<keepdims=0>(w)
+                    more = Less(sum, end)
+                }>
+            }>
+    }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    container = compile_for_device(tmp_path / "m.onnx")
+    for x in (noise(0, 50), noise(1, 3), -abs(noise(2, 9))):
+        expected = reference(tmp_path / "m.onnx", {"x": x})
+        assert_close({"y": run_app(container, elements=x)}, expected)
 
 
 def test_refuses_what_needs_a_planner(network, compile_for_device):

@@ -36,7 +36,7 @@ def test_an_ill_formed_model_is_invalid_whether_or_not_a_size_is_open(tmp_path, 
 @pytest.mark.parametrize(
     "body",
     [
-        "y = RandomUniformLike(x)",
+        "y = StringNormalizer(x)",
         "y = Cast<to = 17>(x)",
         'y = Constant<value_string = "a">()',
         "t = Constant<value = bool {1}>()\n y = Dropout(x, , t)",

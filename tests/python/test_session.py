@@ -165,14 +165,15 @@ class TestArrays:
 
 
 class TestDynamicShapes:
-    def test_each_run_is_planned_for_its_shapes(self, network):
+    def test_each_run_follows_its_shapes(self, network):
         session = ew.Session(network)
         assert session.inputs == [("x", np.float32, (1, 3, None, None))]
         for size in [(8, 8), (21, 13), (8, 8)]:
             x = image(*size)
             y = session.run({"x": x})["y"]
             assert y.shape == (1, 16, size[0] - 2, size[1] - 2)
-            assert_same(y, ew.Session(network, shapes={"x": x.shape}).run({"x": x})["y"])
+            fixed = ew.Session(network, shapes={"x": x.shape}).run({"x": x})["y"]
+            np.testing.assert_allclose(y, fixed, atol=2e-4 * fixed.max())
             assert session.outputs == [("y", np.float32, y.shape)]
             assert session.plan()["inputs"][0]["shape"] == list(x.shape)
 

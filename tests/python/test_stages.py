@@ -1,5 +1,8 @@
 """Functions, branches, loops, and shapes that only a run can give."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -7,6 +10,7 @@ import pytest
 
 import edgewise as ew
 from oracle import assert_close, noise, reference
+from profiling import was_compiled
 
 HEAD = '<ir_version: 9, opset_import: ["": 18, "my": 1]>\n'
 
@@ -161,10 +165,121 @@ def test_a_loop_without_end_is_refused(save):
     g (float[1] x) => (float[1] y) <bool yes = {1}> {
         y = Loop ("", yes, x) <body = b (int64 i, bool c, float[1] v) => (bool c, float[1] v) {}>
     }"""
-    with pytest.raises(ew.Error, match="over the limit"):
-        ew.Session(save(text))
+    with pytest.raises(ew.Error, match="has not ended after"):
+        ew.Session(save(text)).run({"x": noise(0, 1)})
 
 
 def test_what_needs_one_graph_says_so(save, tmp_path):
     with pytest.raises(ew.Error, match=r"Reshape.*known at compile time"):
         ew.quantize(save(RESHAPE), tmp_path / "q.onnx", [])
+
+
+GROWING = """
+g (float[1,4] x, int64 n) => (float[?,4] all, float[?,2] seen) <bool yes = {1}> {
+    all, seen = Loop (n, yes, x) <body = b (int64 i, bool c, float[?,4] past)
+                                    => (bool d, float[?,4] more, float[2] inner) {
+        d = Identity(c)
+        axes = Constant<value_ints=[0]>()
+        mean = ReduceMean(past, axes)
+        row = Cos(mean)
+        more = Concat<axis=0>(past, row)
+        pair = Constant<value_floats=[1.0, 2.0]>()
+        inner = Loop (i, d, pair) <body = e (int64 j, bool f, float[2] v) => (bool h, float[2] w) {
+            h = Identity(f)
+            w = Sin(v)
+        }>
+    }>
+}"""
+
+DETECTOR = """
+g (float[1,N,4] boxes, float[1,1,N] scores, int64[1] k) => (float[?,4] kept, int64[1,?] high, float[1,1,?] best) {
+    most = Constant<value_ints=[50]>()
+    overlap = Constant<value_floats=[0.5]>()
+    least = Constant<value_floats=[0.6]>()
+    picks = NonMaxSuppression(boxes, scores, most, overlap, least)
+    two = Constant<value_int=2>()
+    zero = Constant<value_int=0>()
+    which = Gather<axis=1>(picks, two)
+    all = Gather(boxes, zero)
+    kept = Gather(all, which)
+    flat = Constant<value_ints=[-1]>()
+    values = Reshape(scores, flat)
+    above = Greater(values, least)
+    high = NonZero(above)
+    best, places = TopK(scores, k)
+}"""
+
+
+def detections(seed, count, shift=0):
+    boxes, scores = noise(seed, 1, count, 4), noise(seed + 1, 1, 1, count) + np.float32(shift)
+    return {"boxes": boxes, "scores": scores, "k": np.array([1 + seed % count])}
+
+
+STORED = {
+    "branch": (BRANCH, [{"x": noise(i, 2, 3), "c": np.array(i == 0)} for i in range(2)]),
+    "loop": (
+        WHILE,
+        [
+            {"x": np.float32([1, 2, 3]), "bound": np.array(bound, "f"), "most": np.array(most)}
+            for bound, most in [(100, 50), (1e9, 4), (0, 9), (1e30, 1), (1e30, 90)]
+        ],
+    ),
+    "nested loops": (GROWING, [{"x": noise(0, 1, 4), "n": np.array(n)} for n in (5, 1, 2, 40)]),
+    "scan": (
+        SCAN.replace(",5]", ",T]"),
+        [{"s": noise(0, 2), "x": noise(1, 2, steps)} for steps in (5, 1, 2, 300)],
+    ),
+    "detector": (
+        DETECTOR,
+        [detections(i, n) for i, n in enumerate([90, 1, 7, 300])] + [detections(9, 20, shift=-1)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_container_holds_every_stage(name, save):
+    text, runs = STORED[name]
+    path = save(text)
+    ew.compile(path, path.with_suffix(".ewm"))
+    stored, direct = ew.Session(path.with_suffix(".ewm"), profile=True), ew.Session(path)
+    for inputs in runs:
+        assert_close(stored.run(inputs), reference(path, inputs))
+        assert_close(direct.run(inputs), reference(path, inputs))
+    assert not was_compiled(stored)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_new_values_and_sizes_plan_nothing_once_each_way_is_known(name, save):
+    text, runs = STORED[name]
+    session = ew.Session(save(text), profile=True)
+
+    def planning_ms():
+        for inputs in runs:
+            session.run(inputs)
+        return next(phase["ms"] for phase in session.profile()["load"] if phase["name"] == "plan")
+
+    before = planning_ms()
+    if name == "detector":
+        runs = [detections(i, 100 + i) for i in range(60)]
+    assert planning_ms() == before
+
+
+def test_a_long_loop_runs_in_the_memory_of_one_turn(save):
+    text = """
+    g (float[1048576] x, int64 n) => (float[1048576] y) <bool yes = {1}, float one = {1}> {
+        y = Loop (n, yes, x) <body = b (int64 i, bool c, float[1048576] v) => (bool d, float[1048576] w) {
+            d = Identity(c)
+            w = Add(v, one)
+        }>
+    }"""
+
+    def resident_mb():
+        return (
+            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+        )
+
+    session, x = ew.Session(save(text)), np.ones(1 << 20, np.float32)
+    session.run({"x": x, "n": np.array(4)})
+    before = resident_mb()
+    assert np.all(session.run({"x": x, "n": np.array(500)})["y"] == 501)
+    assert resident_mb() - before < 10

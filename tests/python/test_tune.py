@@ -200,13 +200,13 @@ def test_profile_turns_the_planner_from_a_slow_kernel(cli, output, tmp_path):
 def test_profile_gives_a_dynamic_model_its_most_used_shapes(output, tmp_path, capsys):
     model = network(tmp_path / "dynamic.onnx", (1, 16, "h", "w"))
     session = ew.Session(model, profile=True)
-    for height in (4, 9, 9, 6):
-        session.run({"x": noise(0, 1, 16, height, 7)})
+    for height in (18, 19, 19, 16):
+        session.run({"x": noise(0, 1, 16, height, 17)})
     session.save_profile(tmp_path / "use.json")
     ew.compile(model, output, profile=tmp_path / "use.json")
     assert "3 sets of shapes" in capsys.readouterr().err
     assert is_measured(output)
-    assert_computes(output, model, (1, 16, 9, 7))
+    assert_computes(output, model, (1, 16, 19, 17))
 
 
 def test_profile_of_a_container_serves_its_model(cli, model, output, tmp_path):

@@ -104,6 +104,7 @@ def test_little_that_a_schema_allows_is_refused(path, schemas):
         "Constant.value_string",
         "Constant.value_strings",
         "MultiHeadAttention.cache_indirection",
+        "Optional.type",
         "Scan.directions",
     }
 

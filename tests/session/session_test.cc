@@ -4,6 +4,7 @@
 #include "graph/builder.h"
 #include "support/allocations.h"
 #include "support/api_test.h"
+#include "support/small_model.h"
 
 namespace edgewise::testing {
 namespace {
@@ -34,6 +35,21 @@ TEST_F(Sessions, AllocateNothingAfterTheFirstRun) {
       EXPECT_EQ(allocations(), before) << "seed " << seed << ", " << threads << " threads";
       ASSERT_GT(before, at_first) << "allocations are not counted";
     }
+  }
+}
+
+TEST_F(Sessions, AllocateNothingWhileAnOpenSizeRepeats) {
+  folder.write("open.onnx", small_model({1, 4, kDynamic, kDynamic}));
+  Session session(folder / "open.onnx");
+  const std::vector<float> x = waves(int64_t{4} * 30 * 30, 1);
+  for (const int64_t width : {9, 30, 1, 17}) {
+    const Ints shape = {1, 4, 30, width};
+    const std::array given = {TensorView{"x", DType::kFloat32, shape, x.data()}};
+    session.run(given);
+    const int64_t before = allocations();
+    const int64_t result_width = session.run(given)[0].shape[3];
+    EXPECT_EQ(allocations(), before) << "width " << width;
+    EXPECT_EQ(result_width, width);
   }
 }
 

@@ -28,7 +28,8 @@ class ApiTest : public ::testing::Test {
     inputs.clear();
     for (size_t i = 0; i < tensors.size(); ++i) {
       const Tensor& x = tensors[i];
-      inputs.push_back({graph.inputs[i].name, x.dtype(), x.shape(), x.storage()});
+      inputs.push_back(
+          {graph.inputs[i].name, x.dtype(), shapes.emplace_back(x.shape()), x.storage()});
     }
   }
 
@@ -46,6 +47,7 @@ class ApiTest : public ::testing::Test {
   const std::filesystem::path model = folder / "model.ewm";
   Graph graph;
   std::vector<Tensor> tensors;
+  std::deque<Dims> shapes;
   std::vector<TensorView> inputs;
   std::vector<std::string> notices;
   const NoticeHandler note = [this](std::string_view text) { notices.emplace_back(text); };

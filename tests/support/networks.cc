@@ -24,7 +24,7 @@ struct Network {
     const int64_t inputs = b.shape(input)[1] / groups;
     b.set_sources({fmt::format("conv{}", graph.nodes.size())});
     const ValueId w = weights({groups, outputs / groups, inputs, size, size}, inputs * size * size);
-    return b.add(ops::Convolution{Op::kConv, {.pads = Ints(4, size / 2)}},
+    return b.add(ops::Convolution{Op::kConv, {.pads = Sizes(4, size / 2)}},
                  {input, w, weights({outputs}, 1)});
   }
 
@@ -65,7 +65,7 @@ Graph mobile_network(uint64_t seed) {
   Network n(seed, {1 + static_cast<int64_t>(seed % 2), 3, 13, 14});
   ValueId x = n.relu(n.conv(n.x, 8, 3));
   if (n.dice.one_in(2)) {
-    x = n.b.add(ops::Pool{Op::kMaxPool, {3, 3}, {.strides = {2, 1}, .pads = Ints(4, 1)}}, {x});
+    x = n.b.add(ops::Pool{Op::kMaxPool, {3, 3}, {.strides = {2, 1}, .pads = Sizes(4, 1)}}, {x});
   }
   if (n.dice.one_in(2)) x = n.relu(n.conv(x, 8, 1));
   for (int64_t blocks = n.dice.between(1, 3); blocks > 0; --blocks) {

@@ -110,7 +110,7 @@ class Generator {
 
   ValueId broadcast(ValueId x) {
     Shape wider = shape(x);
-    for (int64_t& size : wider) size = size == 1 ? dice_.between(1, 3) : size;
+    for (Size& size : wider) size = size == 1 ? Size(dice_.between(1, 3)) : size;
     return b_.broadcast(x, wider);
   }
 
@@ -127,7 +127,7 @@ class Generator {
     for (const int i : {2, 3, 6, 7}) pads[i] = dice_.between(0, 2);
     if (dice_.one_in(5)) pads[1] = 1;
     const ValueId value = b_.filled({}, dice_.pick({0.0, 0.0, 0.5}));
-    const ValueId y = sometimes_share(b_.add(ops::Pad{pads}, {x, value}));
+    const ValueId y = sometimes_share(b_.add(ops::Pad{to_sizes(pads)}, {x, value}));
     return dice_.one_in(3) ? y : dice_.one_in(2) ? conv(y) : pool(y);
   }
 
@@ -210,11 +210,11 @@ class Generator {
     using enum Interpolation;
     using enum ops::Resize::Transform;
     using enum ops::Resize::Rounding;
-    return b_.add(
-        ops::Resize{sizes, scales, dice_.pick({kNearest, kNearest, kLinear, kLinear, kCubic}),
-                    dice_.pick({kHalfPixel, kAsymmetric, kAlignCorners}),
-                    dice_.pick({kFloor, kPreferFloor})},
-        {x});
+    return b_.add(ops::Resize{Shape(sizes), scales,
+                              dice_.pick({kNearest, kNearest, kLinear, kLinear, kCubic}),
+                              dice_.pick({kHalfPixel, kAsymmetric, kAlignCorners}),
+                              dice_.pick({kFloor, kPreferFloor})},
+                  {x});
   }
 
   ValueId project(ValueId rows, int64_t outputs) {
@@ -224,7 +224,7 @@ class Generator {
 
   ValueId linear(ValueId x) {
     return along_an_axis(x, [&](ValueId rows) {
-      return project(rows, dice_.one_in(2) ? shape(rows)[1] : dice_.between(1, 20));
+      return project(rows, dice_.one_in(2) ? shape(rows)[1] : Size(dice_.between(1, 20)));
     });
   }
 
@@ -272,7 +272,8 @@ class Generator {
       if (!dice_.one_in(4)) {
         return b_.add(dice_.pick({Op::kReduceMean, Op::kReduceMax, Op::kReduceMin}), {rows});
       }
-      return b_.with_scalar(Op::kDiv, b_.add(Op::kReduceSum, {rows}), std::sqrt(shape(rows)[1]));
+      return b_.with_scalar(Op::kDiv, b_.add(Op::kReduceSum, {rows}),
+                            std::sqrt(shape(rows)[1].typical()));
     });
     return dice_.one_in(2) ? y : b_.elementwise(Op::kMul, {x, b_.activate(y, {Op::kSigmoid})});
   }

@@ -25,7 +25,7 @@ inline Layout random_view(Dice& dice, int64_t count) {
     return Layout::broadcast(shape, wider);
   }
   const int64_t start = dice.between(0, shape[axis] - 1), step = dice.pick({1, 2, 3, -1, -2});
-  const int64_t most = ceil_div(step > 0 ? shape[axis] - start : start + 1, std::abs(step));
+  const int64_t most = ceil_div(step > 0 ? shape[axis] - start : Size(start + 1), std::abs(step));
   return Layout::slice(shape, axis, start, dice.between(1, most), step);
 }
 

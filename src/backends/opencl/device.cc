@@ -25,7 +25,8 @@ Driver driver() {
           .family_option = &CompileOptions::gpu,
           .family_flag = "--gpu",
           .runs_any_family = true,
-          .times_emulators = true};
+          .times_emulators = true,
+          .runs_open_sizes = true};
 }
 
 }  // namespace edgewise::opencl

@@ -96,7 +96,7 @@ class Tuner {
   }
 
   Contest in_each_group(const Step& step) const {
-    const Launch launch = launches_for(backend_.kernels(), step).at(0);
+    const Launch launch = launches_for(backend_.kernels(), at_typical_sizes(step)).at(0);
     const std::vector<Group>& groups = backend_.family().groups;
     Contest contest = {step};
     if (launch.teams || launch.group != groups[0] || launch.grid[0] * launch.grid[1] == 1) {

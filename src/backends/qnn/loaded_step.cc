@@ -102,7 +102,7 @@ void LoadedStep::run(const HostBuffers& buffers) {
     const TensorType& type = *port.type;
     OrtValue* value = nullptr;
     library_.check(api.CreateTensorWithDataAsOrtValue(
-        library_.host_memory, buffers[port.operand], type.bytes(), type.shape.data(),
+        library_.host_memory, buffers[port.operand], type.bytes(), Dims(type.shape).data(),
         type.shape.size(), static_cast<int>(type.dtype), &value));
     port.value.reset(values_[i] = value);
     port.data = buffers[port.operand];

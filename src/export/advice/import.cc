@@ -2,6 +2,7 @@
 #include <set>
 
 #include "export/advice/advice.h"
+#include "frontend/import.h"
 #include "frontend/lowering.h"
 #include "frontend/stages.h"
 
@@ -83,33 +84,15 @@ void add_unknown(const std::string& node, const std::string& op, Advice& advice)
 Graph import_up_to_a_decision(const Model& model, const Shapes& shapes, Advice& advice) {
   onnx::Stage first = onnx::import_first_stage(model, shapes);
   if (first.remainder == nullptr) return std::move(first.graph);
-  advice.notes.push_back(fmt::format(
-      "What follows {} depends on the input's values, and was not examined.", first.asker));
+  advice.notes.push_back(
+      fmt::format("What follows {} depends on the input's values, and was not examined.",
+                  first.remainder->asker));
   if (runs_on_cpu(advice.target)) return std::move(first.graph);
   Check{"dynamic-shape", kFixedShapes, Remedy::kEdit, Effect::kRefused}.report(
-      advice, {first.asker}, "A shape, a branch or a loop depends on the input's values.",
+      advice, {first.remainder->asker},
+      "A shape, a branch or a loop depends on the input's values.",
       "Cut the model there, and run the rest on the CPU.");
   return std::move(first.graph);
-}
-
-/// Sizes for open dimensions. A batch is 1.
-struct Guess {
-  int64_t pixels;
-  int64_t length;
-  /// Otherwise the batch is axis 0. A recurrent state has it later.
-  bool batch_is_first_open;
-};
-constexpr Guess kGuesses[] = {{224, 128, false}, {256, 512, false}, {224, 512, true}};
-
-std::vector<int64_t> plausible(std::vector<int64_t> shape, const Guess& guess) {
-  constexpr int64_t kMostChannels = 4;
-  const auto batch = guess.batch_is_first_open ? std::ranges::find(shape, kDynamic) : shape.begin();
-  if (shape.size() > 1 && *batch == kDynamic) *batch = 1;
-  const bool is_image = shape.size() >= 4;
-  const bool has_channels_last = shape.back() > 0 && shape.back() <= kMostChannels;
-  if (is_image && shape[1] == kDynamic && !has_channels_last) shape[1] = 3;
-  std::ranges::replace(shape, kDynamic, is_image ? guess.pixels : guess.length);
-  return shape;
 }
 
 }  // namespace
@@ -120,11 +103,11 @@ Subject at_plausible_sizes(std::vector<TensorInfo> inputs, const Shapes& shapes,
                 [](const TensorInfo& x) { return std::ranges::count(x.shape, kDynamic) == 0; });
   if (inputs.empty()) return {import(shapes, advice)};
   std::string first_failure;
-  for (const Guess& guess : kGuesses) {
+  for (size_t guess = 0; guess < onnx::kGuesses; ++guess) {
     Shapes all = shapes;
     std::vector<std::string> taken;
     for (const TensorInfo& input : inputs) {
-      all[input.name] = plausible(input.shape, guess);
+      all[input.name] = onnx::plausible_shape(input.shape, guess);
       taken.push_back(fmt::format("'{}' {}", input.name, to_string(all[input.name])));
     }
     Advice trial = advice;

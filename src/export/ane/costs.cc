@@ -25,7 +25,7 @@ bool multiplies(const Operation& op) {
          op.type == "matmul" || op.type == "einsum";
 }
 
-int64_t batch_in(const Shape& shape) { return shape.size() >= 3 ? shape[0] : 1; }
+int64_t batch_in(const Shape& shape) { return shape.size() >= 3 ? shape[0] : Size(1); }
 
 int64_t batch_of(const Program& program, const Operation& op) {
   return multiplies(op) ? batch_in(program.type(op.operands[0].var).shape) : 1;

@@ -21,7 +21,7 @@ Frame frame_in(const Shape& shape, const Dims& order) {
   Dims real;
   Shape held;
   for (const int64_t axis : order) {
-    held.push_back(axis == kNewAxis ? 1 : shape[axis]);
+    held.push_back(axis == kNewAxis ? Size(1) : shape[axis]);
     if (axis != kNewAxis) real.push_back(axis);
   }
   return {held, Layout::ordered(shape, real)};
@@ -42,7 +42,7 @@ Forms concat_forms(const Site& site) {
 }
 
 Forms pad_forms(const Site& site) {
-  const Ints& given = site.node.op.get<ops::Pad>().pads;
+  const Ints given = to_ints(site.node.op.get<ops::Pad>().pads);
   const size_t rank = site.output().size();
   const double value = site.graph.constant(site.node.inputs[1])->get(0);
   Forms forms;

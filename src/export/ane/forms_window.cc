@@ -45,7 +45,7 @@ Form conv_form(const Site& site) {
   // A negative pad of a transposed convolution adds outputs that no input reaches.
   Ints grow(4, 0);
   for (Slide& slide : window) {
-    for (int64_t* pad : {&slide.pad_before, &slide.pad_after}) {
+    for (Size* pad : {&slide.pad_before, &slide.pad_after}) {
       grow.push_back(std::max<int64_t>(-*pad, 0));
       *pad += grow.back();
     }

@@ -26,7 +26,7 @@ std::optional<Frame> sliced_out(const Frame& part) {
   if (part.layout.repeats() || part.shape.size() > kMaxRank / 2) return std::nullopt;
   // With gaps between the axes, no mode can span two of them.
   Shape roomy = part.shape;
-  for (int64_t& size : roomy) size = 2 * size + 1;
+  for (Size& size : roomy) size = 2 * size + 1;
   const Dims places = row_major_strides(roomy);
   const std::optional<Layout> apart = Layout::strided(part.shape, places).through(part.layout);
   if (!apart) return std::nullopt;

@@ -8,7 +8,7 @@ namespace {
 Result as_resize(Rewriter& r, ValueId x, const Shape& to, const Layout& view) {
   Shape from = to;
   Dims steps = row_major_strides(to);
-  ops::Resize resize{.shape = to_ints(to),
+  ops::Resize resize{.shape = to,
                      .scales = {1, 1, 1, 1},
                      .transform = ops::Resize::Transform::kAsymmetric,
                      .rounding = ops::Resize::Rounding::kFloor};

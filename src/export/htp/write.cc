@@ -14,7 +14,7 @@ constexpr double kGatherFactor = 20;
 
 /// The HTP gives each tensor a batch, a height, a width and channels, counting from its last axis.
 int64_t batch_of(const Shape& shape) {
-  return shape.size() > 3 ? element_count(shape.before(shape.size() - 3)) : 1;
+  return shape.size() > 3 ? element_count(shape.before(shape.size() - 3)) : Size(1);
 }
 
 double copy_seconds(int64_t bytes) {
@@ -121,8 +121,9 @@ class Writer : FormChooser<Form> {
     const bool is_output = std::ranges::any_of(graph_.outputs, [&](const Port& port) {
       return source_of(port.value) != nullptr && source_of(port.value)->root == y;
     });
-    const int64_t read = graph_.producer(source->root) != nullptr ? graph_.type(x).count() : 0;
-    return source->element_bytes * (read + (is_output ? 0 : graph_.type(y).count()));
+    const int64_t read =
+        graph_.producer(source->root) != nullptr ? graph_.type(x).count() : Size(0);
+    return source->element_bytes * (read + (is_output ? Size(0) : graph_.type(y).count()));
   }
 
   LinearForm linear_;

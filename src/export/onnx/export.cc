@@ -261,7 +261,7 @@ Name write_pool(ModelBuilder& m, const Primitive& node, Name x, const Shape& fro
   // ONNX Runtime refuses pads as wide as the window, which a folded Pad may have left.
   const auto is_wide = [](const Slide& s) { return std::max(s.pad_before, s.pad_after) >= s.size; };
   if (averages && pool.counts_pads && std::ranges::any_of(window, is_wide)) {
-    x = m.add("Pad", {x, m.list(take_pads(window), "pads")});
+    x = m.add("Pad", {x, m.list(to_ints(take_pads(window)), "pads")});
   }
 
   Geometry geometry = Geometry::of(window);
@@ -279,7 +279,7 @@ Name write_resize(ModelBuilder& m, const Primitive& node, const Name& x, const S
   }
   if (resize.transform == ops::Resize::Transform::kHalfPixelSymmetric) m.need_opset(19);
 
-  const Ints& to = resize.shape;
+  const Ints to = to_ints(resize.shape);
   const std::vector<float> scales(resize.scales.begin(), resize.scales.end());
   bool sizes_fit = true, scales_fit = true;
   for (size_t axis = 0; axis < to.size(); ++axis) {

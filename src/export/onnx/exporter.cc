@@ -9,7 +9,7 @@ Name add_slice(ModelBuilder& m, const Name& x, const Shape& from, const Move& mo
     if (move.shape[axis] == from[axis] && move.steps[axis] == 1) continue;
     const int64_t end = move.starts[axis] + move.shape[axis] * move.steps[axis];
     starts.push_back(move.starts[axis]);
-    ends.push_back(end < 0 ? INT64_MIN : std::min(end, from[axis]));
+    ends.push_back(end < 0 ? INT64_MIN : std::min<int64_t>(end, from[axis]));
     axes.push_back(axis);
     steps.push_back(move.steps[axis]);
   }
@@ -22,7 +22,8 @@ Name add_move(ModelBuilder& m, const Name& x, const Shape& from, const Move& mov
   using enum Move::Kind;
   if (move.kind == kSlice) return add_slice(m, x, from, move);
   if (move.kind == kTranspose) return m.add("Transpose", {x}, {{"perm", to_ints(move.order)}});
-  return m.add(move.kind == kExpand ? "Expand" : "Reshape", {x, m.list(move.shape, "shape")});
+  return m.add(move.kind == kExpand ? "Expand" : "Reshape",
+               {x, m.list(to_ints(move.shape), "shape")});
 }
 
 /// The integers that a Quantization is stored as.
@@ -44,7 +45,7 @@ Tensor round_to_integers(const Tensor& real, const Quantization& quantization, s
   Tensor result({storage.dtype, real.shape()});
   const TensorRef stored = result.ref();
   const int64_t count = real.count(), channels = std::ssize(quantization.scales);
-  const int64_t run = channels == 1 ? count : element_count(real.shape().from(axis + 1));
+  const int64_t run = channels == 1 ? Size(count) : element_count(real.shape().from(axis + 1));
   for (int64_t first = 0; first < count; first += run) {
     const int64_t channel = first / run % channels;
     const double scale = static_cast<float>(quantization.scales[channel]);
@@ -115,7 +116,8 @@ Exporter::Held Exporter::viewed(ValueId x, const Layout& view) {
 
 Name Exporter::write_view(const Held& held, const Shape& shape, bool as_image) {
   const Layout& view = held.frame.layout;
-  Name& name = views_[{held.name, to_ints(shape), flatten_modes(view), view.offset(), as_image}];
+  Name& name =
+      views_[{held.name, to_ints(shape), to_ints(flatten_modes(view)), view.offset(), as_image}];
   if (!name.empty()) return name;
   name = held.name;
   Shape from = held.frame.shape;
@@ -137,7 +139,7 @@ Name Exporter::write_view(const Held& held, const Shape& shape, bool as_image) {
 
 Name Exporter::write_move(const Held& held, const Name& x, const Shape& from, const Move& move) {
   Ints settings;
-  for (const Dims& dims : {move.shape, move.order, move.starts, move.steps}) {
+  for (const Dims& dims : {Dims(move.shape), move.order, move.starts, move.steps}) {
     settings.insert(settings.end(), dims.begin(), dims.end());
   }
   Name& name = moves_[{x, move.kind, settings}];

@@ -10,7 +10,7 @@ namespace edgewise::container {
 static_assert(std::endian::native == std::endian::little, "containers are little-endian");
 
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'E', 'W', 'M', '\r', '\n', '\x1a', '\n'};
-inline constexpr uint64_t kVersion = 2;
+inline constexpr uint64_t kVersion = 3;
 
 /// The start of the file. Sections follow, each on a multiple of 64, and the metadata ends it.
 struct Header {
@@ -37,9 +37,11 @@ struct Settings {
   int64_t memory_limit = 0;
   /// Those that were stated. The graph has them already.
   TensorLayouts input_layouts;
+  /// For each input that was compiled with open dimensions.
+  Ranges ranges;
 };
 
-/// What a container holds in place of a graph if shapes are open or depend on data.
+/// What a container holds in place of a graph if it has open sizes, or several stages or shapes.
 struct Source {
   /// The ONNX model under the empty name, and its external data under their paths.
   using Files = std::map<std::string, Bytes>;
@@ -57,6 +59,9 @@ struct StoredPlan {
   Target target;
   std::vector<TensorInfo> inputs;
   uint64_t fingerprint = 0;
+  StageLinks links;
+  /// Null unless it is open.
+  std::shared_ptr<Symbols> symbols;
 };
 
 /// Throws if an option asks a container for what only its .onnx model can give.
@@ -84,7 +89,8 @@ class Reader {
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   const std::vector<StoredPlan>& plans() const { return plans_; }
   /// That of plans()[index]. Its weights point into the file.
-  Program program(size_t index) const;
+  std::pair<Program, StageLinks> stage(size_t index) const;
+  Program program(size_t index) const { return stage(index).first; }
   /// If so, graph() is empty.
   bool has_source() const;
   /// Requires a source. The files are put together in memory.

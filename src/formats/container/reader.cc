@@ -4,6 +4,7 @@
 #include "base/pages.h"
 #include "base/strided_copy.h"
 #include "formats/container/container.h"
+#include "formats/container/sizes.h"
 #include "schema_generated.h"
 
 namespace edgewise::container {
@@ -64,8 +65,9 @@ Layout read_layout(const fb::Layout& layout, const Shape& shape, int64_t limit =
   return checked_layout(span_of(layout.modes()), layout.offset(), element_count(shape), limit);
 }
 
-Attributes::Value read_value(const fb::Attribute& attribute) {
+Attributes::Value read_value(const fb::Attribute& attribute, const SizeReader& sizes) {
   Ints ints = vector_of(attribute.ints());
+  if (attribute.kind() == fb::AttributeKind::Sizes) return sizes(ints);
   Floats floats = vector_of(attribute.floats());
   if (attribute.kind() == fb::AttributeKind::Ints) return ints;
   if (attribute.kind() == fb::AttributeKind::Floats) return floats;
@@ -77,31 +79,50 @@ Attributes::Value read_value(const fb::Attribute& attribute) {
 }
 
 template <typename Table>
-Attributes read_attributes(const Table& table) {
+Attributes read_attributes(const Table& table, const SizeReader& sizes = {}) {
   Attributes attributes;
   for (const fb::Attribute* each : *table.attributes()) {
-    attributes.set(each->name()->str(), read_value(*each));
+    attributes.set(each->name()->str(), read_value(*each, sizes));
   }
   return attributes;
 }
 
-Operand read_operand(const fb::Operand& table) {
-  Operand operand{.type = read_type(table),
+Operand read_operand(const fb::Operand& table, const SizeReader& sizes) {
+  Operand operand{.type = {read_dtype(table.dtype()), Shape(sizes(span_of(table.shape())))},
                   .space = static_cast<Space>(table.space()),
                   .location = table.location(),
                   .tile_stride = table.tile_stride()};
   if (table.packed_shape() != nullptr) operand.packed_shape = Shape(span_of(table.packed_shape()));
-  operand.layout = read_layout(*table.layout(), operand.stored_shape());
+  element_count(typical(operand.shape()));
+  const Sizes numbers = sizes(span_of(table.layout()->modes()));
+  const Size offset = sizes(table.layout()->offset());
+  const int64_t count = element_count(typical(operand.stored_shape()));
+  if (sizes.symbols == nullptr) {
+    operand.layout = checked_layout(typical(numbers), offset, count, kMaxElements);
+    return operand;
+  }
+  // It is checked at the sizes of each run. Here it only must not overflow.
+  Modes modes;
+  double product = 1;
+  for (size_t i = 0; i + 1 < numbers.size(); i += 2) {
+    const double extent = std::max(std::abs(static_cast<double>(numbers[i].typical())), 1.0);
+    const double stride = std::abs(static_cast<double>(numbers[i + 1].typical()));
+    product *= extent;
+    expect(product < 0x1p48 && extent * stride < 0x1p48, "a layout does not fit its tensor");
+    modes.push_back({numbers[i], numbers[i + 1]});
+  }
+  operand.layout = Layout(modes, offset);
   return operand;
 }
 
-Step read_step(const fb::Step& table) {
-  const Attributes attributes = read_attributes(table);
+Step read_step(const fb::Step& table, const SizeReader& sizes) {
+  const Attributes attributes = read_attributes(table, sizes);
+  const auto read = [&](const fb::Operand& operand) { return read_operand(operand, sizes); };
   Step step{.runtime = table.runtime()->str(),
             .kernel = table.kernel()->str(),
             .op = Op::read(table.op()->str(), attributes),
-            .inputs = each(table.inputs(), read_operand),
-            .outputs = each(table.outputs(), read_operand),
+            .inputs = each(table.inputs(), read),
+            .outputs = each(table.outputs(), read),
             .sources = each(table.sources(), read_text),
             .nanoseconds = table.nanoseconds(),
             .measured = table.measured(),
@@ -166,12 +187,54 @@ TensorInfo read_info(const fb::TensorInfo& table) {
   return {table.name()->str(), read_dtype(table.dtype()), to_ints(Shape(span_of(table.shape())))};
 }
 
-/// Those of a plan, which has no open dimension. Version 1 has none, and takes the model's.
+/// The inputs or the outputs of a plan. Version 1 has none, and takes the model's.
 template <typename List>
-std::vector<TensorInfo> read_fixed(const List* list, const std::vector<TensorInfo>& of_model) {
+std::vector<TensorInfo> read_ports(const fb::Plan& plan, const List* list,
+                                   const std::vector<TensorInfo>& of_model) {
   std::vector<TensorInfo> infos = list != nullptr ? each(list, read_info) : of_model;
-  for (const TensorInfo& info : infos) element_count(info.shape);
+  for (size_t i = 0; i < infos.size() && plan.symbols() == nullptr; ++i)
+    element_count(infos[i].shape);
   return infos;
+}
+
+/// Makes the plan's symbols, if it has any, and gives what reads its sizes.
+SizeReader read_symbols(const fb::Plan& plan, std::shared_ptr<Symbols>& symbols) {
+  if (plan.symbols() == nullptr) return {};
+  symbols = std::make_shared<Symbols>();
+  const SizeReader sizes{symbols.get(), each(plan.symbols()->formulas(), [](const fb::Formula& f) {
+                           return span_of(f.terms());
+                         })};
+  for (const fb::Variable* each : *plan.symbols()->variables()) {
+    expect(each->kind() <= static_cast<uint8_t>(Variable::Kind::kMaximum), "a variable is unknown");
+    symbols->restore({static_cast<Variable::Kind>(each->kind()),
+                      sizes(each->left()),
+                      sizes(each->right()),
+                      {each->least(), each->most()}},
+                     each->typical());
+  }
+  for (const fb::Guard* each : *plan.symbols()->guards()) {
+    symbols->restore(
+        {sizes(each->size()), static_cast<Guard::Kind>(each->kind()), each->origin()->str()});
+  }
+  symbols->seal();
+  return sizes;
+}
+
+StageLinks read_links(const fb::Plan& plan, std::span<const TensorInfo> inputs,
+                      const SizeReader& sizes) {
+  StageLinks links = fixed_links(inputs);
+  links.junction = plan.junction();
+  if (plan.parameters() != nullptr) {
+    links.parameters = each(plan.parameters(), [](const fb::Parameter& p) { return p.value(); });
+  }
+  if (const fb::Exit* exit = plan.exit()) {
+    const auto read_carried = [](const fb::Carried& carried) {
+      return StageExit::Carried{carried.tensor(), carried.appended()};
+    };
+    links.exit = {exit->junction(), each(exit->carried(), read_carried),
+                  sizes(span_of(exit->arguments())), exit->decider()};
+  }
+  return links;
 }
 
 Settings read_settings(const fb::Container& root) {
@@ -192,6 +255,15 @@ Settings read_settings(const fb::Container& root) {
   if (const auto* layouts = root.input_layouts()) {
     for (const fb::InputLayout* input : *layouts) {
       settings.input_layouts[input->name()->str()] = static_cast<TensorLayout>(input->layout());
+    }
+  }
+  for (size_t i = 0; root.ranges() != nullptr && i < root.ranges()->size(); ++i) {
+    const fb::InputRanges& input = *root.ranges()->Get(i);
+    const std::span bounds = span_of(input.bounds());
+    std::vector<SizeRange>& ranges = settings.ranges[input.name()->str()];
+    for (size_t j = 0; j + 1 < bounds.size(); j += 2) {
+      expect(bounds[j] >= 0 && bounds[j] <= bounds[j + 1], "a range is empty");
+      ranges.push_back({bounds[j], bounds[j + 1]});
     }
   }
   return settings;
@@ -292,8 +364,10 @@ void Reader::read_contents() {
   if (has_source()) fingerprints = vector_of(source->fingerprints());
   expect(fingerprints.size() == root_->plans()->size(), "a plan has no fingerprint");
   for (const fb::Plan* plan : *root_->plans()) {
-    plans_.push_back(
-        {read_target(*plan), read_fixed(plan->inputs(), inputs_), fingerprints[plans_.size()]});
+    StoredPlan stored{read_target(*plan), read_ports(*plan, plan->inputs(), inputs_),
+                      fingerprints[plans_.size()]};
+    stored.links = read_links(*plan, stored.inputs, read_symbols(*plan, stored.symbols));
+    plans_.push_back(std::move(stored));
   }
 }
 
@@ -313,21 +387,30 @@ void Reader::verify_sections() const {
 
 bool Reader::has_source() const { return root_->source() != nullptr; }
 
-Program Reader::program(size_t index) const {
+std::pair<Program, StageLinks> Reader::stage(size_t index) const {
   return in_context<InvalidModelError>("", [&] {
     const fb::Plan& plan = *root_->plans()->Get(index);
-    Program program{.target = plans_[index].target,
-                    .inputs = plans_[index].inputs,
-                    .outputs = read_fixed(plan.outputs(), outputs_),
-                    .steps = each(plan.steps(), read_step),
-                    .arena_bytes = plan.arena_bytes(),
-                    .peak_live_bytes = plan.peak_live_bytes(),
-                    .buffers = each(aligned(plan.buffers()), read_buffer),
-                    .tile_bytes = plan.tile_bytes(),
-                    .device_buffers = vector_of(plan.device_buffers()),
-                    .fallbacks = each(plan.fallbacks(), read_text)};
+    // It gets symbols of its own, since reading its steps adds formulas to them.
+    std::shared_ptr<Symbols> symbols;
+    const SizeReader sizes = read_symbols(plan, symbols);
+    const auto read_shape = [&](const fb::Sizes& shape) {
+      return Shape(sizes(span_of(shape.sizes())));
+    };
+    Program program{
+        .target = plans_[index].target,
+        .inputs = plans_[index].inputs,
+        .outputs = read_ports(plan, plan.outputs(), outputs_),
+        .steps = each(plan.steps(), [&](const fb::Step& step) { return read_step(step, sizes); }),
+        .arena_bytes = plan.arena_bytes(),
+        .peak_live_bytes = plan.peak_live_bytes(),
+        .buffers = each(aligned(plan.buffers()), read_buffer),
+        .tile_bytes = plan.tile_bytes(),
+        .device_buffers = vector_of(plan.device_buffers()),
+        .fallbacks = each(plan.fallbacks(), read_text),
+        .symbols = symbols,
+        .port_shapes = each(plan.port_shapes(), read_shape)};
     for (const uint32_t weights : *plan.weights()) program.weights.push_back(section(weights));
-    return program;
+    return std::pair(std::move(program), read_links(plan, plans_[index].inputs, sizes));
   });
 }
 

@@ -1,5 +1,6 @@
 #include "formats/container/container.h"
 #include "formats/container/sections.h"
+#include "formats/container/sizes.h"
 #include "schema_generated.h"
 
 namespace edgewise::container {
@@ -27,6 +28,15 @@ class MetadataWriter {
     return b_.CreateVector(list.data(), list.size());
   }
 
+  Ints encoded(std::span<const Size> list) {
+    Ints stored;
+    for (const Size size : list) stored.push_back(size_writer_(size));
+    return stored;
+  }
+  Offset<flatbuffers::Vector<int64_t>> sizes(std::span<const Size> list) {
+    return numbers(encoded(list));
+  }
+
   template <typename List>
   auto each(const List& list) {
     std::vector<decltype(this->table(*list.begin()))> tables;
@@ -38,7 +48,7 @@ class MetadataWriter {
   Offset<flatbuffers::String> table(const std::string& text) { return b_.CreateSharedString(text); }
 
   Offset<fb::Layout> table(const Layout& layout) {
-    return fb::CreateLayout(b_, numbers(flatten_modes(layout)), layout.offset());
+    return create(fb::CreateLayout, {sizes(flatten_modes(layout)), size_writer_(layout.offset())});
   }
 
   Offset<fb::Attribute> table(const Attributes::Map::value_type& entry) {
@@ -51,6 +61,7 @@ class MetadataWriter {
     if (const auto* string = std::get_if<std::string>(&value)) text = *string;
     if (const auto* list = std::get_if<Ints>(&value)) ints = *list;
     if (const auto* list = std::get_if<Floats>(&value)) floats = *list;
+    if (const auto* list = std::get_if<Sizes>(&value)) ints = encoded(*list);
     return create(fb::CreateAttribute, {table(name), static_cast<fb::AttributeKind>(value.index()),
                                         numbers(ints), numbers(floats), table(text)});
   }
@@ -65,8 +76,8 @@ class MetadataWriter {
 
   Offset<fb::Operand> table(const Operand& operand) {
     return create(fb::CreateOperand,
-                  {static_cast<uint8_t>(operand.type.dtype), numbers(operand.shape()),
-                   table(operand.layout), operand.packed_shape ? numbers(*operand.packed_shape) : 0,
+                  {static_cast<uint8_t>(operand.type.dtype), sizes(operand.shape()),
+                   table(operand.layout), operand.packed_shape ? sizes(*operand.packed_shape) : 0,
                    static_cast<uint8_t>(operand.space), operand.location, operand.tile_stride});
   }
 
@@ -87,7 +98,7 @@ class MetadataWriter {
 
   Offset<fb::Value> table(const Value& value, std::optional<SectionWriter::Written> stored) {
     return create(fb::CreateValue,
-                  {static_cast<uint8_t>(value.type.dtype), numbers(value.type.shape),
+                  {static_cast<uint8_t>(value.type.dtype), sizes(value.type.shape),
                    value.constant ? constant(*value.constant, std::move(stored)) : 0,
                    value.quantization ? table(*value.quantization) : 0});
   }
@@ -113,7 +124,49 @@ class MetadataWriter {
                    step.tiles, step.joins_previous, step.key});
   }
 
+  Offset<fb::InputRanges> table(const Ranges::value_type& entry) {
+    Ints bounds;
+    for (const auto [least, most] : entry.second) bounds.insert(bounds.end(), {least, most});
+    return create(fb::CreateInputRanges, {table(entry.first), numbers(bounds)});
+  }
+
+  Offset<fb::Sizes> table(const Shape& shape) { return fb::CreateSizes(b_, sizes(shape)); }
+  Offset<fb::Formula> table(const Ints& terms) { return fb::CreateFormula(b_, numbers(terms)); }
+  Offset<fb::Parameter> table(std::optional<int64_t> value) {
+    return fb::CreateParameter(b_, value);
+  }
+
+  Offset<fb::Carried> table(const StageExit::Carried& carried) {
+    return fb::CreateCarried(b_, carried.tensor, carried.appended);
+  }
+
+  Offset<fb::Exit> table(const StageExit& exit) {
+    return create(fb::CreateExit,
+                  {exit.junction, each(exit.carried), sizes(exit.arguments), exit.decider});
+  }
+
+  Offset<fb::Guard> table(const Guard& guard) {
+    return create(fb::CreateGuard, {size_writer_(guard.size), static_cast<uint8_t>(guard.kind),
+                                    table(guard.origin)});
+  }
+
+  /// It comes after all else that has sizes.
+  Offset<fb::Symbols> table(const Symbols& symbols) {
+    const std::vector<int64_t> typical = symbols.typical_symbols();
+    std::vector<Offset<fb::Variable>> variables;
+    for (const Variable& each : symbols.variables()) {
+      variables.push_back(create(
+          fb::CreateVariable, {static_cast<uint8_t>(each.kind), size_writer_(each.left),
+                               size_writer_(each.right), each.stated.least, each.stated.most,
+                               variables.size() < typical.size() ? typical[variables.size()] : 0}));
+    }
+    const auto guards = each(symbols.guards());
+    return create(fb::CreateSymbols,
+                  {b_.CreateVector(variables), each(size_writer_.formulas), guards});
+  }
+
   Offset<fb::Plan> table(const Plan& plan) {
+    size_writer_ = {};
     std::vector<uint32_t> weights;
     weights.reserve(plan.recipes.size());
     for (const WeightRecipe& recipe : plan.recipes) weights.push_back(sections_.add(recipe));
@@ -122,12 +175,18 @@ class MetadataWriter {
     buffers.reserve(program.buffers.size());
     for (const auto& [offset, bytes, first, last] : program.buffers)
       buffers.emplace_back(offset, bytes, first, last);
+    const auto steps = each(program.steps);
+    const auto port_shapes = each(program.port_shapes);
+    const StageLinks& links = plan.links;
+    const Offset<fb::Exit> exit = links.exit ? table(*links.exit) : 0;
+    const bool has_links = links.junction != 0 || program.symbols != nullptr;
     return create(fb::CreatePlan,
-                  {table(program.target.cpu), program.target.kernel_set, each(program.steps),
-                   program.arena_bytes, program.peak_live_bytes, numbers(weights),
-                   program.tile_bytes, b_.CreateVectorOfStructs(buffers),
-                   each(program.target.runtimes), numbers(program.device_buffers),
-                   each(program.fallbacks), each(program.inputs), each(program.outputs)});
+                  {table(program.target.cpu), program.target.kernel_set, steps, program.arena_bytes,
+                   program.peak_live_bytes, numbers(weights), program.tile_bytes,
+                   b_.CreateVectorOfStructs(buffers), each(program.target.runtimes),
+                   numbers(program.device_buffers), each(program.fallbacks), each(program.inputs),
+                   each(program.outputs), program.symbols ? table(*program.symbols) : 0,
+                   port_shapes, links.junction, has_links ? each(links.parameters) : 0, exit});
   }
 
   Offset<fb::Node> table(const Node& node) {
@@ -153,7 +212,7 @@ class MetadataWriter {
       stored = {recipe, sections_.add(recipe)};
     }
     return create(fb::CreateConstant,
-                  {stored->section, numbers(stored->recipe.shape), table(stored->recipe.layout)});
+                  {stored->section, sizes(stored->recipe.shape), table(stored->recipe.layout)});
   }
 
   Offset<fb::Quantization> table(const Quantization& q) {
@@ -173,6 +232,7 @@ class MetadataWriter {
   }
 
   SectionWriter& sections_;
+  SizeWriter size_writer_;
   flatbuffers::FlatBufferBuilder b_;
 };
 
@@ -193,7 +253,7 @@ std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<
       fb::CreateContainer,
       {b_.CreateVectorOfStructs(sections), graph_table, plan_tables, table(settings.image),
        settings.as_written, settings.prefer_size, settings.fingerprint, each(settings.runtimes),
-       source_table, settings.memory_limit, each(settings.input_layouts)}));
+       source_table, settings.memory_limit, each(settings.input_layouts), each(settings.ranges)}));
   return std::as_bytes(std::span(b_.GetBufferPointer(), b_.GetSize()));
 }
 

@@ -201,7 +201,7 @@ Image::Image(const ImageSize& size, int64_t channels) {
   require<InputError>(size.width <= kMaxPixels / std::max<int64_t>(size.height, 1),
                       "an image of {}x{} is too large: the limit is {} pixels", size.width,
                       size.height, kMaxPixels);
-  pixels_ = zero_tensor(DType::kUint8, Shape{size.height, size.width, channels});
+  pixels_ = zero_tensor(DType::kUint8, Dims{size.height, size.width, channels});
 }
 
 ImageSettings overridden(ImageSettings base, const ImageSettings& overrides) {

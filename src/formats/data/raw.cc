@@ -11,7 +11,7 @@ TensorType resolve_dynamic_size(const TensorType& expected, int64_t bytes) {
           to_string(expected));
 
   TensorType type = expected;
-  int64_t& size = *std::find(type.shape.begin(), type.shape.end(), kDynamic);
+  Size& size = *std::find(type.shape.begin(), type.shape.end(), kDynamic);
   size = 1;
   const int64_t step = type.bytes();
   require(step > 0 && bytes % step == 0, "it has {} bytes, but {} takes a multiple of {}", bytes,

@@ -49,20 +49,22 @@ void read_attribute(Message message, Reading& reading, Node& node) {
   std::optional<float> real;
   std::optional<int64_t> integer;
   std::optional<std::string> text;
-  std::optional<Message> tensor, graph;
+  std::optional<Message> tensor, graph, sparse;
   std::vector<float> floats;
   Ints ints;
   std::vector<std::string> texts;
   read_message(message, field(1, name), field(2, real), field(3, integer), field(4, text),
                field(5, tensor), field(6, graph), field(7, floats), field(8, ints), field(9, texts),
-               field(20, type), field(21, reference));
+               field(20, type), field(21, reference), field(22, sparse));
   // Some writers leave out the type, and others leave out a value of zero.
   if (!reference.empty()) {
     node.references[name] = reference;
   } else if (graph) {
     node.graphs[name] = read_subgraph(*graph, reading);
-  } else if (tensor) {
-    const NamedTensor value = read_tensor(*tensor, reading.sources);
+  } else if (tensor || sparse) {
+    const NamedTensor value = tensor ? read_tensor(*tensor, reading.sources)
+                                     : read_sparse_tensor(*sparse, reading.sources);
+    if (name == "sparse_value") name = "value";
     node.tensor_attributes[name] = value.tensor;
     if (is_4_bit(value.element_type)) node.packed[name] = value.element_type;
   } else if (!texts.empty()) {
@@ -115,22 +117,22 @@ Declaration read_declaration(Message message) {
 }
 
 void read_graph(Message message, Reading& reading, Model& model) {
-  const auto initializer = [&](Message each) {
-    const auto [name, tensor, element_type] = read_tensor(each, reading.sources);
-    model.initializers.emplace(name, tensor);
-    if (is_4_bit(element_type)) model.packed.emplace(name, element_type);
+  const auto add = [&](const NamedTensor& each) {
+    model.initializers.emplace(each.name, each.tensor);
+    if (is_4_bit(each.element_type)) model.packed.emplace(each.name, each.element_type);
   };
-  const auto sparse = [](Message) {
-    fail<UnsupportedError>(
-        "sparse initializers are not supported; export the model with dense weights");
-  };
+  const auto initializer = [&](Message each) { add(read_tensor(each, reading.sources)); };
+  const auto sparse = [&](Message each) { add(read_sparse_tensor(each, reading.sources)); };
   read_message(message, field(1, [&](Message each) { read_node(each, reading, model); }),
                field(5, initializer),
                field(11, [&](Message each) { model.inputs.push_back(read_declaration(each)); }),
                field(12, [&](Message each) { model.outputs.push_back(read_declaration(each)); }),
                field(15, sparse));
-  std::erase_if(model.inputs,
-                [&](const Declaration& input) { return model.initializers.contains(input.name); });
+  const auto has_default = [&](const Declaration& input) {
+    return model.initializers.contains(input.name);
+  };
+  std::ranges::copy_if(model.inputs, std::back_inserter(model.optional_inputs), has_default);
+  std::erase_if(model.inputs, has_default);
   state_4_bit_results(model);
 }
 

@@ -59,7 +59,7 @@ struct Node {
   std::map<std::string, std::string> references;
   /// The tensor attributes that have a 4-bit element type in the file, with that type.
   std::map<std::string, int64_t, std::less<>> packed;
-  /// The names of attributes whose type cannot be read, such as sparse tensors.
+  /// The names of attributes whose type cannot be read, such as lists of tensors.
   std::vector<std::string> unreadable;
 };
 
@@ -90,6 +90,8 @@ struct Model {
   /// The constants that have a 4-bit element type in the file, with that type.
   std::map<std::string, int64_t, std::less<>> packed;
   std::vector<Declaration> inputs;  ///< Less those that have an initializer.
+  /// Those that have one. It is their value unless a run gives another.
+  std::vector<Declaration> optional_inputs;
   std::vector<Declaration> outputs;
   std::vector<std::filesystem::path> external_files;
   /// By full_op().

@@ -154,4 +154,32 @@ NamedTensor read_tensor(Message message, DataSources& sources) {
   return {name, tensor, type};
 }
 
+NamedTensor read_sparse_tensor(Message message, DataSources& sources) {
+  Message values_message, indices_message;
+  Ints dims;
+  read_message(message, field(1, values_message), field(2, indices_message), field(3, dims));
+  NamedTensor sparse = read_tensor(values_message, sources);
+  return in_context(fmt::format("sparse tensor '{}'", sparse.name), [&] {
+    const Tensor values = sparse.tensor.dense(),
+                 indices = read_tensor(indices_message, sources).tensor;
+    const int64_t count = element_count(dims), stored = values.count();
+    check_expansion(values, count);
+    // Each value has one row-major index, or else one for each axis.
+    const Ints extents = indices.type().rank() == 2 ? dims : Ints{count};
+    require(indices.count() == stored * std::ssize(extents), "its indices do not match its values");
+    const Tensor dense({values.dtype(), Shape(dims)});
+    for (int64_t i = 0, next = 0; i < stored; ++i) {
+      int64_t position = 0;
+      for (const int64_t extent : extents) {
+        const int64_t index = indices.get_int(next++);
+        require(index >= 0 && index < extent, "index {} is out of range", index);
+        position = position * extent + index;
+      }
+      std::memcpy(dense.ref().address(position), values.ref().address(i), size_of(values.dtype()));
+    }
+    sparse.tensor = dense;
+    return sparse;
+  });
+}
+
 }  // namespace edgewise::onnx

@@ -22,5 +22,7 @@ struct NamedTensor {
 };
 
 NamedTensor read_tensor(Message message, DataSources& sources);
+/// Reads a SparseTensorProto, and gives it dense.
+NamedTensor read_sparse_tensor(Message message, DataSources& sources);
 
 }  // namespace edgewise::onnx

@@ -10,8 +10,10 @@ namespace {
 
 constexpr double kLongestMs = 1e12;
 
-/// Profiles of releases that had only the CPU lack these.
-bool is_optional(std::string_view field) { return field == "device_bytes" || field == "fallbacks"; }
+/// Profiles of earlier releases lack these.
+bool is_optional(std::string_view field) {
+  return field == "device_bytes" || field == "fallbacks" || field == "sizes";
+}
 
 /// Stricter than Json::get(), and its errors say which field is at fault.
 template <typename T>

@@ -19,7 +19,8 @@ EDGEWISE_JSON_FIELDS(StepSummary, kernel, op, runtime, precision, nodes, copy, s
 EDGEWISE_JSON_FIELDS(PlanSummary, fingerprint, cpu, kernel_set, arena_bytes, peak_live_bytes,
                      scratch_bytes, weight_bytes, macs, inputs, outputs, steps, buffers,
                      device_bytes, fallbacks)
-EDGEWISE_JSON_FIELDS(PlanProfile, plan, runs, total_ms, step_ms, input_checksum, output_samples)
+EDGEWISE_JSON_FIELDS(PlanProfile, plan, runs, total_ms, step_ms, input_checksum, output_samples,
+                     sizes)
 EDGEWISE_JSON_FIELDS(LoadPhase, name, ms)
 EDGEWISE_JSON_FIELDS(Machine, name, gmacs_per_second, cache_gb_per_second, memory_gb_per_second)
 EDGEWISE_JSON_FIELDS(Profile, model, threads, machine, load, plans)

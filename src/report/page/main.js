@@ -1,6 +1,7 @@
 // Fills the page from what `edgewise report --json` prints.
 
 const currentPlan = () => report.plans[byId("plans").selectedIndex];
+const sizesOf = (plan) => (plan.sizes > 1 ? `, the mean of ${plan.sizes} sizes` : "");
 const inputsOf = (plan) => plan.inputs.map((i) => `${i.name} ${i.dtype}[${i.shape}]`).join(", ");
 
 /** The first column is text, and the last row the total. */
@@ -86,9 +87,9 @@ for (const [colour, text] of Object.entries(LEGEND)) {
   byId("legend").append(html("span", {}, swatch(colour), text));
 }
 for (const plan of report.plans) {
-  byId("plans").append(html("option", {}, `${inputsOf(plan)}: ${plan.runs} runs`));
+  byId("plans").append(html("option", {}, `${inputsOf(plan)}: ${plan.runs} runs${sizesOf(plan)}`));
 }
-byId("plans").hidden = report.plans.length === 1;
+byId("plans").hidden = report.plans.length === 1 && report.plans[0].sizes === 1;
 byId("plans").addEventListener("change", drawPlan);
 byId("filter").addEventListener("input", drawStepRows);
 byId("theme").addEventListener("click", switchTheme);

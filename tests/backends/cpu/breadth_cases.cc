@@ -82,7 +82,7 @@ Cases selections(Dice& dice) {
     for (const bool flag : {false, true}) {
       for (const OpKind op : {Op::kArgMax, Op::kArgMin})
         cases.push_back({ops::ArgReduce{op, flag}, {x}, 0});
-      for (const int64_t k : {int64_t{1}, ceil_div(shape[1], 9), shape[1]}) {
+      for (const int64_t k : {Size(1), ceil_div(shape[1], 9), shape[1]}) {
         cases.push_back({ops::TopIndices{k, flag}, {x}, 0});
       }
     }

@@ -37,7 +37,7 @@ Cases chains(Dice& dice) {
     for (const int64_t width : {1, 6, 7, 8, 9, 14, 17, 31}) {
       const Shape image = {dice.between(1, 2), dice.pick({1, 7, 8, 17, 25}), dice.between(1, 6),
                            width};
-      const int64_t shortest = std::min(image[2], width), height = dice.between(2, 5);
+      const int64_t shortest = std::min<int64_t>(image[2], width), height = dice.between(2, 5);
       const Window window = {padded_slide(dice, height, dice.between(1, 2), shortest),
                              padded_slide(dice, size, stride, shortest)};
       cases.push_back(chain_case(dice, image, window, dice.one_in(2), false));

@@ -44,7 +44,7 @@ ops::QConvolution summing(OpKind kind, int64_t padding = 0) {
 Case quantized_case(Dice& dice, const Case& node) {
   const Tensor& weights = node.inputs[weighted::kWeights];
   const int64_t outputs = node.inputs[weighted::kBias].count();
-  const double spread = 100 * std::sqrt(element_count(weights.shape().from(2)));
+  const double spread = 100 * std::sqrt(element_count(weights.shape().from(2)).typical());
   Case result =
       exact(Op::kQConv, {bytes(dice, node.inputs[0]), integers(dice, kInt8, weights, -128, 127),
                          integers(dice, kInt32, node.inputs[weighted::kBias], -9999, 9999),
@@ -157,7 +157,8 @@ Cases acc16_convolutions(Dice& dice) {
     const int64_t zero_point = dice.pick({0, 0, 32, 33, 128, 140, 255});
     const int64_t spread = dice.pick({30, 30, 30, 255});
     auto op = node.op.get<ops::QConvolution>();
-    op.padding = static_cast<uint8_t>(zero_point);
+    // A zero point that a run computes is not in the operator.
+    op.padding = static_cast<uint8_t>(dice.one_in(4) ? 0 : zero_point);
     node.op = op;
     node.inputs[0] =
         integers(dice, kUint8, node.inputs[0], std::max<int64_t>(zero_point - spread, 0),
@@ -176,6 +177,7 @@ Cases acc16_convolutions(Dice& dice) {
     const Slide slide{3, stride, stride, 1, 2};
     add(weighted_case(dice, 2, {1, 19, 8}, {9, 30}, {slide, slide}));
     add(weighted_case(dice, 1, {1, 70, 48}, {4, 5}, {slide, slide}));
+    add(weighted_case(dice, 1, {1, 19, 16}, {701}, {slide}));
   }
   return cases;
 }
@@ -207,7 +209,7 @@ Cases plain_depthwise(Dice& dice) {
 }
 
 /// Four inputs that share a 16-bit sum, on either side of the most that it can hold.
-Cases x(Dice& /*dice*/) {
+Cases fullest_acc16_sums(Dice& /*dice*/) {
   Cases cases;
   for (const int64_t weight : {127, -128}) {
     for (const int64_t zero_point : {0, 100, 128, 160}) {
@@ -277,6 +279,10 @@ Cases conversions(Dice& dice) {
       cases.push_back(exact(ops::Quantize{affine, dtype}, {x}));
       cases.push_back(exact(ops::Dequantize{affine}, {integers(dice, dtype, x, lowest, highest)}));
     }
+    const Affine grid = any_affine(dice);
+    cases.push_back(
+        exact(Op::kQuantizeOnGrid, {x, Tensor::filled({kFloat32, {count}}, grid.scale),
+                                    Tensor::filled({kUint8, {count}}, grid.zero_point)}));
     cases.push_back(exact(Op::kCast, {bytes(dice, x)}));
     ByteTable table{};
     std::ranges::generate(table, [&] { return dice.between(0, 255); });
@@ -292,7 +298,7 @@ std::vector<Family> integer_families() {
           {"ExtremeIntegerGemms", extreme_convolutions},
           {"PlainDepthwise", plain_depthwise},
           {"Acc16Gemms", acc16_convolutions},
-          {"FullestAcc16Sums", x},
+          {"FullestAcc16Sums", fullest_acc16_sums},
           {"IntegerPoolsAndMeans", pools_and_means},
           {"IntegerArithmetic", quantized_arithmetic},
           {"Conversions", conversions}};

@@ -43,7 +43,7 @@ Case weighted_case(Dice& dice, int64_t batch, const Shape& filters, const Shape&
   x.append(image);
   for (const Slide& slide : window) w.push_back(slide.size);
   Case node{image.empty() ? Op::kLinear : Op::kConv,
-            {floats(dice, x), floats(dice, w, 1 / std::sqrt(element_count(w.from(2)))),
+            {floats(dice, x), floats(dice, w, 1 / std::sqrt(element_count(w.from(2)).typical())),
              floats(dice, {filters[0] * filters[1]})}};
   if (!image.empty()) node.op = node.op.with(window);
   return node;

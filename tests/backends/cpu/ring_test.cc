@@ -21,7 +21,7 @@ TEST(Scratch, KnowsWhatEachPartHolds) {
 
 TEST(Ring, GoesOnOnlyFromTheLinesJustBeforeInTheSamePlane) {
   const Operand image{.type = {DType::kFloat32, {1, 4, 6, 5}}};
-  const Step pool{.op = ops::Pool{Op::kMaxPool, {3, 3}, {.pads = Ints(4, 1)}},
+  const Step pool{.op = ops::Pool{Op::kMaxPool, {3, 3}, {.pads = Sizes(4, 1)}},
                   .inputs = {image},
                   .outputs = {image}};
   const cpu::Isa& isa = cpu::find_isa("portable");

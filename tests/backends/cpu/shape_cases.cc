@@ -26,7 +26,7 @@ Ints widths() {
 /// Stores some axes only once.
 Tensor broadcast_floats(Dice& dice, const Shape& shape) {
   Shape stored = shape;
-  for (int64_t& size : stored) size = dice.one_in(2) ? 1 : size;
+  for (Size& size : stored) size = dice.one_in(2) ? Size(1) : size;
   return floats(dice, stored).view(shape, Layout::broadcast(stored, shape));
 }
 
@@ -46,8 +46,8 @@ Slide any_slide(Dice& dice, int64_t length) {
   Slide slide{dice.pick({1, 2, 3, 3, 3, 4, 5, 5, 7}), dice.pick({1, 1, 2, 2, 3}),
               dice.pick({1, 1, 1, 2, 3})};
   slide.pad_before = dice.between(0, slide.reach() - 1);
-  slide.pad_after =
-      std::max(dice.between(0, slide.reach() - 1), slide.reach() - length - slide.pad_before);
+  slide.pad_after = std::max<int64_t>(dice.between(0, slide.reach() - 1),
+                                      slide.reach() - length - slide.pad_before);
   return slide;
 }
 
@@ -97,6 +97,9 @@ Cases conv(Dice& dice) {
   add(1, {1, 2, 70}, {30, 40}, {{2, 1, 1, 1, 0}, {1}});
   add(1, {3, 130, 2}, {3, 3}, {{3}, {3}});  // One pixel.
   add(1, {1, 3, 2}, {3, 700}, {{2}, {2}});
+  // Signals that are long enough for several bands.
+  add(2, {1, 19, 24}, {3001}, {{7, 1, 3, 9, 9}});
+  add(1, {2, 9, 5}, {1, 4099}, {{1}, {10, 5, 1, 2, 0}});
   add(1, {1, 70, 300}, {3, 3}, {{3, 2, 1, 1, 1}, {3, 2, 1, 1, 1}});
   add(1, {1, 4, 2}, {2, 2}, {{1, 1, 1, 3, 3}, {2, 3, 1, 5, 4}});  // Windows wholly in the padding.
   add(1, {2, 3, 2}, {3, 4, 5}, {kSame3, kSame3, kSame3});
@@ -240,7 +243,7 @@ Cases rows(Dice& dice) {
     const Tensor x = floats(dice, shape, 4);
     for (const OpKind op : {Op::kReduceMean, Op::kReduceMax, Op::kReduceMin})
       cases.push_back({op, {x}});
-    cases.push_back({.op = Op::kReduceSum, .inputs = {x}, .floor = std::sqrt(shape[1])});
+    cases.push_back({.op = Op::kReduceSum, .inputs = {x}, .floor = std::sqrt(shape[1].typical())});
     cases.push_back({.op = Op::kSoftmax, .inputs = {x}, .floor = 0});
     cases.push_back(
         {ops::LayerNorm{1e-5}, {x, floats(dice, {shape[1]}), floats(dice, {shape[1]})}});
@@ -298,7 +301,7 @@ Cases resizes(Dice& dice) {
         scales[axis] = static_cast<double>(to[axis]) / static_cast<double>(from[axis]);
       }
       const Tensor x = floats(dice, from);
-      ops::Resize resize{to, scales, mode};
+      ops::Resize resize{Shape(to), scales, mode};
       resize.exclude_outside = dice.between(0, 1) != 0;
       using enum ops::Resize::Transform;
       resize.transform = dice.pick({kHalfPixel, kAsymmetric, kAlignCorners});

@@ -69,8 +69,10 @@ Cases images(Dice& dice) {
   const Window same(2, {3, 1, 1, 1, 1}), strided(2, {3, 2, 1, 1, 1});
   const Shape image = {kHeight, kWidth}, shape = {2, kChannels, kHeight, kWidth};
   const auto resize = [&](Interpolation mode) {
-    return Case{ops::Resize{{2, kChannels, kHeight, 2 * kWidth}, {1, 1, 1, 2}, mode},
-                {floats(dice, shape)}};
+    return Case{
+        ops::Resize{
+            .shape = {2, kChannels, kHeight, 2 * kWidth}, .scales = {1, 1, 1, 2}, .mode = mode},
+        {floats(dice, shape)}};
   };
   Case rectified = weighted_case(dice, 2, {1, 5, kChannels}, image, same);
   rectified.fuse({Op::kClip, 0, HUGE_VAL});
@@ -144,7 +146,7 @@ Cases matrices(Dice& dice) {
   for (const Case& node : nodes) {
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       for (const float value : kExtremes) {
-        for (const int64_t index : {int64_t{0}, node.inputs[input].count() - 1}) {
+        for (const int64_t index : {Size(0), node.inputs[input].count() - 1}) {
           cases.push_back(planted(node, input, index, value));
         }
       }

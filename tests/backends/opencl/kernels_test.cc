@@ -39,8 +39,8 @@ Cases others(Dice& dice) {
     cases.push_back({Op::kPow, {x, floats(dice, x.shape(), 3)}});
     Ints pads(8);
     for (int64_t& pad : pads) pad = dice.between(0, 2);
-    cases.push_back(
-        {ops::Pad{pads}, {floats(dice, {1, dice.between(1, 19), 2, 3}), floats(dice, {})}});
+    cases.push_back({ops::Pad{to_sizes(pads)},
+                     {floats(dice, {1, dice.between(1, 19), 2, 3}), floats(dice, {})}});
   }
   return cases;
 }

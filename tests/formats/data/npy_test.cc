@@ -32,7 +32,7 @@ TEST(Npy, ReadsWhatItWritesForEveryTypeAndRank) {
     for (const Shape& shape : {Shape{}, Shape{5}, Shape{2, 3, 4}, Shape{2, 0, 3}}) {
       const Tensor tensor({dtype, shape});
       for (int64_t i = 0; i < tensor.count(); ++i) tensor.ref().set_int(i, i + 1);
-      std::string file = npy_header(dtype, shape);
+      std::string file = npy_header(dtype, Dims(shape));
       EXPECT_EQ(file.size() % 64, 0U);
       file.append(tensor.data<char>(), tensor.type().bytes());
       EXPECT_EQ(npy_tensor(file), tensor) << to_string(tensor.type());

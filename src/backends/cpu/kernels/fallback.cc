@@ -100,7 +100,7 @@ class ReferenceJob final : public GridJob {
       tensors.push_back(tensor);
     }
     const size_t inputs = step_.inputs.size();
-    step_.op.evaluate(Evaluation{tensors.before(inputs), tensors.from(inputs)});
+    step_.op.evaluate(Evaluation{tensors.before(inputs), tensors.from(inputs), call.seed});
   }
 
  private:

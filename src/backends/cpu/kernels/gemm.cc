@@ -95,8 +95,8 @@ class ConvJob final : public GridJob {
   ConvJob(const Variant& variant, const Step& step, const Problem& problem,
           const Workload& workload)
       : GridJob(variant),
-        height_(step.output().shape()[2]),
-        band_(step, problem.input, Gemm::pixel_pitch(variant, step)),
+        band_(step, problem.input, Gemm::pixel_pitch(variant, step), /*may_turn=*/true),
+        height_(band_.height()),
         gemm_(variant, step, problem.results, band_.taps()),
         band_height_(choose_band_height()) {
     const int64_t lines = problem.input.batch * height_;
@@ -139,8 +139,8 @@ class ConvJob final : public GridJob {
         });
   }
 
-  int64_t height_;
   Band band_;
+  int64_t height_;
   Gemm gemm_;
   int64_t band_height_;
 };

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/kernel.h"
+#include "base/pages.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -172,9 +173,60 @@ class ScalarJob final : public GridJob {
   Dims offsets_, sizes_;  ///< Of each operand, and of its elements.
 };
 
+/// For the usual case, in which all elements have one grid.
+class QuantizeOnGridJob final : public GridJob {
+ public:
+  using Problem = ScalarJob::Problem;
+
+  static bool computes(const Step& step) {
+    return step.op == Op::kQuantizeOnGrid && has_elements(step);
+  }
+
+  static std::vector<Candidate> propose(const Variant& /*variant*/, const Request& request) {
+    std::vector<Candidate> candidates;
+    for (Step& step : request.in_offered_layouts(1)) {
+      for (Operand& each : std::span(step.inputs).subspan(1)) {
+        each.layout = Layout::broadcast({}, each.shape());
+      }
+      candidates.push_back({std::move(step)});
+    }
+    return candidates;
+  }
+
+  static Problem read(StepReader& in) {
+    const Problem strides = ScalarJob::read(in);
+    in.expect((strides[0] == 1 || in.step.output().type.count() == 1) && strides[1] == 0 &&
+              strides[2] == 0);
+    return strides;
+  }
+
+  static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
+    return overlapped(row_cycles(variant.isa, 1, step.output().type.count(), 8),
+                      traffic_cycles(variant.isa, step));
+  }
+
+  QuantizeOnGridJob(const Variant& variant, const Step& step, const Problem& /*problem*/,
+                    const Workload& workload)
+      : GridJob(variant, {Split(step.output().type.count(), workload.tasks(), kAlignment)}) {
+    for (size_t i = 0; i < offsets_.size(); ++i) offsets_[i] = step.operand(i).layout.offset();
+  }
+
+  void compute(const Call& call, const Range& part, const Range& /*columns*/) const override {
+    const void* x = call.operand(0) + offsets_[0] + part.first;
+    void* y = call.output<uint8_t>() + offsets_[3] + part.first;
+    integers().quantize[static_cast<int>(Stored::kUint8)]({1, part.count, &x, &y,
+                                                           call.operand(1)[offsets_[1]],
+                                                           call.operand<uint8_t>(2)[offsets_[2]]});
+  }
+
+ private:
+  std::array<int64_t, 4> offsets_;
+};
+
 }  // namespace
 
 void add_scalar(Kernels& kernels, const Isa& isa) {
+  kernels.push_back(make_kernel<QuantizeOnGridJob>("quantize_on_grid", {isa}));
   kernels.push_back(make_kernel<ScalarJob>("scalar", {isa}));
 }
 

@@ -9,6 +9,7 @@ EDGEWISE_INLINE Float<V> apply(Float<V> x, float alpha, float beta) {
   const auto ramp = [&] { return clamp<V>(V::fma(V::splat(alpha), x, V::splat(beta)), 0, 1); };
   if constexpr (Op == Unary::kAbs) return abs<V>(x);
   if constexpr (Op == Unary::kClip) return clamp<V>(x, alpha, beta);
+  if constexpr (Op == Unary::kCos || Op == Unary::kSin) return wave<V, Op == Unary::kCos>(x);
   if constexpr (Op == Unary::kElu) return beta * (x < 0 ? alpha * expm1<V>(x) : x);
   if constexpr (Op == Unary::kErf) return erf<V>(x);
   if constexpr (Op == Unary::kExp) return exp<V>(x);

@@ -112,6 +112,30 @@ EDGEWISE_INLINE Float<V> tanh(Float<V> x) {
   return abs<V>(x) < 0.25F ? series : 2 * sigmoid<V>(x, 2) - 1;
 }
 
+/// The sine, or the cosine.
+template <typename V, bool IsCosine>
+EDGEWISE_INLINE Float<V> wave(Float<V> x) {
+  // Up to this, a multiple of each part of pi is exact.
+  constexpr float kLargest = 8192;
+  // x = r + n * pi, where n is whole for the sine, and half less than that for the cosine.
+  constexpr float kRounder = 0x1.8p23F, kShift = IsCosine ? 0.5F : 0;
+  const Float<V> rounded = V::fma(x, V::splat(0.318309886F), V::splat(kShift)) + kRounder;
+  const Float<V> n = rounded - kRounder - kShift;
+  Float<V> r = x;
+  EDGEWISE_UNROLL for (const float part : {0x1.92p1F, 0x1.fbp-11F, 0x1.51p-21F, 0x1.0b4612p-33F}) {
+    r = V::fma(n, V::splat(-part), r);
+  }
+  Float<V> y = r * polynomial<V>(r * r, 1.F, -1.F / 6, 1.F / 120, -1.F / 5040, 1.F / 362880,
+                                 -1.F / 39916800);
+  y = (reinterpret_cast<Int<V>>(rounded) & 1) != 0 ? -y : y;
+  if (fold_lanes<V, Fold::kMax>(abs<V>(x))[0] <= kLargest) [[likely]]
+    return y;
+  for (int i = 0; i < V::kLanes; ++i) {
+    if (!(abs<V>(x)[i] <= kLargest)) y[i] = IsCosine ? __builtin_cosf(x[i]) : __builtin_sinf(x[i]);
+  }
+  return y;
+}
+
 template <typename V>
 EDGEWISE_INLINE Float<V> gelu(Float<V> x) {
   const Float<V> tail = erfc<V>(abs<V>(x) * 0.707106781F);

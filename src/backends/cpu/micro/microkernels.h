@@ -184,8 +184,8 @@ struct RingArgs {
 
 // clang-format off
 enum class Unary : uint8_t {
-  kAbs, kClip, kElu, kErf, kExp, kGelu, kGeluTanh, kHardSigmoid, kHardSwish, kLeakyRelu, kLog,
-  kMish, kReciprocal, kSigmoid, kSilu, kSoftplus, kSqrt, kTanh, kCount
+  kAbs, kClip, kCos, kElu, kErf, kExp, kGelu, kGeluTanh, kHardSigmoid, kHardSwish, kLeakyRelu,
+  kLog, kMish, kReciprocal, kSigmoid, kSilu, kSin, kSoftplus, kSqrt, kTanh, kCount
 };
 // clang-format on
 enum class Binary : uint8_t { kAdd, kSub, kMul, kDiv, kMax, kMin, kPRelu, kCount };

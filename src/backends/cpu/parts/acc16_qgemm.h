@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+
 #include "backends/cpu/parts/qgemm.h"
 #include "base/pages.h"
 #include "base/strided_copy.h"
@@ -28,7 +30,8 @@ class Acc16QGemm : public QGemm {
 
   static double cycles(const Variant& variant, const Step& step) {
     const Isa& isa = variant.isa;
-    const bool centred = step.op.get<ops::QConvolution>().padding > kHighestUncentred;
+    const bool centred =
+        step.op.get<ops::QConvolution>().padding > kHighestUncentred || has_computed_zero(step);
     const int64_t outputs = step.output().shape()[1], rows = gemm_rows(step);
     const int64_t passes = ceil_div(rows, rows_per_block(isa, step));
     const auto octets = static_cast<double>(depth_of(step)) / kOctet;
@@ -47,6 +50,7 @@ class Acc16QGemm : public QGemm {
 
   Acc16QGemm(const Variant& variant, const Step& step, const Results& results, const Ints& taps)
       : QGemm(variant, step, results, taps),
+        guesses_centre_(has_computed_zero(step)),
         octets_(depth_of(step) / kOctet),
         parts_(std::min(rows_per_block(isa_, step), round_up(gemm_rows(step), kAcc16Rows)),
                octets_),
@@ -89,6 +93,21 @@ class Acc16QGemm : public QGemm {
     return element_count(step.inputs[qweighted::kWeights].shape().from(2));
   }
 
+  /// As after a dynamic quantization. The offsets then come from the run too.
+  static bool has_computed_zero(const Step& step) {
+    return step.inputs[qweighted::kOffsets].space != Space::kWeights;
+  }
+
+  /// Any centre gives the same sums. Most inputs are near their zero point, so their mean tells it.
+  int32_t centre_of(const uint8_t* row) const {
+    const std::span sample(row + octet_segments_[0].offset,
+                           std::min<int64_t>(octet_segments_[0].depth, 16) * kOctet);
+    const int32_t zero = guesses_centre_ ? std::accumulate(sample.begin(), sample.end(), 0) /
+                                               static_cast<int32_t>(sample.size())
+                                         : padding_;
+    return zero > kHighestUncentred ? zero : 0;
+  }
+
   static Operand packed_quads(const Variant& variant, const Step& step) {
     return packed_in_groups(step.inputs[qweighted::kWeights], variant.tile_width(), kOctet / 2);
   }
@@ -124,7 +143,7 @@ class Acc16QGemm : public QGemm {
   Blocks pack(const Scratch& scratch, const uint8_t* const* inputs, int64_t rows) const {
     const Split split = Split::at_most(rows, kRowsInSums, kAcc16Rows);
     Acc16Inputs next{.octets = octets_,
-                     .centre = padding_ > kHighestUncentred ? padding_ : 0,
+                     .centre = centre_of(inputs[0]),
                      .packed = scratch.at<uint8_t>(parts_.packed),
                      .row_terms = scratch.at<int32_t>(parts_.row_terms),
                      .excess = scratch.at<Excess>(parts_.excess)};
@@ -190,6 +209,7 @@ class Acc16QGemm : public QGemm {
     }
   }
 
+  bool guesses_centre_;
   int64_t octets_;
   ScratchParts parts_;
   std::vector<Segment> octet_segments_;

@@ -9,17 +9,28 @@ namespace edgewise::cpu {
 /// GEMM reads them in place: no im2col buffer. Sizes are in the Elements of that GEMM.
 class Band {
  public:
-  Band(const Step& conv, const Image& input, int64_t pixel_pitch)
+  /// If `may_turn`, an image of one row, such as a signal, is taken as one column. Its bands are
+  /// then stretches that fit the cache, and that threads can share out.
+  Band(const Step& conv, const Image& input, int64_t pixel_pitch, bool may_turn = false)
       : input_(input),
         window_(conv),
+        height_(conv.output().shape()[2]),
         width_(element_count(conv.output().shape().from(3))),
-        padded_width_((width_ - 1) * window_.x.stride + window_.x.reach()),
-        pixel_pitch_(pixel_pitch),
-        row_pitch_(element_count(Shape{padded_width_, pixel_pitch_})),
-        windows_{{Mode{conv.output().shape()[2], elements_per_line()},
-                  Mode{width_, window_.x.stride * pixel_pitch_}}} {}
+        pixel_pitch_(pixel_pitch) {
+    if (may_turn && height_ == 1 && input.height == 1 && window_.y.is_point()) {
+      std::swap(window_.y, window_.x);
+      std::swap(height_, width_);
+      std::swap(input_.height, input_.width);
+      std::swap(input_.row_stride, input_.pixel_stride);
+    }
+    padded_width_ = (width_ - 1) * window_.x.stride + window_.x.reach();
+    row_pitch_ = element_count(Dims{padded_width_, pixel_pitch_});
+    windows_ = {
+        {Mode{height_, elements_per_line()}, Mode{width_, window_.x.stride * pixel_pitch_}}};
+  }
 
   /// Of the output.
+  int64_t height() const { return height_; }
   int64_t width() const { return width_; }
   int64_t elements(int64_t lines) const {
     return element_count(Shape{rows_for(lines), row_pitch_});
@@ -41,9 +52,11 @@ class Band {
   template <typename Gemm, typename Element>
   void stage(const Gemm& gemm, const Element* input, int64_t item, const Range& lines,
              Element* to) const {
-    const int64_t left = std::min(window_.x.pad_before, padded_width_);
+    const int64_t left = std::min<int64_t>(window_.x.pad_before, padded_width_);
     const int64_t inside = std::min(input_.width, padded_width_ - left);
     const int64_t top = window_.y.source(lines.first, 0);
+    if (padded_width_ == 1 && inside == 1)
+      return stage_column(gemm, input, item, {top, rows_for(lines.count)}, to);
     for (int64_t y = top; y < top + rows_for(lines.count); ++y, to += row_pitch_) {
       if (y < 0 || y >= input_.height) {
         gemm.pad(to, padded_width_);
@@ -63,11 +76,29 @@ class Band {
     return (lines - 1) * window_.y.stride + window_.y.reach();
   }
 
+  /// Rows of one pixel are staged in one go.
+  template <typename Gemm, typename Element>
+  void stage_column(const Gemm& gemm, const Element* input, int64_t item, const Range& rows,
+                    Element* to) const {
+    const int64_t above = std::clamp<int64_t>(-rows.first, 0, rows.count);
+    const int64_t inside =
+        std::clamp<int64_t>(input_.height - rows.first - above, 0, rows.count - above);
+    Image column = input_;
+    column.pixel_stride = input_.row_stride;
+    gemm.pad(to, above);
+    if (inside > 0) {
+      gemm.stage(to + above * pixel_pitch_, input + input_.at(item, rows.first + above, 0), inside,
+                 column);
+    }
+    gemm.pad(to + (above + inside) * pixel_pitch_, rows.count - above - inside);
+  }
+
   Image input_;
   Window2d window_;
+  int64_t height_;
   int64_t width_;
-  int64_t padded_width_;
   int64_t pixel_pitch_;
+  int64_t padded_width_;
   int64_t row_pitch_;
   Rows windows_;
 };

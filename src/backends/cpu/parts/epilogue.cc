@@ -15,6 +15,7 @@ struct Entry {
 constexpr Entry kEntries[] = {
     {Op::kAbs,         Unary::kAbs,          2},
     {Op::kClip,        Unary::kClip,         2},
+    {Op::kCos,         Unary::kCos,         24},
     {Op::kElu,         Unary::kElu,         22},
     {Op::kErf,         Unary::kErf,         22},
     {Op::kExp,         Unary::kExp,         12},
@@ -28,6 +29,7 @@ constexpr Entry kEntries[] = {
     {Op::kReciprocal,  Unary::kReciprocal,   8},
     {Op::kSigmoid,     Unary::kSigmoid,     10},
     {Op::kSilu,        Unary::kSilu,        11},
+    {Op::kSin,         Unary::kSin,         24},
     {Op::kSoftplus,    Unary::kSoftplus,    28},
     {Op::kSqrt,        Unary::kSqrt,        10},
     {Op::kTanh,        Unary::kTanh,        18},

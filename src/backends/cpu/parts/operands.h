@@ -41,9 +41,10 @@ struct Rows {
   template <typename T>
   void point_at(std::byte* base, int64_t size, const Range& range, T** table) const {
     const Mode inner = starts.modes().empty() ? Mode{} : starts.modes().back();
+    const int64_t extent = inner.extent, stride = inner.stride;
     for (int64_t row = range.first; row < range.end();) {
-      const int64_t run = std::min(range.end() - row, inner.extent - row % inner.extent);
-      table = list_rows(table, base + starts.at(row) * size, inner.stride * size, run);
+      const int64_t run = std::min(range.end() - row, extent - row % extent);
+      table = list_rows(table, base + starts.at(row) * size, stride * size, run);
       row += run;
     }
   }

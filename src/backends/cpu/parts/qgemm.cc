@@ -139,7 +139,7 @@ QGemm::QGemm(const Variant& variant, const Step& step, const Results& results, c
       height_(tile_rows(isa_.registers - kSpareIntegerRegisters, variant.vectors)),
       group_pitch_(padded_inputs(variant, step) * form_.input_bytes) {
   // Joined taps read a little of the next pixel too, and multiply that by zero.
-  const int64_t joined = joins_taps(variant, step) ? step.inputs[kWeights].shape()[4] : 1;
+  const int64_t joined = joins_taps(variant, step) ? step.inputs[kWeights].shape()[4] : Size(1);
   Ints runs;
   for (size_t i = 0; i < taps.size(); i += joined) runs.push_back(taps[i]);
   const int64_t run = padded_depth(step) / std::ssize(runs);

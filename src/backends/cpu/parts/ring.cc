@@ -20,8 +20,8 @@ int64_t computed_width(const Step& step) {
 
 int64_t padded_width(const Step& step) {
   const Slide x = Window2d(step).x;
-  return std::max(x.pad_before + step.inputs[0].shape()[3],
-                  (computed_width(step) - 1) * x.stride + x.size);
+  return std::max<int64_t>(x.pad_before + step.inputs[0].shape()[3],
+                           (computed_width(step) - 1) * x.stride + x.size);
 }
 
 }  // namespace
@@ -73,9 +73,10 @@ Ring::Ring(const Isa& isa, const Step& step, Fold fold, int64_t pitch, int64_t l
       output_height_(step.output().shape()[2]),
       output_width_(step.output().shape()[3]),
       pitch_(pitch),
-      lines_(std::clamp<int64_t>(
-          lines, 1,
-          std::min(step.output().shape()[2], (kMaxRows - window_.y.size) / window_.y.stride))),
+      lines_(
+          std::clamp<int64_t>(lines, 1,
+                              std::min<int64_t>(step.output().shape()[2],
+                                                (kMaxRows - window_.y.size) / window_.y.stride))),
       rows_(std::min((lines_ - 1) * window_.y.stride + window_.y.size, height_)),
       row_floats_(element_count(Shape{padded_width(step), pitch})),
       padding_(padding),
