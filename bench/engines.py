@@ -91,7 +91,7 @@ class OpenVino:
         self.library = import_openvino()
         self.version = metadata.version("openvino")
 
-    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
+    def _request(self, file: Path, threads: int) -> Any:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "NUM_STREAMS": "1",
@@ -99,7 +99,19 @@ class OpenVino:
             "ENABLE_HYPER_THREADING": True,  # Or it takes fewer threads where cores are shared.
             "INFERENCE_PRECISION_HINT": "f32",  # Quantized layers stay in int8.
         }
-        request = self.library.Core().compile_model(file, "CPU", settings).create_infer_request()
+        return self.library.Core().compile_model(file, "CPU", settings).create_infer_request()
+
+    def open(self, file: Path, threads: int) -> Runner:
+        request = self._request(file, threads)
+
+        def run(inputs: Tensors) -> Tensors:
+            outputs = request.infer(inputs, share_inputs=True, share_outputs=True)
+            return {port.any_name: array for port, array in outputs.items()}
+
+        return run
+
+    def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
+        request = self._request(file, threads)
         for name, array in inputs.items():
             request.get_tensor(name).data[...] = array
         # The base class's method skips the Python wrapper's sorting of arguments and results.

@@ -8,14 +8,16 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
 
-from engines import ENGINES, OUTSIDERS, Edgewise, Engine, Loaded
+from engines import ENGINES, OUTSIDERS, Edgewise, Engine, Loaded, OnnxRuntime, OpenVino, Runner
 from results import NOT_INSTALLED
+from stream_models import MEMORY_STREAMS, STREAMS
 from suite import ROOT
 
 T = TypeVar("T")
@@ -47,6 +49,7 @@ class Service:
     """What a worker can be asked. Arguments and results are JSON; tensors go through files."""
 
     model: Loaded
+    runner: Runner
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -81,6 +84,19 @@ class Service:
 
     def save_outputs(self, file: str) -> None:
         np.savez(file, *self.model.read(self.model.run()))
+
+    def open(self, file: str, threads: int) -> None:
+        """Opens a model for requests of any size."""
+        assert isinstance(self.engine, Edgewise | OnnxRuntime | OpenVino)
+        self.runner = self.engine.open(Path(file), threads)
+
+    def answer(self, stream: str, sizes: list[list[int]]) -> list[float]:
+        """Times one request of each size."""
+        requests = map((STREAMS | MEMORY_STREAMS)[stream].request, sizes)
+        return [timed(partial(self.runner, inputs))[1] for inputs in requests]
+
+    def save_answer(self, stream: str, size: list[int], file: str) -> None:
+        np.savez(file, *self.runner(STREAMS[stream].request(size)).values())
 
     def peak_bytes(self) -> int:
         # getrusage() would include the peak of the process that forked this one.
