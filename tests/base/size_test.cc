@@ -102,8 +102,8 @@ TEST(OpenSizes, GiveAnswersThatHoldWhereverTheGuardsDo) {
     const Expression a = made.any(2), b = made.any(2), c = made.any(2), d = made.any(1);
     const bool is_less = a.size < b.size, do_agree = agree(b.size, c.size);
     const bool are_equal = a.size == c.size, is_proved = is_never_negative(c.size - d.size);
-    const std::optional<int64_t> fixed =
-        seed % 4 == 0 ? std::optional<int64_t>(d.size) : std::nullopt;
+    const bool is_fixed = seed % 4 == 0;
+    const int64_t fixed = is_fixed ? static_cast<int64_t>(d.size) : 0;
     const Size sum = a.size.simplified() + d.size;
     for (int i = 0; i <= kPoints; ++i) {
       const Values point = i == 0 ? made.symbols.typical_symbols() : made.values();
@@ -118,7 +118,7 @@ TEST(OpenSizes, GiveAnswersThatHoldWhereverTheGuardsDo) {
       ASSERT_TRUE(!do_agree || b.value(point) == c.value(point)) << "seed " << seed;
       ASSERT_TRUE(!are_equal || a.value(point) == c.value(point)) << "seed " << seed;
       ASSERT_TRUE(!is_proved || c.value(point) >= d.value(point)) << "seed " << seed;
-      ASSERT_EQ(fixed.value_or(d.value(point)), d.value(point)) << "seed " << seed;
+      ASSERT_TRUE(!is_fixed || fixed == d.value(point)) << "seed " << seed;
       ASSERT_EQ(values(sum), a.value(point) + d.value(point)) << "seed " << seed;
     }
   }

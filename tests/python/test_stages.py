@@ -192,7 +192,8 @@ g (float[1,4] x, int64 n) => (float[?,4] all, float[?,2] seen) <bool yes = {1}> 
 }"""
 
 DETECTOR = """
-g (float[1,N,4] boxes, float[1,1,N] scores, int64[1] k) => (float[?,4] kept, int64[1,?] high, float[1,1,?] best) {
+g (float[1,N,4] boxes, float[1,1,N] scores, int64[1] k)
+    => (float[?,4] kept, int64[1,?] high, float[1,1,?] best) {
     most = Constant<value_ints=[50]>()
     overlap = Constant<value_floats=[0.5]>()
     least = Constant<value_floats=[0.6]>()
@@ -267,7 +268,8 @@ def test_new_values_and_sizes_plan_nothing_once_each_way_is_known(name, save):
 def test_a_long_loop_runs_in_the_memory_of_one_turn(save):
     text = """
     g (float[1048576] x, int64 n) => (float[1048576] y) <bool yes = {1}, float one = {1}> {
-        y = Loop (n, yes, x) <body = b (int64 i, bool c, float[1048576] v) => (bool d, float[1048576] w) {
+        y = Loop (n, yes, x) <body = b (int64 i, bool c, float[1048576] v)
+            => (bool d, float[1048576] w) {
             d = Identity(c)
             w = Add(v, one)
         }>
