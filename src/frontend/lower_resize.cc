@@ -33,6 +33,14 @@ Size scaled(Size size, float factor) {
     const int64_t digits = whole >> std::countr_zero(static_cast<uint64_t>(whole));
     if (size * digits <= kExactFloats) return size * whole / kUnit;
   }
+  if (size.is_open() && factor > 1.0F / kExactFloats && factor < 1) {
+    // One over a whole number, rounded up, errs too little to reach the next quotient.
+    const int64_t divisor = std::llround(1 / factor);
+    const double exact = 1 / static_cast<double>(divisor);
+    if (factor == static_cast<float>(exact) && factor >= exact && size <= kExactFloats / 4) {
+      return size / divisor;
+    }
+  }
   const float product = static_cast<float>(size) * factor;
   require(product >= 0 && product <= kMaxElements, "scale {} is out of range", factor);
   return static_cast<int64_t>(product);

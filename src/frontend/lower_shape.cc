@@ -185,7 +185,10 @@ ValueId slice_axis(Builder& b, ValueId x, size_t axis, Size start, Size end, int
   start = place(start, 0);
   end = place(end, step > 0 ? 0 : -1);
   const Size distance = max(step > 0 ? end - start : start - end, 0);
-  return b.slice(x, axis, start, ceil_div(distance, std::abs(step)), step);
+  // It lies within the axis at every size, which Builder::slice() could not always prove.
+  Shape shape = b.shape(x);
+  shape[axis] = ceil_div(distance, std::abs(step));
+  return b.view(x, shape, Layout::slice(b.shape(x), axis, start, shape[axis], step));
 }
 
 ValueId lower_slice(const Context& c) {

@@ -154,6 +154,18 @@ def test_a_node_that_needs_a_fixed_size_is_named(tmp_path, capsys):
     assert capsys.readouterr().err.count("node 'eye' needs a fixed size") == 1
 
 
+@pytest.mark.parametrize("divisor", [3, 7, 300])
+def test_a_resize_by_one_over_a_whole_number_stays_open(divisor, tmp_path):
+    g = Graph(x=(1, 1, "n"))
+    y = g("Resize", "x", "", np.float32([1, 1, 1 / divisor]), mode="linear")
+    ew.compile(g.save(tmp_path / "m.onnx", y), tmp_path / "m.ewm", {"x": (1, 1, range(300, 9999))})
+    session = ew.Session(tmp_path / "m.ewm", profile=True)
+    for n in (300, 2099, 2100, 2101, 6300):
+        inputs = {"x": noise(n, 1, 1, n)}
+        assert_close(session.run(inputs), reference(tmp_path / "m.onnx", inputs), 2e-3)
+    assert not was_compiled(session)
+
+
 def test_int8_runs_at_any_size(model, tmp_path):
     dynamic, static = tmp_path / "dynamic.onnx", tmp_path / "static.onnx"
     quantization.quantize_dynamic(model, dynamic, per_channel=True, reduce_range=True)

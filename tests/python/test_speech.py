@@ -132,11 +132,13 @@ def test_kokoro_in_int8_is_as_near_to_float_as_in_onnx_runtime(tmp_path):
     (durations,) = (node.input[0] for node in model.graph.node if node.op_type == "Round")
     encoders = [cut(onnx.load(floats), tmp_path / "f.onnx", [], [durations])]
     encoders.append(cut(model, tmp_path / "q.onnx", [], [durations]))
-    inputs = kokoro_inputs(20)
-    truth, theirs = (reference(path, inputs)[durations] for path in encoders)
-    ours = ew.Session(encoders[1]).run(inputs)[durations]
-    assert np.linalg.norm(ours - truth) < 1.5 * np.linalg.norm(theirs - truth)
+    runs = [kokoro_inputs(count) for count in (8, 15, 20, 21, 33, 50)]
+    session = ew.Session(encoders[1])
+    ours = np.hstack([session.run(inputs)[durations] for inputs in runs])
+    truth, theirs = (np.hstack([reference(path, x)[durations] for x in runs]) for path in encoders)
+    assert np.linalg.norm(ours - truth) < 1.25 * np.linalg.norm(theirs - truth)
 
+    inputs = runs[2]
     (speech,), (wanted,) = ew.Session(int8).run(inputs).values(), reference(int8, inputs).values()
     assert abs(speech.size - wanted.size) < 0.05 * wanted.size
     assert 0.8 < speech.std() / wanted.std() < 1.25

@@ -122,7 +122,9 @@ def examples():
 
 
 def schema_of(model):
-    return onnx.defs.get_schema(model.graph.node[0].op_type, model.opset_import[0].version)
+    (node,) = model.graph.node
+    versions = {each.domain: each.version for each in model.opset_import}
+    return onnx.defs.get_schema(node.op_type, versions[node.domain], node.domain)
 
 
 def with_spoiled_attribute(model, name):
@@ -161,7 +163,9 @@ def test_every_attribute_is_read_or_refused(path, examples):
 def test_every_optional_input_is_read_or_refused(path, examples):
     unread = defaultdict(set)
     for op, cases in examples.items():
-        for i, formal in enumerate(onnx.defs.get_schema(op).inputs):
+        for i, formal in enumerate(
+            onnx.defs.get_schema(op, cases[0][0].graph.node[0].domain).inputs
+        ):
             if formal.option == onnx.defs.OpSchema.FormalParameterOption.Optional and not any(
                 refusal(path, with_spoiled_input(model, i), x)
                 for model, x in cases
