@@ -37,6 +37,12 @@ def timed(call: Callable[[], T]) -> tuple[T, float]:
     return result, (perf_counter() - start) * 1e3
 
 
+def peak_bytes() -> int:
+    # getrusage() would include the peak of the process that forked this one.
+    fields = Path("/proc/self/status").read_text().split()
+    return int(fields[fields.index("VmHWM:") + 1]) * 1024
+
+
 def peer_python(environment: str) -> Path:
     """The Python of one of the environments that bench/install_peers makes."""
     folder = ROOT / "build/peers" / environment
@@ -99,27 +105,32 @@ class Service:
         np.savez(file, *self.runner(STREAMS[stream].request(size)).values())
 
     def peak_bytes(self) -> int:
-        # getrusage() would include the peak of the process that forked this one.
-        fields = Path("/proc/self/status").read_text().split()
-        return int(fields[fields.index("VmHWM:") + 1]) * 1024
+        return peak_bytes()
 
 
 class Worker:
     """A new process for an engine. Between calls it is stopped, so that threads which spin while
     they wait for work take nothing from the other engines."""
 
-    def __init__(self, engine: str, patience_seconds: float = PATIENCE_SECONDS) -> None:
+    def __init__(
+        self,
+        engine: str,
+        patience_seconds: float = PATIENCE_SECONDS,
+        script: str = __file__,
+        environment: str | None = None,
+    ) -> None:
+        """`script` calls serve(). It runs in `environment`, which is one of the peers'."""
         self.patience_seconds = patience_seconds
-        outsider = engine in OUTSIDERS
+        environment = "runtimes" if engine in OUTSIDERS else environment
         settings = {
             "OPENBLAS_NUM_THREADS": "1",  # NumPy's own pool spins at import.
             "ORT_DISABLE_TELEMETRY": "1",
         }
         self.process = subprocess.Popen(
-            [peer_python("runtimes") if outsider else sys.executable, __file__, engine],
+            [peer_python(environment) if environment else sys.executable, script, engine],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL if outsider else None,  # They greet at every start.
+            stderr=subprocess.DEVNULL if environment else None,  # They greet at every start.
             text=True,
             bufsize=1,
             env=os.environ | settings,
@@ -150,11 +161,11 @@ class Worker:
         return reply["result"]
 
 
-def serve(engine: str) -> None:
+def serve(start: Callable[[], object]) -> None:
     # Whatever the engine prints goes to standard error, away from the replies.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    service = Service(ENGINES[engine]())
+    service = start()
     for line in sys.stdin:
         method, *arguments = json.loads(line)
         try:
@@ -165,4 +176,4 @@ def serve(engine: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(lambda: Service(ENGINES[sys.argv[1]]()))

@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 
 #include <fstream>
+#include <random>
 
 #include "console.h"
 #include "edgewise/file_guard.h"
@@ -11,11 +12,14 @@ namespace edgewise::cli {
 namespace {
 
 struct BenchCommand {
+  const CLI::App* app = nullptr;
   ModelFlags model;
   SessionOptions session;
   StreamFlags stream;
-  int runs = 50;
-  int warmup = 5;
+  std::optional<int> runs;
+  std::optional<int> warmup;
+  int64_t prefill = 128;
+  int64_t decode = 64;
   std::string profile;
   bool json = false;
 };
@@ -42,19 +46,89 @@ std::vector<double> time_runs(Session& session, std::span<const std::vector<Tens
 
 void define(CLI::App& app, BenchCommand& command) {
   app.description("Measure load time, latency and memory; inputs not given are random");
-  app.footer("Example:\n  edgewise bench resnet18.ewm --threads 1 --runs 200");
+  command.app = &app;
+  app.footer(R"(Examples:
+  edgewise bench resnet18.ewm --threads 1 --runs 200
+  edgewise bench llm.ewm --prefill 128 --decode 64)");
   add_model_path(app, command.model.path);
   add_stream_flags(app, command.model.shapes, command.stream);
-  add_number(app, "--runs", command.runs, "Timed runs (default: 50)", 1);
-  add_number(app, "--warmup", command.warmup, "Untimed runs after the first (default: 5)", 0);
+  add_number(app, "--runs", command.runs, "Timed runs (default: 50, or 5 of a language model)", 1);
+  add_number(app, "--warmup", command.warmup, "Untimed runs after the first (default: 5, or 0)", 0);
   app.add_option("--profile", command.profile, "Time each step too, and write the profile")
       ->type_name("FILE");
   add_session_flags(app, command.session);
+  app.option_defaults()->group(kForLanguageModels);
+  add_number(app, "--prefill", command.prefill, "Tokens of the prompt (default: 128)", int64_t{2});
+  add_number(app, "--decode", command.decode, "Tokens after it, one by one (default: 64)",
+             int64_t{1});
+  app.option_defaults()->group("Options");
+}
+
+/// The tokens a second of prefill and of decode, for made-up tokens.
+std::pair<double, double> time_phases(Generator& generator, const BenchCommand& command) {
+  std::vector<int32_t> ids(command.prefill + command.decode);
+  std::minstd_rand random;
+  std::ranges::generate(ids, [&] { return random() % generator.vocabulary_size(); });
+  generator.rewind(0);
+  const Stopwatch stopwatch;
+  generator.feed(std::span(ids).first(command.prefill));
+  const double prefill_ms = stopwatch.milliseconds();
+  for (const int32_t& id : std::span(ids).last(command.decode)) generator.feed({&id, 1});
+  return {1000.0 * command.prefill / prefill_ms,
+          1000.0 * command.decode / (stopwatch.milliseconds() - prefill_ms)};
+}
+
+void bench_language_model(const BenchCommand& command, const SessionOptions& options) {
+  const std::string& path = command.model.path;
+  const auto profile_file = [&](const char* phase) {
+    std::filesystem::path file = command.profile;
+    return file.replace_extension(phase + file.extension().string());
+  };
+  const std::array profiles = {std::pair(Phase::kPrefill, profile_file("prefill")),
+                               std::pair(Phase::kDecode, profile_file("decode"))};
+  if (options.profile) {
+    FileGuard files;
+    files.reads_model(path, weight_files(path));
+    for (const auto& [phase, file] : profiles) files.writes(file, FileFormat::kJson);
+  }
+  const Stopwatch stopwatch;
+  Generator generator(path,
+                      generator_options(command.model, options, command.prefill + command.decode));
+  const double load_ms = stopwatch.milliseconds();
+  for (int i = 0; i <= command.warmup.value_or(0); ++i) time_phases(generator, command);
+  std::vector<double> prefill(command.runs.value_or(5)), decode(prefill.size());
+  for (size_t i = 0; i < prefill.size(); ++i)
+    std::tie(prefill[i], decode[i]) = time_phases(generator, command);
+  const int64_t peak_rss = peak_rss_bytes();
+  std::string notes;
+  for (const auto& [phase, file] : std::span(profiles).first(options.profile ? 2 : 0)) {
+    const std::string profile = generator.profile_json(phase);
+    write_file(file, profile);
+    notes += profile_note(profile, file);
+  }
+
+  if (command.json) {
+    return print_json({{"threads", generator.threads()},
+                       {"load_ms", load_ms},
+                       {"prefill_tokens_per_second", summarize(prefill).p50},
+                       {"decode_tokens_per_second", summarize(decode).p50},
+                       {"peak_rss_bytes", peak_rss}});
+  }
+  fmt::print("threads    {}\n", generator.threads());
+  fmt::print("load       {:.3f} ms\n", load_ms);
+  fmt::print("prefill    {:.1f} tokens/s ({} tokens, p50 of {})\n", summarize(prefill).p50,
+             command.prefill, counted(prefill.size(), "run"));
+  fmt::print("decode     {:.1f} tokens/s ({} tokens after those)\n", summarize(decode).p50,
+             command.decode);
+  fmt::print("peak RSS   {:.1f} MB\n{}", peak_rss / 1e6, notes);
 }
 
 void execute(const BenchCommand& command) {
   SessionOptions options = command.session;
   options.profile = !command.profile.empty();
+  if (is_language_model(command.model.path) || uses_group(*command.app, kForLanguageModels)) {
+    return bench_language_model(command, options);
+  }
   LoadedModel model = load_model(command.model, options);
   Session& session = model.session;
   const std::vector<Inputs> stream = read_stream(session, command.model.path, command.stream);
@@ -70,9 +144,9 @@ void execute(const BenchCommand& command) {
   model.prepare(views[0]);
 
   const double first_run_ms = time_run(session, views[0]);
-  time_runs(session, views, command.warmup);
+  time_runs(session, views, command.warmup.value_or(5));
   // Every inference counts as often as the others.
-  const size_t runs = (command.runs + views.size() - 1) / views.size() * views.size();
+  const size_t runs = (command.runs.value_or(50) + views.size() - 1) / views.size() * views.size();
   const auto [count, min, p10, p50, p90, max, mean] = summarize(time_runs(session, views, runs));
   const int64_t peak_rss = peak_rss_bytes();
   const std::string profile = options.profile ? session.profile_json() : "";

@@ -37,6 +37,11 @@ void define(CLI::App& app, ExportCommand& command) {
                                    "Give each head of attention its own operators");
   app.add_flag("--variants", options.variants, "Also write the alternatives, to time on a device");
 
+  app.option_defaults()->group(kForLanguageModels);
+  add_context_flag(app, options.context);
+  add_number(app, "--prefill", options.prefill_tokens,
+             "Tokens that the prefill graph takes (default: 64)", int64_t{1});
+
   app.option_defaults()->group("For htp");
   app.add_option("--soc", options.soc, "The chip (default: sm8650)")
       ->transform(CLI::IsMember({"sm8550", "sm8650", "sm8750"}, CLI::ignore_case));

@@ -129,12 +129,7 @@ void add_prefer_flag(CLI::App& app, Preference& prefer) {
 }
 
 void add_session_flags(CLI::App& app, SessionOptions& session) {
-  constexpr int kMostThreads = 1024;
   add_plan_flags(app, session);
-  app.add_option("--perf-profile", session.perf_profile,
-                 "From burst to extreme_power_saver (default: default)")
-      ->type_name("NAME")
-      ->check(CLI::IsMember(perf_profile_names()).description(""));
   add_choice<GpuPrecision>(app, "--gpu-precision", "auto|float32|float16", session.gpu_precision,
                            "With auto, float16 if the GPU computes in it");
   app.add_option("--cache-dir", session.cache_dir,
@@ -142,9 +137,11 @@ void add_session_flags(CLI::App& app, SessionOptions& session) {
       ->type_name("DIR");
   add_number(app, "--seed", session.seed, "For the model's random operators (default: 0)",
              uint64_t{0}, UINT64_MAX);
-  app.add_option("--cpu", session.cpu, "Force avx512, avx2, neon or portable")->type_name("ISA");
-  add_number(app, "--threads", session.threads, "Threads (default: one for each available CPU)", 0,
-             kMostThreads);
+  add_cpu_flags(app, session);
+}
+
+void add_context_flag(CLI::App& app, int64_t& context) {
+  add_number(app, "--context", context, "The most tokens in the sequence", int64_t{1});
 }
 
 void add_image_flags(CLI::App& app, ImageSettings& image) {

@@ -28,8 +28,8 @@ CLI::App& add_command(CLI::App& parent, const std::string& name) {
 
 /// Each is at the end of its command's file.
 using AddCommand = CLI::App&(CLI::App& parent);
-AddCommand add_advise, add_bench, add_compare, add_compile, add_devices, add_export, add_inspect,
-    add_quantize, add_report, add_run;
+AddCommand add_advise, add_bench, add_compare, add_compile, add_devices, add_export, add_generate,
+    add_inspect, add_quantize, add_report, add_run;
 
 /// For each flag of SNPE's tools among `words`, a new line that says what to write in its place.
 std::string snpe_hints(std::span<char* const> words);
@@ -113,8 +113,23 @@ void add_plan_flags(CLI::App& app, Options& options) {
                "Keep the model as it is written: fuse nothing, copy to transpose");
 }
 
+/// The flags that SessionOptions and GeneratorOptions have in common.
+template <typename Options>
+void add_cpu_flags(CLI::App& app, Options& options) {
+  constexpr int kMostThreads = 1024;
+  app.add_option("--perf-profile", options.perf_profile,
+                 "From burst to extreme_power_saver (default: default)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(perf_profile_names()).description(""));
+  app.add_option("--cpu", options.cpu, "Force avx512, avx2, neon or portable")->type_name("ISA");
+  add_number(app, "--threads", options.threads, "Threads (default: one for each available CPU)", 0,
+             kMostThreads);
+}
+
 /// Whether a flag that the help lists under `group` was given.
 bool uses_group(const CLI::App& app, std::string_view group);
+
+inline constexpr const char* kForLanguageModels = "For a language model";
 
 inline constexpr double kLeastSeconds = 0.001, kMostSeconds = 86'400;
 
@@ -125,6 +140,7 @@ void add_shape_flag(CLI::App& app, Shapes& shapes);
 void add_model_flags(CLI::App& app, ModelFlags& model);
 void add_prefer_flag(CLI::App& app, Preference& prefer);
 void add_session_flags(CLI::App& app, SessionOptions& session);
+void add_context_flag(CLI::App& app, int64_t& context);
 void add_image_flags(CLI::App& app, ImageSettings& image);
 void add_raw_layout_flag(CLI::App& app, RawLayouts& layouts);
 CLI::Option* add_input_list_flag(CLI::App& app, std::string& path);

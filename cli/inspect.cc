@@ -20,12 +20,21 @@ void define(CLI::App& app, InspectCommand& command) {
   app.add_flag("--explain", command.explain, "Show each step's runners-up and their costs");
 }
 
-void execute(const InspectCommand& command) {
+std::string plan_of(const InspectCommand& command) {
+  if (is_language_model(command.model.path)) {
+    return Generator(command.model.path, generator_options(command.model, command.session, 0))
+        .plan_json();
+  }
   const Session session = load_model(command.model, command.session).session;
-  const std::string plan = session.plan_json();
+  std::string plan = session.plan_json();
   if (session.has_data_dependent_shapes()) {
     notice("this is only the first stage; the values of each run's inputs choose the next");
   }
+  return plan;
+}
+
+void execute(const InspectCommand& command) {
+  const std::string plan = plan_of(command);
   if (command.json) return fmt::print("{}\n", plan);
   fmt::print("{}", (command.explain ? plan_explanation : plan_table)(parse_plan(plan)));
 }

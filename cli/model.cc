@@ -38,6 +38,17 @@ LoadedModel load_model(const ModelFlags& model, SessionOptions options) {
   return {Session(model.path, options), stopwatch.milliseconds()};
 }
 
+GeneratorOptions generator_options(const ModelFlags& model, const SessionOptions& session,
+                                   int64_t context) {
+  require(model.shapes.empty() && session.extra_outputs.empty() && session.memory_limit == 0 &&
+              !session.as_written,
+          "--shape, --extra-output, --memory-limit and --as-written are not for a language model");
+  require<UnsupportedError>(
+      session.runtimes.empty() || session.runtimes == std::vector<std::string>{"cpu"},
+      "a language model runs on the CPU; `edgewise export` writes it for an NPU");
+  return {session.threads, session.cpu, session.perf_profile, notice, context, session.profile};
+}
+
 double time_run(Session& session, std::span<const TensorView> inputs) {
   const Stopwatch stopwatch;
   session.run(inputs);

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "edgewise/generator.h"
 #include "edgewise/session.h"
 
 namespace edgewise::cli {
@@ -30,6 +31,10 @@ struct LoadedModel {
 };
 
 LoadedModel load_model(const ModelFlags& model, SessionOptions options);
+
+/// For a command that takes either kind of model. Throws if a flag is only for the other kind.
+GeneratorOptions generator_options(const ModelFlags& model, const SessionOptions& session,
+                                   int64_t context);
 
 /// Runs once, and returns the milliseconds that it took.
 double time_run(Session& session, std::span<const TensorView> inputs);

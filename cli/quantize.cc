@@ -2,6 +2,7 @@
 
 #include "edgewise/file_guard.h"
 #include "edgewise/report.h"
+#include "files/errors.h"
 #include "flags.h"
 #include "samples.h"
 
@@ -9,9 +10,11 @@ namespace edgewise::cli {
 namespace {
 
 struct QuantizeCommand {
+  const CLI::App* app = nullptr;
   ModelFlags model;
   std::string output;
   std::string input_list;
+  std::string calibration_text;
   RawLayouts raw_layouts;
   QuantizeOptions options;
   std::string html;
@@ -81,15 +84,20 @@ void add_calibration_flags(CLI::App& app, QuantizeOptions& options) {
 }
 
 void define(CLI::App& app, QuantizeCommand& command) {
-  app.description("Quantize a float model, calibrated on your images or tensors");
+  app.description("Quantize a float model, calibrated on your images, tensors or text");
+  command.app = &app;
   app.footer(R"(Examples:
   edgewise quantize resnet18.ewm --input-list images/ -o resnet18_int8.ewm
-  edgewise quantize model.onnx --input-list list.txt -o qdq.onnx --html layers.html)");
+  edgewise quantize model.onnx --input-list list.txt -o qdq.onnx --html layers.html
+  edgewise quantize llm_folder --weight-bits 4 --calibration-text book.txt -o llm.ewm)");
   add_model_flags(app, command.model);
   app.add_option("-o,--output", command.output, "A container (.ewm), or else a QDQ ONNX model")
       ->type_name("FILE")
       ->required();
-  add_input_list_flag(app, command.input_list)->required();
+  add_input_list_flag(app, command.input_list);
+  app.add_option("--calibration-text", command.calibration_text,
+                 "For a language model: text like what it will see")
+      ->type_name("FILE");
   add_raw_layout_flag(app, command.raw_layouts);
   app.add_option("--target", command.options.target,
                  "Follow the rules of Qualcomm's NPU, and write encodings too")
@@ -102,7 +110,48 @@ void define(CLI::App& app, QuantizeCommand& command) {
   add_image_flags(app, command.options.image);
 }
 
+template <typename Report>
+void print_report(const QuantizeCommand& command, const Report& report, double quantize_ms) {
+  const uintmax_t bytes = std::filesystem::file_size(command.output);
+  if (command.json) {
+    Json json = {{"output", command.output}, {"bytes", bytes}, {"quantize_ms", quantize_ms}};
+    json.update(Json::parse(quantize_json(report)));
+    return print_json(json);
+  }
+  fmt::print("{}wrote {} ({:.2f} MB) in {:.1f} s\n", quantize_table(report),
+             without_controls(command.output), bytes / 1e6, quantize_ms / 1000);
+}
+
+void quantize_language_model(const QuantizeCommand& command) {
+  for (const CLI::Option* option : command.app->get_options()) {
+    const std::array own = {"--output", "--weight-bits", "--calibration-text", "--json"};
+    if (option->count() > 0 && option->nonpositional() &&
+        std::ranges::count(own, option->get_name()) == 0) {
+      throw UsageError(option->get_name() + " is not for a language model");
+    }
+  }
+  ProgressBar progress;
+  DecoderQuantizeOptions options{
+      command.options.weight_bits, {}, std::bind_front(&ProgressBar::update, &progress), notice};
+  if (!command.calibration_text.empty()) {
+    FileGuard files;
+    files.reads(command.calibration_text, "the calibration text");
+    files.writes(command.output);
+    in_context(command.calibration_text,
+               [&] { options.texts = {decode_text(read_file(command.calibration_text).text())}; });
+  }
+  const Stopwatch stopwatch;
+  const DecoderQuantizeReport report =
+      quantize_decoder(command.model.path, command.output, options);
+  ProgressBar::clear();
+  print_report(command, report, stopwatch.milliseconds());
+}
+
 void execute(const QuantizeCommand& command) {
+  if (is_language_model(command.model.path) || !command.calibration_text.empty()) {
+    return quantize_language_model(command);
+  }
+  if (command.input_list.empty()) throw CLI::RequiredError("--input-list");
   FileGuard files;
   files.reads(command.input_list, "the input list");
   add_quantize_files(files, command.model.path, command.output, command.options);
@@ -129,14 +178,7 @@ void execute(const QuantizeCommand& command) {
         quantize_page(report, std::filesystem::path(command.model.path).filename().string()));
     page->commit();
   }
-  const uintmax_t bytes = std::filesystem::file_size(command.output);
-  if (command.json) {
-    Json json = {{"output", command.output}, {"bytes", bytes}, {"quantize_ms", quantize_ms}};
-    json.update(Json::parse(quantize_json(report)));
-    return print_json(json);
-  }
-  fmt::print("{}wrote {} ({:.2f} MB) in {:.1f} s\n", quantize_table(report),
-             without_controls(command.output), bytes / 1e6, quantize_ms / 1000);
+  print_report(command, report, quantize_ms);
 }
 
 }  // namespace

@@ -10,3 +10,6 @@ target_link_libraries(example_plugin PRIVATE m)
 
 add_executable(run_container embedding/run_container.c)
 target_link_libraries(run_container PRIVATE edgewise::execute)
+
+add_executable(generate embedding/generate.c)
+target_link_libraries(generate PRIVATE edgewise::execute)

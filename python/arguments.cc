@@ -130,6 +130,15 @@ void read_plan_options(const Reader& read, Options& options) {
   read.value("memory_limit", options.memory_limit, "a number of bytes");
 }
 
+/// What sessions and generators have in common.
+template <typename Options>
+void read_cpu_options(const Reader& read, Options& options) {
+  read.flag("profile", options.profile);
+  read.value("perf_profile", options.perf_profile, "the name of a performance profile");
+  read.value("threads", options.threads, "a number of threads");
+  read.value("cpu", options.cpu, "the name of an instruction set");
+}
+
 /// A dimension is a number, a range, or None for any size.
 SizeRange as_range(nb::handle size, const std::string& what) {
   constexpr std::string_view kExpected =
@@ -213,6 +222,34 @@ std::filesystem::path to_path(nb::handle value, std::string_view name) {
   return as<std::filesystem::path>(value, name, "a path");
 }
 
+std::string to_text(nb::handle value, std::string_view name) {
+  return as<std::string>(value, name, "a str without lone surrogates");
+}
+
+std::vector<int32_t> to_ids(nb::handle value, std::string_view name) {
+  return as<std::vector<int32_t>>(value, name, "a sequence of token ids");
+}
+
+GeneratorOptions to_generator_options(const nb::dict& arguments) {
+  const Reader read{arguments};
+  GeneratorOptions options{.on_notice = print_notice};
+  read_cpu_options(read, options);
+  read.value("context", options.context, "a number of tokens");
+  return options;
+}
+
+Sampling to_sampling(const nb::dict& arguments) {
+  const Reader read{arguments};
+  Sampling sampling;
+  read.value("max_tokens", sampling.max_tokens, "a number of tokens");
+  read.value("temperature", sampling.temperature, "a number");
+  read.value("top_k", sampling.top_k, "a number of tokens");
+  read.value("top_p", sampling.top_p, "a number");
+  read.value("seed", sampling.seed, "a whole number from 0 to 2**64 - 1");
+  read.list("stop_tokens", sampling.stop_tokens, "a sequence of token ids");
+  return sampling;
+}
+
 AdviseOptions to_advise_options(const nb::dict& arguments) {
   AdviseOptions options{.shapes = as_shapes(arguments["shapes"])};
   options.target =
@@ -247,6 +284,8 @@ ExportOptions to_export_options(const nb::dict& arguments) {
   options.target = as<std::string>(arguments["target"], "target", "'htp' or 'ane'");
   read.value("soc", options.soc, "the name of a chip");
   read.flag("variants", options.variants);
+  read.value("context", options.context, "a number of tokens");
+  read.value("prefill_tokens", options.prefill_tokens, "a number of tokens");
   read.value("packages", options.packages, "a number");
   read.choice("form", options.form, {"auto", "linear", "conv"});
   read.choice("heads", options.heads, {"auto", "split", "whole"});
@@ -285,13 +324,10 @@ SessionOptions to_session_options(const nb::dict& arguments) {
   const Reader read{arguments};
   SessionOptions options{.shapes = as_shapes(arguments["shapes"])};
   read_plan_options(read, options);
-  read.flag("profile", options.profile);
-  read.value("perf_profile", options.perf_profile, "the name of a performance profile");
+  read_cpu_options(read, options);
   read.value("cache_dir", options.cache_dir, "a path");
   read.choice("gpu_precision", options.gpu_precision, {"auto", "float32", "float16"});
   read.value("seed", options.seed, "a whole number from 0 to 2**64 - 1");
-  read.value("threads", options.threads, "a number of threads");
-  read.value("cpu", options.cpu, "the name of an instruction set");
   return options;
 }
 

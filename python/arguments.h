@@ -32,10 +32,16 @@ void print_notice(std::string_view notice);
 nb::dict to_dict(nb::handle value, std::string_view name, std::string_view expected);
 std::filesystem::path to_path(nb::handle value, std::string_view name);
 
+/// Throws unless `value` is a str that can be UTF-8, or a sequence of ids.
+std::string to_text(nb::handle value, std::string_view name);
+std::vector<int32_t> to_ids(nb::handle value, std::string_view name);
+
 // Each takes the arguments of its function in the package, by name. None means the default.
 AdviseOptions to_advise_options(const nb::dict& arguments);
 CompileOptions to_compile_options(const nb::dict& arguments);
 ExportOptions to_export_options(const nb::dict& arguments);
+GeneratorOptions to_generator_options(const nb::dict& arguments);
+Sampling to_sampling(const nb::dict& arguments);
 QuantizeOptions to_quantize_options(const nb::dict& arguments);
 SessionOptions to_session_options(const nb::dict& arguments);
 

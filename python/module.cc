@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "generator.h"
 #include "gil.h"
 #include "shared_session.h"
 
@@ -155,6 +156,7 @@ void define_module(nb::module_& module) {
   module.def(
       "load_plugin", [](nb::handle path) { load_plugin(to_path(path, "path")); },
       nb::arg("path").none());
+  define_language_models(module);
   nb::class_<SharedSession>(module, "Session")
       .def(nb::init<const nb::dict&>())
       .def("run", &SharedSession::run, nb::arg("inputs").none())

@@ -22,8 +22,8 @@ function(edgewise_exact_floats)
 endfunction()
 
 # A folder may use only those before it.
-set(layers base ops graph program formats frontend passes legalize exec plan export quantize
-           backends report compiler session c_api)
+set(layers base ops graph program formats tokenizer chat frontend passes legalize exec plan export
+           quantize backends report compiler session generate c_api)
 foreach(folder ${layers})
   add_subdirectory(${folder})
 endforeach()

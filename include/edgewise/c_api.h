@@ -84,7 +84,7 @@ ew_status ew_options_set_memory_limit(ew_options* options, int64_t bytes);
 ew_status ew_options_set_notice_handler(ew_options* options, ew_notice_handler handler,
                                         void* context);
 
-// Only ew_model_open reads these.
+// Only opening a model or a generator reads these.
 
 /// For each session. 0 leaves it to the performance profile.
 ew_status ew_options_set_threads(ew_options* options, int32_t threads);
@@ -96,8 +96,20 @@ ew_status ew_options_set_gpu_precision(ew_options* options, const char* name);
 ew_status ew_options_set_cache_dir(ew_options* options, const char* folder);
 /// Unless `on` is 0, times every step of every run, for ew_session_profile_json.
 ew_status ew_options_set_profile(ew_options* options, int32_t on);
-/// For the model's random operators. The default is 0.
+/// For the model's random operators, and for ew_generator_start. The default is 0.
 ew_status ew_options_set_seed(ew_options* options, uint64_t seed);
+
+/// The most tokens that a generator's sequence may have. 0 is 2048, or the model's limit.
+ew_status ew_options_set_context(ew_options* options, int64_t tokens);
+
+// Only ew_generator_start reads these; see Sampling in generator.h.
+
+/// The default is 64.
+ew_status ew_options_set_max_tokens(ew_options* options, int64_t tokens);
+/// The defaults are 0, 0 and 1, which take the likeliest token.
+ew_status ew_options_set_sampling(ew_options* options, double temperature, int64_t top_k,
+                                  double top_p);
+ew_status ew_options_add_stop_token(ew_options* options, int32_t id);
 
 // Only ew_compile reads these.
 
@@ -157,6 +169,37 @@ ew_status ew_session_run_into(ew_session* session, const ew_tensor* inputs, size
 ew_status ew_session_plan_json(ew_session* session, const char** json);
 /// The times so far, as `edgewise report` and `edgewise compile --profile` read them.
 ew_status ew_session_profile_json(ew_session* session, const char** json);
+
+/// A language model with its tokenizer and one sequence of tokens; see generator.h. One thread at a
+/// time may use it. Texts are UTF-8, and those that it gives end in a zero that `bytes` leaves out.
+/// Ids, texts and logits that it gives are each valid until it next gives the same kind.
+typedef struct ew_generator ew_generator;
+
+/// Opens an .ewm container or, in the full library, the folder of a language model.
+ew_status ew_generator_open(const char* path, const ew_options* options, ew_generator** generator);
+void ew_generator_destroy(ew_generator* generator);
+
+/// With the tokens that the tokenizer puts around a text.
+ew_status ew_generator_encode(ew_generator* generator, const char* text, size_t bytes,
+                              const int32_t** ids, size_t* count);
+/// Through the chat template. `messages` is JSON such as [{"role": "user", "content": "Hi"}].
+/// `variables` is NULL, or a JSON object with more for the template. Both end in a zero.
+ew_status ew_generator_encode_chat(ew_generator* generator, const char* messages,
+                                   const char* variables, const int32_t** ids, size_t* count);
+ew_status ew_generator_decode(ew_generator* generator, const int32_t* ids, size_t count,
+                              const char** text, size_t* bytes);
+
+/// Appends tokens, and gives the logits that follow the last. They last until the sequence changes.
+ew_status ew_generator_feed(ew_generator* generator, const int32_t* ids, size_t count,
+                            const float** logits, size_t* vocabulary_size);
+/// Keeps only the first `count` tokens.
+ew_status ew_generator_rewind(ew_generator* generator, int64_t count);
+
+/// Makes the tokens the sequence, and starts a text that goes on from them.
+ew_status ew_generator_start(ew_generator* generator, const int32_t* ids, size_t count,
+                             const ew_options* options);
+/// The next piece of that text, in whole characters. At its end, `text` is NULL.
+ew_status ew_generator_next(ew_generator* generator, const char** text, size_t* bytes);
 
 #ifdef __cplusplus
 }

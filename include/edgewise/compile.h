@@ -92,8 +92,8 @@ struct CompileOptions {
   Ranges ranges;
 };
 
-/// Compiles an .onnx model, or replans an .ewm, into the container `output`. The file appears
-/// whole or not at all. Throws Error.
+/// Compiles an .onnx model or the folder of a language model, or replans an .ewm, into the
+/// container `output`. The file appears whole or not at all. Throws Error.
 void compile(const std::filesystem::path& model, const std::filesystem::path& output,
              const CompileOptions& options = {});
 

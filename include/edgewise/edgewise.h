@@ -10,6 +10,7 @@
 #include "edgewise/error.h"
 #include "edgewise/export.h"
 #include "edgewise/file_guard.h"
+#include "edgewise/generator.h"
 #include "edgewise/image.h"
 #include "edgewise/interrupt.h"
 #include "edgewise/quantize.h"

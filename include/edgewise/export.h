@@ -33,6 +33,12 @@ struct ExportOptions {
   /// Also writes each alternative that is worth timing on a device, beside the output.
   bool variants = false;
 
+  // For a language model only. 0 is the default, or as much of it as the model takes.
+  /// The tokens that its cache holds. The default is 512.
+  int64_t context = 0;
+  /// The tokens that the prefill graph takes at once. The default is 64.
+  int64_t prefill_tokens = 0;
+
   // For "htp" only.
   /// "sm8550", "sm8650" or "sm8750". Empty for sm8650.
   std::string soc;
@@ -115,7 +121,8 @@ struct ExportReport {
 
 /// Rewrites an .onnx or .ewm model for an NPU: to a standard ONNX file for "htp", and to a Core ML
 /// package for "ane". Either is at exactly `output`, appears whole or not at all, and has the
-/// model's inputs and outputs. Other files go beside it. Throws Error.
+/// model's inputs and outputs. Other files go beside it. The folder of a language model becomes
+/// two models beside `output`, with ".prefill" and ".decode" before its extension. Throws Error.
 ExportReport export_model(const std::filesystem::path& model, const std::filesystem::path& output,
                           const ExportOptions& options);
 

@@ -31,8 +31,10 @@ struct Bytes {
 /// it.
 Bytes read_file(const std::filesystem::path& path);
 
-/// The lines of a text file, without the space around them. It must be UTF-8, or UTF-16 with a
-/// byte-order mark, or else this throws InputError. Blank lines stay, so that line numbers hold.
+/// A text file as UTF-8, with "\n" for each line break. It must be UTF-8, or UTF-16 with a
+/// byte-order mark, or else this throws InputError.
+std::string decode_text(std::string_view file);
+/// Its lines, without the space around them. Blank lines stay, so that line numbers hold.
 std::vector<std::string> decode_lines(std::string_view file);
 
 /// Writes a file that appears whole or not at all. Until commit(), `path` is untouched, and

@@ -53,7 +53,8 @@ class FileGuard {
   std::map<Identity, std::filesystem::path> outputs_;
 };
 
-/// The files of a model's external data, by absolute paths. Errors name the model.
+/// The files of a model's external data, or all that are read of a language model's folder, by
+/// absolute paths. Errors name the model.
 std::vector<std::filesystem::path> weight_files(const std::filesystem::path& path);
 
 }  // namespace edgewise

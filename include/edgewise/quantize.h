@@ -146,6 +146,50 @@ struct QuantizeReport {
 QuantizeReport quantize(const std::filesystem::path& model, const std::filesystem::path& output,
                         SampleStream& samples, const QuantizeOptions& options = {});
 
+struct DecoderQuantizeOptions {
+  int weight_bits = 8;  ///< 8 or 4.
+  /// Texts like those that the model will see, in UTF-8. Without any, each weight is rounded to its
+  /// nearest level.
+  std::vector<std::string> texts;
+  /// As in QuantizeOptions.
+  std::function<void(std::string_view stage, double share)> on_progress;
+  NoticeHandler on_notice;
+};
+
+/// How a quantized language model does on the held-out text.
+struct DecoderQuality {
+  /// The mean KL divergence of its predictions from the float model's, in nats.
+  double kl_divergence = 0;
+  double perplexity = 0;
+  /// How often its likeliest token is the float model's.
+  double top1_agreement = 0;
+};
+
+struct DecoderLayerReport {
+  std::string name;
+  int weight_bits = 0;
+  int64_t weights = 0;
+};
+
+struct DecoderQuantizeReport {
+  std::vector<DecoderLayerReport> layers;
+  /// Of those layers, with their scales.
+  double bits_per_weight = 0;
+  int64_t calibration_tokens = 0;
+  int64_t held_out_tokens = 0;
+  // These three need texts.
+  std::optional<double> float_perplexity;
+  /// Of the model that was written, and of plain rounding.
+  std::optional<DecoderQuality> quality;
+  std::optional<DecoderQuality> nearest_quality;
+};
+
+/// Quantizes the weights of a language model in blocks. `model` is its folder, and `output` becomes
+/// a container, whole or not at all.
+DecoderQuantizeReport quantize_decoder(const std::filesystem::path& model,
+                                       const std::filesystem::path& output,
+                                       const DecoderQuantizeOptions& options = {});
+
 class FileGuard;
 
 /// Tells `files` what quantize() would read and write. quantize() guards those itself, so this is

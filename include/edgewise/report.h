@@ -51,6 +51,10 @@ std::string quantize_table(const QuantizeReport& report);
 std::string quantize_json(const QuantizeReport& report);
 std::string quantize_page(const QuantizeReport& report, std::string_view model);
 
+/// The same for a language model. The table has only the totals.
+std::string quantize_table(const DecoderQuantizeReport& report);
+std::string quantize_json(const DecoderQuantizeReport& report);
+
 /// `text` as valid UTF-8, with a space for each character that could move a terminal's cursor or
 /// reorder a line.
 std::string without_controls(std::string_view text);

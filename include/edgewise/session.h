@@ -61,7 +61,10 @@ class Model {
   class Impl;
 
  private:
+  friend class Generator;
   friend class Session;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
   std::shared_ptr<Impl> impl_;
 };
 

@@ -8,12 +8,14 @@
 from edgewise import _core
 from edgewise._compiler import advise, compile, export, quantize
 from edgewise._core import DeviceError, Error, InputError, InvalidModelError, UnsupportedError
+from edgewise._generator import Generator
 from edgewise._session import DeviceInfo, Session, TensorInfo, devices, load_plugin
 
 __all__ = [
     "DeviceError",
     "DeviceInfo",
     "Error",
+    "Generator",
     "InputError",
     "InvalidModelError",
     "Session",

@@ -1,5 +1,6 @@
 """Compiling, quantizing and exporting a model, and advice on it."""
 
+import inspect
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -38,7 +39,9 @@ def compile(
     std: float | Sequence[float] | None = None,
     channel_order: Literal["rgb", "bgr"] | None = None,
 ) -> None:
-    """Compile an .onnx model, or replan an .ewm. The output appears whole or not at all.
+    """Compile an .onnx model or a language model's folder, or replan an .ewm.
+
+    The output appears whole or not at all.
 
     The arguments from `resize` on are stored for `edgewise run`, which applies them to images:
     resize, centre crop, then (pixel / 255 - mean) / std.
@@ -87,7 +90,7 @@ def compile(
 def quantize(
     model: StrPath,
     output: StrPath,
-    samples: Iterable[Mapping[str, NDArray[Any]]],
+    samples: Iterable[Mapping[str, NDArray[Any]]] | Iterable[str] | None = None,
     method: Literal["minmax", "percentile", "entropy", "enhanced"] = "enhanced",
     target: Literal["htp"] | None = None,
     *,
@@ -118,6 +121,10 @@ def quantize(
 
     The arguments from `prefer` on are those of `compile`, and are stored in an .ewm output. They
     do not change the samples.
+
+    For the folder of a language model, only `samples` and `weight_bits` apply. The samples are
+    then texts, or None to round each weight to its nearest level. The output is a container, and
+    the report has `bits_per_weight`, `layers`, `float_perplexity`, `quality` and `nearest_quality`.
 
     Args:
         model: The file to read.
@@ -154,7 +161,16 @@ def quantize(
         InvalidModelError: If the model is damaged.
         UnsupportedError: If Edgewise cannot run the model, or quantizing would ruin it.
     """
-    report: dict[str, Any] = json.loads(_core.quantize(locals()))
+    arguments = dict(locals())
+    report: dict[str, Any]
+    if _core.is_language_model(model):
+        for name, parameter in inspect.signature(quantize).parameters.items():
+            applies = name in ("model", "output", "samples", "weight_bits")
+            if not applies and arguments[name] != parameter.default:
+                raise _core.InputError(f"{name} is not for a language model")
+        report = json.loads(_core.quantize_decoder(arguments))
+    else:
+        report = json.loads(_core.quantize(arguments))
     return report
 
 
@@ -174,10 +190,14 @@ def export(
     prefer: Literal["speed", "load-time"] = "speed",
     weights: Literal["auto", "fp16", "int8"] = "auto",
     packages: int = 1,
+    context: int | None = None,
+    prefill_tokens: int | None = None,
 ) -> dict[str, Any]:
     """Rewrite an .onnx or .ewm model for Qualcomm's HTP or Apple's Neural Engine.
 
-    The arguments from `soc` to `profiles` are for "htp", and the last three for "ane".
+    The arguments from `soc` to `profiles` are for "htp", those from `prefer` to `packages` for
+    "ane", and the last two for the folder of a language model. That becomes two models beside
+    `output`, with ".prefill" and ".decode" before its extension.
 
     Args:
         model: The file to read.
@@ -197,6 +217,8 @@ def export(
         prefer: "load-time" keeps down what makes Apple's compiler slow.
         weights: "auto" keeps the int8 weights of a quantized model, and makes others float16.
         packages: More than one makes packages that run one after the other.
+        context: The tokens that the cache holds; 512 by default.
+        prefill_tokens: The tokens that the prefill graph takes at once; 64 by default.
 
     Returns:
         The report: `chosen`, `chosen_by`, `files` and `variants`, as `edgewise export --json`

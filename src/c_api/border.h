@@ -3,12 +3,15 @@
 
 #include "base/error.h"
 #include "edgewise/c_api.h"
+#include "edgewise/generator.h"
 #include "edgewise/session.h"
 
-/// A setter writes to each of the two that has its option.
+/// A setter writes to each of these that has its option.
 struct ew_options {  // NOLINT(readability-identifier-naming)
   edgewise::SessionOptions session;
   edgewise::CompileOptions compile;
+  int64_t context = 0;
+  edgewise::Sampling sampling;
 };
 
 namespace edgewise::c_api {

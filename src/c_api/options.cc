@@ -75,7 +75,28 @@ ew_status ew_options_set_shape_range(ew_options* options, const char* input, con
 }
 
 ew_status ew_options_set_seed(ew_options* options, uint64_t seed) {
-  return edit(options, [&](ew_options& o) { o.session.seed = seed; });
+  return edit(options, [&](ew_options& o) { o.session.seed = o.sampling.seed = seed; });
+}
+
+ew_status ew_options_set_context(ew_options* options, int64_t tokens) {
+  return edit(options, [&](ew_options& o) { o.context = tokens; });
+}
+
+ew_status ew_options_set_max_tokens(ew_options* options, int64_t tokens) {
+  return edit(options, [&](ew_options& o) { o.sampling.max_tokens = tokens; });
+}
+
+ew_status ew_options_set_sampling(ew_options* options, double temperature, int64_t top_k,
+                                  double top_p) {
+  return edit(options, [&](ew_options& o) {
+    o.sampling.temperature = temperature;
+    o.sampling.top_k = top_k;
+    o.sampling.top_p = top_p;
+  });
+}
+
+ew_status ew_options_add_stop_token(ew_options* options, int32_t id) {
+  return edit(options, [&](ew_options& o) { o.sampling.stop_tokens.push_back(id); });
 }
 
 ew_status ew_options_add_extra_output(ew_options* options, const char* tensor) {

@@ -3,9 +3,11 @@
 #include "backends/cpu/backend.h"
 #include "backends/registry.h"
 #include "base/notice.h"
+#include "compiler/decoder_file.h"
 #include "compiler/junctions.h"
 #include "compiler/planning.h"
 #include "compiler/profile_guide.h"
+#include "edgewise/generator.h"
 #include "exec/feeds.h"
 
 namespace edgewise {
@@ -280,6 +282,7 @@ class Compilation {
 
 void compile(const std::filesystem::path& model, const std::filesystem::path& output,
              const CompileOptions& options) {
+  if (is_language_model(model)) return compile_decoder(model, output, options);
   Compilation compilation = in_context<InputError>("", [&] { return Compilation(options); });
   const ModelFile file = in_context(model.string(), [&] {
     return ModelFile(model, {options.input_layouts, options.output_layouts, options.as_written,

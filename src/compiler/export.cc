@@ -1,6 +1,7 @@
 #include "backends/qnn/compiler.h"
 #include "compiler/export_job.h"
 #include "export/htp/htp.h"
+#include "formats/decoder/folder.h"
 
 namespace edgewise {
 namespace {
@@ -65,9 +66,12 @@ std::vector<std::pair<std::string, ExportOptions>> variants_of(const ExportOptio
 ExportReport export_model(const fs::path& model, const fs::path& output,
                           const ExportOptions& options) {
   check_options(options);
+  if (is_decoder_folder(model)) return export_decoder(model, output, options);
+  require<InputError>(options.context == 0 && options.prefill_tokens == 0,
+                      "a context and prefill tokens are only for the folder of a language model");
   const bool is_for_htp = options.target == "htp";
   const ModelFile file = open_as_written(model);
-  ExportJob job{.name = model.string(), .file = file, .output = output, .options = options};
+  ExportJob job{.name = model.string(), .file = &file, .output = output, .options = options};
   job.files.reads_model(model, file.weight_files());
   for (const fs::path& profile : options.profiles) job.files.reads(profile, "one of the profiles");
   job.files.writes(output, is_for_htp ? FileFormat::kOnnx : FileFormat::kCoreMl);

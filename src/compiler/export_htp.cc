@@ -28,11 +28,11 @@ bool forces_anything(const Options& options) {
 
 /// The model's own nodes, in one file with fixed shapes. Empty if we cannot write such a file.
 std::optional<std::string> as_written(const ExportJob& job) {
-  if (job.file.onnx_model() == nullptr) return std::nullopt;
-  onnx::Model model = *job.file.onnx_model();
+  if (job.file == nullptr || job.file->onnx_model() == nullptr) return std::nullopt;
+  onnx::Model model = *job.file->onnx_model();
   if (model.external_files.empty() && std::ranges::all_of(model.inputs, onnx::is_fixed) &&
       std::ranges::all_of(model.outputs, onnx::is_fixed)) {
-    return std::string(job.file.files().at("").text());
+    return std::string(job.file->files().at("").text());
   }
   const auto is_plain = [](const onnx::Node& node) {
     return node.domain.empty() && node.graphs.empty() && node.text_lists.empty();
@@ -168,7 +168,7 @@ class HtpExport {
   void try_rewrites() {
     const Graph legal = htp::legalize(job_.graph);
     report_float16_hazard(legal, options_);
-    const onnx::Model* model = job_.file.onnx_model();
+    const onnx::Model* model = job_.file != nullptr ? job_.file->onnx_model() : nullptr;
     const auto grids = model != nullptr ? htp::stated_grids(*model) : std::vector<Quantization>{};
     const bool wants_others = compiles_ || options_.variants || !profiles_.empty();
     std::set<uint64_t> seen;

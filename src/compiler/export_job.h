@@ -10,7 +10,8 @@ namespace edgewise {
 struct ExportJob {
   /// The name of the model, for errors.
   std::string name;
-  const ModelFile& file;
+  /// Null where `graph` is not what the file describes.
+  const ModelFile* file;
   /// As the model is written, if the file keeps that.
   Graph graph;
   std::filesystem::path output;
@@ -25,6 +26,10 @@ std::vector<std::pair<std::string, ExportOptions>> variants_of(const ExportOptio
 
 ExportReport export_for_htp(ExportJob& job);
 ExportReport export_for_ane(ExportJob& job);
+
+/// The part of export_model() for language models.
+ExportReport export_decoder(const std::filesystem::path& model, const std::filesystem::path& output,
+                            const ExportOptions& options);
 
 /// The file that `path` names, with the nodes of an ONNX model kept as they are. Errors name it.
 ModelFile open_as_written(const std::filesystem::path& path);

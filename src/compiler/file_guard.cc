@@ -5,6 +5,7 @@
 
 #include "compiler/model_file.h"
 #include "formats/data/text_file.h"
+#include "formats/decoder/folder.h"
 
 namespace edgewise {
 namespace {
@@ -179,6 +180,12 @@ void FileGuard::writes(const fs::path& path, FileFormat format) {
 
 std::vector<fs::path> weight_files(const fs::path& path) {
   return in_context<InvalidModelError>(path.string(), [&] {
+    if (is_decoder_folder(path)) {
+      DecoderFolder folder = read_decoder_folder(fs::absolute(path));
+      std::ranges::move(weight_files(folder.model), std::back_inserter(folder.files));
+      folder.files.push_back(folder.model);
+      return folder.files;
+    }
     const Bytes file = map_model(path);
     if (container::has_magic(file)) return std::vector<fs::path>();
     return onnx::read_model(file, fs::absolute(path).parent_path()).external_files;

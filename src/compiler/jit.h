@@ -4,6 +4,7 @@
 #include "backends/cpu/isa.h"
 #include "base/stopwatch.h"
 #include "edgewise/session.h"
+#include "formats/decoder/settings.h"
 #include "program/backend.h"
 #include "program/device.h"
 #include "program/stage.h"
@@ -74,7 +75,9 @@ class Jit {
   virtual std::vector<TensorInfo> inputs() const = 0;
   virtual std::vector<TensorInfo> outputs() const = 0;
   /// The inputs that have a default value. They are constants, unless they were asked for.
-  virtual std::vector<std::string> optional_inputs() const = 0;
+  virtual std::vector<std::string> optional_inputs() const { return {}; }
+  /// Null unless it is a language model.
+  virtual std::shared_ptr<const DecoderSettings> decoder() const { return nullptr; }
 
   /// The stage before, if there is one, must be of its own making.
   virtual Stage compile(const StageRequest& request, const Platform& platform,
@@ -90,5 +93,7 @@ Bytes map_model(const std::filesystem::path& path);
 std::unique_ptr<Jit> open_jit(const std::filesystem::path& path, const Bytes& file,
                               const SessionOptions& options,
                               std::span<const std::string> extra_inputs);
+/// The same for a language model. `file` is empty for a folder.
+std::unique_ptr<Jit> open_decoder_jit(const std::filesystem::path& path, const Bytes& file);
 
 }  // namespace edgewise

@@ -4,6 +4,7 @@
 #include "base/pages.h"
 #include "compiler/planning.h"
 #include "exec/feeds.h"
+#include "formats/decoder/folder.h"
 #include "formats/onnx/near_miss.h"
 #include "frontend/import.h"
 #include "legalize/kernels.h"
@@ -44,6 +45,9 @@ void end_phase(PhaseTimer* timer, std::string_view name) {
 Bytes map_model(const std::filesystem::path& path) {
   return in_context<InvalidModelError>("", [&] {
     onnx::refuse_model_folder(path);
+    require<InputError>(!is_decoder_folder(path),
+                        "it is the folder of a model; name its .onnx file, or if it is a language "
+                        "model, run it with `edgewise generate` (Generator in Python)");
     Bytes file = map_file(path);
     if (container::has_magic(file)) return file;
     onnx::refuse_near_miss(file.text());
@@ -74,6 +78,7 @@ ModelFile::ModelFile(const std::filesystem::path& path, const Bytes& file, Impor
 void ModelFile::open_container(const Bytes& file) {
   const container::Reader reader(file);
   settings_ = reader.settings();
+  container::refuse_decoder(settings_);
   container::check_options(settings_, options_.as_written, options_.extra_outputs);
   require<InputError>(options_.input_layouts.empty() && options_.output_layouts.empty(),
                       "the layouts of a container are settled; give the .onnx model");

@@ -40,7 +40,8 @@ Executor::Executor(std::shared_ptr<const Program> program, const Backend& backen
   prepare();
 }
 
-void Executor::rebind(std::span<const size_t> steps, const Backend& backend) {
+void Executor::rebind(std::span<const size_t> steps, bool has_moved, const Backend& backend) {
+  if (has_moved) memory_ = nullptr;
   for (const size_t i : steps) {
     validate_step(*program_, program_->steps[i]);
     steps_[i] = bind(program_->steps[i], backend);
@@ -60,7 +61,6 @@ void Executor::prepare() {
     scratch_bytes_ = std::max(scratch_bytes_, step.scratch_bytes);
   scratch_bytes_ += program_->tile_bytes;
   for (size_t i = 0; board_ && i < phases_.size(); ++i) board_->set_tasks(i, tasks_of(phases_[i]));
-  memory_ = nullptr;
   resolve_buffers();
 }
 

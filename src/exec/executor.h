@@ -38,8 +38,9 @@ class Executor {
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
   /// Follows a change of the program in the sizes of `steps`, which are on the CPU and have no
-  /// tiles, and in the places of any buffers. If it throws, the executor is of no use.
-  void rebind(std::span<const size_t> steps, const Backend& backend);
+  /// tiles, and if `has_moved`, in the places of any buffers. If it throws, the executor is of no
+  /// use.
+  void rebind(std::span<const size_t> steps, bool has_moved, const Backend& backend);
 
   /// Takes one buffer for each input and output of the program. `milliseconds` is empty, or
   /// receives the time of each step. Data that a kernel cannot take, such as an index out of range,

@@ -87,17 +87,35 @@ Specialization::Specialization(const Program& open, const SizeValues& values, co
 bool Specialization::resize(const SizeValues& values) {
   if (!is_plain_) return false;
   settle_ports(values);
-  for (size_t i = 0; const size_t index : open_steps_) {
-    const Step& open = open_.steps[index];
-    Step& step = result_->steps[index];
-    if (has_open_op_[i++]) step.op = open.op.with_sizes(std::cref(values));
-    for (size_t j = 0; j < step.operand_count(); ++j) {
-      if (has_formula(open.operand(j)) && settle(open.operand(j), values, step.operand(j)) == 0) {
-        return false;
-      }
+  changed_steps_.clear();
+  has_moved_ = false;
+  for (OpenStep& each : open_steps_) {
+    bool is_changed = false;
+    for (auto& [formula, value] : each.sizes) {
+      is_changed |= std::exchange(value, values(formula)) != values(formula);
     }
+    if (is_changed && !settle_step(each, values)) return false;
   }
-  place_buffers();
+  // Where only a few steps change, as from one token to the next, buffers stay if they suffice.
+  has_moved_ = has_moved_ || 4 * changed_steps_.size() >= open_steps_.size();
+  if (has_moved_) place_buffers();
+  return true;
+}
+
+/// False if it has become empty.
+bool Specialization::settle_step(OpenStep& each, const SizeValues& values) {
+  const Step& open = open_.steps[each.index];
+  Step& step = result_->steps[each.index];
+  if (each.has_open_op) step.op = open.op.with_sizes(std::cref(values));
+  for (size_t i = 0; i < step.operand_count(); ++i) {
+    if (!has_formula(open.operand(i))) continue;
+    Operand& operand = step.operand(i);
+    if (settle(open.operand(i), values, operand) == 0) return false;
+    has_moved_ =
+        has_moved_ || (operand.space == Space::kArena &&
+                       operand.end_bytes() > buffer_of(result_->buffers, open.operand(i)).bytes);
+  }
+  changed_steps_.push_back(each.index);
   return true;
 }
 
@@ -136,8 +154,14 @@ void Specialization::add(const Step& open, const SizeValues& values, bool is_pro
     if (step.key != 0) step.key = key_of(step, key_of(at_typical_sizes(open), true) == open.key);
   }
   if (is_open) {
-    open_steps_.push_back(result_->steps.size());
-    has_open_op_.push_back(has_open_op);
+    auto& sizes = open_steps_.emplace_back(OpenStep{result_->steps.size(), has_open_op}).sizes;
+    with_sizes(open, [&](Size size) {
+      const auto is_it = [&](const auto& each) { return each.first.formula() == size.formula(); };
+      if (size.formula() != nullptr && std::ranges::none_of(sizes, is_it)) {
+        sizes.emplace_back(size, values(size));
+      }
+      return size.typical();
+    });
   }
   result_->steps.push_back(std::move(step));
 }

@@ -20,8 +20,10 @@ class Specialization {
   /// leaves it to the executor to find out whether the kernels take them. False if the steps would
   /// not be the same ones. After that or an exception, the program is of no use.
   bool resize(const SizeValues& values);
-  /// The steps that resize() changes in more than the places of their buffers.
-  std::span<const size_t> open_steps() const { return open_steps_; }
+  /// The steps that resize() has changed in more than the places of their buffers.
+  std::span<const size_t> changed_steps() const { return changed_steps_; }
+  /// Whether it has moved any buffer.
+  bool has_moved() const { return has_moved_; }
 
  private:
   /// An operand in the arena, and its buffer.
@@ -31,6 +33,14 @@ class Specialization {
     bool is_open;
   };
 
+  struct OpenStep {
+    size_t index;
+    bool has_open_op;
+    /// Its formulas, each with its latest value.
+    std::vector<std::pair<Size, int64_t>> sizes;
+  };
+
+  bool settle_step(OpenStep& each, const SizeValues& values);
   void settle_ports(const SizeValues& values);
   void add(const Step& open, const SizeValues& values, bool is_profiled);
   void add_refused(Step step);
@@ -44,8 +54,9 @@ class Specialization {
   std::shared_ptr<Program> result_;
   /// Whether each step is the open program's of that index.
   bool is_plain_ = true;
-  std::vector<size_t> open_steps_;
-  std::vector<bool> has_open_op_;  ///< For each of those.
+  std::vector<OpenStep> open_steps_;
+  std::vector<size_t> changed_steps_;
+  bool has_moved_ = false;
   std::vector<Use> uses_;
   /// For each buffer, the bytes that its operands of fixed size need.
   std::vector<int64_t> fixed_bytes_;

@@ -1,6 +1,7 @@
 add_subdirectory(container)
 add_subdirectory(coreml)
 add_subdirectory(data)
+add_subdirectory(decoder)
 add_subdirectory(encodings)
 add_subdirectory(onnx)
 add_subdirectory(timings)

@@ -115,4 +115,16 @@ ValueId AsRows::restore(ValueId rows) const {
   return b_.transpose(b_.reshape(rows, shape), inverse_permutation(order_));
 }
 
+ValueId split_heads(Builder& b, ValueId x, int64_t heads) {
+  const Shape& shape = b.shape(x);
+  require(shape.size() == 3, "an input has {} dimensions, but needs 3 or 4", shape.size());
+  require(heads > 0 && shape[2] % heads == 0, "{} heads do not divide {}", heads, shape[2]);
+  return b.transpose(b.reshape(x, {shape[0], shape[1], heads, shape[2] / heads}), {0, 2, 1, 3});
+}
+
+ValueId join_heads(Builder& b, ValueId x) {
+  const Shape& shape = b.shape(x);
+  return b.reshape(b.transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
+}
+
 }  // namespace edgewise::onnx

@@ -58,6 +58,10 @@ ValueId gather(Builder& b, ValueId x, ValueId indices, size_t axis = 0);
 /// NumPy's matmul.
 ValueId matmul(Builder& b, ValueId left, ValueId right);
 
+/// From [batch, tokens, heads * depth] to [batch, heads, tokens, depth], and back.
+ValueId split_heads(Builder& b, ValueId x, int64_t heads);
+ValueId join_heads(Builder& b, ValueId x);
+
 /// The node's window, with auto_pad turned into pads.
 Window resolved_window(const Context& c, const Dims& kernel_shape, bool transposed = false);
 /// Adds a convolution or a pool. One spatial axis becomes two, so that the 2-D kernels serve it.

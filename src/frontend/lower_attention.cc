@@ -13,19 +13,6 @@ constexpr std::string_view kUnguarded = "unguarded";
 
 enum Input : uint8_t { kQueries, kKeys, kValues, kMask, kPastKeys, kPastValues, kKeyCounts };
 
-/// From [batch, tokens, heads * depth] to [batch, heads, tokens, depth].
-ValueId split_heads(Builder& b, ValueId x, int64_t heads) {
-  const Shape& shape = b.shape(x);
-  require(shape.size() == 3, "an input has {} dimensions, but needs 3 or 4", shape.size());
-  require(heads > 0 && shape[2] % heads == 0, "{} heads do not divide {}", heads, shape[2]);
-  return b.transpose(b.reshape(x, {shape[0], shape[1], heads, shape[2] / heads}), {0, 2, 1, 3});
-}
-
-ValueId join_heads(Builder& b, ValueId x) {
-  const Shape& shape = b.shape(x);
-  return b.reshape(b.transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
-}
-
 /// An input as [batch, heads, tokens, depth].
 ValueId with_heads(const Context& c, Input input) {
   const std::string_view heads = input == kQueries ? "q_num_heads" : "kv_num_heads";

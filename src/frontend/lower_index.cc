@@ -9,7 +9,7 @@
 namespace edgewise::onnx {
 namespace {
 
-/// The slice that `indices` amount to, if they are evenly spaced.
+/// The slice that `indices` amount to, if they are evenly spaced and each comes equally often.
 std::optional<ValueId> gather_as_slice(Builder& b, ValueId x, size_t axis, const Tensor& indices) {
   if (is_open(indices.shape())) return std::nullopt;
   const Size size = b.shape(x)[axis];
@@ -18,15 +18,18 @@ std::optional<ValueId> gather_as_slice(Builder& b, ValueId x, size_t axis, const
     if (index < -size || index >= size) checked_index(index, size.typical());  // It throws.
     if (index < 0) index += size;
   }
-  const Size step = at.size() > 1 ? at[1] - at[0] : Size(1);
-  const auto is_uneven = [&](Size first, Size second) { return second - first != step; };
-  if (at.empty() || step.is_open() || std::ranges::adjacent_find(at, is_uneven) != at.end()) {
-    return std::nullopt;
+  const int64_t copies =
+      at.empty() ? 1 : std::ranges::find_if(at, [&](Size i) { return i != at[0]; }) - at.begin();
+  const Size step = std::ssize(at) > copies ? at[copies] - at[0] : Size(1);
+  if (at.empty() || step.is_open() || std::ssize(at) % copies != 0) return std::nullopt;
+  for (int64_t i = 0; i < std::ssize(at); ++i) {
+    if (at[i] != at[0] + i / copies * step) return std::nullopt;
   }
   Shape shape(b.shape(x).before(axis));
   shape.append(indices.shape());
   shape.append(b.shape(x).from(axis + 1));
-  return b.reshape(b.slice(x, axis, at[0], std::ssize(at), step), shape);
+  const ValueId slice = b.slice(x, axis, at[0], std::ssize(at) / copies, step);
+  return b.reshape(copies > 1 ? repeated(b, slice, axis + 1, copies) : slice, shape);
 }
 
 ValueId lower_gather(const Context& c) { return gather(c.b, c.input(0), c.input(1), c.axis(0)); }

@@ -163,57 +163,6 @@ ValueId lower_dynamic_matmul(const Context& c) {
                   {x[0], c.input(1), x[1], c.input(2), x[2], c.optional(3), c.optional(4)});
 }
 
-/// Number `i` of those that are packed in `bytes`, from the lowest bits up.
-int unpack(const uint8_t* bytes, int64_t i, int64_t bits) {
-  return (bytes[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
-}
-
-/// The weights of MatMulNBits as float32 [outputs, depth].
-Tensor unpacked_weights(const Context& c) {
-  const int64_t depth = c.integer("K"), outputs = c.integer("N");
-  const int64_t bits = c.integer("bits", 4), block = c.integer("block_size");
-  require<UnsupportedError>(bits == 2 || bits == 4 || bits == 8, "{} bits are not supported", bits);
-  require<InvalidModelError>(block > 0 && block % 8 == 0 && block <= 1 << 24,
-                             "block_size {} is out of range", block);
-  require<UnsupportedError>(!c.has(4), "g_idx is not supported");
-  require<UnsupportedError>(!c.flag("weight_prepacked"),
-                            "weight_prepacked is not supported; export plain weights");
-  element_count(Shape{outputs, depth});
-  const int64_t blocks = ceil_div(depth, block);
-  const auto per_output = [&](size_t i, int64_t count) {
-    const Tensor* tensor = c.b.graph().constant(c.b.reshape(c.input(i), {outputs, count}));
-    require<UnsupportedError>(tensor != nullptr, "input {} must be a constant", i);
-    return tensor->dense();
-  };
-  require(c.dtype(1) == DType::kUint8, "the weights must be uint8");
-  const Tensor packed = per_output(1, blocks * block * bits / 8), scales = per_output(2, blocks);
-  const bool packs_zeros = c.has(3) && c.dtype(3) == DType::kUint8;
-  const int64_t zeros_each = packs_zeros ? ceil_div(blocks * bits, 8) : blocks;
-  const Tensor zeros =
-      c.has(3) ? per_output(3, zeros_each) : Tensor::filled(scales.type(), 1 << (bits - 1));
-
-  Tensor weights({DType::kFloat32, {outputs, depth}});
-  float* next = weights.data<float>();
-  const uint8_t* bytes = packed.data<uint8_t>();
-  for (int64_t i = 0; i < scales.count(); ++i) {
-    const auto scale = static_cast<float>(scales.get(i));
-    const auto zero = static_cast<float>(
-        packs_zeros ? unpack(zeros.data<uint8_t>() + i / blocks * zeros_each, i % blocks, bits)
-                    : zeros.get(i));
-    for (int64_t k = 0, count = std::min(block, depth - i % blocks * block); k < count; ++k) {
-      *next++ = (static_cast<float>(unpack(bytes, i * block + k, bits)) - zero) * scale;
-    }
-  }
-  return weights;
-}
-
-ValueId lower_packed_matmul(const Context& c) {
-  Builder& b = c.b;
-  const ValueId weights = b.transpose(b.constant(unpacked_weights(c)), {1, 0});
-  const ValueId y = matmul(b, b.cast(c.input(0), DType::kFloat32), weights);
-  return plus_input(c, b.cast(y, c.dtype(0)), 5);
-}
-
 }  // namespace
 
 Lowerings integer_lowerings() {
@@ -222,9 +171,6 @@ Lowerings integer_lowerings() {
       {"MatMulInteger", lower_integer_matmul, 4},
       {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul, 5},
       {"com.microsoft.MatMulIntegerToFloat", lower_integers_to_float, 7},
-      // accuracy_level is the lowest precision that is allowed.
-      {"com.microsoft.MatMulNBits", lower_packed_matmul, 6,
-       "accuracy_level bits block_size K N weight_prepacked"},
   };
 }
 

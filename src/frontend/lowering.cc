@@ -33,10 +33,11 @@ const Lowering* find_lowering(std::string_view op, int64_t opset) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, Lowerings> table;
     for (const auto family :
-         {attention_lowerings, control_flow_lowerings, convolution_lowerings, elementwise_lowerings,
-          index_lowerings, integer_lowerings, matmul_lowerings, norm_lowerings, quantized_lowerings,
-          random_lowerings, recurrent_lowerings, reduce_lowerings, resize_lowerings,
-          sequence_lowerings, shape_lowerings, signal_lowerings}) {
+         {attention_lowerings, block_lowerings, grouped_attention_lowerings, control_flow_lowerings,
+          convolution_lowerings, elementwise_lowerings, index_lowerings, integer_lowerings,
+          matmul_lowerings, norm_lowerings, quantized_lowerings, random_lowerings,
+          recurrent_lowerings, reduce_lowerings, resize_lowerings, sequence_lowerings,
+          shape_lowerings, signal_lowerings}) {
       for (const Lowering& line : family()) table[line.op].push_back(line);
     }
     return table;

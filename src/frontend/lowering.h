@@ -31,6 +31,8 @@ struct Context {
   const Operands& inputs;
   /// Null unless the node is the model's own; see control_flow.h.
   Deferred* deferred = nullptr;
+  /// Whether weights that are quantized in blocks may stay so. Otherwise they become floats.
+  bool keeps_blocks = false;
 
   const Attributes& attributes() const { return node.attributes; }
   int64_t integer(std::string_view name) const { return attributes().integer(name); }
@@ -123,9 +125,11 @@ struct Lowering {
 using Lowerings = std::vector<Lowering>;
 
 Lowerings attention_lowerings();
+Lowerings block_lowerings();
 Lowerings control_flow_lowerings();
 Lowerings convolution_lowerings();
 Lowerings elementwise_lowerings();
+Lowerings grouped_attention_lowerings();
 Lowerings index_lowerings();
 Lowerings integer_lowerings();
 Lowerings matmul_lowerings();

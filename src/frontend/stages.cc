@@ -46,8 +46,10 @@ TensorType input_type(const Declaration& input) {
 class Importer {
  public:
   /// `model` must outlive the importer and its copies. It gets one value for each input.
-  Importer(const Model& model, const Operands& inputs, bool may_roll)
-      : schedules_(std::make_shared<const Schedules>(model)), may_roll_(may_roll) {
+  Importer(const Model& model, const Operands& inputs, bool may_roll, bool keeps_blocks = false)
+      : schedules_(std::make_shared<const Schedules>(model)),
+        may_roll_(may_roll),
+        keeps_blocks_(keeps_blocks) {
     enter(model, inputs);
   }
 
@@ -207,7 +209,7 @@ class Importer {
         "it takes tensors, but is given a sequence or an empty optional");
     scope.deferred.containers = &containers_;
     scope.deferred.inline_graph = std::bind_front(&Importer::inline_graph, this, std::ref(b));
-    scope.results = lowering.lower({b, node, scope.opset, inputs, &scope.deferred});
+    scope.results = lowering.lower({b, node, scope.opset, inputs, &scope.deferred, keeps_blocks_});
     if (scope.deferred.flow) scope.results.reset();
   }
 
@@ -278,6 +280,7 @@ class Importer {
 
   std::shared_ptr<const Schedules> schedules_;
   bool may_roll_;
+  bool keeps_blocks_;
   Containers containers_;
   /// References to them stay valid while it steps into others.
   std::deque<Scope> scopes_;
@@ -359,6 +362,19 @@ Stage import_next_stage(const Remainder& remainder, std::span<const int64_t> arg
   Stage stage;
   remainder.baggage.unpack(arguments, is_exact, stage.graph, stage.links);
   return complete<InputError>(std::move(stage), *remainder.importer);
+}
+
+std::vector<Port> import_into(Builder& b, const Model& model, std::span<const ValueId> inputs,
+                              bool keeps_blocks) {
+  Importer importer(model, {inputs.begin(), inputs.end()}, false, keeps_blocks);
+  try {
+    return importer.run(b);
+  } catch (const ValueNeeded&) {
+    fail<UnsupportedError>(
+        "{}: a size or a branch depends on the tokens, which is not supported "
+        "in a language model",
+        importer.place());
+  }
 }
 
 void refuse_stages(const Stage& stage) {

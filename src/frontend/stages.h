@@ -5,6 +5,7 @@
 #include "edgewise/compile.h"
 #include "formats/onnx/model.h"
 #include "frontend/carry.h"
+#include "graph/builder.h"
 
 namespace edgewise::onnx {
 
@@ -37,6 +38,10 @@ Stage import_first_stage(const Model& model, const Shapes& shapes, const Ranges&
 /// See Baggage::unpack().
 Stage import_next_stage(const Remainder& remainder, std::span<const int64_t> arguments,
                         bool is_exact);
+
+/// Adds all of `model` to the graph of `b`, and gives its outputs. See Context::keeps_blocks.
+std::vector<Port> import_into(Builder& b, const Model& model, std::span<const ValueId> inputs,
+                              bool keeps_blocks);
 
 /// Throws unless `stage` is the last, for those who need a model as one graph.
 void refuse_stages(const Stage& stage);

@@ -75,12 +75,19 @@ std::vector<ValueId> Builder::add_many(const Op& op, std::vector<ValueId> inputs
     if (const Tensor* tensor = graph_.constant(input)) known.push_back(*tensor);
   }
 
+  if (const auto* list = op.as<ops::SizeList>()) return {sizes(list->type, list->values)};
   if (std::optional<Sizes> values = fold_sizes(graph_, op, inputs, types[0])) {
     return {sizes(types[0], *std::move(values))};
   }
   const auto is_open = [](const TensorType& type) { return edgewise::is_open(type.shape); };
   const bool is_fixed =
       std::ranges::none_of(input_types, is_open) && std::ranges::none_of(types, is_open);
+  // An attention mask of ones is looked up by position.
+  if (const Tensor* table = op == Op::kGather ? graph_.constant(inputs[0]) : nullptr;
+      table != nullptr && edgewise::is_open(table->shape()) && table->uniform_value()) {
+    return {constant(
+        table->view({}, Layout()).view(types[0].shape, Layout::broadcast({}, types[0].shape)))};
+  }
   if (!is_fixed && known.size() == inputs.size()) {
     if (auto uniform = fold_uniform(op, known, types[0].shape)) return {constant(*uniform)};
   }
@@ -88,7 +95,7 @@ std::vector<ValueId> Builder::add_many(const Op& op, std::vector<ValueId> inputs
   std::vector<ValueId> outputs(types.size());
   if (std::ranges::all_of(types, is_empty)) {
     // The loop below makes them all.
-  } else if (is_fixed && known.size() == inputs.size() && !op.has(kRandom) &&
+  } else if (is_fixed && known.size() == inputs.size() && !op.has(kNeverFolded) &&
              !is_too_large_to_fold(known, types)) {
     const ConstantFolder fast =
         is_worth_planning(op, input_types, types) ? large_folder.load() : nullptr;

@@ -107,6 +107,10 @@ std::optional<Sizes> reduced(const Op& op, const Sizes& x, size_t length) {
 std::optional<Sizes> unchecked(const Graph& graph, const Op& op, std::span<const ValueId> inputs,
                                const TensorType& result) {
   if (auto quotients = rounded_quotients(graph, op, inputs[0], result.dtype)) return quotients;
+  if (const Tensor* x = graph.constant(inputs[0]);
+      op == Op::kReduceSum && x != nullptr && x->shape()[1].is_open() && x->uniform_value() == 1) {
+    return Sizes(result.count(), x->shape()[1]);
+  }
   const auto is_list = [&](ValueId x) { return graph.producer(x, Op::kSizeList) != nullptr; };
   if (std::ranges::none_of(inputs, is_list)) return std::nullopt;
   if (op.has(kMoves)) return moved(graph, op, inputs);

@@ -1,1 +1,2 @@
-edgewise_library(legalize USES edgewise_passes)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+edgewise_library(legalize SOURCES ${sources} USES edgewise_passes)

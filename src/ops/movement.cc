@@ -10,8 +10,7 @@ void View::fields(Fields f) {
   Sizes modes = flatten_modes(layout);
   Size offset = layout.offset();
   f("shape", shape), f("modes", modes), f("offset", offset);
-  if (f.reads())
-    layout = checked_layout(to_ints(modes), offset, element_count(shape), kMaxElements);
+  if (f.reads()) layout = checked_open_layout(modes, offset, shape, kMaxElements);
   if (f.size_change() != nullptr) layout = with_sizes(layout, *f.size_change());
 }
 
@@ -109,6 +108,16 @@ Layout checked_layout(std::span<const int64_t> modes, int64_t offset, int64_t co
   require(count == 0 || (layout.first_position() >= 0 && layout.end_position() <= limit),
           "a layout reaches outside its tensor");
   return layout;
+}
+
+Layout checked_open_layout(std::span<const Size> modes, Size offset, const Shape& shape,
+                           int64_t limit) {
+  const Layout fixed =
+      checked_layout(typical(modes), offset.typical(), element_count(typical(shape)), limit);
+  if (!is_open(modes) && !offset.is_open()) return fixed;
+  Modes open;
+  for (size_t i = 0; i < modes.size(); i += 2) open.push_back({modes[i], modes[i + 1]});
+  return Layout(open, offset);
 }
 
 Sizes flatten_modes(const Layout& layout) {

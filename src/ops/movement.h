@@ -58,6 +58,9 @@ inline const Layout& view_of(const Op& op) { return op.get<ops::View>().layout; 
 /// Throws unless `modes` and `offset`, which may come from a file, address `count` elements within
 /// positions 0 to `limit`. `modes` alternates extent and stride.
 Layout checked_layout(std::span<const int64_t> modes, int64_t offset, int64_t count, int64_t limit);
+/// The same where sizes may be open. Only the typical ones are checked.
+Layout checked_open_layout(std::span<const Size> modes, Size offset, const Shape& shape,
+                           int64_t limit);
 Sizes flatten_modes(const Layout& layout);
 
 }  // namespace edgewise

@@ -57,7 +57,7 @@ enum Trait : uint16_t {
   kSteep = 32,                ///< It jumps, or is infinitely steep, at zero or at whole numbers.
   kQuantized = 64,            ///< It computes on 8-bit integers.
   kTypeBound = 128,           ///< It would mean something else for another type of float.
-  kRandom = 256,              ///< Each run gives another result, so it is never folded or shared.
+  kNeverFolded = 256,         ///< It stays a node even if all its inputs are constants.
 };
 
 bool has_trait(OpKind kind, Trait trait);

@@ -183,11 +183,11 @@ TensorTypes LayerNorm::infer(const Signature& s) const {
   return {x};
 }
 
-void LayerNorm::evaluate(const Evaluation& e) const {
+static void normalize(const Evaluation& e, double epsilon, bool centres) {
   const TensorRef &x = e.inputs[0], &scale = e.inputs[1], &bias = e.inputs[2];
   const int64_t n = x.shape[1];
   for (int64_t row = 0; row < x.shape[0]; ++row) {
-    const double mean = row_mean(x, row);
+    const double mean = centres ? row_mean(x, row) : 0;
     const double squares =
         fold_row(x, row, 0.0, [&](double sum, double v) { return sum + (v - mean) * (v - mean); });
     const double deviation = std::sqrt(squares / static_cast<double>(n) + epsilon);
@@ -197,5 +197,8 @@ void LayerNorm::evaluate(const Evaluation& e) const {
     }
   }
 }
+
+void LayerNorm::evaluate(const Evaluation& e) const { normalize(e, epsilon, true); }
+void RmsNorm::evaluate(const Evaluation& e) const { normalize(e, epsilon, false); }
 
 }  // namespace edgewise::ops

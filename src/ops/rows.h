@@ -42,6 +42,13 @@ struct LayerNorm {
   void evaluate(const Evaluation& e) const;
 };
 
+/// A LayerNorm that does not take away the mean.
+struct RmsNorm : LayerNorm {
+  static constexpr OpKind kind = Op::kRmsNorm;
+
+  void evaluate(const Evaluation& e) const;
+};
+
 /// CumSum and CumProd.
 struct Cumulative {
   OpKind kind;

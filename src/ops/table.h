@@ -68,7 +68,7 @@
   OP(Pad,               Pad,               kMoves) \
   OP(SizeList,          SizeList,          kNoTraits) \
   OP(Iota,              Iota,              kNoTraits) \
-  OP(Random,            Random,            kRandom) \
+  OP(Random,            Random,            kNeverFolded) \
   OP(Gather,            Gather,            kMoves) \
   OP(GatherElements,    GatherElements,    kMoves) \
   OP(GatherND,          GatherND,          kMoves) \
@@ -93,6 +93,7 @@
   OP(Softmax,           Softmax,           kRowwise) \
   OP(LogSoftmax,        Softmax,           kRowwise) \
   OP(LayerNorm,         LayerNorm,         kRowwise) \
+  OP(RmsNorm,           RmsNorm,           kRowwise) \
   OP(CumProd,           Cumulative,        kNoTraits) \
   OP(CumSum,            Cumulative,        kNoTraits) \
   OP(Det,               Det,               kNoTraits) \
@@ -116,6 +117,14 @@
   OP(QReduceMean,       QReduceMean,       kRowwise | kQuantized) \
   OP(QLinear,           QConvolution,      kRowwise | kQuantized) \
   OP(QConv,             QConvolution,      kSliceable | kQuantized) \
+  OP(DequantizeBlocks,  DequantizeBlocks,  kTypeBound | kNeverFolded) \
+  OP(BlockLinear,       BlockLinear,       kTypeBound) \
+  OP(Embedding,         Embedding,         kTypeBound) \
+  OP(Rotary,            Rotary,            kNoTraits) \
+  OP(AppendCache,       AppendCache,       kTypeBound) \
+  OP(ReadCache,         ReadCache,         kTypeBound) \
+  OP(VisibleKeys,       VisibleKeys,       kTypeBound) \
+  OP(CachedAttention,   CachedAttention,   kTypeBound) \
   OP(Chain,             Chain,             kSliceable) \
   OP(Custom,            Custom,            kTypeBound) \
   OP(Delegate,          Delegate,          kTypeBound)

@@ -35,10 +35,12 @@ Tensor scale_filters(const Tensor& weights, const Tensor& factors) {
 Result fold_into(Rewriter& r, const Node& producer, OpKind op, const Tensor& values) {
   // LayerNorm's scale and bias stand where a convolution's weights and bias do.
   std::vector<ValueId> inputs = producer.inputs;
-  if (r.known(inputs[kWeights]) == nullptr || r.known(inputs[kBias]) == nullptr)
+  const bool scales = op == Op::kMul || op == Op::kDiv;
+  if ((scales && r.known(inputs[kWeights]) == nullptr) || r.known(inputs[kBias]) == nullptr) {
     return std::nullopt;
+  }
   const ValueId operand = r.constant(values);
-  if (op == Op::kMul || op == Op::kDiv) {
+  if (scales) {
     const ValueId factors = r.add(op, {r.filled(values.type(), 1), operand});
     if (inputs.size() > kResidual ||
         !per_channel(r.known(r.reshape(factors, {1, values.count()})))) {
@@ -110,7 +112,7 @@ Result fold_affine(Rewriter& r, const Node& node) {
   const size_t side = commutes && r.known(node.inputs[0]) != nullptr ? 1 : 0;
   const Node* producer = r.private_producer(node.inputs[side]);
   if (!is_plain(producer) ||
-      (!producer->op.as<ops::Convolution>() && producer->op != Op::kLayerNorm)) {
+      (!producer->op.as<ops::Convolution>() && !producer->op.is(Op::kLayerNorm, Op::kRmsNorm))) {
     return std::nullopt;
   }
   const Tensor* operand = r.known(node.inputs[1 - side]);

@@ -81,7 +81,8 @@ void Rewriter::replace(ValueId old_value, ValueId new_value, size_t first_new_no
 
   // The first name is the one that reports show, so it should be that of the computation.
   std::ranges::stable_partition(died, [](const Node* node) {
-    return !node->op.is(Op::kQuantize, Op::kDequantize, Op::kLookup);
+    return !node->op.is(Op::kQuantize, Op::kDequantize, Op::kLookup, Op::kAppendCache,
+                        Op::kReadCache, Op::kDequantizeBlocks);
   });
   // Views inherit from views, and computations from computations.
   for (size_t id = first_new_node; id < graph_.nodes.size(); ++id) {

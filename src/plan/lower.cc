@@ -57,6 +57,9 @@ class Lowering {
       if (units_.list[i].kind != Unit::Kind::kKernel) continue;
       computed_.insert(step_of(i).sources.begin(), step_of(i).sources.end());
     }
+    for (size_t i = 0; i < choices_.size(); ++i) {
+      if (step_of(i).op == Op::kEmbedding) share_packing(i);
+    }
     for (size_t i = choices_.size(); i-- > 0;) give_buffer(i);
     for (size_t i = 0; i < choices_.size(); ++i) {
       const Unit& unit = units_.list[i];
@@ -108,6 +111,17 @@ class Lowering {
     operand.location = std::ssize(recipes_);
     recipes_by_value_.emplace(value, operand.location);
     recipes_.push_back(std::move(recipe));
+  }
+
+  /// Lets a step that takes any packing read its weights as another has them packed.
+  void share_packing(size_t index) {
+    for (size_t i = 0; const Source& source : units_.list[index].inputs) {
+      Operand& operand = step_of(index).inputs[i++];
+      for (const auto& [reader, input] : units_.readers[source.root]) {
+        const Operand& other = step_of(reader).inputs[input];
+        if (other.packed_shape && !choices_[reader].candidate.transform) operand = other;
+      }
+    }
   }
 
   /// Units come last to first, so a Concat knows its own place before it offers places in it.

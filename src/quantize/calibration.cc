@@ -47,7 +47,7 @@ Calibration::Calibration(const Placement& placement, const Context& context)
   const int64_t patches = ceil_div(kPatchesPerLayer, std::ssize(context.data.calibration));
   context.for_samples("calibrating", context.data.calibration, [&](std::span<const Tensor> inputs) {
     const std::span<const Tensor> seen = runner.run(inputs);
-    context.in_parallel(points, [&](size_t point) {
+    in_parallel(context.pool, points, [&](size_t point) {
       histograms_[point].add(floats_of(seen[point]));
       for (const size_t layer : placement.points[point].layers) {
         // The phases of a transposed convolution see different patches, but share one bias.
@@ -94,7 +94,7 @@ void Calibration::round_new_weights(const Precisions& precisions) {
                                   calibrated_affine(layers[i].input, 8).scale, weights.scales};
     tasks.emplace_back(i, options, &rounded_[{i, weights.bits}]);
   }
-  context_.in_parallel(tasks.size(), [&](size_t task) {
+  in_parallel(context_.pool, tasks.size(), [&](size_t task) {
     const auto& [i, options, result] = tasks[task];
     *result = round_layer(layers[i].weights, layers[i].bias, moments_[i], options);
   });

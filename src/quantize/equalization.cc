@@ -216,7 +216,8 @@ std::vector<std::vector<ChannelStatistics>> observe_channels(const Placement& pl
   Runner runner(placement.graph, context, probes);
   context.for_samples("equalizing", samples, [&](std::span<const Tensor> inputs) {
     const std::span<const Tensor> seen = runner.run(inputs);
-    context.in_parallel(seen.size(), [&](size_t i) { observers[i]->add(floats_of(seen[i])); });
+    in_parallel(context.pool, seen.size(),
+                [&](size_t i) { observers[i]->add(floats_of(seen[i])); });
   });
   return statistics;
 }
@@ -313,7 +314,7 @@ Graph equalize(const Placement& placement, const Context& context) {
 
   const auto statistics = observe_channels(placement, groups, context);
   std::vector<Scaling> scalings(placement.points.size());
-  context.in_parallel(groups.size(), [&](size_t i) {
+  in_parallel(context.pool, groups.size(), [&](size_t i) {
     const Factors factors = choose_factors(placement, groups[i], statistics[i], context.options);
     Way dearest = Way::kInherited;
     for (const GroupMember& each : groups[i])

@@ -49,7 +49,7 @@ std::vector<LayerReport> report_layers(const Graph& quantized, const Precisions&
   std::vector<Histogram> inputs(results.size());
   context.for_samples("measuring layers", spread(context.data.held_out, kSamples), [&](auto x) {
     const std::span<const Tensor> exact = float_runner.run(x), found = quantized_runner.run(x);
-    context.in_parallel(results.size(), [&](size_t i) {
+    in_parallel(context.pool, results.size(), [&](size_t i) {
       noises[i].add(exact[2 * i], found[i]);
       inputs[i].add(floats_of(exact[2 * i + 1]));
     });

@@ -23,7 +23,7 @@ size_t add_probe(Graph& graph, const Probe& probe) {
 
 }  // namespace
 
-void Context::in_parallel(size_t count, const std::function<void(size_t)>& body) const {
+void in_parallel(ThreadPool& pool, size_t count, const std::function<void(size_t)>& body) {
   std::atomic<size_t> next = 0;
   std::once_flag first;
   std::exception_ptr failure;

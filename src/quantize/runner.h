@@ -8,6 +8,9 @@
 
 namespace edgewise::quant {
 
+/// Calls `body` for 0 to count - 1 on the pool's threads, and rethrows the first failure.
+void in_parallel(ThreadPool& pool, size_t count, const std::function<void(size_t)>& body);
+
 /// What every stage works with.
 struct Context {
   const QuantizeOptions& options;
@@ -17,8 +20,6 @@ struct Context {
   /// Turns a QDQ graph into the one that a reader of the output file will run.
   std::function<Graph(const Graph&)> round_trip;
 
-  /// Calls `body` for 0 to count - 1 on the pool's threads, and rethrows the first failure.
-  void in_parallel(size_t count, const std::function<void(size_t)>& body) const;
   /// Calls `body` with the inputs of each chosen sample. Errors name the sample.
   void for_samples(std::string_view stage, std::span<const int64_t> chosen,
                    const std::function<void(std::span<const Tensor>)>& body) const;

@@ -2,7 +2,7 @@
 # compiler, and the execute-only library has no_compiler.cc in its place.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/no_compiler\\.cc$")
-set(needs edgewise_container edgewise_drivers edgewise_exec edgewise_timings)
+set(needs edgewise_container edgewise_drivers edgewise_exec edgewise_timings edgewise_chat)
 add_library(edgewise_session OBJECT ${sources})
 target_link_libraries(edgewise_session PRIVATE ${needs})
 target_compile_definitions(edgewise_session PRIVATE EDGEWISE_VERSION="${PROJECT_VERSION}")

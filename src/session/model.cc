@@ -5,6 +5,7 @@
 #include "exec/executor.h"
 #include "exec/feeds.h"
 #include "exec/local_measurer.h"
+#include "formats/decoder/folder.h"
 
 namespace edgewise {
 
@@ -13,13 +14,14 @@ Model::Model(const std::filesystem::path& path, const SessionOptions& options)
     : impl_(in_context<InputError>("", [&] { return std::make_shared<Impl>(path, options); })) {}
 
 Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& session_options,
-                  std::vector<std::string> extra_inputs)
+                  std::vector<std::string> extra_inputs, ModelKind kind)
     : name(path.string()),
       options(session_options),
       threading(find_perf_profile(options.perf_profile), options.threads),
       isa(cpu::find_isa(options.cpu)),
       backend(isa),
       extra_inputs_(std::move(extra_inputs)),
+      kind_(kind),
       platform_{&isa, &backend, options.memory_limit, threading.count} {
   require<UnsupportedError>(
       isa.micro != nullptr,
@@ -48,11 +50,12 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& sessi
 }
 
 void Model::Impl::open_file() {
-  file_ = map_model(name);
+  if (kind_ == ModelKind::kPlain || !is_decoder_folder(name)) file_ = map_model(name);
   if (!container::has_magic(file_)) {
     if (jit() == nullptr) refuse_to_compile();
     inputs = jit_->inputs();
     outputs = jit_->outputs();
+    decoder = jit_->decoder();
     optional_inputs = jit_->optional_inputs();
     if (!optional_inputs.empty()) {
       absolute_path_ = std::filesystem::absolute(name);
@@ -66,6 +69,10 @@ void Model::Impl::open_file() {
   watch.start(file_, [kept = container_] { kept->verify_sections(); });
   container::check_options(reader.settings(), options.as_written, options.extra_outputs);
   settings_ = reader.settings();
+  if (kind_ == ModelKind::kPlain) container::refuse_decoder(settings_);
+  require<InputError>(kind_ == ModelKind::kPlain || settings_.decoder != nullptr,
+                      "it is no language model; compile the model's whole folder to make one");
+  decoder = settings_.decoder;
   image = settings_.image;
   for (const container::StoredPlan& plan : reader.plans()) {
     if (plan.links.junction != 0 || plan.symbols != nullptr) continue;
@@ -116,7 +123,9 @@ void Model::Impl::open_devices(const RuntimeList& list) {
 }
 
 Jit* Model::Impl::jit() {
-  if (jit_ == nullptr) jit_ = open_jit(name, file_, options, extra_inputs_);
+  if (jit_ != nullptr) return jit_.get();
+  jit_ = kind_ == ModelKind::kDecoder ? open_decoder_jit(name, file_)
+                                      : open_jit(name, file_, options, extra_inputs_);
   return jit_.get();
 }
 

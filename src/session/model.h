@@ -15,12 +15,16 @@ namespace edgewise {
 /// to start again, with stages from the compiler.
 struct StoredStagesEnded {};
 
+/// What the caller takes a file for. A decoder writes to one of its inputs, so only a Generator
+/// may run it.
+enum class ModelKind : uint8_t { kPlain, kDecoder };
+
 /// What the sessions of one model share: its file, its devices and its programs. The data that is
 /// public never changes after construction, and any thread may call anything.
 class Model::Impl {
  public:
   Impl(const std::filesystem::path& path, const SessionOptions& session_options,
-       std::vector<std::string> extra_inputs = {});
+       std::vector<std::string> extra_inputs = {}, ModelKind kind = ModelKind::kPlain);
 
   /// The same model, opened again so that these of its optional inputs are inputs like the others.
   std::shared_ptr<Impl> with_inputs(const std::vector<std::string>& names);
@@ -50,6 +54,8 @@ class Model::Impl {
   std::vector<TensorInfo> outputs;
   /// The inputs of an .onnx model that have a default value.
   std::vector<std::string> optional_inputs;
+  /// Null unless it is a language model.
+  std::shared_ptr<const DecoderSettings> decoder;
   /// The plans of a container read their weights from its file.
   FileWatch watch;
 
@@ -68,6 +74,7 @@ class Model::Impl {
 
   std::vector<std::unique_ptr<Device>> owned_devices_;
   std::vector<std::string> extra_inputs_;
+  ModelKind kind_;
   /// Of a model that has optional inputs: where it is, and the checksum of its file.
   std::filesystem::path absolute_path_;
   uint64_t checksum_ = 0;

@@ -16,4 +16,9 @@ std::unique_ptr<Jit> open_jit(const std::filesystem::path& /*path*/, const Bytes
   return nullptr;
 }
 
+std::unique_ptr<Jit> open_decoder_jit(const std::filesystem::path& /*path*/,
+                                      const Bytes& /*file*/) {
+  return nullptr;
+}
+
 }  // namespace edgewise

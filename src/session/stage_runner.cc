@@ -40,7 +40,8 @@ bool BoundStage::resize(const SizeValues& values) {
   try {
     if (!specialization_->resize(values)) return false;
     session_.model.check_memory(program());
-    executor_.rebind(specialization_->open_steps(), session_.model.backend);
+    executor_.rebind(specialization_->changed_steps(), specialization_->has_moved(),
+                     session_.model.backend);
     return true;
   } catch (const Error&) {
     return false;  // A new one mends the fault, or else names it.

@@ -3,14 +3,17 @@
 tests/stages/execute_only sets the variables below to run these tests on an emulated Arm processor.
 """
 
+import json
 import os
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import edgewise as ew
+from decoders import Decoder
 from models import Graph
 from native import BUILD, EXAMPLE_PLUGIN, call
 from oracle import assert_close, noise, reference, weights
@@ -107,6 +110,20 @@ def test_runs_loops_branches_and_sizes_that_depend_on_data(compile_for_device, t
     for x in (noise(0, 50), noise(1, 3), -abs(noise(2, 9))):
         expected = reference(tmp_path / "m.onnx", {"x": x})
         assert_close({"y": run_app(container, elements=x)}, expected)
+
+
+@pytest.mark.parametrize("bits", [0, 4])
+def test_generates_text_and_answers_a_chat(bits, compile_for_device, tmp_path):
+    folder = Decoder(tied=False, bits=bits).save(tmp_path / "folder")
+    app = [*APP[:-1], Path(APP[-1]).with_name("generate")]
+    container = compile_for_device(folder, cpu=CPU and f"{CPU}-i8mm")
+    generator, messages = ew.Generator(folder), [{"role": "user", "content": "Hi"}]
+    # Another processor rounds otherwise, so only the start is sure to be the same.
+    start = "".join(generator.generate("An object", 4))
+    assert call(*app, container, "An object").startswith(start)
+    start = "".join(generator.chat(messages, 4))
+    assert call(*app, container, "--chat", json.dumps(messages)).startswith(start)
+    assert "edgewise compile" in call(*app, folder, "An object", code=1)
 
 
 def test_refuses_what_needs_a_planner(network, compile_for_device):

@@ -4,9 +4,10 @@ namespace edgewise::cpu {
 
 CpuBackend::CpuBackend(const Isa& isa) : isa_(isa) {
   // Of two kernels that cost the same, the planner takes the earlier.
-  for (const auto add : {add_int8_depthwise, add_int8_winograd, add_chain, add_gemm, add_movement,
-                         add_elementwise, add_matmul, add_rows, add_recurrence, add_reduce,
-                         add_resample, add_scalar, add_window, add_winograd, add_fallback}) {
+  for (const auto add :
+       {add_int8_depthwise, add_int8_winograd, add_chain, add_gemm, add_movement, add_elementwise,
+        add_matmul, add_rows, add_recurrence, add_reduce, add_resample, add_scalar, add_window,
+        add_winograd, add_blocks, add_cache, add_rotary, add_fallback}) {
     add(kernels_, isa);
   }
 }

@@ -44,8 +44,8 @@ void detect(std::vector<Isa>& isas) {
   enable("neon", kNeonMicrokernels, kNeonIntegers);
 #ifdef __linux__
   constexpr uint64_t kDotprodBit = 1 << 20, kI8mmBit = 1 << 13;
-  if ((getauxval(AT_HWCAP) & kDotprodBit) != 0)
-    enable("neon-dotprod", kNeonMicrokernels, kNeonIntegers, &kNeonDotprodDots);
+  if ((getauxval(AT_HWCAP) & kDotprodBit) == 0) return;
+  enable("neon-dotprod", kNeonMicrokernels, kNeonIntegers, &kNeonDotprodDots);
   if ((getauxval(AT_HWCAP2) & kI8mmBit) != 0)
     enable("neon-i8mm", kNeonMicrokernels, kNeonIntegers, &kNeonI8mmDots);
 #endif

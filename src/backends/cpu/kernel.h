@@ -103,6 +103,8 @@ bool is_plain_float(const Step& step);
 std::vector<Candidate> in_place_candidates(const Request& request, size_t inputs);
 
 // Each file in kernels/ ends in one of these.
+void add_blocks(Kernels& kernels, const Isa& isa);
+void add_cache(Kernels& kernels, const Isa& isa);
 void add_chain(Kernels& kernels, const Isa& isa);
 void add_elementwise(Kernels& kernels, const Isa& isa);
 void add_fallback(Kernels& kernels, const Isa& isa);
@@ -115,6 +117,7 @@ void add_recurrence(Kernels& kernels, const Isa& isa);
 void add_reduce(Kernels& kernels, const Isa& isa);
 void add_resample(Kernels& kernels, const Isa& isa);
 void add_rows(Kernels& kernels, const Isa& isa);
+void add_rotary(Kernels& kernels, const Isa& isa);
 void add_scalar(Kernels& kernels, const Isa& isa);
 void add_window(Kernels& kernels, const Isa& isa);
 void add_winograd(Kernels& kernels, const Isa& isa);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "edgewise/compile.h"
+#include "formats/decoder/settings.h"
 #include "graph/graph.h"
 #include "program/weight.h"
 
@@ -39,6 +40,8 @@ struct Settings {
   TensorLayouts input_layouts;
   /// For each input that was compiled with open dimensions.
   Ranges ranges;
+  /// Null unless it is a language model. Its graph is then open; see graph/decoder.h.
+  std::shared_ptr<const DecoderSettings> decoder;
 };
 
 /// What a container holds in place of a graph if it has open sizes, or several stages or shapes.
@@ -72,6 +75,9 @@ void check_options(const Settings& settings, bool as_written,
 /// so are weights that are still views of the files of `source`. With that, `graph` is empty.
 void write(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
            const Settings& settings, const Source* source = nullptr);
+
+/// Throws if it is a language model, for those who take no such thing.
+void refuse_decoder(const Settings& settings);
 
 /// Whether `file` starts as a container does.
 bool has_magic(const Bytes& file);

@@ -54,15 +54,22 @@ DType read_dtype(int64_t code) {
   return *dtype;
 }
 
-template <typename Table>
-TensorType read_type(const Table& table) {
-  TensorType type{read_dtype(table.dtype()), Shape(span_of(table.shape()))};
-  element_count(type.shape);
+TensorType read_type(const fb::Value& table, const SizeReader& sizes) {
+  TensorType type{read_dtype(table.dtype()), Shape(sizes(span_of(table.shape())))};
+  element_count(typical(type.shape));
   return type;
 }
 
-Layout read_layout(const fb::Layout& layout, const Shape& shape, int64_t limit = kMaxElements) {
-  return checked_layout(span_of(layout.modes()), layout.offset(), element_count(shape), limit);
+/// Of a constant, which may have open sizes only where it is broadcast.
+Layout read_layout(const fb::Layout& table, const Shape& shape, int64_t limit,
+                   const SizeReader& sizes = {}) {
+  const Layout layout =
+      checked_open_layout(sizes(span_of(table.modes())), table.offset(), shape, limit);
+  for (const Mode& mode : layout.modes()) {
+    expect(mode.stride == 0 || are_numbers(mode.extent, mode.stride),
+           "a constant has no fixed size");
+  }
+  return layout;
 }
 
 Attributes::Value read_value(const fb::Attribute& attribute, const SizeReader& sizes) {
@@ -143,31 +150,59 @@ ArenaBuffer read_buffer(const fb::ArenaBuffer& buffer) {
 
 using SectionLoader = std::function<Bytes(uint32_t)>;
 
-Value read_graph_value(const fb::Value& table, const SectionLoader& section) {
-  Value value{read_type(table)};
+Value read_graph_value(const fb::Value& table, const SectionLoader& section,
+                       const SizeReader& sizes = {}) {
+  Value value{read_type(table, sizes)};
   if (const fb::Quantization* q = table.quantization()) {
     value.quantization = {vector_of(q->scales()), vector_of(q->zero_points()), q->axis()};
   }
   if (const fb::Constant* constant = table.constant()) {
     const Shape& shape = value.type.shape;
-    const Shape padded(span_of(constant->shape()));
-    expect(std::ranges::equal(shape, padded, std::less_equal<>()), "a constant is cut short");
+    const Shape padded(sizes(span_of(constant->shape())));
+    expect(is_open(shape) || is_open(padded)
+               ? shape == padded
+               : std::ranges::equal(shape, padded, std::less_equal<>()),
+           "a constant is cut short");
     const Bytes bytes = section(constant->section());
     const auto limit = static_cast<int64_t>(bytes.size / size_of(value.type.dtype));
-    const Tensor stored({value.type.dtype, padded}, read_layout(*constant->layout(), padded, limit),
-                        bytes.data);
+    const Tensor stored({value.type.dtype, padded},
+                        read_layout(*constant->layout(), padded, limit, sizes), bytes.data);
     value.constant = padded == shape ? stored : stored.view(shape, crop(padded, shape));
   }
   return value;
 }
 
+/// Makes the symbols of a plan or a graph, if it has any, and gives what reads its sizes.
+SizeReader read_symbols(const fb::Symbols* table, std::shared_ptr<Symbols>& symbols) {
+  if (table == nullptr) return {};
+  symbols = std::make_shared<Symbols>();
+  const SizeReader sizes{symbols.get(), each(table->formulas(), [](const fb::Formula& f) {
+                           return span_of(f.terms());
+                         })};
+  for (const fb::Variable* each : *table->variables()) {
+    expect(each->kind() <= static_cast<uint8_t>(Variable::Kind::kMaximum), "a variable is unknown");
+    symbols->restore({static_cast<Variable::Kind>(each->kind()),
+                      sizes(each->left()),
+                      sizes(each->right()),
+                      {each->least(), each->most()}},
+                     each->typical());
+  }
+  for (const fb::Guard* each : *table->guards()) {
+    symbols->restore(
+        {sizes(each->size()), static_cast<Guard::Kind>(each->kind()), each->origin()->str()});
+  }
+  symbols->seal();
+  return sizes;
+}
+
 Graph read_graph(const fb::Graph& table, const SectionLoader& section) {
   Graph graph;
+  const SizeReader sizes = read_symbols(table.symbols(), graph.symbols);
   for (const fb::Value* value : *table.values()) {
-    graph.values.push_back(read_graph_value(*value, section));
+    graph.values.push_back(read_graph_value(*value, section, sizes));
   }
   for (const fb::Node* each_node : *table.nodes()) {
-    Node node{Op::read(each_node->op()->str(), read_attributes(*each_node)),
+    Node node{Op::read(each_node->op()->str(), read_attributes(*each_node, sizes)),
               vector_of(each_node->inputs()), vector_of(each_node->outputs()),
               each(each_node->sources(), read_text)};
     for (const ValueId output : node.outputs) {
@@ -197,29 +232,6 @@ std::vector<TensorInfo> read_ports(const fb::Plan& plan, const List* list,
   return infos;
 }
 
-/// Makes the plan's symbols, if it has any, and gives what reads its sizes.
-SizeReader read_symbols(const fb::Plan& plan, std::shared_ptr<Symbols>& symbols) {
-  if (plan.symbols() == nullptr) return {};
-  symbols = std::make_shared<Symbols>();
-  const SizeReader sizes{symbols.get(), each(plan.symbols()->formulas(), [](const fb::Formula& f) {
-                           return span_of(f.terms());
-                         })};
-  for (const fb::Variable* each : *plan.symbols()->variables()) {
-    expect(each->kind() <= static_cast<uint8_t>(Variable::Kind::kMaximum), "a variable is unknown");
-    symbols->restore({static_cast<Variable::Kind>(each->kind()),
-                      sizes(each->left()),
-                      sizes(each->right()),
-                      {each->least(), each->most()}},
-                     each->typical());
-  }
-  for (const fb::Guard* each : *plan.symbols()->guards()) {
-    symbols->restore(
-        {sizes(each->size()), static_cast<Guard::Kind>(each->kind()), each->origin()->str()});
-  }
-  symbols->seal();
-  return sizes;
-}
-
 StageLinks read_links(const fb::Plan& plan, std::span<const TensorInfo> inputs,
                       const SizeReader& sizes) {
   StageLinks links = fixed_links(inputs);
@@ -235,6 +247,27 @@ StageLinks read_links(const fb::Plan& plan, std::span<const TensorInfo> inputs,
                   sizes(span_of(exit->arguments())), exit->decider()};
   }
   return links;
+}
+
+DecoderSettings read_decoder(const fb::Decoder& table) {
+  DecoderSettings decoder{{{}, vector_of(table.merges()), table.tokenizer_json()->str()},
+                          vector_of(table.stop_tokens()),
+                          table.chat_template()->str(),
+                          {},
+                          table.context_limit(),
+                          table.run_limit()};
+  expect(decoder.context_limit > 0 && decoder.context_limit <= INT32_MAX && decoder.run_limit > 0,
+         "it has no room for tokens");
+  const std::string_view vocabulary = table.vocabulary()->string_view();
+  for (uint32_t start = 0; const uint32_t end : span_of(table.token_ends())) {
+    expect(start <= end && end <= vocabulary.size(), "a token is misplaced");
+    decoder.tokenizer.vocabulary.emplace_back(vocabulary.substr(start, end - start));
+    start = end;
+  }
+  for (const fb::NamedText* token : *table.template_tokens()) {
+    decoder.template_tokens[token->name()->str()] = token->text()->str();
+  }
+  return decoder;
 }
 
 Settings read_settings(const fb::Container& root) {
@@ -265,6 +298,9 @@ Settings read_settings(const fb::Container& root) {
       expect(bounds[j] >= 0 && bounds[j] <= bounds[j + 1], "a range is empty");
       ranges.push_back({bounds[j], bounds[j + 1]});
     }
+  }
+  if (root.decoder() != nullptr) {
+    settings.decoder = std::make_shared<const DecoderSettings>(read_decoder(*root.decoder()));
   }
   return settings;
 }
@@ -318,6 +354,12 @@ void check_options(const Settings& settings, bool as_written,
       "the outputs of a container are settled; compile the .onnx model with --extra-output");
 }
 
+void refuse_decoder(const Settings& settings) {
+  require<InputError>(settings.decoder == nullptr,
+                      "it is a compiled language model; run it with `edgewise generate` (Generator "
+                      "in Python), or give the folder that it was made from");
+}
+
 bool has_magic(const Bytes& file) {
   return file.text().starts_with({kMagic.data(), kMagic.size()});
 }
@@ -353,10 +395,15 @@ void Reader::read_contents() {
   settings_ = read_settings(*root_);
   const fb::Source* source = root_->source();
   const fb::Graph& graph = *root_->graph();
+  expect((graph.symbols() != nullptr) == (settings_.decoder != nullptr),
+         "its graph is of the wrong kind");
+  std::shared_ptr<Symbols> symbols;
+  const SizeReader sizes = read_symbols(graph.symbols(), symbols);
   const auto read_port = [&](const fb::Port& port) {
     expect(static_cast<uint32_t>(port.value()) < graph.values()->size(), "a port has no value");
-    const TensorType type = read_type(*graph.values()->Get(port.value()));
-    return TensorInfo{port.name()->str(), type.dtype, to_ints(type.shape)};
+    const TensorType type = read_type(*graph.values()->Get(port.value()), sizes);
+    const auto shown = [](Size size) { return size.is_open() ? kDynamic : size.typical(); };
+    return TensorInfo{port.name()->str(), type.dtype, to_ints(with_sizes(type.shape, shown))};
   };
   inputs_ = has_source() ? each(source->inputs(), read_info) : each(graph.inputs(), read_port);
   outputs_ = has_source() ? each(source->outputs(), read_info) : each(graph.outputs(), read_port);
@@ -366,7 +413,7 @@ void Reader::read_contents() {
   for (const fb::Plan* plan : *root_->plans()) {
     StoredPlan stored{read_target(*plan), read_ports(*plan, plan->inputs(), inputs_),
                       fingerprints[plans_.size()]};
-    stored.links = read_links(*plan, stored.inputs, read_symbols(*plan, stored.symbols));
+    stored.links = read_links(*plan, stored.inputs, read_symbols(plan->symbols(), stored.symbols));
     plans_.push_back(std::move(stored));
   }
 }
@@ -392,7 +439,7 @@ std::pair<Program, StageLinks> Reader::stage(size_t index) const {
     const fb::Plan& plan = *root_->plans()->Get(index);
     // It gets symbols of its own, since reading its steps adds formulas to them.
     std::shared_ptr<Symbols> symbols;
-    const SizeReader sizes = read_symbols(plan, symbols);
+    const SizeReader sizes = read_symbols(plan.symbols(), symbols);
     const auto read_shape = [&](const fb::Sizes& shape) {
       return Shape(sizes(span_of(shape.sizes())));
     };

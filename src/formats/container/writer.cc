@@ -195,21 +195,44 @@ class MetadataWriter {
                    numbers(node.inputs), numbers(node.outputs), each(node.sources)});
   }
 
+  Offset<fb::NamedText> table(const std::pair<const std::string, std::string>& entry) {
+    return create(fb::CreateNamedText, {table(entry.first), table(entry.second)});
+  }
+
+  Offset<fb::Decoder> table(const DecoderSettings& decoder) {
+    std::string vocabulary;
+    std::vector<uint32_t> ends;
+    for (const std::string& token : decoder.tokenizer.vocabulary)
+      ends.push_back((vocabulary += token).size());
+    return create(
+        fb::CreateDecoder,
+        {table(vocabulary), numbers(ends), numbers(decoder.tokenizer.merges),
+         table(decoder.tokenizer.json), numbers(decoder.stop_tokens), table(decoder.chat_template),
+         each(decoder.template_tokens), decoder.context_limit, decoder.run_limit});
+  }
+
   Offset<fb::Graph> table(const Graph& graph) {
+    size_writer_ = {};
     std::vector<Offset<fb::Value>> values;
     for (const Value& value : graph.values) {
       const auto id = static_cast<ValueId>(values.size());
       values.push_back(table(value, sections_.find(id)));
     }
-    return create(fb::CreateGraph, {b_.CreateVector(values), each(graph.nodes), each(graph.inputs),
-                                    each(graph.outputs)});
+    return create(fb::CreateGraph,
+                  {b_.CreateVector(values), each(graph.nodes), each(graph.inputs),
+                   each(graph.outputs), graph.symbols ? table(*graph.symbols) : 0});
   }
 
   Offset<fb::Constant> constant(const Tensor& tensor,
                                 std::optional<SectionWriter::Written> stored) {
-    if (!stored) {
-      const WeightRecipe recipe{tensor, -1, tensor.shape(), tensor.layout().compacted()};
-      stored = {recipe, sections_.add(recipe)};
+    if (!stored || stored->recipe.source.type() != tensor.type()) {
+      // Its open sizes are broadcasts, so they change nothing of what is stored.
+      const Layout layout = tensor.layout().compacted();
+      const Shape shape = with_sizes(tensor.shape(), &Size::typical);
+      const uint32_t section =
+          sections_.add({tensor.restrided(shape, with_sizes(tensor.layout(), &Size::typical)), -1,
+                         shape, with_sizes(layout, &Size::typical)});
+      stored = {{tensor, -1, tensor.shape(), layout}, section};
     }
     return create(fb::CreateConstant,
                   {stored->section, sizes(stored->recipe.shape), table(stored->recipe.layout)});
@@ -253,7 +276,8 @@ std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<
       fb::CreateContainer,
       {b_.CreateVectorOfStructs(sections), graph_table, plan_tables, table(settings.image),
        settings.as_written, settings.prefer_size, settings.fingerprint, each(settings.runtimes),
-       source_table, settings.memory_limit, each(settings.input_layouts), each(settings.ranges)}));
+       source_table, settings.memory_limit, each(settings.input_layouts), each(settings.ranges),
+       settings.decoder ? table(*settings.decoder) : 0}));
   return std::as_bytes(std::span(b_.GetBufferPointer(), b_.GetSize()));
 }
 

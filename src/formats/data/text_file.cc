@@ -1,6 +1,7 @@
 #include "formats/data/text_file.h"
 
 #include <algorithm>
+#include <sstream>
 
 #include "base/error.h"
 
@@ -24,7 +25,7 @@ std::string to_utf8(std::string_view file) {
 
 }  // namespace
 
-std::vector<std::string> decode_lines(std::string_view file) {
+std::string decode_text(std::string_view file) {
   std::string text;
   try {
     text = to_utf8(file);
@@ -35,14 +36,17 @@ std::vector<std::string> decode_lines(std::string_view file) {
   require<InputError>(
       text.find('\0') == std::string::npos,
       "it is not a text file, or is UTF-16 without a byte-order mark; save it as UTF-8");
-  std::vector<std::string> lines;
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    lines.emplace_back(trimmed(line));
-    rest.remove_prefix(line.size());
-    if (rest.starts_with('\r')) rest.remove_prefix(1);
-    if (rest.starts_with('\n')) rest.remove_prefix(1);
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.compare(i, 2, "\r\n") != 0) plain += text[i] == '\r' ? '\n' : text[i];
   }
+  return plain;
+}
+
+std::vector<std::string> decode_lines(std::string_view file) {
+  std::istringstream text(decode_text(file));
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(text, line);) lines.emplace_back(trimmed(line));
   return lines;
 }
 

@@ -5,13 +5,18 @@
 namespace edgewise::onnx {
 namespace {
 
-/// QuantizeLinear saturates to the type of its zero point, which widening would hide.
+/// Widening would hide the type that QuantizeLinear saturates to, and that the table of a
+/// GatherBlockQuantized is no longer packed.
 void state_4_bit_results(Model& model) {
   for (const Node& node : model.nodes) {
     if (node.op != "Constant" || node.outputs.empty() || !node.packed.contains("value")) continue;
     model.packed.emplace(node.outputs[0], node.packed.at("value"));
   }
   for (Node& node : model.nodes) {
+    if (node.op == "GatherBlockQuantized" && !node.inputs.empty() &&
+        model.packed.contains(node.inputs[0])) {
+      node.attributes.set("is_widened", int64_t{1});
+    }
     if (node.op != "QuantizeLinear" || node.inputs.size() < 3) continue;
     const auto packed = model.packed.find(node.inputs[2]);
     if (packed != model.packed.end()) node.attributes.set("output_dtype", packed->second);

@@ -7,7 +7,8 @@ namespace edgewise::testing {
 
 std::vector<Family> shape_families() {
   std::vector<Family> families = float_shape_families();
-  for (const auto more : {integer_families, breadth_families, chain_families, sparse_families}) {
+  for (const auto more :
+       {integer_families, breadth_families, chain_families, sparse_families, decoder_families}) {
     std::ranges::copy(more(), std::back_inserter(families));
   }
   return families;

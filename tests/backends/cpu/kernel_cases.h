@@ -42,6 +42,7 @@ std::vector<Family> integer_families();
 std::vector<Family> breadth_families();
 std::vector<Family> chain_families();
 std::vector<Family> sparse_families();
+std::vector<Family> decoder_families();
 /// All of those.
 std::vector<Family> shape_families();
 /// Values at the limits of float32, and sweeps over the domains of functions.

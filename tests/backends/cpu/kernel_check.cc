@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/pages.h"
+#include "ops/blocks.h"
 #include "ops/convolution.h"
 #include "ops/quantized.h"
 #include "ops/recurrent.h"
@@ -20,6 +21,8 @@ constexpr std::byte kNan{0xff};
 /// Not NaN, because a stray store of a NaN that was read would go unseen.
 constexpr std::byte kUntouched{0x7b};
 constexpr int64_t kGuardBytes = 256;
+/// Of an AppendCache. It starts as zeros.
+constexpr size_t kCacheInput = 1;
 
 /// Aligned and exactly as long as asked for, so that the sanitizer sees a read past its end.
 class Memory {
@@ -111,6 +114,8 @@ class Trial {
       if (operand.packed_shape) {
         WeightRecipe{node.inputs[i], 0, *operand.packed_shape, operand.layout, candidate.transform}
             .pack(data);
+      } else if (node.op == Op::kAppendCache && i == kCacheInput) {
+        std::memset(data, 0, operand.end_bytes());
       } else {
         scatter(node.inputs[i], operand.layout, data);
       }
@@ -154,6 +159,15 @@ class Trial {
       std::memset(element, static_cast<int>(kUntouched), size);
     }
     require(output.is_untouched(), "it writes outside its output");
+    if (node_.op == Op::kAppendCache) {
+      // The reference has appended to the case's own cache, so that shows what this must hold.
+      const Tensor& wanted = node_.inputs[kCacheInput];
+      std::byte* cache = inputs_[kCacheInput].data() +
+                         step_.inputs[kCacheInput].layout.offset() * size_of(wanted.dtype());
+      require(std::memcmp(cache, wanted.storage(), wanted.type().bytes()) == 0,
+              "its cache is wrong");
+      std::memset(cache, 0, wanted.type().bytes());
+    }
     return result;
   }
 
@@ -232,8 +246,8 @@ Request request_for(const Case& node) {
     const Layout plain = Layout::identity(input.count());
     const bool has_weights = node.op.as<ops::Convolution>() || node.op.as<ops::QConvolution>() ||
                              node.op.as<ops::Recurrent>();
-    const bool known = node.op == Op::kChain
-                           ? i > 0
+    const bool known = node.op.is(Op::kChain, Op::kBlockLinear)
+                           ? i > 0 && (node.op == Op::kChain || i <= blocks::kBias)
                            : has_weights && (i == weighted::kWeights || i == weighted::kBias);
     request.step.inputs.push_back(
         {.type = input.type(), .layout = plain, .space = known ? Space::kWeights : Space::kArena});

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/integer/layer.h"
+#include "backends/cpu/integer/blocks.h"
 
 namespace edgewise::cpu::micro {
 
@@ -131,7 +131,9 @@ void stage(uint8_t* to, const uint8_t* from, int64_t count) {
 
 template <typename V>
 constexpr DotMicrokernels make_dot_table() noexcept {
-  DotMicrokernels t{.stage = stage<V>};
+  DotMicrokernels t{.stage = stage<V>,
+                    .round_blocks = {round_blocks<V, 4>, round_blocks<V, 8>},
+                    .block_gemm = {block_gemm<V, 4>, block_gemm<V, 8>}};
   for_each_index<kMaxTileVectors>([&]<int I>() { t.dot[I] = dot<V, I + 1>; });
   return t;
 }

@@ -52,6 +52,27 @@ struct PlainIntegers : V {
     return Self::add(Self::add(sums, low(x) * low(w)), (x >> 16) * (w >> 16));
   }
 
+  /// The rows of a tile of integer/blocks.h.
+  static constexpr int kBlockRows = 2;
+
+  /// Sums the products of one block. Each lane has four codes of weights, which are unsigned, and
+  /// four signed inputs.
+  template <int Bits>
+  struct BlockDot {
+    /// Whether it takes 2^(Bits - 1) from each code by itself.
+    static constexpr bool kCentres = false;
+
+    static Int prepare(Int codes) { return codes; }
+    /// `sums` starts as zeros, and means nothing until it is finished.
+    static Int dot(Int sums, Int w, Int x) {
+      for (int shift = 0; shift < 32; shift += 8) {
+        sums += (w >> shift & 255) * (((x >> shift & 255) ^ 128) - 128);
+      }
+      return sums;
+    }
+    static Int finish(Int sums) { return sums; }
+  };
+
   /// A table of 256 bytes.
   class Table {
    public:

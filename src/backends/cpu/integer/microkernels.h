@@ -144,11 +144,46 @@ struct LookupArgs {
   const uint8_t* table;
 };
 
+/// Block weights (ops/blocks.h) are packed in panels of this many rows, on every processor. A panel
+/// has four bytes of codes of each row in turn, and one scale of each row in turn.
+inline constexpr int kBlockPanel = 16;
+
+/// One block of inputs, rounded to 8 bits.
+struct InputBlock {
+  static constexpr int kSize = 32;
+
+  /// For 4-bit weights, each eight are in the order 0, 2, 4, 6, 1, 3, 5, 7.
+  int8_t codes[kSize];
+  float scale;
+  /// What centring the weights' codes adds to a sum.
+  int32_t centring;
+};
+
+/// C = A * B^T * factors + bias, and then plus or times `other`.
+struct BlockGemmArgs {
+  int64_t rows;
+  const InputBlock* a;  ///< [rows, blocks]
+  int64_t blocks;
+  // These four start at the first panel, and have whole ones.
+  const uint8_t* codes;
+  const uint16_t* scales;
+  const float* factors;
+  const float* bias;
+  const float* const* other;  ///< May be null, or `c`.
+  bool multiplies;
+  float* const* c;
+  int64_t c_offset;  ///< Also applies to `other`.
+  int64_t columns;
+};
+
 /// What depends on the DotForm. An extension of an instruction set has only these of its own.
 struct DotMicrokernels {
   Microkernel<DotArgs> dot[kMaxTileVectors];  ///< By vectors in a row of sums, less one.
   /// Copies inputs into the DotForm.
   void (*stage)(uint8_t* to, const uint8_t* from, int64_t count);
+  // These two are for weights of 4 bits, and of 8.
+  void (*round_blocks[2])(InputBlock* to, const float* from, int64_t blocks);
+  Microkernel<BlockGemmArgs> block_gemm[2];
 };
 
 struct IntegerMicrokernels {

@@ -1,4 +1,4 @@
-// Kernels that turn each row of floats into another row: Softmax, LogSoftmax, LayerNorm and top k.
+// Kernels that turn each row of floats into another row: softmaxes, normalizations and top k.
 #include <cmath>
 
 #include "backends/cpu/kernel.h"
@@ -10,13 +10,14 @@ namespace {
 
 template <OpKind Kind>
 class NormalizeJob final : public GridJob {
-  static constexpr bool kIsSoftmax = Kind != Op::kLayerNorm;
+  static constexpr bool kIsSoftmax = Kind == Op::kSoftmax || Kind == Op::kLogSoftmax;
+  using Norm = std::conditional_t<Kind == Op::kRmsNorm, ops::RmsNorm, ops::LayerNorm>;
 
  public:
   struct Problem {
     Rows input;
     Rows output;
-    Vector scale, bias;  ///< Of a LayerNorm.
+    Vector scale, bias;  ///< Of a normalization.
   };
 
   static bool computes(const Step& step) { return step.op == Kind && is_plain_float(step); }
@@ -42,7 +43,7 @@ class NormalizeJob final : public GridJob {
       : GridJob(variant, {Split(step.output().shape()[0], workload.tasks())}),
         p_(problem),
         columns_(step.output().shape()[1]),
-        epsilon_(kIsSoftmax ? 0 : static_cast<float>(step.op.get<ops::LayerNorm>().epsilon)) {
+        epsilon_(kIsSoftmax ? 0 : static_cast<float>(step.op.get<Norm>().epsilon)) {
     scratch_bytes_ = Kind == Op::kLogSoftmax ? bytes_of(columns_) : 0;
   }
 
@@ -59,7 +60,7 @@ class NormalizeJob final : public GridJob {
       if (kIsSoftmax)
         return micro().softmax({rows.count, x.data(), nullptr, y.data(), columns_, 1});
       micro().layer_norm({rows.count, x.data(), y.data(), columns_, p_.scale.in(call),
-                          p_.bias.in(call), epsilon_});
+                          p_.bias.in(call), epsilon_, Kind == Op::kLayerNorm});
     });
   }
 
@@ -159,6 +160,7 @@ void add_rows(Kernels& kernels, const Isa& isa) {
   kernels.push_back(make_kernel<NormalizeJob<Op::kSoftmax>>("softmax", {isa}));
   kernels.push_back(make_kernel<NormalizeJob<Op::kLogSoftmax>>("log_softmax", {isa}));
   kernels.push_back(make_kernel<NormalizeJob<Op::kLayerNorm>>("layer_norm", {isa}));
+  kernels.push_back(make_kernel<NormalizeJob<Op::kRmsNorm>>("rms_norm", {isa}));
   kernels.push_back(make_kernel<TopKJob>("top_k", {isa}));
 }
 

@@ -234,6 +234,25 @@ struct LayerNormArgs {
   const float* scale;
   const float* bias;
   float epsilon;
+  /// If not, it is an RmsNorm.
+  bool centres = true;
+};
+
+/// y = x * cos -+ partner * sin, for one head; see ops::Rotary.
+struct RotaryArgs {
+  const float* x;
+  const float* cos;
+  const float* sin;
+  float* y;
+  int64_t turned;
+  bool interleaved;
+};
+
+/// The part of a softmax that some of its terms give.
+struct PartialSoftmax {
+  float largest;
+  /// The sum of exp(score - largest).
+  float total;
 };
 
 /// y[i] = scale * fold over j of x[i * result_stride + j * element_stride]. One stride is 1.
@@ -288,6 +307,11 @@ struct Microkernels {
   Microkernel<ReduceArgs> reduce[4];  ///< By Fold, but for kWeighted.
   Microkernel<SoftmaxArgs> softmax;
   Microkernel<LayerNormArgs> layer_norm;
+  Microkernel<RotaryArgs> rotary;
+  /// With scores of scale * x + mask, replaces each x by exp(score - largest). `mask` may be null.
+  PartialSoftmax (*exponentiate)(float* x, const float* mask, int64_t count, float scale);
+  /// From float16, in whole vectors. Meanwhile it fetches as many bytes from `next`.
+  void (*widen_halves)(float* to, const uint16_t* from, int64_t count, const void* next);
   Microkernel<BlendArgs> blend;
   Microkernel<MoveArgs<>> copy;
   Microkernel<MoveArgs<>> transpose;

@@ -95,9 +95,10 @@ template <typename V>
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* x = args.x[row];
     float* y = args.y[row];
-    const float origin = x[0];
+    const float origin = args.centres ? x[0] : 0;
     const auto shifted = [&](int64_t i, auto lanes) { return lanes.load(x + i) - origin; };
-    const Float<V> mean = fold_row<V, Fold::kSum>(args.columns, shifted) / count;
+    const Float<V> mean =
+        args.centres ? fold_row<V, Fold::kSum>(args.columns, shifted) / count : Float<V>{};
     const Float<V> squares = fold_row<V, Fold::kSum>(args.columns, [&](int64_t i, auto lanes) {
       const Float<V> deviation = shifted(i, lanes) - mean;
       return deviation * deviation;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/micro/decoder.h"
 #include "backends/cpu/micro/elementwise.h"
 #include "backends/cpu/micro/gemm.h"
 #include "backends/cpu/micro/move.h"
@@ -48,6 +49,9 @@ constexpr Microkernels make_table() noexcept {
   for_each_index<3>([&]<int I>() { t.reduce[I + 1] = reduce<V, Fold{I + 1}>; });
   t.softmax = softmax<V>;
   t.layer_norm = layer_norm<V>;
+  t.rotary = rotary<V>;
+  t.exponentiate = exponentiate<V>;
+  t.widen_halves = widen_halves<V>;
   t.blend = blend<V>;
   t.copy = copy<V>;
   t.transpose = transpose<V>;

@@ -28,6 +28,35 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   static Int multiply_add(Int sums, Int x, Int w) { return dot_words(sums, x, w); }
 #endif
 
+  static constexpr int kBlockRows = 4;
+
+#ifdef EDGEWISE_VNNI
+  template <int Bits>
+  struct BlockDot : PlainIntegers::BlockDot<Bits> {
+    static Int dot(Int sums, Int w, Int x) { return Integers::dot(sums, w, x); }
+  };
+#else
+  /// A block's products of 4-bit codes fit 16 bits. Those of 8-bit codes do so in pairs, once the
+  /// weight has handed its sign to the input.
+  template <int Bits>
+  struct BlockDot {
+    static constexpr bool kCentres = Bits == 8;
+
+    static Int prepare(Int codes) {
+      return kCentres ? ints(raw(codes) ^ _mm256_set1_epi8(-128)) : codes;
+    }
+    static Int dot(Int sums, Int w, Int x) {
+      if (Bits == 4) return ints(_mm256_add_epi16(raw(sums), _mm256_maddubs_epi16(raw(w), raw(x))));
+      return add(sums, widened(_mm256_maddubs_epi16(_mm256_abs_epi8(raw(w)),
+                                                    _mm256_sign_epi8(raw(x), raw(w)))));
+    }
+    static Int finish(Int sums) { return Bits == 4 ? widened(raw(sums)) : sums; }
+    static Int widened(__m256i words) {
+      return ints(_mm256_madd_epi16(words, _mm256_set1_epi16(1)));
+    }
+  };
+#endif
+
   template <typename T>
   static Int widen(const T* p, int count) {
     constexpr bool kSigned = T(-1) < 0;

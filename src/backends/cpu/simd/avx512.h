@@ -39,7 +39,16 @@ struct Simd {
   static void store(float* p, Float x, int count) {
     for (int i = 0; i < count; ++i) p[i] = x[i];
   }
+  static Float load_halves(const uint16_t* p) {
+    Float x{};
+    for (int i = 0; i < kLanes; ++i) x[i] = _cvtsh_ss(p[i]);
+    return x;
+  }
 #else
+  static Float load_halves(const uint16_t* p) {
+    const __m256i halves = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(p));
+    return _mm512_maskz_cvtph_ps(first(kLanes), halves);
+  }
   static Float load(const float* p, int count) { return _mm512_maskz_loadu_ps(first(count), p); }
   static void store(float* p, Float x, int count) { _mm512_mask_storeu_ps(p, first(count), x); }
 #endif

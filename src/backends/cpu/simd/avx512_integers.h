@@ -27,6 +27,27 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   static Int multiply_add(Int sums, Int x, Int w) { return dot_words(sums, x, w); }
 #endif
 
+  static constexpr int kBlockRows = 8;
+
+  template <int Bits>
+  struct BlockDot : PlainIntegers::BlockDot<Bits> {
+#ifdef EDGEWISE_VNNI
+    static Int dot(Int sums, Int w, Int x) { return Integers::dot(sums, w, x); }
+#else
+    /// A block's products of 4-bit codes fit 16 bits. A code of 8 bits is taken as two of those.
+    static Int dot(Int sums, Int w, Int x) {
+      const auto pairs = [&](Int codes) { return _mm512_maddubs_epi16(raw(codes), raw(x)); };
+      if (Bits == 4) return ints(_mm512_add_epi16(raw(sums), pairs(w)));
+      return add(add(sums, widened(pairs(w & 0x0f0f0f0f), 1)),
+                 widened(pairs(w >> 4 & 0x0f0f0f0f), 16));
+    }
+    static Int finish(Int sums) { return Bits == 4 ? widened(raw(sums), 1) : sums; }
+    static Int widened(__m512i words, int16_t factor) {
+      return ints(_mm512_madd_epi16(words, _mm512_set1_epi16(factor)));
+    }
+#endif
+  };
+
 #ifndef EDGEWISE_EMULATE_AVX512  // SIMDe has no masked loads and stores.
   template <typename T>
   static Int widen(const T* p, int count) {

@@ -29,6 +29,27 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   }
 #endif
 
+  static constexpr int kBlockRows = 4;
+
+  template <int Bits>
+  struct BlockDot {
+    static constexpr bool kCentres = Bits == 8;  // The codes must be signed bytes.
+
+    static Int prepare(Int codes) {
+      return kCentres ? codes ^ static_cast<int32_t>(0x80808080) : codes;
+    }
+    static Int dot(Int sums, Int w, Int x) {
+      const int8x16_t a = vreinterpretq_s8_s32(w), b = vreinterpretq_s8_s32(x);
+#if defined(EDGEWISE_DOTPROD) || defined(EDGEWISE_I8MM)
+      return vdotq_s32(sums, a, b);
+#else
+      return vpadalq_s16(sums,
+                         vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
+#endif
+    }
+    static Int finish(Int sums) { return sums; }
+  };
+
   template <typename T>
   static Int widen(const T* p, int count) {
     if (count < kLanes || sizeof(T) > 1) return PlainIntegers::widen(p, count);
@@ -114,6 +135,40 @@ class DotTile<neon::Integers, Rows, Vectors> {
 
  private:
   int32x4_t squares_[kPairs][2 * Vectors];
+};
+
+/// SMMLA does the same for a block. A lone row has no use for it.
+template <int Bits, int Rows, int Vectors>
+requires(Rows > 1) class BlockSums<neon::Integers, Bits, Rows, Vectors> {
+  using Ints = Int<neon::Integers>;
+  static constexpr int kPairs = (Rows + 1) / 2;
+
+ public:
+  EDGEWISE_INLINE void add(const InputBlock* const (&a)[Rows], int k, const uint8_t* codes) {
+    int8x16_t rows[kPairs];
+    EDGEWISE_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
+      const int second = 2 * pair + 1 < Rows ? 2 * pair + 1 : 2 * pair;
+      rows[pair] = vcombine_s8(vld1_s8(a[2 * pair]->codes + k), vld1_s8(a[second]->codes + k));
+    }
+    EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Ints low = block_weights<neon::Integers, Bits>(codes, k, v);
+      const Ints high = block_weights<neon::Integers, Bits>(codes, k + 4, v);
+      const Ints columns[] = {vzip1q_s32(low, high), vzip2q_s32(low, high)};
+      EDGEWISE_UNROLL for (int i = 0; i < 2 * kPairs; ++i) {
+        int32x4_t& square = squares_[i / 2][2 * v + i % 2];
+        square = vmmlaq_s32(square, rows[i / 2], vreinterpretq_s8_s32(columns[i % 2]));
+      }
+    }
+  }
+
+  EDGEWISE_INLINE Ints sum(int r, int v) const {
+    const int32x4_t left = squares_[r / 2][2 * v], right = squares_[r / 2][2 * v + 1];
+    return r % 2 == 0 ? vcombine_s32(vget_low_s32(left), vget_low_s32(right))
+                      : vcombine_s32(vget_high_s32(left), vget_high_s32(right));
+  }
+
+ private:
+  int32x4_t squares_[kPairs][2 * Vectors] = {};
 };
 
 }  // namespace edgewise::cpu::micro

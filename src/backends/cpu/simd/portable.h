@@ -16,6 +16,13 @@ struct Simd {
   /// Pointers need no alignment.
   static Float load(const float* p) { return Float{p[0], p[1], p[2], p[3]}; }
   static void store(float* p, Float x) { __builtin_memcpy(p, &x, sizeof(x)); }
+  /// Converts from float16.
+  static Float load_halves(const uint16_t* p) {
+    const Int bits{p[0], p[1], p[2], p[3]}, shifted = (bits & 0x7fff) << 13;
+    const auto finite = reinterpret_cast<Int>(reinterpret_cast<Float>(shifted) * 0x1p112F);
+    const Int magnitude = (bits & 0x7c00) == 0x7c00 ? shifted | 0x7f800000 : finite;
+    return reinterpret_cast<Float>(magnitude | ((bits > 0x7fff) & INT32_MIN));
+  }
   /// a * b + c.
   static Float fma(Float a, Float b, Float c) { return a * b + c; }
   /// A NaN in `b` gives NaN. A NaN in `a` alone may or may not.

@@ -1,0 +1,102 @@
+#include <unistd.h>
+
+#include "console.h"
+#include "edgewise/report.h"
+#include "flags.h"
+
+namespace edgewise::cli {
+namespace {
+
+struct GenerateCommand {
+  std::string model;
+  std::string prompt;
+  bool chat = false;
+  std::optional<std::string> system;
+  GeneratorOptions options{.on_notice = notice};
+  Sampling sampling;
+  bool json = false;
+};
+
+void define(CLI::App& app, GenerateCommand& command) {
+  app.description("Continue a text with a language model");
+  app.footer(
+      R"(Examples:
+  edgewise generate llm.ewm --prompt "Once upon a time" --temperature 0.7
+  edgewise generate llm.ewm --chat --prompt "Why is the sky blue?")");
+  app.add_option("model", command.model,
+                 "A container, or a folder from Optimum or onnxruntime-genai")
+      ->type_name("MODEL")
+      ->required();
+  app.add_option("--prompt", command.prompt, "The text to continue")->type_name("TEXT")->required();
+  CLI::Option* chat = app.add_flag("--chat", command.chat,
+                                   "Answer the prompt, as a user's message in the chat template");
+  app.add_option("--system", command.system, "A system message before it")
+      ->type_name("TEXT")
+      ->needs(chat);
+  Sampling& sampling = command.sampling;
+  add_number(app, "--max-tokens", sampling.max_tokens, "The most tokens to add (default: 64)",
+             int64_t{0});
+  add_number(app, "--temperature", sampling.temperature,
+             "Above 0, draw each token at random (default: 0)", 0.0, 1000.0);
+  add_number(app, "--top-k", sampling.top_k, "Draw among only the N likeliest", int64_t{0});
+  add_number(app, "--top-p", sampling.top_p, "Draw among only the likeliest that have this share",
+             1e-9, 1.0);
+  add_number(app, "--seed", sampling.seed, "For the draws (default: 0)", uint64_t{0}, UINT64_MAX);
+  add_parsed(app, "--stop-token", "ID", "Also end the text at this token",
+             [&](const std::string& text) {
+               sampling.stop_tokens.push_back(parse_number(text, 0, INT32_MAX));
+             })
+      ->take_all();
+  add_context_flag(app, command.options.context);
+  add_cpu_flags(app, command.options);
+}
+
+/// A model's text must not steer a terminal.
+void print_piece(std::string_view piece) {
+  while (isatty(STDOUT_FILENO) != 0 && !piece.empty()) {
+    const size_t end = std::min(piece.find_first_of("\n\t"), piece.size());
+    fmt::print("{}{}", without_controls(piece.substr(0, end)), piece.substr(end, 1));
+    piece.remove_prefix(std::min(end + 1, piece.size()));
+  }
+  fmt::print("{}", piece);
+  std::fflush(stdout);
+}
+
+std::vector<int32_t> encode_prompt(const Generator& generator, const GenerateCommand& command) {
+  // This also refuses what is not UTF-8, which JSON cannot hold.
+  std::vector<int32_t> plain = generator.encode(command.system.value_or("") + command.prompt);
+  if (!command.chat) return plain;
+  Json messages = Json::array();
+  if (command.system) messages.push_back({{"role", "system"}, {"content", *command.system}});
+  messages.push_back({{"role", "user"}, {"content", command.prompt}});
+  return generator.encode_chat(messages.dump());
+}
+
+void execute(const GenerateCommand& command) {
+  const Stopwatch stopwatch;
+  Generator generator(command.model, command.options);
+  const double load_ms = stopwatch.milliseconds();
+  const std::vector<int32_t> prompt = encode_prompt(generator, command);
+  generator.start(prompt, command.sampling);
+  const double started_ms = stopwatch.milliseconds();
+  std::string text;
+  while (const std::optional<std::string> piece = generator.next()) {
+    text += *piece;
+    if (!command.json) print_piece(*piece);
+  }
+  if (!command.json) return fmt::print("\n");
+  print_json({{"text", text},
+              {"load_ms", load_ms},
+              {"prefill_tokens", prompt.size()},
+              {"prefill_ms", started_ms - load_ms},
+              {"decode_tokens", generator.tokens().size() - prompt.size()},
+              {"decode_ms", stopwatch.milliseconds() - started_ms}});
+}
+
+}  // namespace
+
+CLI::App& add_generate(CLI::App& parent) {
+  return add_command<GenerateCommand>(parent, "generate");
+}
+
+}  // namespace edgewise::cli
