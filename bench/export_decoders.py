@@ -15,7 +15,7 @@ import transformers
 from optimum.exporters.onnx import main_export
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SIZES = {
+SIZES: dict[str, float] = {
     "hidden_size": 64,
     "intermediate_size": 160,
     "num_hidden_layers": 2,
@@ -27,7 +27,7 @@ SIZES = {
     "initializer_range": 0.15,
 }
 #: What each architecture has that the others lack.
-SMALL = {
+SMALL: dict[str, dict[str, float]] = {
     "llama": {"tie_word_embeddings": True},
     "qwen2": {},
     "qwen3": {"head_dim": 24},

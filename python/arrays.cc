@@ -135,10 +135,14 @@ NamedTensor allocate_output(const TensorInfo& info) {
   constexpr size_t kCacheLine = 64;
   size_t bytes = size_of(info.dtype);
   for (const int64_t size : info.shape) bytes *= size;
-  void* data = std::aligned_alloc(kCacheLine, (bytes / kCacheLine + 1) * kCacheLine);
+  // aligned_alloc() leaves small pieces between blocks, so outputs of many sizes would bloat the
+  // heap.
+  size_t room = bytes + kCacheLine;
+  void* data = std::malloc(room);
   if (!data)
     throw Error(fmt::format("out of memory: output '{}' needs {} bytes", info.name, bytes));
-  return {info.name, {info.dtype, info.shape, {data, std::free}}};
+  const std::shared_ptr<void> block(data, std::free);
+  return {info.name, {info.dtype, info.shape, {block, std::align(kCacheLine, bytes, data, room)}}};
 }
 
 nb::object to_numpy(const NamedTensor& output) {

@@ -162,15 +162,14 @@ def quantize(
         UnsupportedError: If Edgewise cannot run the model, or quantizing would ruin it.
     """
     arguments = dict(locals())
-    report: dict[str, Any]
+    write = _core.quantize
     if _core.is_language_model(model):
         for name, parameter in inspect.signature(quantize).parameters.items():
             applies = name in ("model", "output", "samples", "weight_bits")
             if not applies and arguments[name] != parameter.default:
                 raise _core.InputError(f"{name} is not for a language model")
-        report = json.loads(_core.quantize_decoder(arguments))
-    else:
-        report = json.loads(_core.quantize(arguments))
+        write = _core.quantize_decoder
+    report: dict[str, Any] = json.loads(write(arguments))
     return report
 
 

@@ -23,7 +23,8 @@ EXPRESSIONS = """
 ' 12 ' | int, -1.9 | int, 'x' | int, '2.5' | float, 'aAb' | unique | list
 0 or 'x', 1 and [], not 1 == 2, not none and 0, 'a' if 0 else 'b' if 1 else 'c', ('a' if 0) ~ ''
 'b' in 'abc', 3 not in [1, 2], 'role' in messages[0], 'x' in missing, none == none, missing == none
-'a' "b\\n\\t\\\\ \\' \\u00e9\\x41 \\d", '}}', {'k': {'l': 1}}['k'].l, [1, 2,][-1], (1, 2)[0], [[3]].0
+'a' "b\\n\\t\\\\ \\' \\u00e9\\x41 \\d", '}}', {'k': {'l': 1}}['k'].l, [1, 2,][-1]
+(1, 2)[0], [[3]].0, 1 | safe ~ ''
 messages[1].content[:2], messages[1].content[-1], 'abcde'[::-2], 'abcde'[3:0:-1], [1, 2, 3][-9:9]
 messages[1:] | length, 'é😀' | count, missing | length, messages[9] is defined, none.x is undefined
 messages, messages[2].content | string, 'a\\x00\\u200b\\'"', 0.1 + 0.2, 100000000 * 100000000.0
@@ -36,7 +37,7 @@ messages[0].content | trim, 'xxaxx'.strip('x'), ' a '.lstrip(), ' a '.rstrip(), 
 messages[0].get('x'), messages[0].get('x', 1), messages[0].keys() | list, {'a': 1}.values() | list
 missing | default('d'), '' | default('d'), '' | d('d', true), missing | default, none | default(1)
 [3, 4] | first, 'ab' | last, [1, 2] | reverse | list, ['b', 'C', 'a'] | sort, true | int
-1 | safe ~ '', messages | map(attribute='role') | list, [' a'] | map('trim') | list, [0, 1, 2] | select | list
+messages | map(attribute='role') | list, [' a'] | map('trim') | list, [0, 1, 2] | select | list
 messages | selectattr('role', 'equalto', 'user') | list, messages | rejectattr('calls') | list
 [1, 2, 3] | reject('odd') | list, [1, 2] | select('in', [2]) | list, 'a\\n\\nb' | indent(2, true)
 1 is number, true is integer, 1.0 is float, 1 is true, false is false, 1 is boolean, 4 is even
