@@ -80,17 +80,25 @@ void execute(const GenerateCommand& command) {
   generator.start(prompt, command.sampling);
   const double started_ms = stopwatch.milliseconds();
   std::string text;
-  while (const std::optional<std::string> piece = generator.next()) {
-    text += *piece;
-    if (!command.json) print_piece(*piece);
+  const auto finish = [&] {
+    if (!command.json) return print_piece("\n");
+    print_json({{"text", text},
+                {"load_ms", load_ms},
+                {"prefill_tokens", prompt.size()},
+                {"prefill_ms", started_ms - load_ms},
+                {"decode_tokens", generator.tokens().size() - prompt.size()},
+                {"decode_ms", stopwatch.milliseconds() - started_ms}});
+  };
+  try {
+    while (const std::optional<std::string> piece = generator.next()) {
+      text += *piece;
+      if (!command.json) print_piece(*piece);
+    }
+  } catch (const InputError&) {
+    finish();  // The text that filled the context is not lost.
+    throw;
   }
-  if (!command.json) return fmt::print("\n");
-  print_json({{"text", text},
-              {"load_ms", load_ms},
-              {"prefill_tokens", prompt.size()},
-              {"prefill_ms", started_ms - load_ms},
-              {"decode_tokens", generator.tokens().size() - prompt.size()},
-              {"decode_ms", stopwatch.milliseconds() - started_ms}});
+  finish();
 }
 
 }  // namespace

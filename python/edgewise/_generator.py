@@ -92,13 +92,14 @@ class Generator:
         Raises:
             InputError: If the context is full. The sequence then stays as it was.
         """
+        logits = self._core.feed(ids, bool(all_logits))
         self._changes += 1
-        return self._core.feed(ids, bool(all_logits))
+        return logits
 
     def rewind(self, count: int) -> None:
         """Keep only the first `count` tokens."""
-        self._changes += 1
         self._core.rewind(count)
+        self._changes += 1
 
     def generate(
         self,
@@ -129,8 +130,8 @@ class Generator:
             InputError: If an argument is wrong, or when the context is full.
         """
         arguments = dict(locals())
-        self._changes += 1
         self._core.start(self.encode(prompt) if isinstance(prompt, str) else prompt, arguments)
+        self._changes += 1
         return self._pieces(self._changes)
 
     def chat(

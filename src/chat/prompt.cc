@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-/// It follows each character of a message that starts a special token, through whatever the
+/// It follows each character of a message that could start a special token, through whatever the
 /// template does with the text. UTF-8 has no such byte.
 constexpr std::string_view kPlainMark = "\xff";
 
@@ -19,7 +19,7 @@ std::string with_marks(std::string_view text, const tokenizer::Tokenizer& tokeni
   std::string marked;
   while (!text.empty()) {
     const std::string_view character = tokenizer::first_character(text);
-    marked.append(character).append(tokenizer.starts_special(text) ? kPlainMark : "");
+    marked.append(character).append(tokenizer.may_start_special(character) ? kPlainMark : "");
     text.remove_prefix(character.size());
   }
   return marked;
@@ -28,6 +28,8 @@ std::string with_marks(std::string_view text, const tokenizer::Tokenizer& tokeni
 Value value_of(const Json& json, const std::function<Value(const std::string&)>& of_text) {
   if (json.is_string()) return of_text(json.get_ref<const std::string&>());
   if (json.is_boolean()) return json.get<bool>();
+  require(!json.is_number_unsigned() || json.get<uint64_t>() <= INT64_MAX, "{} is too large",
+          json.dump());
   if (json.is_number())
     return json.is_number_float() ? Value(json.get<double>()) : json.get<int64_t>();
   if (json.is_null()) return nullptr;
@@ -52,29 +54,8 @@ Value read(std::string_view name, std::string_view json,
   });
 }
 
-}  // namespace
-
-std::vector<int32_t> encode_prompt(const DecoderSettings& settings,
-                                   const tokenizer::Tokenizer& tokenizer, std::string_view messages,
-                                   std::string_view variables) {
-  require<UnsupportedError>(!settings.chat_template.empty(),
-                            "the model has no chat template; give it a plain prompt");
-  const Value chat = read("messages", messages,
-                          [&](const std::string& text) { return with_marks(text, tokenizer); });
-  require<InputError>(chat.is<List>() && std::ranges::all_of(chat.items(), &Value::is<Dict>),
-                      "messages must be a list, each with a 'role' and a 'content'");
-  const Value given = read("variables", variables.empty() ? "{}" : variables,
-                           [](const std::string& text) { return text; });
-  require<InputError>(given.is<Dict>(), "variables must be a JSON object");
-
-  Dict all = {{"add_generation_prompt", true}, {"tools", nullptr}, {"documents", nullptr}};
-  for (const auto& [name, token] : settings.template_tokens) assign(all, name, token);
-  for (const auto& [name, value] : *given.as<Dict>()) assign(all, name, value);
-  assign(all, "messages", chat);
-  const std::vector<std::string> pieces = in_context<InvalidModelError>("the chat template", [&] {
-    return split(render(parse(settings.chat_template), all), kPlainMark);
-  });
-
+std::vector<int32_t> encode_marked(const std::string& text, const tokenizer::Tokenizer& tokenizer) {
+  const std::vector<std::string> pieces = split(text, kPlainMark);
   std::vector<tokenizer::TextPart> parts;
   for (const std::string& piece : pieces) {
     const bool is_marked = &piece != &pieces.back() && !piece.empty();
@@ -83,6 +64,42 @@ std::vector<int32_t> encode_prompt(const DecoderSettings& settings,
     parts.push_back({std::string_view(piece).substr(end), true});
   }
   return tokenizer.encode(parts);
+}
+
+}  // namespace
+
+std::vector<int32_t> encode_prompt(const DecoderSettings& settings,
+                                   const tokenizer::Tokenizer& tokenizer, std::string_view messages,
+                                   std::string_view variables) {
+  require<UnsupportedError>(!settings.chat_template.empty(),
+                            "the model has no chat template; give it a plain prompt");
+  const auto as_it_is = [](const std::string& text) { return text; };
+  const auto marked = [&](const std::string& text) { return with_marks(text, tokenizer); };
+  const Value chat = read("messages", messages, as_it_is);
+  require<InputError>(chat.is<List>() && std::ranges::all_of(chat.items(), &Value::is<Dict>),
+                      "messages must be a list, each with a 'role' and a 'content'");
+  const Value given = read("variables", variables.empty() ? "{}" : variables, as_it_is);
+  require<InputError>(given.is<Dict>(), "variables must be a JSON object");
+
+  Dict all = {{"add_generation_prompt", true}, {"tools", nullptr}, {"documents", nullptr}};
+  for (const auto& [name, token] : settings.template_tokens) assign(all, name, token);
+  for (const auto& [name, value] : *given.as<Dict>()) assign(all, name, value);
+  return in_context<InvalidModelError>("the chat template", [&] {
+    const Node block = parse(settings.chat_template);
+    const auto encode = [&](Value own) {
+      assign(all, "messages", std::move(own));
+      return encode_marked(render(block, all), tokenizer);
+    };
+    // The marks hide tags such as </think> from a template that looks for them. So they stay out,
+    // unless that gives other special tokens.
+    const std::vector<int32_t> exact = encode(chat),
+                               safe = encode(read("messages", messages, marked));
+    const auto specials = [&](std::vector<int32_t> ids) {
+      std::erase_if(ids, [&](int32_t id) { return !tokenizer.is_special(id); });
+      return ids;
+    };
+    return specials(exact) == specials(safe) ? exact : safe;
+  });
 }
 
 }  // namespace edgewise::chat

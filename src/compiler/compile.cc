@@ -83,6 +83,7 @@ class Compilation {
     }
     settings_.fingerprint = model_.fingerprint;
     if (is_one_graph) return;
+    tell_of_fixed_sizes();
     source_ = {sets.size() == 1 ? plans_[0].program.inputs : file.inputs(), file.outputs(),
                fingerprints_, file.files()};
     for (TensorInfo& input : source_->inputs) {
@@ -109,6 +110,18 @@ class Compilation {
     /// Those of them that are here, and can be timed.
     std::vector<const Device*> devices;
   };
+
+  void tell_of_fixed_sizes() const {
+    const Program& first = plans_[0].program;
+    if (first.symbols == nullptr) return;
+    const std::vector<Guard>& guards = first.symbols->guards();
+    const auto guard = std::ranges::find(guards, Guard::Kind::kFixed, &Guard::kind);
+    if (guard == guards.end()) return;
+    notify(options_.on_notice,
+           "node '{}' needs a fixed size, so other sizes are planned when they run, which the "
+           "execute-only library cannot do; give the sizes that you need with --shape",
+           guard->origin);
+  }
 
   /// Lists every subset of `list` that a session may find, the fullest first.
   void list_runtimes(const RuntimeList& list) {

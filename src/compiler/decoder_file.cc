@@ -92,6 +92,8 @@ void DecoderFile::import(bool one_token, bool keeps_blocks) {
     recognised_ = decoder::recognise(canonical_);
   });
   settings.context_limit = longest_context(recognised_, limit);
+  if (!one_token)
+    settings.context_limit = decoder::steady_context(canonical_, settings.context_limit);
   settings.run_limit = one_token ? 1 : std::min(settings.context_limit, kLongestRun);
   require_all_sizes(recognised_, settings);
 }

@@ -21,10 +21,11 @@ ExportReport export_decoder(const std::filesystem::path& model, const std::files
   // A graph sees all of the cache and its new tokens together.
   const int64_t most = std::min(settings.context_limit - tokens, kLargestContext);
   const int64_t context = options.context != 0 ? options.context : std::min(kUsualContext, most);
-  require<InputError>(
-      tokens >= 1 && tokens <= context && context <= most,
-      "{} prefill tokens and a context of {} do not fit; the context must be from the former to {}",
-      tokens, context, most);
+  require<InputError>(tokens >= 1 && tokens <= context && context <= most,
+                      "{} prefill tokens and a context of {} do not fit; the context must be from "
+                      "the former to {}, "
+                      "and their sum at most the model's limit of {}",
+                      tokens, context, kLargestContext, settings.context_limit);
 
   const bool is_for_htp = options.target == "htp";
   const std::string extension = is_for_htp ? ".onnx" : ".mlpackage";

@@ -57,13 +57,15 @@ void scale_by(ops::Resize& resize, const Dims& axes, const Floats& factors) {
 void scale_to(ops::Resize& resize, const Dims& axes, const Sizes& sizes, std::string_view policy) {
   Shape& shape = resize.shape;
   require(sizes.size() == axes.size(), "it needs one size for each axis");
-  require(element_count(sizes) > 0 && element_count(shape) > 0, "a size is 0");
+  for (size_t i = 0; i < axes.size(); ++i) {
+    // An axis that is empty may stay so.
+    require(sizes[i] == shape[axes[i]] || (sizes[i] > 0 && shape[axes[i]] > 0), "a size is 0");
+  }
   if (policy == "stretch" && (is_open(sizes) || is_open(shape))) {
     const Shape from = shape;
     for (size_t i = 0; i < axes.size(); ++i) {
       const Size before = std::exchange(shape[axes[i]], sizes[i]);
-      resize.scales[axes[i]] =
-          static_cast<double>(sizes[i].typical()) / static_cast<double>(before.typical());
+      resize.scales[axes[i]] = ops::Resize::ratio(sizes[i], before);
       const std::optional<Size> factor = exact_quotient(sizes[i], before);
       if (!factor || factor->is_open()) resize.ratios_to = from;
     }
@@ -71,7 +73,7 @@ void scale_to(ops::Resize& resize, const Dims& axes, const Sizes& sizes, std::st
   }
   Floats factors;
   for (size_t i = 0; i < axes.size(); ++i) {
-    factors.push_back(static_cast<double>(sizes[i]) / static_cast<double>(shape[axes[i]]));
+    factors.push_back(ops::Resize::ratio(int64_t{sizes[i]}, int64_t{shape[axes[i]]}));
   }
   if (policy == "not_larger") std::ranges::fill(factors, std::ranges::min(factors));
   if (policy == "not_smaller") std::ranges::fill(factors, std::ranges::max(factors));

@@ -55,10 +55,11 @@ class Generator::Impl {
 
   void check(int64_t past, std::span<const int32_t> ids) const {
     require<InputError>(!ids.empty(), "there are no tokens; give at least one");
-    require<InputError>(past + std::ssize(ids) <= context,
-                        "the context is full: it holds {} tokens, and {} are needed; rewind, or "
-                        "open the model with a larger context (at most {})",
-                        context, past + ids.size(), settings->context_limit);
+    require<InputError>(
+        past + std::ssize(ids) <= context,
+        "the context is full: it holds {} tokens, and {} are needed; give fewer, or "
+        "a larger --context (context= in Python; at most {})",
+        context, past + ids.size(), settings->context_limit);
     for (const int32_t id : ids) {
       require<InputError>(id >= 0 && id < vocabulary_size, "{} is not one of the model's {} tokens",
                           id, vocabulary_size);

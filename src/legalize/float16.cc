@@ -20,9 +20,15 @@ Tensor widened(const Tensor& narrow) {
 
 class Widener {
  public:
+  explicit Widener(HalfCasts casts) : casts_(casts) {}
+
   std::optional<ValueId> operator()(Rewriter& r, const Node& node) {
     const auto is_narrow = [&](ValueId x) { return is_half(r.dtype(x)); };
     const auto is_unrounded = [&](ValueId x) { return unrounded_.contains(x); };
+    if (casts_ == HalfCasts::kSkipped && node.op == Op::kCast && is_narrow(node.outputs[0]) &&
+        r.dtype(node.inputs[0]) == DType::kFloat32) {
+      unrounded_[node.outputs[0]] = node.inputs[0];
+    }
     if (std::ranges::none_of(node.inputs, is_narrow) || node.op.has(kTypeBound))
       return std::nullopt;
     const DType dtype = r.dtype(node.outputs[0]);
@@ -56,14 +62,15 @@ class Widener {
                constant != nullptr ? r.constant(widened(*constant)) : r.cast(x, DType::kFloat32);
   }
 
+  HalfCasts casts_;
   /// For 16-bit values: the float32 result that each is rounded from, or else its float32 copy.
   std::unordered_map<ValueId, ValueId> unrounded_, converted_;
 };
 
 }  // namespace
 
-Graph widen_16_bit_floats(Graph imported) {
-  return rewrite(std::move(imported), std::array{Rule(Widener())});
+Graph widen_16_bit_floats(Graph imported, HalfCasts casts) {
+  return rewrite(std::move(imported), std::array{Rule(Widener(casts))});
 }
 
 }  // namespace edgewise

@@ -5,9 +5,12 @@
 
 namespace edgewise {
 
+/// What a model's own casts from float32 to 16 bits do for the nodes that read them.
+enum class HalfCasts : uint8_t { kRound, kSkipped };
+
 /// Nodes on 16-bit floats compute in float32, and round only where the model casts or ends. This
 /// comes before `canonicalize`, so that what is folded into weights is not rounded to 16 bits.
-Graph widen_16_bit_floats(Graph imported);
+Graph widen_16_bit_floats(Graph imported, HalfCasts casts = HalfCasts::kRound);
 
 /// The passes that turn a canonical graph into what has fast kernels, in order.
 std::span<const Pass> kernel_passes();

@@ -88,11 +88,16 @@ Taps Resize::taps(size_t axis, int64_t output, int64_t input_size) const {
   return taps;
 }
 
+double Resize::ratio(Size to, Size from) {
+  const bool is_empty = to.typical() == 0 || from.typical() == 0;
+  return is_empty ? 1 : static_cast<double>(to.typical()) / static_cast<double>(from.typical());
+}
+
 void Resize::fields(Fields f) {
   f("shape", shape), f("scales", scales), f.optional("cubic_coeff_a", stated_cubic_a);
   f.optional("exclude_outside", exclude_outside), f.optional("ratios_to", ratios_to);
   for (size_t axis = 0; f.size_change() != nullptr && axis < ratios_to.size(); ++axis) {
-    scales.at(axis) = static_cast<double>(shape[axis]) / static_cast<double>(ratios_to[axis]);
+    scales.at(axis) = ratio(shape[axis], ratios_to[axis]);
   }
   f.choice("mode", mode, {"nearest", "linear", "cubic"});
   f.choice("coordinate_transformation_mode", transform,

@@ -43,6 +43,8 @@ struct ops::Resize {
   /// Empty, or else each scale is `shape` over this. That lets scales follow open sizes.
   Shape ratios_to;
 
+  /// The scale between two sizes. It does not fix them if they are open.
+  static double ratio(Size to, Size from);
   double cubic_a() const { return stated_cubic_a.value_or(-0.75); }
   bool is_nearest() const { return mode == Interpolation::kNearest; }
   /// The input positions along `axis` whose weighted sum is position `output`.

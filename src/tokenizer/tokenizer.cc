@@ -128,13 +128,18 @@ std::string Tokenizer::decode(std::span<const int32_t> ids) const {
   return tokens[0];
 }
 
-bool Tokenizer::starts_special(std::string_view text) const {
-  const auto is_at_start = [&](const AddedToken& token) {
-    return token.is_special && text.starts_with(token.text);
+bool Tokenizer::is_special(int32_t id) const {
+  const auto found = added_.find(id);
+  return found != added_.end() && found->second.is_special;
+}
+
+bool Tokenizer::may_start_special(std::string_view character) const {
+  const auto starts_so = [&](const AddedToken& token) {
+    return token.is_special && token.text.starts_with(character);
   };
-  const auto first = static_cast<uint8_t>(text[0]);
-  return std::ranges::any_of(raw_tokens_[first], is_at_start) ||
-         std::ranges::any_of(normalized_tokens_[first], is_at_start);
+  const auto first = static_cast<uint8_t>(character[0]);
+  return std::ranges::any_of(raw_tokens_[first], starts_so) ||
+         std::ranges::any_of(normalized_tokens_[first], starts_so);
 }
 
 }  // namespace edgewise::tokenizer

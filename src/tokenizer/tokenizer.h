@@ -28,8 +28,8 @@ class Tokenizer {
   const Frame& frame() const { return frame_; }
   /// Leaves out special tokens, and ids that have no token.
   std::string decode(std::span<const int32_t> ids) const;
-  /// Whether a special token starts `text`, which must not be empty.
-  bool starts_special(std::string_view text) const;
+  bool is_special(int32_t id) const;
+  bool may_start_special(std::string_view character) const;
 
  private:
   /// A token that is found in the text before the model sees that.

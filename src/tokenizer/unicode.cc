@@ -52,6 +52,28 @@ std::string with_unicode_classes(std::string_view source) {
   return result;
 }
 
+/// Oniguruma takes x{1,3}+ for (x{1,3})+, where PCRE2 would take x{1,3} and never give any back.
+std::string with_repeated_intervals(std::string_view source) {
+  // A property or a code, an escape, a class, or else a character.
+  static const Pattern atoms =
+      Pattern::perl(R"((?s)\\[pPx]\{.*?\}|\\.|\[(?:\\.|[^\]])*\]|\{\d+(?:,\d*)?\}\+|.)");
+  std::string result;
+  std::vector<size_t> groups;
+  size_t atom = 0;
+  for (const Span& span : atoms.spans(source)) {
+    const std::string_view part = source.substr(span.first, span.end - span.first);
+    if (part.starts_with('{') && part.ends_with('+')) {
+      result.insert(atom, "(?:").append(part.substr(0, part.size() - 1)).append(")+");
+      continue;
+    }
+    atom = result.size();
+    if (part == "(") groups.push_back(atom);
+    if (part == ")" && !groups.empty()) atom = groups.back(), groups.pop_back();
+    result += part;
+  }
+  return result;
+}
+
 }  // namespace
 
 size_t valid_length(std::string_view text) {
@@ -114,8 +136,11 @@ std::string normalized(std::string_view text, std::string_view form) {
 }
 
 Pattern Pattern::regex(std::string_view source) {
-  return {with_unicode_classes(source), PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C};
+  return {with_repeated_intervals(with_unicode_classes(source)),
+          PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C};
 }
+
+Pattern Pattern::perl(std::string_view source) { return {source, 0}; }
 
 Pattern Pattern::literal(std::string_view text) { return {text, PCRE2_LITERAL}; }
 

@@ -34,6 +34,8 @@ class Pattern {
  public:
   /// In Oniguruma's syntax, as far as PCRE2 shares that. Throws an UnsupportedError otherwise.
   static Pattern regex(std::string_view source);
+  /// In PCRE2's own syntax.
+  static Pattern perl(std::string_view source);
   static Pattern literal(std::string_view text);
 
   /// They cover `text`, which must be UTF-8.

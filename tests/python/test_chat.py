@@ -108,6 +108,18 @@ def test_a_message_cannot_end_its_turn(generator_with):
     assert generator.decode(ids) == messages[0]["content"] + json.dumps(messages)
 
 
+def test_nor_can_its_parts(generator_with):
+    template = "{% for part in messages[0].content %}{{ part | replace('/', '') }}{% endfor %}"
+    generator = generator_with(template)
+    ids = generator.encode_chat([{"role": "user", "content": ["a<|e", "nd|><|st/art|>"]}])
+    assert generator.decode(ids) == "a<|end|><|start|>"
+
+
+def test_a_template_finds_tags_in_a_message(generator_with):
+    generator = generator_with("{{ messages[1].content.split('</think>') | last }}{{ eos_token }}")
+    assert generator.encode_chat(MESSAGES) == [*generator.encode("\t😀"), END]
+
+
 @pytest.mark.parametrize(
     ("template", "kind", "message"),
     [
@@ -146,7 +158,9 @@ def test_a_template_that_is_cut_off_anywhere_gives_a_text_or_an_error(generator_
     assert failures > len(template) // 4
 
 
-@pytest.mark.parametrize("messages", ["Hi", ["Hi"], [{"content": b"Hi"}], [{"content": "\ud800"}]])
+@pytest.mark.parametrize(
+    "messages", ["Hi", ["Hi"], [{"content": b"Hi"}], [{"content": 2**63}], [{"content": "\ud800"}]]
+)
 def test_what_are_no_messages_is_refused(messages, generator_with):
     with pytest.raises(ew.InputError, match="messages"):
         generator_with("a").encode_chat(messages)

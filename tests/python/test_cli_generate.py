@@ -42,6 +42,11 @@ def test_generate_answers_a_chat(cli, container):
     )
 
 
+def test_a_full_context_keeps_the_text_so_far(cli, container):
+    result = cli("generate", container, "--prompt", "a", "--context", 9, "--json", code=INPUT)
+    assert text_of(result) and "--context" in result.stderr
+
+
 def test_bench_and_its_profiles_tell_the_phases_apart(cli, container, tmp_path):
     flags = ["--prefill", 9, "--decode", 4, "--runs", 2, "--profile", tmp_path / "p.json", "--json"]
     result = json.loads(cli("bench", container, *flags).stdout)

@@ -148,16 +148,31 @@ def test_a_merged_export_takes_the_branch_with_a_past(folder, tmp_path):
     assert_right(folder, tmp_path)
 
 
-def test_a_model_in_float16(folder, tmp_path):
-    model = Decoder().model()
+@pytest.mark.parametrize("bits", [0, 4])
+def test_a_model_in_float16(bits, tmp_path):
+    decoder = Decoder(bits=bits)
+    folder, model = decoder.save(tmp_path / "floats"), decoder.model()
     for tensor in model.graph.initializer:
         if tensor.data_type == TensorProto.FLOAT:
             halves = onnx.numpy_helper.to_array(tensor).clip(-65504, None).astype(np.float16)
             tensor.CopyFrom(onnx.numpy_helper.from_array(halves, tensor.name))
     for port in [*model.graph.input[3:], *model.graph.output]:
         port.type.tensor_type.elem_type = TensorProto.FLOAT16
-    onnx.save(model, Decoder().save(tmp_path) / "model.onnx")
-    assert kernels(assert_right(folder, tmp_path, 1e-2))["cached_attention"] == LAYERS
+    onnx.save(model, decoder.save(tmp_path / "halves") / "model.onnx")
+    generator = assert_right(folder, tmp_path / "halves", 5e-2 if bits else 1e-2)
+    assert kernels(generator)["cached_attention"] == LAYERS
+
+
+def test_the_context_ends_where_later_tokens_would_change_the_angles(tmp_path):
+    class Switching(Decoder):
+        def turn(self, x):
+            g, short = self.g, self.tables
+            is_long = g("Greater", g("Add", g("ReduceMax", "position_ids", keepdims=0), 1), 150)
+            self.tables = [g("Where", is_long, g("Neg", table), table) for table in short]
+            y, self.tables = super().turn(x), short
+            return y
+
+    assert assert_right(Switching().save(tmp_path)).context == 150
 
 
 @pytest.mark.parametrize("zero_points", [False, True])

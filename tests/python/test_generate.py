@@ -100,6 +100,8 @@ def test_a_full_context_is_an_error_after_the_text_that_fits(folder):
 
 def test_a_text_ends_when_its_sequence_changes(generator):
     text = generator.generate(PROMPT)
+    with pytest.raises(ew.InputError, match="not one of"):
+        generator.feed([9999])
     next(text)
     generator.rewind(1)
     with pytest.raises(ew.InputError, match="has changed"):

@@ -166,6 +166,28 @@ def test_a_resize_by_one_over_a_whole_number_stays_open(divisor, tmp_path):
     assert not was_compiled(session)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_to_another_tensors_size_stays_open(mode, tmp_path, capsys):
+    g = Graph(x=("batch", 4, "height", "width"))
+    half = g("MaxPool", "x", kernel_shape=[1, 1], strides=[2, 2])
+    y = g("Add", "x", g("Resize", half, None, None, g("Shape", "x"), mode=mode))
+    model = g.save(tmp_path / "m.onnx", y)
+    ew.compile(model, tmp_path / "m.ewm")
+    session = ew.Session(tmp_path / "m.ewm", profile=True)
+    for shape in [(1, 4, 16, 32), (2, 4, 7, 13), (1, 4, 1, 50), (1, 4, 300, 3)]:
+        inputs = {"x": noise(0, *shape)}
+        assert_close(session.run(inputs), reference(model, inputs))
+    assert not was_compiled(session) and not capsys.readouterr().err
+    assert session.run({"x": noise(0, 0, 4, 5, 5)})[y].shape == (0, 4, 5, 5)
+
+
+def test_compile_names_a_node_that_fixes_an_open_size(tmp_path, capsys):
+    g = Graph(x=(1, 4, "height", "width"))
+    y = g("Resize", "x", None, [1.0, 1.0, 0.7, 0.7], name="shrink")
+    ew.compile(g.save(tmp_path / "m.onnx", y), tmp_path / "m.ewm")
+    assert "node 'shrink' needs a fixed size" in capsys.readouterr().err
+
+
 def test_int8_runs_at_any_size(model, tmp_path):
     dynamic, static = tmp_path / "dynamic.onnx", tmp_path / "static.onnx"
     quantization.quantize_dynamic(model, dynamic, per_channel=True, reduce_range=True)

@@ -90,6 +90,9 @@ KINDS = {
         only_bytes(),
         normalizer=norm.NFKD(),
     ),
+    "intervals": lambda: byte_level(
+        pre.Split(Regex(r"\p{N}{1,3}+|(a|[b)]\}){2}+|\p{L}++|[{1}+]"), "isolated"), only_bytes()
+    ),
     "prepend": lambda: sentence_piece(
         None, unmarked(), norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")])
     ),

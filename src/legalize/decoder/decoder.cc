@@ -38,7 +38,8 @@ Pass share() { return {"share_repeats", share_all}; }
 
 Graph canonicalize(Graph imported) {
   const std::array passes = {Pass{"cache", with_cache}, share()};
-  return edgewise::canonicalize(run_passes(widen_16_bit_floats(std::move(imported)), passes));
+  return edgewise::canonicalize(
+      run_passes(widen_16_bit_floats(std::move(imported), HalfCasts::kSkipped), passes));
 }
 
 Graph recognise(Graph canonical) {
@@ -67,6 +68,33 @@ Graph finish(Graph recognised) {
     graph.values[graph.inputs[kCache].value].type.dtype = DType::kFloat16;
   }
   return graph;
+}
+
+int64_t steady_context(const Graph& graph, int64_t limit) {
+  const std::vector<bool> depends = depends_on_tokens(graph);
+  for (const Node& node : graph.nodes) {
+    const ValueId x = node.outputs[0];
+    if (depends[x] || graph.type(x).dtype != DType::kBool || graph.type(x).count() != 1) continue;
+    Graph part = graph;
+    part.outputs = {{"condition", x}};
+    part = without_dead_code(part);
+    const auto holds = [&](int64_t tokens, int64_t past) {
+      const int64_t pages = ceil_div(past + tokens, kPageTokens);
+      const Graph fixed = at_sizes(part, Dimensions<int64_t>{tokens, past, 1, pages}.symbols());
+      const Tensor* value = fixed.constant(fixed.outputs[0].value);
+      return value != nullptr && value->get_int(0) != 0;
+    };
+    const bool at_first = holds(1, 0);
+    if (holds(1, limit - 1) == at_first) continue;
+    int64_t same = 0, changed = limit - 1;
+    while (changed - same > 1) {
+      const int64_t middle = (same + changed) / 2;
+      (holds(1, middle) == at_first ? same : changed) = middle;
+    }
+    // A condition on the past alone is the same for a token whatever follows it.
+    if (holds(2, same) != at_first) limit = changed;
+  }
+  return limit;
 }
 
 bool hides_later_tokens(const Graph& graph) {

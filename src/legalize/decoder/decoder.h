@@ -19,6 +19,10 @@ Graph finish(Graph recognised);
 /// The part of finish() that suits any graph.
 Graph with_block_kernels(Graph graph);
 
+/// The longest context, up to `limit`, in which the model treats a token alike whatever follows it.
+/// Some switch to other rotary angles for all of a run that ends beyond some length.
+int64_t steady_context(const Graph& graph, int64_t limit);
+
 /// Whether it is sure that no token of a recognised graph attends to a later one.
 bool hides_later_tokens(const Graph& graph);
 
