@@ -35,9 +35,6 @@ add_custom_target(check_layers ALL VERBATIM COMMAND ${CMAKE_COMMAND} -DLAYERS=${
 if(CMAKE_BUILD_TYPE STREQUAL MinSizeRel)
   file(GLOB hot_sources backends/cpu/parts/*.cc backends/cpu/simd/*.cc
                         base/checksum*.cc base/layout.cc base/strided_copy.cc)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")  # Every such processor has NEON.
-    list(FILTER hot_sources EXCLUDE REGEX "/simd/portable[^/]*$")
-  endif()
   set_property(SOURCE ${hot_sources} TARGET_DIRECTORY edgewise_base edgewise_cpu
                APPEND PROPERTY COMPILE_OPTIONS -O2)
 endif()

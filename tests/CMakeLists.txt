@@ -5,7 +5,7 @@ add_executable(edgewise_tests ${sources})
 set_property(SOURCE support/allocations.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(edgewise_tests PRIVATE .)
 target_link_libraries(edgewise_tests PRIVATE
-  edgewise_api edgewise_container edgewise_coreml edgewise_cpu edgewise_data edgewise_encodings
+  edgewise_api edgewise_chat edgewise_container edgewise_coreml edgewise_cpu edgewise_data edgewise_encodings
   edgewise_exec edgewise_frontend edgewise_legalize edgewise_plan
   edgewise_runtimes edgewise_quantize edgewise_report edgewise_export edgewise_timings
   edgewise_cli_files GTest::gmock)

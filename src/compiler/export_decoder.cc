@@ -1,6 +1,8 @@
 #include "compiler/decoder_file.h"
 #include "compiler/export_job.h"
 #include "export/decoder.h"
+#include "legalize/norms.h"
+#include "passes/pipeline.h"
 
 namespace edgewise {
 
@@ -41,6 +43,9 @@ ExportReport export_decoder(const std::filesystem::path& model, const std::files
     job.graph = in_context<UnsupportedError>(job.name, [&, size = count] {
       return fixed_decoder(file.canonical(), size, context, !jobs.empty());
     });
+    // A few activations of a trained decoder are in the thousands. Core ML's own passes see to
+    // that.
+    if (is_for_htp) job.graph = Pass::of("scale_squares", {rules::scale_squares}).run(job.graph);
     jobs.push_back(std::move(job));
   }
 

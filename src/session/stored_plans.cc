@@ -63,10 +63,12 @@ std::string describe_missing(const container::Reader& container, const Platform&
   if (platform.memory_limit > 0) {
     text += fmt::format(" within {} bytes on {} threads", platform.memory_limit, platform.threads);
   }
-  const auto is_current = [&](const container::StoredPlan& plan) {
-    return plan.target.kernel_set == platform.cpu->target().kernel_set;
+  const auto is_stale = [&](const container::StoredPlan& plan) {
+    const Target& target = plan.target;
+    return (target.cpu == platform.isa->name || target.cpu == platform.isa->base) &&
+           target.kernel_set != platform.cpu->target().kernel_set;
   };
-  return std::ranges::any_of(container.plans(), is_current) ? text : text + " from this release";
+  return std::ranges::any_of(container.plans(), is_stale) ? text + " from this release" : text;
 }
 
 std::string compile_flags(const Platform& platform) {

@@ -8,17 +8,17 @@
 
 namespace edgewise::tokenizer {
 
-Bpe::Bpe(const TokenizerData& data, const nlohmann::json& model)
+Bpe::Bpe(const TokenizerData& data, const nlohmann::ordered_json& model)
     : fuses_unknown_(model.value("fuse_unk", false)),
       falls_back_on_bytes_(model.value("byte_fallback", false)),
       takes_whole_words_(model.value("ignore_merges", false)) {
   for (const char* name : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-    const nlohmann::json value = model.value(name, nlohmann::json());
+    const nlohmann::ordered_json value = model.value(name, nlohmann::ordered_json());
     require<UnsupportedError>(value.is_null() || value == 0 || value == "",
                               "the model's {} is not supported",
                               name);  // NOLINT(readability-container-size-empty)
   }
-  const nlohmann::json unknown = model.value("unk_token", nlohmann::json());
+  const nlohmann::ordered_json unknown = model.value("unk_token", nlohmann::ordered_json());
   for (int32_t id = 0; const std::string& token : data.vocabulary) {
     if (unknown.is_string() && unknown.get_ref<const std::string&>() == token) unknown_ = id;
     if (!token.empty() &&

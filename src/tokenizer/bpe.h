@@ -13,7 +13,7 @@ namespace edgewise::tokenizer {
 class Bpe {
  public:
   /// `data` must outlive it. `model` is that section of its JSON.
-  Bpe(const TokenizerData& data, const nlohmann::json& model);
+  Bpe(const TokenizerData& data, const nlohmann::ordered_json& model);
 
   void encode(std::string_view word, std::vector<int32_t>& ids) const;
 

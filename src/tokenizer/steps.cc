@@ -11,28 +11,28 @@
 namespace edgewise::tokenizer {
 namespace {
 
-using nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 /// Calls `read` for `section`, or for each step of it if it is a Sequence of `list`.
-void for_each_step(const json& section, const char* list,
-                   const std::function<void(const std::string& type, const json& step)>& read) {
+void for_each_step(const Json& section, const char* list,
+                   const std::function<void(const std::string& type, const Json& step)>& read) {
   if (section.is_null()) return;
   const std::string type = section.at("type");
   if (type != "Sequence") return read(type, section);
-  for (const json& step : section.at(list)) for_each_step(step, list, read);
+  for (const Json& step : section.at(list)) for_each_step(step, list, read);
 }
 
 [[noreturn]] void refuse_step(std::string_view kind, std::string_view type) {
   fail<UnsupportedError>("the {} '{}' is not supported", kind, type);
 }
 
-Pattern pattern_of(const json& step) {
-  const json& pattern = step.at("pattern");
+Pattern pattern_of(const Json& step) {
+  const Json& pattern = step.at("pattern");
   return pattern.contains("String") ? Pattern::literal(pattern.at("String").get<std::string>())
                                     : Pattern::regex(pattern.at("Regex").get<std::string>());
 }
 
-Normalizer replacer(const json& step) {
+Normalizer replacer(const Json& step) {
   return [pattern = pattern_of(step), content = step.at("content").get<std::string>()](
              const std::string& text) { return pattern.replace(text, content); };
 }
@@ -87,7 +87,7 @@ PreTokenizer splitter(const Pattern& pattern, const std::string& behavior, bool 
   };
 }
 
-void add_byte_level(const json& step, std::vector<PreTokenizer>& steps) {
+void add_byte_level(const Json& step, std::vector<PreTokenizer>& steps) {
   if (step.value("add_prefix_space", true)) {
     steps.emplace_back([](Word word) {
       if (!word.text.starts_with(' ')) word.text.insert(0, " ");
@@ -105,12 +105,12 @@ void add_byte_level(const json& step, std::vector<PreTokenizer>& steps) {
   });
 }
 
-std::string prepend_scheme(const json& metaspace) {
+std::string prepend_scheme(const Json& metaspace) {
   return metaspace.value("add_prefix_space", true) ? metaspace.value("prepend_scheme", "always")
                                                    : "never";
 }
 
-void add_metaspace(const json& step, std::vector<PreTokenizer>& steps) {
+void add_metaspace(const Json& step, std::vector<PreTokenizer>& steps) {
   const std::string mark = step.at("replacement");
   steps.emplace_back(
       [mark, scheme = prepend_scheme(step), space = Pattern::literal(" ")](Word word) {
@@ -149,7 +149,7 @@ Texts with_fallback_bytes(const Texts& tokens) {
   return result;
 }
 
-Normalizer stripper(const json& step) {
+Normalizer stripper(const Json& step) {
   return [content = step.at("content").get<std::string>(), start = step.at("start").get<size_t>(),
           stop = step.at("stop").get<size_t>()](const std::string& token) {
     std::string_view text = token;
@@ -176,9 +176,9 @@ Decoder joiner(std::string_view separator) {
 
 }  // namespace
 
-std::vector<Normalizer> read_normalizers(const json& section) {
+std::vector<Normalizer> read_normalizers(const Json& section) {
   std::vector<Normalizer> steps;
-  for_each_step(section, "normalizers", [&](const std::string& type, const json& step) {
+  for_each_step(section, "normalizers", [&](const std::string& type, const Json& step) {
     if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
       steps.emplace_back([type](const std::string& text) { return normalized(text, type); });
     } else if (type == "Prepend") {
@@ -194,9 +194,9 @@ std::vector<Normalizer> read_normalizers(const json& section) {
   return steps;
 }
 
-std::vector<PreTokenizer> read_pre_tokenizers(const json& section) {
+std::vector<PreTokenizer> read_pre_tokenizers(const Json& section) {
   std::vector<PreTokenizer> steps;
-  for_each_step(section, "pretokenizers", [&](const std::string& type, const json& step) {
+  for_each_step(section, "pretokenizers", [&](const std::string& type, const Json& step) {
     if (type == "ByteLevel") return add_byte_level(step, steps);
     if (type == "Metaspace") return add_metaspace(step, steps);
     if (type == "Split") {
@@ -211,14 +211,14 @@ std::vector<PreTokenizer> read_pre_tokenizers(const json& section) {
   return steps;
 }
 
-Frame read_frame(const json& section) {
+Frame read_frame(const Json& section) {
   Frame frame;
-  for_each_step(section, "processors", [&](const std::string& type, const json& step) {
+  for_each_step(section, "processors", [&](const std::string& type, const Json& step) {
     if (type == "ByteLevel") return;  // It changes only offsets.
     if (type != "TemplateProcessing") refuse_step("post-processor", type);
     std::vector<int32_t> before;
     std::vector<int32_t>* side = &before;
-    for (const json& piece : step.at("single")) {
+    for (const Json& piece : step.at("single")) {
       if (piece.contains("Sequence")) {
         side = &frame.after;
         continue;
@@ -231,9 +231,9 @@ Frame read_frame(const json& section) {
   return frame;
 }
 
-std::vector<Decoder> read_decoders(const json& section) {
+std::vector<Decoder> read_decoders(const Json& section) {
   std::vector<Decoder> steps;
-  for_each_step(section, "decoders", [&](const std::string& type, const json& step) {
+  for_each_step(section, "decoders", [&](const std::string& type, const Json& step) {
     if (type == "ByteLevel") {
       steps.insert(steps.end(), {on_each_token(bytes_of_token), joiner("")});
     } else if (type == "ByteFallback") {

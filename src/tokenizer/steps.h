@@ -27,9 +27,9 @@ struct Frame {
   std::vector<int32_t> after;
 };
 
-std::vector<Normalizer> read_normalizers(const nlohmann::json& section);
-std::vector<PreTokenizer> read_pre_tokenizers(const nlohmann::json& section);
-Frame read_frame(const nlohmann::json& section);
-std::vector<Decoder> read_decoders(const nlohmann::json& section);
+std::vector<Normalizer> read_normalizers(const nlohmann::ordered_json& section);
+std::vector<PreTokenizer> read_pre_tokenizers(const nlohmann::ordered_json& section);
+Frame read_frame(const nlohmann::ordered_json& section);
+std::vector<Decoder> read_decoders(const nlohmann::ordered_json& section);
 
 }  // namespace edgewise::tokenizer

@@ -13,13 +13,13 @@ Tokenizer::Tokenizer(const TokenizerData& data) : data_(data) {
     for (const std::string& token : data.vocabulary)
       require(valid_length(token) == token.size(), "a token is not UTF-8");
     try {
-      nlohmann::json file = nlohmann::json::parse(data.json);
+      nlohmann::ordered_json file = nlohmann::ordered_json::parse(data.json);
       model_.emplace(data, file.at("model"));
       normalizers_ = read_normalizers(file["normalizer"]);
       pre_tokenizers_ = read_pre_tokenizers(file["pre_tokenizer"]);
       frame_ = read_frame(file["post_processor"]);
       decoders_ = read_decoders(file["decoder"]);
-      for (const nlohmann::json& each : file["added_tokens"]) {
+      for (const nlohmann::ordered_json& each : file["added_tokens"]) {
         AddedToken token{each.at("content"),     each.at("id"),     each.at("special"),
                          each.at("single_word"), each.at("lstrip"), each.at("rstrip")};
         const bool is_normalized = each.at("normalized");
@@ -29,7 +29,7 @@ Tokenizer::Tokenizer(const TokenizerData& data) : data_(data) {
         (is_normalized ? normalized_tokens_ : raw_tokens_)[static_cast<uint8_t>(token.text[0])]
             .push_back(token);
       }
-    } catch (const nlohmann::json::exception& error) {
+    } catch (const nlohmann::ordered_json::exception& error) {
       fail("it is not as Hugging Face's libraries write it: {}", error.what());
     }
   });

@@ -52,6 +52,41 @@ def test_for_the_htp(spelling, tmp_path):
     assert_generates(folder, *(partial(run_onnx, file) for file in files), 1e-4)
 
 
+def test_huge_activations_survive_the_htps_float16(tmp_path):
+    class Loud(Decoder):
+        def normalize(self, x):
+            return super().normalize(self.g("Mul", x, 2000.0))
+
+    def rounded(path):
+        """Each float that a node gives goes through float16."""
+        model = onnx.shape_inference.infer_shapes(onnx.load(path))
+        floats = {
+            info.name for info in model.graph.value_info if info.type.tensor_type.elem_type == 1
+        }
+        nodes = []
+        for node in model.graph.node:
+            nodes.append(node)
+            if (name := node.output[0]) in floats:
+                node.output[0] = f"{name}.wide"
+                nodes.append(
+                    onnx.helper.make_node("Cast", [f"{name}.wide"], [f"{name}.half"], to=10)
+                )
+                nodes.append(onnx.helper.make_node("Cast", [f"{name}.half"], [name], to=1))
+        model.graph.CopyFrom(
+            onnx.helper.make_graph(
+                nodes, "halves", model.graph.input, model.graph.output, model.graph.initializer
+            )
+        )
+        onnx.save(model, path)
+        return partial(run_onnx, path)
+
+    folder = Loud().save(tmp_path / "folder")
+    ew.export(folder, tmp_path / "m.onnx", "htp", compiler=False, **SIZES)
+    assert_generates(
+        folder, *(rounded(tmp_path / f"m.{phase}.onnx") for phase in ("prefill", "decode")), 2e-2
+    )
+
+
 @pytest.mark.skipif(
     find_spec("onnxruntime_qnn") is None, reason="it needs the extra 'qnn'; see `.ci/full qnn`"
 )

@@ -30,8 +30,8 @@ IDLE = {
     "Range": {"stash_type"},
     "TopK": {"sorted"},
 }
-#: The same for optional inputs: only training has a use for this one.
-IDLE_INPUTS = {"Dropout": {"ratio"}}
+#: The same for optional inputs: this one only has to be there.
+IDLE_INPUTS = {"OptionalHasElement": {"input"}}
 
 
 @pytest.fixture
@@ -103,6 +103,12 @@ def test_little_that_a_schema_allows_is_refused(path, schemas):
         "Constant.sparse_value",
         "Constant.value_string",
         "Constant.value_strings",
+        "GroupQueryAttention.k_norm_epsilon",
+        "GroupQueryAttention.k_quant_type",
+        "GroupQueryAttention.kv_cache_bit_width",
+        "GroupQueryAttention.q_norm_epsilon",
+        "GroupQueryAttention.sliding_window_cache",
+        "GroupQueryAttention.v_quant_type",
         "MultiHeadAttention.cache_indirection",
         "Optional.type",
         "Scan.directions",

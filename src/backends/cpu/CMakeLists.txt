@@ -1,6 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc kernels/*.cc parts/*.cc)
-edgewise_library(cpu SOURCES ${sources} simd/portable_integers.cc USES edgewise_program edgewise_ops)
-edgewise_exact_floats(simd/portable_integers.cc)
+edgewise_library(cpu SOURCES ${sources} USES edgewise_program edgewise_ops)
 
 # Compiles `table`, whose kind is floats, integers or dots, from the vector layer `layer` of `header`.
 # The other arguments are the compiler's options. A build for size still compiles it for speed.
@@ -34,10 +33,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   edgewise_microkernels(integers kAvx512Integers avx512_integers.h avx512::Integers ${avx512})
   edgewise_microkernels(dots kAvx512VnniDots avx512_integers.h avx512::Integers ${avx512} ${vnni})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  edgewise_microkernels(floats kNeonMicrokernels neon.h neon::Simd)
-  edgewise_microkernels(integers kNeonIntegers neon_integers.h neon::Integers)
-  edgewise_microkernels(dots kNeonDotprodDots neon_integers.h neon::Integers -DEDGEWISE_DOTPROD -march=armv8.2-a+dotprod)
-  edgewise_microkernels(dots kNeonI8mmDots neon_integers.h neon::Integers -DEDGEWISE_I8MM -march=armv8.2-a+dotprod+i8mm)
-  set(for_size $<$<CONFIG:MinSizeRel>:-Os>)  # Every such processor has NEON.
+  # GCC would move loads to the front before it has counted the registers, and then spill.
+  set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  edgewise_microkernels(floats kNeonMicrokernels neon.h neon::Simd ${neon})
+  edgewise_microkernels(integers kNeonIntegers neon_integers.h neon::Integers ${neon})
+  edgewise_microkernels(dots kNeonDotprodDots neon_integers.h neon::Integers ${neon} -DEDGEWISE_DOTPROD -march=armv8.2-a+dotprod)
+  edgewise_microkernels(dots kNeonI8mmDots neon_integers.h neon::Integers ${neon} -DEDGEWISE_I8MM -march=armv8.2-a+dotprod+i8mm)
 endif()
-edgewise_microkernels(floats kPortableMicrokernels portable.h portable::Simd ${for_size})
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")  # There, NEON's serve; see isa.cc.
+  edgewise_microkernels(floats kPortableMicrokernels portable.h portable::Simd)
+  edgewise_microkernels(integers kPortableIntegers portable_integers.h portable::Integers)
+endif()

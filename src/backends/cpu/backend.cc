@@ -13,8 +13,8 @@ CpuBackend::CpuBackend(const Isa& isa) : isa_(isa) {
 }
 
 Target CpuBackend::target() const {
-  constexpr int64_t kKernelSet = 2;  // See Target::kernel_set.
-  return {std::string(isa_.name), kKernelSet};
+  constexpr int64_t kKernelSet = 2, kNeonKernelSet = 3;  // See Target::kernel_set.
+  return {std::string(isa_.name), isa_.base == "neon" ? kNeonKernelSet : kKernelSet};
 }
 
 std::vector<Candidate> CpuBackend::candidates(const Request& request) const {

@@ -2,11 +2,8 @@
 
 #include <cstdlib>
 
+#include "backends/cpu/arm_features.h"
 #include "base/error.h"
-
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
 
 namespace edgewise::cpu {
 namespace {
@@ -23,7 +20,9 @@ void detect(std::vector<Isa>& isas) {
     isa.dots = dots != nullptr ? dots : &integers.widened;
     return isa;
   };
+#ifndef __aarch64__
   enable("portable", kPortableMicrokernels, kPortableIntegers);
+#endif
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
   enable("avx2", kAvx2Microkernels, kAvx2Integers).acc16 = &kAvx2Acc16;
@@ -41,21 +40,19 @@ void detect(std::vector<Isa>& isas) {
   enable("avx512", kAvx512Microkernels, kAvx512Integers);
   if (has_vnni) enable("avx512-vnni", kAvx512Microkernels, kAvx512Integers, &kAvx512VnniDots);
 #elif defined(__aarch64__)
-  enable("neon", kNeonMicrokernels, kNeonIntegers);
-#ifdef __linux__
-  constexpr uint64_t kDotprodBit = 1 << 20, kI8mmBit = 1 << 13;
-  if ((getauxval(AT_HWCAP) & kDotprodBit) == 0) return;
+  // Every such processor has NEON, whose vectors are as long as the portable ones.
+  for (const char* name : {"neon", "portable"}) enable(name, kNeonMicrokernels, kNeonIntegers);
+  if (!has(kDotprod)) return;
   enable("neon-dotprod", kNeonMicrokernels, kNeonIntegers, &kNeonDotprodDots);
-  if ((getauxval(AT_HWCAP2) & kI8mmBit) != 0)
-    enable("neon-i8mm", kNeonMicrokernels, kNeonIntegers, &kNeonI8mmDots);
-#endif
+  if (has(kI8mm)) enable("neon-i8mm", kNeonMicrokernels, kNeonIntegers, &kNeonI8mmDots);
 #endif
 }
 
 std::vector<Isa> list_isas() {
   constexpr Isa kAvx512{"avx512", 16, 32, 3.5, 1 << 20, nullptr, "avx512", kWidenedPairs};
   constexpr Isa kAvx2{"avx2", 8, 16, 3.2, 512 << 10, nullptr, "avx2", kWidenedPairs, true, true};
-  constexpr Isa kNeon{"neon", 4, 32, 2.5, 512 << 10, nullptr, "neon", kWidenedPairs};
+  Isa neon{"neon", 4, 32, 2.5, 512 << 10, nullptr, "neon", kWidenedPairs};
+  neon.access = RowAccess::kLanes;
   constexpr Isa kPortable{"portable", 4, 16, 1.5, 256 << 10, nullptr, "portable", kWidenedPairs};
   const auto extended = [](Isa isa, std::string_view name, DotForm form) {
     isa.name = name;
@@ -67,9 +64,9 @@ std::vector<Isa> list_isas() {
                            kAvx512,
                            extended(kAvx2, "avx-vnni", kByteQuads),
                            kAvx2,
-                           extended(kNeon, "neon-i8mm", kByteOctets),
-                           extended(kNeon, "neon-dotprod", kSignedByteQuads),
-                           kNeon,
+                           extended(neon, "neon-i8mm", kByteOctets),
+                           extended(neon, "neon-dotprod", kSignedByteQuads),
+                           neon,
                            kPortable};
   detect(isas);
   return isas;

@@ -30,6 +30,8 @@ struct Isa {
   const IntegerMicrokernels* integers;
   const DotMicrokernels* dots;
   const Acc16Microkernels* acc16;
+  /// Of the float GEMM.
+  RowAccess access = RowAccess::kBroadcast;
 };
 
 /// What sets apart the kernels that one job class serves.
@@ -40,10 +42,17 @@ struct Variant {
   /// The side of Winograd's output tile.
   int side = 0;
   int spare_registers = 0;
+  RowAccess access = isa.access;
+
+  static Variant for_integers(const Isa& isa) {
+    return {.isa = isa, .spare_registers = kSpareIntegerRegisters, .access = isa.dot_form.access};
+  }
 
   int64_t tile_width() const { return vectors * isa.lanes; }
-  int64_t tile_height() const {
-    return std::max(tile_rows(isa.registers - spare_registers, vectors), 1);
+  int64_t tile_height() const { return tile_height(vectors); }
+  /// Of a last panel, which may be narrower.
+  int64_t tile_height(int own_vectors) const {
+    return std::max(tile_rows(isa.registers - spare_registers, own_vectors, access), 1);
   }
 };
 

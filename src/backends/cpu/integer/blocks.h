@@ -67,6 +67,18 @@ class BlockSums {
   using Dot = typename V::template BlockDot<Bits>;
 
  public:
+  EDGEWISE_INLINE BlockSums(const InputBlock* const (&a)[Rows], const uint8_t* codes) : a_(a) {
+    EDGEWISE_UNROLL for (int k = 0; k < InputBlock::kSize; k += 8) add(a, k, codes);
+  }
+
+  /// Those of vector `v` of the panel, for each row.
+  EDGEWISE_INLINE void get(int v, Int<V> (&sums)[Rows]) const {
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      sums[r] = Dot::finish(sums_[r][v]) + (Dot::kCentres ? 0 : a_[r]->centring);
+    }
+  }
+
+ private:
   /// Adds the products of eight inputs of each row, from `k` on.
   EDGEWISE_INLINE void add(const InputBlock* const (&a)[Rows], int k, const uint8_t* codes) {
     EDGEWISE_UNROLL for (int i = k; i < k + 8; i += 4) {
@@ -85,9 +97,7 @@ class BlockSums {
     }
   }
 
-  EDGEWISE_INLINE Int<V> sum(int r, int v) const { return Dot::finish(sums_[r][v]); }
-
- private:
+  const InputBlock* const (&a_)[Rows];
   Int<V> sums_[Rows][Vectors] = {};
 };
 
@@ -115,17 +125,16 @@ template <typename V, int Bits, int Rows>
       __builtin_prefetch(codes + ahead * kBlockBytes + i, 0, Rows > 1 ? 2 : 3);
     }
     __builtin_prefetch(scales + ahead * kBlockPanel, 0, Rows > 1 ? 2 : 3);
-    BlockSums<V, Bits, Rows, kVectors> sums;
-    EDGEWISE_UNROLL for (int k = 0; k < InputBlock::kSize; k += 8) sums.add(a, k, codes);
-    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
-      EDGEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const Int<V> sum =
-            sums.sum(r, v) + (V::template BlockDot<Bits>::kCentres ? 0 : a[r]->centring);
+    const BlockSums<V, Bits, Rows, kVectors> block(a, codes);
+    EDGEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      Int<V> sums[Rows];
+      block.get(v, sums);
+      EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
         const Float<V> scale = V::load_halves(scales + v * V::kLanes) * a[r]->scale;
-        totals[r][v] = V::Floats::fma(to_floats<V>(sum), scale, totals[r][v]);
+        totals[r][v] = V::Floats::fma(to_floats<V>(sums[r]), scale, totals[r][v]);
       }
-      ++a[r];
     }
+    EDGEWISE_UNROLL for (const InputBlock*& row : a)++ row;
   }
 
   EDGEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {

@@ -29,9 +29,31 @@ class DotTile {
     }
   }
 
+  /// The same for a whole vector of each row.
+  EDGEWISE_INLINE void multiply_vector(const uint8_t* const (&a)[Rows], int64_t k, const int8_t* b,
+                                       int64_t b_stride) {
+    Int<V> x[Rows];
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r)
+        __builtin_memcpy(&x[r], a[r] + k, sizeof(Int<V>));
+    multiply_lanes(x, b, b_stride, LaneIndices<V>{});
+  }
+
   EDGEWISE_INLINE Int<V> sum(int r, int v) const { return sums_[r][v]; }
 
  private:
+  template <int Lane, int... Later>
+  EDGEWISE_INLINE void multiply_lanes(const Int<V> (&x)[Rows], const int8_t* b, int64_t b_stride,
+                                      std::integer_sequence<int, Lane, Later...> /*lanes*/) {
+    EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Int<V> weights = V::load_weights(b + v * sizeof(Int<V>));
+      EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+        sums_[r][v] = V::template dot_lane<Lane>(sums_[r][v], x[r], weights);
+      }
+    }
+    if constexpr (sizeof...(Later) > 0)
+      multiply_lanes(x, b + b_stride, b_stride, std::integer_sequence<int, Later...>{});
+  }
+
   Int<V> sums_[Rows][Vectors];
 };
 
@@ -53,6 +75,14 @@ template <typename V, int Rows, int Vectors>
     do {
       int64_t k = segment->offset;
       const int64_t stop = k + segment->depth * kStep;
+      if constexpr (V::kForm.access != RowAccess::kBroadcast) {
+        constexpr int64_t kVector = sizeof(Int<V>);
+        for (; k <= stop - kVector; k += kVector, b += kVector / kStep * b_stride) {
+          fetch_ahead<V>(ahead, kVector / kStep * prefetch_step);
+          tile.multiply_vector(a, k, b, b_stride);
+        }
+        if (k == stop) continue;
+      }
       do {
         __builtin_prefetch(ahead, 0, 2);
         ahead += prefetch_step;
@@ -96,7 +126,7 @@ void dot(const DotArgs& args) {
     start[v] = load_ints<V>(args.offsets + v * V::kLanes, SomeLanes<V>{count});
   }
   if constexpr (V::kForm.flip != 0) make_up_for_flip<V>(args, start);
-  constexpr int kRows = tile_rows(V::kRegisters - kSpareIntegerRegisters, Vectors);
+  constexpr int kRows = tile_rows(V::kRegisters - kSpareIntegerRegisters, Vectors, V::kForm.access);
   const auto* ahead = static_cast<const char*>(args.prefetch);
   for_even_tiles<V, kRows>(args.rows, [&](int height, int64_t first, int64_t end) {
     ahead = dot_tiles<V, kRows, Vectors>(args, start, height, first, end, ahead);

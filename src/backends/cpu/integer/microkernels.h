@@ -14,12 +14,13 @@ struct DotForm {
   int input_bytes;
   /// What inputs are XORed with first, where only signed bytes can be multiplied.
   uint8_t flip;
+  RowAccess access = RowAccess::kBroadcast;
 };
 
 inline constexpr DotForm kWidenedPairs = {2, 2, 0};
 inline constexpr DotForm kByteQuads = {4, 1, 0};
-inline constexpr DotForm kSignedByteQuads = {4, 1, 0x80};
-inline constexpr DotForm kByteOctets = {8, 1, 0};
+inline constexpr DotForm kSignedByteQuads = {4, 1, 0x80, RowAccess::kLanes};
+inline constexpr DotForm kByteOctets = {8, 1, 0, RowAccess::kPairs};
 
 /// Integer tiles leave one register for a product that is yet to be added.
 inline constexpr int kSpareIntegerRegisters = 1;

@@ -150,7 +150,7 @@ template <template <typename> class JobClass>
 void add_with_each_gemm(Kernels& kernels, std::string_view name, const Isa& isa) {
   add_tiled_kernels<JobClass<FloatGemm>>(kernels, name, {isa});
   add_tiled_kernels<JobClass<QGemm>>(kernels, fmt::format("int8_{}", name),
-                                     {.isa = isa, .spare_registers = kSpareIntegerRegisters});
+                                     Variant::for_integers(isa));
   if (isa.skips_zeros) {
     for (const int vectors : {8, 10, kMaxSparseVectors}) {
       kernels.push_back(make_kernel<JobClass<SparseGemm>>(

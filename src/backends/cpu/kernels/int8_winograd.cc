@@ -195,8 +195,7 @@ class Int8WinogradJob final : public GridJob {
 
 void add_int8_winograd(Kernels& kernels, const Isa& isa) {
   if (isa.dot_form.input_bytes != 2) return;
-  add_tiled_kernels<Int8WinogradJob>(kernels, "int8_winograd_f2",
-                                     {.isa = isa, .spare_registers = kSpareIntegerRegisters});
+  add_tiled_kernels<Int8WinogradJob>(kernels, "int8_winograd_f2", Variant::for_integers(isa));
 }
 
 }  // namespace edgewise::cpu

@@ -4,6 +4,12 @@
 
 namespace edgewise::cpu::micro {
 
+template <typename V>
+inline constexpr RowAccess kRowAccess = requires {
+  V::template fma_lane<0>;
+}
+? RowAccess::kLanes : RowAccess::kBroadcast;
+
 /// Rows x Vectors sums, which live in registers.
 template <typename V, int Rows, int Vectors>
 class GemmTile {
@@ -26,6 +32,15 @@ class GemmTile {
         sums_[r][v] = V::fma(x, weights[v], sums_[r][v]);
       }
     }
+  }
+
+  /// The same for the columns from `k` on, one for each lane.
+  template <int... Lane>
+  EDGEWISE_INLINE void multiply(const float* const (&a)[Rows], int64_t k, const float* b,
+                                int64_t b_stride, std::integer_sequence<int, Lane...> /*lanes*/) {
+    Float<V> x[Rows];
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) x[r] = V::load(a[r] + k);
+    (multiply_lane<Lane>(x, b + Lane * b_stride), ...);
   }
 
   EDGEWISE_INLINE void add(const float* const* rows, int64_t offset) {
@@ -53,6 +68,16 @@ class GemmTile {
   }
 
  private:
+  template <int Lane>
+  EDGEWISE_INLINE void multiply_lane(const Float<V> (&x)[Rows], const float* b) {
+    EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Float<V> weights = V::load(b + v * V::kLanes);
+      EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+        sums_[r][v] = V::template fma_lane<Lane>(x[r], weights, sums_[r][v]);
+      }
+    }
+  }
+
   EDGEWISE_INLINE Float<V> load(const float* row, int v) const {
     const float* p = row + v * V::kLanes;
     return v == Vectors - 1 ? V::load(p, last_lanes_) : V::load(p);
@@ -91,6 +116,13 @@ template <typename V, int Rows, int Vectors>
         for (; k != stop; ++k, b += b_stride) tile.multiply(a, k, b);
         continue;
       }
+      if constexpr (kRowAccess<V> == RowAccess::kLanes) {
+        for (; k <= stop - V::kLanes; k += V::kLanes, b += V::kLanes * b_stride) {
+          fetch_ahead<V>(ahead, V::kLanes * prefetch_step);
+          tile.multiply(a, k, b, b_stride, LaneIndices<V>{});
+        }
+        if (k == stop) continue;
+      }
       do {
         __builtin_prefetch(ahead, 0, 2);
         ahead += prefetch_step;
@@ -107,7 +139,7 @@ template <typename V, int Rows, int Vectors>
 
 template <typename V, int Vectors>
 void gemm(const GemmArgs& args) {
-  constexpr int kRows = tile_rows(V::kRegisters, Vectors);
+  constexpr int kRows = tile_rows(V::kRegisters, Vectors, kRowAccess<V>);
   const auto* ahead = static_cast<const char*>(args.prefetch);
   for_even_tiles<V, kRows>(args.rows, [&](int height, int64_t first, int64_t end) {
     ahead = gemm_tiles<V, kRows, Vectors>(args, height, first, end, ahead);

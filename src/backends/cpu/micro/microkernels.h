@@ -18,10 +18,18 @@ struct Clamp {
 
 inline constexpr int kMaxTileVectors = 4;
 
-/// How many rows of sums fit in the registers beside one row of B and one element of A.
-constexpr int tile_rows(int registers, int vectors) {
-  const int fitting = (registers - vectors - 1) / vectors;
-  return fitting < 8 ? fitting : 8;
+/// How a GEMM's tile brings A to the multipliers.
+enum class RowAccess : uint8_t {
+  kBroadcast,  ///< One element at a time, in all lanes of one register.
+  kLanes,      ///< Each row has a register, whose lanes are successive steps along the depth.
+  kPairs,      ///< The same, but an instruction takes two rows.
+};
+
+/// How many rows of sums fit in the registers, beside what is held of A and B.
+constexpr int tile_rows(int registers, int vectors, RowAccess access) {
+  const int fitting = access == RowAccess::kBroadcast ? (registers - vectors - 1) / vectors
+                                                      : (registers - vectors) / (vectors + 1);
+  return fitting < 8 ? fitting - (access == RowAccess::kPairs ? fitting % 2 : 0) : 8;
 }
 
 /// A run of adjacent elements in each row of A.

@@ -60,6 +60,13 @@ EDGEWISE_INLINE int lanes_left(int64_t count) {
   return count < V::kLanes ? static_cast<int>(count) : V::kLanes;
 }
 
+/// Asks for one line of the cache, and moves on by `bytes`, but no further than to the next line.
+template <typename V>
+EDGEWISE_INLINE void fetch_ahead(const char*& ahead, int64_t bytes) {
+  __builtin_prefetch(ahead, 0, 2);
+  ahead += bytes < 64 ? bytes : 64;
+}
+
 /// Stops the compiler from loading `x` anew for each instruction that reads it.
 template <typename V>
 EDGEWISE_INLINE void keep_in_register([[maybe_unused]] Float<V>& x) {

@@ -1,5 +1,7 @@
 #include "backends/cpu/parts/cost.h"
 
+#include <cmath>
+
 namespace edgewise::cpu {
 namespace {
 
@@ -14,12 +16,18 @@ double bytes_per_cycle(const Isa& isa, int64_t working_set) {
   return working_set < kFarCacheBytes ? kFarBytesPerCycle : kMemoryBytesPerCycle;
 }
 
-double panel_cycles(int registers, int vectors, int64_t rows, int64_t depth) {
+double panel_cycles(const Variant& variant, int vectors, int64_t rows, int64_t depth) {
   // A step along the depth is bound by its multiplies, its loads, or the latency of one multiply.
   constexpr double kLatency = 4;
-  const auto tiles = static_cast<double>(ceil_div(rows, tile_rows(registers, vectors)));
+  const auto tiles = static_cast<double>(ceil_div(rows, variant.tile_height(vectors)));
   const double height = static_cast<double>(rows) / tiles;
-  const double multiplies = height * vectors / 2, loads = (height + vectors + 1) / 2;
+  double multiplies = height * vectors / 2, loads = (height + vectors + 1) / 2;
+  if (variant.access == RowAccess::kLanes) loads = (height / 4 + vectors + 1) / 2;
+  if (variant.access == RowAccess::kPairs) {
+    // Pairing two rows takes a turn of the multipliers too.
+    multiplies = std::ceil(height / 2) * (2 * vectors + 1) / 2;
+    loads = (height / 2 + 2 * vectors + 1) / 2;
+  }
   const double step = std::max(kLatency, std::max(multiplies, loads) + 0.15 * loads);
   return tiles * (static_cast<double>(depth) * step + height * (vectors + 1) + 10) + 30;
 }
@@ -64,10 +72,9 @@ double row_cycles(const Isa& isa, int64_t rows, int64_t columns, double operatio
 
 double gemm_cycles(const Variant& variant, int64_t rows, int64_t depth, int64_t columns) {
   const int64_t whole = columns / variant.tile_width(), rest = columns % variant.tile_width();
-  const int registers = variant.isa.registers - variant.spare_registers;
   const auto last_vectors = static_cast<int>(ceil_div(rest, variant.isa.lanes));
-  return static_cast<double>(whole) * panel_cycles(registers, variant.vectors, rows, depth) +
-         (rest == 0 ? 0 : panel_cycles(registers, last_vectors, rows, depth));
+  return static_cast<double>(whole) * panel_cycles(variant, variant.vectors, rows, depth) +
+         (rest == 0 ? 0 : panel_cycles(variant, last_vectors, rows, depth));
 }
 
 }  // namespace edgewise::cpu

@@ -45,7 +45,7 @@ void PanelGemm::run(const GemmArgs& block, int64_t panel) const {
   const int64_t columns = columns_of(panel).count;
   const uint32_t vectors = divide_up(columns, isa_.lanes);
   const uint32_t tiles =
-      divide_up(block.rows, tile_rows(isa_.registers, static_cast<int>(vectors)));
+      divide_up(block.rows, tile_rows(isa_.registers, static_cast<int>(vectors), isa_.access));
   const int64_t prefetch_step =
       std::min<int64_t>(divide_up(width_ * sizeof(float), tiles), kAlignment);
   for (const Pass& pass : passes_) {

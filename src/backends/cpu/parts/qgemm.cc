@@ -136,7 +136,7 @@ QGemm::QGemm(const Variant& variant, const Step& step, const Results& results, c
       padding_(step.op.get<ops::QConvolution>().padding),
       requantizer_(isa_, step, results),
       form_(isa_.dot_form),
-      height_(tile_rows(isa_.registers - kSpareIntegerRegisters, variant.vectors)),
+      height_(tile_rows(isa_.registers - kSpareIntegerRegisters, variant.vectors, form_.access)),
       group_pitch_(padded_inputs(variant, step) * form_.input_bytes) {
   // Joined taps read a little of the next pixel too, and multiply that by zero.
   const int64_t joined = joins_taps(variant, step) ? step.inputs[kWeights].shape()[4] : Size(1);

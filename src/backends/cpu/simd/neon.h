@@ -7,7 +7,7 @@
 namespace edgewise::cpu::neon {
 namespace {  // Each file that includes this has its own compiler flags.
 
-/// See portable.h for what each member means.
+/// See portable.h for what each member means. fma_lane() multiplies by one lane of `a`.
 struct Simd {
   static constexpr int kLanes = 4;
   static constexpr int kRegisters = 32;
@@ -21,6 +21,10 @@ struct Simd {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
   }
   static Float fma(Float a, Float b, Float c) { return vfmaq_f32(c, a, b); }
+  template <int Lane>
+  static Float fma_lane(Float a, Float b, Float c) {
+    return vfmaq_laneq_f32(c, b, a, Lane);
+  }
   static Float max(Float a, Float b) { return vmaxq_f32(a, b); }
   static Float min(Float a, Float b) { return vminq_f32(a, b); }
   static Float sqrt(Float x) { return vsqrtq_f32(x); }

@@ -17,6 +17,10 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   static Int dot(Int sums, Int x, Int w) {
     return vdotq_s32(sums, vreinterpretq_s8_s32(x), vreinterpretq_s8_s32(w));
   }
+  template <int Lane>
+  static Int dot_lane(Int sums, Int x, Int w) {
+    return vdotq_laneq_s32(sums, vreinterpretq_s8_s32(w), vreinterpretq_s8_s32(x), Lane);
+  }
 #else
   static Int load_weights(const int8_t* p) { return vreinterpretq_s32_s16(vmovl_s8(vld1_s8(p))); }
   static Int dot(Int sums, Int x, Int w) {
@@ -40,12 +44,8 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     }
     static Int dot(Int sums, Int w, Int x) {
       const int8x16_t a = vreinterpretq_s8_s32(w), b = vreinterpretq_s8_s32(x);
-#if defined(EDGEWISE_DOTPROD) || defined(EDGEWISE_I8MM)
-      return vdotq_s32(sums, a, b);
-#else
       return vpadalq_s16(sums,
                          vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
-#endif
     }
     static Int finish(Int sums) { return sums; }
   };
@@ -116,9 +116,34 @@ class DotTile<neon::Integers, Rows, Vectors> {
   EDGEWISE_INLINE void multiply(const uint8_t* const (&a)[Rows], int64_t k, const int8_t* b) {
     uint8x16_t rows[kPairs];
     EDGEWISE_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
-      const int second = 2 * pair + 1 < Rows ? 2 * pair + 1 : 2 * pair;
-      rows[pair] = vcombine_u8(vld1_u8(a[2 * pair] + k), vld1_u8(a[second] + k));
+      rows[pair] = vcombine_u8(vld1_u8(a[2 * pair] + k), vld1_u8(a[second_of(pair)] + k));
     }
+    multiply_pairs(rows, b);
+  }
+
+  EDGEWISE_INLINE void multiply_vector(const uint8_t* const (&a)[Rows], int64_t k, const int8_t* b,
+                                       int64_t b_stride) {
+    uint8x16_t early[kPairs], late[kPairs];
+    EDGEWISE_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
+      const uint64x2_t first = vreinterpretq_u64_u8(vld1q_u8(a[2 * pair] + k));
+      const uint64x2_t second = vreinterpretq_u64_u8(vld1q_u8(a[second_of(pair)] + k));
+      early[pair] = vreinterpretq_u8_u64(vzip1q_u64(first, second));
+      late[pair] = vreinterpretq_u8_u64(vzip2q_u64(first, second));
+    }
+    multiply_pairs(early, b);
+    multiply_pairs(late, b + b_stride);
+  }
+
+  EDGEWISE_INLINE Ints sum(int r, int v) const {
+    const int32x4_t left = squares_[r / 2][2 * v], right = squares_[r / 2][2 * v + 1];
+    return r % 2 == 0 ? vcombine_s32(vget_low_s32(left), vget_low_s32(right))
+                      : vcombine_s32(vget_high_s32(left), vget_high_s32(right));
+  }
+
+ private:
+  static constexpr int second_of(int pair) { return 2 * pair + 1 < Rows ? 2 * pair + 1 : 2 * pair; }
+
+  EDGEWISE_INLINE void multiply_pairs(const uint8x16_t (&rows)[kPairs], const int8_t* b) {
     EDGEWISE_UNROLL for (int i = 0; i < 2 * Vectors; ++i) {
       const int8x16_t columns = vld1q_s8(b + 16 * i);
       EDGEWISE_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
@@ -127,48 +152,94 @@ class DotTile<neon::Integers, Rows, Vectors> {
     }
   }
 
-  EDGEWISE_INLINE Ints sum(int r, int v) const {
-    const int32x4_t left = squares_[r / 2][2 * v], right = squares_[r / 2][2 * v + 1];
-    return r % 2 == 0 ? vcombine_s32(vget_low_s32(left), vget_low_s32(right))
-                      : vcombine_s32(vget_high_s32(left), vget_high_s32(right));
-  }
-
- private:
   int32x4_t squares_[kPairs][2 * Vectors];
 };
 
-/// SMMLA does the same for a block. A lone row has no use for it.
+}  // namespace edgewise::cpu::micro
+#endif
+
+#if defined(EDGEWISE_DOTPROD) || defined(EDGEWISE_I8MM)
+namespace edgewise::cpu::micro {
+
+/// The inputs stay in registers, and each vector of the panel is summed only when it is asked for.
 template <int Bits, int Rows, int Vectors>
-requires(Rows > 1) class BlockSums<neon::Integers, Bits, Rows, Vectors> {
+class BlockSums<neon::Integers, Bits, Rows, Vectors> {
   using Ints = Int<neon::Integers>;
-  static constexpr int kPairs = (Rows + 1) / 2;
+#ifdef EDGEWISE_I8MM
+  static constexpr int kPairs = Rows / 2;
+#else
+  static constexpr int kPairs = 0;
+#endif
 
  public:
-  EDGEWISE_INLINE void add(const InputBlock* const (&a)[Rows], int k, const uint8_t* codes) {
-    int8x16_t rows[kPairs];
-    EDGEWISE_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
-      const int second = 2 * pair + 1 < Rows ? 2 * pair + 1 : 2 * pair;
-      rows[pair] = vcombine_s8(vld1_s8(a[2 * pair]->codes + k), vld1_s8(a[second]->codes + k));
-    }
-    EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-      const Ints low = block_weights<neon::Integers, Bits>(codes, k, v);
-      const Ints high = block_weights<neon::Integers, Bits>(codes, k + 4, v);
-      const Ints columns[] = {vzip1q_s32(low, high), vzip2q_s32(low, high)};
-      EDGEWISE_UNROLL for (int i = 0; i < 2 * kPairs; ++i) {
-        int32x4_t& square = squares_[i / 2][2 * v + i % 2];
-        square = vmmlaq_s32(square, rows[i / 2], vreinterpretq_s8_s32(columns[i % 2]));
+  EDGEWISE_INLINE BlockSums(const InputBlock* const (&a)[Rows], const uint8_t* codes)
+      : a_(a), codes_(codes) {
+    EDGEWISE_UNROLL for (int half = 0; half < 2; ++half) {
+      Ints(&x)[Rows] = inputs_[half];
+      EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) x[r] =
+          vreinterpretq_s32_s8(vld1q_s8(a[r]->codes + 16 * half));
+      // SMMLA takes the even quads of two rows at once, and then the odd ones.
+      EDGEWISE_UNROLL for (int r = 0; r < 2 * kPairs; r += 2) {
+        const Ints even = vuzp1q_s32(x[r], x[r + 1]);
+        x[r + 1] = vuzp2q_s32(x[r], x[r + 1]);
+        x[r] = even;
       }
     }
   }
 
-  EDGEWISE_INLINE Ints sum(int r, int v) const {
-    const int32x4_t left = squares_[r / 2][2 * v], right = squares_[r / 2][2 * v + 1];
-    return r % 2 == 0 ? vcombine_s32(vget_low_s32(left), vget_low_s32(right))
-                      : vcombine_s32(vget_high_s32(left), vget_high_s32(right));
+  EDGEWISE_INLINE void get(int v, Ints (&sums)[Rows]) const {
+    EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) sums[r] =
+        vdupq_n_s32(Bits == 4 ? a_[r]->centring : 0);
+#ifdef EDGEWISE_I8MM
+    EDGEWISE_UNROLL for (int r = 0; r < 2 * kPairs; r += 2) sums[r] = sums[r + 1] =
+        low_halves(sums[r], sums[r + 1]);
+    EDGEWISE_UNROLL for (int i = 0; i < 8 && kPairs > 0; ++i) {
+      const int half = i / 4, side = i / 2 % 2, odd = i % 2;
+      const Ints first = stored(4 * half + odd, v), second = stored(4 * half + 2 + odd, v);
+      const int8x16_t columns =
+          weights(side == 0 ? vzip1q_s32(first, second) : vzip2q_s32(first, second), odd);
+      EDGEWISE_UNROLL for (int r = 0; r < 2 * kPairs; r += 2) {
+        sums[r + side] =
+            vmmlaq_s32(sums[r + side], vreinterpretq_s8_s32(inputs_[half][r + odd]), columns);
+      }
+    }
+    EDGEWISE_UNROLL for (int r = 0; r < 2 * kPairs; r += 2) {
+      const Ints upper = low_halves(sums[r], sums[r + 1]);
+      sums[r + 1] = vcombine_s32(vget_high_s32(sums[r]), vget_high_s32(sums[r + 1]));
+      sums[r] = upper;
+    }
+#endif
+    add_quads(v, sums, std::make_integer_sequence<int, 8>{});
   }
 
  private:
-  int32x4_t squares_[kPairs][2 * Vectors] = {};
+  static Ints low_halves(Ints a, Ints b) { return vcombine_s32(vget_low_s32(a), vget_low_s32(b)); }
+
+  /// The codes that meet inputs 4 * quad to 4 * quad + 3. With 4 bits, two quads share them.
+  EDGEWISE_INLINE Ints stored(int quad, int v) const {
+    return vreinterpretq_s32_u8(vld1q_u8(codes_ + (quad * Bits / 8 * kBlockPanel + 4 * v) * 4));
+  }
+
+  EDGEWISE_INLINE static int8x16_t weights(Ints codes, int quad) {
+    const uint8x16_t bytes = vreinterpretq_u8_s32(codes);
+    if (Bits == 8) return vreinterpretq_s8_u8(bytes ^ 0x80);
+    return vreinterpretq_s8_u8(quad % 2 == 0 ? bytes & 15 : bytes >> 4);
+  }
+
+  /// For the rows that have no partner.
+  template <int Quad, int... Later>
+  EDGEWISE_INLINE void add_quads(int v, Ints (&sums)[Rows],
+                                 std::integer_sequence<int, Quad, Later...> /*quads*/) const {
+    EDGEWISE_UNROLL for (int r = 2 * kPairs; r < Rows; ++r) {
+      sums[r] = vdotq_laneq_s32(sums[r], weights(stored(Quad, v), Quad),
+                                vreinterpretq_s8_s32(inputs_[Quad / 4][r]), Quad % 4);
+    }
+    if constexpr (sizeof...(Later) > 0) add_quads(v, sums, std::integer_sequence<int, Later...>{});
+  }
+
+  const InputBlock* const (&a_)[Rows];
+  const uint8_t* codes_;
+  Ints inputs_[2][Rows];
 };
 
 }  // namespace edgewise::cpu::micro
