@@ -140,6 +140,7 @@ void execute(const BenchCommand& command) {
     files.writes(command.profile, FileFormat::kJson);
   }
   std::vector<std::vector<TensorView>> views;
+  views.reserve(stream.size());
   for (const Inputs& inputs : stream) views.push_back(inputs.views());
   model.prepare(views[0]);
 

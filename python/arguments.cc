@@ -155,7 +155,7 @@ SizeRange as_range(nb::handle size, const std::string& what) {
 /// Puts the inputs that have a dimension which is no number into `ranges`, and gives the others.
 nb::object take_ranges(nb::handle value, Ranges& ranges) {
   if (value.is_none()) return nb::none();
-  const nb::dict fixed;
+  nb::dict fixed;
   for (const auto [key, shape] : to_dict(value, "shapes", "a dict of input names to dimensions")) {
     const auto sizes = try_as<std::vector<nb::object>>(shape);
     const auto is_open = [](nb::handle size) {

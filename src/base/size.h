@@ -71,6 +71,7 @@ template <typename A, typename B>
 concept SizeOperands = (std::same_as<A, Size> && (std::same_as<B, Size> || std::integral<B>)) ||
                        (std::integral<A> && std::same_as<B, Size>);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): Result is a type.
 #define EDGEWISE_SIZE_OPERATOR(Result, op, function)                \
   template <typename A, typename B>                                 \
   requires SizeOperands<A, B> Result operator op(A left, B right) { \
@@ -91,6 +92,7 @@ EDGEWISE_SIZE_OPERATOR(bool, >, open_sizes::is_less(b, a))
 EDGEWISE_SIZE_OPERATOR(bool, <=, !open_sizes::is_less(b, a))
 EDGEWISE_SIZE_OPERATOR(bool, >=, !open_sizes::is_less(a, b))
 #undef EDGEWISE_SIZE_OPERATOR
+// NOLINTEND(bugprone-macro-parentheses)
 
 template <std::same_as<Size> S>
 Size operator-(S size) {

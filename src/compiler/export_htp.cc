@@ -100,6 +100,7 @@ class HtpExport {
     AtomicFile file(job_.output);
     in_context(job_.name, [&] { try_all(); });
     std::vector<std::string> names;
+    names.reserve(report_.variants.size());
     for (const ExportVariant& each : report_.variants) names.push_back(each.name);
     for (const auto& [name, profile] : profiles_) {
       require<InputError>(

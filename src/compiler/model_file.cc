@@ -157,6 +157,7 @@ std::vector<SizeRange> ModelFile::ranges(const TensorInfo& input, size_t rank) c
   if (stated != settings_.ranges.end() && is_open(input)) return stated->second;
   if (!states_rank(input)) return std::vector<SizeRange>(rank);
   std::vector<SizeRange> ranges;
+  ranges.reserve(rank);
   for (const int64_t size : input.shape) {
     ranges.push_back(size == kDynamic ? SizeRange{} : SizeRange{size, size});
   }

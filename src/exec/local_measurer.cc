@@ -96,12 +96,12 @@ std::vector<double> time_on_device(const Device& device, std::span<const Step> s
 
 }  // namespace
 
-std::vector<double> LocalMeasurer::time_steps(std::span<const Step> given, const Target& target,
+std::vector<double> LocalMeasurer::time_steps(std::span<const Step> steps, const Target& target,
                                               int64_t weight_bytes, double milliseconds) {
-  std::vector<Step> steps;
-  for (const Step& step : given) steps.push_back(at_typical_sizes(step));
-  if (steps[0].runtime == kCpu) return time_on_cpu(steps, weight_bytes, milliseconds);
-  return time_on_device(*find_device(devices_, steps[0].runtime), steps, target, milliseconds);
+  std::vector<Step> sized;
+  for (const Step& step : steps) sized.push_back(at_typical_sizes(step));
+  if (sized[0].runtime == kCpu) return time_on_cpu(sized, weight_bytes, milliseconds);
+  return time_on_device(*find_device(devices_, sized[0].runtime), sized, target, milliseconds);
 }
 
 /// On one thread, and with the caches as an inference finds them: the inputs were just written, and

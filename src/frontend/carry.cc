@@ -49,7 +49,7 @@ class Unpacker {
   /// The remaining arguments; see append_decision().
   std::variant<Sizes, Tensor> take_decision(const TensorType& type) {
     const std::span rest = arguments_.subspan(links_.parameters.size());
-    const Tensor decision(type);
+    Tensor decision(type);
     require(std::ssize(rest) == 2 * decision.count(), "a stage lacks its decision");
     const Bounds bounds = bounds_of(type.dtype);
     bool is_list = decision.count() <= kMaxSizeList;

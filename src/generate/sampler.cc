@@ -37,7 +37,8 @@ int32_t Sampler::choose(std::span<const float> logits) {
   narrow();
   double left = static_cast<double>(random_() >> 11) * 0x1p-53 * total_weight();
   for (const Choice& choice : choices_) {
-    if ((left -= choice.weight) < 0) return choice.id;
+    left -= choice.weight;
+    if (left < 0) return choice.id;
   }
   return best;
 }

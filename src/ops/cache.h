@@ -40,8 +40,8 @@ struct CacheSlot {
 /// As a float16 cache holds `x`: a finite value that is too large becomes the largest there is.
 inline uint16_t cached_half(float x) {
   constexpr auto kLargest = static_cast<float>(kLargestHalf);
-  return float16_bits(x - x == 0 ? std::clamp(x, -kLargest, kLargest)
-                                 : x);  // NOLINT(misc-redundant-expression)
+  const bool is_finite = x - x == 0;  // NOLINT(misc-redundant-expression)
+  return float16_bits(is_finite ? std::clamp(x, -kLargest, kLargest) : x);
 }
 
 /// AppendCache(x [tokens, heads, depth], cache, past) stores x after the first `past` tokens. That

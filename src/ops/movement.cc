@@ -112,7 +112,7 @@ Layout checked_layout(std::span<const int64_t> modes, int64_t offset, int64_t co
 
 Layout checked_open_layout(std::span<const Size> modes, Size offset, const Shape& shape,
                            int64_t limit) {
-  const Layout fixed =
+  Layout fixed =
       checked_layout(typical(modes), offset.typical(), element_count(typical(shape)), limit);
   if (!is_open(modes) && !offset.is_open()) return fixed;
   Modes open;

@@ -43,9 +43,12 @@ struct LayerNorm {
 };
 
 /// A LayerNorm that does not take away the mean.
-struct RmsNorm : LayerNorm {
+struct RmsNorm {
   static constexpr OpKind kind = Op::kRmsNorm;
+  double epsilon = 0;
 
+  void fields(Fields f) { f("epsilon", epsilon); }
+  TensorTypes infer(const Signature& s) const { return LayerNorm{}.infer(s); }
   void evaluate(const Evaluation& e) const;
 };
 

@@ -303,7 +303,7 @@ class OwnerFlow {
     Regions regions(operands.size());
     regions[0] = {0, 1, Reach::kWhole};
     for (const Region x = graph_.regions(node)[0]; const Reach& reach : std::span(x).subspan(2)) {
-      regions[0].push_back(reach.is_pointwise() ? reach.axis + 1 : Reach::kWhole);
+      regions[0].emplace_back(reach.is_pointwise() ? reach.axis + 1 : Reach::kWhole);
     }
     regions[weighted::kWeights] = regions[weighted::kBias] = {1, 2};
     if (operands.size() > (node.op.has(kQuantized) ? qweighted::kResidual : weighted::kResidual)) {

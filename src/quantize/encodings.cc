@@ -86,6 +86,7 @@ TensorNames name_tensors(const onnx::Model& model, const Placement& placement) {
 std::vector<std::string> apply_encodings(const Encodings& encodings, const TensorNames& names,
                                          Precisions& precisions) {
   std::vector<std::string> unused;
+  unused.reserve(encodings.activations.size() + encodings.parameters.size());
   for (const auto& [name, encoding] : encodings.activations) unused.push_back(name);
   for (const auto& [name, encoding] : encodings.parameters) unused.push_back(name);
   const auto apply = [&](const auto& table, const std::string& name, Precision& precision,

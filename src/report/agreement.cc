@@ -42,7 +42,7 @@ std::optional<Tensor> rearranged(const TensorView& view, std::span<const int64_t
     return std::ranges::equal(
         shape, wanted, [](int64_t size, int64_t want) { return want == kDynamic || size == want; });
   };
-  const Tensor tensor = borrow_tensor(view);
+  Tensor tensor = borrow_tensor(view);
   const Shape& shape = tensor.shape();
   if (fits(shape)) return tensor;
   if (squeezed(Dims(shape)) == squeezed(wanted)) return tensor.view(Shape(wanted), tensor.layout());

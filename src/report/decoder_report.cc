@@ -13,7 +13,7 @@ std::string quantize_table(const DecoderQuantizeReport& report) {
   const auto count = [&](int bits) {
     return std::ranges::count(report.layers, bits, &DecoderLayerReport::weight_bits);
   };
-  const std::string totals =
+  std::string totals =
       fmt::format("{} layers have 4 bits and {} have 8, which is {:.2f} bits for each weight\n",
                   count(4), count(8), report.bits_per_weight);
   if (!report.quality || !report.nearest_quality || !report.float_perplexity) return totals;

@@ -14,9 +14,9 @@ Bpe::Bpe(const TokenizerData& data, const nlohmann::ordered_json& model)
       takes_whole_words_(model.value("ignore_merges", false)) {
   for (const char* name : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const nlohmann::ordered_json value = model.value(name, nlohmann::ordered_json());
-    require<UnsupportedError>(value.is_null() || value == 0 || value == "",
-                              "the model's {} is not supported",
-                              name);  // NOLINT(readability-container-size-empty)
+    // NOLINTNEXTLINE(readability-container-size-empty): no JSON string is empty().
+    const bool is_unset = value.is_null() || value == 0 || value == "";
+    require<UnsupportedError>(is_unset, "the model's {} is not supported", name);
   }
   const nlohmann::ordered_json unknown = model.value("unk_token", nlohmann::ordered_json());
   for (int32_t id = 0; const std::string& token : data.vocabulary) {

@@ -76,8 +76,8 @@ void Tokenizer::split(const AddedTokens& tokens, std::string_view text, std::str
     const std::vector<AddedToken>& list = tokens[static_cast<uint8_t>(text[at])];
     const auto token = std::ranges::find_if(list, [&](const AddedToken& each) {
       return text.substr(at).starts_with(each.text) &&
-             !(each.is_special &&
-               is_plain.substr(at, each.text.size()).find(1) != std::string::npos);
+             (!each.is_special ||
+              is_plain.substr(at, each.text.size()).find(1) == std::string::npos);
     });
     if (token == list.end()) {
       ++at;

@@ -62,6 +62,7 @@ TEST(NodeRuntime, SharesRandomGraphsWithTheCpu) {
     std::ranges::transform(inputs, from.begin(), &Tensor::storage);
     std::vector<Tensor> outputs;
     std::vector<void*> to;
+    to.reserve(plan.program.outputs.size());
     for (const TensorInfo& info : plan.program.outputs) {
       to.push_back(outputs.emplace_back(type_of(info)).ref().data);
     }

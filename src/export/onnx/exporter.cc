@@ -83,7 +83,7 @@ const Form* Exporter::form(const edgewise::Node& node) const {
 }
 
 void Exporter::define(ValueId x, Name name, Frame frame) {
-  held_[x] = {std::move(name), frame, graph_.type(x).dtype, std::nullopt};
+  held_[x] = {std::move(name), std::move(frame), graph_.type(x).dtype, std::nullopt};
 }
 
 void Exporter::define_dequantized(ValueId y, ValueId x, const Affine& affine) {

@@ -77,7 +77,7 @@ std::optional<Route> find_route(const Frame& from, const Shape& to, bool to_imag
 }
 
 Frame narrowed(const Layout& places, const Frame& frame) {
-  const Frame whole{frame.shape, frame.layout.inverse(), frame.is_image};
+  Frame whole{frame.shape, frame.layout.inverse(), frame.is_image};
   const std::optional<Layout> seen = places.through(whole.layout);
   const std::optional<Dims> strides = seen ? seen->strides(frame.shape) : std::nullopt;
   if (!strides) return whole;

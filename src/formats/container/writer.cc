@@ -202,6 +202,7 @@ class MetadataWriter {
   Offset<fb::Decoder> table(const DecoderSettings& decoder) {
     std::string vocabulary;
     std::vector<uint32_t> ends;
+    ends.reserve(decoder.tokenizer.vocabulary.size());
     for (const std::string& token : decoder.tokenizer.vocabulary)
       ends.push_back((vocabulary += token).size());
     return create(

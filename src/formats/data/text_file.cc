@@ -15,7 +15,8 @@ std::string to_utf8(std::string_view file) {
   if (file.size() % 2 == 0 && (file.starts_with("\xFF\xFE") || file.starts_with("\xFE\xFF"))) {
     const size_t high = file[0] == '\xFE' ? 0 : 1;
     for (; !file.empty(); file.remove_prefix(2)) {
-      units += static_cast<uint8_t>(file[high]) << 8 | static_cast<uint8_t>(file[1 - high]);
+      units += static_cast<char16_t>(static_cast<uint8_t>(file[high]) << 8 |
+                                     static_cast<uint8_t>(file[1 - high]));
     }
   } else {
     units = std::filesystem::path(std::u8string(file.begin(), file.end())).u16string();

@@ -176,6 +176,7 @@ class FolderReader {
                         "it has no .onnx model; make a folder with `optimum-cli export onnx --task "
                         "text-generation-with-past --model NAME FOLDER`");
     std::vector<std::string> names;
+    names.reserve(found.size());
     for (const fs::path& path : found) names.push_back(path.lexically_relative(folder_).string());
     require<InputError>(found.size() == 1, "it has the models {}; name one of them model.onnx",
                         fmt::join(names, ", "));

@@ -114,6 +114,7 @@ Result read_blocks(Rewriter& r, const Node& node) {
 Result fold_blocks(Rewriter& r, const Node& node) {
   if (node.op != Op::kDequantizeBlocks) return std::nullopt;
   std::vector<Tensor> parts;
+  parts.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) parts.push_back(*r.known(input));
   return r.constant(node.op.evaluate(parts)[0]);
 }

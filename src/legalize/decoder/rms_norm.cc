@@ -51,8 +51,8 @@ Result match_rms_norm(Rewriter& r, const Node& node, size_t side) {
     return std::nullopt;
   }
   const TensorType row{DType::kFloat32, {matrix[1]}};
-  const ValueId y = r.add(ops::RmsNorm{{epsilon}}, {r.view(node.inputs[side], matrix, rows),
-                                                    r.filled(row, 1), r.filled(row, 0)});
+  const ValueId y = r.add(ops::RmsNorm{epsilon}, {r.view(node.inputs[side], matrix, rows),
+                                                  r.filled(row, 1), r.filled(row, 0)});
   return r.view(y, r.shape(node.outputs[0]), rows.inverse());
 }
 

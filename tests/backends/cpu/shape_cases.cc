@@ -247,7 +247,7 @@ Cases rows(Dice& dice) {
     cases.push_back({.op = Op::kSoftmax, .inputs = {x}, .floor = 0});
     cases.push_back(
         {ops::LayerNorm{1e-5}, {x, floats(dice, {shape[1]}), floats(dice, {shape[1]})}});
-    cases.push_back({ops::RmsNorm{{1e-5}}, cases.back().inputs});
+    cases.push_back({ops::RmsNorm{1e-5}, cases.back().inputs});
   }
   return cases;
 }

@@ -200,7 +200,7 @@ Cases layer_norm(Dice& dice) {
       }
     }
   }
-  for (const Case& node : Cases(cases)) cases.push_back({ops::RmsNorm{{1e-12}}, node.inputs});
+  for (const Case& node : Cases(cases)) cases.push_back({ops::RmsNorm{1e-12}, node.inputs});
   return cases;
 }
 
