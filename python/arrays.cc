@@ -131,18 +131,22 @@ std::vector<TensorView> views_of(const std::vector<NamedTensor>& tensors) {
   return views;
 }
 
-NamedTensor allocate_output(const TensorInfo& info) {
+NamedTensor OutputMemory::allocate(const TensorInfo& info) {
   constexpr size_t kCacheLine = 64;
   size_t bytes = size_of(info.dtype);
   for (const int64_t size : info.shape) bytes *= size;
-  // aligned_alloc() leaves small pieces between blocks, so outputs of many sizes would bloat the
-  // heap.
-  size_t room = bytes + kCacheLine;
-  void* data = std::malloc(room);
-  if (!data)
-    throw Error(fmt::format("out of memory: output '{}' needs {} bytes", info.name, bytes));
-  const std::shared_ptr<void> block(data, std::free);
-  return {info.name, {info.dtype, info.shape, {block, std::align(kCacheLine, bytes, data, room)}}};
+  Block& block = blocks_[blocks_[0].data.use_count() > 1 ? 1 : 0];
+  if (block.data.use_count() != 1 || block.bytes < bytes + kCacheLine) {
+    block = {};
+    void* data = std::malloc(bytes + kCacheLine);
+    if (!data)
+      throw Error(fmt::format("out of memory: output '{}' needs {} bytes", info.name, bytes));
+    block = {{data, std::free}, bytes + kCacheLine};
+  }
+  void* start = block.data.get();
+  size_t room = block.bytes;
+  return {info.name,
+          {info.dtype, info.shape, {block.data, std::align(kCacheLine, bytes, start, room)}}};
 }
 
 nb::object to_numpy(const NamedTensor& output) {

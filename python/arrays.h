@@ -1,6 +1,7 @@
 // NumPy arrays as tensors, and back.
 #pragma once
 
+#include <array>
 #include "arguments.h"
 
 namespace edgewise::python {
@@ -21,9 +22,21 @@ nb::object numpy_dtype(std::string_view name, DType dtype);
 std::vector<NamedTensor> from_numpy(nb::handle inputs, std::string_view name);
 std::vector<TensorView> views_of(const std::vector<NamedTensor>& tensors);
 
-/// Memory for a result, which is not cleared. It needs no GIL.
-NamedTensor allocate_output(const TensorInfo& info);
-/// An array that shares the memory.
-nb::object to_numpy(const NamedTensor& output);
+/// The memory for one output of a session. It takes back a block that Python has let go of, since
+/// results of many sizes would bloat the heap. It needs no GIL.
+class OutputMemory {
+ public:
+  /// The tensor is not cleared.
+  NamedTensor allocate(const TensorInfo& info);
+
+ private:
+  struct Block {
+    std::shared_ptr<void> data;
+    size_t bytes = 0;
+  };
+
+  /// A caller often holds one result while it asks for the next.
+  std::array<Block, 2> blocks_;
+};
 
 }  // namespace edgewise::python

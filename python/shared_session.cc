@@ -1,6 +1,5 @@
 #include "shared_session.h"
 
-#include "arrays.h"
 #include "gil.h"
 
 namespace edgewise::python {
@@ -15,7 +14,8 @@ struct Finally {
 template <typename Action>
 Finally(Action) -> Finally<Action>;
 
-std::vector<NamedTensor> run_into_new_arrays(Session& session, std::span<const TensorView> views) {
+std::vector<NamedTensor> run_into_new_arrays(Session& session, std::span<const TensorView> views,
+                                             std::vector<OutputMemory>& memory) {
   std::vector<NamedTensor> outputs;
   if (!session.has_data_dependent_shapes()) session.prepare(views);
   if (session.has_data_dependent_shapes()) {
@@ -25,8 +25,10 @@ std::vector<NamedTensor> run_into_new_arrays(Session& session, std::span<const T
     return outputs;
   }
   std::vector<void*> buffers;
+  memory.resize(session.outputs().size());
   for (const TensorInfo& info : session.outputs()) {
-    buffers.push_back(outputs.emplace_back(allocate_output(info)).tensor.data.get());
+    outputs.push_back(memory[outputs.size()].allocate(info));
+    buffers.push_back(outputs.back().tensor.data.get());
   }
   session.run_into(views, buffers);
   return outputs;
@@ -92,8 +94,9 @@ void SharedSession::recover_from_fork() {
 
 nb::dict SharedSession::run(nb::handle inputs) {
   const std::vector<NamedTensor> arrays = from_numpy(inputs, "inputs");
-  const std::vector<NamedTensor> outputs =
-      exclusively([&](Session& session) { return run_into_new_arrays(session, views_of(arrays)); });
+  const std::vector<NamedTensor> outputs = exclusively([&](Session& session) {
+    return run_into_new_arrays(session, views_of(arrays), state_->results);
+  });
   nb::dict results;
   for (const NamedTensor& output : outputs) results[name_to_python(output.name)] = to_numpy(output);
   return results;

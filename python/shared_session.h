@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "arguments.h"
+#include "arrays.h"
 
 namespace edgewise::python {
 
@@ -30,6 +31,7 @@ class SharedSession {
     explicit State(const Model& model) : session(model) {}
 
     Session session;
+    std::vector<OutputMemory> results;
     std::timed_mutex mutex;
     std::atomic<std::thread::id> holder;
     /// The threads that hold the mutex or wait for it, and their process. The GIL guards both.

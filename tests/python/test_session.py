@@ -123,6 +123,17 @@ class TestArrays:
         assert_same(first, -X)
         assert_same(second, X + 1)
 
+    def test_a_result_is_safe_while_any_view_of_it_lives(self, unary):
+        session = ew.Session(unary("Neg", (np.float32, ("n",))))
+        kept = {}
+        for n in (5, 900, 3, 3, 70, 2000, 1, 40, 40):
+            result = session.run({"x": np.full(n, n, np.float32)})["y"]
+            assert_same(result, np.full(n, -n, np.float32))
+            if n % 10:
+                kept[n] = result[-1:]
+            del result
+        assert {n: view.item() for n, view in kept.items()} == {5: -5, 3: -3, 1: -1}
+
     def test_outputs_that_are_inputs_or_constants_are_separate_arrays(self, tmp_path):
         g = Graph(x=X.shape)
         names = ["x", g("Identity", "x"), g.constant(X)]
