@@ -30,11 +30,16 @@ class Kernel:
     function: str
     multiply: str
     is_gemm: bool = True
+    #: The sums in one vector.
+    lanes: int = 4
 
 
 FLOATS, SDOT, I8MM = "kNeonMicrokernels", "kNeonDotprodDots", "kNeonI8mmDots"
+FLOAT16, BFLOAT16 = "kNeonFloat16s", "kNeonBfloat16s"
 KERNELS = [
     Kernel("float32", FLOATS, r"gemm_tiles<.*, (\d), (\d)>", "fmla"),
+    Kernel("float16", FLOAT16, r"gemm_tiles<.*, (\d), (\d)>", "fmla", lanes=8),
+    Kernel("bfloat16", BFLOAT16, r"gemm_tiles<.*, (\d), (\d)>", "bfdot", False),
     Kernel("sdot", SDOT, r"dot_tiles<.*, (\d), (\d)>", "sdot"),
     Kernel("i8mm", I8MM, r"dot_tiles<.*, (\d), (\d)>", "usmmla"),
     Kernel("4-bit blocks, sdot", SDOT, r"block_tile<.*, 4, (\d)>", "sdot", False),
@@ -79,7 +84,7 @@ def count(loop: list[str], mnemonic: str) -> int:
 
 
 def share_of_peak(loop: list[str], multiply: str, core: str) -> float | None:
-    if multiply.endswith("mmla") and core == "neoverse-n1":
+    if multiply.endswith(("mmla", "bfdot")) and core == "neoverse-n1":
         return None
     source = "\n".join([f"{loop[-1].split()[-1]}:", *loop])
     flags = ["-mtriple=aarch64", f"-mcpu={core}", f"-iterations={ITERATIONS}", "-all-views=false"]
@@ -104,7 +109,9 @@ def main() -> None:
     parser.add_argument("--show", action="store_true", help="print the loops too")
     options = parser.parse_args()
     output_of("cmake", "--preset", "aarch64")
-    jobs = [(table, compiler) for table in (FLOATS, SDOT, I8MM) for compiler in COMPILERS]
+    jobs = [
+        (table, compiler) for table in {each.table for each in KERNELS} for compiler in COMPILERS
+    ]
     with ThreadPoolExecutor(2) as pool:
         sources = dict(zip(jobs, pool.map(lambda job: assembly(*job), jobs), strict=True))
 
@@ -119,7 +126,7 @@ def main() -> None:
             ).items():
                 shares = [share_of_peak(loop, kernel.multiply, core) for core in PIPES]
                 best = max(best, min(share for share in shares if share is not None))
-                tile = "x".join(map(str, [rows, *(4 * each for each in vectors)]))
+                tile = "x".join(map(str, [rows, *(kernel.lanes * each for each in vectors)]))
                 spills = sum("[sp" in line for line in loop)
                 cells = [kernel.name, tile, compiler, str(len(loop)), str(spills)]
                 cells += ["-" if share is None else f"{share:.2f}" for share in shares]

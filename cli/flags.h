@@ -109,6 +109,8 @@ void add_plan_flags(CLI::App& app, Options& options) {
       ->allow_extra_args(false);
   add_parsed(app, "--memory-limit", "BYTES", "Keep the working memory within this, such as 8M",
              [&](const std::string& text) { options.memory_limit = parse_bytes(text); });
+  add_choice<CpuPrecision>(app, "--precision", "float32|float16|bfloat16|fast", options.precision,
+                           "Let the CPU multiply in 16 bits (default: as compiled, or float32)");
   app.add_flag("--as-written", options.as_written,
                "Keep the model as it is written: fuse nothing, copy to transpose");
 }

@@ -41,8 +41,9 @@ LoadedModel load_model(const ModelFlags& model, SessionOptions options) {
 GeneratorOptions generator_options(const ModelFlags& model, const SessionOptions& session,
                                    int64_t context) {
   require(model.shapes.empty() && session.extra_outputs.empty() && session.memory_limit == 0 &&
-              !session.as_written,
-          "--shape, --extra-output, --memory-limit and --as-written are not for a language model");
+              !session.as_written && !session.precision,
+          "--shape, --extra-output, --memory-limit, --precision and --as-written are not for a "
+          "language model");
   require<UnsupportedError>(
       session.runtimes.empty() || session.runtimes == std::vector<std::string>{"cpu"},
       "a language model runs on the CPU; `edgewise export` writes it for an NPU");

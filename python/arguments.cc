@@ -122,6 +122,10 @@ template <typename Options>
 void read_plan_options(const Reader& read, Options& options) {
   options.on_notice = print_notice;
   read.flag("as_written", options.as_written);
+  if (read.given("precision")) {
+    read.choice("precision", options.precision.emplace(),
+                {"float32", "float16", "bfloat16", "fast"});
+  }
   read.list("runtimes", options.runtimes, "a list of names");
   if (read.given("runtimes") && options.runtimes.empty()) {
     reject(*read.given("runtimes"), "runtimes", "a list of at least one runtime");

@@ -80,6 +80,9 @@ ew_status ew_options_set_shape(ew_options* options, const char* input, const int
 ew_status ew_options_add_extra_output(ew_options* options, const char* tensor);
 /// The most working memory that a session's plan may take, or 0 for no limit.
 ew_status ew_options_set_memory_limit(ew_options* options, int64_t bytes);
+/// What the CPU may multiply in: "float32", "float16", "bfloat16" or "fast". The default is the
+/// container's own.
+ew_status ew_options_set_precision(ew_options* options, const char* name);
 /// Receives remarks that are not errors. With NULL they go to standard error.
 ew_status ew_options_set_notice_handler(ew_options* options, ew_notice_handler handler,
                                         void* context);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,8 +33,23 @@ using NoticeHandler = std::function<void(std::string_view)>;
 
 enum class Preference : uint8_t {
   kSpeed,
-  kSize,  ///< Leaves out algorithms that store a second, larger copy of their weights.
+  kSize,  ///< Leaves out algorithms that need a second copy of their weights.
 };
+
+/// The 16-bit floats in which the CPU may multiply. It is a permission: a layer stays in float32 if
+/// the processor lacks the type, if that is faster, or if 16 bits might spoil its values.
+enum class CpuPrecision : uint8_t {
+  kFloat32,
+  kFloat16,
+  kBfloat16,
+  kFast,  ///< The faster of the two that the processor has.
+};
+
+/// "float32", "float16", "bfloat16" or "fast".
+constexpr std::string_view name_of(CpuPrecision precision) {
+  constexpr std::string_view kNames[] = {"float32", "float16", "bfloat16", "fast"};
+  return kNames[static_cast<int>(precision)];
+}
 
 enum class TensorLayout : uint8_t {
   kNchw,  ///< As the model has it.
@@ -46,9 +62,9 @@ using TensorLayouts = std::map<std::string, TensorLayout, std::less<>>;
 struct CompileOptions {
   /// Fixes dynamic input dimensions. The container runs any size along those that stay open.
   Shapes shapes;
-  /// Instruction sets to store a plan for: "avx512", "avx2", "neon" or "portable", or with their
-  /// integer extensions "avx512-vnni", "avx-vnni", "neon-dotprod" or "neon-i8mm". The default is
-  /// the one named by the environment variable EDGEWISE_CPU, or else this machine's best.
+  /// Instruction sets to store a plan for: "avx512", "avx2", "neon" or "portable", or with an
+  /// extension, such as "neon-dotprod"; see docs/runtimes.md. The default is the one named by the
+  /// environment variable EDGEWISE_CPU, or else this machine's best.
   std::vector<std::string> cpus;
   Preference prefer = Preference::kSpeed;
   /// Stored in the container, for `edgewise run` to apply to images.
@@ -90,6 +106,9 @@ struct CompileOptions {
   int64_t memory_limit = 0;
   /// Bounds the dimensions of inputs that are not in `shapes`. Any other size is then an error.
   Ranges ranges;
+  /// It becomes the container's own. The default is float32, or that of a container that is
+  /// replanned.
+  std::optional<CpuPrecision> precision;
 };
 
 /// Compiles an .onnx model or the folder of a language model, or replans an .ewm, into the

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -45,6 +46,8 @@ struct SessionOptions {
   /// For the model's random operators. Each run draws new numbers, and two sessions with the same
   /// seed draw the same ones.
   uint64_t seed = 0;
+  /// The default is a container's own, or else float32.
+  std::optional<CpuPrecision> precision;
 };
 
 /// What SessionOptions::perf_profile may be, from the fastest.

@@ -32,6 +32,7 @@ def compile(
     soc: str | None = None,
     extra_outputs: Sequence[str] | None = None,
     memory_limit: int | None = None,
+    precision: Literal["float32", "float16", "bfloat16", "fast"] | None = None,
     prefer: Literal["speed", "size"] = "speed",
     resize: int | tuple[int, int] | None = None,
     crop: int | tuple[int, int] | None = None,
@@ -72,7 +73,8 @@ def compile(
         soc: The Snapdragon to plan "dsp" for, such as "sm8650".
         extra_outputs: Tensors of the model to give as outputs, after its own.
         memory_limit: The most bytes of working memory on one thread.
-        prefer: "size" leaves out algorithms that store a second, larger copy of their weights.
+        precision: As for a Session. It becomes the container's own.
+        prefer: "size" leaves out algorithms that need a second copy of their weights.
         resize: The length of the shorter side, or an exact (width, height).
         crop: The side of a square, or (width, height).
         mean: One value, or one for each channel in the model's order.

@@ -39,7 +39,7 @@ class Session:
             process may run on, within its control group's quota.
         shapes: Fixes dynamic input dimensions. Those left open follow each run's inputs.
         cpu: Forces an instruction set: "avx512", "avx2", "neon" or "portable", or one with
-            an integer extension, such as "avx512-vnni".
+            an extension, such as "avx512-vnni".
         profile: Times every step of every run, for `profile` and `save_profile`.
         as_written: Keeps an .onnx model as it is: nothing is fused, and each transpose is a copy.
         perf_profile: One of SNPE's names, from "burst" to "extreme_power_saver".
@@ -50,6 +50,8 @@ class Session:
         memory_limit: The most bytes of working memory. Weights, inputs and outputs do not count.
         seed: For the model's random operators. Each run draws new numbers, and two sessions with
             the same seed draw the same ones.
+        precision: Lets the CPU multiply in 16-bit floats where that is faster and safe. "fast" is
+            the faster type that it has. The default is a container's own, or else "float32".
 
     Raises:
         InputError: If an argument is wrong, or the file is missing.
@@ -74,6 +76,7 @@ class Session:
         extra_outputs: Sequence[str] | None = None,
         memory_limit: int | None = None,
         seed: int = 0,
+        precision: Literal["float32", "float16", "bfloat16", "fast"] | None = None,
     ) -> None:
         self._session = _core.Session(locals())
 

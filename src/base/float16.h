@@ -37,6 +37,13 @@ inline uint16_t float16_bits(float value) {
   return sign | (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
 }
 
+/// The same for bfloat16, which is the upper half of a float32.
+inline uint16_t bfloat16_bits(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+  return (is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 inline float float16_value(uint16_t bits) {
   const uint32_t sign = (bits & 0x8000U) << 16, magnitude = bits & 0x7fffU;
   if (magnitude >= 0x7c00) return std::bit_cast<float>(sign | magnitude << 13 | 0x7f800000);

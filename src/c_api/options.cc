@@ -16,12 +16,20 @@ std::vector<std::string> split_at_commas(std::string_view list) {
   return items;
 }
 
-GpuPrecision precision_named(std::string_view name) {
+GpuPrecision gpu_precision_named(std::string_view name) {
   if (name == "auto") return GpuPrecision::kAuto;
   if (name == "float32") return GpuPrecision::kFloat32;
   require<InputError>(name == "float16", "unknown GPU precision '{}'; use auto, float32 or float16",
                       name);
   return GpuPrecision::kFloat16;
+}
+
+CpuPrecision precision_named(std::string_view name) {
+  using enum CpuPrecision;
+  for (const CpuPrecision precision : {kFloat32, kFloat16, kBfloat16, kFast}) {
+    if (name == name_of(precision)) return precision;
+  }
+  fail<InputError>("unknown precision '{}'; use float32, float16, bfloat16 or fast", name);
 }
 
 template <typename Change>
@@ -129,9 +137,15 @@ ew_status ew_options_set_perf_profile(ew_options* options, const char* name) {
   return edit(options, [&](ew_options& o) { o.session.perf_profile = not_null(name, "name"); });
 }
 
+ew_status ew_options_set_precision(ew_options* options, const char* name) {
+  return edit(options, [&](ew_options& o) {
+    o.compile.precision = o.session.precision = precision_named(not_null(name, "name"));
+  });
+}
+
 ew_status ew_options_set_gpu_precision(ew_options* options, const char* name) {
   return edit(options, [&](ew_options& o) {
-    o.session.gpu_precision = precision_named(not_null(name, "name"));
+    o.session.gpu_precision = gpu_precision_named(not_null(name, "name"));
   });
 }
 

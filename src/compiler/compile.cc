@@ -53,6 +53,7 @@ class Compilation {
   void plan(const ModelFile& file) {
     settings_ = file.settings();
     settings_.prefer_size = options_.prefer == Preference::kSize;
+    if (options_.precision) settings_.precision = *options_.precision;
     if (options_.image != ImageSettings{}) settings_.image = options_.image;
     if (options_.memory_limit > 0) settings_.memory_limit = options_.memory_limit;
     if (!options_.runtimes.empty()) settings_.runtimes = RuntimeList(options_.runtimes).names();
@@ -218,14 +219,16 @@ class Compilation {
 
   void add_plans() {
     std::vector<const cpu::Isa*> isas;
-    for (const cpu::Isa* isa : isas_) add_new(isas, {&least_isa(model_.graph, *isa)});
+    for (const cpu::Isa* isa : isas_)
+      add_new(isas, {&least_isa(model_.graph, *isa, settings_.precision)});
     const bool are_first = plans_.empty();
     for (const cpu::Isa* isa : isas) {
-      const cpu::CpuBackend backend(*isa);
+      const cpu::CpuBackend backend(*isa, settings_.precision);
       for (const Runtimes& runtimes : lists_) {
         if (!can_plan_for(runtimes)) continue;
-        const Platform platform{isa, &backend,         settings_.memory_limit,
-                                1,   runtimes.devices, has_cpu_};
+        const Platform platform{
+            isa,      &backend,           settings_.memory_limit, 1, runtimes.devices,
+            has_cpu_, settings_.precision};
         try {
           plans_.push_back(plan_within_limit(model_.graph, platform, [&](const Graph& graph) {
             return plan_for(graph, platform, runtimes.all);

@@ -160,6 +160,7 @@ void compile_decoder(const std::filesystem::path& model, const std::filesystem::
          "layouts or image settings");
   refuse(options.as_written || !options.extra_outputs.empty(), "--as-written or extra outputs");
   refuse(options.memory_limit != 0, "a memory limit");
+  refuse(options.precision.has_value(), "a precision");
   require<UnsupportedError>(
       options.gpu.empty() && options.soc.empty() &&
           (options.runtimes.empty() || options.runtimes == std::vector<std::string>{"cpu"}),

@@ -144,7 +144,7 @@ class FileJit final : public Jit {
     Plan plan = plan_within_limit(stage.graph, platform, [&](const Graph& graph) {
       return make_plan(graph, runtimes, *platform.cpu, platform.has_cpu, options);
     });
-    plan.program.target.cpu = least_isa(stage.graph, *platform.isa).name;
+    plan.program.target.cpu = least_isa(stage.graph, *platform.isa, platform.precision).name;
     if (!std::exchange(has_planned_, true)) {
       tell_of_slow_parts(stage.graph, plan.program, settings.as_written, on_notice_);
     }

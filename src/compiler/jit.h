@@ -42,6 +42,8 @@ struct Platform {
   std::vector<const Device*> devices;
   /// Whether the CPU may take the nodes that they do not.
   bool has_cpu = true;
+  /// What `cpu` was allowed.
+  CpuPrecision precision = CpuPrecision::kFloat32;
 };
 
 /// A program, and its place in its model; see program/stage.h.

@@ -6,9 +6,19 @@
 
 namespace edgewise {
 
-const cpu::Isa& least_isa(const Graph& graph, const cpu::Isa& isa) {
-  const auto uses_it = [](const Node& node) { return node.op.is(Op::kQLinear, Op::kQConv); };
-  return cpu::find_isa(std::ranges::any_of(graph.nodes, uses_it) ? isa.name : isa.base);
+const cpu::Isa& least_isa(const Graph& graph, const cpu::Isa& isa, CpuPrecision precision) {
+  const auto has = [&](OpKind linear, OpKind conv) {
+    return std::ranges::any_of(graph.nodes, [&](const Node& n) { return n.op.is(linear, conv); });
+  };
+  const bool has_integers = has(Op::kQLinear, Op::kQConv), has_floats = has(Op::kLinear, Op::kConv);
+  const cpu::Isa* least = &isa;
+  for (const cpu::Isa* each : isa.lineage()) {
+    const bool same_floats = each->has_outer_gemm == isa.has_outer_gemm &&
+                             each->narrowest(precision) == isa.narrowest(precision);
+    if ((!has_integers || each->dot_form == isa.dot_form) && (!has_floats || same_floats))
+      least = each;
+  }
+  return *least;
 }
 
 Plan plan_within_limit(const Graph& graph, const Platform& platform,

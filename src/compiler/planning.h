@@ -6,8 +6,10 @@
 
 namespace edgewise {
 
-/// `isa`, or its base if `graph` has no use for the extension. Then more processors run the plan.
-const cpu::Isa& least_isa(const Graph& graph, const cpu::Isa& isa);
+/// The least set in the lineage of `isa` that has all that `graph` can use of it. Then more
+/// processors run the plan.
+const cpu::Isa& least_isa(const Graph& graph, const cpu::Isa& isa,
+                          CpuPrecision precision = CpuPrecision::kFloat32);
 
 /// The plan that `make` gives for `graph`, or else for the graph in bands that are small enough to
 /// meet the platform's memory limit. Throws, with the size needed, if none does. An open graph is

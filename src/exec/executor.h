@@ -14,6 +14,9 @@ void validate(const Program& program);
 void validate_step(const Program& program, const Step& step);
 void validate_types(const Step& step);
 
+/// Makes the weights of Program::untransformed, as the kernels that read them want.
+void transform_weights(Program& program, const Backend& cpu);
+
 /// The bytes that an executor of a valid program allocates, on the host and on devices. Without a
 /// backend, which must run here, the scratch of its kernels is left out.
 int64_t working_bytes(const Program& program, const Backend* backend, int threads);

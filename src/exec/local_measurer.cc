@@ -1,6 +1,7 @@
 #include "exec/local_measurer.h"
 
 #include <cstring>
+#include <list>
 #include <random>
 
 #include "base/stopwatch.h"
@@ -61,6 +62,24 @@ std::vector<double> medians_in_turns(size_t count, const Time& time, const GoesO
   std::ranges::transform(samples, medians.begin(), median);
   return medians;
 }
+
+struct MadeUpPorts {
+  explicit MadeUpPorts(const Program& program) {
+    for (const TensorInfo& info : program.inputs) {
+      const Tensor& input = tensors.emplace_back(type_of(info));
+      if (info.dtype == DType::kFloat32)
+        fill_with_floats(input.data<std::byte>(), input.type().bytes());
+      inputs.push_back(input.storage());
+    }
+    for (const TensorInfo& info : program.outputs) {
+      outputs.push_back(tensors.emplace_back(type_of(info)).data<void>());
+    }
+  }
+
+  std::vector<Tensor> tensors;
+  std::vector<const void*> inputs;
+  std::vector<void*> outputs;
+};
 
 /// Each step runs by itself, on zeros in the device's own memory.
 std::vector<double> time_on_device(const Device& device, std::span<const Step> steps,
@@ -149,6 +168,41 @@ double LocalMeasurer::time_once(const Step& step, const Job& job) {
   return std::max(stopwatch.milliseconds() * 1e6, 1.0);
 }
 
+std::vector<std::vector<double>> LocalMeasurer::profile(std::span<const Program> programs,
+                                                        int threads, double milliseconds) {
+  constexpr int kMostRounds = 40;
+  const Stopwatch total;
+  std::vector<Program> sized;
+  for (const Program& program : programs) {
+    sized.push_back(at_typical_sizes(program, *cpu_));
+    if (sized.back().steps.size() != program.steps.size()) return {};
+  }
+  const MadeUpPorts ports(sized[0]);
+  ThreadPool pool(threads);
+  std::list<Executor> executors;
+  for (const Program& program : sized) executors.emplace_back(program, *cpu_, pool, devices_);
+
+  std::vector<double> times(sized[0].steps.size());
+  std::vector samples(sized.size(), std::vector<std::vector<double>>(times.size()));
+  try {
+    for (int round = 0; round == 0 || (round < kMostRounds && total.milliseconds() < milliseconds);
+         ++round) {
+      for (auto own = samples.begin(); Executor & executor : executors) {
+        executor.run(ports.inputs, ports.outputs);  // Another has just emptied the caches.
+        executor.run(ports.inputs, ports.outputs, times);
+        for (size_t i = 0; i < times.size(); ++i) (*own)[i].push_back(times[i]);
+        ++own;
+      }
+    }
+  } catch (const Error&) {
+    return {};
+  }
+  std::vector medians(sized.size(), times);
+  for (size_t i = 0; i < sized.size(); ++i)
+    std::ranges::transform(samples[i], medians[i].begin(), median);
+  return medians;
+}
+
 std::optional<double> ProgramMeasurer::time_ratio(const Program& a, const Program& b, int threads,
                                                   double milliseconds) {
   if (a.symbols != nullptr || b.symbols != nullptr) {
@@ -157,26 +211,13 @@ std::optional<double> ProgramMeasurer::time_ratio(const Program& a, const Progra
   }
   constexpr size_t kMostRounds = 100;
   const Stopwatch total;
-  std::vector<Tensor> tensors;
-  std::vector<const void*> inputs;
-  std::vector<void*> outputs;
-  for (const TensorInfo& info : a.inputs) {
-    const Tensor& input = tensors.emplace_back(type_of(info));
-    if (info.dtype == DType::kFloat32)
-      fill_with_floats(input.data<std::byte>(), input.type().bytes());
-    inputs.push_back(input.storage());
-  }
-  outputs.reserve(a.outputs.size());
-  for (const TensorInfo& info : a.outputs) {
-    outputs.push_back(tensors.emplace_back(type_of(info)).data<void>());
-  }
-
+  const MadeUpPorts ports(a);
   ThreadPool pool(threads);
   Executor first(a, *cpu_, pool, devices_), second(b, *cpu_, pool, devices_);
   const auto time = [&](Executor& executor) {
-    executor.run(inputs, outputs);  // The other program has just emptied the caches.
+    executor.run(ports.inputs, ports.outputs);  // The other program has just emptied the caches.
     const Stopwatch stopwatch;
-    executor.run(inputs, outputs);
+    executor.run(ports.inputs, ports.outputs);
     return std::max(stopwatch.milliseconds(), 1e-6);
   };
   std::vector<double> ratios;

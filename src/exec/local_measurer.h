@@ -37,6 +37,8 @@ class LocalMeasurer final : public ProgramMeasurer {
 
   std::vector<double> time_steps(std::span<const Step> steps, const Target& target,
                                  int64_t weight_bytes, double milliseconds) override;
+  std::vector<std::vector<double>> profile(std::span<const Program> programs, int threads,
+                                           double milliseconds) override;
 
  private:
   std::vector<double> time_on_cpu(std::span<const Step> steps, int64_t model_bytes,

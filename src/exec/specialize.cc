@@ -168,15 +168,8 @@ void Specialization::add(const Step& open, const SizeValues& values, bool is_pro
 
 /// Gives `step` the fastest kernel that takes its operands as they are. False if there is none.
 bool Specialization::find_kernel(Step& step) const {
-  Request request{step};
-  for (Operand& input : request.step.inputs) {
-    input.packed_shape.reset();
-    input.layout = Layout::identity(input.type.count());
-    request.offers.push_back({input.layout});
-  }
-  for (Operand& output : request.step.outputs) output.layout = dense(output.type).layout;
   std::optional<std::pair<double, std::string>> best;
-  for (const Candidate& candidate : cpu_.candidates(request)) {
+  for (const Candidate& candidate : cpu_.candidates(Request::like(step))) {
     step.kernel = candidate.step.kernel;
     const std::optional<double> time = cpu_.estimate(step);
     if (time && (!best || *time < best->first)) best = {*time, step.kernel};

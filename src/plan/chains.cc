@@ -39,6 +39,7 @@ Node chain_of(const Graph& graph, const std::vector<const Node*>& nodes) {
             last.outputs};
   node.inputs.insert(node.inputs.end(), last.inputs.begin() + 1, last.inputs.end());
   for (const Node* each : nodes) add_new(node.sources, each->sources);
+  node.half_hazard = first.half_hazard;  // Only that multiplies in 16 bits.
   return node;
 }
 

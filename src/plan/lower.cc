@@ -217,7 +217,7 @@ class Lowering {
       } else if (!units_.is_weights(unit.inputs[i])) {
         connect_input(step, i, place_open_constant(unit.inputs[i], operand));
       } else if (operand.packed_shape) {
-        place_constant(root, operand, candidate.transform);
+        place_constant(root, operand, i == kTransformedInput ? candidate.transform : nullptr);
       } else {
         const std::optional<Layout> compact =
             compact_layout(*graph_.constant(root), operand.layout);

@@ -31,7 +31,8 @@ Plan finish(const Graph& graph, Target target, Lowered lowered) {
 }  // namespace
 
 Plan make_plan(const Graph& graph, const Backend& backend, const PlanOptions& options) {
-  const std::optional<Graph> marked = with_direct_convolutions(graph, options.outputs_are_read);
+  std::optional<Graph> marked = with_direct_convolutions(graph, options.outputs_are_read);
+  if (backend.may_use_halves()) marked = with_half_hazards(std::move(marked).value_or(graph));
   return finish(graph, backend.target(),
                 cpu_runtime(backend).lower(marked ? *marked : graph, options));
 }
@@ -49,7 +50,7 @@ Plan make_plan(const Graph& graph, std::span<const Runtime* const> runtimes, con
   Graph marked = with_half_hazards(for_cpu);
   Partition parts = partition(marked, all, cpu_takes_rest);
   for (const Segment& segment : parts.segments) {
-    if (segment.runtime != &host) continue;
+    if (segment.runtime != &host || cpu.may_use_halves()) continue;
     // The CPU's steps keep the keys under which their times are filed.
     for (const NodeId id : segment.nodes) marked.nodes[id] = for_cpu.nodes[id];
   }

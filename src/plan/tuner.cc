@@ -12,7 +12,8 @@ constexpr double kPromising = 1.6;
 constexpr size_t kMostCandidates = 8;
 /// Timings are noisy, so the model's favourite loses only to one that is this much faster.
 constexpr double kMargin = 1.02;
-/// The share of the time for candidates. The rest is for racing the two plans.
+/// The share of the time for candidates, and then for their blocking. The rest is for racing the
+/// two plans.
 constexpr double kCandidateShare = 0.7;
 /// The same for devices, whose kernels take long to build.
 constexpr double kDeviceShare = 0.9;
@@ -61,7 +62,7 @@ int64_t measure(const std::vector<Unit>& units, const Plan& untuned, const Tunin
 
   for (double left = all; const std::vector<Step>& steps : contests) {
     const double round = estimate_ms(steps);
-    const double available = tuning.remaining_ms() - (1 - kCandidateShare) * 1000 * tuning.seconds;
+    const double available = tuning.ms_before(kCandidateShare);
     if (available < 2 * round) {
       ++untimed;
     } else {
@@ -100,6 +101,8 @@ std::string race_key(const Plan& plan) {
     text += is_on_cpu(plan)
                 ? fmt::format("{} {} {};", step.kernel, to_string(step.output().layout), step.tiles)
                 : step.kernel + to_string(step.attributes());
+    if (step.hints.blocking != 0 || step.hints.other_split)
+      text += fmt::format("{} {};", step.hints.blocking, step.hints.other_split);
   }
   return "race " + to_hex(checksum(text));
 }
@@ -154,6 +157,8 @@ Tuned tune(const std::function<Plan(const PlanOptions&)>& make, PlanOptions opti
     };
   }
   tuned.plan = make(options);
+  if (is_on_cpu(untuned) && !tune_blocking(tuned.plan, tuning, tuning.ms_before(kCandidateShare)))
+    ++tuned.untimed;
 
   const std::string key = race_key(tuned.plan);
   const auto is_here = [&](const RuntimeTarget& each) { return tuning.measurer.has(each.runtime); };

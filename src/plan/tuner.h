@@ -12,6 +12,8 @@ using Measurements = std::map<std::string, double>;
 /// What the tuners of all runtimes work with.
 struct Tuning {
   double remaining_ms() const { return 1000 * seconds - stopwatch.milliseconds(); }
+  /// What is left of the first `share` of the time.
+  double ms_before(double share) const { return 1000 * seconds * share - stopwatch.milliseconds(); }
   void report(double share) const {
     if (on_progress) on_progress(share);
   }
@@ -35,8 +37,12 @@ struct Tuned {
   bool unraced = false;
 };
 
-/// Plans with `make` from timings of the promising candidates, the slowest nodes first. That plan
-/// must then beat the untuned one as a whole, or the untuned one is kept.
+/// Sets the hints `blocking` and `other_split` of a plan for the CPU from timings. False if
+/// `milliseconds` are too few for those that are missing.
+bool tune_blocking(Plan& plan, const Tuning& tuning, double milliseconds);
+
+/// Plans with `make` from timings of the promising candidates, the slowest nodes first, and tunes
+/// their blocking. That plan must then beat the untuned one as a whole, or the untuned one is kept.
 Tuned tune(const std::function<Plan(const PlanOptions&)>& make, PlanOptions options, Tuning tuning);
 
 }  // namespace edgewise

@@ -78,6 +78,18 @@ struct Request {
   /// step's hints.
   double zeros = 0;
 
+  /// For the node of a step that is planned already.
+  static Request like(const Step& planned) {
+    Request request{planned};
+    for (size_t i = 0; i < planned.operand_count(); ++i) {
+      Operand& operand = request.step.operand(i);
+      operand.packed_shape.reset();
+      operand.layout = Layout::identity(operand.type.count());
+      if (i < planned.inputs.size()) request.offers.push_back({operand.layout});
+    }
+    return request;
+  }
+
   /// For a step whose first `inputs` inputs have the shape of its output: a step for each layout in
   /// which one of them may arrive, with all of them and the output in that layout.
   std::vector<Step> in_offered_layouts(size_t inputs) const {
@@ -95,12 +107,15 @@ struct Request {
   }
 };
 
+/// The one input that a kernel may want transformed, which is the weights of a convolution.
+inline constexpr size_t kTransformedInput = 1;
+
 /// One way to compute a node. The step's layouts are those that its kernel likes best.
 struct Candidate {
   Step step;
   /// Inputs whose memory the output may take over, if their layouts are the same.
   std::vector<size_t> overwritable;
-  /// Makes the packed form of the input that has a packed shape, if padding and moving do not.
+  /// Makes the packed form of kTransformedInput, if padding and moving do not.
   WeightTransform transform;
 };
 
@@ -120,6 +135,13 @@ class Backend {
   virtual std::optional<double> estimate(const Step& step) const = 0;
   /// Throws where estimate() is empty.
   virtual std::unique_ptr<Job> bind(const Step& step, int threads) const = 0;
+
+  /// Whether it has candidates in 16-bit floats, for the requests that have no half hazard.
+  virtual bool may_use_halves() const { return false; }
+  /// Such as "float16", if the step does not compute in the type of its output.
+  virtual std::string_view precision(const Step& /*step*/) const { return {}; }
+  /// That of the candidate which the step was. It may be null.
+  virtual WeightTransform transform(const Step& /*step*/) const { return {}; }
 };
 
 }  // namespace edgewise

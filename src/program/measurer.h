@@ -25,6 +25,13 @@ class Measurer {
   /// must have the same inputs and outputs. Empty if the made-up data makes them fail.
   virtual std::optional<double> time_ratio(const Program& a, const Program& b, int threads,
                                            double milliseconds) = 0;
+
+  /// The median time of each step of each of `programs`, which differ only in their hints and take
+  /// turns for about `milliseconds`. Empty if it cannot tell.
+  virtual std::vector<std::vector<double>> profile(std::span<const Program> /*programs*/,
+                                                   int /*threads*/, double /*milliseconds*/) {
+    return {};
+  }
 };
 
 }  // namespace edgewise

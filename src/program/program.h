@@ -57,6 +57,9 @@ struct Program {
   std::shared_ptr<Symbols> symbols;
   /// Of an open program: the shapes of its inputs, and then of its outputs.
   std::vector<Shape> port_shapes;
+  /// By their index in `weights`, the sources of those that a container has not stored in their
+  /// transformed form. See transform_weights().
+  std::map<int64_t, Tensor> untransformed;
 };
 
 inline TensorType type_of(const TensorInfo& info) { return {info.dtype, Shape(info.shape)}; }

@@ -28,6 +28,7 @@ std::string describe_layout(const Operand& operand) {
 void StepHints::fields(Fields f) {
   f.optional("zeros", zeros), f.optional("half_hazard", half_hazard);
   f.optional("float32_operands", float32_operands), f.optional("work_group", work_group);
+  f.optional("blocking", blocking), f.optional("other_split", other_split);
 }
 
 Attributes Step::attributes() const {

@@ -65,6 +65,11 @@ struct StepHints {
   Ints float32_operands;
   /// The sides of a GPU's work group, if tuning chose them.
   Ints work_group;
+  /// How often a CPU kernel doubles the rows that it takes at once, or halves them if negative.
+  int64_t blocking = 0;
+  /// Whether its threads share out the columns where they would share out the rows, and the
+  /// reverse.
+  bool other_split = false;
 
   void fields(Fields f);
 };

@@ -19,10 +19,9 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& sessi
       options(session_options),
       threading(find_perf_profile(options.perf_profile), options.threads),
       isa(cpu::find_isa(options.cpu)),
-      backend(isa),
       extra_inputs_(std::move(extra_inputs)),
       kind_(kind),
-      platform_{&isa, &backend, options.memory_limit, threading.count} {
+      platform_{&isa, nullptr, options.memory_limit, threading.count} {
   require<UnsupportedError>(
       isa.micro != nullptr,
       "this processor cannot run the instruction set '{}'; name another, or none", isa.name);
@@ -32,6 +31,8 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& sessi
     open_file();
     if (container_ && options.runtimes.empty()) list = RuntimeList(container_->settings().runtimes);
   });
+  platform_.precision = options.precision.value_or(settings_.precision);
+  platform_.cpu = &backend.emplace(isa, platform_.precision);
   load_timer.end_phase("open file");
   open_devices(list);
   load_timer.end_phase("start runtime");
@@ -133,7 +134,8 @@ void Model::Impl::refuse_to_compile() const {
   fail<UnsupportedError>(
       "the execute-only library runs nothing but the plans of a container; make one with "
       "`edgewise compile` and {}{}",
-      compile_flags(platform_), container_ ? " for these shapes, or link the full library" : "");
+      compile_flags(platform_, settings_.precision),
+      container_ ? " for these shapes, or link the full library" : "");
 }
 
 /// For the execute-only library, where the container has plans for this platform.
@@ -174,7 +176,7 @@ void Model::Impl::check_memory(const Program& program) const {
   if (limit == 0) return;
   validate(program);
   const int64_t bytes =
-      working_bytes(program, &backend, options.memory_limit > 0 ? threading.count : 1);
+      working_bytes(program, platform_.cpu, options.memory_limit > 0 ? threading.count : 1);
   require<UnsupportedError>(
       bytes <= limit, "it needs {} bytes of working memory, but the limit is {}", bytes, limit);
 }
@@ -244,7 +246,8 @@ Stage Model::Impl::load_or_compile(const StageRequest& request, const Platform& 
     };
     if (!container_->has_source() || std::ranges::any_of(container_->plans(), is_for_others)) {
       const std::string missing = describe_missing(*container_, platform);
-      const std::string cure = "run `edgewise compile` on it with " + compile_flags(platform);
+      const std::string cure =
+          "run `edgewise compile` on it with " + compile_flags(platform, settings_.precision);
       require<UnsupportedError>(
           jit() != nullptr,
           "it has no plan for {}, and the execute-only library cannot make one; {}", missing, cure);
@@ -267,7 +270,7 @@ Stage Model::Impl::race_runtimes(const StageRequest& request, PhaseTimer& timer)
   constexpr double kRaceMs = 200;
   // A device is shared with the screen and slow to wake, so a tie goes to the CPU.
   double best_ratio = 0.9;
-  ProgramMeasurer measurer(&backend, devices);
+  ProgramMeasurer measurer(platform_.cpu, devices);
   Platform contender = platform_;
   contender.devices = {};
   Platform winner = contender;

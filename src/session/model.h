@@ -45,7 +45,8 @@ class Model::Impl {
   const SessionOptions options;
   const Threading threading;
   const cpu::Isa& isa;
-  const cpu::CpuBackend backend;
+  /// It is made once the file has told its precision.
+  std::optional<const cpu::CpuBackend> backend;
   /// All that were opened, whether they have failed since or not.
   std::vector<const Device*> devices;
   ImageSettings image;
@@ -109,6 +110,6 @@ std::string describe_runtimes(const Platform& platform);
 /// What find_stored_plan() missed, such as "avx2 from this release".
 std::string describe_missing(const container::Reader& container, const Platform& platform);
 /// The flags of `edgewise compile` that store a plan for `platform`, quoted.
-std::string compile_flags(const Platform& platform);
+std::string compile_flags(const Platform& platform, CpuPrecision compiled);
 
 }  // namespace edgewise

@@ -99,7 +99,8 @@ PlanSummary summarize_plan(const Executor& executor, const Backend& backend, uin
   for (const Bytes& weights : program.weights)
     plan.weight_bytes += static_cast<int64_t>(weights.size);
   for (const Step& step : program.steps) {
-    const std::string_view precision = executor.precision(plan.steps.size());
+    const std::string_view precision =
+        step.runtime == kCpu ? backend.precision(step) : executor.precision(plan.steps.size());
     plan.macs += plan.steps.emplace_back(summarize_step(step, precision, backend)).macs;
   }
   return plan;

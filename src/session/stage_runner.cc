@@ -11,7 +11,7 @@ std::optional<Specialization> specialize(const Stage& stage, const SizeValues& v
                                          const Model::Impl& model) {
   if (!stage.is_open()) return std::nullopt;
   return in_context<InvalidModelError>("", [&] {
-    Specialization result(*stage.program, values, model.backend, model.options.profile);
+    Specialization result(*stage.program, values, *model.backend, model.options.profile);
     model.check_memory(*result.program());
     return result;
   });
@@ -26,7 +26,7 @@ BoundStage::BoundStage(std::shared_ptr<const Stage> stage, const SizeValues& val
       specialization_(specialize(*stage_, values, session.model)),
       executor_(in_context<InvalidModelError>(session.model.name, [&] {
         return Executor(specialization_ ? specialization_->program() : stage_->program,
-                        session.model.backend, session.pool, session.model.devices, session.arena);
+                        *session.model.backend, session.pool, session.model.devices, session.arena);
       })) {
   if (!session.model.options.profile) return;
   summary_ = summary();
@@ -41,7 +41,7 @@ bool BoundStage::resize(const SizeValues& values) {
     if (!specialization_->resize(values)) return false;
     session_.model.check_memory(program());
     executor_.rebind(specialization_->changed_steps(), specialization_->has_moved(),
-                     session_.model.backend);
+                     *session_.model.backend);
     return true;
   } catch (const Error&) {
     return false;  // A new one mends the fault, or else names it.
@@ -51,7 +51,7 @@ bool BoundStage::resize(const SizeValues& values) {
 PlanSummary BoundStage::summary() const {
   std::string sizes;
   for (const TensorInfo& input : program().inputs) sizes += to_string(input.shape);
-  return summarize_plan(executor_, session_.model.backend,
+  return summarize_plan(executor_, *session_.model.backend,
                         stage_->fingerprint ^ (stage_->is_open() ? checksum(sizes) : 0));
 }
 

@@ -157,6 +157,8 @@ TEST_F(CApi, PassesItsOptionsOn) {
   EXPECT_TRUE(fails(open(onnx), EW_ERROR_INPUT, "abacus"));
   ew_options_set_perf_profile(options, "sprint");
   EXPECT_TRUE(fails(open(onnx), EW_ERROR_INPUT, "sprint"));
+  EXPECT_TRUE(fails(ew_options_set_precision(options, "half"), EW_ERROR_INPUT, "bfloat16"));
+  EXPECT_EQ(ew_options_set_precision(options, "fast"), EW_OK);
   EXPECT_TRUE(fails(ew_options_set_gpu_precision(options, "half"), EW_ERROR_INPUT, "float16"));
   EXPECT_TRUE(fails(ew_options_set_tuning(options, NAN), EW_ERROR_ARGUMENT, "cannot tune"));
 }
@@ -213,6 +215,7 @@ TEST_F(CApi, RefusesNullPointers) {
                           ew_options_set_shape(options, "x", nullptr, 4),
                           ew_options_add_extra_output(options, nullptr),
                           ew_options_set_perf_profile(options, nullptr),
+                          ew_options_set_precision(options, nullptr),
                           ew_options_set_gpu_precision(options, nullptr),
                           ew_options_set_cache_dir(options, nullptr),
                           ew_options_set_gpu(options, nullptr),

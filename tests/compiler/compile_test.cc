@@ -22,6 +22,39 @@ TEST_F(Compile, GivesAContainerItsOwnBytesBack) {
   EXPECT_TRUE(compiled() == folder.read("model.ewm"));
 }
 
+TEST_F(Compile, PlansForTheLeastInstructionSetThatThePrecisionNeeds) {
+  const auto planned_for = [&](const std::string& cpu, CpuPrecision precision) {
+    compiled({.cpus = {cpu}, .precision = precision});
+    const container::Reader reader(map_file(output));
+    EXPECT_EQ(reader.settings().precision, precision);
+    return reader.plans().at(0).target.cpu;
+  };
+  using enum CpuPrecision;
+  EXPECT_EQ(planned_for("neon-i8mm", kFloat32), "neon");
+  EXPECT_EQ(planned_for("neon-i8mm", kFast), "neon-dotprod");
+  EXPECT_EQ(planned_for("neon-i8mm", kBfloat16), "neon-i8mm");
+  EXPECT_EQ(planned_for("neon-sme", kFloat32), "neon-sme");
+  EXPECT_EQ(planned_for("avx512-bf16", kFloat16), "avx512");
+  EXPECT_EQ(planned_for("avx512-bf16", kFast), "avx512-bf16");
+}
+
+TEST_F(Compile, LeavesSessionsTheLastWordOnThePrecision) {
+  const bool has_halves = is_half(cpu::find_isa("").narrowest(CpuPrecision::kFast));
+  const auto uses_halves = [](const Session& session) {
+    return session.plan_json().find("float16") != std::string::npos;
+  };
+  compiled({.precision = CpuPrecision::kFast});
+  const bool compiled_with_halves = uses_halves(Session(output, {.on_notice = note}));
+  EXPECT_EQ(compiled_with_halves, uses_halves(Session(model, {.on_notice = [](std::string_view) {},
+                                                              .precision = CpuPrecision::kFast})));
+  EXPECT_THAT(notices, IsEmpty());
+
+  Session exact(output, {.on_notice = note, .precision = CpuPrecision::kFloat32});
+  EXPECT_FALSE(uses_halves(exact));
+  EXPECT_TRUE(runs_correctly(exact));
+  EXPECT_EQ(notices.size(), has_halves ? 1 : 0);
+}
+
 TEST_F(Compile, StoresAPlanForEachInstructionSet) {
   compiled({.cpus = {"avx512", "avx2", "neon", "portable", "neon"}});
   EXPECT_EQ(container::Reader(map_file(output)).plans().size(), 4);
@@ -35,8 +68,9 @@ TEST_F(Compile, StoresAPlanForEachInstructionSet) {
 
 TEST_F(Compile, RecordsAPreferenceForSizeThatLaterPlansFollow) {
   use(wide_convolution());
-  const size_t for_speed = compiled({.cpus = {"neon"}}).size();
-  EXPECT_LT(compiled({.cpus = {"neon"}, .prefer = Preference::kSize}).size(), for_speed);
+  EXPECT_THAT(compiled({.cpus = {"neon"}}), HasSubstr("winograd"));
+  EXPECT_THAT(compiled({.cpus = {"neon"}, .prefer = Preference::kSize}),
+              ::testing::Not(HasSubstr("winograd")));
   Session session(output, {.cpu = "portable", .on_notice = note});
   for (const StepSummary& step : parse_plan(session.plan_json()).steps) {
     EXPECT_FALSE(step.kernel.starts_with("winograd"));

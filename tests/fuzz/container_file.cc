@@ -58,8 +58,9 @@ std::vector<void*> buffers_for(std::span<const TensorInfo> ports, std::vector<Te
   return buffers;
 }
 
-void load_and_run(const Program& stored) {
+void load_and_run(Program stored) {
   const cpu::CpuBackend backend(cpu::find_isa(stored.target.cpu));
+  transform_weights(stored, backend);
   const Program program = at_typical_sizes(stored, backend);
   ThreadPool pool(1);
   Executor executor(program, backend, pool);

@@ -33,6 +33,7 @@ class Tuner : public ::testing::Test {
         const Step& step = candidate.step;
         const bool chosen = std::ranges::count(untuned.steps, step.key, &Step::key) > 0;
         measurements[to_hex(step.key)] = step.nanoseconds * (chosen ? factor : 1);
+        measurements["blocking " + to_hex(step.key)] = 1;
       }
     }
   }
@@ -110,6 +111,20 @@ class OtherMachine final : public Measurer {
     return 0.5;
   }
 
+  /// Blocks of half the size are the fastest, though larger ones win on one thread.
+  std::vector<std::vector<double>> profile(std::span<const Program> programs, int threads,
+                                           double /*milliseconds*/) override {
+    std::vector<std::vector<double>> times;
+    for (const Program& program : programs) {
+      std::vector<double>& own = times.emplace_back();
+      for (const Step& step : program.steps) {
+        const double with_larger = threads == 1 ? 0.1 : 1.1;
+        own.push_back(step.hints.blocking > 0 ? with_larger : step.hints.blocking == -1 ? 0.9 : 1);
+      }
+    }
+    return times;
+  }
+
   std::vector<int> raced_on;
 
  private:
@@ -120,6 +135,16 @@ TEST_F(Tuner, TakesAllItsTimesFromItsMeasurer) {
   OtherMachine machine(untuned);
   EXPECT_NE(listing(tune_with({machine, measurements, kAmpleTime}).plan.program), listing(untuned));
   EXPECT_EQ(machine.raced_on, (std::vector{1, 7}));
+}
+
+TEST_F(Tuner, ChoosesABlockingThatLosesOnNoNumberOfThreads) {
+  OtherMachine machine(untuned);
+  const Plan plan = tune_with({machine, measurements, kAmpleTime}).plan;
+  for (const Step& step : plan.program.steps) {
+    EXPECT_EQ(step.hints.blocking, step.op.is(Op::kLinear, Op::kConv, Op::kChain) ? -1 : 0);
+  }
+  EXPECT_TRUE(computes(plan, backend, graph));
+  EXPECT_EQ(listing(tune_for(kNoTime).plan.program), listing(plan.program));
 }
 
 TEST_F(Tuner, StopsWhenTheProgressHandlerThrows) {

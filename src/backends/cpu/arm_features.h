@@ -24,6 +24,9 @@ struct ArmFeature {
 };
 
 inline constexpr ArmFeature kDotprod = {20, "hw.optional.arm.FEAT_DotProd", 43};
+inline constexpr ArmFeature kFp16 = {10, "hw.optional.arm.FEAT_FP16", 43};  // Implied by sdot.
+inline constexpr ArmFeature kBf16 = {64 + 14, "hw.optional.arm.FEAT_BF16", 68};
+inline constexpr ArmFeature kSme = {64 + 23, "hw.optional.arm.FEAT_SME", 70};
 inline constexpr ArmFeature kI8mm = {64 + 13, "hw.optional.arm.FEAT_I8MM", 66};
 
 inline bool has(const ArmFeature& feature) {

@@ -2,14 +2,20 @@
 
 namespace edgewise::cpu {
 
-CpuBackend::CpuBackend(const Isa& isa) : isa_(isa) {
+CpuBackend::CpuBackend(const Isa& isa, CpuPrecision precision)
+    : isa_(isa), narrowest_(isa.narrowest(precision)) {
   // Of two kernels that cost the same, the planner takes the earlier.
   for (const auto add :
        {add_int8_depthwise, add_int8_winograd, add_chain, add_gemm, add_movement, add_elementwise,
         add_matmul, add_rows, add_recurrence, add_reduce, add_resample, add_scalar, add_window,
-        add_winograd, add_blocks, add_cache, add_rotary, add_fallback}) {
+        add_winograd, add_blocks, add_cache, add_rotary}) {
     add(kernels_, isa);
   }
+  if (may_use_halves()) {
+    for (const auto add : {add_half_chain, add_half_gemm})
+      add(kernels_, {.isa = isa, .precision = narrowest_});
+  }
+  add_fallback(kernels_, isa);
 }
 
 Target CpuBackend::target() const {
@@ -43,6 +49,23 @@ std::optional<double> CpuBackend::estimate(const Step& step) const {
   const Kernel* kernel = find(step);
   if (kernel == nullptr || !kernel->computes(step)) return std::nullopt;
   return kernel->estimate(kernel->variant, step);
+}
+
+std::string_view CpuBackend::precision(const Step& step) const {
+  const Kernel* kernel = find(step);
+  const bool in_halves = kernel != nullptr && is_half(kernel->variant.precision);
+  return in_halves ? name_of(narrowest_) : "";
+}
+
+WeightTransform CpuBackend::transform(const Step& step) const {
+  if (!estimate(step)) return nullptr;
+  const Kernel& kernel = *find(step);
+  for (Candidate& candidate : kernel.propose(kernel.variant, Request::like(step))) {
+    if (candidate.transform &&
+        same_packing(step.inputs[kTransformedInput], candidate.step.inputs[kTransformedInput]))
+      return std::move(candidate.transform);
+  }
+  return nullptr;
 }
 
 std::unique_ptr<Job> CpuBackend::bind(const Step& step, int threads) const {

@@ -121,5 +121,8 @@ void add_rotary(Kernels& kernels, const Isa& isa);
 void add_scalar(Kernels& kernels, const Isa& isa);
 void add_window(Kernels& kernels, const Isa& isa);
 void add_winograd(Kernels& kernels, const Isa& isa);
+// These are for a variant in 16 bits.
+void add_half_chain(Kernels& kernels, const Variant& variant);
+void add_half_gemm(Kernels& kernels, const Variant& variant);
 
 }  // namespace edgewise::cpu

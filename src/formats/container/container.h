@@ -42,6 +42,7 @@ struct Settings {
   Ranges ranges;
   /// Null unless it is a language model. Its graph is then open; see graph/decoder.h.
   std::shared_ptr<const DecoderSettings> decoder;
+  CpuPrecision precision = CpuPrecision::kFloat32;
 };
 
 /// What a container holds in place of a graph if it has open sizes, or several stages or shapes.
@@ -73,6 +74,8 @@ void check_options(const Settings& settings, bool as_written,
 
 /// Writes the file whole or not at all. A constant that a plan only rearranges is stored once, and
 /// so are weights that are still views of the files of `source`. With that, `graph` is empty.
+/// Transformed weights are stored as long as the file stays within twice the model's size, and the
+/// rest are left to Program::untransformed.
 void write(const std::filesystem::path& path, const Graph& graph, std::span<const Plan> plans,
            const Settings& settings, const Source* source = nullptr);
 
@@ -94,7 +97,7 @@ class Reader {
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   const std::vector<StoredPlan>& plans() const { return plans_; }
-  /// That of plans()[index]. Its weights point into the file.
+  /// That of plans()[index]. Its weights point into the file, but for the untransformed ones.
   std::pair<Program, StageLinks> stage(size_t index) const;
   Program program(size_t index) const { return stage(index).first; }
   /// If so, graph() is empty.

@@ -282,6 +282,8 @@ Settings read_settings(const fb::Container& root) {
                     root.fingerprint(),
                     each(root.runtimes(), read_text),
                     root.memory_limit()};
+  expect(root.precision() <= static_cast<uint8_t>(CpuPrecision::kFast), "its precision is unknown");
+  settings.precision = static_cast<CpuPrecision>(root.precision());
   if (image.channel_order()) {
     settings.image.channel_order = static_cast<ChannelOrder>(*image.channel_order());
   }
@@ -456,7 +458,17 @@ std::pair<Program, StageLinks> Reader::stage(size_t index) const {
         .fallbacks = each(plan.fallbacks(), read_text),
         .symbols = symbols,
         .port_shapes = each(plan.port_shapes(), read_shape)};
-    for (const uint32_t weights : *plan.weights()) program.weights.push_back(section(weights));
+    for (size_t i = 0; plan.untransformed() != nullptr && i < plan.untransformed()->size(); ++i) {
+      const fb::Untransformed& entry = *plan.untransformed()->Get(i);
+      const Value source =
+          read_graph_value(*entry.source(), std::bind_front(&Reader::section, this));
+      expect(source.constant && entry.buffer() < plan.weights()->size(), "weights are missing");
+      program.untransformed.emplace(entry.buffer(), *source.constant);
+    }
+    for (const uint32_t weights : *plan.weights()) {
+      const bool is_stored = !program.untransformed.contains(std::ssize(program.weights));
+      program.weights.push_back(is_stored ? section(weights) : Bytes());
+    }
     return std::pair(std::move(program), read_links(plan, plans_[index].inputs, sizes));
   });
 }

@@ -25,6 +25,8 @@ class SectionWriter {
   explicit SectionWriter(AtomicFile& file) : file_(file) {}
 
   const std::vector<Section>& sections() const { return sections_; }
+  /// Of the file so far.
+  int64_t size() const { return file_.size(); }
 
   uint32_t add(const WeightRecipe& recipe) {
     const std::span<std::byte> packed = buffer(recipe.bytes());

@@ -8,6 +8,21 @@ namespace {
 
 using flatbuffers::Offset;
 
+/// More than the metadata of a step usually takes.
+constexpr int64_t kMostStepBytes = 2048;
+
+/// The size of the model's files, or else of its weights.
+int64_t model_bytes(const Graph& graph, const Source* source) {
+  int64_t bytes = 0;
+  for (const Value& value : graph.values) {
+    if (!value.constant || value.constant->layout().repeats()) continue;
+    bytes += value.type.bytes().typical();
+  }
+  if (source == nullptr) return bytes;
+  for (const auto& [name, file] : source->files) bytes += static_cast<int64_t>(file.size);
+  return bytes;
+}
+
 /// Arguments are gathered in braces, because that fixes their order and so the file's bytes.
 class MetadataWriter {
  public:
@@ -168,8 +183,16 @@ class MetadataWriter {
   Offset<fb::Plan> table(const Plan& plan) {
     size_writer_ = {};
     std::vector<uint32_t> weights;
-    weights.reserve(plan.recipes.size());
-    for (const WeightRecipe& recipe : plan.recipes) weights.push_back(sections_.add(recipe));
+    std::vector<Offset<fb::Untransformed>> untransformed;
+    for (const WeightRecipe& recipe : plan.recipes) {
+      const SectionWriter::Written& stored = written_.at(&recipe);
+      const bool is_left = recipe.transform && sections_.size() + recipe.bytes() > most_bytes_;
+      if (is_left) {
+        const auto source = table({recipe.source.type(), kNoNode, recipe.source}, stored);
+        untransformed.push_back(fb::CreateUntransformed(b_, weights.size(), source));
+      }
+      weights.push_back(recipe.transform && !is_left ? sections_.add(recipe) : stored.section);
+    }
     const Program& program = plan.program;
     std::vector<fb::ArenaBuffer> buffers;
     buffers.reserve(program.buffers.size());
@@ -186,7 +209,8 @@ class MetadataWriter {
                    b_.CreateVectorOfStructs(buffers), each(program.target.runtimes),
                    numbers(program.device_buffers), each(program.fallbacks), each(program.inputs),
                    each(program.outputs), program.symbols ? table(*program.symbols) : 0,
-                   port_shapes, links.junction, has_links ? each(links.parameters) : 0, exit});
+                   port_shapes, links.junction, has_links ? each(links.parameters) : 0, exit,
+                   b_.CreateVector(untransformed)});
   }
 
   Offset<fb::Node> table(const Node& node) {
@@ -255,20 +279,44 @@ class MetadataWriter {
                    image.crop ? &crop : nullptr, numbers(image.mean), numbers(image.std), order});
   }
 
+  /// Writes all weights in the order in which a run reads them, and after those the sources of the
+  /// transformed ones.
+  void write_plain_weights(std::span<const Plan> plans) {
+    for (const bool is_transformed : {false, true}) {
+      for (const Plan& plan : plans) {
+        for (const WeightRecipe& recipe : plan.recipes) {
+          if ((recipe.transform != nullptr) != is_transformed) continue;
+          const Tensor& source = recipe.source;
+          const WeightRecipe plain =
+              is_transformed
+                  ? WeightRecipe{source, recipe.value, source.shape(), source.layout().compacted()}
+                  : recipe;
+          written_.emplace(&recipe, SectionWriter::Written{plain, sections_.add(plain)});
+        }
+      }
+    }
+  }
+
   SectionWriter& sections_;
+  std::map<const WeightRecipe*, SectionWriter::Written> written_;
+  /// What the sections may come to with transformed weights.
+  int64_t most_bytes_ = 0;
   SizeWriter size_writer_;
   flatbuffers::FlatBufferBuilder b_;
 };
 
 std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<const Plan> plans,
                                                   const Settings& settings, const Source* source) {
-  const auto plan_tables = each(plans);
+  write_plain_weights(plans);
   const auto graph_table = table(graph);
   Offset<fb::Source> source_table;
   if (source != nullptr) {
     source_table = create(fb::CreateSource, {each(source->files), each(source->inputs),
                                              each(source->outputs), numbers(source->fingerprints)});
   }
+  most_bytes_ = 2 * model_bytes(graph, source) - b_.GetSize();
+  for (const Plan& plan : plans) most_bytes_ -= kMostStepBytes * std::ssize(plan.program.steps);
+  const auto plan_tables = each(plans);
   std::vector<fb::Section> sections;
   sections.reserve(sections_.sections().size());
   for (const auto& [offset, size, sum] : sections_.sections())
@@ -278,7 +326,7 @@ std::span<const std::byte> MetadataWriter::finish(const Graph& graph, std::span<
       {b_.CreateVectorOfStructs(sections), graph_table, plan_tables, table(settings.image),
        settings.as_written, settings.prefer_size, settings.fingerprint, each(settings.runtimes),
        source_table, settings.memory_limit, each(settings.input_layouts), each(settings.ranges),
-       settings.decoder ? table(*settings.decoder) : 0}));
+       settings.decoder ? table(*settings.decoder) : 0, static_cast<uint8_t>(settings.precision)}));
   return std::as_bytes(std::span(b_.GetBufferPointer(), b_.GetSize()));
 }
 

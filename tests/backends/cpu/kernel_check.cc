@@ -112,7 +112,8 @@ class Trial {
       const Operand& operand = step_.inputs[i];
       std::byte* data = inputs_.emplace_back(operand.end_bytes(), kNan).data();
       if (operand.packed_shape) {
-        WeightRecipe{node.inputs[i], 0, *operand.packed_shape, operand.layout, candidate.transform}
+        WeightRecipe{node.inputs[i], 0, *operand.packed_shape, operand.layout,
+                     i == kTransformedInput ? candidate.transform : nullptr}
             .pack(data);
       } else if (node.op == Op::kAppendCache && i == kCacheInput) {
         std::memset(data, 0, operand.end_bytes());
@@ -262,19 +263,23 @@ Request request_for(const Case& node) {
   return request;
 }
 
-::testing::AssertionResult kernels_match_reference(const Case& node, uint64_t seed) {
+::testing::AssertionResult kernels_match_reference(const Case& node, uint64_t seed,
+                                                   std::span<const cpu::CpuBackend> backends) {
   Dice dice(seed);
   const std::vector<double> expected = node.op.evaluate(node.inputs)[0].floats();
   const Request request = request_for(node);
   std::optional<Tensor> first_result;
   Packings packings;
   try {
-    for (const Backend& backend : runnable_backends()) {
+    for (const Backend& backend : backends) {
       std::vector<Candidate> candidates = backend.candidates(request);
       require(!candidates.empty(), "no kernel computes {}", node.op.name());
       for (Candidate& candidate : candidates) {
         Step& step = candidate.step;
+        if (backend.may_use_halves() && backend.precision(step).empty()) continue;
         packings.check(node, candidate);
+        require((backend.transform(step) != nullptr) == (candidate.transform != nullptr),
+                "{} forgets its transform", step.kernel);
         const Tensor result = check(node, backend, candidate, expected);
         if (!first_result) first_result = result;
         require(!node.op.has(kQuantized) || result == *first_result, "{} gives other bits in {}",
@@ -284,6 +289,8 @@ Request request_for(const Case& node) {
           check(node, backend, candidate, expected, i);
         }
         step = with_other_layouts(step, node, backend, dice);
+        step.hints.blocking = dice.between(-3, 3);
+        step.hints.other_split = dice.one_in(2);
         check(node, backend, candidate, expected);
       }
     }

@@ -44,6 +44,12 @@ class Container : public GraphTest {
     return written(model, {make_plan(model, backend, options)});
   }
 
+  Program loaded(const Reader& reader) const {
+    Program program = reader.program(0);
+    transform_weights(program, backend);
+    return program;
+  }
+
   /// Makes `graph` a small model, and returns its file.
   std::string small_file() {
     graph.outputs = {{"y", relu(conv(input({1, 2, 3, 3}), 3, 2))}};
@@ -66,7 +72,7 @@ TEST_F(Container, GivesBackTheGraphAndThePlan) {
     for (size_t i = 0; i < model.values.size(); ++i) {
       EXPECT_TRUE(read.values[i].constant == model.values[i].constant) << "seed " << seed;
     }
-    const Program program = reader.program(0), original = with_packed_weights(plan);
+    const Program program = loaded(reader), original = with_packed_weights(plan);
     EXPECT_EQ(listing(program), listing(original));
     EXPECT_TRUE(
         std::ranges::equal(program.weights, original.weights, {}, &Bytes::text, &Bytes::text));
@@ -78,7 +84,7 @@ TEST_F(Container, GivesBackTheGraphAndThePlan) {
 TEST_F(Container, GivesBackATiledPlan) {
   const Graph model = residual_network(1, 1 << 14);
   const Program planned = make_plan(model, backend).program;
-  const Program read = open(written(model)).program(0);
+  const Program read = loaded(open(written(model)));
   EXPECT_EQ(listing(read), listing(planned));
   EXPECT_EQ(read.tile_bytes, planned.tile_bytes);
   EXPECT_GT(read.tile_bytes, 0);
@@ -108,9 +114,29 @@ TEST_F(Container, StoresEachWeightOnce) {
   EXPECT_LT(size, kWeightBytes * 11 / 10);
 }
 
-TEST_F(Container, IsSmallerWithoutTransformedWeights) {
-  const Graph model = wide_convolution();
-  EXPECT_LT(2 * written(model, PlanOptions{.prefer_size = true}).size(), written(model).size());
+TEST_F(Container, StoresTransformedWeightsUpToTwiceTheModelAndMakesTheRest) {
+  ValueId x = input({1, 64, 24, 24});
+  graph.outputs = {{"large", linear(input({1, 512}), 512)}};
+  for (int i = 0; i < 4; ++i) x = conv(x, 64, 3);
+  graph.outputs.push_back({"y", x});
+  const Plan plan = make_plan(graph, backend);
+  const std::string file = written(graph, {plan});
+  const size_t plain = written(graph, PlanOptions{.prefer_size = true}).size();
+  EXPECT_GT(file.size(), plain * 5 / 4);
+  EXPECT_LE(file.size(), plain * 2);
+  EXPECT_FALSE(open(file).program(0).untransformed.empty());
+  EXPECT_TRUE(std::ranges::equal(loaded(open(file)).weights, with_packed_weights(plan).weights, {},
+                                 &Bytes::text, &Bytes::text));
+}
+
+TEST_F(Container, IsRefusedIfNoKernelMakesItsUntransformedWeights) {
+  const Program stored = open(written(wide_convolution())).program(0);
+  ASSERT_EQ(stored.untransformed.size(), 1);
+  Program other_kernel = stored, other_source = stored;
+  for (Step& step : other_kernel.steps) step.kernel = "reference";
+  other_source.untransformed.begin()->second = Tensor({DType::kFloat32, {3}});
+  for (Program* program : {&other_kernel, &other_source})
+    EXPECT_TRUE(is_refused("no kernel makes", [&] { transform_weights(*program, backend); }));
 }
 
 TEST_F(Container, IsRefusedWhereverItIsCutShort) {
@@ -123,13 +149,13 @@ TEST_F(Container, IsRefusedWhereverItIsCutShort) {
 TEST_F(Container, IsRefusedOrUnharmedWhicheverByteChanges) {
   const std::string file = small_file();
   const std::vector<Tensor> inputs = random_inputs(graph, 1);
-  const std::vector<Tensor> expected = execute(open(file).program(0), backend, inputs);
+  const std::vector<Tensor> expected = execute(loaded(open(file)), backend, inputs);
   for (size_t i = 0; i < file.size(); ++i) {
     std::string damaged = file;
     damaged[i] = static_cast<char>(damaged[i] ^ (1 << i % 8));
     Program program;
     if (!container::has_magic(bytes_of(damaged)) ||
-        is_refused("", [&] { program = open(damaged).program(0); })) {
+        is_refused("", [&] { program = loaded(open(damaged)); })) {
       continue;
     }
     ASSERT_TRUE(execute(program, backend, inputs) == expected) << "byte " << i;
@@ -140,7 +166,7 @@ TEST_F(Container, IsRefusedOrUnharmedWhicheverByteChanges) {
 TEST_F(Container, IsCheckedEvenIfItsChecksumHolds) {
   const std::string file = small_file();
   const std::vector<Tensor> inputs = random_inputs(graph, 1);
-  const Program good = open(file).program(0);
+  const Program good = loaded(open(file));
   size_t first = 0;
   with_header(file, [&](const Header& header) { first = header.metadata_offset; });
   int refused = 0, accepted = 0;
@@ -154,7 +180,7 @@ TEST_F(Container, IsCheckedEvenIfItsChecksumHolds) {
       const Reader reader = open(damaged);
       verify(reader.graph());
       if (reader.plans().empty()) return;
-      const Program program = reader.program(0);
+      const Program program = loaded(reader);
       if (program.inputs == good.inputs && program.outputs == good.outputs) {
         execute(program, backend, inputs);
       }

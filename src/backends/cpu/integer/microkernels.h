@@ -15,6 +15,8 @@ struct DotForm {
   /// What inputs are XORed with first, where only signed bytes can be multiplied.
   uint8_t flip;
   RowAccess access = RowAccess::kBroadcast;
+
+  bool operator==(const DotForm&) const = default;
 };
 
 inline constexpr DotForm kWidenedPairs = {2, 2, 0};

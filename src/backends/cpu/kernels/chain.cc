@@ -26,7 +26,8 @@ struct ChainSteps {
     gemm = {.op = chain.first,
             .inputs = {step.inputs.begin(), middle},
             .outputs = {passed(between)},
-            .tiles = step.tiles};
+            .tiles = step.tiles,
+            .hints = step.hints};
     window = {.op = chain.second,
               .inputs = {passed(chain.second_inputs(types)[0])},
               .outputs = step.outputs};
@@ -61,13 +62,13 @@ class ChainJob final : public GridJob {
   static std::vector<Candidate> propose(const Variant& variant, const Request& request) {
     const ChainSteps steps(request.step);
     if (!steps.has_kernel()) return {};
-    Step step = with_channels_last(request.step);
-    step.inputs[kWeights] = packed_in_panels(variant, steps.gemm.inputs[kWeights]);
+    Candidate candidate{with_channels_last(request.step)};
+    if (!FloatGemm::pack_weights(variant, steps.gemm, candidate)) return {};
     if (steps.fold() == Fold::kWeighted) {
-      step.inputs[ops::Chain::kSecondWeights] =
+      candidate.step.inputs[ops::Chain::kSecondWeights] =
           SlidingWindow::packed_weights(variant.isa, steps.window);
     }
-    return {{step}};
+    return {std::move(candidate)};
   }
 
   static Problem read(StepReader& in) {
@@ -108,14 +109,16 @@ class ChainJob final : public GridJob {
       : GridJob(variant, share_out(variant, problem, workload)),
         p_(problem),
         between_(p_.steps.window.inputs[0].shape()),
-        band_(p_.image ? std::optional(Band(p_.steps.gemm, *p_.image, p_.image->channels))
-                       : std::nullopt),
+        pitch_(FloatGemm::pixel_pitch(variant, p_.steps.gemm)),
+        band_(p_.image ? std::optional(Band(p_.steps.gemm, *p_.image, pitch_)) : std::nullopt),
         gemm_(variant, p_.steps.gemm, p_.between, band_ ? band_->taps() : Ints{0}),
         epilogue_(*Epilogue::fused_in(p_.steps.window.op)),
         panels_at_once_(std::min(panels_that_fit(variant, p_), grid_.columns.largest())),
         ring_(variant.isa, p_.steps.window, p_.steps.fold(), panels_at_once_ * variant.tile_width(),
               choose_lines_at_once(), p_.bias ? 0 : -INFINITY) {
-    scratch_bytes_ = ring_.bytes() + bytes_of(band_ ? band_->elements(ring_.rows()) : 0);
+    const int64_t staged_rows = gemm_.reads_in_place() ? 0 : kMaxRows;
+    scratch_bytes_ =
+        ring_.bytes() + bytes_of(band_ ? band_->elements(ring_.rows()) : staged_rows * pitch_);
   }
 
   void compute(const Call& call, const Range& all_lines, const Range& all_panels) const override {
@@ -145,7 +148,8 @@ class ChainJob final : public GridJob {
 
   int64_t choose_lines_at_once() const {
     constexpr int64_t kPixels = 96;  // These make up for starting the GEMM.
-    return ceil_div(kPixels, between_[3] * Window2d(p_.steps.window).y.stride);
+    return ceil_div(tuned_block(p_.steps.gemm, kPixels, 1, 4 * kPixels),
+                    between_[3] * Window2d(p_.steps.window).y.stride);
   }
 
   void multiply(const Call& call, int64_t item, const Range& rows, const Range& panels) const {
@@ -161,6 +165,10 @@ class ChainJob final : public GridJob {
       } else {
         const int64_t first = (item * between_[2] + rows.first) * width + pixels.first;
         p_.rows->point(input, {first, pixels.count}, inputs.data());
+        for (int64_t i = 0; i < pixels.count && !gemm_.reads_in_place(); ++i) {
+          gemm_.stage(staged + i * pitch_, inputs[i], 1, {.channel_stride = 1});
+          inputs[i] = staged + i * pitch_;
+        }
       }
       float** next = outputs.data();
       for_each_image(pixels, width, [&](int64_t y, const Range& columns) {
@@ -194,6 +202,7 @@ class ChainJob final : public GridJob {
 
   Problem p_;
   Shape between_;
+  int64_t pitch_;  ///< Of a staged pixel.
   std::optional<Band> band_;
   FloatGemm gemm_;
   Epilogue epilogue_;
@@ -205,6 +214,11 @@ class ChainJob final : public GridJob {
 
 void add_chain(Kernels& kernels, const Isa& isa) {
   add_tiled_kernels<ChainJob>(kernels, "chain", {isa});
+}
+
+void add_half_chain(Kernels& kernels, const Variant& variant) {
+  add_tiled_kernels<ChainJob>(kernels, fmt::format("{}_chain", name_of(variant.precision)),
+                              variant);
 }
 
 }  // namespace edgewise::cpu

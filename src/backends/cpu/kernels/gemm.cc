@@ -2,6 +2,7 @@
 // dilations. Both find rows of inputs for one of the GEMMs.
 #include "backends/cpu/parts/acc16_qgemm.h"
 #include "backends/cpu/parts/band.h"
+#include "backends/cpu/parts/outer_gemm.h"
 #include "backends/cpu/parts/sparse_gemm.h"
 
 namespace edgewise::cpu {
@@ -157,6 +158,12 @@ void add_with_each_gemm(Kernels& kernels, std::string_view name, const Isa& isa)
           fmt::format("sparse_{}_1x{}", name, vectors * isa.lanes), {isa, vectors}));
     }
   }
+  if (isa.has_outer_gemm) {
+    const Variant variant{.isa = isa,
+                          .vectors = static_cast<int>(kOuterTile) / isa.lanes,
+                          .access = RowAccess::kColumns};
+    kernels.push_back(make_kernel<JobClass<OuterGemm>>(fmt::format("sme_{}", name), variant));
+  }
   if (isa.has_acc16) {
     constexpr int kForWeightsAndProducts = 5;
     const Variant variant{.isa = isa,
@@ -172,6 +179,12 @@ void add_with_each_gemm(Kernels& kernels, std::string_view name, const Isa& isa)
 void add_gemm(Kernels& kernels, const Isa& isa) {
   add_with_each_gemm<LinearJob>(kernels, "linear", isa);
   add_with_each_gemm<ConvJob>(kernels, "conv", isa);
+}
+
+void add_half_gemm(Kernels& kernels, const Variant& variant) {
+  const std::string_view type = name_of(variant.precision);
+  add_tiled_kernels<LinearJob<FloatGemm>>(kernels, fmt::format("{}_linear", type), variant);
+  add_tiled_kernels<ConvJob<FloatGemm>>(kernels, fmt::format("{}_conv", type), variant);
 }
 
 }  // namespace edgewise::cpu

@@ -26,8 +26,8 @@ bool has_heavy_weights(const Variant& variant, const Step& step) {
 
 /// Small blocks stay in cache, but every block reads all the weights.
 int64_t tiles_per_block(const Variant& variant, const Step& step) {
-  return (has_heavy_weights(variant, step) ? kMaxTiles : 24) / variant.tile_height() *
-         variant.tile_height();
+  return tuned_block(step, has_heavy_weights(variant, step) ? kMaxTiles : 24, variant.tile_height(),
+                     kMaxTiles);
 }
 
 /// Some tiles of a block, as the rows of a GEMM.
@@ -170,7 +170,7 @@ class WinogradJob final : public GridJob {
   static Grid share_out(const Variant& variant, const Step& step, const Workload& workload) {
     return WinogradTiling(step, variant.side)
         .share_out(tiles_per_block(variant, step), GemmShape(variant, step).panels(),
-                   has_heavy_weights(variant, step), workload);
+                   has_heavy_weights(variant, step) != step.hints.other_split, workload);
   }
 
   int64_t outside_floats() const { return round_up(p_.output.channels, isa().lanes); }

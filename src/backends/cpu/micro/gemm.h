@@ -43,6 +43,20 @@ class GemmTile {
     (multiply_lane<Lane>(x, b + Lane * b_stride), ...);
   }
 
+  /// Adds one row of float16 sums.
+  EDGEWISE_INLINE void add_halves(const uint16_t* sums) requires(Rows == 1) {
+    EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+      sums_[0][v] += V::load_halves(sums + v * V::kLanes);
+    }
+  }
+
+  /// Writes the rows of C from `row` on.
+  EDGEWISE_INLINE void finish(const GemmArgs& args, int64_t row) {
+    if (args.addend != nullptr) add(args.addend + row, args.c_offset);
+    if (args.clamp.active) limit(args.clamp.low, args.clamp.high);
+    store(args.c + row, args.c_offset);
+  }
+
   EDGEWISE_INLINE void add(const float* const* rows, int64_t offset) {
     EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
       EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) sums_[r][v] += load(rows[r] + offset, v);
@@ -88,11 +102,11 @@ class GemmTile {
 };
 
 /// Computes rows `row` to `end` in tiles of `height` rows, which is at most `Rows`.
-template <typename V, int Rows, int Vectors>
+template <typename V, template <typename, int, int> class Tile, int Rows, int Vectors>
 [[gnu::noinline]] const char* gemm_tiles(const GemmArgs& args, int height, int64_t row, int64_t end,
                                          const char* ahead) {
   if constexpr (Rows > 1) {
-    if (height < Rows) return gemm_tiles<V, Rows - 1, Vectors>(args, height, row, end, ahead);
+    if (height < Rows) return gemm_tiles<V, Tile, Rows - 1, Vectors>(args, height, row, end, ahead);
   }
   // On AVX2 a step is so short that its bookkeeping shows, if two threads share the core. So a few
   // prefetches are made beforehand, and not one in each step.
@@ -101,7 +115,7 @@ template <typename V, int Rows, int Vectors>
   const int64_t b_stride = args.b_stride;
   const int64_t prefetch_step = args.prefetch_step;
   for (; row < end; row += Rows) {
-    GemmTile<V, Rows, Vectors> tile(args.bias, args.columns);
+    Tile<V, Rows, Vectors> tile(args.bias, args.columns);
     const float* a[Rows];
     EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) a[r] = args.a[row + r] + args.a_offset;
     const float* b = args.b;
@@ -130,19 +144,17 @@ template <typename V, int Rows, int Vectors>
         b += b_stride;
       } while (++k != stop);
     } while (++segment != args.segments + args.segment_count);
-    if (args.addend != nullptr) tile.add(args.addend + row, args.c_offset);
-    if (args.clamp.active) tile.limit(args.clamp.low, args.clamp.high);
-    tile.store(args.c + row, args.c_offset);
+    tile.finish(args, row);
   }
   return ahead;
 }
 
-template <typename V, int Vectors>
+template <typename V, int Vectors, template <typename, int, int> class Tile = GemmTile>
 void gemm(const GemmArgs& args) {
   constexpr int kRows = tile_rows(V::kRegisters, Vectors, kRowAccess<V>);
   const auto* ahead = static_cast<const char*>(args.prefetch);
   for_even_tiles<V, kRows>(args.rows, [&](int height, int64_t first, int64_t end) {
-    ahead = gemm_tiles<V, kRows, Vectors>(args, height, first, end, ahead);
+    ahead = gemm_tiles<V, Tile, kRows, Vectors>(args, height, first, end, ahead);
   });
 }
 

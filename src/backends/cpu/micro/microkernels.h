@@ -23,6 +23,7 @@ enum class RowAccess : uint8_t {
   kBroadcast,  ///< One element at a time, in all lanes of one register.
   kLanes,      ///< Each row has a register, whose lanes are successive steps along the depth.
   kPairs,      ///< The same, but an instruction takes two rows.
+  kColumns,    ///< A is transposed, and an instruction is the outer product of two vectors.
 };
 
 /// How many rows of sums fit in the registers, beside what is held of A and B.
@@ -327,7 +328,28 @@ struct Microkernels {
   int64_t (*multiply_only)(int64_t rounds, float& seed);
 };
 
+/// Rounds rows of floats to 16 bits. A *word* is two of those, and has the place of one float. A
+/// row of odd length ends in a zero.
+struct NarrowArgs {
+  const float* from;
+  int64_t row_stride;
+  int64_t column_stride;
+  float* to;
+  int64_t to_stride;
+  int64_t rows;
+  int64_t columns;
+};
+
+/// For float16 or bfloat16. A and B are words, which also measure the depth. The rest is float32.
+struct HalfMicrokernels {
+  Microkernel<GemmArgs> gemm[kMaxTileVectors];
+  Microkernel<NarrowArgs> narrow;
+};
+
 // Each is defined only where the compiler can target it.
+extern const HalfMicrokernels kAvx512Bfloat16s;
+extern const HalfMicrokernels kNeonBfloat16s;
+extern const HalfMicrokernels kNeonFloat16s;
 extern const Microkernels kAvx512Microkernels;
 extern const Microkernels kAvx2Microkernels;
 extern const Microkernels kNeonMicrokernels;

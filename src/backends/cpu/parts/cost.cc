@@ -72,7 +72,7 @@ double row_cycles(const Isa& isa, int64_t rows, int64_t columns, double operatio
 
 double gemm_cycles(const Variant& variant, int64_t rows, int64_t depth, int64_t columns) {
   const int64_t whole = columns / variant.tile_width(), rest = columns % variant.tile_width();
-  const auto last_vectors = static_cast<int>(ceil_div(rest, variant.isa.lanes));
+  const auto last_vectors = static_cast<int>(ceil_div(rest, variant.lanes()));
   return static_cast<double>(whole) * panel_cycles(variant, variant.vectors, rows, depth) +
          (rest == 0 ? 0 : panel_cycles(variant, last_vectors, rows, depth));
 }

@@ -6,24 +6,27 @@ namespace edgewise::cpu {
 
 PanelGemm::PanelGemm(const Variant& variant, int64_t columns, const std::vector<Segment>& segments,
                      const Epilogue& epilogue)
-    : isa_(variant.isa), width_(variant.tile_width()), columns_(columns), epilogue_(epilogue) {
-  const int64_t deepest = isa_.cache_bytes / 4 / (width_ * int64_t{sizeof(float)});
+    : variant_(variant), width_(variant.tile_width()), columns_(columns), epilogue_(epilogue) {
+  const int64_t deepest = variant.precision == DType::kFloat16
+                              ? kDeepestFloat16Pass
+                              : variant.isa.cache_bytes / 4 / (width_ * int64_t{sizeof(float)});
   for (const Segment& segment : segments) {
-    for_each_block({segment.offset, segment.depth}, deepest, isa_.lanes, [&](const Range& piece) {
-      if (passes_.empty() || passes_.back().depth.count + piece.count > deepest) {
-        passes_.push_back({{std::ssize(segments_), 0}, {depth_, 0}});
-      }
-      Pass& pass = passes_.back();
-      if (pass.segments.count > 0 &&
-          segments_.back().offset + segments_.back().depth == piece.first) {
-        segments_.back().depth += piece.count;
-      } else {
-        segments_.push_back({piece.first, piece.count});
-        ++pass.segments.count;
-      }
-      pass.depth.count += piece.count;
-      depth_ += piece.count;
-    });
+    for_each_block({segment.offset, segment.depth}, deepest, variant.isa.lanes,
+                   [&](const Range& piece) {
+                     if (passes_.empty() || passes_.back().depth.count + piece.count > deepest) {
+                       passes_.push_back({{std::ssize(segments_), 0}, {depth_, 0}});
+                     }
+                     Pass& pass = passes_.back();
+                     if (pass.segments.count > 0 &&
+                         segments_.back().offset + segments_.back().depth == piece.first) {
+                       segments_.back().depth += piece.count;
+                     } else {
+                       segments_.push_back({piece.first, piece.count});
+                       ++pass.segments.count;
+                     }
+                     pass.depth.count += piece.count;
+                     depth_ += piece.count;
+                   });
   }
 }
 
@@ -43,30 +46,33 @@ void PanelGemm::run(const GemmArgs& block, int64_t panel) const {
   // 32-bit division is the faster, and these numbers are small.
   const auto divide_up = [](uint32_t a, uint32_t b) { return (a + b - 1) / b; };
   const int64_t columns = columns_of(panel).count;
-  const uint32_t vectors = divide_up(columns, isa_.lanes);
+  const Isa& isa = variant_.isa;
+  const uint32_t vectors = divide_up(columns, variant_.lanes());
   const uint32_t tiles =
-      divide_up(block.rows, tile_rows(isa_.registers, static_cast<int>(vectors), isa_.access));
+      divide_up(block.rows, tile_rows(isa.registers, static_cast<int>(vectors), isa.access));
   const int64_t prefetch_step =
       std::min<int64_t>(divide_up(width_ * sizeof(float), tiles), kAlignment);
+  const HalfMicrokernels* halves = variant_.halves();
+  const auto multiply = (halves != nullptr ? halves->gemm : isa.micro->gemm)[vectors - 1];
   for (const Pass& pass : passes_) {
     GemmArgs args = arguments(block, pass, columns);
     args.prefetch_step = prefetch_step;
-    isa_.micro->gemm[vectors - 1](args);
+    multiply(args);
   }
-  epilogue_.finish(*isa_.micro, block.c, block.rows, block.c_offset, columns);
+  epilogue_.finish(*isa.micro, block.c, block.rows, block.c_offset, columns);
 }
 
 void PanelGemm::run(GemmArgs block, const Range& panels) const {
+  const Microkernels& micro = *variant_.isa.micro;
   for (int64_t panel = panels.first; panel < panels.end();) {
-    const bool streams =
-        block.rows == 1 && panel + kRowPanels <= std::min(panels.end(), columns_ / width_);
+    const bool streams = block.rows == 1 && variant_.precision == DType::kFloat32 &&
+                         panel + kRowPanels <= std::min(panels.end(), columns_ / width_);
     const int64_t count = streams ? kRowPanels : 1;
     if (streams) {
       for (const Pass& pass : passes_) {
-        isa_.micro->row_gemm[width_ / isa_.lanes - 1](
-            {arguments(block, pass, width_), panel_floats()});
+        micro.row_gemm[variant_.vectors - 1]({arguments(block, pass, width_), panel_floats()});
       }
-      epilogue_.finish(*isa_.micro, block.c, 1, block.c_offset, count * width_);
+      epilogue_.finish(micro, block.c, 1, block.c_offset, count * width_);
     } else {
       run(block, panel);
     }
@@ -80,7 +86,7 @@ void PanelGemm::run(GemmArgs block, const Range& panels) const {
 void PanelGemm::pack(float* panel_data, int64_t panel, const float* b,
                      const Matrices& strides) const {
   const Range columns = columns_of(panel);
-  move_block(isa_, panel_data, b + columns.first * strides.column_stride,
+  move_block(variant_.isa, panel_data, b + columns.first * strides.column_stride,
              {depth_, {width_, strides.row_stride}}, {columns.count, {1, strides.column_stride}});
 }
 

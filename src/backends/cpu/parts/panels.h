@@ -6,7 +6,7 @@
 namespace edgewise::cpu {
 
 /// Multiplies rows of A by a matrix B that is packed as [panel][depth][column of the panel], so
-/// that the microkernel reads it from start to end.
+/// that the microkernel reads it from start to end. In 16 bits, the depth is in words.
 class PanelGemm {
  public:
   /// `segments` says where the depth lies in each row of A.
@@ -30,6 +30,10 @@ class PanelGemm {
   /// Packs one panel of a matrix that has the given strides.
   void pack(float* panel_data, int64_t panel, const float* b, const Matrices& strides) const;
 
+  /// After this many words, sums in float16 are added to C and start again. That bounds their error
+  /// however deep the matrix is.
+  static constexpr int64_t kDeepestFloat16Pass = 128;
+
  private:
   /// Segments that are multiplied in one go. Their part of the panel stays in cache.
   struct Pass {
@@ -39,7 +43,7 @@ class PanelGemm {
 
   GemmArgs arguments(GemmArgs block, const Pass& pass, int64_t columns) const;
 
-  const Isa& isa_;
+  Variant variant_;
   int64_t width_;
   int64_t columns_;
   int64_t depth_ = 0;

@@ -29,6 +29,12 @@ double with_memory_cycles(const Isa& isa, const Step& step, double work, int64_t
                         traffic_cycles(isa, step));
 }
 
+int64_t tuned_block(const Step& step, int64_t usual, int64_t grain, int64_t most) {
+  constexpr int64_t kMostDoublings = 3;
+  const int64_t shift = std::clamp(step.hints.blocking, -kMostDoublings, kMostDoublings);
+  return std::clamp(shift < 0 ? usual >> -shift : usual << shift, grain, most) / grain * grain;
+}
+
 Grid GemmWork::share_out(const Workload& workload) const {
   if (blocks >= enough_blocks) return {Split(rows, enough_blocks, row_grain), Split(panels, 1)};
   const int64_t threads = workload.tasks(1), tasks = workload.fine_tasks();
@@ -59,9 +65,10 @@ GemmShape::GemmShape(const Variant& variant, const Step& step)
       group_inputs_(step.inputs[kWeights].shape()[2]),
       group_panels_(ceil_div(group_outputs_, width_)) {
   const int64_t weight_bytes = step.inputs[kWeights].type.bytes();
-  const int64_t tile = variant.tile_height();
-  block_rows_ = (weight_bytes > variant.isa.cache_bytes / 4 ? kMaxRows : 48) / tile * tile;
-  splits_columns_ = weight_bytes > step.inputs[kInput].type.bytes() && panels() > 1;
+  const int64_t usual_rows = weight_bytes > variant.isa.cache_bytes / 4 ? kMaxRows : 48;
+  block_rows_ = tuned_block(step, usual_rows, variant.tile_height(), kMaxRows);
+  const bool is_heavy = weight_bytes > step.inputs[kInput].type.bytes();
+  splits_columns_ = is_heavy != step.hints.other_split && panels() > 1;
 }
 
 }  // namespace edgewise::cpu

@@ -25,6 +25,9 @@ double multiply_cycles(const Variant& variant, const Step& step, int64_t depth);
 /// `work`, and meanwhile the step's weights and other operands from memory.
 double with_memory_cycles(const Isa& isa, const Step& step, double work, int64_t weight_passes = 1);
 
+/// `usual` as the step's hints scale it, in whole multiples of `grain` up to `most`.
+int64_t tuned_block(const Step& step, int64_t usual, int64_t grain, int64_t most);
+
 /// A GEMM whose `rows` go in `blocks`, each of which reads all the weights.
 struct GemmWork {
   int64_t rows;
