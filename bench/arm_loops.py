@@ -71,7 +71,7 @@ def loops(source: str) -> Iterator[tuple[str, list[str]]]:
         words = line.partition("//")[0].split()
         if words and words[0].endswith(":"):
             function, label, body = names.get(words[0][:-1], function), words[0][:-1], []
-        elif words and not words[0].startswith("."):
+        elif words and not words[0].startswith((".", "#")):
             body.append(" ".join(words))
             if words[-1] == label:
                 yield function, body

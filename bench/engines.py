@@ -122,19 +122,21 @@ class OpenVino:
 class Ncnn:
     """Winograd, packed layouts and pooled allocators are its defaults. So is float16 storage."""
 
-    def __init__(self) -> None:
+    def __init__(self, float16: bool = False) -> None:
         # Its OpenMP threads spin, as the other engines' do, and so must not share a core.
         os.environ.update(OMP_WAIT_POLICY="active", OMP_PROC_BIND="true")
         import ncnn
 
         self.library = ncnn
         self.version = metadata.version("ncnn")
+        self.float16 = float16
 
     def load(self, file: Path, threads: int, inputs: Tensors) -> Loaded:
         self.library.set_omp_num_threads(threads)
         net = self.library.Net()
         net.opt.num_threads = threads
-        net.opt.use_fp16_storage = net.opt.use_fp16_packed = net.opt.use_fp16_arithmetic = False
+        net.opt.use_fp16_storage = net.opt.use_fp16_packed = self.float16
+        net.opt.use_fp16_arithmetic = self.float16
         net.opt.use_bf16_storage = net.opt.use_bf16_packed = False
         if net.load_param(str(file)) or net.load_model(str(file.with_suffix(".bin"))):
             raise RuntimeError("cannot load what pnnx wrote")

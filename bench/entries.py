@@ -64,7 +64,7 @@ def size_of(file: Path) -> int:
     return sum(each.stat().st_size for each in files_of(file))
 
 
-class Workshop:
+class Preparation:
     """Prepares one model, in float32 or in int8, in a folder that lasts as long as its race."""
 
     def __init__(self, model: Model, int8: bool, options: Options, folder: Path) -> None:

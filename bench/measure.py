@@ -13,7 +13,7 @@ import numpy as np
 
 from cache import files_of
 from engines import BASELINE, EXACT, OPENVINO, OUTSIDERS, SUBJECT, Tensors
-from entries import Entry, Options, Workshop
+from entries import Entry, Options, Preparation
 from inputs import is_quantized
 from results import FLOAT, INT8, OWN_QUANTIZER, TUNED, UNQUANTIZED, Figures, Result
 from suite import Model
@@ -199,11 +199,11 @@ def race(part: str, model: Model, options: Options) -> list[Result]:
     """A result for each thread count."""
     names, reference = line_up(part, model, options)
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
-        workshop = Workshop(model, part == INT8, options, Path(folder))
+        preparation = Preparation(model, part == INT8, options, Path(folder))
         entries, absent = {}, {}
         for name in names:
             try:
-                entries[name] = workshop.entry(name)
+                entries[name] = preparation.entry(name)
             except EngineError as error:
                 absent[name] = str(error)
         heat = Heat(entries, options.threads, options.effort.turns)
@@ -214,7 +214,7 @@ def race(part: str, model: Model, options: Options) -> list[Result]:
 def convert(part: str, model: Model, options: Options) -> None:
     """Does the slow conversions of a race, which need no quiet machine."""
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
-        workshop = Workshop(model, part == INT8, options, Path(folder))
+        preparation = Preparation(model, part == INT8, options, Path(folder))
         for name in line_up(part, model, options)[0]:
             with suppress(EngineError):  # The race reports it.
-                workshop.convert_only(name)
+                preparation.convert_only(name)

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from entries import Options, Workshop
+from entries import Options, Preparation
 from suite import Model
 from worker import EngineError
 
@@ -24,7 +24,7 @@ def ask(options: Options, *arguments: object) -> Any:
 def profile_steps(model: Model, int8: bool, options: Options) -> list[dict[str, Any]]:
     """Those of the untuned plan on one thread, with their median times."""
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
-        file = Workshop(model, int8, options, Path(folder)).onnx_file()
+        file = Preparation(model, int8, options, Path(folder)).onnx_file()
         profile = Path(folder, "profile.json")
         ask(options, "bench", file, "--threads", 1, "--runs", RUNS, "--profile", profile)
         steps = ask(options, "report", profile)["plans"][0]["steps"]

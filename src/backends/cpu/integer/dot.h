@@ -44,10 +44,11 @@ class DotTile {
   template <int Lane, int... Later>
   EDGEWISE_INLINE void multiply_lanes(const Int<V> (&x)[Rows], const int8_t* b, int64_t b_stride,
                                       std::integer_sequence<int, Lane, Later...> /*lanes*/) {
+    Int<V> weights[Vectors];
+    load_adjacent<V>(b, weights);
     EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-      const Int<V> weights = V::load_weights(b + v * sizeof(Int<V>));
       EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
-        sums_[r][v] = V::template dot_lane<Lane>(sums_[r][v], x[r], weights);
+        sums_[r][v] = V::template dot_lane<Lane>(sums_[r][v], x[r], weights[v]);
       }
     }
     if constexpr (sizeof...(Later) > 0)

@@ -165,9 +165,9 @@ class ChainJob final : public GridJob {
       } else {
         const int64_t first = (item * between_[2] + rows.first) * width + pixels.first;
         p_.rows->point(input, {first, pixels.count}, inputs.data());
-        for (int64_t i = 0; i < pixels.count && !gemm_.reads_in_place(); ++i) {
-          gemm_.stage(staged + i * pitch_, inputs[i], 1, {.channel_stride = 1});
-          inputs[i] = staged + i * pitch_;
+        if (!gemm_.reads_in_place()) {
+          stage_rows(gemm_, inputs.data(), pixels.count, staged, pitch_);
+          list_rows(inputs.data(), staged, pitch_, pixels.count);
         }
       }
       float** next = outputs.data();

@@ -50,16 +50,14 @@ class LinearJob final : public GridJob {
   }
 
   void compute(const Call& call, const Range& all_rows, const Range& panels) const override {
-    const int64_t depth = gemm_.group_inputs();
-    const Image adjacent{.channels = depth, .channel_stride = 1, .pixel_stride = depth};
     auto* staged = call.scratch.at<Element>(gemm_.scratch_bytes());
     for_each_block(all_rows, gemm_.block_rows(), variant_.tile_height(), [&](Range rows) {
       RowTable<const Element> inputs;
       input_.point(call.operand<const Element>(kInput), rows, inputs.data());
-      const bool stages = call.scratch.lacks(Scratch::kInputs, rows.first);
-      for (int64_t i = 0; i < rows.count && staged_pitch_ > 0; ++i) {
-        if (stages) gemm_.stage(staged + i * staged_pitch_, inputs[i], 1, adjacent);
-        inputs[i] = staged + i * staged_pitch_;
+      if (staged_pitch_ > 0) {
+        if (call.scratch.lacks(Scratch::kInputs, rows.first))
+          stage_rows(gemm_, inputs.data(), rows.count, staged, staged_pitch_);
+        list_rows(inputs.data(), staged, staged_pitch_, rows.count);
       }
       gemm_.run(call, inputs.data(), rows, panels);
     });

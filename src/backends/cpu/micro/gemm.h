@@ -40,7 +40,7 @@ class GemmTile {
                                 int64_t b_stride, std::integer_sequence<int, Lane...> /*lanes*/) {
     Float<V> x[Rows];
     EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) x[r] = V::load(a[r] + k);
-    (multiply_lane<Lane>(x, b + Lane * b_stride), ...);
+    ((multiply_lane<Lane>(x, b), b += b_stride), ...);
   }
 
   /// Adds one row of float16 sums.
@@ -52,9 +52,26 @@ class GemmTile {
 
   /// Writes the rows of C from `row` on.
   EDGEWISE_INLINE void finish(const GemmArgs& args, int64_t row) {
+    // Arm has no masks, so code for a part of a vector is long. Few layers need it.
+    if constexpr (kRowAccess<V> == RowAccess::kLanes && Rows > 1) {
+      if (last_lanes_ != V::kLanes) [[unlikely]] {
+        float sums[Rows * Vectors * V::kLanes];
+        EDGEWISE_UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
+          V::store(sums + i * V::kLanes, sums_[i / Vectors][i % Vectors]);
+        }
+        return GemmTile<V, 1, Vectors>::finish_each(args, row, Rows, sums);
+      }
+    }
     if (args.addend != nullptr) add(args.addend + row, args.c_offset);
     if (args.clamp.active) limit(args.clamp.low, args.clamp.high);
     store(args.c + row, args.c_offset);
+  }
+
+  [[gnu::noinline]] static void finish_each(const GemmArgs& args, int64_t row, int rows,
+                                            const float* sums) {
+    for (int r = 0; r < rows; ++r, sums += Vectors * V::kLanes) {
+      GemmTile(sums, args.columns).finish(args, row + r);
+    }
   }
 
   EDGEWISE_INLINE void add(const float* const* rows, int64_t offset) {
@@ -84,10 +101,11 @@ class GemmTile {
  private:
   template <int Lane>
   EDGEWISE_INLINE void multiply_lane(const Float<V> (&x)[Rows], const float* b) {
+    Float<V> weights[Vectors];
+    load_adjacent<V>(b, weights);
     EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-      const Float<V> weights = V::load(b + v * V::kLanes);
       EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
-        sums_[r][v] = V::template fma_lane<Lane>(x[r], weights, sums_[r][v]);
+        sums_[r][v] = V::template fma_lane<Lane>(x[r], weights[v], sums_[r][v]);
       }
     }
   }

@@ -53,7 +53,7 @@ class Float16Tile {
                                 int64_t b_stride, std::integer_sequence<int, Word...> /*words*/) {
     Float<V> x[Rows];
     EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) x[r] = V::load(a[r] + k);
-    (multiply_word<Word>(x, b + Word * b_stride), ...);
+    ((multiply_word<Word>(x, b), b += b_stride), ...);
   }
 
   EDGEWISE_INLINE void finish(const GemmArgs& args, int64_t row) const {
@@ -73,16 +73,14 @@ class Float16Tile {
  private:
   template <int Word>
   EDGEWISE_INLINE void multiply_word(const Float<V> (&x)[Rows], const float* b) {
-    multiply_lane<2 * Word>(x, b);
-    multiply_lane<2 * Word + 1>(x, b + V::kLanes);
-  }
-
-  template <int Lane>
-  EDGEWISE_INLINE void multiply_lane(const Float<V> (&x)[Rows], const float* b) {
     EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-      const Float<V> weights = V::load(b + 2 * v * V::kLanes);
+      Float<V> weights[2];
+      load_adjacent<V>(b + 2 * v * V::kLanes, weights);
       EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
-        sums_[r][v] = V::template fma_half<Lane>(x[r], weights, sums_[r][v]);
+        sums_[r][v] = V::template fma_half<2 * Word>(x[r], weights[0], sums_[r][v]);
+      }
+      EDGEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+        sums_[r][v] = V::template fma_half<2 * Word + 1>(x[r], weights[1], sums_[r][v]);
       }
     }
   }
@@ -111,10 +109,19 @@ void narrow(const NarrowArgs& arguments) {
     const float* from = args.from + row * args.row_stride;
     float* to = args.to + row * args.to_stride;
     int64_t i = 0;
-    for (; args.column_stride == 1 && i + V::kLanes <= args.columns; i += V::kLanes) {
-      const Narrowed<V> y = narrowed<V>(V::load(from + i));
-      __builtin_memcpy(to + i / 2, &y, sizeof(y));
-    }
+    const auto narrow_vectors = [&]<int Vectors>() {
+      constexpr int kCount = Vectors * V::kLanes;
+      for (; args.column_stride == 1 && i + kCount <= args.columns; i += kCount) {
+        Float<V> x[Vectors];
+        load_adjacent<V>(from + i, x);
+        EDGEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+          const Narrowed<V> y = narrowed<V>(x[v]);
+          __builtin_memcpy(to + i / 2 + v * V::kLanes / 2, &y, sizeof(y));
+        }
+      }
+    };
+    narrow_vectors.template operator()<4>();
+    narrow_vectors.template operator()<1>();
     for (; i < args.columns; i += 2) {
       const float second = i + 1 < args.columns ? from[(i + 1) * args.column_stride] : 0;
       const Narrowed<V> y = narrowed<V>(Float<V>{from[i * args.column_stride], second});

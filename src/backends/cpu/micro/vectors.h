@@ -67,6 +67,20 @@ EDGEWISE_INLINE void fetch_ahead(const char*& ahead, int64_t bytes) {
   ahead += bytes < 64 ? bytes : 64;
 }
 
+/// Fills `x` with adjacent vectors, in one instruction if the vector layer has that.
+template <typename V, typename Vector, int Count>
+EDGEWISE_INLINE void load_adjacent(const void* p, Vector (&x)[Count]) {
+  const auto* floats = static_cast<const float*>(p);
+  if constexpr (Count > 1 && requires { V::template load_adjacent<2>(floats); }) {
+    const auto all = V::template load_adjacent<Count>(floats);
+    EDGEWISE_UNROLL for (int i = 0; i < Count; ++i) x[i] = reinterpret_cast<Vector>(all.val[i]);
+  } else {
+    EDGEWISE_UNROLL for (int i = 0; i < Count; ++i) {
+      x[i] = reinterpret_cast<Vector>(V::load(floats + i * V::kLanes));
+    }
+  }
+}
+
 /// Stops the compiler from loading `x` anew for each instruction that reads it.
 template <typename V>
 EDGEWISE_INLINE void keep_in_register([[maybe_unused]] Float<V>& x) {

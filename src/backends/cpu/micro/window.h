@@ -86,7 +86,9 @@ class WindowTile {
         Float<V> x = V::load(column);
         keep_in_register<V>(x);
         column += pitch;
-        asm("" : "+r"(column));  // One pointer, and not one for each column.
+#ifdef __x86_64__  // It has too few registers for a pointer to each column.
+        asm("" : "+r"(column));
+#endif
         EDGEWISE_UNROLL for (int p = 0; p < Pixels; ++p) {
           const int t = j - p * Stride;
           if (t >= 0 && t < Taps) results_[p] = V::fma(x, w[t], results_[p]);

@@ -66,7 +66,7 @@ double FloatGemm::arithmetic_cycles(const Variant& variant, const Step& step) {
     for_results += static_cast<double>(4 * ceil_div(words, PanelGemm::kDeepestFloat16Pass));
   }
   if (is_half(variant.precision) && step.op == Op::kLinear) {
-    staging = static_cast<double>(rows) * narrow_cycles(variant, 1, w[2]);
+    staging = narrow_cycles(variant, rows, w[2]);
   }
   return multiply_cycles(variant, step, is_float16 ? 2 * words : words) +
          row_cycles(variant.isa, rows, step.output().shape()[1], for_results) + staging;
@@ -92,6 +92,10 @@ FloatGemm::FloatGemm(const Variant& variant, const Step& step, const Results& re
 void FloatGemm::stage(float* to, const float* from, int64_t pixels, const Image& strides) const {
   if (halves_ == nullptr) {
     return move_block(isa_, to, from, pixel_loop(strides, pixels), channel_loop(strides));
+  }
+  if (strides.channel_stride == 1 && strides.pixel_stride == 2 * groups() * group_pitch_ &&
+      group_inputs() % 2 == 0) {
+    return halves_->narrow({from, 0, 1, to, 0, 1, pixels * strides.pixel_stride});
   }
   for (int64_t group = 0; group < groups(); ++group) {
     halves_->narrow({from + group * group_inputs() * strides.channel_stride, strides.pixel_stride,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "backends/cpu/parts/weighted.h"
 
 namespace edgewise::cpu {
@@ -50,7 +52,7 @@ class FloatGemm : public GemmShape {
   void stage(float* to, const float* from, int64_t pixels, const Image& strides) const;
   /// Stages pixels of padding.
   void pad(float* to, int64_t pixels) const {
-    std::fill_n(to, pixels * groups() * group_pitch_, 0.0F);
+    std::memset(to, 0, bytes_of(pixels * groups() * group_pitch_));
   }
   void run(const Call& call, const float* const* inputs, const Range& rows,
            const Range& panels) const;

@@ -45,6 +45,19 @@ struct GemmWork {
   Grid share_out(const Workload& workload) const;
 };
 
+/// Stages `count` rows of adjacent inputs for `gemm`, `pitch` apart from `to` on. Rows that
+/// follow each other go in one call.
+template <typename Gemm, typename Element>
+void stage_rows(const Gemm& gemm, const Element* const* rows, int64_t count, Element* to,
+                int64_t pitch) {
+  const int64_t depth = gemm.group_inputs();
+  const Image dense{.channels = depth, .channel_stride = 1, .pixel_stride = depth};
+  for (int64_t first = 0, end = 1; first < count; first = end++) {
+    while (end < count && rows[end] == rows[end - 1] + depth) ++end;
+    gemm.stage(to + first * pitch, rows[first], end - first, dense);
+  }
+}
+
 /// The operands of a pool or a float convolution that needs them all channels-last.
 struct ImageOperands {
   static ImageOperands of_pool(StepReader& in) {

@@ -17,6 +17,15 @@ struct Simd {
   static Float splat(float x) { return vdupq_n_f32(x); }
   static Float load(const float* p) { return vld1q_f32(p); }
   static void store(float* p, Float x) { vst1q_f32(p, x); }
+#ifndef __clang__  // It pairs plain loads by itself, and spills around these.
+  /// See micro::load_adjacent().
+  template <int Count>
+  static auto load_adjacent(const float* p) {
+    if constexpr (Count == 2) return vld1q_f32_x2(p);
+    if constexpr (Count == 3) return vld1q_f32_x3(p);
+    if constexpr (Count == 4) return vld1q_f32_x4(p);
+  }
+#endif
   static Float load_halves(const uint16_t* p) {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
   }

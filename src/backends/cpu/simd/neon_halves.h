@@ -13,7 +13,9 @@ struct Float16s : Simd {
 
   template <int Lane>
   static Half fma_half(Float a, Float b, Half c) {
-    return vfmaq_laneq_f16(c, vreinterpretq_f16_f32(b), vreinterpretq_f16_f32(a), Lane);
+    // With the intrinsic, GCC 12 spills.
+    asm("fmla %0.8h, %1.8h, %2.h[%3]" : "+w"(c) : "w"(b), "x"(a), "n"(Lane));
+    return c;
   }
   static Narrowed narrow(Float x) { return vreinterpret_u16_f16(vcvt_f16_f32(x)); }
 };

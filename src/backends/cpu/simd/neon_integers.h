@@ -33,7 +33,7 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
   }
 #endif
 
-  static constexpr int kBlockRows = 4;
+  static constexpr int kBlockRows = kForm == kWidenedPairs ? 2 : 4;
 
   template <int Bits>
   struct BlockDot {
@@ -65,6 +65,33 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     const int16x4_t halves = vmovn_s32(x);
     const int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
     __builtin_memcpy(p, &bytes, kLanes);
+  }
+
+  static Float at_least(Float x, Float low) { return vmaxnmq_f32(x, low); }
+
+  /// Four vectors as bytes.
+  struct Four {
+    void store_one(uint8_t* p, int i) const {
+      const float four = vreinterpretq_f32_u8(bytes)[i];  // That takes one store.
+      __builtin_memcpy(p, &four, kLanes);
+    }
+    void store_pair(uint8_t* p, int i) const {
+      vst1_u8(p, i == 0 ? vget_low_u8(bytes) : vget_high_u8(bytes));
+    }
+
+    uint8x16_t bytes;
+  };
+
+  /// See avx2_integers.h.
+  static Four round_to_bytes(const Float (&x)[4], int32_t zero_point, uint8_t lowest) {
+    const Float low = splat(static_cast<float>(lowest - zero_point));
+    const auto whole = [&](int i) {
+      return vreinterpretq_u16_s32(vcvtnq_s32_f32(at_least(x[i], low)));
+    };
+    const auto pair = [&](int i) {
+      return vreinterpretq_u8_u16(vuzp1q_u16(whole(i), whole(i + 1)));
+    };
+    return {vaddq_u8(vuzp1q_u8(pair(0), pair(2)), vdupq_n_u8(zero_point))};
   }
 
   class Table : PlainIntegers::Table {
