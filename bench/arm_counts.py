@@ -45,7 +45,13 @@ class Emulator:
     def count(self, *arguments: str | Path) -> int:
         """They are those of arm_guest.py."""
         root = PEERS / "root"
-        command = [PEERS / "qemu/bin/qemu-execve-aarch64", "-cpu", self.core, "-L", root]
+        command: list[str | Path] = [
+            PEERS / "qemu/bin/qemu-execve-aarch64",
+            "-cpu",
+            self.core,
+            "-L",
+            root,
+        ]
         command += ["-plugin", self.plugin, "-E", f"PYTHONPATH={PEERS / 'packages'}"]
         command += [root / "usr/bin/python", ROOT / "bench/arm_guest.py", *arguments]
         text = subprocess.check_output(command, text=True, env={"OPENBLAS_NUM_THREADS": "1"})

@@ -32,7 +32,7 @@ class ExecuteOnly:
     version = ""
 
     def __init__(self) -> None:
-        self.library = ctypes.CDLL(ROOT / "build/aarch64-execute/libedgewise_execute.so")
+        self.library = ctypes.CDLL(f"{ROOT}/build/aarch64-execute/libedgewise_execute.so")
         self.library.ew_last_error.restype = ctypes.c_char_p
 
     def call(self, name: str, *arguments: Any) -> None:

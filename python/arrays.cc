@@ -135,13 +135,18 @@ NamedTensor OutputMemory::allocate(const TensorInfo& info) {
   constexpr size_t kCacheLine = 64;
   size_t bytes = size_of(info.dtype);
   for (const int64_t size : info.shape) bytes *= size;
-  Block& block = blocks_[blocks_[0].data.use_count() > 1 ? 1 : 0];
-  if (block.data.use_count() != 1 || block.bytes < bytes + kCacheLine) {
+  constexpr size_t kMostWaste = 4;  // Python may keep a small result for good.
+  const size_t needed = bytes + kCacheLine;
+  Block& kept = blocks_[blocks_[0].data.use_count() > 1 ? 1 : 0];
+  const bool fits = kept.data.use_count() == 1 && kept.bytes >= needed;
+  Block own;
+  Block& block = fits && kept.bytes > kMostWaste * needed ? own : kept;
+  if (!fits || &block == &own) {
     block = {};
-    void* data = std::malloc(bytes + kCacheLine);
+    void* data = std::malloc(needed);
     if (!data)
       throw Error(fmt::format("out of memory: output '{}' needs {} bytes", info.name, bytes));
-    block = {{data, std::free}, bytes + kCacheLine};
+    block = {{data, std::free}, needed};
   }
   void* start = block.data.get();
   size_t room = block.bytes;

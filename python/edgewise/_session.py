@@ -50,7 +50,7 @@ class Session:
         memory_limit: The most bytes of working memory. Weights, inputs and outputs do not count.
         seed: For the model's random operators. Each run draws new numbers, and two sessions with
             the same seed draw the same ones.
-        precision: Lets the CPU multiply in 16-bit floats where that is faster and safe. "fast" is
+        precision: Lets the CPU multiply in 16-bit floats in the layers that suit them. "fast" is
             the faster type that it has. The default is a container's own, or else "float32".
 
     Raises:

@@ -219,8 +219,8 @@ class Compilation {
 
   void add_plans() {
     std::vector<const cpu::Isa*> isas;
-    for (const cpu::Isa* isa : isas_)
-      add_new(isas, {&least_isa(model_.graph, *isa, settings_.precision)});
+    const CpuPrecision used = settings_.prefer_size ? CpuPrecision::kFloat32 : settings_.precision;
+    for (const cpu::Isa* isa : isas_) add_new(isas, {&least_isa(model_.graph, *isa, used)});
     const bool are_first = plans_.empty();
     for (const cpu::Isa* isa : isas) {
       const cpu::CpuBackend backend(*isa, settings_.precision);

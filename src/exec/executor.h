@@ -14,8 +14,12 @@ void validate(const Program& program);
 void validate_step(const Program& program, const Step& step);
 void validate_types(const Step& step);
 
-/// Makes the weights of Program::untransformed, as the kernels that read them want.
-void transform_weights(Program& program, const Backend& cpu);
+/// Weights that were made for the programs of one container, which share them.
+using TransformedWeights = std::vector<std::pair<WeightRecipe, Bytes>>;
+
+/// Makes the weights of Program::untransformed, as the kernels that read them want, unless they are
+/// among those `made` already. New ones are added there.
+void transform_weights(Program& program, const Backend& cpu, TransformedWeights& made);
 
 /// The bytes that an executor of a valid program allocates, on the host and on devices. Without a
 /// backend, which must run here, the scratch of its kernels is left out.

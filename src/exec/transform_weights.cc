@@ -1,10 +1,21 @@
+#include "base/pages.h"
 #include "exec/executor.h"
 
 namespace edgewise {
+namespace {
 
-void transform_weights(Program& program, const Backend& cpu) {
-  Plan plan;
-  std::vector<int64_t> buffers;
+const Bytes& made_by(const WeightRecipe& recipe, TransformedWeights& made) {
+  for (const auto& [other, bytes] : made) {
+    if (recipe.source.storage() == other.source.storage() && recipe.packs_like(other)) return bytes;
+  }
+  const std::shared_ptr<std::byte> memory = allocate_pages(recipe.bytes());
+  recipe.pack(memory.get());
+  return made.emplace_back(recipe, Bytes{memory, static_cast<size_t>(recipe.bytes())}).second;
+}
+
+}  // namespace
+
+void transform_weights(Program& program, const Backend& cpu, TransformedWeights& made) {
   for (const Step& stored : program.steps) {
     if (stored.inputs.size() <= kTransformedInput) continue;
     const Operand& weights = stored.inputs[kTransformedInput];
@@ -12,17 +23,13 @@ void transform_weights(Program& program, const Backend& cpu) {
     if (weights.space != Space::kWeights || source == program.untransformed.end()) continue;
     const Step step = at_typical_sizes(stored);
     validate_types(step);
-    WeightTransform transform = cpu.transform(step);
-    if (!transform || weights.type != source->second.type()) continue;
-    plan.recipes.push_back(
-        {source->second, -1, weights.stored_shape(), weights.layout, std::move(transform)});
-    buffers.push_back(source->first);
+    const WeightRecipe recipe{source->second, -1, weights.stored_shape(), weights.layout,
+                              cpu.transform(step)};
+    if (!recipe.transform || weights.type != recipe.source.type()) continue;
+    program.weights[source->first] = made_by(recipe, made);
     program.untransformed.erase(source);
   }
   require(program.untransformed.empty(), "no kernel makes some of its weights");
-  if (buffers.empty()) return;
-  const std::vector<Bytes> weights = with_packed_weights(std::move(plan)).weights;
-  for (size_t i = 0; i < buffers.size(); ++i) program.weights[buffers[i]] = weights[i];
 }
 
 }  // namespace edgewise

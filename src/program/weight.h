@@ -25,6 +25,11 @@ struct WeightRecipe {
     return value >= 0 && value == other.value && shape == other.shape && layout == other.layout &&
            (transform == nullptr) == (other.transform == nullptr);
   }
+  /// Whether two transforms give the same bytes if their sources are stored in the same bytes.
+  bool packs_like(const WeightRecipe& other) const {
+    return source.type() == other.source.type() && source.layout() == other.source.layout() &&
+           shape == other.shape && layout == other.layout;
+  }
   /// Writes all of the bytes() bytes at `packed`.
   void pack(std::byte* packed) const;
 };

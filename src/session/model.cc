@@ -32,6 +32,10 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& sessi
     if (container_ && options.runtimes.empty()) list = RuntimeList(container_->settings().runtimes);
   });
   platform_.precision = options.precision.value_or(settings_.precision);
+  // Plans in float32 meet any precision, so they serve where no other can be made.
+  if (settings_.precision == CpuPrecision::kFloat32 && platform_.precision != settings_.precision &&
+      jit() == nullptr)
+    platform_.precision = CpuPrecision::kFloat32;
   platform_.cpu = &backend.emplace(isa, platform_.precision);
   load_timer.end_phase("open file");
   open_devices(list);
@@ -47,6 +51,7 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& sessi
   // Nothing will be compiled again.
   jit_.reset();
   container_.reset();
+  transformed_.clear();
   file_ = {};
 }
 
@@ -236,7 +241,8 @@ Stage Model::Impl::load_or_compile(const StageRequest& request, const Platform& 
                                    PhaseTimer& timer) {
   const bool follows_stored = request.before != nullptr && request.before->remainder == nullptr;
   if (container_ && (follows_stored || (request.before == nullptr && uses_stored_stages_))) {
-    if (std::optional<Stage> stage = find_stored_plan(*container_, request, platform)) {
+    if (std::optional<Stage> stage =
+            find_stored_plan(*container_, request, platform, transformed_)) {
       timer.end_phase("read plan, verify weights");
       return *std::move(stage);
     }

@@ -6,6 +6,7 @@
 #include "backends/registry.h"
 #include "base/cores.h"
 #include "compiler/jit.h"
+#include "exec/executor.h"
 #include "formats/container/container.h"
 #include "session/work_mutex.h"
 
@@ -86,6 +87,7 @@ class Model::Impl {
   WorkMutex mutex_;
   Bytes file_;
   std::shared_ptr<const container::Reader> container_;
+  TransformedWeights transformed_;
   std::unique_ptr<Jit> jit_;
   Platform platform_;
   bool has_to_race_ = false;
@@ -103,7 +105,8 @@ class Model::Impl {
 bool serves(const StageLinks& links, const Symbols* symbols, const StageRequest& request);
 
 std::optional<Stage> find_stored_plan(const container::Reader& container,
-                                      const StageRequest& request, const Platform& platform);
+                                      const StageRequest& request, const Platform& platform,
+                                      TransformedWeights& made);
 
 /// Such as "gpu,cpu".
 std::string describe_runtimes(const Platform& platform);

@@ -36,7 +36,8 @@ bool serves(const StageLinks& links, const Symbols* symbols, const StageRequest&
 }
 
 std::optional<Stage> find_stored_plan(const container::Reader& container,
-                                      const StageRequest& request, const Platform& platform) {
+                                      const StageRequest& request, const Platform& platform,
+                                      TransformedWeights& made) {
   const int64_t kernel_set = platform.cpu->target().kernel_set;
   const CpuPrecision compiled = container.settings().precision;
   for (const cpu::Isa* isa : platform.isa->lineage()) {
@@ -53,7 +54,7 @@ std::optional<Stage> find_stored_plan(const container::Reader& container,
       }
       auto [program, links] = container.stage(i);
       if (!suits(program, *isa, platform)) continue;
-      transform_weights(program, *platform.cpu);
+      transform_weights(program, *platform.cpu, made);
       if (!meets_memory_limit(program, platform)) continue;
       return Stage{std::make_shared<const Program>(std::move(program)), plan.fingerprint,
                    std::move(links)};

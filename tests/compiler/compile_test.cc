@@ -19,7 +19,7 @@ class Compile : public ApiTest {
 };
 
 TEST_F(Compile, GivesAContainerItsOwnBytesBack) {
-  EXPECT_TRUE(compiled() == folder.read("model.ewm"));
+  EXPECT_TRUE(compiled({.cpus = {native.target().cpu}}) == folder.read("model.ewm"));
 }
 
 TEST_F(Compile, PlansForTheLeastInstructionSetThatThePrecisionNeeds) {
@@ -33,6 +33,8 @@ TEST_F(Compile, PlansForTheLeastInstructionSetThatThePrecisionNeeds) {
   EXPECT_EQ(planned_for("neon-i8mm", kFloat32), "neon");
   EXPECT_EQ(planned_for("neon-i8mm", kFast), "neon-dotprod");
   EXPECT_EQ(planned_for("neon-i8mm", kBfloat16), "neon-i8mm");
+  compiled({.cpus = {"neon-i8mm"}, .prefer = Preference::kSize, .precision = kFast});
+  EXPECT_EQ(container::Reader(map_file(output)).plans().at(0).target.cpu, "neon");
   EXPECT_EQ(planned_for("neon-sme", kFloat32), "neon-sme");
   EXPECT_EQ(planned_for("avx512-bf16", kFloat16), "avx512");
   EXPECT_EQ(planned_for("avx512-bf16", kFast), "avx512-bf16");

@@ -60,7 +60,8 @@ std::vector<void*> buffers_for(std::span<const TensorInfo> ports, std::vector<Te
 
 void load_and_run(Program stored) {
   const cpu::CpuBackend backend(cpu::find_isa(stored.target.cpu));
-  transform_weights(stored, backend);
+  TransformedWeights made;
+  transform_weights(stored, backend, made);
   const Program program = at_typical_sizes(stored, backend);
   ThreadPool pool(1);
   Executor executor(program, backend, pool);

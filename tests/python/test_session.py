@@ -134,6 +134,14 @@ class TestArrays:
             del result
         assert {n: view.item() for n, view in kept.items()} == {5: -5, 3: -3, 1: -1}
 
+    def test_a_small_result_does_not_hold_the_memory_of_a_large_one(self, unary):
+        session = ew.Session(unary("Neg", (np.float32, ("n",))))
+        large, small = ({"x": np.ones(n, np.float32)} for n in (100_000, 4))
+        address = session.run(large)["y"].ctypes.data
+        kept = session.run(small)["y"]
+        assert kept.ctypes.data != address
+        assert session.run(large)["y"].ctypes.data == address
+
     def test_outputs_that_are_inputs_or_constants_are_separate_arrays(self, tmp_path):
         g = Graph(x=X.shape)
         names = ["x", g("Identity", "x"), g.constant(X)]

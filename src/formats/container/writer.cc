@@ -186,12 +186,13 @@ class MetadataWriter {
     std::vector<Offset<fb::Untransformed>> untransformed;
     for (const WeightRecipe& recipe : plan.recipes) {
       const SectionWriter::Written& stored = written_.at(&recipe);
-      const bool is_left = recipe.transform && sections_.size() + recipe.bytes() > most_bytes_;
-      if (is_left) {
+      const std::optional<uint32_t> section =
+          recipe.transform ? transformed_section(recipe, stored.section) : stored.section;
+      if (!section) {
         const auto source = table({recipe.source.type(), kNoNode, recipe.source}, stored);
         untransformed.push_back(fb::CreateUntransformed(b_, weights.size(), source));
       }
-      weights.push_back(recipe.transform && !is_left ? sections_.add(recipe) : stored.section);
+      weights.push_back(section.value_or(stored.section));
     }
     const Program& program = plan.program;
     std::vector<fb::ArenaBuffer> buffers;
@@ -297,7 +298,17 @@ class MetadataWriter {
     }
   }
 
+  /// Empty if there is no room for it. `source` is the section of its source.
+  std::optional<uint32_t> transformed_section(const WeightRecipe& recipe, uint32_t source) {
+    for (auto [known, end] = transformed_.equal_range(source); known != end; ++known) {
+      if (known->second.recipe.packs_like(recipe)) return known->second.section;
+    }
+    if (sections_.size() + recipe.bytes() > most_bytes_) return std::nullopt;
+    return transformed_.insert({source, {recipe, sections_.add(recipe)}})->second.section;
+  }
+
   SectionWriter& sections_;
+  std::multimap<uint32_t, SectionWriter::Written> transformed_;  ///< By the section of the source.
   std::map<const WeightRecipe*, SectionWriter::Written> written_;
   /// What the sections may come to with transformed weights.
   int64_t most_bytes_ = 0;

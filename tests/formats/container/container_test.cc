@@ -46,7 +46,8 @@ class Container : public GraphTest {
 
   Program loaded(const Reader& reader) const {
     Program program = reader.program(0);
-    transform_weights(program, backend);
+    TransformedWeights made;
+    transform_weights(program, backend, made);
     return program;
   }
 
@@ -129,14 +130,31 @@ TEST_F(Container, StoresTransformedWeightsUpToTwiceTheModelAndMakesTheRest) {
                                  &Bytes::text, &Bytes::text));
 }
 
+TEST_F(Container, SharesTransformedWeightsAmongItsPlans) {
+  ValueId x = input({1, 64, 24, 24});
+  graph.outputs = {{"large", linear(input({1, 512}), 512)}};
+  for (int i = 0; i < 4; ++i) x = conv(x, 64, 3);
+  graph.outputs.push_back({"y", x});
+  const Plan plan = make_plan(graph, backend);
+  const Reader reader = open(written(graph, {plan, plan}));
+  Program first = reader.program(0), second = reader.program(1);
+  EXPECT_EQ(first.untransformed.size(), second.untransformed.size());
+  TransformedWeights made;
+  transform_weights(first, backend, made);
+  transform_weights(second, backend, made);
+  EXPECT_FALSE(made.empty());
+  EXPECT_TRUE(std::ranges::equal(first.weights, second.weights, {}, &Bytes::data, &Bytes::data));
+}
+
 TEST_F(Container, IsRefusedIfNoKernelMakesItsUntransformedWeights) {
   const Program stored = open(written(wide_convolution())).program(0);
   ASSERT_EQ(stored.untransformed.size(), 1);
   Program other_kernel = stored, other_source = stored;
   for (Step& step : other_kernel.steps) step.kernel = "reference";
   other_source.untransformed.begin()->second = Tensor({DType::kFloat32, {3}});
+  TransformedWeights made;
   for (Program* program : {&other_kernel, &other_source})
-    EXPECT_TRUE(is_refused("no kernel makes", [&] { transform_weights(*program, backend); }));
+    EXPECT_TRUE(is_refused("no kernel makes", [&] { transform_weights(*program, backend, made); }));
 }
 
 TEST_F(Container, IsRefusedWhereverItIsCutShort) {
