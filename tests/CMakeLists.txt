@@ -3,6 +3,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(edgewise_tests ${sources})
 # Its operator new must not be inlined into the tests.
 set_property(SOURCE support/allocations.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+# The tests spend their time in the library, and optimizing them would double the time of a build.
+target_compile_options(edgewise_tests PRIVATE $<IF:$<CXX_COMPILER_ID:GNU>,-Og,-O1>)
 target_include_directories(edgewise_tests PRIVATE .)
 target_link_libraries(edgewise_tests PRIVATE
   edgewise_api edgewise_chat edgewise_container edgewise_coreml edgewise_cpu edgewise_data edgewise_encodings
