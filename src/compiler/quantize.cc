@@ -4,6 +4,7 @@
 #include "base/cores.h"
 #include "compiler/export_job.h"
 #include "compiler/planning.h"
+#include "edgewise/image.h"
 #include "exec/feeds.h"
 #include "export/htp/htp.h"
 #include "export/onnx/export.h"
@@ -152,7 +153,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStr
       file.onnx_model() != nullptr || !recipe.has_encodings(),
       "{}: encodings name tensors, and a container keeps no such names; give the .onnx model",
       model.string());
-  const auto image = options.image != ImageSettings{} ? options.image : file.settings().image;
+  const ImageSettings image = overridden(file.settings().image, options.image);
   samples.open(inputs, image);
   const quant::Dataset data =
       quant::split_samples(read_samples(samples, inputs, load), options.on_notice);
