@@ -34,6 +34,7 @@ target_include_directories(edgewise_public INTERFACE include)
 target_link_libraries(edgewise_public INTERFACE $<LINK_ONLY:edgewise_api>)
 
 add_subdirectory(cli)
+add_subdirectory(runner)
 if(EDGEWISE_PYTHON)
   add_subdirectory(python)
 endif()
