@@ -8,6 +8,7 @@ option(EDGEWISE_PYTHON "Build the Python module (needs nanobind)" OFF)
 option(EDGEWISE_TESTS "Build the C++ tests, examples and microbenchmarks" OFF)
 option(EDGEWISE_EXECUTE_ONLY "Of the two shared libraries, build only the small one" OFF)
 option(EDGEWISE_EMULATE_AVX512 "Run the AVX-512 kernels through SIMDe, to test them anywhere" OFF)
+set(EDGEWISE_BUNDLE "" CACHE PATH "A folder of runners/ and licenses/ to install; see scripts/release")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -24,9 +25,7 @@ include(cmake/Dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -Werror=switch)
 
 add_subdirectory(src)
-if(NOT SKBUILD)  # A wheel holds only the module and the command.
-  include(cmake/SharedLibraries.cmake)
-endif()
+include(cmake/SharedLibraries.cmake)
 
 # The library as its users see it: all of its code, but only the public headers.
 add_library(edgewise_public INTERFACE)
@@ -46,4 +45,5 @@ if(EDGEWISE_TESTS)
   add_subdirectory(tests/threads)
 endif()
 
+include(cmake/Packaging.cmake)
 include(cmake/Unity.cmake)

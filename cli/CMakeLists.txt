@@ -16,9 +16,6 @@ set_target_properties(edgewise_cli PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   UNITY_BUILD ON  # CLI11 is slow to compile, so it is compiled once.
   UNITY_BUILD_BATCH_SIZE 0)
-
-if(SKBUILD)
-  install(TARGETS edgewise_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
-else()
-  install(TARGETS edgewise_cli DESTINATION bin)
+if(WIN32)
+  target_sources(edgewise_cli PRIVATE ${PROJECT_SOURCE_DIR}/src/base/platform/utf8.rc)
 endif()

@@ -1,11 +1,9 @@
-#include <sys/resource.h>
-
-#include <fstream>
 #include <random>
 
 #include "console.h"
 #include "edgewise/file_guard.h"
 #include "edgewise/report.h"
+#include "edgewise/system.h"
 #include "flags.h"
 
 namespace edgewise::cli {
@@ -23,18 +21,6 @@ struct BenchCommand {
   std::string profile;
   bool json = false;
 };
-
-int64_t peak_rss_bytes() {
-  // getrusage() is second best: its peak includes the process that forked this one.
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    constexpr std::string_view kField = "VmHWM:";
-    if (line.starts_with(kField)) return std::stoll(line.substr(kField.size())) * 1024;
-  }
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return int64_t{usage.ru_maxrss} * 1024;
-}
 
 /// Goes round the inferences of `stream`.
 std::vector<double> time_runs(Session& session, std::span<const std::vector<TensorView>> stream,
@@ -99,7 +85,7 @@ void bench_language_model(const BenchCommand& command, const SessionOptions& opt
   std::vector<double> prefill(command.runs.value_or(5)), decode(prefill.size());
   for (size_t i = 0; i < prefill.size(); ++i)
     std::tie(prefill[i], decode[i]) = time_phases(generator, command);
-  const int64_t peak_rss = peak_rss_bytes();
+  const int64_t peak_rss = peak_memory_bytes();
   std::string notes;
   for (const auto& [phase, file] : std::span(profiles).first(options.profile ? 2 : 0)) {
     const std::string profile = generator.profile_json(phase);
@@ -149,7 +135,7 @@ void execute(const BenchCommand& command) {
   // Every inference counts as often as the others.
   const size_t runs = (command.runs.value_or(50) + views.size() - 1) / views.size() * views.size();
   const auto [count, min, p10, p50, p90, max, mean] = summarize(time_runs(session, views, runs));
-  const int64_t peak_rss = peak_rss_bytes();
+  const int64_t peak_rss = peak_memory_bytes();
   const std::string profile = options.profile ? session.profile_json() : "";
   if (options.profile) write_file(command.profile, profile);
 

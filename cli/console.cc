@@ -1,11 +1,11 @@
 #include "console.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <utility>
 
 #include "edgewise/report.h"
+#include "edgewise/system.h"
 
 namespace edgewise::cli {
 namespace {
@@ -14,8 +14,7 @@ bool is_bar_drawn = false;
 
 bool can_redraw() {
   const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) == 1 &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
+  return is_terminal(stderr) && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 }  // namespace
@@ -35,17 +34,17 @@ std::string counted(size_t count, std::string_view noun) {
 
 void ProgressBar::update(std::string_view stage, double share) {
   constexpr int kWidth = 30;
-  static const bool is_terminal = can_redraw();
+  static const bool redraws = can_redraw();
   if (stage != stage_) {
     stage_ = stage;
     stopwatch_ = {};
     shown_ = -1;
   }
   const int percent = static_cast<int>(100 * std::clamp(share, 0.0, 1.0));
-  const int step = is_terminal ? percent : percent / 25;
-  if (std::exchange(shown_, step) == step && is_bar_drawn == is_terminal) return;
+  const int step = redraws ? percent : percent / 25;
+  if (std::exchange(shown_, step) == step && is_bar_drawn == redraws) return;
   const double seconds = stopwatch_.milliseconds() / 1000;
-  if (is_terminal) {
+  if (redraws) {
     fmt::print(stderr, "\r{} [{:<{}}] {:3}%  {:.0f} s\x1B[K", stage,
                std::string(percent * kWidth / 100, '#'), kWidth, percent, seconds);
     is_bar_drawn = true;

@@ -1,9 +1,8 @@
 #include "edgewise/export.h"
 
-#include <unistd.h>
-
 #include "console.h"
 #include "edgewise/report.h"
+#include "edgewise/system.h"
 #include "flags.h"
 
 namespace edgewise::cli {
@@ -76,7 +75,7 @@ void execute(const ExportCommand& command) {
   options.shapes = named_shapes(command.model);
   options.on_notice = notice;
   options.on_stage = [](std::string_view stage) {
-    if (isatty(STDERR_FILENO) != 0) notice(stage);
+    if (is_terminal(stderr)) notice(stage);
   };
   const ExportReport report = export_model(command.model.path, command.output, options);
   fmt::print("{}", command.json ? export_json(report) : export_table(report));

@@ -1,7 +1,6 @@
-#include <unistd.h>
-
 #include "console.h"
 #include "edgewise/report.h"
+#include "edgewise/system.h"
 #include "flags.h"
 
 namespace edgewise::cli {
@@ -53,7 +52,7 @@ void define(CLI::App& app, GenerateCommand& command) {
 
 /// A model's text must not steer a terminal.
 void print_piece(std::string_view piece) {
-  while (isatty(STDOUT_FILENO) != 0 && !piece.empty()) {
+  while (is_terminal(stdout) && !piece.empty()) {
     const size_t end = std::min(piece.find_first_of("\n\t"), piece.size());
     fmt::print("{}{}", without_controls(piece.substr(0, end)), piece.substr(end, 1));
     piece.remove_prefix(std::min(end + 1, piece.size()));

@@ -14,9 +14,10 @@ struct InspectCommand {
 
 void define(CLI::App& app, InspectCommand& command) {
   app.description("Show the plan: each step with its kernel and source nodes");
-  app.footer("Example:\n  edgewise inspect resnet18.onnx --shape 1,3,224,224 --cpu avx2");
+  app.footer("Example:\n  edgewise inspect resnet18.onnx --shape 1,3,224,224 --cpu neon");
   add_model_flags(app, command.model);
   add_session_flags(app, command.session);
+  command.session.inspect_only = true;
   app.add_flag("--explain", command.explain, "Show each step's runners-up and their costs");
 }
 

@@ -1,4 +1,3 @@
-#include <csignal>
 #include <cstdio>
 #include <sstream>
 
@@ -79,7 +78,7 @@ int report_failure(ExitCode code, const std::string& message) {
 }
 
 int run_main(int argc, char** argv) {
-  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk.
+  set_up_command();
   try {
     execute_command_line(argc, argv);
     require<Error>(std::fflush(stdout) == 0 && std::ferror(stdout) == 0,

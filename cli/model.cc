@@ -47,7 +47,8 @@ GeneratorOptions generator_options(const ModelFlags& model, const SessionOptions
   require<UnsupportedError>(
       session.runtimes.empty() || session.runtimes == std::vector<std::string>{"cpu"},
       "a language model runs on the CPU; `edgewise export` writes it for an NPU");
-  return {session.threads, session.cpu, session.perf_profile, notice, context, session.profile};
+  return {session.threads, session.cpu,     session.perf_profile, notice,
+          context,         session.profile, session.inspect_only};
 }
 
 double time_run(Session& session, std::span<const TensorView> inputs) {

@@ -18,7 +18,7 @@ function(edgewise_shared_library name file_name ending description)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${file_name} EXPORT_NAME ${name} LINKER_LANGUAGE CXX
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-  if(NOT APPLE)
+  if(NOT APPLE AND NOT WIN32)
     set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
     target_link_options(${target} PRIVATE
       LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)

@@ -1,10 +1,5 @@
 #include "files/staged_files.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <system_error>
 
 #include "files/errors.h"
@@ -13,13 +8,21 @@ namespace edgewise::cli {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+bool remove_empty_folder(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::is_directory(fs::symlink_status(folder, ignored)) && fs::remove(folder, ignored);
+}
+
+}  // namespace
+
 // It delegates so that the destructor cleans up if it throws.
 StagedFiles::StagedFiles(const fs::path& root) : StagedFiles() {
   root_ = root;
   create_folders(root);
-  descriptor_ = open(root.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   // Some file systems have no locks, which is no reason to stop.
-  require(flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
+  require(!lock_.emplace(root).is_held_by_another(),
           "{}: another run is writing to this folder; wait for it, or name another", root.string());
   staging_ = root / kStagingFolderName;
   std::error_code error;
@@ -32,9 +35,8 @@ StagedFiles::~StagedFiles() {
   std::error_code ignored;
   // Earlier files that could not be put back are still in there.
   if (!staging_.empty() && moves_.empty()) fs::remove_all(staging_, ignored);
-  // A folder that holds anything is not removed.
-  for (; !created_.empty(); created_.pop_back()) rmdir(created_.back().c_str());
-  close(descriptor_);
+  lock_.reset();
+  for (; !created_.empty(); created_.pop_back()) remove_empty_folder(created_.back());
 }
 
 fs::path StagedFiles::add(const fs::path& file, std::string_view header,
@@ -63,7 +65,7 @@ void StagedFiles::commit(std::span<const fs::path> obsolete) {
   created_.clear();
   for (const fs::path& file : obsolete) {
     fs::path folder = file.parent_path();
-    while (!folder.empty() && rmdir((root_ / folder).c_str()) == 0) folder = folder.parent_path();
+    while (!folder.empty() && remove_empty_folder(root_ / folder)) folder = folder.parent_path();
   }
 }
 

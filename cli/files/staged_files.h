@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "edgewise/file.h"
+#include "edgewise/system.h"
 
 namespace edgewise::cli {
 
@@ -42,8 +44,7 @@ class StagedFiles {
   std::filesystem::path root_;
   /// Empty unless it is this writer's to remove.
   std::filesystem::path staging_;
-  /// Of the root, which it keeps locked.
-  int descriptor_ = -1;
+  std::optional<FolderLock> lock_;  ///< Of the root.
   std::vector<std::filesystem::path> files_;
   std::vector<std::filesystem::path> created_;  // Outermost first.
   std::vector<std::pair<std::filesystem::path, std::filesystem::path>> moves_;

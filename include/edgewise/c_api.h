@@ -139,6 +139,15 @@ typedef struct ew_model ew_model;
 
 /// Opens an .ewm container or, in the full library, an .onnx model.
 ew_status ew_model_open(const char* path, const ew_options* options, ew_model** model);
+/// The same from memory, which must stay as it is until the model and its sessions are destroyed. A
+/// container that does not start on a multiple of 64 bytes is copied. An .onnx model must have no
+/// external data.
+ew_status ew_model_open_memory(const void* data, size_t bytes, const ew_options* options,
+                               ew_model** model);
+/// The same from a part of an open file, such as an asset within an APK. It is mapped if `offset`
+/// is a multiple of 64, and otherwise copied. The descriptor may be closed afterwards.
+ew_status ew_model_open_descriptor(int descriptor, int64_t offset, int64_t bytes,
+                                   const ew_options* options, ew_model** model);
 /// Its sessions stay usable.
 void ew_model_destroy(ew_model* model);
 
@@ -180,6 +189,11 @@ typedef struct ew_generator ew_generator;
 
 /// Opens an .ewm container or, in the full library, the folder of a language model.
 ew_status ew_generator_open(const char* path, const ew_options* options, ew_generator** generator);
+/// These open a container as ew_model_open_memory and ew_model_open_descriptor do.
+ew_status ew_generator_open_memory(const void* data, size_t bytes, const ew_options* options,
+                                   ew_generator** generator);
+ew_status ew_generator_open_descriptor(int descriptor, int64_t offset, int64_t bytes,
+                                       const ew_options* options, ew_generator** generator);
 void ew_generator_destroy(ew_generator* generator);
 
 /// With the tokens that the tokenizer puts around a text.

@@ -16,6 +16,7 @@
 #include "edgewise/quantize.h"
 #include "edgewise/report.h"
 #include "edgewise/session.h"
+#include "edgewise/system.h"
 #include "edgewise/tensor_data.h"
 
 #pragma GCC visibility push(default)

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "edgewise/compile.h"
+#include "edgewise/file.h"
 
 #pragma GCC visibility push(default)
 namespace edgewise {
@@ -25,6 +26,8 @@ struct GeneratorOptions {
   int64_t context = 0;
   /// Times every step, for profile_json().
   bool profile = false;
+  /// As in SessionOptions.
+  bool inspect_only = false;
 };
 
 /// How each next token is chosen, and when a text ends.
@@ -54,6 +57,8 @@ class Generator {
   /// Opens an .ewm container, or compiles in memory a folder as Optimum or onnxruntime-genai
   /// exports it, or one .onnx model of such a folder.
   explicit Generator(const std::filesystem::path& model, const GeneratorOptions& options = {});
+  /// Opens a container from memory, as Model does.
+  explicit Generator(Bytes container, const GeneratorOptions& options = {});
   Generator(Generator&&) noexcept;
   Generator& operator=(Generator&&) noexcept;
   ~Generator();

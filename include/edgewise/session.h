@@ -9,6 +9,7 @@
 
 #include "edgewise/compile.h"
 #include "edgewise/devices.h"
+#include "edgewise/file.h"
 #include "edgewise/image_settings.h"
 #include "edgewise/tensor.h"
 
@@ -48,10 +49,18 @@ struct SessionOptions {
   uint64_t seed = 0;
   /// The default is a container's own, or else float32.
   std::optional<CpuPrecision> precision;
+  /// Lets `cpu` be an instruction set that this processor lacks. The session then has a plan,
+  /// without the size of its kernels' scratch memory, and refuses to run.
+  bool inspect_only = false;
 };
 
 /// What SessionOptions::perf_profile may be, from the fastest.
 std::vector<std::string> perf_profile_names();
+
+/// Bytes that stay the caller's. They must not change or go away while anything uses the result.
+inline Bytes borrow(std::span<const std::byte> bytes) {
+  return {{std::shared_ptr<void>(), bytes.data()}, bytes.size()};
+}
 
 /// A model that is mapped, checked and planned once for many sessions. They may be opened and run
 /// on any threads, and each keeps the model alive. Failures throw Error.
@@ -60,6 +69,9 @@ class Model {
   /// Opens an .ewm container, or compiles an .onnx model in memory. The options are those of its
   /// sessions.
   explicit Model(const std::filesystem::path& path, const SessionOptions& options = {});
+  /// The same from memory, as borrow() and map_file_part() give it. A container that does not start
+  /// on a multiple of 64 bytes is copied. An .onnx model must have no external data.
+  explicit Model(Bytes file, const SessionOptions& options = {});
 
   class Impl;
 

@@ -1,14 +1,7 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#ifdef __linux__
-#include <sys/xattr.h>
-#endif
-
-#include <array>
-
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform/files.h"
+#include "base/platform/system.h"
 
 namespace edgewise {
 namespace {
@@ -19,54 +12,16 @@ std::filesystem::path folder_of(const std::filesystem::path& path) {
 
 std::filesystem::path temporary_beside(const std::filesystem::path& path) {
   static std::atomic<int> counter = 0;
-  return folder_of(path) / fmt::format(".edgewise-{}-{}.tmp", getpid(), counter++);
-}
-
-bool give_name(int descriptor, const std::filesystem::path& name) {
-  return linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", descriptor).c_str(), AT_FDCWD,
-                name.c_str(), AT_SYMLINK_FOLLOW) == 0;
-}
-
-/// A file without a name vanishes even if the process is killed. -1 where there is no such thing,
-/// or where it could not be given the name `temporary` later: Android denies that.
-int open_unnamed([[maybe_unused]] const std::filesystem::path& temporary) {
-#ifdef O_TMPFILE
-  const auto create = [&] {
-    return open(folder_of(temporary).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-  };
-  const int trial = create();
-  if (trial < 0) return -1;
-  const bool can_be_named = give_name(trial, temporary) && unlink(temporary.c_str()) == 0;
-  close(trial);
-  if (can_be_named) return create();
-#endif
-  return -1;
-}
-
-void copy_permissions(int descriptor, const std::filesystem::path& replaced) {
-  struct stat old {};
-  if (stat(replaced.c_str(), &old) != 0) return;
-  const bool keeps_group = fchown(descriptor, old.st_uid, old.st_gid) == 0 ||
-                           fchown(descriptor, static_cast<uid_t>(-1), old.st_gid) == 0;
-  // Another group must not gain what the old one had.
-  const mode_t others = old.st_mode & S_IRWXO, group = keeps_group ? S_IRWXG : others << 3;
-  const mode_t special = S_ISDIR(old.st_mode) ? S_ISGID | S_ISVTX : 0;
-  fchmod(descriptor, old.st_mode & (special | S_IRWXU | group | S_IRWXO));
-#ifdef __linux__
-  constexpr const char* kAccessList = "system.posix_acl_access";
-  std::array<char, 4096> list;
-  const ssize_t size = getxattr(replaced.c_str(), kAccessList, list.data(), list.size());
-  if (size > 0 && keeps_group) fsetxattr(descriptor, kAccessList, list.data(), size, 0);
-#endif
+  return folder_of(path) / fmt::format(".edgewise-{}-{}.tmp", platform::process_id(), counter++);
 }
 
 }  // namespace
 
 void inherit_permissions(const std::filesystem::path& path, const std::filesystem::path& replaced) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int descriptor = platform::open_to_read(path);
   if (descriptor < 0) return;
-  copy_permissions(descriptor, replaced);
-  close(descriptor);
+  platform::copy_permissions(descriptor, replaced);
+  platform::close_file(descriptor);
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
@@ -79,38 +34,36 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
                      path_.string());
   }
   temporary_ = temporary_beside(path_);
-  descriptor_ = open_unnamed(temporary_);
+  descriptor_ = platform::create_unnamed(temporary_);
   if (descriptor_ < 0) {
-    descriptor_ = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    descriptor_ = platform::create_file(temporary_);
     if (descriptor_ < 0) fail_with_errno();
     temporary_exists_ = true;
   }
-  copy_permissions(descriptor_, path_);
+  platform::copy_permissions(descriptor_, path_);
 }
 
 AtomicFile::~AtomicFile() {
-  close(descriptor_);
-  if (temporary_exists_) unlink(temporary_.c_str());
+  platform::close_file(descriptor_);
+  std::error_code ignored;
+  if (temporary_exists_) std::filesystem::remove(temporary_, ignored);
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
   overwrite(size_, bytes);
   size_ += static_cast<int64_t>(bytes.size());
-#ifdef SYNC_FILE_RANGE_WRITE
   // The disk works while the caller prepares the next bytes, which leaves commit() little to do.
   constexpr int64_t kFlushBytes = 4 << 20;
   const int64_t ready = size_ / kFlushBytes * kFlushBytes;
   if (ready > flushed_) {
-    sync_file_range(descriptor_, flushed_, ready - flushed_, SYNC_FILE_RANGE_WRITE);
+    platform::start_flush(descriptor_, flushed_, ready - flushed_);
     flushed_ = ready;
   }
-#endif
 }
 
 void AtomicFile::overwrite(int64_t offset, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (written < 0 && errno == EINTR) continue;
+    const int64_t written = platform::write_at(descriptor_, offset, bytes);
     if (written < 0) fail_with_errno();
     bytes = bytes.subspan(written);
     offset += written;
@@ -119,10 +72,10 @@ void AtomicFile::overwrite(int64_t offset, std::span<const std::byte> bytes) {
 
 void AtomicFile::commit() {
   require_mapped_files_unchanged();
-  if (fsync(descriptor_) != 0) fail_with_errno();
-  if (!temporary_exists_ && !give_name(descriptor_, temporary_)) fail_with_errno();
+  if (!platform::flush(descriptor_)) fail_with_errno();
+  if (!temporary_exists_ && !platform::give_name(descriptor_, temporary_)) fail_with_errno();
   temporary_exists_ = true;
-  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno();
+  if (!platform::replace_file(temporary_, path_)) fail_with_errno();
   temporary_exists_ = false;
 }
 
@@ -131,8 +84,7 @@ void AtomicFile::fail_with_errno() const { fail_to_write(path_, "file", errno); 
 void fail_to_write(const std::filesystem::path& path, std::string_view what, int error) {
   const std::string text = fmt::format("{}: cannot write the {}: {}", path.string(), what,
                                        std::generic_category().message(error));
-  const bool is_the_disk = error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO;
-  if (is_the_disk) throw SystemError(text);
+  if (platform::is_disk_error(error)) throw SystemError(text);
   throw InputError(text);
 }
 

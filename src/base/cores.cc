@@ -1,12 +1,11 @@
 #include "base/cores.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <array>
 #include <fstream>
 
 #include "base/error.h"
+#include "base/platform/affinity.h"
 
 namespace edgewise {
 namespace {
@@ -31,18 +30,6 @@ bool is_in_order(int cpu, const std::filesystem::path& folder) {
   std::ifstream(folder / fmt::format("cpu{}/regs/identification/midr_el1", cpu)) >> std::hex >>
       midr;
   return std::ranges::count(kDesigns, (midr >> 24 & 0xff) << 12 | (midr >> 4 & 0xfff)) > 0;
-}
-
-std::vector<int> allowed_cpus() {
-  std::vector<int> cpus;
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
-  }
-#endif
-  return cpus;
 }
 
 /// Version 2 keeps both numbers in one file, with "max" for no quota. Version 1 says -1.
@@ -81,7 +68,7 @@ std::optional<int> cpu_quota(const std::filesystem::path& root) {
 }
 
 int available_cpus() {
-  const size_t allowed = allowed_cpus().size();
+  const size_t allowed = platform::allowed_cpus().size();
   const auto all = static_cast<int>(allowed > 0 ? allowed : std::thread::hardware_concurrency());
   return std::clamp(all, 1, cpu_quota().value_or(kMaxThreads));
 }
@@ -105,7 +92,8 @@ std::vector<int> cores_of_kind(PerfProfile::Cores kind, std::span<const int> cpu
 }
 
 Threading::Threading(const PerfProfile& profile, int threads)
-    : count(threads), workers{profile.spin, cores_of_kind(profile.cores, allowed_cpus())} {
+    : count(threads),
+      workers{profile.spin, cores_of_kind(profile.cores, platform::allowed_cpus())} {
   require<InputError>(threads >= 0 && threads <= kMaxThreads,
                       "{} threads are out of range; use 1 to {}, or 0 for one on each CPU", threads,
                       kMaxThreads);

@@ -1,17 +1,16 @@
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <chrono>
 #include <utility>
 
-#include "base/bus_guard.h"
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/pages.h"
+#include "base/platform/bus_guard.h"
+#include "base/platform/files.h"
+#include "base/platform/memory.h"
+#include "base/platform/system.h"
+#include "edgewise/system.h"
 
 namespace edgewise {
 namespace {
@@ -20,44 +19,39 @@ std::string errno_text() { return std::generic_category().message(errno); }
 
 using std::chrono::nanoseconds;
 
-nanoseconds since_epoch(const timespec& time) {
-  return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
-}
-
 }  // namespace
 
 class InputFile {
  public:
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  explicit InputFile(const std::filesystem::path& path)
-      : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  /// Takes over a descriptor, or the -1 of a call that has just failed.
+  explicit InputFile(int descriptor) : descriptor_(descriptor) {
     if (descriptor_ < 0) fail<InputError>("cannot open the file: {}", errno_text());
   }
   InputFile(InputFile&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  ~InputFile() { close(descriptor_); }
+  ~InputFile() { platform::close_file(descriptor_); }
 
   int descriptor() const { return descriptor_; }
 
-  struct stat status() const {
-    struct stat status {};
-    fstat(descriptor_, &status);
-    require<InputError>(S_ISREG(status.st_mode), "it is {}, not a file",
-                        S_ISDIR(status.st_mode) ? "a folder" : "a special file");
+  platform::FileStatus status() const {
+    using enum platform::FileStatus::Kind;
+    const platform::FileStatus status =
+        platform::status_of(descriptor_).value_or(platform::FileStatus());
+    require<InputError>(status.kind == kFile, "it is {}, not a file",
+                        status.kind == kFolder ? "a folder" : "a special file");
     return status;
   }
 
-  Bytes copy() const {
-    const size_t size = status().st_size;
+  Bytes copy(int64_t offset, int64_t size) const {
     if (size == 0) return {};
-    const std::shared_ptr<std::byte> memory = allocate_pages(static_cast<int64_t>(size));
-    for (size_t done = 0; done < size;) {
-      const ssize_t count = read(descriptor_, memory.get() + done, size - done);
-      if (count < 0 && errno == EINTR) continue;
+    const std::shared_ptr<std::byte> memory = allocate_pages(size);
+    const std::span<std::byte> all(memory.get(), size);
+    for (int64_t done = 0; done < size;) {
+      const int64_t count = platform::read_at(descriptor_, offset + done, all.subspan(done));
       if (count < 0) fail<SystemError>("cannot read the file: {}", errno_text());
       require<InputError>(count > 0, "it was cut short while it was being read; try again");
       done += count;
     }
-    return {memory, size};
+    return {memory, all.size()};
   }
 
  private:
@@ -67,7 +61,6 @@ class InputFile {
 struct FileState {
   int64_t size = 0;
   nanoseconds written{};
-  /// Also moves with a new name or mode, and with a write whose time is set back, as by `cp -p`.
   nanoseconds touched{};
   bool has_faulted = false;
 
@@ -87,38 +80,30 @@ struct FileState {
 
 class Mapping {
  public:
-  Mapping(InputFile file, std::string name) : name_(std::move(name)), file_(std::move(file)) {
-    const size_t size = file_.status().st_size;
-    void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file_.descriptor(), 0);
-    if (start == MAP_FAILED) fail<SystemError>("cannot map the file: {}", errno_text());
-#ifdef MADV_HUGEPAGE
-    madvise(start, size, MADV_HUGEPAGE);
-#endif
-    bytes_ = {static_cast<std::byte*>(start), size};
-    guard_ = &BusGuard::take(bytes_);
+  Mapping(InputFile file, std::string name, int64_t offset, int64_t size)
+      : name_(std::move(name)), file_(std::move(file)), end_(offset + size) {
+    const int64_t before = offset % platform::mapping_alignment();
+    pages_ = platform::map_view(file_.descriptor(), offset - before, before + size);
+    if (pages_.empty()) fail<SystemError>("cannot map the file: {}", errno_text());
+    platform::prefer_huge_pages(pages_);
+    bytes_ = pages_.subspan(before);
+    guard_ = &BusGuard::take(pages_);
     first_ = state();
     was_settled_ = first_.is_settled();
   }
   ~Mapping() {
     guard_->release();
-    munmap(bytes_.data(), bytes_.size());
+    platform::unmap_view(pages_);
   }
 
   std::span<const std::byte> bytes() const { return bytes_; }
 
   FileState state() const {
-    const struct stat status = file_.status();
-#ifdef __APPLE__
-    const timespec written = status.st_mtimespec, touched = status.st_ctimespec;
-#else
-    const timespec written = status.st_mtim, touched = status.st_ctim;
-#endif
-    return {status.st_size, since_epoch(written), since_epoch(touched), guard_->has_faulted};
+    const platform::FileStatus status = file_.status();
+    return {status.size, status.written, status.touched, guard_->has_faulted};
   }
 
-  bool is_whole(const FileState& now) const {
-    return !now.has_faulted && now.size >= std::ssize(bytes_);
-  }
+  bool is_whole(const FileState& now) const { return !now.has_faulted && now.size >= end_; }
 
   void require_unchanged() const {
     if (is_watched_) return;
@@ -143,7 +128,8 @@ class Mapping {
  private:
   std::string name_;
   InputFile file_;
-  std::span<std::byte> bytes_;
+  int64_t end_;
+  std::span<std::byte> pages_, bytes_;
   BusGuard* guard_ = nullptr;
   FileState first_;
   bool was_settled_ = false;
@@ -164,27 +150,43 @@ std::vector<std::weak_ptr<Mapping>>& mapped_by_this_thread() {
   return mappings;
 }
 
+Bytes map_or_copy(InputFile file, std::string name, int64_t offset, int64_t size) {
+  // A small file is copied about as soon as it is mapped, and then needs no watching.
+  constexpr int64_t kLargestCopy = 1 << 20;
+  if (size <= kLargestCopy || offset % kAlignment != 0) return file.copy(offset, size);
+  const auto mapping = std::make_shared<Mapping>(std::move(file), std::move(name), offset, size);
+  mapped_by_this_thread().push_back(mapping);
+  return {{mapping->bytes().data(), MappingOwner{mapping}}, mapping->bytes().size()};
+}
+
 }  // namespace
 
 std::filesystem::path cache_folder() {
-  for (const auto& [variable, folder] :
-       {std::pair("XDG_CACHE_HOME", "edgewise"), {"HOME", ".cache/edgewise"}}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return std::filesystem::path(value) / folder;
-  }
-  return {};
+  const std::filesystem::path folder = platform::user_cache_folder();
+  return folder.empty() ? folder : folder / "edgewise";
 }
 
-Bytes read_file(const std::filesystem::path& path) { return InputFile(path).copy(); }
+Bytes read_file(const std::filesystem::path& path) {
+  const InputFile file(platform::open_to_read(path));
+  return file.copy(0, file.status().size);
+}
 
 Bytes map_file(const std::filesystem::path& path) {
-  // A small file is copied about as soon as it is mapped, and then needs no watching.
-  constexpr int64_t kLargestCopy = 1 << 20;
-  InputFile file(path);
-  if (file.status().st_size <= kLargestCopy) return file.copy();
-  const auto mapping = std::make_shared<Mapping>(std::move(file), path.string());
-  mapped_by_this_thread().push_back(mapping);
-  return {{mapping->bytes().data(), MappingOwner{mapping}}, mapping->bytes().size()};
+  InputFile file(platform::open_to_read(path));
+  const int64_t size = file.status().size;
+  return map_or_copy(std::move(file), path.string(), 0, size);
+}
+
+Bytes map_file_part(int descriptor, int64_t offset, int64_t size) {
+  const std::string name = fmt::format("descriptor {}", descriptor);
+  return in_context(name, [&] {
+    InputFile file(platform::duplicate(descriptor));
+    const int64_t all = file.status().size;
+    require<InputError>(offset >= 0 && size >= 0 && size <= all - offset,
+                        "its file has {} bytes, so there are not {} from offset {}", all, size,
+                        offset);
+    return map_or_copy(std::move(file), name, offset, size);
+  });
 }
 
 void require_mapped_files_unchanged() {

@@ -1,42 +1,13 @@
 #include "base/thread_pool.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <system_error>
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/platform/affinity.h"
+#include "base/platform/system.h"
 
 namespace edgewise {
-namespace {
-
-/// Keeps the calling thread on some CPUs while it lives. An empty list changes nothing.
-class Affinity {
- public:
-#ifdef __linux__
-  explicit Affinity(const std::vector<int>& cpus) {
-    if (cpus.empty() || sched_getaffinity(0, sizeof before_, &before_) != 0) return;
-    cpu_set_t wanted;
-    CPU_ZERO(&wanted);
-    for (const int cpu : cpus) CPU_SET(cpu, &wanted);
-    is_set_ = sched_setaffinity(0, sizeof wanted, &wanted) == 0;
-  }
-  Affinity(const Affinity&) = delete;
-  Affinity& operator=(const Affinity&) = delete;
-  ~Affinity() {
-    if (is_set_) sched_setaffinity(0, sizeof before_, &before_);
-  }
-
- private:
-  cpu_set_t before_;
-  bool is_set_ = false;
-#else
-  explicit Affinity(const std::vector<int>& /*cpus*/) {}
-#endif
-};
-
-}  // namespace
 
 void SpinWait::pause() {
   constexpr int kTurnsBeforeYielding = 2000;
@@ -53,7 +24,7 @@ void SpinWait::pause() {
 }
 
 ThreadPool::ThreadPool(int threads, WorkerOptions options)
-    : threads_(threads), options_(std::move(options)), owner_process_(getpid()) {
+    : threads_(threads), options_(std::move(options)), owner_process_(platform::process_id()) {
   try {
     for (int i = 1; i < threads; ++i) shared_->workers.emplace_back([this, i] { serve(i); });
   } catch (const std::system_error& error) {
@@ -63,7 +34,7 @@ ThreadPool::ThreadPool(int threads, WorkerOptions options)
 }
 
 ThreadPool::~ThreadPool() {
-  if (getpid() == owner_process_) {
+  if (platform::process_id() == owner_process_) {
     stop();
   } else {
     // A forked child has none of the workers, and destroying what they wait on would hang.
@@ -81,25 +52,25 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(const void* context, Function function) {
-  const Affinity affinity(options_.cpus);
+  const platform::Affinity affinity(options_.cpus);
   Shared& shared = *shared_;
   shared.context = context;
   shared.function = function;
   shared.caller = Interruptible::current();
   ++shared.round;
-  if (shared.sleeping > 0 && getpid() == owner_process_) {
+  if (shared.sleeping > 0 && platform::process_id() == owner_process_) {
     const std::lock_guard lock(shared.mutex);
     shared.wake.notify_all();
   }
   function(context, 0);
   ++shared.round;
   // A forked child has no workers, though it may have inherited a count of some.
-  if (shared.working == 0 || getpid() != owner_process_) return;
+  if (shared.working == 0 || platform::process_id() != owner_process_) return;
   for (SpinWait spin; shared.working > 0;) spin.pause();
 }
 
 void ThreadPool::serve(int index) {
-  const Affinity affinity(options_.cpus);
+  const platform::Affinity affinity(options_.cpus);
   Shared& shared = *shared_;
   for (uint64_t seen = 0; !shared.stopping; wait_for_round_after(seen)) {
     seen = shared.round;

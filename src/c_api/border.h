@@ -5,6 +5,7 @@
 #include "edgewise/c_api.h"
 #include "edgewise/generator.h"
 #include "edgewise/session.h"
+#include "edgewise/system.h"
 
 /// A setter writes to each of these that has its option.
 struct ew_options {  // NOLINT(readability-identifier-naming)
@@ -34,6 +35,10 @@ inline std::span<const int64_t> shape_of(const char* input, const int64_t* shape
                          input, rank);
   require<ArgumentError>(shape != nullptr || rank == 0, "the shape of input '{}' is null", input);
   return {shape, static_cast<size_t>(rank)};
+}
+
+inline Bytes borrow_argument(const void* data, size_t bytes) {
+  return borrow({static_cast<const std::byte*>(not_null(data, "data")), bytes});
 }
 
 /// Keeps the message of the exception that is being handled, for ew_last_error().

@@ -32,17 +32,37 @@ ew_status give_items(ew_generator* generator, const T** items, size_t* count, co
   });
 }
 
+GeneratorOptions generator_options(const ew_options* options) {
+  if (options == nullptr) return {};
+  const SessionOptions& session = options->session;
+  return {session.threads, session.cpu, session.perf_profile, session.on_notice, options->context};
+}
+
+/// `source` gives a path or Bytes.
+template <typename Source>
+ew_status give_generator(const ew_options* options, ew_generator** generator,
+                         const Source& source) {
+  return status_of([&] {
+    *not_null(generator, "generator") = nullptr;
+    *generator = new ew_generator{Generator(source(), generator_options(options))};
+  });
+}
+
 }  // namespace
 
 ew_status ew_generator_open(const char* path, const ew_options* options, ew_generator** generator) {
-  return status_of([&] {
-    *not_null(generator, "generator") = nullptr;
-    const ew_options given = options != nullptr ? *options : ew_options();
-    const SessionOptions& session = given.session;
-    *generator = new ew_generator{Generator(
-        not_null(path, "path"),
-        {session.threads, session.cpu, session.perf_profile, session.on_notice, given.context})};
-  });
+  return give_generator(options, generator, [&] { return not_null(path, "path"); });
+}
+
+ew_status ew_generator_open_memory(const void* data, size_t bytes, const ew_options* options,
+                                   ew_generator** generator) {
+  return give_generator(options, generator, [&] { return borrow_argument(data, bytes); });
+}
+
+ew_status ew_generator_open_descriptor(int descriptor, int64_t offset, int64_t bytes,
+                                       const ew_options* options, ew_generator** generator) {
+  return give_generator(options, generator,
+                        [&] { return map_file_part(descriptor, offset, bytes); });
 }
 
 void ew_generator_destroy(ew_generator* generator) { delete generator; }

@@ -105,14 +105,30 @@ ew_status give_json(ew_session* session, std::string (Session::*make)() const, c
   });
 }
 
+/// `source` gives a path or Bytes.
+template <typename Source>
+ew_status give_model(const ew_options* options, ew_model** model, const Source& source) {
+  return status_of([&] {
+    *not_null(model, "model") = nullptr;
+    *model =
+        new ew_model{Model(source(), options != nullptr ? options->session : SessionOptions())};
+  });
+}
+
 }  // namespace
 
 ew_status ew_model_open(const char* path, const ew_options* options, ew_model** model) {
-  return status_of([&] {
-    *not_null(model, "model") = nullptr;
-    *model = new ew_model{
-        Model(not_null(path, "path"), options != nullptr ? options->session : SessionOptions())};
-  });
+  return give_model(options, model, [&] { return not_null(path, "path"); });
+}
+
+ew_status ew_model_open_memory(const void* data, size_t bytes, const ew_options* options,
+                               ew_model** model) {
+  return give_model(options, model, [&] { return borrow_argument(data, bytes); });
+}
+
+ew_status ew_model_open_descriptor(int descriptor, int64_t offset, int64_t bytes,
+                                   const ew_options* options, ew_model** model) {
+  return give_model(options, model, [&] { return map_file_part(descriptor, offset, bytes); });
 }
 
 void ew_model_destroy(ew_model* model) { delete model; }

@@ -8,6 +8,7 @@
 #include <span>
 #include <sstream>
 
+#include "base/platform/system.h"
 #include "chat/text.h"
 
 namespace edgewise::chat {
@@ -293,9 +294,7 @@ Value range(const Arguments& arguments) {
 }
 
 Value time_now(const Arguments& arguments) {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  localtime_r(&now, &parts);
+  const std::tm parts = platform::local_time(std::time(nullptr));
   std::string text(256, '\0');
   text.resize(std::strftime(text.data(), text.size(),
                             arguments.bind({"format"})[0].string().c_str(), &parts));

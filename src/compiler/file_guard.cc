@@ -1,8 +1,7 @@
 #include "edgewise/file_guard.h"
 
-#include <link.h>
-#include <sys/stat.h>
-
+#include "base/platform/files.h"
+#include "base/platform/shared_library.h"
 #include "compiler/model_file.h"
 #include "formats/data/text_file.h"
 #include "formats/decoder/folder.h"
@@ -111,23 +110,17 @@ bool is_named_as(const fs::path& path, FileFormat format) {
 }
 
 FileGuard::Identity FileGuard::identity_of(const fs::path& resolved) {
-  struct stat status {};
   fs::path existing = resolved;
-  while (stat(existing.c_str(), &status) != 0 && existing.has_relative_path()) {
+  std::optional<platform::FileStatus> status;
+  while (!(status = platform::status_of(existing)) && existing.has_relative_path()) {
     existing = existing.parent_path();
   }
-  return {status.st_dev, status.st_ino, resolved.lexically_relative(existing).string()};
+  if (!status) status.emplace();
+  return {status->device, status->number, resolved.lexically_relative(existing).string()};
 }
 
 bool FileGuard::is_loaded_library(const Identity& identity) {
-  std::vector<fs::path> libraries;
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, size_t, void* list) {
-        static_cast<std::vector<fs::path>*>(list)->emplace_back(library->dlpi_name);
-        return 0;
-      },
-      &libraries);
-  return std::ranges::any_of(libraries, [&](const fs::path& library) {
+  return std::ranges::any_of(platform::loaded_libraries(), [&](const fs::path& library) {
     return library.is_absolute() && identity_of(library) == identity;
   });
 }

@@ -70,6 +70,7 @@ ModelFile::ModelFile(const std::filesystem::path& path, const Bytes& file, Impor
         file.size == 0 ? "empty" : "not an Edgewise container, or its start is damaged");
     files_[""] = file;
     folder_ = path.parent_path();
+    has_folder_ = !path.empty();
     is_mapped_ = true;
   }
   if (!files_.empty()) in_context<InvalidModelError>("", [&] { read_onnx(); });
@@ -99,6 +100,10 @@ void ModelFile::read_onnx() {
   onnx::Model model =
       onnx::read_model(files_.at(""), folder_, [&](const std::filesystem::path& path) {
         const std::string name = path.lexically_relative(folder_).string();
+        require<UnsupportedError>(
+            has_folder_,
+            "a model in memory has no folder to read it from; open the model by its path, or "
+            "compile it to a container");
         if (is_mapped_) files_.emplace(name, map_file(path));
         require(files_.contains(name), "the container lacks it");
         return files_.at(name);

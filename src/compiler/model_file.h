@@ -78,6 +78,8 @@ class ModelFile {
   container::Source::Files files_;
   /// Where external data is named from.
   std::filesystem::path folder_;
+  /// False for an .onnx model in memory, whose path is empty.
+  bool has_folder_ = true;
   bool is_mapped_ = false;
 };
 

@@ -134,21 +134,27 @@ class Generator::Impl {
   std::vector<float> logits_;
 };
 
-Generator::Generator(const std::filesystem::path& model, const GeneratorOptions& options) {
+namespace {
+
+std::shared_ptr<Model::Impl> open_decoder(ModelSource source, const GeneratorOptions& options) {
   const SessionOptions session{.runtimes = {"cpu"},
                                .threads = options.threads,
                                .cpu = options.cpu,
                                .on_notice = options.on_notice,
                                .profile = options.profile,
-                               .perf_profile = options.perf_profile};
-  impl_ = std::make_unique<Impl>(
-      in_context<InputError>("",
-                             [&] {
-                               return std::make_shared<Model::Impl>(
-                                   model, session, std::vector<std::string>(), ModelKind::kDecoder);
-                             }),
-      options);
+                               .perf_profile = options.perf_profile,
+                               .inspect_only = options.inspect_only};
+  return open_model(std::move(source), session, ModelKind::kDecoder);
 }
+
+}  // namespace
+
+Generator::Generator(const std::filesystem::path& model, const GeneratorOptions& options)
+    : impl_(std::make_unique<Impl>(open_decoder({model}, options), options)) {}
+
+Generator::Generator(Bytes container, const GeneratorOptions& options)
+    : impl_(std::make_unique<Impl>(open_decoder({.bytes = std::move(container)}, options),
+                                   options)) {}
 
 Generator::Generator(Generator&&) noexcept = default;
 Generator& Generator::operator=(Generator&&) noexcept = default;

@@ -1,7 +1,6 @@
 #include "quantize/dataset.h"
 
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cmath>
@@ -12,6 +11,7 @@
 
 #include "base/checksum.h"
 #include "base/notice.h"
+#include "base/platform/files.h"
 #include "program/program.h"
 
 namespace edgewise::quant {
@@ -32,11 +32,8 @@ void check_file(bool succeeded) {
 }
 
 std::FILE* open_nameless_file() {
-  const char* folder = std::getenv("TMPDIR");
-  std::string path = std::filesystem::path(folder != nullptr ? folder : "/tmp") / "edgewise-XXXXXX";
-  const int descriptor = mkstemp(path.data());
+  const int descriptor = platform::create_scratch_file();
   check_file(descriptor >= 0);
-  unlink(path.c_str());
   std::FILE* file = fdopen(descriptor, "w+b");
   check_file(file != nullptr);
   return file;

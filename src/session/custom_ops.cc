@@ -1,9 +1,8 @@
 // The public ways to register custom operators.
-#include <dlfcn.h>
 
 #include <mutex>
-#include <set>
 
+#include "base/platform/shared_library.h"
 #include "ops/custom.h"
 
 namespace edgewise {
@@ -62,20 +61,23 @@ CustomOp adapt(const ew_op& op) {
   return result;
 }
 
-struct CloseLibrary {
-  void operator()(void* library) const { dlclose(library); }
-};
-using Library = std::unique_ptr<void, CloseLibrary>;
-
-Library open_library(const std::filesystem::path& path) {
+platform::SharedLibrary open_library(const std::filesystem::path& path) {
   std::error_code error;
   // A full path keeps the loader from searching other folders for the name.
   const std::filesystem::path file = std::filesystem::canonical(path, error);
   require(!error, "cannot open it: {}", error.message());
   require(std::filesystem::is_regular_file(file, error), "it is not a file");
-  Library library(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL));
-  if (library == nullptr) fail("it does not load as a shared library: {}", dlerror());
+  platform::SharedLibrary library(file);
+  if (!library) fail("it does not load as a shared library: {}", library.error());
   return library;
+}
+
+void register_library(const platform::SharedLibrary& library) {
+  const auto entry = library.find<decltype(&edgewise_plugin)>("edgewise_plugin");
+  require(entry != nullptr, "it does not export the function edgewise_plugin; see plugin.h");
+  const ew_plugin* plugin = entry();
+  require(plugin != nullptr, "its function edgewise_plugin returned null");
+  register_plugin(*plugin);
 }
 
 }  // namespace
@@ -130,18 +132,18 @@ void register_plugin(const ew_plugin& plugin) {
 void load_plugin(const std::filesystem::path& path) {
   static std::mutex mutex;
   // Operators point into these libraries, so they are never closed.
-  static auto& loaded = *new std::set<Library>;
+  static auto& loaded = *new std::vector<platform::SharedLibrary>;
   const std::scoped_lock lock(mutex);
   in_context<InputError>("plug-in " + path.string(), [&] {
-    Library library = open_library(path);
-    if (loaded.contains(library)) return;
-    const auto entry =
-        reinterpret_cast<decltype(&edgewise_plugin)>(dlsym(library.get(), "edgewise_plugin"));
-    require(entry != nullptr, "it does not export the function edgewise_plugin; see plugin.h");
-    const ew_plugin* plugin = entry();
-    require(plugin != nullptr, "its function edgewise_plugin returned null");
-    register_plugin(*plugin);
-    loaded.insert(std::move(library));
+    platform::SharedLibrary library = open_library(path);
+    if (std::ranges::count(loaded, library) > 0) return library.close();
+    try {
+      register_library(library);
+    } catch (...) {
+      library.close();  // So that it can be mended and loaded again.
+      throw;
+    }
+    loaded.push_back(std::move(library));
   });
 }
 

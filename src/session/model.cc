@@ -2,29 +2,69 @@
 
 #include "base/checksum.h"
 #include "base/notice.h"
+#include "base/pages.h"
 #include "exec/executor.h"
 #include "exec/feeds.h"
 #include "exec/local_measurer.h"
 #include "formats/decoder/folder.h"
 
 namespace edgewise {
+namespace {
+
+/// For an instruction set that this processor lacks. Its steps bind, so that a session can show its
+/// plan, and BoundStage refuses to run them.
+class AbsentCpu final : public cpu::CpuBackend {
+ public:
+  using CpuBackend::CpuBackend;
+
+  std::unique_ptr<Job> bind(const Step& /*step*/, int /*threads*/) const override {
+    return std::make_unique<NoTasks>();
+  }
+
+ private:
+  struct NoTasks final : Job {
+    int64_t tasks() const override { return 0; }
+    void run(const Call& /*call*/, int64_t /*task*/) const override {}
+  };
+};
+
+/// Kernels read a container's weights in place, and count on their alignment.
+Bytes aligned_if_container(Bytes file) {
+  if (reinterpret_cast<uintptr_t>(file.data.get()) % kAlignment == 0 || !container::has_magic(file))
+    return file;
+  const std::shared_ptr<std::byte> copy = allocate_pages(static_cast<int64_t>(file.size));
+  std::ranges::copy(file.span(), copy.get());
+  return {copy, file.size};
+}
+
+}  // namespace
 
 // What reads or plans a model gives its errors kinds, so the rest are about the options.
-Model::Model(const std::filesystem::path& path, const SessionOptions& options)
-    : impl_(in_context<InputError>("", [&] { return std::make_shared<Impl>(path, options); })) {}
+std::shared_ptr<Model::Impl> open_model(ModelSource source, const SessionOptions& options,
+                                        ModelKind kind) {
+  return in_context<InputError>("", [&] {
+    return std::make_shared<Model::Impl>(std::move(source), options, std::vector<std::string>(),
+                                         kind);
+  });
+}
 
-Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& session_options,
+Model::Model(const std::filesystem::path& path, const SessionOptions& options)
+    : impl_(open_model({path}, options, ModelKind::kPlain)) {}
+
+Model::Model(Bytes file, const SessionOptions& options)
+    : impl_(open_model({.bytes = std::move(file)}, options, ModelKind::kPlain)) {}
+
+Model::Impl::Impl(ModelSource source, const SessionOptions& session_options,
                   std::vector<std::string> extra_inputs, ModelKind kind)
-    : name(path.string()),
+    : name(source.bytes ? "the model in memory" : source.path.string()),
       options(session_options),
       threading(find_perf_profile(options.perf_profile), options.threads),
       isa(cpu::find_isa(options.cpu)),
       extra_inputs_(std::move(extra_inputs)),
       kind_(kind),
+      source_(std::move(source)),
       platform_{&isa, nullptr, options.memory_limit, threading.count} {
-  require<UnsupportedError>(
-      isa.micro != nullptr,
-      "this processor cannot run the instruction set '{}'; name another, or none", isa.name);
+  if (!options.inspect_only) require_runnable();
   require(options.memory_limit >= 0, "the memory limit must be a number of bytes, or 0 for none");
   RuntimeList list(options.runtimes);
   in_context<UnsupportedError>(name, [&] {
@@ -36,7 +76,10 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& sessi
   if (settings_.precision == CpuPrecision::kFloat32 && platform_.precision != settings_.precision &&
       jit() == nullptr)
     platform_.precision = CpuPrecision::kFloat32;
-  platform_.cpu = &backend.emplace(isa, platform_.precision);
+  backend = isa.micro != nullptr ? std::make_unique<cpu::CpuBackend>(isa, platform_.precision)
+                                 : std::make_unique<AbsentCpu>(isa, platform_.precision);
+  platform_.cpu = backend.get();
+  if (list.is_auto) require_runnable();  // It chooses by timing.
   load_timer.end_phase("open file");
   open_devices(list);
   load_timer.end_phase("start runtime");
@@ -55,8 +98,22 @@ Model::Impl::Impl(const std::filesystem::path& path, const SessionOptions& sessi
   file_ = {};
 }
 
+void Model::Impl::require_runnable() const {
+  require<UnsupportedError>(
+      isa.micro != nullptr,
+      "this processor cannot run the instruction set '{}'; name another, or none", isa.name);
+}
+
 void Model::Impl::open_file() {
-  if (kind_ == ModelKind::kPlain || !is_decoder_folder(name)) file_ = map_model(name);
+  const std::optional<Bytes> given = std::exchange(source_.bytes, std::nullopt);
+  if (given) {
+    file_ = aligned_if_container(*given);
+    require<InvalidModelError>(file_.size > 0, "it is empty");
+    require<InputError>(kind_ == ModelKind::kPlain || container::has_magic(file_),
+                        "it is no container; compile the model's whole folder to make one");
+  } else if (kind_ == ModelKind::kPlain || !is_decoder_folder(source_.path)) {
+    file_ = map_model(source_.path);
+  }
   if (!container::has_magic(file_)) {
     if (jit() == nullptr) refuse_to_compile();
     inputs = jit_->inputs();
@@ -64,7 +121,7 @@ void Model::Impl::open_file() {
     decoder = jit_->decoder();
     optional_inputs = jit_->optional_inputs();
     if (!optional_inputs.empty()) {
-      absolute_path_ = std::filesystem::absolute(name);
+      source_ = {given ? source_.path : std::filesystem::absolute(source_.path), given};
       checksum_ = checksum(file_.span());
     }
     file_ = {};  // The compiler keeps what it needs.
@@ -92,7 +149,7 @@ void Model::Impl::open_file() {
 std::shared_ptr<Model::Impl> Model::Impl::with_inputs(const std::vector<std::string>& names) {
   const std::lock_guard lock(mutex_);
   if (std::shared_ptr<Impl> known = by_extra_inputs_[names].lock()) return known;
-  const auto model = std::make_shared<Impl>(absolute_path_, options, names);
+  const auto model = std::make_shared<Impl>(source_, options, names);
   require<InvalidModelError>(model->checksum_ == checksum_,
                              "{}: the file has changed since it was opened; open it again", name);
   by_extra_inputs_[names] = model;
@@ -130,8 +187,8 @@ void Model::Impl::open_devices(const RuntimeList& list) {
 
 Jit* Model::Impl::jit() {
   if (jit_ != nullptr) return jit_.get();
-  jit_ = kind_ == ModelKind::kDecoder ? open_decoder_jit(name, file_)
-                                      : open_jit(name, file_, options, extra_inputs_);
+  jit_ = kind_ == ModelKind::kDecoder ? open_decoder_jit(source_.path, file_)
+                                      : open_jit(source_.path, file_, options, extra_inputs_);
   return jit_.get();
 }
 

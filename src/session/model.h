@@ -20,11 +20,17 @@ struct StoredStagesEnded {};
 /// may run it.
 enum class ModelKind : uint8_t { kPlain, kDecoder };
 
+/// A model's path, or else its contents.
+struct ModelSource {
+  std::filesystem::path path;
+  std::optional<Bytes> bytes;
+};
+
 /// What the sessions of one model share: its file, its devices and its programs. The data that is
 /// public never changes after construction, and any thread may call anything.
 class Model::Impl {
  public:
-  Impl(const std::filesystem::path& path, const SessionOptions& session_options,
+  Impl(ModelSource source, const SessionOptions& session_options,
        std::vector<std::string> extra_inputs = {}, ModelKind kind = ModelKind::kPlain);
 
   /// The same model, opened again so that these of its optional inputs are inputs like the others.
@@ -38,6 +44,9 @@ class Model::Impl {
   /// Throws an UnsupportedError if a specialized program needs more memory than it may take.
   void check_memory(const Program& program) const;
 
+  /// Throws an UnsupportedError if this processor lacks `isa`.
+  void require_runnable() const;
+
   /// Leaves the runtime that failed out of all later plans. Throws a DeviceError if it is the last.
   void give_up(const DeviceFailure& error);
 
@@ -47,7 +56,7 @@ class Model::Impl {
   const Threading threading;
   const cpu::Isa& isa;
   /// It is made once the file has told its precision.
-  std::optional<const cpu::CpuBackend> backend;
+  std::unique_ptr<const cpu::CpuBackend> backend;
   /// All that were opened, whether they have failed since or not.
   std::vector<const Device*> devices;
   ImageSettings image;
@@ -77,8 +86,9 @@ class Model::Impl {
   std::vector<std::unique_ptr<Device>> owned_devices_;
   std::vector<std::string> extra_inputs_;
   ModelKind kind_;
-  /// Of a model that has optional inputs: where it is, and the checksum of its file.
-  std::filesystem::path absolute_path_;
+  /// Its bytes are kept only if the model has optional inputs.
+  ModelSource source_;
+  /// Of the file of such a model.
   uint64_t checksum_ = 0;
   /// Those of a container.
   container::Settings settings_;
@@ -100,6 +110,10 @@ class Model::Impl {
   std::map<std::vector<std::string>, std::weak_ptr<Impl>> by_extra_inputs_;
   std::set<std::string> told_;
 };
+
+/// Its errors all have kinds.
+std::shared_ptr<Model::Impl> open_model(ModelSource source, const SessionOptions& options,
+                                        ModelKind kind);
 
 /// Whether a stage with these links and symbols is one that `request` asks for.
 bool serves(const StageLinks& links, const Symbols* symbols, const StageRequest& request);

@@ -57,6 +57,7 @@ PlanSummary BoundStage::summary() const {
 
 void BoundStage::run(std::span<const void* const> inputs, std::span<void* const> outputs,
                      uint64_t seed) {
+  session_.model.require_runnable();
   require<InputError>(outputs.size() == program().outputs.size(),
                       "the model has {} outputs, but {} buffers are given",
                       program().outputs.size(), outputs.size());

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <mutex>
 
 #include "base/error.h"
+#include "base/platform/system.h"
 #include "edgewise/interrupt.h"
 
 namespace edgewise {
@@ -18,18 +17,18 @@ class WorkMutex {
     constexpr std::chrono::milliseconds kPatience{50};
     while (!mutex_.try_lock_until(std::chrono::system_clock::now() + kPatience)) {
       require<SystemError>(
-          process_ == getpid(),
+          process_ == platform::process_id(),
           "the process was forked while another thread was planning this model; open the model "
           "again in the child");
       stop_if_interrupted();
     }
-    process_ = getpid();
+    process_ = platform::process_id();
   }
   void unlock() { mutex_.unlock(); }
 
  private:
   std::recursive_timed_mutex mutex_;
-  std::atomic<int> process_ = getpid();  ///< The last that held it.
+  std::atomic<int> process_ = platform::process_id();  ///< The last that held it.
 };
 
 }  // namespace edgewise

@@ -166,6 +166,18 @@ TEST_F(Sessions, ProfileOnlyIfAskedTo) {
   EXPECT_EQ(to_json(profile.plan), session.plan_json());
 }
 
+TEST_F(Sessions, ForAnotherProcessorShowTheirPlanAndRefuseToRun) {
+#ifdef __aarch64__
+  const std::string absent = "avx2";
+#else
+  const std::string absent = "neon";
+#endif
+  EXPECT_TRUE(is_refused("cannot run", [&] { Session(model, {.cpu = absent}); }));
+  Session session(model, {.cpu = absent, .on_notice = note, .inspect_only = true});
+  EXPECT_THAT(session.plan_json(), HasSubstr(absent));
+  EXPECT_TRUE(is_refused("cannot run", [&] { session.run(inputs); }));
+}
+
 TEST_F(Sessions, TakeAThreadForEachCpuThatTheyMayUse) {
   cpu_set_t all, one;
   ASSERT_EQ(sched_getaffinity(0, sizeof(all), &all), 0);

@@ -46,7 +46,9 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   edgewise_microkernels(halves kNeonFloat16s neon_halves.h neon::Float16s ${neon} -march=armv8.2-a+fp16)
   edgewise_microkernels(halves kNeonBfloat16s neon_halves.h neon::Bfloat16s ${neon} -march=armv8.2-a+bf16)
   target_sources(edgewise_cpu PRIVATE simd/sme.cc)
-  set_property(SOURCE simd/sme.cc PROPERTY COMPILE_OPTIONS -O2 -mgeneral-regs-only -fno-lto)
+  # Clang's assembler would refuse vector instructions under GCC's option.
+  set_property(SOURCE simd/sme.cc PROPERTY COMPILE_OPTIONS -O2 -fno-lto -fno-builtin
+               $<IF:$<CXX_COMPILER_ID:GNU>,-mgeneral-regs-only,-mno-implicit-float>)
 endif()
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")  # There, NEON's serve; see isa.cc.
   edgewise_microkernels(floats kPortableMicrokernels portable.h portable::Simd)

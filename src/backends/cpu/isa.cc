@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "backends/cpu/arm_features.h"
 #include "base/error.h"
+#include "base/platform/arm_features.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -46,6 +46,7 @@ void detect(std::vector<Isa>& isas) {
   enable("avx512-bf16", kAvx512Microkernels, kAvx512Integers, &kAvx512VnniDots).bfloat16s =
       &kAvx512Bfloat16s;
 #elif defined(__aarch64__)
+  using namespace platform;
   // Every such processor has NEON, whose vectors are as long as the portable ones.
   for (const char* name : {"neon", "portable"}) enable(name, kNeonMicrokernels, kNeonIntegers);
   const auto extend = [&](std::string_view name, const DotMicrokernels& dots) -> Isa& {

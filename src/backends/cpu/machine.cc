@@ -1,8 +1,7 @@
 #include "backends/cpu/isa.h"
 
-#include <fstream>
-
 #include "base/pages.h"
+#include "base/platform/system.h"
 #include "base/stopwatch.h"
 
 namespace edgewise::cpu {
@@ -36,18 +35,7 @@ double copy_rate(const Isa& isa, int64_t bytes, double milliseconds) {
 }  // namespace
 
 std::string processor_name() {
-  std::ifstream info("/proc/cpuinfo");
-  std::string name;
-  // The first processor's entry ends at an empty line. Arm names its cores by number.
-  for (std::string line; std::getline(info, line) && !line.empty();) {
-    const size_t value = line.find(": ");
-    if (value == std::string::npos) continue;
-    if (line.starts_with("model name")) name.insert(0, line.substr(value + 2));
-    for (const std::string_view field : {"cpu family", "CPU implementer", "CPU part"}) {
-      if (line.starts_with(field)) name += fmt::format(", {} {}", field, line.substr(value + 2));
-    }
-  }
-  if (name.starts_with(", ")) name.erase(0, 2);
+  const std::string name = platform::processor_name();
   return name.empty() ? "unknown processor" : name;
 }
 

@@ -5,8 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc driver/*.cc kernels/*.cc)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/runtime.cc)
 edgewise_library(opencl
   SOURCES ${sources}
-  USES edgewise_program edgewise_ops deps::opencl
-  PRIVATELY_USES ${CMAKE_DL_LIBS})
+  USES edgewise_program edgewise_ops deps::opencl)
 edgewise_library(opencl_planning SOURCES runtime.cc USES edgewise_opencl edgewise_plan)
 
 # Each file in cl/ becomes a row of a table: its name without the extension, and its text.

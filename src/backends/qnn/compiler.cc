@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/qnn/library.h"
+#include "base/platform/system.h"
 
 namespace edgewise::qnn {
 namespace {
@@ -36,11 +37,6 @@ std::vector<std::string_view> lines_after(std::string_view prefix, std::string_v
     text.remove_prefix(std::min(text.size(), line.size() + 1));
   }
   return found;
-}
-
-fs::path temporary_folder() {
-  const std::string_view named = environment_variable("TMPDIR");
-  return named.empty() ? "/tmp" : named;
 }
 
 ChildResult open_in_child(std::string_view model, const SessionSettings& settings,
@@ -114,7 +110,7 @@ bool is_installed() {
 }
 
 Compilation compile(std::string_view model, int soc_model, const std::string& stem) {
-  const ScratchFolder scratch(temporary_folder());
+  const ScratchFolder scratch(platform::temporary_folder());
   const fs::path context_model = scratch.path / (stem + ".onnx");
   const SessionSettings settings{.provider = {{"soc_model", std::to_string(soc_model)},
                                               {"enable_framework_op_trace", "1"},
@@ -138,7 +134,7 @@ Compilation compile(std::string_view model, int soc_model, const std::string& st
 }
 
 Bytes to_dlc(std::string_view model, int soc_model) {
-  const ScratchFolder scratch(temporary_folder());
+  const ScratchFolder scratch(platform::temporary_folder());
   const ChildResult result =
       open_in_child(model,
                     {.provider = {{"soc_model", std::to_string(soc_model)},

@@ -1,8 +1,5 @@
 #include "backends/qnn/installation.h"
 
-#include <dlfcn.h>
-#include <sys/auxv.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -10,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform/shared_library.h"
+#include "base/platform/system.h"
 
 namespace edgewise::qnn {
 namespace {
@@ -45,22 +44,10 @@ Paths entries(const fs::path& folder, std::string_view prefix) {
   return found;
 }
 
-/// The program by the path that started it, which for Python is inside its virtual environment,
-/// and then with links resolved.
-Paths program_files() {
-  std::error_code ignored;
-  const auto* started = reinterpret_cast<const char*>(getauxval(AT_EXECFN));  // NOLINT
-  return {absolute_or_empty(started == nullptr ? "" : started),
-          fs::read_symlink("/proc/self/exe", ignored)};
-}
-
 /// The folders that may hold the packages, or their libraries loose.
 Paths search_path() {
   Paths folders;
-  Dl_info module{};
-  // For the main program this is argv[0], which may be a bare name.
-  if (dladdr(reinterpret_cast<void*>(&search_path), &module) != 0 && module.dli_fname[0] == '/') {
-    const fs::path folder = fs::path(module.dli_fname).parent_path();
+  if (const fs::path folder = platform::own_module().parent_path(); !folder.empty()) {
     folders.push_back(folder);
     if (folder.filename() == "edgewise") folders.push_back(folder.parent_path());
   }
@@ -70,8 +57,7 @@ Paths search_path() {
     rest.remove_prefix(std::min(rest.size(), entry.size() + 1));
   }
   Paths prefixes;
-  for (const fs::path& program : program_files()) {
-    if (program.empty()) continue;
+  for (const fs::path& program : platform::program_files()) {
     folders.push_back(program.parent_path());
     prefixes.push_back(program.parent_path().parent_path());
   }

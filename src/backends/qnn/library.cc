@@ -1,11 +1,11 @@
 #include "backends/qnn/library.h"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <cstdio>
 #include <cstring>
+
+#include "base/platform/files.h"
+#include "base/platform/shared_library.h"
+#include "base/platform/system.h"
 
 namespace edgewise::qnn {
 namespace {
@@ -19,34 +19,24 @@ void log(void* /*parameter*/, int /*severity*/, const char* /*category*/, const 
   if (const auto listener = log_listener.load()) listener(message);
 }
 
-void* load(const std::filesystem::path& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr)
-    fail<DeviceError>("cannot load {}: {}", path.filename().string(), dlerror());
+platform::SharedLibrary load(const std::filesystem::path& path) {
+  platform::SharedLibrary library(path);
+  if (!library) fail<DeviceError>("cannot load {}: {}", path.filename().string(), library.error());
   return library;
 }
 
 /// What the library prints as it loads goes to stderr.
 void load_quietly(const std::filesystem::path& path) {
-  std::fflush(stdout);
-  if (const int saved = dup(STDOUT_FILENO); saved >= 0) {
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    std::fflush(stdout);
-    dup2(saved, STDOUT_FILENO);
-    close(saved);
-  }
+  platform::with_output_as_errors([&] { const platform::SharedLibrary library(path); });
   load(path);  // It says why, if that has failed.
 }
 
 }  // namespace
 
 ScratchFolder::ScratchFolder(const std::filesystem::path& parent) {
-  std::string name = (parent / "edgewise-qnn-XXXXXX").string();
-  if (mkdtemp(name.data()) == nullptr) {
-    fail<SystemError>("cannot write to {}: {}", parent.string(), std::strerror(errno));
-  }
-  path = name;
+  const auto folder = platform::create_private_folder(parent / "edgewise-qnn-");
+  if (!folder) fail<SystemError>("cannot write to {}: {}", parent.string(), std::strerror(errno));
+  path = *folder;
 }
 
 ScratchFolder::~ScratchFolder() {
@@ -69,9 +59,9 @@ void Library::listen(void (*listener)(std::string_view)) { log_listener = listen
 
 Library::Library() : installation(find_installation()) {
   // Microsoft's builds report their use over the network, and only this stops all of it.
-  setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);
-  const auto get_base = reinterpret_cast<const ort::ApiBase* (*)()>(
-      dlsym(load(installation.onnxruntime), "OrtGetApiBase"));
+  platform::set_default_variable("ORT_DISABLE_TELEMETRY", "1");
+  const auto get_base =
+      load(installation.onnxruntime).find<const ort::ApiBase* (*)()>("OrtGetApiBase");
   require<DeviceError>(get_base != nullptr, "{} is not ONNX Runtime",
                        installation.onnxruntime.string());
   const ort::ApiBase& base = *get_base();
@@ -85,7 +75,7 @@ Library::Library() : installation(find_installation()) {
   check(api.CreateEnvWithCustomLogger(log, nullptr, ort::kLogVerbose, "edgewise", &environment_));
   in_context(fmt::format("cannot load {}", installation.plugin().string()), [&] {
     check(api.RegisterExecutionProviderLibrary(environment_, kProvider.data(),
-                                               installation.plugin().c_str()));
+                                               installation.plugin().string().c_str()));
   });
   choose_device();
   check(api.CreateCpuMemoryInfo(ort::kDeviceAllocator, ort::kDefaultMemory, &host_memory));

@@ -1,14 +1,9 @@
 #include "formats/coreml/package.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <cerrno>
-#include <cstdio>
-#include <cstdlib>
 
 #include "base/file.h"
+#include "base/platform/files.h"
 
 namespace edgewise::coreml {
 namespace {
@@ -47,7 +42,7 @@ constexpr std::string_view kContents[] = {"Data/com.apple.CoreML/weights/weight.
 
 /// Not hidden, so that the user sees what a kill has left.
 constexpr std::string_view kWorkspacePrefix = "edgewise-unfinished-";
-constexpr std::string_view kWorkspaceSuffix = "XXXXXX";
+constexpr size_t kRandomLetters = 6;
 
 /// Whether nothing would be lost with `path` but the files of a package.
 bool is_replaceable(const fs::path& path) {
@@ -75,14 +70,6 @@ void require_replaceable(const fs::path& path) {
                       path.string());
 }
 
-/// A descriptor that holds the lock of `folder`, or -1 if it cannot be had.
-int lock_folder(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  if (descriptor < 0 || flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
-  close(descriptor);
-  return -1;
-}
-
 void remove_workspace(const fs::path& workspace) {
   std::error_code error, ignored;
   for (fs::recursive_directory_iterator entry(workspace, error), end; !error && entry != end;
@@ -100,23 +87,12 @@ void remove_abandoned_workspaces(const fs::path& folder) {
     const std::string name = entry->path().filename().string();
     // "new" is made under the lock. With "old", the workspace may have a package's only copy.
     if (!name.starts_with(kWorkspacePrefix) ||
-        name.size() != kWorkspacePrefix.size() + kWorkspaceSuffix.size() ||
+        name.size() != kWorkspacePrefix.size() + kRandomLetters ||
         !fs::exists(entry->path() / "new", ignored) || fs::exists(entry->path() / "old", ignored)) {
       continue;
     }
-    const int lock = lock_folder(*entry);
-    if (lock < 0) continue;
-    remove_workspace(*entry);
-    close(lock);
+    if (!entry->is_symlink(ignored) && FolderLock(*entry).is_held()) remove_workspace(*entry);
   }
-}
-
-bool swap_at_once([[maybe_unused]] const fs::path& a, [[maybe_unused]] const fs::path& b) {
-#if defined(__GLIBC__) && defined(RENAME_EXCHANGE)
-  return renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
-#else
-  return false;
-#endif
 }
 
 }  // namespace
@@ -132,15 +108,15 @@ StagedPackage::StagedPackage(const fs::path& path)
   if (fs::is_symlink(path_, error)) path_ = fs::canonical(path_, error);
   const fs::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
   remove_abandoned_workspaces(folder);
-  std::string pattern = folder / fmt::format("{}{}", kWorkspacePrefix, kWorkspaceSuffix);
-  if (mkdtemp(pattern.data()) == nullptr) check({errno, std::generic_category()});
-  workspace_ = pattern;
-  lock_ = lock_folder(workspace_);
+  const auto workspace = platform::create_private_folder(folder / kWorkspacePrefix);
+  if (!workspace) check({errno, std::generic_category()});
+  workspace_ = *workspace;
+  lock_.emplace(workspace_);
 }
 
 StagedPackage::~StagedPackage() {
+  lock_.reset();
   remove_workspace(workspace_);
-  if (lock_ >= 0) close(lock_);
 }
 
 void StagedPackage::write(const Program& program) {
@@ -161,7 +137,7 @@ void StagedPackage::commit() {
   require_replaceable(path_);
   const fs::path fresh = workspace_ / "new", old = workspace_ / "old";
   for (const std::string_view part : kContents) inherit_permissions(fresh / part, path_ / part);
-  if (swap_at_once(fresh, path_)) return;
+  if (platform::exchange(fresh, path_)) return;
   std::error_code error, ignored;
   fs::rename(path_, old, error);
   if (error != std::errc::no_such_file_or_directory) check(error);
@@ -171,7 +147,7 @@ void StagedPackage::commit() {
 }
 
 void StagedPackage::check(const std::error_code& error) const {
-  if (error) fail_to_write(path_, "package", error.value());
+  if (error) fail_to_write(path_, "package", error.default_error_condition().value());
 }
 
 }  // namespace edgewise::coreml

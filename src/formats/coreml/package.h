@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include "edgewise/file.h"
 #include "edgewise/interrupt.h"
+#include "edgewise/system.h"
 #include "formats/coreml/program.h"
 
 namespace edgewise::coreml {
@@ -34,7 +37,7 @@ class StagedPackage {
   /// Beside `path_`. It holds the new package until commit(), and the old one afterwards.
   std::filesystem::path workspace_;
   /// Locks `workspace_`, which tells it from an abandoned one.
-  int lock_ = -1;
+  std::optional<FolderLock> lock_;
 };
 
 }  // namespace edgewise::coreml

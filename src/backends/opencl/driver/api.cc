@@ -1,12 +1,11 @@
 #include "backends/opencl/driver/api.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include <cstdlib>
 #include <mutex>
 
 #include "backends/opencl/family.h"
+#include "base/platform/shared_library.h"
+#include "base/platform/system.h"
 #include "program/device.h"
 
 namespace edgewise::opencl {
@@ -19,7 +18,7 @@ void watch_process() {
   static std::once_flag once;
   const auto abandon = [] { driver_alive = false; };
   std::call_once(once, [&] {
-    pthread_atfork(nullptr, nullptr, abandon);
+    platform::call_in_forked_children(abandon);
     std::atexit(abandon);
   });
 }
@@ -45,6 +44,8 @@ std::string_view meaning_of(cl_int status) {
 std::vector<std::string> library_paths() {
   const char* chosen = std::getenv("EDGEWISE_OPENCL_LIBRARY");
   if (chosen != nullptr && *chosen != 0) return {chosen};
+  if (platform::kIsWindows) return {"OpenCL.dll"};
+  if (platform::kIsApple) return {"/System/Library/Frameworks/OpenCL.framework/OpenCL"};
   std::vector<std::string> paths = {"libOpenCL.so.1"};
   const std::string_view lib = sizeof(void*) == 8 ? "lib64" : "lib";
   for (const char* name : {"libOpenCL.so", "libOpenCL-pixel.so", "libOpenCL-car.so",
@@ -59,20 +60,19 @@ std::vector<std::string> library_paths() {
 }
 
 std::unique_ptr<Api> load_library(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
+  const platform::SharedLibrary library(path);
+  if (!library) {
     std::error_code ignored;
-    const char* reason = dlerror();
-    require<DeviceError>(!std::filesystem::exists(path, ignored), "{}",
-                         reason != nullptr ? reason : path);
+    require<DeviceError>(!std::filesystem::exists(path, ignored), "{}", library.error());
     return nullptr;
   }
   // Google's phones hand out the functions themselves, once they are asked to.
-  const auto enable = reinterpret_cast<void (*)()>(dlsym(library, "enableOpenCL"));
-  const auto load = reinterpret_cast<void* (*)(const char*)>(dlsym(library, "loadOpenCLPointer"));
+  const auto enable = library.find<void (*)()>("enableOpenCL");
+  const auto load = library.find<void* (*)(const char*)>("loadOpenCLPointer");
   if (enable != nullptr) enable();
   const auto find = [&]<typename Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(load != nullptr ? load(name) : dlsym(library, name));
+    function =
+        load != nullptr ? reinterpret_cast<Function>(load(name)) : library.find<Function>(name);
     return function != nullptr;
   };
   auto api = std::make_unique<Api>();

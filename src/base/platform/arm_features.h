@@ -13,7 +13,7 @@
 #include <sys/auxv.h>
 #endif
 
-namespace edgewise::cpu {
+namespace edgewise::platform {
 
 struct ArmFeature {
   /// On Linux and Android. Bits from 64 on are those of AT_HWCAP2.
@@ -42,5 +42,5 @@ inline bool has(const ArmFeature& feature) {
 #endif
 }
 
-}  // namespace edgewise::cpu
+}  // namespace edgewise::platform
 #endif

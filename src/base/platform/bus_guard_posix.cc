@@ -1,4 +1,4 @@
-#include "base/bus_guard.h"
+#include "base/platform/bus_guard.h"
 
 #include <sys/mman.h>
 
