@@ -157,7 +157,13 @@ void add_image_flags(CLI::App& app, ImageSettings& image) {
              });
   add_parsed(app, "--crop", "N|WxH", "Then cut this from the centre (default: the input's size)",
              [&](const std::string& text) { image.crop = parse_size(text); });
-  add_parsed(app, "--mean", "M|M,M,M", "Subtract this from pixels scaled to 0..1",
+  add_choice<Letterbox>(app, "--letterbox", "off|center|top-left", image.letterbox,
+                        "Fit the whole image in, unstretched (default: off)");
+  add_number(app, "--letterbox-fill", image.letterbox_fill, "The grey around it (default: 114)", 0,
+             UINT8_MAX);
+  add_choice<PixelRange>(app, "--pixel-range", "1|255", image.pixel_range,
+                         "The value of white (default: 1, unless the mean or std is for 255)");
+  add_parsed(app, "--mean", "M|M,M,M", "Subtract this from the pixels",
              [&](const std::string& text) { image.mean = parse_channel_values(text); });
   add_parsed(app, "--std", "S|S,S,S", "Then divide by this", [&](const std::string& text) {
     image.std = parse_channel_values(text);

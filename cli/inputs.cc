@@ -48,8 +48,6 @@ OwnedTensor read_image(const Bytes& file, const std::string& path, const TensorI
         "{}: no image settings, so it is scaled to {} with values in {}; most models "
         "need --resize, --mean and --std",
         path, type_name(tensor.dtype, tensor.shape), is_float(input.dtype) ? "0..1" : "0..255"));
-  } else if (std::ranges::any_of(settings.mean, [](float m) { return m > 1; })) {
-    notice("the mean is above 1, but it applies to pixels in 0..1; divide mean and std by 255");
   }
   return tensor;
 }

@@ -86,6 +86,11 @@ struct Reader {
   }
 
   template <typename Enum>
+  void choice(const char* name, std::optional<Enum>& option, Words words) const {
+    if (given(name)) choice(name, option.emplace(), words);
+  }
+
+  template <typename Enum>
   void on_or_off(const char* name, Enum& option) const {
     if (const auto value = given(name)) {
       option = as<bool>(*value, name, "True, False or None") ? Enum::kOn : Enum::kOff;
@@ -102,30 +107,12 @@ struct Reader {
   }
 };
 
-ImageSettings to_image_settings(const Reader& read) {
-  ImageSettings image;
-  if (const auto value = read.given("resize")) {
-    image.resize_shorter = try_as<int64_t>(*value);
-    if (!image.resize_shorter) image.resize = as_size(*value, "resize");
-  }
-  if (const auto value = read.given("crop")) image.crop = as_size(*value, "crop");
-  read.list("mean", image.mean, "a number, or one for each channel");
-  read.list("std", image.std, "a number, or one for each channel");
-  if (const auto value = read.given("channel_order")) {
-    image.channel_order = as_choice<ChannelOrder>(*value, "channel_order", {"rgb", "bgr"});
-  }
-  return image;
-}
-
 /// What compiling and opening have in common.
 template <typename Options>
 void read_plan_options(const Reader& read, Options& options) {
   options.on_notice = print_notice;
   read.flag("as_written", options.as_written);
-  if (read.given("precision")) {
-    read.choice("precision", options.precision.emplace(),
-                {"float32", "float16", "bfloat16", "fast"});
-  }
+  read.choice("precision", options.precision, {"float32", "float16", "bfloat16", "fast"});
   read.list("runtimes", options.runtimes, "a list of names");
   if (read.given("runtimes") && options.runtimes.empty()) {
     reject(*read.given("runtimes"), "runtimes", "a list of at least one runtime");
@@ -234,6 +221,27 @@ std::vector<int32_t> to_ids(nb::handle value, std::string_view name) {
   return as<std::vector<int32_t>>(value, name, "a sequence of token ids");
 }
 
+ImageSettings to_image_settings(const nb::dict& arguments) {
+  const Reader read{arguments};
+  ImageSettings image;
+  if (const auto value = read.given("resize")) {
+    image.resize_shorter = try_as<int64_t>(*value);
+    if (!image.resize_shorter) image.resize = as_size(*value, "resize");
+  }
+  if (const auto value = read.given("crop")) image.crop = as_size(*value, "crop");
+  read.list("mean", image.mean, "a number, or one for each channel");
+  read.list("std", image.std, "a number, or one for each channel");
+  read.choice("channel_order", image.channel_order, {"rgb", "bgr"});
+  read.choice("letterbox", image.letterbox, {"off", "center", "top-left"});
+  read.value("letterbox_fill", image.letterbox_fill, "a whole number from 0 to 255");
+  if (const auto value = read.given("pixel_range")) {
+    const int white = try_as<int>(*value).value_or(0);
+    if (white != 1 && white != UINT8_MAX) reject(*value, "pixel_range", "1 or 255");
+    image.pixel_range = white == 1 ? PixelRange::kUnit : PixelRange::kByte;
+  }
+  return image;
+}
+
 GeneratorOptions to_generator_options(const nb::dict& arguments) {
   const Reader read{arguments};
   GeneratorOptions options{.on_notice = print_notice};
@@ -264,7 +272,7 @@ AdviseOptions to_advise_options(const nb::dict& arguments) {
 
 CompileOptions to_compile_options(const nb::dict& arguments) {
   const Reader read{arguments};
-  CompileOptions options{.image = to_image_settings(read)};
+  CompileOptions options{.image = to_image_settings(arguments)};
   options.on_progress = [](double /*share*/) { stop_if_interrupted(); };
   read_shape_sets(arguments["shapes"], options);
   read_plan_options(read, options);
@@ -304,7 +312,7 @@ ExportOptions to_export_options(const nb::dict& arguments) {
 QuantizeOptions to_quantize_options(const nb::dict& arguments) {
   const Reader read{arguments};
   QuantizeOptions options{.shapes = as_shapes(arguments["shapes"]),
-                          .image = to_image_settings(read),
+                          .image = to_image_settings(arguments),
                           .on_notice = print_notice};
   options.on_progress = [](std::string_view /*stage*/, double /*share*/) { stop_if_interrupted(); };
   read.value("target", options.target, "'htp' or None");

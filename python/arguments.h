@@ -41,6 +41,7 @@ AdviseOptions to_advise_options(const nb::dict& arguments);
 CompileOptions to_compile_options(const nb::dict& arguments);
 ExportOptions to_export_options(const nb::dict& arguments);
 GeneratorOptions to_generator_options(const nb::dict& arguments);
+ImageSettings to_image_settings(const nb::dict& arguments);
 Sampling to_sampling(const nb::dict& arguments);
 QuantizeOptions to_quantize_options(const nb::dict& arguments);
 SessionOptions to_session_options(const nb::dict& arguments);

@@ -78,27 +78,6 @@ std::optional<OwnedTensor> borrow_array(nb::handle array) {
   return is_usable ? std::optional(std::move(tensor)) : std::nullopt;
 }
 
-OwnedTensor to_tensor(std::string_view name, nb::handle value) {
-  if (!nb::isinstance(value, numpy.array_types)) {
-    throw InputError(fmt::format("input '{}' must be a NumPy array, not {}", name,
-                                 nb::inst_name(value).c_str()));
-  }
-  if (auto tensor = borrow_array(value)) return *std::move(tensor);
-  const nb::object dtype = value.attr("dtype");
-  const nb::object native =
-      nb::cast<bool>(dtype.attr("isnative")) ? dtype : dtype.attr("newbyteorder")();
-  if (!from_numpy_dtype(native)) {
-    if (nb::str(dtype).c_str() == name_of(DType::kBfloat16)) {
-      OwnedTensor bits = to_tensor(name, value.attr("view")("uint16"));
-      bits.dtype = DType::kBfloat16;
-      return bits;
-    }
-    throw InputError(
-        fmt::format("input '{}' has the unsupported dtype {}", name, nb::str(dtype).c_str()));
-  }
-  return borrow_array(numpy.module.attr("array")(value, native, nb::arg("order") = "C")).value();
-}
-
 }  // namespace
 
 void import_numpy() {
@@ -115,13 +94,25 @@ nb::object numpy_dtype(std::string_view name, DType dtype) {
   return dtype == DType::kBfloat16 ? bfloat16_dtype(name) : to_numpy_dtype(dtype);
 }
 
-std::vector<NamedTensor> from_numpy(nb::handle inputs, std::string_view name) {
-  std::vector<NamedTensor> tensors;
-  for (const auto [key, value] : to_dict(inputs, name, "a dict of names to arrays")) {
-    NamedTensor& input = tensors.emplace_back(NamedTensor{name_from_python(key)});
-    input.tensor = to_tensor(input.name, value);
+OwnedTensor from_numpy(std::string_view name, nb::handle value) {
+  if (!nb::isinstance(value, numpy.array_types)) {
+    throw InputError(fmt::format("input '{}' must be a NumPy array, not {}", name,
+                                 nb::inst_name(value).c_str()));
   }
-  return tensors;
+  if (auto tensor = borrow_array(value)) return *std::move(tensor);
+  const nb::object dtype = value.attr("dtype");
+  const nb::object native =
+      nb::cast<bool>(dtype.attr("isnative")) ? dtype : dtype.attr("newbyteorder")();
+  if (!from_numpy_dtype(native)) {
+    if (nb::str(dtype).c_str() == name_of(DType::kBfloat16)) {
+      OwnedTensor bits = from_numpy(name, value.attr("view")("uint16"));
+      bits.dtype = DType::kBfloat16;
+      return bits;
+    }
+    throw InputError(
+        fmt::format("input '{}' has the unsupported dtype {}", name, nb::str(dtype).c_str()));
+  }
+  return borrow_array(numpy.module.attr("array")(value, native, nb::arg("order") = "C")).value();
 }
 
 std::vector<TensorView> views_of(const std::vector<NamedTensor>& tensors) {

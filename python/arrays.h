@@ -17,9 +17,11 @@ void import_numpy();
 /// The numpy.dtype for the tensor `name`. Throws UnsupportedError if NumPy has none.
 nb::object numpy_dtype(std::string_view name, DType dtype);
 
-/// From a mapping of names to NumPy arrays or scalars, which an error calls `name`. An array is
-/// copied only if it is strided, misaligned or in the other byte order. Destroy them with the GIL.
-std::vector<NamedTensor> from_numpy(nb::handle inputs, std::string_view name);
+/// From a NumPy array or scalar for the input `name`. An array is copied only if it is strided,
+/// misaligned or in the other byte order. Destroy it with the GIL.
+OwnedTensor from_numpy(std::string_view name, nb::handle value);
+/// The array shares the tensor's memory.
+nb::object to_numpy(const NamedTensor& output);
 std::vector<TensorView> views_of(const std::vector<NamedTensor>& tensors);
 
 /// The memory for one output of a session. It takes back a block that Python has let go of, since

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "arguments.h"
-#include "arrays.h"
+#include "feeds.h"
 #include "generator.h"
 #include "gil.h"
 #include "shared_session.h"
@@ -50,34 +50,28 @@ void define_errors(nb::module_& module) {
 /// Create and destroy it with the GIL held. It takes the GIL for each sample.
 class IteratorStream final : public SampleStream {
  public:
-  explicit IteratorStream(nb::handle samples) {
-    // A lone dict and a path are iterable too, but not as meant.
-    const bool is_iterable = nb::hasattr(samples, "__iter__") || PySequence_Check(samples.ptr());
-    if (!is_iterable || nb::hasattr(samples, "keys") || nb::isinstance<nb::str>(samples)) {
-      reject(samples, "samples", "an iterable of dicts of names to arrays");
-    }
-    iterator_ = nb::iter(samples);
+  explicit IteratorStream(nb::handle samples) : iterator_(iterate_samples(samples)) {}
+
+  void open(std::span<const TensorInfo> inputs, const ImageSettings& image) override {
+    inputs_.assign(inputs.begin(), inputs.end());
+    image_ = image;
   }
 
   std::optional<Sample> next() override {
     const nb::gil_scoped_acquire gil;
     arrays_.clear();
-    const nb::object item = nb::steal(PyIter_Next(iterator_.ptr()));
-    if (PyErr_Occurred() != nullptr) nb::raise_python_error();
+    const nb::object item = next_of(iterator_);
     if (!item.is_valid()) return std::nullopt;
 
     const std::string label = fmt::format("sample {}", ++count_);
-    try {
-      arrays_ = from_numpy(item, "it");
-    } catch (Error& error) {
-      error.add_context(label);
-      throw;
-    }
+    in_sample(label, [&] { arrays_ = to_feeds(item, "it", {inputs_, image_}); });
     return Sample{label, views_of(arrays_)};
   }
 
  private:
   nb::object iterator_;
+  std::vector<TensorInfo> inputs_;
+  ImageSettings image_;
   std::vector<NamedTensor> arrays_;
   int64_t count_ = 0;
 };
@@ -160,6 +154,8 @@ void define_module(nb::module_& module) {
   nb::class_<SharedSession>(module, "Session")
       .def(nb::init<const nb::dict&>())
       .def("run", &SharedSession::run, nb::arg("inputs").none())
+      .def("preprocess", &SharedSession::preprocess)
+      .def("image_settings", &SharedSession::image_settings)
       .def("inputs", &SharedSession::inputs)
       .def("outputs", &SharedSession::outputs)
       .def("threads", &SharedSession::threads)

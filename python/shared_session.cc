@@ -1,5 +1,6 @@
 #include "shared_session.h"
 
+#include "feeds.h"
 #include "gil.h"
 
 namespace edgewise::python {
@@ -93,13 +94,26 @@ void SharedSession::recover_from_fork() {
 }
 
 nb::dict SharedSession::run(nb::handle inputs) {
-  const std::vector<NamedTensor> arrays = from_numpy(inputs, "inputs");
+  const std::vector<NamedTensor> arrays =
+      to_feeds(inputs, "inputs", {state_->session.inputs(), state_->session.image_settings()});
   const std::vector<NamedTensor> outputs = exclusively([&](Session& session) {
     return run_into_new_arrays(session, views_of(arrays), state_->results);
   });
   nb::dict results;
   for (const NamedTensor& output : outputs) results[name_to_python(output.name)] = to_numpy(output);
   return results;
+}
+
+nb::object SharedSession::preprocess(const nb::dict& arguments) const {
+  const Session& session = state_->session;
+  const ImageSettings settings = overridden(session.image_settings(), to_image_settings(arguments));
+  const std::string name = arguments["input"].is_none() ? "" : name_from_python(arguments["input"]);
+  return to_numpy(
+      {name, ImageTarget{session.inputs(), settings}.preprocess(name, arguments["image"])});
+}
+
+nb::dict SharedSession::image_settings() const {
+  return to_keywords(state_->session.image_settings());
 }
 
 nb::list SharedSession::inputs() {

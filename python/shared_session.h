@@ -17,6 +17,8 @@ class SharedSession {
   explicit SharedSession(const nb::dict& arguments);
 
   nb::dict run(nb::handle inputs);
+  nb::object preprocess(const nb::dict& arguments) const;
+  nb::dict image_settings() const;
   /// Lists of (name, dtype, shape), with None for an open dimension.
   nb::list inputs();
   nb::list outputs();

@@ -31,6 +31,21 @@ class Image {
 /// `base`, with each setting that `overrides` has replaced.
 ImageSettings overridden(ImageSettings base, const ImageSettings& overrides);
 
+/// Where an image lies in the input that was made of it.
+struct ImagePlacement {
+  /// Of the input.
+  ImageSize frame;
+  /// Of the image, once it is resized.
+  ImageSize scaled;
+  /// The place of its corner in the frame. It is negative after a crop.
+  int64_t left = 0;
+  int64_t top = 0;
+};
+
+/// Where preprocess() puts an image of this size. Throws InputError.
+ImagePlacement place_image(const ImageSize& size, const ImageSettings& settings,
+                           const TensorInfo& input);
+
 /// Makes an RGB image into a tensor for `input`, whose shape tells whether it is NCHW, NHWC, CHW or
 /// HWC. A dynamic height or width takes the size after resizing and cropping. Throws InputError.
 OwnedTensor preprocess(const Image& rgb, const ImageSettings& settings, const TensorInfo& input);

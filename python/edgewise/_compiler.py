@@ -5,10 +5,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from numpy.typing import NDArray
-
 from edgewise import _core
-from edgewise._session import Shapes, StrPath
+from edgewise._session import Feeds, Shapes, StrPath
 
 OpenShapes = Mapping[str, Sequence[int | range | None]]
 Layouts = Mapping[str, Literal["nchw", "nhwc"]]
@@ -39,13 +37,16 @@ def compile(
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     channel_order: Literal["rgb", "bgr"] | None = None,
+    letterbox: Literal["off", "center", "top-left"] | None = None,
+    letterbox_fill: int | None = None,
+    pixel_range: Literal[1, 255] | None = None,
 ) -> None:
     """Compile an .onnx model or a language model's folder, or replan an .ewm.
 
     The output appears whole or not at all.
 
-    The arguments from `resize` on are stored for `edgewise run`, which applies them to images:
-    resize, centre crop, then (pixel / 255 - mean) / std.
+    The arguments from `resize` on are stored, and apply wherever the container is given an image:
+    resize, centre crop or letterbox, then (pixel - mean) / std.
 
     Args:
         model: The file to read.
@@ -80,6 +81,9 @@ def compile(
         mean: One value, or one for each channel in the model's order.
         std: As `mean`.
         channel_order: The order that the model expects; "rgb" by default.
+        letterbox: Fits the whole image into the input at this place, without stretching it.
+        letterbox_fill: The grey around it; 114 by default.
+        pixel_range: The value of white. It is 1, unless a mean is above 1 or a std above 10.
 
     Raises:
         InputError: If an argument is wrong, or a file is missing.
@@ -92,7 +96,7 @@ def compile(
 def quantize(
     model: StrPath,
     output: StrPath,
-    samples: Iterable[Mapping[str, NDArray[Any]]] | Iterable[str] | None = None,
+    samples: Iterable[Feeds] | Iterable[str] | None = None,
     method: Literal["minmax", "percentile", "entropy", "enhanced"] = "enhanced",
     target: Literal["htp"] | None = None,
     *,
@@ -115,6 +119,9 @@ def quantize(
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     channel_order: Literal["rgb", "bgr"] | None = None,
+    letterbox: Literal["off", "center", "top-left"] | None = None,
+    letterbox_fill: int | None = None,
+    pixel_range: Literal[1, 255] | None = None,
 ) -> dict[str, Any]:
     """Quantize a float .onnx or .ewm model. The output appears whole or not at all.
 
@@ -122,7 +129,7 @@ def quantize(
     Layers that would ruin it get more bits, and if that cannot save it, nothing is written.
 
     The arguments from `prefer` on are those of `compile`, and are stored in an .ewm output. They
-    do not change the samples.
+    apply to samples that are Pillow images, and do not change arrays.
 
     For the folder of a language model, only `samples` and `weight_bits` apply. The samples are
     then texts, or None to round each weight to its nearest level. The output is a container, and

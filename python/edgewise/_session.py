@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,15 @@ from edgewise import _core
 
 StrPath = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
+
+
+class Picture(Protocol):
+    """An image of Pillow's, which Edgewise does not itself need."""
+
+    def getbands(self) -> tuple[str, ...]: ...
+
+
+Feeds = Mapping[str, NDArray[Any] | np.generic | Picture]
 
 
 class TensorInfo(NamedTuple):
@@ -80,15 +89,43 @@ class Session:
     ) -> None:
         self._session = _core.Session(locals())
 
-    def run(self, inputs: Mapping[str, NDArray[Any] | np.generic]) -> dict[str, NDArray[Any]]:
+    def run(self, inputs: Feeds) -> dict[str, NDArray[Any]]:
         """Run the model without holding the GIL, and return new arrays by output name.
 
-        Inputs are read in place, unless they are strided, misaligned or byte-swapped.
+        Inputs are read in place, unless they are strided, misaligned or byte-swapped. A Pillow
+        image is preprocessed as the container says.
 
         Raises:
             InputError: If an input is missing or unknown, or has the wrong dtype or shape.
         """
         return self._session.run(inputs)
+
+    def preprocess(
+        self,
+        image: Picture | NDArray[np.uint8],
+        input: str | None = None,
+        *,
+        resize: int | tuple[int, int] | None = None,
+        crop: int | tuple[int, int] | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        channel_order: Literal["rgb", "bgr"] | None = None,
+        letterbox: Literal["off", "center", "top-left"] | None = None,
+        letterbox_fill: int | None = None,
+        pixel_range: Literal[1, 255] | None = None,
+    ) -> NDArray[Any]:
+        """Make an image into an input, exactly as `edgewise run` does.
+
+        The keywords are those of `compile`. Each replaces the stored setting of its name.
+
+        Args:
+            image: A Pillow image, or RGB pixels [height, width, 3], or grey ones [height, width].
+            input: Its name, if the model has several.
+
+        Raises:
+            InputError: If there are no settings, or the image cannot fill the input.
+        """
+        return self._session.preprocess(locals())
 
     def plan(self) -> dict[str, Any]:
         """The current plan, as `edgewise inspect --json` prints it."""
@@ -126,6 +163,11 @@ class Session:
     def outputs(self) -> list[TensorInfo]:
         """What `run` returns. While input dimensions are open, the shapes are the latest run's."""
         return [TensorInfo(*tensor) for tensor in self._session.outputs()]
+
+    @property
+    def image_settings(self) -> dict[str, Any]:
+        """Those that the container stores, as keywords of `compile`."""
+        return self._session.image_settings()
 
     @property
     def threads(self) -> int:

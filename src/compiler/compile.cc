@@ -8,6 +8,7 @@
 #include "compiler/planning.h"
 #include "compiler/profile_guide.h"
 #include "edgewise/generator.h"
+#include "edgewise/image.h"
 #include "exec/feeds.h"
 
 namespace edgewise {
@@ -54,7 +55,7 @@ class Compilation {
     settings_ = file.settings();
     settings_.prefer_size = options_.prefer == Preference::kSize;
     if (options_.precision) settings_.precision = *options_.precision;
-    if (options_.image != ImageSettings{}) settings_.image = options_.image;
+    settings_.image = overridden(settings_.image, options_.image);
     if (options_.memory_limit > 0) settings_.memory_limit = options_.memory_limit;
     if (!options_.runtimes.empty()) settings_.runtimes = RuntimeList(options_.runtimes).names();
     list_runtimes(RuntimeList(settings_.runtimes));

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+import edgewise as ew
 from exit_codes import INPUT
 from models import Graph
 
@@ -211,10 +212,92 @@ def test_flags_override_stored_settings_one_by_one(cli, see, model, tmp_path, pn
     np.testing.assert_allclose(actual, (bgr + 0.5) / std, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("flags", "white", "mean", "std"),
+    [
+        ("--mean 127.5 --std 128", 255, 127.5, 128),
+        ("--mean 104", 255, 104, 1),
+        ("--std 255", 255, 0, 255),
+        ("--pixel-range 255", 255, 0, 1),
+        ("--mean 1 --std 2", 1, 1, 2),
+        ("--mean 2 --pixel-range 1", 1, 2, 1),
+    ],
+)
+def test_the_range_of_the_pixels(see, model, png, flags, white, mean, std):
+    actual = see(model((1, 3, 38, 53)), png, *flags.split())
+    np.testing.assert_allclose(actual, (nchw(noise()) * white - mean) / std, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("size", "flags", "frame", "scaled", "corner", "fill"),
+    [
+        ((32, 32), "center", (32, 32), (32, 23), (0, 4), 114),
+        ((76, 201), "center --letterbox-fill 0", (201, 76), (106, 76), (47, 0), 0),
+        ((32, 32), "top-left", (32, 32), (32, 23), (0, 0), 114),
+        (("h", "w"), "center --resize 32", (32, 32), (32, 23), (0, 4), 114),
+        (("h", "w"), "center --resize 40x19", (40, 19), (26, 19), (7, 0), 114),
+        ((32, 32), "off", (32, 32), (32, 32), (0, 0), 114),
+    ],
+)
+def test_letterbox(see, model, png, size, flags, frame, scaled, corner, fill):
+    expected = Image.new("RGB", frame, (fill,) * 3)
+    expected.paste(resized(noise(), *scaled), corner)
+    actual = see(model((np.uint8, (*size, 3))), png, "--letterbox", *flags.split())
+    assert_pixels(actual, expected, tolerance=1)
+
+
+def test_python_and_the_command_share_stored_settings(see, model, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    file = saved(noise(), tmp_path / "turned.png", exif=exif)
+    settings = {"letterbox": "center", "letterbox_fill": 0, "pixel_range": 255, "std": [2.0]}
+    settings["channel_order"] = "bgr"
+    ew.compile(model((1, 3, 16, 16)), tmp_path / "model.ewm", **settings)
+    expected = see(tmp_path / "model.ewm", file)
+    assert expected.max() > 50
+    assert not expected[..., 0].any()
+
+    session = ew.Session(tmp_path / "model.ewm")
+    assert session.image_settings == settings
+    [actual] = session.run({"x": Image.open(file)}).values()
+    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_array_equal(session.preprocess(np.rot90(noise(), -1)), expected)
+    np.testing.assert_array_equal(session.preprocess(Image.open(file), "x", std=1), 2 * expected)
+    grey = noise().convert("L")
+    np.testing.assert_array_equal(session.preprocess(np.asarray(grey)), session.preprocess(grey))
+
+
+def test_python_refuses_what_it_cannot_preprocess(model):
+    session = ew.Session(model((1, 3, 8, 8)))
+    with pytest.raises(ew.InputError, match="no image settings"):
+        session.run({"x": noise()})
+    for image, options, cause in [
+        (np.zeros((8, 8, 3)), {}, "not float64"),
+        (np.zeros((3, 8, 8), np.uint8), {}, r"not uint8\[3,8,8\]"),
+        (Image.new("I;16", (8, 8)), {}, "8 bits"),
+        (noise(), {"input": "y"}, "no input 'y'"),
+        (noise(), {"pixel_range": 2}, "1 or 255"),
+        (noise(), {"letterbox_fill": 256}, "0 to 255"),
+    ]:
+        with pytest.raises(ew.InputError, match=cause):
+            session.preprocess(image, mean=0, **options)
+
+
+def test_a_new_container_keeps_the_settings_that_are_not_replaced(tmp_path):
+    g = Graph(x=(1, 3, 8, 8))
+    conv = g("Conv", "x", np.random.default_rng(0).normal(size=(4, 3, 3, 3)).astype(np.float32))
+    ew.compile(g.save(tmp_path / "a.onnx", conv), tmp_path / "a.ewm", crop=8, mean=128, std=64)
+    images = ({"x": noise(20 + i, 30 - i)} for i in range(8))
+    report = ew.quantize(tmp_path / "a.ewm", tmp_path / "b.ewm", images, letterbox="center")
+    assert -2 <= report["inputs"][0]["min"] < -1
+    ew.compile(tmp_path / "b.ewm", tmp_path / "c.ewm", std=32)
+    expected = {"letterbox": "center", "mean": [128], "std": [32]}
+    assert ew.Session(tmp_path / "c.ewm").image_settings == expected
+
+
 def test_notices_about_settings(cli, model, png):
     command = ["run", model((1, 3, 8, 8)), "--input", png]
     assert "0..1" in cli(*command).stderr
-    assert "divide mean and std by 255" in cli(*command, "--mean", "127").stderr
     assert cli(*command, *NORMALIZE).stderr == ""
 
 
@@ -227,6 +310,8 @@ def test_notices_about_settings(cli, model, png):
         ((np.int64, (1, 3, 8, 8)), "", "int64[1,3,8,8]"),
         ((1, 3, 8, 8), "--crop 9", "the crop is 9x9, but the model takes 8x8"),
         ((1, 3, 8, 8), "--resize 7", "larger --resize"),
+        ((1, 3, 8, 8), "--letterbox center --resize 9", "the letterbox is 9x9"),
+        ((1, 3, 8, 8), "--letterbox center --crop 8", "takes no crop"),
         ((1, 1, 8, 8), "--mean 0,0,0", "3 values"),
         (ANY_SIZE, "--std 2", "uint8"),
         (ANY_SIZE, "--resize 100000", "too large"),

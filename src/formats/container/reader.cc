@@ -270,23 +270,28 @@ DecoderSettings read_decoder(const fb::Decoder& table) {
   return decoder;
 }
 
+template <typename Enum>
+std::optional<Enum> choice_of(std::optional<uint8_t> code) {
+  return code ? std::optional(static_cast<Enum>(*code)) : std::nullopt;
+}
+
 Settings read_settings(const fb::Container& root) {
   const fb::ImageSettings& image = *root.image();
   const auto size = [](const fb::Size* s) {
     return s == nullptr ? std::nullopt : std::optional(ImageSize{s->width(), s->height()});
   };
-  Settings settings{{image.resize_shorter(), size(image.resize()), size(image.crop()),
-                     vector_of(image.mean()), vector_of(image.std())},
-                    root.as_written(),
-                    root.prefer_size(),
-                    root.fingerprint(),
-                    each(root.runtimes(), read_text),
-                    root.memory_limit()};
+  Settings settings{
+      {image.resize_shorter(), size(image.resize()), size(image.crop()), vector_of(image.mean()),
+       vector_of(image.std()), choice_of<ChannelOrder>(image.channel_order()),
+       choice_of<Letterbox>(image.letterbox()), image.letterbox_fill(),
+       choice_of<PixelRange>(image.pixel_range())},
+      root.as_written(),
+      root.prefer_size(),
+      root.fingerprint(),
+      each(root.runtimes(), read_text),
+      root.memory_limit()};
   expect(root.precision() <= static_cast<uint8_t>(CpuPrecision::kFast), "its precision is unknown");
   settings.precision = static_cast<CpuPrecision>(root.precision());
-  if (image.channel_order()) {
-    settings.image.channel_order = static_cast<ChannelOrder>(*image.channel_order());
-  }
   if (const auto* layouts = root.input_layouts()) {
     for (const fb::InputLayout* input : *layouts) {
       settings.input_layouts[input->name()->str()] = static_cast<TensorLayout>(input->layout());

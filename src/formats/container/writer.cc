@@ -273,11 +273,14 @@ class MetadataWriter {
       return s ? fb::Size(s->width, s->height) : fb::Size();
     };
     const fb::Size resize = size(image.resize), crop = size(image.crop);
-    std::optional<uint8_t> order;
-    if (image.channel_order) order = static_cast<uint8_t>(*image.channel_order);
-    return create(fb::CreateImageSettings,
-                  {image.resize_shorter, image.resize ? &resize : nullptr,
-                   image.crop ? &crop : nullptr, numbers(image.mean), numbers(image.std), order});
+    const auto code = [](const auto& choice) {
+      return choice ? std::optional(static_cast<uint8_t>(*choice)) : std::nullopt;
+    };
+    return create(
+        fb::CreateImageSettings,
+        {image.resize_shorter, image.resize ? &resize : nullptr, image.crop ? &crop : nullptr,
+         numbers(image.mean), numbers(image.std), code(image.channel_order), code(image.letterbox),
+         image.letterbox_fill, code(image.pixel_range)});
   }
 
   /// Writes all weights in the order in which a run reads them, and after those the sources of the

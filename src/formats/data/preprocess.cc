@@ -2,33 +2,18 @@
 #include <numeric>
 
 #include "edgewise/image.h"
+#include "formats/data/pixel_axes.h"
 #include "formats/data/tensor_data.h"
 
 namespace edgewise {
 namespace {
 
-/// Where a model's input keeps the axes of an image.
-struct PixelAxes {
-  size_t channel = 0;
-  size_t height = 0;
-  size_t width = 0;
-};
-
-PixelAxes find_axes(const TensorType& input) {
-  const Shape& shape = input.shape;
-  const bool batched = shape.size() == 4 && (shape[0] == 1 || shape[0] == kDynamic);
-  const bool takes_pixels = is_float(input.dtype) || input.dtype == DType::kUint8;
-  const bool empty = std::count(shape.begin(), shape.end(), 0) > 0;
-  if ((batched || shape.size() == 3) && takes_pixels && !empty) {
-    const size_t first = batched ? 1 : 0;
-    for (const int64_t channels : {3, 1}) {
-      if (shape[first] == channels) return {first, first + 1, first + 2};
-      if (shape[first + 2] == channels) return {first + 2, first, first + 1};
-    }
-  }
+PixelAxes find_axes(const TensorInfo& input) {
+  const std::optional<PixelAxes> axes = pixel_axes(input);
+  if (axes) return *axes;
   fail<InputError>(
       "an image cannot fill an input of {}: it takes one float or uint8 image of 1 or 3 channels",
-      to_string(input));
+      type_name(input.dtype, input.shape));
 }
 
 int64_t fixed_or(int64_t size, int64_t fallback) { return size == kDynamic ? fallback : size; }
@@ -62,6 +47,37 @@ ImageSize crop_size(const ImageSize& scaled, const ImageSettings& settings,
       "the image, at {}x{}, is smaller than the {}x{} to crop from it; give a larger --resize",
       scaled.width, scaled.height, crop.width, crop.height);
   return crop;
+}
+
+ImagePlacement cropped(const ImageSize& image, const ImageSettings& settings,
+                       const ImageSize& input) {
+  const ImageSize scaled = scaled_size(image, settings, input);
+  const ImageSize crop = crop_size(scaled, settings, input);
+  // Ties go to even, as in torchvision.
+  const auto start = [](int64_t excess) { return -std::llrint(excess / 2.0); };
+  return {crop, scaled, start(scaled.width - crop.width), start(scaled.height - crop.height)};
+}
+
+ImagePlacement letterboxed(const ImageSize& image, const ImageSettings& settings,
+                           const ImageSize& input) {
+  require<InputError>(!settings.crop, "a letterbox keeps the whole image, so it takes no crop");
+  std::optional<ImageSize> wanted = settings.resize;
+  if (const std::optional<int64_t> side = settings.resize_shorter) wanted = ImageSize{*side, *side};
+  const ImageSize frame = wanted.value_or(keeping_aspect(image, input));
+  const ImageSize taken{fixed_or(input.width, frame.width), fixed_or(input.height, frame.height)};
+  require<InputError>(frame == taken, "the letterbox is {}x{}, but the model takes {}x{}",
+                      frame.width, frame.height, taken.width, taken.height);
+
+  const double scale = std::min(static_cast<double>(frame.width) / image.width,
+                                static_cast<double>(frame.height) / image.height);
+  const auto fitted = [&](int64_t side) { return std::max<int64_t>(std::llrint(side * scale), 1); };
+  const ImageSize scaled{fitted(image.width), fitted(image.height)};
+  if (settings.letterbox == Letterbox::kTopLeft) return {frame, scaled};
+  return {frame, scaled, (frame.width - scaled.width) / 2, (frame.height - scaled.height) / 2};
+}
+
+bool has_letterbox(const ImageSettings& settings) {
+  return settings.letterbox.value_or(Letterbox::kOff) != Letterbox::kOff;
 }
 
 /// Settings may come from a container, so nothing about them is taken on trust.
@@ -113,30 +129,33 @@ Taps triangle(double centre, double radius, int64_t size) {
   return taps;
 }
 
-/// Taps for the middle `kept` pixels of an axis that is scaled from `size` to `scaled`.
-std::vector<Taps> axis_taps(int64_t size, int64_t scaled, int64_t kept) {
+/// Taps for an axis that is scaled from `size` to `scaled`, and put at `offset` in one of `frame`
+/// pixels. Only the pixels within that have any.
+std::vector<Taps> axis_taps(int64_t size, int64_t scaled, int64_t offset, int64_t frame) {
   const double step = static_cast<double>(size) / scaled;
-  const double start = std::nearbyint((scaled - kept) / 2.0);  // Ties go to even, as in Python.
-  std::vector<Taps> taps(kept);
-  for (int64_t i = 0; i < kept; ++i) {
+  const int64_t start = std::max<int64_t>(-offset, 0);
+  std::vector<Taps> taps(std::min(scaled, frame));
+  for (int64_t i = 0; i < std::ssize(taps); ++i) {
     taps[i] = triangle((start + i + 0.5) * step, std::max(step, 1.0), size);
   }
   return taps;
 }
 
-/// Scales `image` to `scaled` and returns the centre `crop` of that, which must fit inside.
+/// The frame of `place`, with `fill` where the image does not reach.
 ///
-/// The filter is bilinear and antialiased. Its rounding is Pillow's and the crop's is
-/// torchvision's, so a model sees the pixels it was trained on.
-Image resize_and_crop(const Image& image, const ImageSize& scaled, const ImageSize& crop) {
+/// The filter is bilinear and antialiased. Its rounding is Pillow's, so a model sees the pixels it
+/// was trained on.
+Image framed(const Image& image, const ImagePlacement& place, uint8_t fill) {
   const int64_t channels = image.channels();
-  Image result(crop, channels);
-  const std::vector<Taps> columns = axis_taps(image.width(), scaled.width, crop.width);
-  const std::vector<Taps> rows = axis_taps(image.height(), scaled.height, crop.height);
+  const auto& [frame, scaled, left, upper] = place;
+  Image result(frame, channels);
+  std::fill_n(result.row(0), frame.width * frame.height * channels, fill);
+  const std::vector<Taps> columns = axis_taps(image.width(), scaled.width, left, frame.width);
+  const std::vector<Taps> rows = axis_taps(image.height(), scaled.height, upper, frame.height);
 
   // Scale across first, and only the rows that the crop needs.
   const int64_t top = rows.front().first;
-  const Image band({crop.width, rows.back().end() - top}, channels);
+  const Image band({std::ssize(columns), rows.back().end() - top}, channels);
   for (int64_t y = 0; y < band.height(); ++y) {
     const uint8_t* from = image.row(top + y);
     uint8_t* to = band.row(y);
@@ -147,10 +166,11 @@ Image resize_and_crop(const Image& image, const ImageSize& scaled, const ImageSi
     }
   }
 
-  const int64_t row_length = crop.width * channels;
-  for (int64_t y = 0; y < crop.height; ++y) {
+  const int64_t row_length = band.width() * channels;
+  for (int64_t y = 0; y < std::ssize(rows); ++y) {
     const uint8_t* from = band.row(rows[y].first - top);
-    uint8_t* to = result.row(y);
+    uint8_t* to =
+        result.row(std::max<int64_t>(upper, 0) + y) + std::max<int64_t>(left, 0) * channels;
     for (int64_t i = 0; i < row_length; ++i) to[i] = rows[y].blend(from + i, row_length);
   }
   return result;
@@ -171,9 +191,16 @@ float for_channel(const std::vector<float>& values, int64_t channel, float fallb
   return values.empty() ? fallback : values[values.size() == 1 ? 0 : channel];
 }
 
-Tensor normalize(const Image& image, const ImageSettings& settings, const TensorType& input,
+PixelRange pixel_range(const ImageSettings& settings) {
+  // No pixels in 0..1 have such a mean or such a deviation.
+  const bool is_for_bytes = std::ranges::any_of(settings.mean, [](float m) { return m > 1; }) ||
+                            std::ranges::any_of(settings.std, [](float s) { return s > 10; });
+  return settings.pixel_range.value_or(is_for_bytes ? PixelRange::kByte : PixelRange::kUnit);
+}
+
+Tensor normalize(const Image& image, const ImageSettings& settings, const TensorInfo& input,
                  const PixelAxes& axes) {
-  Shape shape(input.rank(), 1);
+  Shape shape(input.shape.size(), 1);
   shape[axes.channel] = image.channels();
   shape[axes.height] = image.height();
   shape[axes.width] = image.width();
@@ -181,7 +208,9 @@ Tensor normalize(const Image& image, const ImageSettings& settings, const Tensor
   const TensorRef to = tensor.ref();
   const Dims strides = row_major_strides(shape);
   const bool reversed = settings.channel_order == ChannelOrder::kBgr;
-  const float white = is_float(input.dtype) ? 255 : 1;  // Integer pixels keep their range.
+  // Integer pixels keep their range.
+  const float divisor =
+      is_float(input.dtype) && pixel_range(settings) == PixelRange::kUnit ? 255 : 1;
 
   for (int64_t c = 0; c < image.channels(); ++c) {
     const uint8_t* from = image.row(0) + (reversed ? image.channels() - 1 - c : c);
@@ -189,7 +218,7 @@ Tensor normalize(const Image& image, const ImageSettings& settings, const Tensor
     const float deviation = for_channel(settings.std, c, 1);
     for (int64_t i = 0; i < image.width() * image.height(); ++i) {
       to.set(c * strides[axes.channel] + i * strides[axes.width],
-             (from[i * image.channels()] / white - mean) / deviation);
+             (from[i * image.channels()] / divisor - mean) / deviation);
     }
   }
   return tensor;
@@ -209,26 +238,34 @@ ImageSettings overridden(ImageSettings base, const ImageSettings& overrides) {
     base.resize = overrides.resize;
     base.resize_shorter = overrides.resize_shorter;
   }
-  if (overrides.crop) base.crop = overrides.crop;
+  // A crop and a letterbox take each other's place.
+  if (overrides.crop || has_letterbox(overrides)) base.crop = overrides.crop;
+  if (overrides.crop || overrides.letterbox) base.letterbox = overrides.letterbox;
+  if (overrides.letterbox_fill) base.letterbox_fill = overrides.letterbox_fill;
+  if (overrides.pixel_range) base.pixel_range = overrides.pixel_range;
   if (!overrides.mean.empty()) base.mean = overrides.mean;
   if (!overrides.std.empty()) base.std = overrides.std;
   if (overrides.channel_order) base.channel_order = overrides.channel_order;
   return base;
 }
 
-OwnedTensor preprocess(const Image& rgb, const ImageSettings& settings, const TensorInfo& input) {
-  require<InputError>(rgb.channels() == 3 && rgb.width() > 0 && rgb.height() > 0,
-                      "the image must be RGB, and not empty");
-  const TensorType type{input.dtype, Shape(input.shape)};
-  const PixelAxes axes = find_axes(type);
-  const int64_t channels = input.shape[axes.channel];
-  check(settings, input.dtype, channels);
-
+ImagePlacement place_image(const ImageSize& size, const ImageSettings& settings,
+                           const TensorInfo& input) {
+  require<InputError>(size.width > 0 && size.height > 0, "the image must not be empty");
+  const PixelAxes axes = find_axes(input);
+  check(settings, input.dtype, input.shape[axes.channel]);
   const ImageSize input_size{input.shape[axes.width], input.shape[axes.height]};
-  const ImageSize scaled = scaled_size(rgb.size(), settings, input_size);
-  const ImageSize crop = crop_size(scaled, settings, input_size);
-  const Image image = resize_and_crop(channels == 1 ? to_grey(rgb) : rgb, scaled, crop);
-  return share_tensor(normalize(image, settings, type, axes));
+  return (has_letterbox(settings) ? letterboxed : cropped)(size, settings, input_size);
+}
+
+OwnedTensor preprocess(const Image& rgb, const ImageSettings& settings, const TensorInfo& input) {
+  constexpr uint8_t kDefaultFill = 114;  // As the YOLO family is trained.
+  require<InputError>(rgb.channels() == 3, "the image must be RGB");
+  const ImagePlacement place = place_image(rgb.size(), settings, input);
+  const PixelAxes axes = find_axes(input);
+  const Image image = framed(input.shape[axes.channel] == 1 ? to_grey(rgb) : rgb, place,
+                             settings.letterbox_fill.value_or(kDefaultFill));
+  return share_tensor(normalize(image, settings, input, axes));
 }
 
 }  // namespace edgewise

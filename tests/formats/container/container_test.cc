@@ -92,7 +92,9 @@ TEST_F(Container, GivesBackATiledPlan) {
 }
 
 TEST_F(Container, GivesBackItsSettings) {
-  const ImageSettings image{256, {{3, 4}}, {{1, 2}}, {0.5F}, {1, 2, 3}, ChannelOrder::kBgr};
+  const ImageSettings image{
+      256, {{3, 4}},         {{1, 2}}, {0.5F}, {1, 2, 3}, ChannelOrder::kBgr, Letterbox::kTopLeft,
+      0,   PixelRange::kByte};
   const container::Settings read = open(written(graph, {}, {image, true, false, 77})).settings();
   EXPECT_EQ(read.image, image);
   EXPECT_TRUE(read.as_written);
