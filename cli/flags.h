@@ -28,8 +28,8 @@ CLI::App& add_command(CLI::App& parent, const std::string& name) {
 
 /// Each is at the end of its command's file.
 using AddCommand = CLI::App&(CLI::App& parent);
-AddCommand add_advise, add_bench, add_compare, add_compile, add_devices, add_export, add_generate,
-    add_inspect, add_quantize, add_report, add_run;
+AddCommand add_advise, add_bench, add_compare, add_compile, add_devices, add_evaluate, add_export,
+    add_generate, add_inspect, add_quantize, add_report, add_run;
 
 /// For each flag of SNPE's tools among `words`, a new line that says what to write in its place.
 std::string snpe_hints(std::span<char* const> words);

@@ -37,8 +37,9 @@ void execute_command_line(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("edgewise {}", version()), "Print the version");
   app.require_subcommand(0, 1);  // Requiring one would hide the name of a misspelt command.
   app.get_formatter()->column_width(36);
-  for (const auto add : {add_compile, add_run, add_generate, add_quantize, add_export, add_advise,
-                         add_bench, add_inspect, add_report, add_compare, add_devices}) {
+  for (const auto add :
+       {add_compile, add_run, add_generate, add_quantize, add_evaluate, add_export, add_advise,
+        add_bench, add_inspect, add_report, add_compare, add_devices}) {
     refuse_missing_values(add(app));
   }
   app.footer(R"(Examples:
@@ -46,6 +47,7 @@ void execute_command_line(int argc, char** argv) {
   edgewise run model.ewm --input x.npy --output-dir out
   edgewise generate llm.ewm --prompt "Once upon a time"
   edgewise quantize model.ewm --input-list list.txt -o int8.ewm
+  edgewise evaluate model.ewm int8.ewm --input-list list.txt
   edgewise export model.onnx --target htp -o htp.onnx
   edgewise advise model.onnx --target ane
   edgewise bench model.ewm --profile profile.json

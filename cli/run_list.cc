@@ -4,8 +4,8 @@
 #include "edgewise/image.h"
 #include "edgewise/report.h"
 #include "files/errors.h"
+#include "lines.h"
 #include "run.h"
-#include "samples.h"
 
 namespace edgewise::cli {
 namespace {
@@ -26,34 +26,6 @@ std::vector<std::string> wanted_outputs(const Session& session, const InputList&
   return names;
 }
 
-using Splits = std::map<std::string, BatchSplit>;
-
-/// Which part of each output belongs to each of the lines that run as one batch with `shapes`.
-/// Throws if one of those that are `wanted` cannot be split.
-Splits split_among_lines(const RunCommand& command, const Shapes& shapes,
-                         const std::vector<std::string>& wanted) {
-  constexpr std::string_view kCure =
-      "give files that hold a whole batch each, or run the model with a batch of 1";
-  Splits splits;
-  try {
-    splits = batch_splits(command.model.path, shapes, command.session);
-  } catch (const UnsupportedError& error) {
-    fail<UnsupportedError>("{}; {}", error.what(), kCure);
-  }
-  for (const std::string& name : wanted) {
-    const BatchSplit& split = splits.at(name);
-    require<UnsupportedError>(
-        split.is_possible,
-        "{}: output '{}' cannot be split among the lines that make up a batch, as {}; leave it out "
-        "with a '%' line that names the other outputs, {}",
-        command.model.path, name,
-        split.mixer.empty() ? "none of its axes has a part for each"
-                            : fmt::format("node '{}' may mix them", split.mixer),
-        kCure);
-  }
-  return splits;
-}
-
 }  // namespace
 
 void run_input_list(const RunCommand& command) {
@@ -67,11 +39,11 @@ void run_input_list(const RunCommand& command) {
       wanted_outputs(session, samples.list(), command.input_list);
   const bool is_batched = samples.lines_per_inference() > 1;
   // A bad file, or an output that cannot be split, stops the command before the long work.
-  std::map<Shapes, Splits> splits;
+  LineSplitter splitter(command.model.path, command.session, wanted,
+                        "leave it out with a '%' line that names the other outputs, ");
   for (size_t i = 0; i < samples.size(); ++i) {
     const Shapes shapes = shapes_of(samples.read(i).infos);
-    if (is_batched && !splits.contains(shapes))
-      splits[shapes] = split_among_lines(command, shapes, wanted);
+    if (is_batched) splitter.prepare(shapes);
   }
 
   std::optional<Results> folder(std::in_place, command, lines, wanted, samples.files());
@@ -91,13 +63,12 @@ void run_input_list(const RunCommand& command) {
     for (size_t item = 0; item < samples.lines_per_inference() && results.size() < lines; ++item) {
       const size_t line = results.size();
       Json written = Json::array();
+      const Inputs parts =
+          is_batched ? splitter.parts(shapes_of(inputs.infos), outputs, item) : Inputs();
+      const std::vector<TensorView> own = parts.views();
       for (const std::string& name : wanted) {
-        TensorView output = *std::ranges::find(outputs, name, &TensorView::name);
-        OwnedTensor part;
-        if (is_batched) {
-          part = splits.at(shapes_of(inputs.infos)).at(name).part(output, item);
-          output = part.view(name);
-        }
+        const TensorView output =
+            *std::ranges::find(is_batched ? own : outputs, name, &TensorView::name);
         written.push_back(output_json(output, folder->add(line, output)));
       }
       results.push_back({{"source", samples.line_label(line)},

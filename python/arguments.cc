@@ -7,7 +7,7 @@
 namespace edgewise::python {
 namespace {
 
-using Words = std::initializer_list<std::string_view>;
+using Words = std::vector<std::string_view>;
 
 nb::str decode(std::string_view bytes, const char* on_error) {
   PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), on_error);
@@ -31,8 +31,8 @@ T as(nb::handle value, std::string_view name, std::string_view expected) {
 
 /// `words` are in the order of Enum's values.
 template <typename Enum>
-Enum as_choice(nb::handle value, std::string_view name, Words words) {
-  const auto* word = std::ranges::find(words, try_as<std::string>(value).value_or(""));
+Enum as_choice(nb::handle value, std::string_view name, const Words& words) {
+  const auto word = std::ranges::find(words, try_as<std::string>(value).value_or(""));
   if (word != words.end()) return static_cast<Enum>(word - words.begin());
   reject(value, name,
          fmt::format("'{}' or '{}'", fmt::join(words.begin(), word - 1, "', '"), word[-1]));
@@ -81,12 +81,12 @@ struct Reader {
   }
 
   template <typename Enum>
-  void choice(const char* name, Enum& option, Words words) const {
+  void choice(const char* name, Enum& option, const Words& words) const {
     if (const auto value = given(name)) option = as_choice<Enum>(*value, name, words);
   }
 
   template <typename Enum>
-  void choice(const char* name, std::optional<Enum>& option, Words words) const {
+  void choice(const char* name, std::optional<Enum>& option, const Words& words) const {
     if (given(name)) choice(name, option.emplace(), words);
   }
 
@@ -107,17 +107,23 @@ struct Reader {
   }
 };
 
-/// What compiling and opening have in common.
+/// What evaluating has in common with compiling and opening.
 template <typename Options>
-void read_plan_options(const Reader& read, Options& options) {
+void read_runtime_options(const Reader& read, Options& options) {
   options.on_notice = print_notice;
-  read.flag("as_written", options.as_written);
   read.choice("precision", options.precision, {"float32", "float16", "bfloat16", "fast"});
   read.list("runtimes", options.runtimes, "a list of names");
   if (read.given("runtimes") && options.runtimes.empty()) {
     reject(*read.given("runtimes"), "runtimes", "a list of at least one runtime");
   }
   read.list("extra_outputs", options.extra_outputs, "a list of tensor names");
+}
+
+/// What compiling and opening have in common.
+template <typename Options>
+void read_plan_options(const Reader& read, Options& options) {
+  read.flag("as_written", options.as_written);
+  read_runtime_options(read, options);
   read.value("memory_limit", options.memory_limit, "a number of bytes");
 }
 
@@ -287,6 +293,46 @@ CompileOptions to_compile_options(const nb::dict& arguments) {
   read.list("cpus", options.cpus, "a list of instruction sets");
   read.choice("prefer", options.prefer, {"speed", "size"});
   return options;
+}
+
+EvaluateOptions to_evaluate_options(const nb::dict& arguments) {
+  const Reader read{arguments};
+  EvaluateOptions options{.on_notice = print_notice};
+  if (const auto truth = read.given("truth")) {
+    if (!nb::try_cast(*truth, options.truth)) nb::try_cast(*truth, options.labels);
+    if (options.truth.empty() && options.labels.empty()) {
+      reject(*truth, "truth", "a path, or a sequence of integers");
+    }
+  }
+  read.flag("layers", options.layers);
+  options.layers |= read.given("html").has_value();
+  read.value("class_output", options.class_output, "the name of an output");
+  std::optional<int32_t> offset;
+  read.value("label_offset", offset, "a whole number");
+  options.label_offset = offset;
+  read.choice("detector", options.detector, {std::begin(kDetectorForms), std::end(kDetectorForms)});
+  read.choice("categories", options.categories,
+              {std::begin(kCategoryNumberings), std::end(kCategoryNumberings)});
+  read.value("min_score", options.min_score, "a number");
+  read.value("nms_iou", options.nms_iou, "a number");
+  return options;
+}
+
+SessionOptions to_evaluated_session_options(const nb::dict& arguments) {
+  const Reader read{arguments};
+  SessionOptions options{.shapes = as_shapes(arguments["shapes"])};
+  read_runtime_options(read, options);
+  read.value("threads", options.threads, "a number of threads");
+  read.value("cpu", options.cpu, "the name of an instruction set");
+  read.choice("gpu_precision", options.gpu_precision, {"auto", "float32", "float16"});
+  read.value("seed", options.seed, "a whole number from 0 to 2**64 - 1");
+  return options;
+}
+
+std::optional<std::vector<std::filesystem::path>> to_sample_names(const nb::dict& arguments) {
+  std::optional<std::vector<std::filesystem::path>> names;
+  Reader{arguments}.value("names", names, "a sequence of paths");
+  return names;
 }
 
 ExportOptions to_export_options(const nb::dict& arguments) {

@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "edgewise/edgewise.h"
+#include "edgewise/evaluate.h"
 
 namespace edgewise::python {
 
@@ -39,6 +40,10 @@ std::vector<int32_t> to_ids(nb::handle value, std::string_view name);
 // Each takes the arguments of its function in the package, by name. None means the default.
 AdviseOptions to_advise_options(const nb::dict& arguments);
 CompileOptions to_compile_options(const nb::dict& arguments);
+EvaluateOptions to_evaluate_options(const nb::dict& arguments);
+/// Those of the model that evaluate() checks.
+SessionOptions to_evaluated_session_options(const nb::dict& arguments);
+std::optional<std::vector<std::filesystem::path>> to_sample_names(const nb::dict& arguments);
 ExportOptions to_export_options(const nb::dict& arguments);
 GeneratorOptions to_generator_options(const nb::dict& arguments);
 ImageSettings to_image_settings(const nb::dict& arguments);

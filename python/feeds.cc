@@ -7,10 +7,6 @@
 namespace edgewise::python {
 namespace {
 
-bool is_pillow_image(nb::handle value) {
-  return PyObject_CheckBuffer(value.ptr()) == 0 && nb::hasattr(value, "getbands");
-}
-
 /// Upright and in RGB, as the command decodes a file.
 nb::object pixels_of(nb::handle image) {
   const std::string mode = to_text(image.attr("mode"), "an image's mode");
@@ -26,7 +22,8 @@ Image to_image(std::string_view name, nb::handle image) {
       from_numpy(name, is_pillow_image(image) ? pixels_of(image) : nb::borrow(image));
   const std::vector<int64_t>& shape = pixels.shape;
   const bool is_grey = shape.size() == 2;
-  if (pixels.dtype != DType::kUint8 || !(is_grey || (shape.size() == 3 && shape[2] == 3))) {
+  const bool is_rgb = shape.size() == 3 && shape[2] == 3;
+  if (pixels.dtype != DType::kUint8 || (!is_grey && !is_rgb)) {
     throw InputError(
         fmt::format("an image must be uint8[height,width,3] or uint8[height,width], not {}",
                     type_name(pixels.dtype, shape)));
@@ -39,6 +36,10 @@ Image to_image(std::string_view name, nb::handle image) {
 }
 
 }  // namespace
+
+bool is_pillow_image(nb::handle value) {
+  return PyObject_CheckBuffer(value.ptr()) == 0 && nb::hasattr(value, "getbands");
+}
 
 OwnedTensor ImageTarget::preprocess(std::string_view name, nb::handle image) const {
   const auto input = name.empty() && inputs.size() == 1

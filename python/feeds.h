@@ -5,6 +5,8 @@
 
 namespace edgewise::python {
 
+bool is_pillow_image(nb::handle value);
+
 /// What images are preprocessed for.
 struct ImageTarget {
   std::span<const TensorInfo> inputs;

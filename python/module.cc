@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "arguments.h"
+#include "evaluation.h"
 #include "feeds.h"
 #include "generator.h"
 #include "gil.h"
@@ -144,6 +145,7 @@ void define_module(nb::module_& module) {
   module.def("advise", advise_on_model);
   module.def("compile", compile_model);
   module.def("devices", list_devices);
+  module.def("evaluate", evaluate_models);
   module.def("export", export_for_target);
   module.def("quantize", quantize_model);
   // none() lets None through, to be refused with an InputError like any other wrong value.

@@ -23,7 +23,7 @@ endfunction()
 
 # A folder may use only those before it.
 set(layers base ops graph program formats tokenizer chat frontend passes legalize exec plan export
-           quantize backends report compiler session generate remote c_api)
+           quantize backends report compiler evaluate session generate remote c_api)
 foreach(folder ${layers})
   add_subdirectory(${folder})
 endforeach()

@@ -33,9 +33,11 @@ struct MatchedTensor {
 
 /// Turns the inputs of one model into those of another, or gives nothing if they do not fit.
 /// Tensors pair up by name, or else by position. Their shapes may differ by axes of size 1, or as
-/// NHWC differs from NCHW, and `wanted` may have dynamic dimensions.
+/// NHWC differs from NCHW, and `wanted` may have dynamic dimensions. Their types must be the same,
+/// unless both are floats and it `converts_floats`.
 std::optional<std::vector<MatchedTensor>> match_inputs(std::span<const TensorView> inputs,
-                                                       std::span<const TensorInfo> wanted);
+                                                       std::span<const TensorInfo> wanted,
+                                                       bool converts_floats = false);
 
 /// Compares outputs from the same inputs, paired up as by match_inputs(). Floats may differ by
 /// `tolerance` times the output's largest magnitude. Integers must be equal; NaN agrees with NaN.

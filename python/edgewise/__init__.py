@@ -8,6 +8,7 @@
 from edgewise import _core
 from edgewise._compiler import advise, compile, export, quantize
 from edgewise._core import DeviceError, Error, InputError, InvalidModelError, UnsupportedError
+from edgewise._evaluation import evaluate
 from edgewise._generator import Generator
 from edgewise._session import DeviceInfo, Session, TensorInfo, devices, load_plugin
 
@@ -25,6 +26,7 @@ __all__ = [
     "advise",
     "compile",
     "devices",
+    "evaluate",
     "export",
     "load_plugin",
     "quantize",

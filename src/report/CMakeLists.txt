@@ -1,7 +1,8 @@
 edgewise_library(report USES edgewise_base edgewise_data edgewise_timings deps::json)
 
 # Each page becomes one string literal. In page.html, @charts_js@ stands for charts.js, and so on.
-foreach(file style.css dom.js charts.js steps.js main.js head.html page.html quantize.html)
+foreach(file style.css dom.js charts.js steps.js main.js head.html page.html quantize.html
+             evaluation.html)
   string(MAKE_C_IDENTIFIER ${file} variable)
   file(READ page/${file} ${variable})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${file})
@@ -15,4 +16,5 @@ function(embed_page output html title scripts)
 endfunction()
 embed_page(page.inc "${page_html}" "Edgewise profile" " script-src 'unsafe-inline';")
 embed_page(quantize_page.inc "${quantize_html}" "Edgewise quantization" "")
+embed_page(evaluation_page.inc "${evaluation_html}" "Edgewise evaluation" "")
 target_include_directories(edgewise_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

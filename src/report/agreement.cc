@@ -4,27 +4,13 @@
 #include "base/attributes.h"
 #include "formats/data/tensor_data.h"
 #include "report/comparison.h"
+#include "report/counterparts.h"
 #include "report/plan_text.h"
 
 namespace edgewise {
 namespace {
 
 using Status = Agreement::Status;
-
-/// For each tensor of `b`, the position of its counterpart in `a`: the one of the same name, or
-/// else the next that no name claims. Both have the same number.
-std::vector<size_t> counterparts(const auto& a, const auto& b) {
-  std::vector<size_t> positions(b.size(), a.size());
-  std::vector<bool> taken(a.size());
-  for (const bool by_name : {true, false}) {
-    for (size_t i = 0; i < b.size(); ++i) {
-      for (size_t j = 0; j < a.size() && positions[i] == a.size(); ++j) {
-        if (!taken[j] && (!by_name || a[j].name == b[i].name)) taken[positions[i] = j] = true;
-      }
-    }
-  }
-  return positions;
-}
 
 Ints squeezed(std::span<const int64_t> shape) {
   Ints sizes(shape.begin(), shape.end());
@@ -53,6 +39,15 @@ std::optional<Tensor> rearranged(const TensorView& view, std::span<const int64_t
     if (fits(moved)) return tensor.view(moved, Layout::transpose(shape, order)).dense();
   }
   return std::nullopt;
+}
+
+/// Only a tensor of floats changes, and only to another type of those.
+Tensor as_float_type(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype || !is_float(tensor.dtype()) || !is_float(dtype)) return tensor;
+  Tensor converted({dtype, tensor.shape()});
+  const TensorRef to = converted.ref();
+  for (int64_t i = 0; const double value : tensor.floats()) to.set(i++, value);
+  return converted;
 }
 
 /// Takes one more output into account. `agreement` keeps the worst error and the first fault.
@@ -96,12 +91,14 @@ std::string different_shapes(const TensorInfo& a, const TensorInfo& b) {
 }  // namespace
 
 std::optional<std::vector<MatchedTensor>> match_inputs(std::span<const TensorView> inputs,
-                                                       std::span<const TensorInfo> wanted) {
+                                                       std::span<const TensorInfo> wanted,
+                                                       bool converts_floats) {
   if (inputs.size() != wanted.size()) return std::nullopt;
   const std::vector<size_t> positions = counterparts(inputs, wanted);
   std::vector<MatchedTensor> matched;
   for (size_t i = 0; i < wanted.size(); ++i) {
-    const std::optional<Tensor> tensor = rearranged(inputs[positions[i]], wanted[i].shape);
+    std::optional<Tensor> tensor = rearranged(inputs[positions[i]], wanted[i].shape);
+    if (tensor && converts_floats) tensor = as_float_type(*tensor, wanted[i].dtype);
     if (!tensor || tensor->dtype() != wanted[i].dtype) return std::nullopt;
     matched.push_back({{wanted[i].name, wanted[i].dtype, to_ints(tensor->shape())},
                        {tensor->storage(), tensor->storage() + tensor->type().bytes()}});

@@ -77,6 +77,22 @@ std::string escaped_html(std::string_view text) {
   return html;
 }
 
+std::string filled_page(std::string_view page,
+                        std::initializer_list<std::pair<std::string_view, std::string>> gaps) {
+  std::string filled(page);
+  for (const auto& [name, html] : gaps) {
+    const std::string mark = fmt::format("{{{{{}}}}}", name);
+    filled.replace(filled.find(mark), mark.size(), html);
+  }
+  return filled;
+}
+
+std::string page_figure(std::string_view title, std::string_view value, std::string_view detail) {
+  return fmt::format(
+      R"(<div><span class="note">{}</span><b>{}</b><span class="note">{}</span></div>)", title,
+      value, detail);
+}
+
 std::string format_ms(double ms, double scale) {
   return fixed(ms, scale < 0.01 ? 5 : scale < 0.5 ? 4 : scale < 100 ? 3 : scale < 1000 ? 2 : 1);
 }

@@ -21,6 +21,12 @@ std::string labelled(std::string_view label, std::string_view text);
 /// For an element or an attribute. Braces are escaped too, since they mark the gaps in our pages.
 std::string escaped_html(std::string_view text);
 
+/// `page` with the markup for each of its gaps, which look like "{{name}}".
+std::string filled_page(std::string_view page,
+                        std::initializer_list<std::pair<std::string_view, std::string>> gaps);
+/// One of the large figures at the top of a page. All three are markup.
+std::string page_figure(std::string_view title, std::string_view value, std::string_view detail);
+
 /// Milliseconds, with the decimals that suit a time as long as `scale`.
 std::string format_ms(double ms, double scale);
 

@@ -10,5 +10,5 @@ target_compile_definitions(edgewise_session PRIVATE EDGEWISE_VERSION="${PROJECT_
 edgewise_library(execute_only SOURCES no_compiler.cc $<TARGET_OBJECTS:edgewise_session>
   USES edgewise_base PRIVATELY_USES ${needs})
 edgewise_library(api SOURCES $<TARGET_OBJECTS:edgewise_session>
-  USES edgewise_base PRIVATELY_USES edgewise_compiler ${needs})
+  USES edgewise_base PRIVATELY_USES edgewise_compiler edgewise_evaluate ${needs})
 add_library(edgewise::edgewise ALIAS edgewise_api)

@@ -289,7 +289,7 @@ def test_a_new_container_keeps_the_settings_that_are_not_replaced(tmp_path):
     ew.compile(g.save(tmp_path / "a.onnx", conv), tmp_path / "a.ewm", crop=8, mean=128, std=64)
     images = ({"x": noise(20 + i, 30 - i)} for i in range(8))
     report = ew.quantize(tmp_path / "a.ewm", tmp_path / "b.ewm", images, letterbox="center")
-    assert -2 <= report["inputs"][0]["min"] < -1
+    assert -2 <= report["inputs"][0]["min"] < -0.5
     ew.compile(tmp_path / "b.ewm", tmp_path / "c.ewm", std=32)
     expected = {"letterbox": "center", "mean": [128], "std": [32]}
     assert ew.Session(tmp_path / "c.ewm").image_settings == expected

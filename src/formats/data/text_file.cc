@@ -56,6 +56,33 @@ std::string_view trimmed(std::string_view text, std::string_view space) {
   return text.substr(0, text.find_last_not_of(space) + 1);
 }
 
+std::vector<std::string> split_cells(std::string_view line, std::string_view separator) {
+  // Web pages put these into pasted text.
+  constexpr std::string_view kNoBreakSpace = "\u00A0";
+  std::vector<std::string> cells(1);
+  for (bool quoted = false; !line.empty();) {
+    size_t length = 1;
+    if (quoted && line.starts_with("\"\"")) {
+      cells.back() += '"';
+      length = 2;
+    } else if (line.starts_with(kNoBreakSpace)) {
+      cells.back() += ' ';
+      length = kNoBreakSpace.size();
+    } else if (line[0] == '"' && (quoted || trimmed(cells.back(), " ").empty())) {
+      quoted = !quoted;
+    } else if (!quoted && line.starts_with(separator)) {
+      cells.emplace_back();
+      length = separator.size();
+    } else {
+      cells.back() += line[0];
+    }
+    line.remove_prefix(length);
+  }
+  for (std::string& cell : cells) cell = std::string(trimmed(cell, " "));
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;

@@ -14,35 +14,7 @@ namespace edgewise {
 namespace device_table {
 namespace {
 
-/// Web pages put these into pasted text.
-constexpr std::string_view kNoBreakSpace = "\u00A0";
 constexpr std::string_view kSeparators[] = {"│", "|", "\t", ";", ","};
-
-/// A cell that starts with a quote may hold the separator, and doubles its own quotes.
-std::vector<std::string> split(std::string_view line, std::string_view separator) {
-  std::vector<std::string> cells(1);
-  for (bool quoted = false; !line.empty();) {
-    size_t length = 1;
-    if (quoted && line.starts_with("\"\"")) {
-      cells.back() += '"';
-      length = 2;
-    } else if (line.starts_with(kNoBreakSpace)) {
-      cells.back() += ' ';
-      length = kNoBreakSpace.size();
-    } else if (line[0] == '"' && (quoted || trimmed(cells.back(), " ").empty())) {
-      quoted = !quoted;
-    } else if (!quoted && line.starts_with(separator)) {
-      cells.emplace_back();
-      length = separator.size();
-    } else {
-      cells.back() += line[0];
-    }
-    line.remove_prefix(length);
-  }
-  for (std::string& cell : cells) cell = std::string(trimmed(cell, " "));
-  while (!cells.empty() && cells.back().empty()) cells.pop_back();
-  return cells;
-}
 
 /// Whether it is a rule, an empty row or, around a printed table, some other output.
 bool is_filler(std::string_view line, std::string_view separator) {
@@ -85,12 +57,12 @@ std::optional<Table> find_table(std::span<const std::string> lines, std::string_
     const std::string line = lower_case(lines[i]);
     if (line.find(title.substr(0, title.find(' '))) == std::string::npos) continue;
     for (const std::string_view separator : kSeparators) {
-      Table table{.header = {i + 1, split(line, separator)}, .separator = separator};
+      Table table{.header = {i + 1, split_cells(line, separator)}, .separator = separator};
       if (table.header.cells.size() < 2 || std::ranges::count(table.header.cells, title) == 0)
         continue;
       for (size_t j = i + 1; j < lines.size(); ++j) {
         if (is_filler(lines[j], separator)) continue;
-        table.rows.push_back({j + 1, split(lines[j], separator)});
+        table.rows.push_back({j + 1, split_cells(lines[j], separator)});
       }
       return table;
     }
