@@ -1,9 +1,6 @@
-#include <random>
-
 #include "console.h"
 #include "edgewise/file_guard.h"
 #include "edgewise/report.h"
-#include "edgewise/system.h"
 #include "flags.h"
 
 namespace edgewise::cli {
@@ -13,6 +10,7 @@ struct BenchCommand {
   const CLI::App* app = nullptr;
   ModelFlags model;
   SessionOptions session;
+  std::string device;
   StreamFlags stream;
   std::optional<int> runs;
   std::optional<int> warmup;
@@ -22,19 +20,12 @@ struct BenchCommand {
   bool json = false;
 };
 
-/// Goes round the inferences of `stream`.
-std::vector<double> time_runs(Session& session, std::span<const std::vector<TensorView>> stream,
-                              size_t runs) {
-  std::vector<double> samples(runs);
-  for (size_t i = 0; i < runs; ++i) samples[i] = time_run(session, stream[i % stream.size()]);
-  return samples;
-}
-
 void define(CLI::App& app, BenchCommand& command) {
   app.description("Measure load time, latency and memory; inputs not given are random");
   command.app = &app;
   app.footer(R"(Examples:
   edgewise bench resnet18.ewm --threads 1 --runs 200
+  edgewise bench resnet18.onnx --device ssh://pi@raspberrypi.local
   edgewise bench llm.ewm --prefill 128 --decode 64)");
   add_model_path(app, command.model.path);
   add_stream_flags(app, command.model.shapes, command.stream);
@@ -43,6 +34,7 @@ void define(CLI::App& app, BenchCommand& command) {
   app.add_option("--profile", command.profile, "Time each step too, and write the profile")
       ->type_name("FILE");
   add_session_flags(app, command.session);
+  add_device_flag(app, command.device);
   app.option_defaults()->group(kForLanguageModels);
   add_number(app, "--prefill", command.prefill, "Tokens of the prompt (default: 128)", int64_t{2});
   add_number(app, "--decode", command.decode, "Tokens after it, one by one (default: 64)",
@@ -51,17 +43,10 @@ void define(CLI::App& app, BenchCommand& command) {
 }
 
 /// The tokens a second of prefill and of decode, for made-up tokens.
-std::pair<double, double> time_phases(Generator& generator, const BenchCommand& command) {
-  std::vector<int32_t> ids(command.prefill + command.decode);
-  std::minstd_rand random;
-  std::ranges::generate(ids, [&] { return random() % generator.vocabulary_size(); });
-  generator.rewind(0);
-  const Stopwatch stopwatch;
-  generator.feed(std::span(ids).first(command.prefill));
-  const double prefill_ms = stopwatch.milliseconds();
-  for (const int32_t& id : std::span(ids).last(command.decode)) generator.feed({&id, 1});
-  return {1000.0 * command.prefill / prefill_ms,
-          1000.0 * command.decode / (stopwatch.milliseconds() - prefill_ms)};
+std::pair<double, double> time_phases(HostedGenerator& generator, const BenchCommand& command) {
+  generator.time_phases(command.prefill, command.decode);
+  return {1000.0 * command.prefill / generator.status().prefill_ms,
+          1000.0 * command.decode / generator.status().decode_ms};
 }
 
 void bench_language_model(const BenchCommand& command, const SessionOptions& options) {
@@ -77,15 +62,16 @@ void bench_language_model(const BenchCommand& command, const SessionOptions& opt
     files.reads_model(path, weight_files(path));
     for (const auto& [phase, file] : profiles) files.writes(file, FileFormat::kJson);
   }
-  const Stopwatch stopwatch;
-  Generator generator(path,
-                      generator_options(command.model, options, command.prefill + command.decode));
-  const double load_ms = stopwatch.milliseconds();
+  const Connection host(command.device);
+  const auto opened = host->open_generator(
+      path, generator_options(command.model, options, command.prefill + command.decode));
+  HostedGenerator& generator = *opened;
+  const double load_ms = generator.status().load_ms;
   for (int i = 0; i <= command.warmup.value_or(0); ++i) time_phases(generator, command);
   std::vector<double> prefill(command.runs.value_or(5)), decode(prefill.size());
   for (size_t i = 0; i < prefill.size(); ++i)
     std::tie(prefill[i], decode[i]) = time_phases(generator, command);
-  const int64_t peak_rss = peak_memory_bytes();
+  const int64_t peak_rss = host->peak_memory_bytes();
   std::string notes;
   for (const auto& [phase, file] : std::span(profiles).first(options.profile ? 2 : 0)) {
     const std::string profile = generator.profile_json(phase);
@@ -94,13 +80,13 @@ void bench_language_model(const BenchCommand& command, const SessionOptions& opt
   }
 
   if (command.json) {
-    return print_json({{"threads", generator.threads()},
-                       {"load_ms", load_ms},
-                       {"prefill_tokens_per_second", summarize(prefill).p50},
-                       {"decode_tokens_per_second", summarize(decode).p50},
-                       {"peak_rss_bytes", peak_rss}});
+    return print_json(host.with_traffic({{"threads", generator.status().threads},
+                                         {"load_ms", load_ms},
+                                         {"prefill_tokens_per_second", summarize(prefill).p50},
+                                         {"decode_tokens_per_second", summarize(decode).p50},
+                                         {"peak_rss_bytes", peak_rss}}));
   }
-  fmt::print("threads    {}\n", generator.threads());
+  fmt::print("{}threads    {}\n", host.traffic_line("device     "), generator.status().threads);
   fmt::print("load       {:.3f} ms\n", load_ms);
   fmt::print("prefill    {:.1f} tokens/s ({} tokens, p50 of {})\n", summarize(prefill).p50,
              command.prefill, counted(prefill.size(), "run"));
@@ -115,8 +101,10 @@ void execute(const BenchCommand& command) {
   if (is_language_model(command.model.path) || uses_group(*command.app, kForLanguageModels)) {
     return bench_language_model(command, options);
   }
-  LoadedModel model = load_model(command.model, options);
-  Session& session = model.session;
+  const Connection host(command.device);
+  const auto opened =
+      host->open_session(command.model.path, session_options(command.model, options));
+  HostedSession& session = *opened;
   const std::vector<Inputs> stream = read_stream(session, command.model.path, command.stream);
   if (options.profile) {
     FileGuard files;
@@ -125,32 +113,32 @@ void execute(const BenchCommand& command) {
       files.reads(file, "one of the inputs");
     files.writes(command.profile, FileFormat::kJson);
   }
-  std::vector<std::vector<TensorView>> views;
-  views.reserve(stream.size());
-  for (const Inputs& inputs : stream) views.push_back(inputs.views());
-  model.prepare(views[0]);
+  session.set_inputs(views_of(stream));
+  session.prepare();
 
-  const double first_run_ms = time_run(session, views[0]);
-  time_runs(session, views, command.warmup.value_or(5));
   // Every inference counts as often as the others.
-  const size_t runs = (command.runs.value_or(50) + views.size() - 1) / views.size() * views.size();
-  const auto [count, min, p10, p50, p90, max, mean] = summarize(time_runs(session, views, runs));
-  const int64_t peak_rss = peak_memory_bytes();
+  const int64_t inferences = std::ssize(stream);
+  const int64_t runs = (command.runs.value_or(50) + inferences - 1) / inferences * inferences;
+  // One call makes all runs, since a device would go idle between two.
+  const std::vector<double> times = session.time_runs({1 + command.warmup.value_or(5) + runs});
+  const double first_run_ms = times[0];
+  const auto [count, min, p10, p50, p90, max, mean] = summarize({times.end() - runs, times.end()});
+  const int64_t peak_rss = host->peak_memory_bytes();
   const std::string profile = options.profile ? session.profile_json() : "";
   if (options.profile) write_file(command.profile, profile);
 
   if (command.json) {
     const Json latency = {{"count", count}, {"min", min}, {"p10", p10},  {"p50", p50},
                           {"p90", p90},     {"max", max}, {"mean", mean}};
-    return print_json({{"threads", session.threads()},
-                       {"load_ms", model.load_ms},
-                       {"first_run_ms", first_run_ms},
-                       {"latency_ms", latency},
-                       {"peak_rss_bytes", peak_rss}});
+    return print_json(host.with_traffic({{"threads", session.threads()},
+                                         {"load_ms", session.status().load_ms},
+                                         {"first_run_ms", first_run_ms},
+                                         {"latency_ms", latency},
+                                         {"peak_rss_bytes", peak_rss}}));
   }
-  fmt::print("inputs     {}\n", describe(stream));
+  fmt::print("{}inputs     {}\n", host.traffic_line("device     "), describe(stream));
   fmt::print("threads    {}\n", session.threads());
-  fmt::print("load       {:.3f} ms\n", model.load_ms);
+  fmt::print("load       {:.3f} ms\n", session.status().load_ms);
   fmt::print("first run  {:.3f} ms\n", first_run_ms);
   fmt::print("latency    {:.3f} ms (p50 of {} runs)\n", p50, count);
   fmt::print("           min {:.3f}, p10 {:.3f}, mean {:.3f}, p90 {:.3f}, max {:.3f}\n", min, p10,

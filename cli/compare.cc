@@ -1,6 +1,7 @@
 #include "edgewise/compare.h"
 
 #include <array>
+#include <numeric>
 
 #include "console.h"
 #include "edgewise/report.h"
@@ -17,6 +18,7 @@ struct CompareCommand {
   std::array<std::string, 2> paths;
   Shapes shapes;
   SessionOptions session;
+  std::string device;
   StreamFlags stream;
   /// 0 for A and 1 for B. session.as_written stands for both.
   std::optional<size_t> as_written_side;
@@ -27,37 +29,33 @@ struct CompareCommand {
 
 /// A model with its inputs, which can be opened and timed again and again.
 struct Contender {
+  Host* host = nullptr;
   std::string path;
   SessionOptions options;
   std::vector<Inputs> stream;
   TimedModel result;
 
   /// The first session shows the model's notices and its faults.
-  Session open_first(const Shapes& shapes) {
-    options.shapes = named_shapes({path, shapes});
-    options.on_notice = notice;
-    Session session(path, options);
+  std::unique_ptr<HostedSession> open_first(const Shapes& shapes) {
+    options = session_options({path, shapes}, options);
+    std::unique_ptr<HostedSession> session = host->open_session(path, options);
     options.on_notice = ignore_notice;
     return session;
   }
 };
 using Contenders = std::array<Contender, 2>;
 
-using Views = std::vector<std::vector<TensorView>>;
-
-/// Goes through `stream` until `session` is warm, and each time adds its mean run to `times`.
-void take_turn(Session& session, const Views& stream, std::vector<double>& times) {
+/// Goes through its `inferences` until `session` is warm, and each time adds their mean to `times`.
+void take_turn(HostedSession& session, int64_t inferences, std::vector<double>& times) {
   // Ten times as long as the other session's idle workers go on spinning.
   constexpr double kTurnMs = 3;
   // A run this long does not notice what was in the caches, so it needs no second one.
   constexpr double kLongRunMs = 100;
-  double spent = 0;
-  for (int runs = 0; spent < (runs < 2 ? kLongRunMs : kTurnMs); ++runs) {
-    double ms = 0;
-    for (const std::vector<TensorView>& inputs : stream) ms += time_run(session, inputs);
-    times.push_back(ms / static_cast<double>(stream.size()));
-    spent += ms;
-  }
+  const std::vector<double> runs = session.time_runs(
+      {.milliseconds = kTurnMs, .least = 2 * inferences, .most_milliseconds = kLongRunMs});
+  for (auto pass = runs.begin(); runs.end() - pass >= inferences; pass += inferences)
+    times.push_back(std::accumulate(pass, pass + inferences, 0.0) /
+                    static_cast<double>(inferences));
 }
 
 /// A fresh session of each model. Where a session's memory lies changes its speed for as long as
@@ -68,8 +66,10 @@ class Block {
     for (const size_t i : {first, 1 - first}) {
       SessionOptions options = contenders[i].options;
       options.profile = profile;
-      for (const Inputs& inputs : contenders[i].stream) inputs_[i].push_back(inputs.views());
-      sessions_[i].emplace(contenders[i].path, options).run(inputs_[i][0]);
+      inferences_[i] = std::ssize(contenders[i].stream);
+      sessions_[i] = contenders[i].host->open_session(contenders[i].path, options);
+      sessions_[i]->set_inputs(views_of(contenders[i].stream));
+      sessions_[i]->time_runs({1});
     }
   }
 
@@ -78,7 +78,7 @@ class Block {
     const Stopwatch stopwatch;
     do {
       for (const size_t i : {first_, 1 - first_, 1 - first_, first_}) {
-        take_turn(*sessions_[i], inputs_[i], times_[i]);
+        take_turn(*sessions_[i], inferences_[i], times_[i]);
       }
     } while (stopwatch.milliseconds() < milliseconds);
   }
@@ -94,8 +94,8 @@ class Block {
 
  private:
   size_t first_;
-  std::array<Views, 2> inputs_;
-  std::array<std::optional<Session>, 2> sessions_;
+  std::array<int64_t, 2> inferences_{};
+  std::array<std::unique_ptr<HostedSession>, 2> sessions_;
   std::array<std::vector<double>, 2> times_;
 };
 
@@ -123,7 +123,8 @@ void race(Contenders& contenders, double seconds) {
 }
 
 /// Empty unless `session` takes all of `stream`, under its own names and in its own layouts.
-std::vector<Inputs> matched_stream(const std::vector<Inputs>& stream, const Session& session) {
+std::vector<Inputs> matched_stream(const std::vector<Inputs>& stream,
+                                   const HostedSession& session) {
   std::vector<Inputs> matched;
   for (const Inputs& inputs : stream) {
     const auto tensors = match_inputs(inputs.views(), session.inputs());
@@ -137,23 +138,23 @@ std::vector<Inputs> matched_stream(const std::vector<Inputs>& stream, const Sess
 /// Gives both models their inputs, the same ones if they fit, and tells how their outputs agree
 /// where they agree least.
 Agreement first_runs(Contender& a, Contender& b, const CompareCommand& command) {
-  Session session_a = a.open_first(command.shapes);
-  a.stream = read_stream(session_a, a.path, command.stream);
-  Session session_b = b.open_first({});  // It may name its inputs otherwise; A's settle its shapes.
-  b.stream = matched_stream(a.stream, session_b);
+  auto session_a = a.open_first(command.shapes);
+  a.stream = read_stream(*session_a, a.path, command.stream);
+  auto session_b = b.open_first({});  // It may name its inputs otherwise; A's settle its shapes.
+  b.stream = matched_stream(a.stream, *session_b);
   if (b.stream.empty()) {
     session_b = b.open_first(command.shapes);
-    b.stream = read_stream(session_b, b.path, command.stream);
-    session_a.run(a.stream[0].views());
-    session_b.run(b.stream[0].views());
+    b.stream = read_stream(*session_b, b.path, command.stream);
+    session_a->run(a.stream[0].views());
+    session_b->run(b.stream[0].views());
     return {.detail =
                 fmt::format("A takes {} and B takes {}", describe(a.stream), describe(b.stream))};
   }
   Agreement worst;
   for (size_t i = 0; i < a.stream.size() && worst.status != Agreement::Status::kDisagree; ++i) {
-    const std::span<const TensorView> from_a = session_a.run(a.stream[i].views());
+    const std::span<const TensorView> from_a = session_a->run(a.stream[i].views());
     const Agreement each =
-        check_outputs(from_a, session_b.run(b.stream[i].views()), command.tolerance);
+        check_outputs(from_a, session_b->run(b.stream[i].views()), command.tolerance);
     if (i == 0 || each.status == Agreement::Status::kDisagree || each.error > worst.error)
       worst = each;
   }
@@ -161,9 +162,10 @@ Agreement first_runs(Contender& a, Contender& b, const CompareCommand& command) 
 }
 
 ComparisonReport compare_models(const CompareCommand& command) {
+  const Connection host(command.device);
   Contenders contenders;
   for (const size_t i : {0, 1}) {
-    Contender& side = contenders[i] = {command.paths[i], command.session};
+    Contender& side = contenders[i] = {&*host, command.paths[i], command.session};
     side.options.as_written |= command.as_written_side == i;
     side.result.name = side.path + (side.options.as_written ? " (as written)" : "");
   }
@@ -204,6 +206,7 @@ void define(CLI::App& app, CompareCommand& command) {
   add_plugin_flag(app);
   add_stream_flags(app, command.shapes, command.stream);
   add_session_flags(app, command.session);
+  add_device_flag(app, command.device);
   add_choice<size_t>(app, "--as-written-side", "a|b", command.as_written_side,
                      "As --as-written, but for one model")
       ->excludes("--as-written");

@@ -10,6 +10,7 @@ struct CompileCommand {
   /// Set i has the i-th shape of each input that has so many.
   std::vector<Shapes> shape_sets;
   std::string output;
+  std::string device;
   CompileOptions options;
   bool json = false;
 };
@@ -85,7 +86,7 @@ void define(CLI::App& app, CompileCommand& command) {
                   "With nhwc, take this input with its channels last; with nchw, as it is");
   add_layout_flag(app, "--output-layout", "nchw|nhwc", options.output_layouts,
                   "With nhwc, give this output with its channels last");
-  app.add_flag("--tune", options.tune, "Choose kernels by timing them here");
+  app.add_flag("--tune", options.tune, "Choose kernels by timing them, here or on the --device");
   add_number(app, "--tune-seconds", options.tune_seconds, "The most time to tune for (default: 60)",
              kLeastSeconds, kMostSeconds)
       ->needs("--tune");
@@ -96,6 +97,7 @@ void define(CLI::App& app, CompileCommand& command) {
   app.add_option("--profile", options.profile, "Plan from a profile's step times and input shapes")
       ->type_name("RESULTS")
       ->excludes("--tune");
+  add_device_flag(app, command.device);
   add_image_flags(app, options.image);
 }
 
@@ -103,12 +105,13 @@ void execute(const CompileCommand& command) {
   CompileOptions options = command.options;
   set_shapes(command, options);
   name_layouts(command.model, options);
+  const Connection host(command.device);
   ProgressBar progress;
   options.on_progress = [&](double share) { progress.update("tuning", share); };
   options.on_notice = notice;
 
   const Stopwatch stopwatch;
-  compile(command.model, command.output, options);
+  host->compile(command.model, command.output, options);
   const double compile_ms = stopwatch.milliseconds();
   ProgressBar::clear();
 

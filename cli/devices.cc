@@ -8,17 +8,20 @@ namespace edgewise::cli {
 namespace {
 
 struct DevicesCommand {
+  std::string device;
   bool json = false;
 };
 
-void define(CLI::App& app, DevicesCommand& /*command*/) {
+void define(CLI::App& app, DevicesCommand& command) {
   app.description("List the processors that were found, and why the others were not");
-  app.footer("Example:\n  edgewise devices");
+  app.footer("Examples:\n  edgewise devices\n  edgewise devices --device adb://");
+  add_device_flag(app, command.device);
 }
 
 void execute(const DevicesCommand& command) {
+  const std::vector<DeviceInfo> found = Connection(command.device)->devices();
   Json list = Json::array();
-  for (const auto& [runtime, name, family, detail, available, emulated] : devices()) {
+  for (const auto& [runtime, name, family, detail, available, emulated] : found) {
     if (command.json) {
       list.push_back({{"runtime", runtime},
                       {"name", name},

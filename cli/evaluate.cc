@@ -14,6 +14,7 @@ struct EvaluateCommand {
   Shapes shapes;
   /// Of the other model.
   SessionOptions session;
+  std::string device;
   std::string input_list;
   RawLayouts raw_layouts;
   ImageSettings image;
@@ -25,12 +26,13 @@ struct EvaluateCommand {
 /// One of the two models, which goes through the list a line at a time.
 class Side {
  public:
-  Side(const EvaluateCommand& command, size_t side)
+  Side(const EvaluateCommand& command, size_t side, Host& host)
       : command_(command),
         model_{command.paths[side],
                side == 0 ? reference_options(command.session) : command.session},
-        loaded_(load_model({command.paths[side], command.shapes}, model_.options)),
-        splitter_(command.paths[side], model_.options, output_names(loaded_.session)) {}
+        session_(host.open_session(
+            model_.path, session_options({command.paths[side], command.shapes}, model_.options))),
+        splitter_(command.paths[side], model_.options, output_names(*session_)) {}
 
   const EvaluatedModel& model() const { return model_; }
   const Samples& samples() const { return *samples_; }
@@ -67,7 +69,7 @@ class Side {
 
  private:
   void adapt_to(const Side& peer) {
-    const Session &own = loaded_.session, &other = peer.loaded_.session;
+    const HostedSession &own = *session_, &other = *peer.session_;
     model_.image = image_settings_for(own.image_settings(), other.image_settings(), command_.image);
     takes_ = inputs_for(own.inputs(), other.inputs());
   }
@@ -95,12 +97,12 @@ class Side {
       inputs_ = *std::move(inputs);
     }
     views_ = inputs_.views();
-    outputs_ = loaded_.session.run(views_);
+    outputs_ = session_->run(views_);
   }
 
   const EvaluateCommand& command_;
   EvaluatedModel model_;
-  LoadedModel loaded_;
+  std::unique_ptr<HostedSession> session_;
   LineSplitter splitter_;
   std::vector<TensorInfo> takes_;
   /// It has one of these two.
@@ -165,6 +167,7 @@ void define(CLI::App& app, EvaluateCommand& command) {
   add_truth_flags(app, command.options);
   app.option_defaults()->group("How OTHER runs");
   add_session_flags(app, command.session);
+  add_device_flag(app, command.device);
   app.option_defaults()->group("Options");
 }
 
@@ -180,7 +183,8 @@ void guard_files(const EvaluateCommand& command, const Samples& samples) {
 }
 
 void execute(const EvaluateCommand& command) {
-  Side reference(command, 0), other(command, 1);
+  const Connection here(""), there(command.device);
+  Side reference(command, 0, *here), other(command, 1, *there);
   reference.lead(other);
   other.follow(reference);
   // Opened first, so that a bad path does not cost all the runs.

@@ -140,6 +140,16 @@ void add_session_flags(CLI::App& app, SessionOptions& session) {
   add_cpu_flags(app, session);
 }
 
+void add_device_flag(CLI::App& app, std::string& address) {
+  CLI::Option* device =
+      app.add_option("--device", address,
+                     "Use ssh://[USER@]HOST[:PORT] or adb://[SERIAL], not this machine")
+          ->type_name("ADDRESS");
+  // Of the commands that run models, these name what only this machine has.
+  if (app.get_option_no_throw("--cache-dir") != nullptr)
+    device->excludes("--cache-dir", "--plugin");
+}
+
 void add_context_flag(CLI::App& app, int64_t& context) {
   add_number(app, "--context", context, "The most tokens in the sequence", int64_t{1});
 }

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
+#include "connection.h"
 #include "files/text.h"
 #include "inputs.h"
 #include "model.h"
@@ -142,6 +143,8 @@ void add_shape_flag(CLI::App& app, Shapes& shapes);
 void add_model_flags(CLI::App& app, ModelFlags& model);
 void add_prefer_flag(CLI::App& app, Preference& prefer);
 void add_session_flags(CLI::App& app, SessionOptions& session);
+/// It comes after the flags that do not go with it.
+void add_device_flag(CLI::App& app, std::string& address);
 void add_context_flag(CLI::App& app, int64_t& context);
 void add_image_flags(CLI::App& app, ImageSettings& image);
 void add_raw_layout_flag(CLI::App& app, RawLayouts& layouts);

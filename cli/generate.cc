@@ -8,6 +8,7 @@ namespace {
 
 struct GenerateCommand {
   std::string model;
+  std::string device;
   std::string prompt;
   bool chat = false;
   std::optional<std::string> system;
@@ -48,6 +49,7 @@ void define(CLI::App& app, GenerateCommand& command) {
       ->take_all();
   add_context_flag(app, command.options.context);
   add_cpu_flags(app, command.options);
+  add_device_flag(app, command.device);
 }
 
 /// A model's text must not steer a terminal.
@@ -61,7 +63,7 @@ void print_piece(std::string_view piece) {
   std::fflush(stdout);
 }
 
-std::vector<int32_t> encode_prompt(const Generator& generator, const GenerateCommand& command) {
+std::vector<int32_t> encode_prompt(HostedGenerator& generator, const GenerateCommand& command) {
   // This also refuses what is not UTF-8, which JSON cannot hold.
   std::vector<int32_t> plain = generator.encode(command.system.value_or("") + command.prompt);
   if (!command.chat) return plain;
@@ -72,21 +74,20 @@ std::vector<int32_t> encode_prompt(const Generator& generator, const GenerateCom
 }
 
 void execute(const GenerateCommand& command) {
-  const Stopwatch stopwatch;
-  Generator generator(command.model, command.options);
-  const double load_ms = stopwatch.milliseconds();
-  const std::vector<int32_t> prompt = encode_prompt(generator, command);
-  generator.start(prompt, command.sampling);
-  const double started_ms = stopwatch.milliseconds();
+  const Connection host(command.device);
+  const auto opened = host->open_generator(command.model, command.options);
+  HostedGenerator& generator = *opened;
+  generator.start(encode_prompt(generator, command), command.sampling);
   std::string text;
   const auto finish = [&] {
     if (!command.json) return print_piece("\n");
+    const HostedGenerator::Status& status = generator.status();
     print_json({{"text", text},
-                {"load_ms", load_ms},
-                {"prefill_tokens", prompt.size()},
-                {"prefill_ms", started_ms - load_ms},
-                {"decode_tokens", generator.tokens().size() - prompt.size()},
-                {"decode_ms", stopwatch.milliseconds() - started_ms}});
+                {"load_ms", status.load_ms},
+                {"prefill_tokens", status.prefill_tokens},
+                {"prefill_ms", status.prefill_ms},
+                {"decode_tokens", status.decode_tokens},
+                {"decode_ms", status.decode_ms}});
   };
   try {
     while (const std::optional<std::string> piece = generator.next()) {

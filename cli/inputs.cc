@@ -134,7 +134,7 @@ std::vector<TensorView> Inputs::views() const {
   return views;
 }
 
-Inputs read_inputs(const Session& session, const std::string& model, const InputFlags& flags,
+Inputs read_inputs(const HostedSession& session, const std::string& model, const InputFlags& flags,
                    IfMissing if_missing, std::span<const TensorInfo> sizes) {
   const std::vector<std::string> paths = paths_for(session.inputs(), flags.files);
   const FileSettings settings = {overridden(session.image_settings(), flags.image)};

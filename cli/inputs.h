@@ -1,6 +1,7 @@
 #pragma once
 
 #include "console.h"
+#include "edgewise/host.h"
 #include "raw_order.h"
 
 namespace edgewise::cli {
@@ -45,7 +46,7 @@ enum class IfMissing : uint8_t { kFail, kRandom };
 
 /// One tensor for each input of `session`, which opened the file `model`. Random ones have the
 /// shapes of `sizes`, if that is given.
-Inputs read_inputs(const Session& session, const std::string& model, const InputFlags& flags,
+Inputs read_inputs(const HostedSession& session, const std::string& model, const InputFlags& flags,
                    IfMissing if_missing, std::span<const TensorInfo> sizes = {});
 
 }  // namespace edgewise::cli

@@ -26,7 +26,7 @@ std::string plan_of(const InspectCommand& command) {
     return Generator(command.model.path, generator_options(command.model, command.session, 0))
         .plan_json();
   }
-  const Session session = load_model(command.model, command.session).session;
+  const Session session(command.model.path, session_options(command.model, command.session));
   std::string plan = session.plan_json();
   if (session.has_data_dependent_shapes()) {
     notice("this is only the first stage; the values of each run's inputs choose the next");

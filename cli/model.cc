@@ -25,17 +25,10 @@ Shapes named_shapes(const ModelFlags& model) {
   return {{session.inputs().front().name, unnamed.mapped()}};
 }
 
-void LoadedModel::prepare(std::span<const TensorView> inputs) {
-  const Stopwatch stopwatch;
-  session.prepare(inputs);
-  load_ms += stopwatch.milliseconds();
-}
-
-LoadedModel load_model(const ModelFlags& model, SessionOptions options) {
+SessionOptions session_options(const ModelFlags& model, SessionOptions options) {
   options.shapes = named_shapes(model);
   options.on_notice = notice;
-  const Stopwatch stopwatch;
-  return {Session(model.path, options), stopwatch.milliseconds()};
+  return options;
 }
 
 GeneratorOptions generator_options(const ModelFlags& model, const SessionOptions& session,
@@ -49,12 +42,6 @@ GeneratorOptions generator_options(const ModelFlags& model, const SessionOptions
       "a language model runs on the CPU; `edgewise export` writes it for an NPU");
   return {session.threads, session.cpu,     session.perf_profile, notice,
           context,         session.profile, session.inspect_only};
-}
-
-double time_run(Session& session, std::span<const TensorView> inputs) {
-  const Stopwatch stopwatch;
-  session.run(inputs);
-  return stopwatch.milliseconds();
 }
 
 std::string profile_note(std::string_view json, const std::filesystem::path& file) {
@@ -72,7 +59,7 @@ Shapes shapes_of(std::span<const TensorInfo> inputs) {
   return shapes;
 }
 
-std::vector<std::string> output_names(const Session& session) {
+std::vector<std::string> output_names(const HostedSession& session) {
   std::vector<std::string> names;
   for (const TensorInfo& output : session.outputs()) names.push_back(output.name);
   return names;

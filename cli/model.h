@@ -3,8 +3,7 @@
 #include <span>
 #include <string>
 
-#include "edgewise/generator.h"
-#include "edgewise/session.h"
+#include "edgewise/host.h"
 
 namespace edgewise::cli {
 
@@ -21,30 +20,19 @@ Session open_for_names(const std::string& model);
 /// The shapes, each under the name of its input. One without a name costs a look at the model.
 Shapes named_shapes(const ModelFlags& model);
 
-/// A session, with the time it took to be ready.
-struct LoadedModel {
-  Session session;
-  double load_ms = 0;
-
-  /// Plans for the shapes of `inputs`, if they were dynamic. That counts as loading.
-  void prepare(std::span<const TensorView> inputs);
-};
-
-LoadedModel load_model(const ModelFlags& model, SessionOptions options);
+/// `options` with the model's shapes, and with notices for the terminal.
+SessionOptions session_options(const ModelFlags& model, SessionOptions options);
 
 /// For a command that takes either kind of model. Throws if a flag is only for the other kind.
 GeneratorOptions generator_options(const ModelFlags& model, const SessionOptions& session,
                                    int64_t context);
-
-/// Runs once, and returns the milliseconds that it took.
-double time_run(Session& session, std::span<const TensorView> inputs);
 
 /// For the terminal: the summary of the profile `json`, which is in `file`.
 std::string profile_note(std::string_view json, const std::filesystem::path& file);
 
 int64_t element_count(std::span<const int64_t> shape);
 Shapes shapes_of(std::span<const TensorInfo> inputs);
-std::vector<std::string> output_names(const Session& session);
+std::vector<std::string> output_names(const HostedSession& session);
 
 /// "'x' float32[1,3], 'mask' bool[1]".
 std::string describe(std::span<const TensorInfo> tensors);

@@ -54,7 +54,7 @@ std::string Results::add(size_t result, const TensorView& output) {
   return folder_.add(result, output).string();
 }
 
-std::string Results::commit(const Session& session, Json& json) {
+std::string Results::commit(HostedSession& session, Json& json) {
   std::string summary;
   if (has_profile_) {
     const std::string profile = session.profile_json();

@@ -12,15 +12,9 @@ namespace {
 constexpr int kDefaultTopK = 5;
 
 /// Runs again and again after the first run, since percentiles need samples.
-void repeat(Session& session, std::span<const TensorView> inputs, std::optional<int> runs) {
-  constexpr int kFewestRuns = 10, kMostRuns = 100;
-  constexpr double kPatienceMs = 2000;
-  const Stopwatch stopwatch;
-  for (int done = 1; done < runs.value_or(kMostRuns); ++done) {
-    if (!runs && done >= kFewestRuns && stopwatch.milliseconds() > kPatienceMs) return;
-    stop_if_interrupted();
-    session.run(inputs);
-  }
+void repeat(HostedSession& session, std::optional<int> runs) {
+  constexpr Repeats kUsual{.most = 99, .milliseconds = 2000, .least = 9};
+  session.time_runs(runs ? Repeats{*runs - 1} : kUsual);
 }
 
 Json ranking_json(const Ranking& ranking) {
@@ -85,19 +79,20 @@ void define(CLI::App& app, RunCommand& command) {
       ->needs("--output-dir")
       ->excludes("--input", "--labels", "--top-k", "--runs");
   add_session_flags(app, command.session);
+  add_device_flag(app, command.device);
 }
 
 void execute(const RunCommand& command) {
   if (!command.input_list.empty()) return run_input_list(command);
-  LoadedModel model = load_model(command.model, command.session);
-  Session& session = model.session;
+  const Connection host(command.device);
+  const auto opened =
+      host->open_session(command.model.path, session_options(command.model, command.session));
+  HostedSession& session = *opened;
   const Inputs inputs = read_inputs(session, command.model.path, command.inputs, IfMissing::kFail);
-  const std::vector<TensorView> views = inputs.views();
-  model.prepare(views);
-
-  const Stopwatch stopwatch;
-  const std::span<const TensorView> outputs = session.run(views);
-  const double latency_ms = stopwatch.milliseconds();
+  session.set_inputs({inputs.views()});
+  session.prepare();
+  const std::span<const TensorView> outputs = session.run();
+  const double load_ms = session.status().load_ms, latency_ms = session.status().latency_ms;
 
   // Ranking can fail, so it comes before anything is written.
   Json json = {{"outputs", Json::array()}};
@@ -106,12 +101,11 @@ void execute(const RunCommand& command) {
     ranking = rank_classes(outputs, command.labels, command.top_k.value_or(kDefaultTopK));
     json["top_k"] = ranking_json(*ranking);
   }
-  json.update(
-      {{"load_ms", model.load_ms}, {"latency_ms", latency_ms}, {"threads", session.threads()}});
+  json.update({{"load_ms", load_ms}, {"latency_ms", latency_ms}, {"threads", session.threads()}});
 
   std::optional<Results> results;
   if (!command.output_dir.empty()) results.emplace(command, 1, output_names(session), inputs.files);
-  if (command.session.profile) repeat(session, views, command.runs);
+  if (command.session.profile) repeat(session, command.runs);
   std::string listing;
   for (const TensorView& output : outputs) {
     const std::string file = results ? results->add(0, output) : "";
@@ -123,11 +117,11 @@ void execute(const RunCommand& command) {
   const std::string profile = results ? results->commit(session, json) : "";
   results.reset();
 
-  if (command.json) return print_json(json);
+  if (command.json) return print_json(host.with_traffic(json));
   fmt::print("{}", listing);
   if (ranking) print_ranking(*ranking);
-  fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {})\n{}", model.load_ms, latency_ms,
-             counted(session.threads(), "thread"), profile);
+  fmt::print("\nload {:.2f} ms, latency {:.2f} ms (first run, {})\n{}{}", load_ms, latency_ms,
+             counted(session.threads(), "thread"), host.traffic_line("on "), profile);
 }
 
 CLI::App& add_run(CLI::App& parent) { return add_command<RunCommand>(parent, "run"); }

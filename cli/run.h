@@ -11,6 +11,7 @@ namespace edgewise::cli {
 struct RunCommand {
   ModelFlags model;
   SessionOptions session;
+  std::string device;
   InputFlags inputs;
   /// A list or a folder, in place of inputs.files.
   std::string input_list;
@@ -37,7 +38,7 @@ class Results {
 
   /// Adds the session's profile, if the command asks for one, and puts everything in place. The
   /// profile's file goes into `json`, and its summary is returned.
-  std::string commit(const Session& session, Json& json);
+  std::string commit(HostedSession& session, Json& json);
 
  private:
   bool has_profile_;

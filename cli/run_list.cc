@@ -1,6 +1,7 @@
 // `run --input-list`.
 #include <algorithm>
 
+#include "connection.h"
 #include "edgewise/image.h"
 #include "edgewise/report.h"
 #include "files/errors.h"
@@ -11,7 +12,7 @@ namespace edgewise::cli {
 namespace {
 
 /// Those that the list's '%' line names, or else all.
-std::vector<std::string> wanted_outputs(const Session& session, const InputList& list,
+std::vector<std::string> wanted_outputs(const HostedSession& session, const InputList& list,
                                         const std::string& path) {
   std::vector<std::string> names = output_names(session);
   const std::vector<std::string>& wanted = list.output_tensors;
@@ -29,8 +30,10 @@ std::vector<std::string> wanted_outputs(const Session& session, const InputList&
 }  // namespace
 
 void run_input_list(const RunCommand& command) {
-  LoadedModel model = load_model(command.model, command.session);
-  Session& session = model.session;
+  const Connection host(command.device);
+  const auto opened =
+      host->open_session(command.model.path, session_options(command.model, command.session));
+  HostedSession& session = *opened;
   Samples samples(command.input_list, command.model.path, session.inputs(),
                   {.image = overridden(session.image_settings(), command.inputs.image)},
                   command.inputs.raw_layouts, command.output_dir);
@@ -53,13 +56,11 @@ void run_input_list(const RunCommand& command) {
   for (size_t i = 0; i < samples.size(); ++i) {
     const Inputs inputs = samples.read(i);
     const std::span<const TensorView> outputs = in_context(samples.label(i), [&] {
-      const std::vector<TensorView> views = inputs.views();
-      model.prepare(views);
-      const Stopwatch stopwatch;
-      const std::span<const TensorView> computed = session.run(views);
-      latencies.push_back(stopwatch.milliseconds());
-      return computed;
+      session.set_inputs({inputs.views()});
+      session.prepare();
+      return session.run();
     });
+    latencies.push_back(session.status().latency_ms);
     for (size_t item = 0; item < samples.lines_per_inference() && results.size() < lines; ++item) {
       const size_t line = results.size();
       Json written = Json::array();
@@ -81,16 +82,17 @@ void run_input_list(const RunCommand& command) {
 
   const double latency_ms = summarize(latencies).p50;
   Json json = {{"results", std::move(results)},
-               {"load_ms", model.load_ms},
+               {"load_ms", session.status().load_ms},
                {"latency_ms", latency_ms},
                {"threads", session.threads()}};
   const std::string profile = folder->commit(session, json);
   folder.reset();
-  if (command.json) return print_json(json);
+  if (command.json) return print_json(host.with_traffic(json));
   const std::filesystem::path root = command.output_dir;
-  fmt::print("wrote {} to {}\n\nload {:.2f} ms, latency {:.2f} ms (median, {})\n{}",
+  fmt::print("wrote {} to {}\n\nload {:.2f} ms, latency {:.2f} ms (median, {})\n{}{}",
              counted(lines, "result"), without_controls((root / "Result_*").string()),
-             model.load_ms, latency_ms, counted(session.threads(), "thread"), profile);
+             session.status().load_ms, latency_ms, counted(session.threads(), "thread"),
+             host.traffic_line("on "), profile);
 }
 
 }  // namespace edgewise::cli

@@ -43,7 +43,7 @@ std::vector<TensorInfo> at_sizes(std::span<const TensorInfo> open, const Ranges&
 
 }  // namespace
 
-std::vector<Inputs> read_stream(const Session& session, const std::string& model,
+std::vector<Inputs> read_stream(const HostedSession& session, const std::string& model,
                                 const StreamFlags& flags) {
   std::vector<Inputs> stream;
   if (!flags.list.empty()) {
@@ -62,6 +62,12 @@ std::vector<Inputs> read_stream(const Session& session, const std::string& model
                                  at_sizes(session.inputs(), flags.ranges, i)));
   }
   return stream;
+}
+
+HostedSession::Stream views_of(const std::vector<Inputs>& stream) {
+  HostedSession::Stream views(stream.size());
+  std::ranges::transform(stream, views.begin(), &Inputs::views);
+  return views;
 }
 
 std::string describe(const std::vector<Inputs>& stream) {

@@ -15,8 +15,10 @@ struct StreamFlags {
 
 /// The inputs of one inference or of several, for `session`, which opened the file `model`. What
 /// the flags do not give is random.
-std::vector<Inputs> read_stream(const Session& session, const std::string& model,
+std::vector<Inputs> read_stream(const HostedSession& session, const std::string& model,
                                 const StreamFlags& flags);
+
+HostedSession::Stream views_of(const std::vector<Inputs>& stream);
 
 /// Such as "'ids' int64[1,8..128]".
 std::string describe(const std::vector<Inputs>& stream);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "device.h"
 #include "feeds.h"
 #include "gil.h"
 
@@ -16,13 +17,15 @@ class SessionPair {
     models_ = {{to_path(arguments["reference"], "reference"), reference_options(options)},
                {to_path(arguments["other"], "other"), options}};
     const ImageSettings given = to_image_settings(arguments);
+    const OfBoth<DeviceArgument> devices = {{}, DeviceArgument(arguments)};
     without_gil([&] {
       for (const size_t side : {0, 1}) {
-        sessions_[side] = std::make_unique<Session>(models_[side].path, models_[side].options);
+        hosts_[side] = devices[side].open();
+        sessions_[side] = hosts_[side]->open_session(models_[side].path, models_[side].options);
       }
     });
     for (const size_t side : {0, 1}) {
-      const Session &own = *sessions_[side], &peer = *sessions_[1 - side];
+      const HostedSession &own = *sessions_[side], &peer = *sessions_[1 - side];
       models_[side].image = image_settings_for(own.image_settings(), peer.image_settings(), given);
       takes_[side] = inputs_for(own.inputs(), peer.inputs());
     }
@@ -58,7 +61,8 @@ class SessionPair {
   }
 
   OfBoth<EvaluatedModel> models_;
-  OfBoth<std::unique_ptr<Session>> sessions_;
+  OfBoth<std::unique_ptr<Host>> hosts_;
+  OfBoth<std::unique_ptr<HostedSession>> sessions_;
   OfBoth<std::vector<TensorInfo>> takes_;
   OfBoth<std::vector<NamedTensor>> feeds_;
   OfBoth<std::vector<TensorView>> views_;

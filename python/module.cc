@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "arguments.h"
+#include "device.h"
 #include "evaluation.h"
 #include "feeds.h"
 #include "generator.h"
@@ -81,7 +82,8 @@ void compile_model(const nb::dict& arguments) {
   const std::filesystem::path model = to_path(arguments["model"], "model");
   const std::filesystem::path output = to_path(arguments["output"], "output");
   const CompileOptions options = to_compile_options(arguments);
-  without_gil([&] { compile(model, output, options); });
+  const DeviceArgument device(arguments);
+  without_gil([&] { device.open()->compile(model, output, options); });
 }
 
 nb::str quantize_model(const nb::dict& arguments) {
@@ -124,9 +126,10 @@ nb::str advise_on_model(const nb::dict& arguments) {
   return message_to_python(json);
 }
 
-nb::list list_devices() {
+nb::list list_devices(const nb::dict& arguments) {
+  const DeviceArgument device(arguments);
   std::vector<DeviceInfo> found;
-  without_gil([&] { found = devices(); });
+  without_gil([&] { found = device.open()->devices(); });
   nb::list list;
   for (const auto& [runtime, name, family, detail, available, emulated] : found) {
     list.append(nb::make_tuple(message_to_python(runtime), message_to_python(name),

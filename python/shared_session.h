@@ -8,10 +8,13 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "edgewise/host.h"
+#include "feeds.h"
 
 namespace edgewise::python {
 
-/// A Session that speaks in Python objects, and that Python threads may share.
+/// A session, here or on a device, that speaks in Python objects, and that Python threads may
+/// share.
 class SharedSession {
  public:
   explicit SharedSession(const nb::dict& arguments);
@@ -22,7 +25,7 @@ class SharedSession {
   /// Lists of (name, dtype, shape), with None for an open dimension.
   nb::list inputs();
   nb::list outputs();
-  int threads() const { return state_->session.threads(); }
+  int threads() const;
   nb::str plan_json();
   nb::str profile_json();
   /// Writes the file `path`, or the profile of a folder of results.
@@ -30,9 +33,15 @@ class SharedSession {
 
  private:
   struct State {
-    explicit State(const Model& model) : session(model) {}
+    template <typename Body>
+    auto visit(const Body& body) {
+      return session ? body(*session) : body(*hosted);
+    }
 
-    Session session;
+    /// It has either this, or the two that follow.
+    std::optional<Session> session;
+    std::unique_ptr<Host> host;
+    std::unique_ptr<HostedSession> hosted;
     std::vector<OutputMemory> results;
     std::timed_mutex mutex;
     std::atomic<std::thread::id> holder;
@@ -46,9 +55,10 @@ class SharedSession {
   template <typename Body>
   auto exclusively(const Body& body);
   void recover_from_fork();
+  ImageTarget image_target() const;
 
   std::optional<Model> model_;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<State> state_ = std::make_unique<State>();
   /// What save_profile() must spare. Only a session that profiles knows them.
   std::filesystem::path path_;
   std::vector<std::filesystem::path> weights_;

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/registry.h"
-#include "base/platform/process.h"
+#include "edgewise/system.h"
 #include "exec/local_measurer.h"
 #include "formats/container/container.h"
 #include "remote/local.h"
@@ -114,7 +114,7 @@ class Server {
       return describe_processor();
     });
     on(kDevices, devices);
-    on(kPeakRss, peak_rss_bytes);
+    on(kPeakMemory, peak_memory_bytes);
     on(kClose, [this](const std::vector<Handle>& handles) {
       for (const Handle id : handles) {
         sessions_.erase(id);
@@ -134,7 +134,8 @@ class Server {
       options.cache_dir = kProgramFolder;
       sessions_.erase(id);
       sessions_[id] = {.session = open_local_session(file, options)};
-      return session(id).status();
+      const std::span<const TensorInfo> inputs = session(id).inputs();
+      return std::tuple(session(id).status(), std::vector(inputs.begin(), inputs.end()));
     });
     on(kSetInputs, [this](Handle id, PackedTensors inputs, const Name& file) {
       ServedSession& served = sessions_.at(id);

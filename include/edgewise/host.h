@@ -27,11 +27,8 @@ class HostedSession {
   /// The inputs of several inferences.
   using Stream = std::vector<std::vector<TensorView>>;
 
-  /// The first four are as in Session.
   struct Status {
-    std::vector<TensorInfo> inputs;
     std::vector<TensorInfo> outputs;
-    ImageSettings image_settings;
     int threads = 0;
     /// Of opening it, and of every prepare().
     double load_ms = 0;
@@ -41,7 +38,14 @@ class HostedSession {
 
   virtual ~HostedSession() = default;
 
-  /// Each call that is not const brings it up to date. The inputs never change.
+  // These are as in Session. The first two never change.
+  std::span<const TensorInfo> inputs() const { return inputs_; }
+  const ImageSettings& image_settings() const { return image_settings_; }
+  std::span<const TensorInfo> outputs() const { return status_.outputs; }
+  int threads() const { return status_.threads; }
+  virtual std::string plan_json() = 0;
+  virtual std::string profile_json() = 0;
+
   const Status& status() const { return status_; }
 
   /// For the calls that follow. There must be at least one inference, and the tensors must stay
@@ -52,10 +56,15 @@ class HostedSession {
   virtual std::span<const TensorView> run() = 0;
   /// Goes round the inferences, and gives the milliseconds of each run.
   virtual std::vector<double> time_runs(const Repeats& repeats) = 0;
-  virtual std::string plan_json() = 0;
-  virtual std::string profile_json() = 0;
+
+  std::span<const TensorView> run(std::vector<TensorView> inputs) {
+    set_inputs({std::move(inputs)});
+    return run();
+  }
 
  protected:
+  std::vector<TensorInfo> inputs_;
+  ImageSettings image_settings_;
   Status status_;
 };
 
@@ -107,7 +116,7 @@ class Host {
                                                           const GeneratorOptions& options) = 0;
 
   /// Of the process that runs the models.
-  virtual int64_t peak_rss_bytes() = 0;
+  virtual int64_t peak_memory_bytes() = 0;
   /// All that has gone to the device so far.
   virtual int64_t bytes_sent() const { return 0; }
 };

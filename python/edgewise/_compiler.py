@@ -17,6 +17,7 @@ def compile(
     output: StrPath,
     shapes: OpenShapes | Sequence[Shapes] | None = None,
     *,
+    device: str | None = None,
     tune: bool = False,
     tune_seconds: float = 60,
     tune_cache: StrPath | None = None,
@@ -56,6 +57,8 @@ def compile(
             those that stay open: `range(1, 513)` bounds one, and None leaves it unbounded. A list
             of dicts of numbers gets a plan for each, with shared weights, and the container plans
             any other shape on first use.
+        device: Plans for "ssh://[USER@]HOST[:PORT]" or "adb://[SERIAL]", and tunes there, in place
+            of this machine.
         tune: Chooses kernels by timing them on this machine. Ctrl-C stops it.
         tune_seconds: The most time to tune for.
         tune_cache: The file that keeps timings for the next compile. The default is in the folder

@@ -38,6 +38,7 @@ def evaluate(
     precision: Literal["float32", "float16", "bfloat16", "fast"] | None = None,
     gpu_precision: Literal["auto", "float32", "float16"] = "auto",
     cpu: str | None = None,
+    device: str | None = None,
     resize: int | tuple[int, int] | None = None,
     crop: int | tuple[int, int] | None = None,
     mean: float | Sequence[float] | None = None,
@@ -49,7 +50,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Run two models on the same samples, and say how far the other is from the reference.
 
-    The arguments from `shapes` to `cpu` are those of a Session, and the last four of them apply
+    The arguments from `shapes` to `device` are those of a Session, and the last five of them apply
     only to `other`. Those from `resize` on are those of `compile`. They apply to Pillow images, and
     tell where a detector's boxes lie. A model that stores none takes those of the other.
 

@@ -61,12 +61,14 @@ class Session:
             the same seed draw the same ones.
         precision: Lets the CPU multiply in 16-bit floats in the layers that suit them. "fast" is
             the faster type that it has. The default is a container's own, or else "float32".
+        device: Runs it on "ssh://[USER@]HOST[:PORT]" or "adb://[SERIAL]". Ctrl-C closes the link
+            of such a session, and a forked child cannot use it.
 
     Raises:
         InputError: If an argument is wrong, or the file is missing.
         InvalidModelError: If the model is damaged.
         UnsupportedError: If the model is valid, but Edgewise cannot run it.
-        DeviceError: If none of `runtimes` is available.
+        DeviceError: If none of `runtimes` is available, or `device` cannot be reached.
     """
 
     def __init__(
@@ -86,6 +88,7 @@ class Session:
         memory_limit: int | None = None,
         seed: int = 0,
         precision: Literal["float32", "float16", "bfloat16", "fast"] | None = None,
+        device: str | None = None,
     ) -> None:
         self._session = _core.Session(locals())
 
@@ -186,9 +189,9 @@ class DeviceInfo(NamedTuple):
     emulated: bool
 
 
-def devices() -> list[DeviceInfo]:
-    """Everything that the runtimes find here, each runtime's choice first."""
-    return [DeviceInfo(*device) for device in _core.devices()]
+def devices(device: str | None = None) -> list[DeviceInfo]:
+    """Everything that the runtimes find here or on `device`, each runtime's choice first."""
+    return [DeviceInfo(*device) for device in _core.devices(locals())]
 
 
 def load_plugin(path: StrPath) -> None:

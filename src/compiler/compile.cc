@@ -22,21 +22,20 @@ std::string family_in(const CompileOptions& options, const Driver& driver) {
   return driver.family_option != nullptr ? options.*driver.family_option : "";
 }
 
-/// Null unless one is here and of the family that `options` name, if they name any.
-std::unique_ptr<Device> local_device(const Driver& driver, const CompileOptions& options) {
-  try {
-    auto device = open_device(driver, {.cache_folder = cache_folder(), .profile = options.tune});
-    const std::string family = family_in(options, driver);
-    return family.empty() || device->info().family == family ? std::move(device) : nullptr;
-  } catch (const DeviceError&) {
-    return nullptr;  // Compiling needs no device.
-  }
+/// Null unless the machine has one, of the family that `options` name if they name any.
+std::unique_ptr<Device> device_of(const TargetMachine& machine, const Driver& driver,
+                                  const CompileOptions& options) {
+  std::unique_ptr<Device> device = machine.open_device(driver, options.tune);
+  const std::string family = family_in(options, driver);
+  return device && (family.empty() || device->info().family == family) ? std::move(device)
+                                                                       : nullptr;
 }
 
 /// Makes the plans of one container: for each set of shapes, instruction set and list of runtimes.
 class Compilation {
  public:
-  explicit Compilation(const CompileOptions& options) : options_(options) {
+  Compilation(const TargetMachine& machine, const CompileOptions& options)
+      : machine_(machine), options_(options) {
     require(options.memory_limit >= 0, "the memory limit must be a number of bytes, or 0 for none");
     require(options.more_shapes.empty() ||
                 !(moves_channels(options.input_layouts) || moves_channels(options.output_layouts)),
@@ -135,7 +134,7 @@ class Compilation {
               "'{}' is named for the runtime '{}'; list that runtime too", family, driver.name);
     }
     for (const Driver* driver : list.drivers) {
-      const Device* device = devices_.emplace_back(local_device(*driver, options_)).get();
+      const Device* device = devices_.emplace_back(device_of(machine_, *driver, options_)).get();
       const bool is_real = device != nullptr && is_worth_timing(*device);
       const std::string named = family_in(options_, *driver);
       // A plan for a guessed family would serve few devices.
@@ -143,8 +142,8 @@ class Compilation {
       runtimes_.push_back(
           make_runtime(driver->name, device != nullptr ? device->info().family : named, device));
       if (options_.tune && !is_real) {
-        notify(options_.on_notice, "this machine has no such {}, so its plan is not tuned",
-               driver->name);
+        notify(options_.on_notice, "{} has no such {}, so its plan is not tuned",
+               machine_.mention("machine"), driver->name);
       }
       // With 'auto', a session races each of them alone.
       for (size_t i = 0, count = list.is_auto ? 1 : lists_.size(); i < count; ++i) {
@@ -256,15 +255,15 @@ class Compilation {
       return make_plan(graph, runtimes, *platform.cpu, has_cpu_, each);
     };
     const bool can_be_timed =
-        runtimes.empty() ? platform.isa->micro != nullptr : !platform.devices.empty();
+        runtimes.empty() ? machine_.runs(*platform.isa) : !platform.devices.empty();
     if (options_.tune && !can_be_timed && runtimes.empty()) {
-      notify(options_.on_notice, "this processor cannot run {}, so that plan is not tuned",
-             platform.isa->name);
+      notify(options_.on_notice, "{} cannot run {}, so that plan is not tuned",
+             machine_.mention("processor"), platform.isa->name);
     }
     if (!options_.tune || !can_be_timed) return make(options);
     try {
-      return tune_with_cache(make, options, platform, model_.fingerprint, seconds_per_plan_,
-                             options_);
+      return tune_with_cache(make, options, machine_, platform, model_.fingerprint,
+                             seconds_per_plan_, options_);
     } catch (const DeviceFailure& error) {
       fail<DeviceError>("runtime '{}' failed: {}; compile without tuning", error.runtime(),
                         error.what());
@@ -279,6 +278,7 @@ class Compilation {
     return profile_ && model_.links.junction == 0 ? profile_->prices(model_, target) : nullptr;
   }
 
+  const TargetMachine& machine_;
   const CompileOptions& options_;
   std::optional<ProfileGuide> profile_;
   std::vector<const cpu::Isa*> isas_;
@@ -299,8 +299,14 @@ class Compilation {
 
 void compile(const std::filesystem::path& model, const std::filesystem::path& output,
              const CompileOptions& options) {
+  compile_for(TargetMachine(), model, output, options);
+}
+
+void compile_for(const TargetMachine& machine, const std::filesystem::path& model,
+                 const std::filesystem::path& output, const CompileOptions& options) {
   if (is_language_model(model)) return compile_decoder(model, output, options);
-  Compilation compilation = in_context<InputError>("", [&] { return Compilation(options); });
+  Compilation compilation =
+      in_context<InputError>("", [&] { return Compilation(machine, options); });
   const ModelFile file = in_context(model.string(), [&] {
     return ModelFile(model, {options.input_layouts, options.output_layouts, options.as_written,
                              options.extra_outputs});

@@ -1,7 +1,7 @@
 // What making a plan takes beyond the planner: limits, tuning caches and notices.
 #pragma once
 
-#include "compiler/jit.h"
+#include "compiler/target_machine.h"
 #include "plan/runtime.h"
 
 namespace edgewise {
@@ -17,12 +17,13 @@ const cpu::Isa& least_isa(const Graph& graph, const cpu::Isa& isa,
 Plan plan_within_limit(const Graph& graph, const Platform& platform,
                        const std::function<Plan(const Graph&)>& make);
 
-/// Tunes a plan on `platform` for up to `seconds`, with the timings of the cache file of `options`,
+/// Tunes a plan on `machine` for up to `seconds`, with the timings of the cache file of `options`,
 /// and adds new ones to that. A cache that cannot be read or written costs a notice, and never the
 /// compile.
 Plan tune_with_cache(const std::function<Plan(const PlanOptions&)>& make,
-                     const PlanOptions& plan_options, const Platform& platform,
-                     uint64_t fingerprint, double seconds, const CompileOptions& options);
+                     const PlanOptions& plan_options, const TargetMachine& machine,
+                     const Platform& platform, uint64_t fingerprint, double seconds,
+                     const CompileOptions& options);
 
 /// Computes one primitive as a model of its own, on this processor's kernels. See ConstantFolder.
 std::vector<Tensor> fold_on_kernels(const Op& op, std::span<const Tensor> inputs);

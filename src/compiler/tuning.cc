@@ -2,14 +2,14 @@
 
 #include "base/checksum.h"
 #include "base/notice.h"
-#include "exec/local_measurer.h"
 #include "formats/timings/tuning_cache.h"
 
 namespace edgewise {
 namespace {
 
 /// Names the part of a cache file that belongs to one model on one machine.
-std::string section_name(uint64_t fingerprint, const Platform& platform) {
+std::string section_name(uint64_t fingerprint, const TargetMachine& machine,
+                         const Platform& platform) {
   std::string name = "model " + to_hex(fingerprint);
   for (const Device* device : platform.devices) {
     name += fmt::format(", {} ({})", device->info().name, device->info().detail);
@@ -17,7 +17,7 @@ std::string section_name(uint64_t fingerprint, const Platform& platform) {
   if (!platform.devices.empty()) return name;
   const Target target = platform.cpu->target();
   return fmt::format("{}, {} kernel set {}, {}", name, target.cpu, target.kernel_set,
-                     cpu::processor_name());
+                     machine.processor_name());
 }
 
 TuningCache read_cache(const std::filesystem::path& path) {
@@ -29,9 +29,10 @@ TuningCache read_cache(const std::filesystem::path& path) {
 }  // namespace
 
 Plan tune_with_cache(const std::function<Plan(const PlanOptions&)>& make,
-                     const PlanOptions& plan_options, const Platform& platform,
-                     uint64_t fingerprint, double seconds, const CompileOptions& options) {
-  const std::string section = section_name(fingerprint, platform);
+                     const PlanOptions& plan_options, const TargetMachine& machine,
+                     const Platform& platform, uint64_t fingerprint, double seconds,
+                     const CompileOptions& options) {
+  const std::string section = section_name(fingerprint, machine, platform);
   std::filesystem::path path = options.tune_cache;
   const bool is_ours = path.empty();
   if (is_ours && !cache_folder().empty()) {
@@ -54,8 +55,8 @@ Plan tune_with_cache(const std::function<Plan(const PlanOptions&)>& make,
   const Measurements known = cache ? (*cache)[section] : Measurements();
 
   Measurements measurements = known;
-  LocalMeasurer measurer(platform.isa->micro != nullptr ? platform.cpu : nullptr, platform.devices);
-  Tuned tuned = tune(make, plan_options, {measurer, measurements, seconds, options.on_progress});
+  const std::unique_ptr<Measurer> measurer = machine.measurer(platform);
+  Tuned tuned = tune(make, plan_options, {*measurer, measurements, seconds, options.on_progress});
 
   if (measurements != known && !path.empty() && (cache || is_ours)) {
     try {

@@ -12,10 +12,9 @@ namespace {
 class LocalSession final : public HostedSession {
  public:
   LocalSession(Session session, double load_ms) : session_(std::move(session)) {
-    status_ = {.inputs = {session_.inputs().begin(), session_.inputs().end()},
-               .image_settings = session_.image_settings(),
-               .threads = session_.threads(),
-               .load_ms = load_ms};
+    inputs_.assign(session_.inputs().begin(), session_.inputs().end());
+    image_settings_ = session_.image_settings();
+    status_ = {.threads = session_.threads(), .load_ms = load_ms};
     note_outputs();
   }
 

@@ -78,8 +78,7 @@ EDGEWISE_MEMBERS(TensorInfo, v.name, v.dtype, v.shape);
 EDGEWISE_MEMBERS(SessionOptions, v.runtimes, v.threads, v.cpu, v.shapes, v.profile, v.perf_profile,
                  v.gpu_precision, v.memory_limit, v.seed, v.precision);
 EDGEWISE_MEMBERS(Repeats, v.most, v.milliseconds, v.least, v.most_milliseconds);
-// The image settings are read from the container before it is sent.
-EDGEWISE_MEMBERS(HostedSession::Status, v.inputs, v.outputs, v.threads, v.load_ms, v.latency_ms);
+EDGEWISE_MEMBERS(HostedSession::Status, v.outputs, v.threads, v.load_ms, v.latency_ms);
 EDGEWISE_MEMBERS(GeneratorOptions, v.threads, v.cpu, v.perf_profile, v.context, v.profile);
 EDGEWISE_MEMBERS(Sampling, v.max_tokens, v.temperature, v.top_k, v.top_p, v.seed, v.stop_tokens);
 EDGEWISE_MEMBERS(HostedGenerator::Status, v.threads, v.load_ms, v.prefill_tokens, v.prefill_ms,
@@ -104,14 +103,17 @@ using GeneratorStatus = HostedGenerator::Status;
 /// The first call. It sets the most bytes that the device's folder may hold.
 inline constexpr Call<Processor(int64_t)> kHello{0};
 inline constexpr Call<std::vector<DeviceInfo>()> kDevices{1};
-inline constexpr Call<int64_t()> kPeakRss{2};
+inline constexpr Call<int64_t()> kPeakMemory{2};
 inline constexpr Call<Nothing(std::vector<Handle>)> kClose{3};
 
 /// True if the file is there and whole. Otherwise its pieces are to follow, and then kEndFile.
 inline constexpr Call<bool(Name, int64_t size)> kOfferFile{10};
 inline constexpr Call<Nothing()> kEndFile{11};
 
-inline constexpr Call<SessionStatus(Handle, Name, SessionOptions)> kOpenSession{20};
+/// It gives the model's inputs too.
+inline constexpr Call<std::tuple<SessionStatus, std::vector<TensorInfo>>(Handle, Name,
+                                                                         SessionOptions)>
+    kOpenSession{20};
 /// With a name, the elements are in that file.
 inline constexpr Call<Nothing(Handle, PackedTensors, Name)> kSetInputs{21};
 inline constexpr Call<SessionStatus(Handle)> kPrepare{22};

@@ -1,19 +1,12 @@
-// This process, and others that it starts.
 #pragma once
 
 #include <chrono>
-#include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
-namespace edgewise {
-
-/// The executable of this process.
-std::filesystem::path program_path();
-/// The most physical memory that it has had.
-int64_t peak_rss_bytes();
+namespace edgewise::platform {
 
 /// A child process, with pipes for its three standard streams. No shell reads its arguments.
 class Process {
@@ -44,4 +37,4 @@ class Process {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace edgewise
+}  // namespace edgewise::platform

@@ -3,25 +3,19 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#ifdef __APPLE__
-#include <mach-o/dyld.h>
-#endif
 
 #include <array>
-#include <climits>
 #include <csignal>
-#include <fstream>
 #include <system_error>
 #include <utility>
 #include <vector>
 
 extern char** environ;  // NOLINT(readability-redundant-declaration): macOS does not declare it.
 
-namespace edgewise {
+namespace edgewise::platform {
 
 /// One of a child's streams. It is a pair of sockets, since a pipe cannot be written to without the
 /// risk of SIGPIPE.
@@ -68,38 +62,12 @@ struct ChildStream {
   int theirs = -1;
 };
 
-std::filesystem::path program_path() {
-#ifdef __APPLE__
-  std::array<char, PATH_MAX> path{};
-  uint32_t size = path.size();
-  _NSGetExecutablePath(path.data(), &size);
-  return std::filesystem::weakly_canonical(path.data());
-#else
-  return std::filesystem::weakly_canonical("/proc/self/exe");
-#endif
-}
-
-int64_t peak_rss_bytes() {
-  // On Linux, getrusage() is second best: its peak includes the process that forked this one.
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    constexpr std::string_view kField = "VmHWM:";
-    if (line.starts_with(kField)) return std::stoll(line.substr(kField.size())) * 1024;
-  }
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return usage.ru_maxrss;
-#else
-  return int64_t{usage.ru_maxrss} * 1024;
-#endif
-}
-
 struct Process::State {
   /// By their descriptors in the child.
   std::array<ChildStream, 3> streams;
   /// 0 once it has been waited for.
   pid_t id = 0;
+  pid_t parent = getpid();
 };
 
 Process::Process(std::span<const std::string> command) : state_(std::make_unique<State>()) {
@@ -132,6 +100,7 @@ size_t Process::exchange(std::string_view input, std::chrono::milliseconds timeo
 bool Process::is_output_closed() const { return state_->streams[STDOUT_FILENO].ours < 0; }
 
 int Process::finish(std::chrono::milliseconds patience) {
+  if (getpid() != state_->parent) return 0;  // A fork must not read what is meant for its parent.
   ChildStream::close_end(state_->streams[STDIN_FILENO].ours);
   const pid_t id = std::exchange(state_->id, 0);
   const auto deadline = std::chrono::steady_clock::now() + patience;
@@ -146,4 +115,4 @@ int Process::finish(std::chrono::milliseconds patience) {
   return WIFSIGNALED(status) ? kSignalled + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-}  // namespace edgewise
+}  // namespace edgewise::platform

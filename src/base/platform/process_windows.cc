@@ -1,18 +1,13 @@
 #include "base/platform/process.h"
 
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
-#include <windows.h>
-// It needs the header above.
-#include <psapi.h>
-
 #include <array>
 #include <atomic>
 #include <system_error>
 #include <vector>
 
-namespace edgewise {
+#include "base/platform/win32.h"
+
+namespace edgewise::platform {
 
 struct HandleCloser {
   void operator()(HANDLE handle) const { CloseHandle(handle); }
@@ -22,8 +17,7 @@ using OwnedHandle = std::unique_ptr<void, HandleCloser>;
 namespace {
 
 void check_call(bool has_worked) {
-  if (!has_worked)
-    throw std::system_error(static_cast<int>(GetLastError()), std::system_category());
+  if (!has_worked) throw std::system_error(last_error());
 }
 
 OwnedHandle own_handle(HANDLE handle) {
@@ -113,18 +107,6 @@ struct ChildStream {
   bool is_pending = false;
 };
 
-std::filesystem::path program_path() {
-  std::wstring path(kLongestPath, L'\0');
-  path.resize(GetModuleFileNameW(nullptr, path.data(), kLongestPath));
-  return path;
-}
-
-int64_t peak_rss_bytes() {
-  PROCESS_MEMORY_COUNTERS counters{};
-  K32GetProcessMemoryInfo(GetCurrentProcess(), &counters, sizeof(counters));
-  return static_cast<int64_t>(counters.PeakWorkingSetSize);
-}
-
 struct Process::State {
   ChildStream in{true}, out{false}, err{false};
   /// Null once it has been waited for.
@@ -196,4 +178,4 @@ int Process::finish(std::chrono::milliseconds patience) {
   return static_cast<int>(status);
 }
 
-}  // namespace edgewise
+}  // namespace edgewise::platform
