@@ -188,7 +188,7 @@ Cases plain_depthwise(Dice& dice) {
   Cases cases;
   for (const auto& [size, stride] : {std::pair(3, 1), {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
     for (const int64_t width : {1, 4, 7, 8, 13, 14, 16, 30}) {
-      const int64_t channels = dice.pick({8, 24, 80});
+      const int64_t channels = dice.pick({8, 24, 80, 128});
       Case shapes =
           weighted_case(dice, dice.between(1, 2), {channels, 1, 1}, {dice.between(1, 7), width},
                         Window(2, {size, stride, 1, size / 2, size / 2}));
@@ -203,6 +203,31 @@ Cases plain_depthwise(Dice& dice) {
       factors.data<float>()[0] = 1.0F / 256;
       factors.data<float>()[channels] = static_cast<float>(-offset) / 256;
       node.inputs[qweighted::kFactors] = factors;
+    }
+  }
+  return cases;
+}
+
+/// Straight to bytes, with tiles of every height and width, and from photos whose colours are
+/// planes.
+Cases plain_gemms(Dice& dice) {
+  Cases cases;
+  const auto add = [&](Case shapes) {
+    const int64_t channels = shapes.inputs[weighted::kWeights].shape()[1];
+    shapes.fuse(dice.pick<Activation>({{}, {Op::kClip, 0, HUGE_VAL}, {Op::kClip, -9.5, 30}}));
+    Case& node = cases.emplace_back(quantized_case(dice, shapes));
+    auto op = node.op.get<ops::QConvolution>();
+    op.output = {kUint8, 1, any_affine(dice).zero_point};
+    node.op = op;
+    node.inputs[qweighted::kFactors] = floats(dice, {2, channels}, dice.pick({0.002, 1e30}));
+  };
+  for (int64_t rows = 1; rows <= 9; ++rows) {
+    for (const int64_t columns : {48, 64, 68}) add(weighted_case(dice, rows, {1, columns, 24}));
+  }
+  add(weighted_case(dice, 130, {1, 32, 16}));
+  for (const int64_t width : {15, 16, 17, 40}) {
+    for (const int64_t size : {3, 7}) {
+      add(weighted_case(dice, 1, {1, 16, 3}, {8, width}, Window(2, {size, 2, 1, 1, 1})));
     }
   }
   return cases;
@@ -296,6 +321,7 @@ Cases conversions(Dice& dice) {
 std::vector<Family> integer_families() {
   return {{"IntegerGemms", convolutions},
           {"ExtremeIntegerGemms", extreme_convolutions},
+          {"PlainGemms", plain_gemms},
           {"PlainDepthwise", plain_depthwise},
           {"Acc16Gemms", acc16_convolutions},
           {"FullestAcc16Sums", fullest_acc16_sums},

@@ -27,6 +27,16 @@ inline constexpr DotForm kByteOctets = {8, 1, 0, RowAccess::kPairs};
 /// Integer tiles leave one register for a product that is yet to be added.
 inline constexpr int kSpareIntegerRegisters = 1;
 
+/// The commonest kind of RequantizeArgs: Result::kUint8 with no addend.
+struct PlainRequantization {
+  const int32_t* offsets;
+  const float* scales;
+  const float* biases;
+  Clamp clamp;
+  int32_t zero_point;
+  uint8_t* output;
+};
+
 /// sums = offsets + A * B, for one panel. A segment's offset is in bytes and its depth in groups.
 struct DotArgs {
   int64_t rows;
@@ -42,7 +52,15 @@ struct DotArgs {
   int64_t sums_stride;
   const void* prefetch;
   int64_t prefetch_step;
+  /// If there is one, the results go to `y` as uint8. That needs whole vectors of columns, and a
+  /// DotForm of single bytes.
+  const PlainRequantization* plain;
+  void* const* y;
+  int64_t y_offset;
 };
+
+/// The fewest pixels that DotMicrokernels::stage_three_planes takes.
+inline constexpr int kPlanePixels = 16;
 
 /// One output row of a depthwise convolution, tap by tap; see WindowArgs.
 struct Int8WindowArgs {
@@ -101,17 +119,6 @@ struct RequantizeArgs {
   void* const* y;
   int64_t y_offset;
   int32_t zero_point;
-};
-
-/// The commonest kind of RequantizeArgs: Result::kUint8 with no addend. Offsets are below 2^23, so
-/// floats hold the sums of a ring exactly.
-struct PlainRequantization {
-  const int32_t* offsets;
-  const float* scales;
-  const float* biases;
-  Clamp clamp;
-  int32_t zero_point;
-  uint8_t* output;
 };
 
 /// y = clamp(a + b) or clamp(a * b), as floats or, times `multiplier`, as uint8.
@@ -179,14 +186,55 @@ struct BlockGemmArgs {
   int64_t columns;
 };
 
+/// How many quads (see quads.h) hold a row of a window.
+constexpr int quads_in(int taps) { return (taps + 3) / 4; }
+
+/// How many quads the windows of a line read from a row, if `group` pixels are computed at once.
+constexpr int64_t quad_columns(int64_t pixels, int group, int quads, int apart) {
+  return (pixels + group - 1) / group * group + int64_t{quads - 1} * apart;
+}
+
+/// One input row as quads. A quad starts wherever a window does.
+struct QuadRowArgs {
+  const uint8_t* input;
+  int64_t pixel_stride;
+  int64_t width;
+  int64_t pad_before;
+  uint8_t padding;
+  int64_t channels;
+  int32_t* quads;  ///< [vector of channels][column][lane]
+  int64_t columns;
+};
+
+struct QuadWeightsArgs {
+  const int8_t* weights;  ///< [vector of channels][row][tap][lane]
+  int64_t window_rows;
+  int64_t taps;
+  const int32_t* offsets;
+  int64_t channels;
+  /// For each vector of channels, what its sums start from and then the quads of each row.
+  int32_t* quads;
+};
+
+struct QuadMicrokernels {
+  Microkernel<QuadWeightsArgs> weights;
+  Microkernel<QuadRowArgs> row[2];  ///< By the stride, less one.
+  /// As IntegerMicrokernels::ring_to_uint8. With no requantization, it gives int32 sums.
+  void (*windows[kTapByTap][2])(const RingArgs&, const PlainRequantization*);
+};
+
 /// What depends on the DotForm. An extension of an instruction set has only these of its own.
 struct DotMicrokernels {
   Microkernel<DotArgs> dot[kMaxTileVectors];  ///< By vectors in a row of sums, less one.
   /// Copies inputs into the DotForm.
   void (*stage)(uint8_t* to, const uint8_t* from, int64_t count);
+  /// The same for three planes, such as the colours of a photo, to pixels of 3 inputs or of 4.
+  void (*stage_three_planes[2])(uint8_t* to, const uint8_t* from, int64_t plane_stride,
+                                int64_t pixels);
   // These two are for weights of 4 bits, and of 8.
   void (*round_blocks[2])(InputBlock* to, const float* from, int64_t blocks);
   Microkernel<BlockGemmArgs> block_gemm[2];
+  QuadMicrokernels quads;  ///< Only where inputs stay bytes.
 };
 
 struct IntegerMicrokernels {
@@ -195,7 +243,8 @@ struct IntegerMicrokernels {
   // These two write whole vectors.
   Microkernel<MoveArgs<uint8_t>> inputs_to_floats;
   Microkernel<MoveArgs<int8_t>> weights_to_floats;
-  /// As Microkernels::ring_convolve, for whole vectors of channels. It may be null.
+  /// As Microkernels::ring_convolve, for whole vectors of channels. Offsets are below 2^23, so
+  /// that floats hold the sums exactly.
   void (*ring_to_uint8[kTapByTap][2])(const RingArgs&, const PlainRequantization&);
   Microkernel<RequantizeArgs> requantize[static_cast<int>(Addend::kCount)]
                                         [static_cast<int>(Result::kCount)];

@@ -77,6 +77,13 @@ class Rounder {
   T lowest_ = kLowest;
 };
 
+template <typename V>
+EDGEWISE_INLINE Rounder<V, uint8_t> rounder_for(const PlainRequantization& plain) {
+  Rounder<V, uint8_t> rounder(plain.zero_point);
+  rounder.include(plain.clamp.low, plain.clamp.high);
+  return rounder;
+}
+
 template <typename V, typename T>
 EDGEWISE_INLINE Float<V> real_values(const T* p, int count, float scale, int32_t zero_point) {
   return to_floats<V>(V::widen(p, count) - zero_point) * scale;

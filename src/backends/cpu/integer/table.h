@@ -23,13 +23,11 @@ constexpr IntegerMicrokernels make_integer_table() noexcept {
       .lookup = lookup<V>,
       .max_of_rows = max_of_rows<V>,
       .sum_of_rows = sum_of_rows<V>};
-  if constexpr (kRoundsFour<V>) {
-    for_each_index<2 * kTapByTap>([&]<int I>() {
-      constexpr WindowShape kShape = kWindowShapes[I / 2];
-      t.ring_to_uint8[I / 2][I % 2] =
-          ring_to_uint8<V, kShape.taps, kShape.stride, kRingPixels[I % 2]>;
-    });
-  }
+  for_each_index<2 * kTapByTap>([&]<int I>() {
+    constexpr WindowShape kShape = kWindowShapes[I / 2];
+    t.ring_to_uint8[I / 2][I % 2] =
+        ring_to_uint8<V, kShape.taps, kShape.stride, kRingPixels[I % 2]>;
+  });
   for_each_index<Addend::kCount>([&]<int A>() {
     for_each_index<Result::kCount>(
         [&]<int R>() { t.requantize[A][R] = requantize<V, Addend{A}, Result{R}>; });

@@ -49,11 +49,33 @@ void int8_sliding_window(const Int8WindowArgs& arguments) {
   }
 }
 
+/// Rounds the vectors `value(0)` to `value(Pixels - 1)`, and stores at most `count` of them.
+template <int Pixels, typename V, typename Value>
+EDGEWISE_INLINE void store_pixels(const Rounder<V, uint8_t>& rounder, uint8_t* output,
+                                  int64_t stride, int64_t count, const Value& value) {
+  EDGEWISE_UNROLL for (int first = 0; first < Pixels; first += 4) {
+    const int in_group = Pixels - first < 4 ? Pixels - first : 4;
+    if constexpr (kRoundsFour<V>) {
+      if (count >= first + in_group) [[likely]] {
+        const auto bytes =
+            rounder.round_four([&](int i) { return value(first + (i < in_group ? i : 0)); });
+        EDGEWISE_UNROLL for (int i = 0; i < in_group; ++i, output += stride) {
+          bytes.store_one(output, i);
+        }
+        continue;
+      }
+    }
+    EDGEWISE_UNROLL for (int i = first; i < first + in_group; ++i, output += stride) {
+      if (i >= count) return;
+      rounder.store(output, value(i), V::kLanes);
+    }
+  }
+}
+
 /// Like ring_windows(), but it rounds its sums to uint8 while they are in registers.
 template <typename V, int Taps, int Stride, int Pixels>
 [[gnu::flatten]] void ring_to_uint8(const RingArgs& args, const PlainRequantization& to) {
-  Rounder<V, uint8_t> rounder(to.zero_point);
-  rounder.include(to.clamp.low, to.clamp.high);
+  const auto rounder = rounder_for<V>(to);
   for (int64_t c = 0; c < args.channels; c += V::kLanes) {
     const Int<V> offsets = load_ints<V>(to.offsets + c, AllLanes<V>{});
     const float* weights = args.weights + c * Taps * args.window_rows;
@@ -64,17 +86,9 @@ template <typename V, int Taps, int Stride, int Pixels>
         tile.convolve(args, args.rows + line * args.row_step, offset, weights,
                       to_floats<V>(offsets));
         const Float<V> scale = V::load(to.scales + c), bias = V::load(to.biases + c);
-        const int64_t stride = args.pixel_stride;
-        EDGEWISE_UNROLL for (int first = 0; first < Pixels; first += 4) {
-          const auto bytes = rounder.round_four([&](int i) {
-            return tile.result(first + i < Pixels ? first + i : Pixels - 1) * scale + bias;
-          });
-          EDGEWISE_UNROLL for (int i = 0; i < 4; ++i) {
-            if (first + i >= Pixels || first + i >= left) break;
-            bytes.store_one(output, i);
-            output += stride;
-          }
-        }
+        store_pixels<Pixels>(rounder, output, args.pixel_stride, left,
+                             [&](int p) { return tile.result(p) * scale + bias; });
+        output += Pixels * args.pixel_stride;
       });
     }
   }

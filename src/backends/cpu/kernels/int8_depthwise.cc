@@ -1,7 +1,6 @@
-// Depthwise convolution in int8. Common windows are computed in floats, which hold their sums
-// exactly, and which most processors multiply and add faster than integers.
+// Depthwise convolution in int8.
+#include "backends/cpu/parts/int8_rings.h"
 #include "backends/cpu/parts/requantizer.h"
-#include "backends/cpu/parts/ring.h"
 
 namespace edgewise::cpu {
 namespace {
@@ -48,6 +47,8 @@ class Int8DepthwiseJob : public GridJob {
   int64_t width_;
 };
 
+/// For common windows, in one of the forms of int8_rings.h.
+template <typename Windows>
 class RingDepthwiseJob final : public Int8DepthwiseJob {
  public:
   static bool computes(const Step& step) {
@@ -56,9 +57,7 @@ class RingDepthwiseJob final : public Int8DepthwiseJob {
 
   static double cycles(const Variant& variant, const Step& step, const Problem& /*problem*/) {
     const Isa& isa = variant.isa;
-    return overlapped(row_cycles(isa, 1, step.inputs[kInput].type.count(), 3) +
-                          Ring::cycles(isa, step, Fold::kWeighted, 0) +
-                          Requantizer::cycles(isa, step),
+    return overlapped(Windows::cycles(isa, step) + Requantizer::cycles(isa, step),
                       traffic_cycles(isa, step));
   }
 
@@ -70,9 +69,11 @@ class RingDepthwiseJob final : public Int8DepthwiseJob {
                             grain(variant.isa), workload)),
         output_(Image::channels_last(step.output())),
         taps_(Window2d(step).taps()),
+        windows_(isa(), step, input_, padding_),
         ring_(isa(), step, Fold::kWeighted, block_channels(step), ceil_div(kPixelsAtOnce, width_),
-              padding_) {
-    scratch_bytes_ = ring_.bytes() + bytes_of((taps_ + ring_.lines() * width_) * ring_.pitch());
+              windows_.padding()) {
+    scratch_bytes_ = ring_.bytes() +
+                     bytes_of((windows_.weight_floats() + ring_.lines() * width_) * ring_.pitch());
   }
 
   void compute(const Call& call, const Range& lines, const Range& channels) const override {
@@ -86,22 +87,16 @@ class RingDepthwiseJob final : public Int8DepthwiseJob {
 
   void run_block(const Call& call, const Range& all_lines, const Range& channels) const {
     float* weights = call.scratch.at(ring_.bytes());
-    integers().weights_to_floats({.from = call.operand<int8_t>(kWeights) + channels.first * taps_,
-                                  .to = weights,
-                                  .rows = 1,
-                                  .columns = round_up(channels.count, isa().lanes) * taps_});
-    const auto to_uint8 = ring_.pick(integers().ring_to_uint8);
+    const std::span offsets(requantizer_.offsets(call) + channels.first, channels.count);
+    windows_.convert_weights(weights, call.operand<int8_t>(kWeights) + channels.first * taps_,
+                             offsets.data(), channels.count);
     std::optional<PlainRequantization> plain;
-    if (to_uint8 != nullptr && output_ && channels.count % isa().lanes == 0) {
-      plain = requantizer_.plain(call, channels);
-    }
+    if (output_ && Windows::takes(offsets)) plain = requantizer_.plain(call, channels);
     for_each_image(all_lines, height_, [&](int64_t item, const Range& lines) {
       const auto convert = [&](const Range& rows) {
         for (int64_t y = rows.first; y < rows.end(); ++y) {
-          integers().inputs_to_floats(
-              {call.operand<uint8_t>(kInput) + input_.at(item, y, 0) + channels.first,
-               input_.pixel_stride, ring_.row(call, y), ring_.pitch(), input_.width,
-               channels.count});
+          const uint8_t* row = call.operand<uint8_t>(kInput) + input_.at(item, y, 0);
+          windows_.convert_row(call, ring_, y, row + channels.first, channels.count);
         }
       };
       ring_.slide(call, item * input_.channels + channels.first, lines, convert,
@@ -114,24 +109,22 @@ class RingDepthwiseJob final : public Int8DepthwiseJob {
                         call.output<uint8_t>() + output_->at(item, part.first, 0) + channels.first;
                     args.pixel_stride = output_->pixel_stride;
                     args.line_stride = output_->row_stride;
-                    to_uint8(args, *plain);
+                    windows_.to_uint8(ring_, args, *plain);
                   });
     });
   }
 
   void sum_and_finish(const Call& call, int64_t first_line, const Range& channels,
                       RingArgs& args) const {
-    args.bias = reinterpret_cast<const float*>(requantizer_.offsets(call) + channels.first);
-    args.gives_integers = true;
-    args.output = call.scratch.at(ring_.bytes()) + taps_ * ring_.pitch();
+    args.output = call.scratch.at(ring_.bytes()) + windows_.weight_floats() * ring_.pitch();
     args.pixel_stride = ring_.pitch();
     args.line_stride = width_ * ring_.pitch();
-    ring_.windows(args);
+    windows_.to_sums(ring_, args, requantizer_.offsets(call) + channels.first);
     requantizer_.finish(call, {first_line * width_, args.lines * width_}, channels,
                         reinterpret_cast<int32_t*>(args.output), ring_.pitch());
   }
 
-  static int64_t grain(const Isa& isa) { return 2 * isa.lanes; }
+  static int64_t grain(const Isa& isa) { return std::max(2 * isa.lanes, 16); }
 
   static int64_t channels_that_fit(const Isa& isa, const Step& step) {
     return std::clamp(Ring::channels_that_fit(step), grain(isa), kMostChannels) / grain(isa) *
@@ -146,6 +139,7 @@ class RingDepthwiseJob final : public Int8DepthwiseJob {
 
   std::optional<Image> output_;
   int64_t taps_;
+  Windows windows_;
   Ring ring_;
 };
 
@@ -213,7 +207,9 @@ class TapwiseDepthwiseJob final : public Int8DepthwiseJob {
 }  // namespace
 
 void add_int8_depthwise(Kernels& kernels, const Isa& isa) {
-  kernels.push_back(make_kernel<RingDepthwiseJob>("int8_depthwise", {isa}));
+  kernels.push_back(isa.dot_form.input_bytes == 1
+                        ? make_kernel<RingDepthwiseJob<QuadWindows>>("int8_depthwise", {isa})
+                        : make_kernel<RingDepthwiseJob<FloatWindows>>("int8_depthwise", {isa}));
   kernels.push_back(make_kernel<TapwiseDepthwiseJob>("int8_depthwise_by_taps", {isa}));
 }
 

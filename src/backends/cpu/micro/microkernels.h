@@ -28,8 +28,9 @@ enum class RowAccess : uint8_t {
 
 /// How many rows of sums fit in the registers, beside what is held of A and B.
 constexpr int tile_rows(int registers, int vectors, RowAccess access) {
-  const int fitting = access == RowAccess::kBroadcast ? (registers - vectors - 1) / vectors
-                                                      : (registers - vectors) / (vectors + 1);
+  const int for_b = access == RowAccess::kPairs ? 1 : vectors;
+  const int fitting = access == RowAccess::kBroadcast ? (registers - for_b - 1) / vectors
+                                                      : (registers - for_b) / (vectors + 1);
   return fitting < 8 ? fitting - (access == RowAccess::kPairs ? fitting % 2 : 0) : 8;
 }
 

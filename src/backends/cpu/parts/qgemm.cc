@@ -153,6 +153,11 @@ void QGemm::stage(uint8_t* to, const uint8_t* from, int64_t pixels, const Image&
   if (adjacent && unpadded && strides.pixel_stride == groups() * inputs) {
     return isa_.dots->stage(to, from, pixels * strides.pixel_stride);
   }
+  if (groups() == 1 && inputs == 3 && group_pitch_ <= int64_t{4} * form_.input_bytes &&
+      strides.pixel_stride == 1 && pixels >= kPlanePixels) {
+    return isa_.dots->stage_three_planes[unpadded ? 0 : 1](to, from, strides.channel_stride,
+                                                           pixels);
+  }
   for (int64_t group = 0; group < groups();
        ++group, to += group_pitch_, from += inputs * strides.channel_stride) {
     if (adjacent && inputs >= kShortRun) {
@@ -195,6 +200,8 @@ void QGemm::multiply(const Call& call, const Requantizer::Pixels& pixels, int64_
                      const int8_t* b) const {
   const Panel own = panel_at(panel);
   const int64_t b_stride = width_ * form_.group;
+  std::optional<PlainRequantization> plain;
+  if (form_.input_bytes == 1) plain = requantizer_.plain(call, own.channels);
   DotArgs args{
       .a_offset = own.group * group_pitch_,
       .segments = segments.data(),
@@ -205,13 +212,16 @@ void QGemm::multiply(const Call& call, const Requantizer::Pixels& pixels, int64_
       .columns = own.channels.count,
       .sums = call.scratch.at<int32_t>(),
       .sums_stride = width_,
-      .prefetch_step = std::min(ceil_div(b_stride, ceil_div(pixels.count, height_)), kAlignment)};
+      .prefetch_step = std::min(ceil_div(b_stride, ceil_div(pixels.count, height_)), kAlignment),
+      .plain = plain ? &*plain : nullptr,
+      .y_offset = own.channels.first};
   for_each_block({0, pixels.count}, kRowsInSums, height_, [&](const Range& block) {
     args.rows = block.count;
     args.a = inputs + block.first;
+    args.y = &pixels.outputs[block.first];
     args.prefetch = weights(call, panel + 1) + panel_bytes_ * block.first / pixels.count;
     isa_.dots->dot[ceil_div(own.channels.count, isa_.lanes) - 1](args);
-    requantizer_.finish(call, pixels, block, own.channels, args.sums, width_);
+    if (!plain) requantizer_.finish(call, pixels, block, own.channels, args.sums, width_);
   });
 }
 

@@ -11,6 +11,7 @@ Requantizer::Results Requantizer::Results::read(StepReader& in) {
 
 Requantizer::Requantizer(const Isa& isa, const Step& step, const Results& results)
     : micro_(*isa.integers),
+      lanes_(isa.lanes),
       results_(results),
       channels_(step.output().shape()[1]),
       epilogue_(*Epilogue::fused_in(step.op)),
@@ -28,17 +29,13 @@ double Requantizer::cycles(const Isa& isa, const Step& step) {
 
 std::optional<PlainRequantization> Requantizer::plain(const Call& call,
                                                       const Range& channels) const {
-  constexpr int32_t kLimit = 1 << 23;
-  const std::span own(offsets(call) + channels.first, channels.count);
   if (output_.to != DType::kUint8 || has_multipliers_ || addend_ != Addend::kNone ||
-      epilogue_.has_pass() || std::ranges::any_of(own, [](int32_t offset) {
-        return offset <= -kLimit || offset >= kLimit;
-      })) {
+      epilogue_.has_pass() || channels.count % lanes_ != 0) {
     return std::nullopt;
   }
   const float* factors = results_.factors.in(call) + channels.first;
-  return PlainRequantization{own.data(), factors, factors + channels_, epilogue_.clamp(),
-                             output_.zero_point};
+  return PlainRequantization{offsets(call) + channels.first, factors, factors + channels_,
+                             epilogue_.clamp(), output_.zero_point};
 }
 
 void Requantizer::find(const Call& call, const Range& range, Pixels& pixels) const {

@@ -31,7 +31,8 @@ class Requantizer {
   static double cycles(const Isa& isa, const Step& step);
 
   const int32_t* offsets(const Call& call) const { return results_.offsets.in<int32_t>(call); }
-  /// Empty unless it suits those channels. The output is left to the caller.
+  /// Empty unless it suits those channels, which must be whole vectors. The output is left to the
+  /// caller.
   std::optional<PlainRequantization> plain(const Call& call, const Range& channels) const;
   void find(const Call& call, const Range& range, Pixels& pixels) const;
   /// Finishes `rows` of `pixels`, and may overwrite `sums`, which start at the first of them.
@@ -50,6 +51,7 @@ class Requantizer {
 
  private:
   const IntegerMicrokernels& micro_;
+  int lanes_;
   Results results_;
   int64_t channels_;
   Epilogue epilogue_;

@@ -30,6 +30,14 @@ class Ring {
   int64_t rows() const { return rows_; }
   int64_t bytes() const { return bytes_of((rows_ + 1) * row_floats_); }
 
+  /// How many outputs of a line are computed at once.
+  int pixels_at_once() const { return kRingPixels[group_]; }
+
+  /// The rows take turns in the slots after the first, which holds only padding.
+  float* padded_row(const Call& call, int64_t y) const {
+    return call.scratch.at() +
+           (1 + static_cast<uint32_t>(y) % static_cast<uint32_t>(rows_)) * row_floats_;
+  }
   /// The first pixel of input row `y`.
   float* row(const Call& call, int64_t y) const {
     return padded_row(call, y) + window_.x.pad_before * pitch_;
@@ -77,12 +85,6 @@ class Ring {
   }
 
  private:
-  /// The rows take turns in the slots after the first, which holds only padding.
-  float* padded_row(const Call& call, int64_t y) const {
-    return call.scratch.at() +
-           (1 + static_cast<uint32_t>(y) % static_cast<uint32_t>(rows_)) * row_floats_;
-  }
-
   Window2d window_;
   int64_t height_;
   int64_t output_height_;

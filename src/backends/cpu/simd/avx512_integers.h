@@ -74,6 +74,34 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     }
   }
 
+  /// Four vectors as bytes.
+  struct Four {
+    void store_one(uint8_t* p, int i) const { store<16>(p, i); }
+    void store_pair(uint8_t* p, int i) const { store<32>(p, i); }
+
+    template <int Bytes>
+    void store(uint8_t* p, int i) const {
+      typename micro::VectorOf<int64_t, Bytes>::Type part;
+      EDGEWISE_UNROLL for (int j = 0; j < Bytes / 8; ++j) part[j] = bytes[i * Bytes / 8 + j];
+      __builtin_memcpy(p, &part, Bytes);
+    }
+
+    __m512i bytes;
+  };
+
+  /// See avx2_integers.h.
+  static Four round_to_bytes(const Float (&x)[4], int32_t zero_point, uint8_t lowest) {
+    const auto whole = [&](int i) { return _mm512_maskz_cvtps_epi32(first(kLanes), x[i]); };
+    const auto words = [&](int i) {
+      return _mm512_adds_epi16(_mm512_packs_epi32(whole(i), whole(i + 1)),
+                               _mm512_set1_epi16(static_cast<int16_t>(zero_point)));
+    };
+    const __m512i bytes = _mm512_max_epu8(_mm512_packus_epi16(words(0), words(2)),
+                                          _mm512_set1_epi8(static_cast<char>(lowest)));
+    const Int in_order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return {_mm512_maskz_permutexvar_epi32(first(kLanes), raw(in_order), bytes)};
+  }
+
   /// The table is four registers of pairs. A byte's upper bits find the pair, its lowest the half.
   class Table {
    public:

@@ -11,6 +11,9 @@ namespace {
 struct Integers : micro::PlainIntegers<Simd, Integers> {
 #if defined(EDGEWISE_I8MM)
   static constexpr DotForm kForm = kByteOctets;  // The tile below does the rest.
+  static Int dot(Int sums, Int x, Int w) {
+    return vusdotq_s32(sums, vreinterpretq_u8_s32(x), vreinterpretq_s8_s32(w));
+  }
 #elif defined(EDGEWISE_DOTPROD)
   static constexpr DotForm kForm = kSignedByteQuads;
   static Int load_weights(const int8_t* p) { return vreinterpretq_s32_s8(vld1q_s8(p)); }
@@ -65,6 +68,17 @@ struct Integers : micro::PlainIntegers<Simd, Integers> {
     const int16x4_t halves = vmovn_s32(x);
     const int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
     __builtin_memcpy(p, &bytes, kLanes);
+  }
+
+  /// See micro::insert_pixel().
+  template <int Byte>
+  static void insert_pixel(Int (&quads)[4], const uint8_t* p) {
+    const uint8x16_t bytes = vld1q_u8(p) ^ kForm.flip;
+    EDGEWISE_UNROLL for (int v = 0; v < 4; ++v) {
+      const Int sources = (Int{0, 1, 2, 3} + 4 * v) << 8 * Byte | ~(0xff << 8 * Byte);
+      quads[v] = vreinterpretq_s32_u8(
+          vqtbx1q_u8(vreinterpretq_u8_s32(quads[v]), bytes, vreinterpretq_u8_s32(sources)));
+    }
   }
 
   static Float at_least(Float x, Float low) { return vmaxnmq_f32(x, low); }
@@ -156,6 +170,7 @@ class DotTile<neon::Integers, Rows, Vectors> {
       const uint64x2_t second = vreinterpretq_u64_u8(vld1q_u8(a[second_of(pair)] + k));
       early[pair] = vreinterpretq_u8_u64(vzip1q_u64(first, second));
       late[pair] = vreinterpretq_u8_u64(vzip2q_u64(first, second));
+      asm volatile("" : "+w"(early[pair]), "+w"(late[pair]));  // Or Clang keeps the rows, too.
     }
     multiply_pairs(early, b);
     multiply_pairs(late, b + b_stride);
@@ -174,7 +189,10 @@ class DotTile<neon::Integers, Rows, Vectors> {
     EDGEWISE_UNROLL for (int i = 0; i < 2 * Vectors; ++i) {
       const int8x16_t columns = vld1q_s8(b + 16 * i);
       EDGEWISE_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
-        squares_[pair][i] = vusmmlaq_s32(squares_[pair][i], rows[pair], columns);
+        // The tile fills the registers, and compilers that may reorder this run out of them.
+        asm volatile("usmmla %0.4s, %1.16b, %2.16b"
+                     : "+w"(squares_[pair][i])
+                     : "w"(rows[pair]), "w"(columns));
       }
     }
   }
