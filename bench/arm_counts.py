@@ -20,8 +20,9 @@ import numpy as np
 import edgewise
 from engines import BASELINE, SUBJECT, OnnxRuntime
 from entries import Effort, Options, Preparation
+from results import FLOAT, INT8
 from streams import heading, row
-from suite import NETWORKS, ROOT, find_models
+from suite import NETWORKS, ROOT, raced_network
 
 PEERS = ROOT / "build/peers/arm"
 #: The instruction set of each core.
@@ -32,8 +33,8 @@ ENGINES = {
     "float16": [SUBJECT, "ncnn"],
     "int8": [SUBJECT, BASELINE, "litert"],
 }
-#: Of the RMS error, as a share of the RMS of ONNX Runtime's result on this machine. In int8, random
-#: weights magnify each rounding that goes the other way.
+#: Of the RMS error, as a share of the RMS of ONNX Runtime's result on this machine. In int8, later
+#: layers magnify each rounding that goes the other way.
 TOLERANCES = {"float32": 1e-4, "float16": 0.05, "int8": 0.3}
 
 
@@ -79,9 +80,11 @@ def count_model(
 
 def show(emulator: Emulator, names: list[str], precision: str, options: Options) -> None:
     def count(name: str) -> tuple[dict[str, int], float]:
-        (model,) = find_models([name], ["torchscript"], ROOT / "build/suite", None)
+        model = raced_network(name, ROOT / "build/suite")
         with tempfile.TemporaryDirectory() as folder:
-            files = Preparation(model, precision == "int8", options, Path(folder))
+            files = Preparation(
+                model, INT8 if precision == "int8" else FLOAT, options, Path(folder)
+            )
             return count_model(emulator, files, precision)
 
     heading(f"millions, in {precision}", *ENGINES[precision], "over the fewest", "error")

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import batches
-from engines import BASELINE, EXACT, OPENVINO, PEERS, SUBJECT
+from engines import BASELINE, EXACT, OPENVINO, OPENVINO_DEFAULT, PEERS, SUBJECT
 from results import (
     BATCH,
+    FAST,
     FLOAT,
     INT8,
     OTHERS,
@@ -40,6 +41,7 @@ class Scope:
 
 FLOAT_SUITE = Scope("Float32", [FLOAT], NETWORKS)
 INT8_SUITE = Scope("Int8", [INT8], NETWORKS)
+FAST_SUITE = Scope("Fast", [FAST], NETWORKS)
 WIDE_SUITE = Scope("Float32 and published", [FLOAT, OTHERS], NAMES)
 WIDE_CNNS = Scope("Float32 and published CNNs", [FLOAT, OTHERS], CNNS)
 CARRIED = Scope("Carry-over", [OTHERS], CARRY_OVER, takes_any_model=True)
@@ -67,6 +69,7 @@ TUNED_OVER_TWO = Figure(
     "tuned, over ONNX Runtime and OpenVINO", lambda r: r.speed(BIG_TWO), (TUNED, *BIG_TWO)
 )
 OVER_TWO = Figure("over ONNX Runtime and OpenVINO", Result.speed, BIG_TWO)
+OVER_DEFAULT = Figure("over OpenVINO's default", Result.speed, [OPENVINO_DEFAULT])
 OVER_BASELINE = Figure("untuned, over ONNX Runtime", lambda r: r.speed([BASELINE], SUBJECT))
 OVER_FLOAT = Figure("untuned, over our float32", lambda r: r.speed([UNQUANTIZED], SUBJECT))
 SCALING = Figure("over one thread", lambda r: r.ours.scaling, [TUNED])
@@ -101,14 +104,14 @@ class Bar:
 
 
 BARS = (
-    Bar(FLOAT_SUITE, OVER_ALL, MEAN, "at least", 1.25),
+    Bar(FLOAT_SUITE, OVER_ALL, MEAN, "at least", 1.35),
     Bar(FLOAT_SUITE, TUNED_OVER_TWO, MEAN, "at least", 1.3),
-    Bar(FLOAT_SUITE, OVER_ALL, WORST, "at least", 1.0),
+    Bar(FLOAT_SUITE, OVER_ALL, WORST, "at least", 1.05),
     Bar(FLOAT_SUITE, SCALING, MEAN, "at least", 1.8),
     Bar(FLOAT_SUITE, UNTUNED, MEAN, "at most", 1.05),
     Bar(FLOAT_SUITE, TUNED_STARTUP, MEAN, "at most", 0.2),
-    Bar(INT8_SUITE, OVER_ALL, MEAN, "at least", 1.2),
-    Bar(INT8_SUITE, OVER_ALL, WORST, "at least", 0.95),
+    Bar(INT8_SUITE, OVER_ALL, MEAN, "at least", 1.35),
+    Bar(INT8_SUITE, OVER_ALL, WORST, "at least", 1.05),
     Bar(INT8_SUITE, SCALING, MEAN, "at least", 1.8),
     Bar(INT8_SUITE, UNTUNED, MEAN, "at most", 1.05),
     Bar(INT8_SUITE, TUNED_STARTUP, MEAN, "at most", 0.2),
@@ -117,6 +120,8 @@ BARS = (
     Bar(INT8_SUITE, OVER_FLOAT, WORST, "at least", 1.0),
     Bar(INT8_SUITE, INT8_ERROR, WORST, "at most", 1.25),
     Bar(INT8_SUITE, SIZE, WORST, "at most", 0.3),
+    Bar(FAST_SUITE, OVER_DEFAULT, MEAN, "at least", 1.2),
+    Bar(FAST_SUITE, OVER_DEFAULT, WORST, "at least", 0.95),
     Bar(CARRIED, OVER_TWO, MEAN, "at least", 1.15),
     Bar(CARRIED, OVER_TWO, WORST, "at least", 0.95),
     Bar(BEYOND, OVER_BASELINE, WORST, "at least", 0.9),

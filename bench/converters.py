@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from engines import Tensors, import_openvino
+from engines import Tensors, import_openvino, openvino_settings
 
 
 class Job(NamedTuple):
@@ -60,9 +60,22 @@ def quantize_onnxruntime(job: Job) -> None:
 def quantize_edgewise(job: Job) -> None:
     import edgewise
 
-    # It holds two samples out, to check its result on.
-    mirrored = [{key: np.flip(x, -1).copy() for key, x in each.items()} for each in job.samples]
-    edgewise.quantize(job.source, job.output.with_suffix(".ewm"), job.samples + mirrored)
+    edgewise.quantize(job.source, job.output.with_suffix(".ewm"), job.samples)
+
+
+def save_onnxruntime(job: Job) -> None:
+    """Its own format, which holds the graph as it is optimized for this machine."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(job.output.with_suffix(".ort"))
+    onnxruntime.InferenceSession(job.source, options, providers=["CPUExecutionProvider"])
+
+
+def save_openvino(job: Job) -> None:
+    """The compiled model, as its cache would hold it."""
+    compiled = import_openvino().Core().compile_model(job.source, "CPU", openvino_settings(1))
+    job.output.with_suffix(".blob").write_bytes(compiled.export_model().getvalue())
 
 
 def convert_openvino(job: Job) -> None:
@@ -115,14 +128,18 @@ def quantize_mnn(job: Job) -> None:
 
 
 def convert_litert(job: Job) -> None:
-    """From the same seeded PyTorch network as the ONNX file. LiteRT has no converter for ONNX, and
+    """From the same PyTorch network as the ONNX file. LiteRT has no converter for ONNX, and
     onnx2tf leaves transposes behind, which would slow it down."""
     import litert_torch
     import torch
 
+    from export_pretrained import load
     from export_suite import build_network
 
-    network = litert_torch.to_channel_last_io(build_network(job.name), args=[0]).eval()
+    source = (
+        load(job.name)[0] if job.source.parent.name == "pretrained" else build_network(job.name)
+    )
+    network = litert_torch.to_channel_last_io(source, args=[0]).eval()
     (image,) = job.samples[0].values()
     example = torch.from_numpy(np.moveaxis(image, 1, -1).copy())
     litert_torch.convert(network, (example,)).export(f"{job.output}.tflite")
@@ -139,8 +156,8 @@ def quantize_litert(job: Job) -> None:
 
 
 def main(step: str, name: str, source: str, output: str, shapes: str, sample: str) -> None:
-    inputs: dict[str, Any] = dict(np.load(sample))
-    samples = [inputs, {key: -x for key, x in inputs.items()}]
+    stacks: dict[str, Any] = dict(np.load(sample))
+    samples = [dict(zip(stacks, each, strict=True)) for each in zip(*stacks.values(), strict=True)]
     globals()[step](Job(name, Path(source), Path(output), json.loads(shapes), samples))
 
 

@@ -86,20 +86,28 @@ def import_openvino() -> Any:
     return openvino
 
 
+def openvino_settings(threads: int, float32: bool = True) -> dict[str, Any]:
+    """Quantized layers stay in int8. Without `float32`, it takes bfloat16 where there is any."""
+    return {
+        "PERFORMANCE_HINT": "LATENCY",
+        "NUM_STREAMS": "1",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,  # Or it takes fewer threads where cores are shared.
+    } | ({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {})
+
+
 class OpenVino:
-    def __init__(self) -> None:
+    def __init__(self, float32: bool = True) -> None:
+        self.float32 = float32
         self.library = import_openvino()
         self.version = metadata.version("openvino")
 
     def _request(self, file: Path, threads: int) -> Any:
-        settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "NUM_STREAMS": "1",
-            "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_HYPER_THREADING": True,  # Or it takes fewer threads where cores are shared.
-            "INFERENCE_PRECISION_HINT": "f32",  # Quantized layers stay in int8.
-        }
-        return self.library.Core().compile_model(file, "CPU", settings).create_infer_request()
+        core, settings = self.library.Core(), openvino_settings(threads, self.float32)
+        if file.suffix == ".blob":
+            mapped = self.library.Tensor(np.memmap(file, mode="c"), shared_memory=True)
+            return core.import_model(mapped, "CPU", settings).create_infer_request()
+        return core.compile_model(file, "CPU", settings).create_infer_request()
 
     def open(self, file: Path, threads: int) -> Runner:
         request = self._request(file, threads)
@@ -225,10 +233,13 @@ BASELINE = "onnxruntime"
 #: The same, when its 8-bit outputs count as right.
 EXACT = "onnxruntime-exact"
 OPENVINO = "openvino"
+#: The same, in the precision that it picks itself.
+OPENVINO_DEFAULT = "openvino-default"
 
 #: These run in the environment that bench/install_peers makes.
 OUTSIDERS: dict[str, Callable[[], Engine]] = {
     OPENVINO: OpenVino,
+    OPENVINO_DEFAULT: partial(OpenVino, float32=False),
     "ncnn": Ncnn,
     "mnn": Mnn,
     "litert": LiteRt,
@@ -239,4 +250,4 @@ ENGINES: dict[str, Callable[[], Engine]] = {
     EXACT: partial(OnnxRuntime, exact=True),
     **OUTSIDERS,
 }
-PEERS = (BASELINE, *OUTSIDERS)
+PEERS = (BASELINE, *(name for name in OUTSIDERS if name != OPENVINO_DEFAULT))

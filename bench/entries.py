@@ -10,9 +10,9 @@ import numpy as np
 
 import converters
 from cache import Step, converted, files_of
-from engines import BASELINE, EXACT, OPENVINO, SUBJECT
+from engines import BASELINE, EXACT, OPENVINO, OPENVINO_DEFAULT, SUBJECT
 from inputs import make_inputs
-from results import OWN_QUANTIZER, TUNED, UNQUANTIZED
+from results import FAST, FLOAT, INT8, OWN_QUANTIZER, TUNED, UNQUANTIZED
 from suite import Model
 from worker import PATIENCE_SECONDS, EngineError, Worker
 
@@ -20,6 +20,12 @@ FIX_SHAPES = Step(converters.fix_shapes, ".onnx")
 QDQ = Step(converters.quantize_onnxruntime, ".onnx")
 OWN_INT8 = Step(converters.quantize_edgewise, ".ewm")
 OPENVINO_IR = Step(converters.convert_openvino, ".xml", "runtimes")
+#: What these peers can save of their work on a model, so as to start sooner.
+SAVED_FORMS = {
+    BASELINE: Step(converters.save_onnxruntime, ".ort"),
+    OPENVINO: Step(converters.save_openvino, ".blob", "runtimes"),
+}
+CALIBRATION_SAMPLES = 8
 
 #: For the peers that cannot read QDQ files: the float conversion, and their own quantizer.
 OWN_ROUTES = {
@@ -58,6 +64,8 @@ class Entry(NamedTuple):
     file: Path
     inputs: Path
     facts: dict[str, Any]
+    #: Another form of the file, whose start-up counts if it is the faster.
+    saved: Path | None = None
 
 
 def size_of(file: Path) -> int:
@@ -65,27 +73,30 @@ def size_of(file: Path) -> int:
 
 
 class Preparation:
-    """Prepares one model, in float32 or in int8, in a folder that lasts as long as its race."""
+    """Prepares one model, for one part of the race, in a folder that lasts as long as its race."""
 
-    def __init__(self, model: Model, int8: bool, options: Options, folder: Path) -> None:
-        self.model, self.int8, self.options, self.folder = model, int8, options, folder
+    def __init__(self, model: Model, part: str, options: Options, folder: Path) -> None:
+        self.model, self.part, self.options, self.folder = model, part, options, folder
+        self.int8 = part == INT8
         self.inputs, self.sample = folder / "inputs.npz", folder / "sample.npz"
         np.savez(self.inputs, **make_inputs(model))
-        np.savez(self.sample, **make_inputs(model, seed=1))
+        samples = [make_inputs(model, seed=1 + i) for i in range(CALIBRATION_SAMPLES)]
+        stacks: dict[str, Any] = {key: np.stack([x[key] for x in samples]) for key in samples[0]}
+        np.savez(self.sample, **stacks)
 
     def entry(self, name: str) -> Entry:
         engine = SUBJECT if name in (TUNED, OWN_QUANTIZER, UNQUANTIZED) else name
         file, facts = self._ours(name) if engine == SUBJECT else (self._theirs(name), {})
         own = name == OWN_QUANTIZER or (self.int8 and name in OWN_ROUTES)
         facts |= {"file_bytes": size_of(file), "own_quantizer": own}
-        return Entry(engine, file, self.inputs, facts)
+        return Entry(engine, file, self.inputs, facts, self._saved(name, file))
 
     def convert_only(self, name: str) -> None:
         """Fills the cache for an entry."""
         if name == OWN_QUANTIZER:
             self._own_int8()
         elif name not in (SUBJECT, TUNED, UNQUANTIZED):
-            self._theirs(name)
+            self._saved(name, self._theirs(name))
 
     def onnx_file(self) -> Path:
         """What every engine that reads ONNX is given."""
@@ -98,6 +109,10 @@ class Preparation:
             shelf /= "int8"
         return converted(step, source, self.model, self.sample, shelf, tools)
 
+    def _saved(self, name: str, file: Path) -> Path | None:
+        is_needed = self.part == FLOAT and self.options.effort.starts and name in SAVED_FORMS
+        return self._convert(SAVED_FORMS[name], file) if is_needed else None
+
     def _theirs(self, name: str) -> Path:
         if name in OWN_ROUTES:
             convert, quantize = OWN_ROUTES[name]
@@ -106,11 +121,11 @@ class Preparation:
             if not quantize:
                 raise EngineError(NO_QUANTIZER)
             return self._convert(quantize, self._convert(convert, self.model.path))
-        assert name in (BASELINE, EXACT, OPENVINO)
+        assert name in (BASELINE, EXACT, OPENVINO, OPENVINO_DEFAULT)
         file = self.onnx_file()
         if not self.model.exporter:  # Our own exports need no mending.
             file = self._convert(FIX_SHAPES, file)
-        return self._convert(OPENVINO_IR, file) if name == OPENVINO else file
+        return file if name in (BASELINE, EXACT) else self._convert(OPENVINO_IR, file)
 
     def _own_int8(self) -> Path:
         module = (self.options.build / "python/edgewise").glob("_core.*so")
@@ -123,13 +138,14 @@ class Preparation:
         if name == UNQUANTIZED:
             return file, self._compile(self.model.path, file)
         source = self.onnx_file()
+        allowed = {"precision": "fast"} if self.part == FAST else {}
         if name == TUNED:
             # A new cache: timings from an earlier build would be stale.
             tuning = {"tune_seconds": effort.tune_seconds, "tune_cache": self.folder / "tune.json"}
-            facts = self._compile(source, file, tune=True, **tuning)
+            facts = self._compile(source, file, tune=True, **tuning, **allowed)
             untuned = self.folder / f"{SUBJECT}.ewm"
             return file, facts | {"changed": untuned.is_file() and not cmp(file, untuned, False)}
-        tries = [self._compile(source, file) for _ in range(1 if self.int8 else effort.compiles)]
+        tries = [self._compile(source, file, **allowed) for _ in range(effort.compiles)]
         facts = tries[0] | {"compile_ms": median(each["compile_ms"] for each in tries)}
         if self.int8:
             self._compile(source, small := self.folder / "small.ewm", prefer="size")

@@ -1,4 +1,4 @@
-"""Export pretrained ImageNet classifiers from Hugging Face, for accuracy.py.
+"""Export pretrained ImageNet classifiers from Hugging Face, for race.py and accuracy.py.
 
 Usage: export_pretrained.py OUT_DIR [NETWORK ...]
 
@@ -25,6 +25,17 @@ TIMM_NETWORKS = {
 TRANSFORMERS_NETWORKS = {"vit_b_16": "google/vit-base-patch16-224"}
 
 
+class Logits(torch.nn.Module):  # type: ignore[misc]
+    """One of transformers' classifiers, with a plain result."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return self.network(image).logits
+
+
 def load(name: str) -> tuple[torch.nn.Module, list[float], list[float]]:
     """The network, and the mean and deviation that it was trained with."""
     if name in TIMM_NETWORKS:
@@ -38,7 +49,7 @@ def load(name: str) -> tuple[torch.nn.Module, list[float], list[float]]:
         repository, attn_implementation="eager"
     )
     processor = transformers.AutoImageProcessor.from_pretrained(repository)
-    return network, processor.image_mean, processor.image_std
+    return Logits(network), processor.image_mean, processor.image_std
 
 
 def export(name: str, path: Path) -> None:

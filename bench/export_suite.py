@@ -3,7 +3,7 @@
 Usage: export_suite.py OUT_DIR [NETWORK ...] [--exporters EXPORTER ...]
 
 Writes OUT_DIR/torchscript/NETWORK.onnx and OUT_DIR/dynamo/NETWORK.onnx. Weights are seeded and
-random, which times the same as trained ones.
+random; export_pretrained.py writes trained ones.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 """Inputs for the models that are raced."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import onnx
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from photos import IMAGENET, photo
 from suite import Model
 
 #: Integer inputs by name. Any other is 1.
@@ -54,11 +56,20 @@ def with_fixed_shapes(model: Model) -> Model:
     return replace(model, shapes=ones | model.shapes)
 
 
+def normalization(model: Model) -> dict[str, list[float]]:
+    """What export_pretrained.py noted in the file, or else ImageNet's."""
+    notes = onnx.load(model.path, load_external_data=False).metadata_props
+    return IMAGENET | {each.key: json.loads(each.value) for each in notes if each.key in IMAGENET}
+
+
 def make_inputs(model: Model, seed: int = 0) -> dict[str, Any]:
+    """A photo for a classifier that we exported, and made-up signals for any other model."""
     inputs = {}
     for name, (dtype, declared) in declared_inputs(model).items():
         shape = model.shapes.get(name, declared)
-        if dtype.kind == "f":
+        if model.exporter and len(shape) == 4:
+            inputs[name] = photo(seed, shape, **normalization(model)).astype(dtype)
+        elif dtype.kind == "f":
             signal = noisy_page if len(shape) == 4 else noisy_tone
             inputs[name] = np.asarray(signal(shape, seed), dtype)
         else:

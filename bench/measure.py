@@ -12,10 +12,10 @@ from typing import TypeVar
 import numpy as np
 
 from cache import files_of
-from engines import BASELINE, EXACT, OPENVINO, OUTSIDERS, SUBJECT, Tensors
+from engines import BASELINE, EXACT, OPENVINO, OPENVINO_DEFAULT, OUTSIDERS, SUBJECT, Tensors
 from entries import Entry, Options, Preparation
 from inputs import is_quantized
-from results import FLOAT, INT8, OWN_QUANTIZER, TUNED, UNQUANTIZED, Figures, Result
+from results import FAST, FLOAT, INT8, OWN_QUANTIZER, TUNED, UNQUANTIZED, Figures, Result
 from suite import Model
 from worker import EngineError, Worker
 
@@ -146,6 +146,8 @@ def line_up(part: str, model: Model, options: Options) -> tuple[list[str], str]:
     peers = list(dict.fromkeys([BASELINE, *options.peers]))
     if part == FLOAT:
         return [*ours, *peers], BASELINE
+    if part == FAST:
+        return [*ours, UNQUANTIZED, BASELINE, OPENVINO_DEFAULT], BASELINE
     if part == INT8:
         return [*ours, OWN_QUANTIZER, UNQUANTIZED, *peers, EXACT], UNQUANTIZED
     entries = [SUBJECT, *(peer for peer in peers if peer in (BASELINE, OPENVINO))]
@@ -154,11 +156,11 @@ def line_up(part: str, model: Model, options: Options) -> tuple[list[str], str]:
 
 def check_outputs(result: Result, heat: Heat, reference: str) -> None:
     """Sets the errors, and takes out the peers that are wrong."""
-    measure = distance if result.part == INT8 else relative_error
+    measure = distance if result.part in (INT8, FAST) else relative_error
     expected = heat.outputs[reference, result.threads]
     for name, figures in result.engines.items():
         figures.error = measure(heat.outputs[name, result.threads], expected)
-    limit = PEER_TOLERANCE
+    limit = PEER_INT8_TOLERANCE if result.part == FAST else PEER_TOLERANCE
     if exact := result.engines.get(EXACT):
         limit = max(PEER_INT8_TOLERANCE, 2 * exact.error)
     for name in OUTSIDERS:
@@ -173,6 +175,10 @@ def measure_starts(result: Result, heat: Heat, starts: int) -> None:
     for name in in_turns([TUNED if TUNED in tries else SUBJECT, BASELINE], starts - 1):
         tries[name].append(time_start(heat.entries[name], result.threads))
     for name, each in tries.items():
+        entry = heat.entries[name]
+        if entry.saved:
+            saved = [time_start(entry._replace(file=entry.saved), result.threads) for _ in each]
+            each = min(each, saved, key=lambda x: median(start["startup_ms"] for start in x))
         for figure in each[0]:
             setattr(result.engines[name], figure, median(start[figure] for start in each))
 
@@ -199,7 +205,7 @@ def race(part: str, model: Model, options: Options) -> list[Result]:
     """A result for each thread count."""
     names, reference = line_up(part, model, options)
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
-        preparation = Preparation(model, part == INT8, options, Path(folder))
+        preparation = Preparation(model, part, options, Path(folder))
         entries, absent = {}, {}
         for name in names:
             try:
@@ -214,7 +220,7 @@ def race(part: str, model: Model, options: Options) -> list[Result]:
 def convert(part: str, model: Model, options: Options) -> None:
     """Does the slow conversions of a race, which need no quiet machine."""
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
-        preparation = Preparation(model, part == INT8, options, Path(folder))
+        preparation = Preparation(model, part, options, Path(folder))
         for name in line_up(part, model, options)[0]:
             with suppress(EngineError):  # The race reports it.
                 preparation.convert_only(name)

@@ -4,7 +4,8 @@ Each engine runs in its own Python process, and they take turns. Times are media
 does not include importing the engine. The report goes to standard output and, after every model and
 with every figure as JSON, to the output folder. The exit code is 1 if a bar is missed.
 
-The parts: `float` and `int8` race the suite against every peer, tuned and untuned. `carry-over`
+The parts: `float` and `int8` race the suite against every peer, tuned and untuned. `fast`
+races it with `--precision fast` against OpenVINO in the precision that it picks. `carry-over`
 races more of torchvision's networks and the published models against ONNX Runtime and OpenVINO,
 untuned, and `encoders` does so for those of DINOv2 and Whisper, whose export needs transformers.
 `batch` times an image at batch 1, 10 and 100. `roofline` profiles the steps of a model.
@@ -29,7 +30,7 @@ from entries import Effort, Options
 from inputs import with_fixed_shapes
 from measure import convert, race
 from report import markdown
-from results import BATCH, FLOAT, INT8, OTHERS, TRANSFORMERS, Record, Result
+from results import BATCH, FAST, FLOAT, INT8, OTHERS, TRANSFORMERS, Record, Result
 from roofline import profile_steps
 from suite import (
     CARRY_OVER,
@@ -38,15 +39,17 @@ from suite import (
     EXPORTERS,
     NAMES,
     NETWORKS,
+    PRETRAINED,
     ROOT,
     Model,
     find_models,
     find_published,
+    raced_network,
 )
 from worker import EngineError
 
 ROOFLINE = "roofline"
-PARTS = (FLOAT, INT8, OTHERS, TRANSFORMERS, BATCH, ROOFLINE)
+PARTS = (FLOAT, INT8, FAST, OTHERS, TRANSFORMERS, BATCH, ROOFLINE)
 
 FULL = Effort(turns=8, starts=3, compiles=3, tune_seconds=10)
 QUICK = Effort(turns=4, starts=0, compiles=1, tune_seconds=0)
@@ -61,7 +64,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--no-encoders", action="store_true", help="leave that part out")
     known = ", ".join(NETWORKS + CARRY_OVER + ENCODERS)
     add("--models", nargs="+", metavar="NAME", help=f"of {known}; default: all")
-    add("--exporters", nargs="+", choices=EXPORTERS, default=EXPORTERS[:1], help="for float")
+    add("--exporters", nargs="+", choices=EXPORTERS, help="for float, with random weights")
     add("--threads", nargs="+", type=int, default=[1, 2], metavar="N", help="default: 1 2")
     add("--peers", nargs="+", choices=PEERS, default=PEERS, help=f"with {BASELINE}; default: all")
     add("--quick", action="store_true", help="only latency and accuracy, untuned, from fewer runs")
@@ -101,15 +104,17 @@ def make_parser() -> argparse.ArgumentParser:
 
 def models_of(part: str, args: argparse.Namespace) -> list[Model]:
     def exported(names: tuple[str, ...]) -> list[Model]:
-        folder = args.suite / "torchscript"
-        return [Model(name, "torchscript", folder / f"{name}.onnx") for name in names]
+        return [raced_network(name, args.suite) for name in names]
 
     if part == ROOFLINE:
         return exported(args.roofline)
     published = find_published(args.published) if args.published else []
     models = {
-        FLOAT: find_models(NETWORKS, args.exporters, args.suite, None),
+        FLOAT: find_models(NETWORKS, args.exporters, args.suite, None)
+        if args.exporters
+        else exported(NETWORKS),
         INT8: exported(NETWORKS),
+        FAST: exported(NETWORKS),
         OTHERS: published + exported(CLASSIFIERS),
         TRANSFORMERS: [Model(n, "", args.suite / f"pretrained/{n}.onnx") for n in ENCODERS],
         BATCH: exported(batches.MODELS),
@@ -124,6 +129,8 @@ def export_missing(models: list[Model], suite: Path) -> None:
     commands: list[list[str | Path]] = []
     if names := [name for name in missing if name in CLASSIFIERS]:
         commands.append([ROOT / "bench/export_suite.py", suite, *names, "--exporters=torchscript"])
+    if names := sorted({name for name in missing if name in PRETRAINED}):
+        commands.append([ROOT / "bench/export_pretrained.py", suite / "pretrained", *names])
     if any(name in ENCODERS for name in missing):
         commands.append([ROOT / "bench/export_encoders.py", suite / "pretrained"])
     for command in commands if shutil.which(python) else []:
@@ -200,13 +207,15 @@ def measure(part: str, model: Model, options: Options, record: Record) -> None:
     if part == ROOFLINE:
         for precision in (FLOAT, INT8):
             try:
-                steps = profile_steps(model, precision == INT8, options)
+                steps = profile_steps(model, precision, options)
                 record.rooflines[f"{model.name}, {precision}"] = steps
             except EngineError as error:
                 print(f"cannot profile {model.name}, {precision}: {error}", file=sys.stderr)
         return
     if part != FLOAT:  # Only there does a bar need the time of compiling.
         options = replace(options, effort=options.effort._replace(compiles=1))
+    if part == FAST:
+        options = replace(options, effort=options.effort._replace(starts=0))
     if model.name not in NAMES:  # Nor does one need these models' start-up.
         starts = min(options.effort.starts, 1)
         options = replace(options, effort=options.effort._replace(starts=starts))

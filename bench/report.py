@@ -8,6 +8,7 @@ from batches import growth
 from engines import PEERS, SUBJECT
 from results import (
     BATCH,
+    FAST,
     FLOAT,
     INT8,
     OTHERS,
@@ -20,7 +21,13 @@ from results import (
 )
 from tables import Row, table, verdict_table
 
-TITLES = {FLOAT: "Float32", INT8: "Int8", OTHERS: "Carry-over", TRANSFORMERS: "Encoders"}
+TITLES = {
+    FLOAT: "Float32",
+    INT8: "Int8",
+    FAST: "Fast",
+    OTHERS: "Carry-over",
+    TRANSFORMERS: "Encoders",
+}
 OWN_QUANTIZER_NOTE = (
     "\\* The same network through the engine's own quantizer. The other int8 entries run ONNX "
     "Runtime's QDQ file."
@@ -110,7 +117,7 @@ def part_sections(record: Record, part: str) -> Iterator[Section]:
     if not counts:
         return
     first = record.finished(part, counts[0])
-    error = "RMS error over the float outputs' RMS" if part == INT8 else "relative error"
+    error = "RMS error over the float outputs' RMS" if part in (INT8, FAST) else "relative error"
     yield f"{title}, {error}", table(entry_rows(first, lambda figures: f"{figures.error:.2g}"))
     for threads in counts:
         if started := [r for r in record.finished(part, threads) if r.ours.open_ms is not None]:

@@ -8,15 +8,17 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from engines import BASELINE, EXACT, PEERS, SUBJECT
+from engines import BASELINE, EXACT, OPENVINO_DEFAULT, PEERS, SUBJECT
 from suite import Model
 
 FLOAT, INT8, OTHERS, TRANSFORMERS, BATCH = "float", "int8", "carry-over", "encoders", "batch"
+#: With `--precision fast`.
+FAST = "fast"
 
 #: Edgewise's other entries. The last two are in the int8 race, and are not tuned.
 TUNED, OWN_QUANTIZER, UNQUANTIZED = "edgewise-tuned", "edgewise-own-int8", "edgewise-float"
-#: Exact int8 is a setting of a peer, and counts if it is the faster one.
-RIVALS = (*PEERS, EXACT)
+#: The last two are settings of peers, and count in the parts that race them.
+RIVALS = (*PEERS, EXACT, OPENVINO_DEFAULT)
 
 NOT_INSTALLED = "not installed; see bench/install_peers"
 FORMAT_VERSION = 2
@@ -28,7 +30,7 @@ class Figures:
 
     latency_ms: float
     runs: int
-    #: In the int8 part, `distance` from the float outputs. Elsewhere, `relative_error`.
+    #: In the int8 and fast parts, `distance` from the float outputs. Elsewhere, `relative_error`.
     error: float
     facts: dict[str, Any]
     open_ms: float | None = None

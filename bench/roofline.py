@@ -21,10 +21,10 @@ def ask(options: Options, *arguments: object) -> Any:
     return json.loads(done.stdout)
 
 
-def profile_steps(model: Model, int8: bool, options: Options) -> list[dict[str, Any]]:
+def profile_steps(model: Model, part: str, options: Options) -> list[dict[str, Any]]:
     """Those of the untuned plan on one thread, with their median times."""
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
-        file = Preparation(model, int8, options, Path(folder)).onnx_file()
+        file = Preparation(model, part, options, Path(folder)).onnx_file()
         profile = Path(folder, "profile.json")
         ask(options, "bench", file, "--threads", 1, "--runs", RUNS, "--profile", profile)
         steps = ask(options, "report", profile)["plans"][0]["steps"]

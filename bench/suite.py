@@ -19,6 +19,8 @@ NETWORKS = (
     "vit_b_16",
 )
 EXPORTERS = ("torchscript", "dynamo")
+#: Those whose trained weights are to be had. export_pretrained.py writes them, and they are raced.
+PRETRAINED = tuple(name for name in NETWORKS if name not in ("mnasnet1_0", "squeezenet1_1"))
 #: Exported with them for tests/python/test_models.py, but not raced.
 TESTED_NETWORKS = ("swin_t",)
 
@@ -78,6 +80,12 @@ def find_models(
             file, shapes = PUBLISHED[name]
             models.append(Model(name, "", published / file, shapes))
     return models
+
+
+def raced_network(name: str, suite: Path) -> Model:
+    """With trained weights, if there are any."""
+    exporter = "pretrained" if name in PRETRAINED else "torchscript"
+    return Model(name, exporter, suite / exporter / f"{name}.onnx")
 
 
 def find_published(folder: Path) -> list[Model]:

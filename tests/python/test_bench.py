@@ -13,18 +13,20 @@ import worker
 from bars import judge_all
 from batches import race_batches
 from cache import converted
-from engines import BASELINE, EXACT, OPENVINO, PEERS, SUBJECT
+from engines import BASELINE, EXACT, OPENVINO, OPENVINO_DEFAULT, PEERS, SUBJECT
 from entries import FIX_SHAPES, Effort, Options
 from measure import race, relative_error
 from models import Graph
 from report import markdown
 from results import (
+    FAST,
     FLOAT,
     INT8,
     NOT_INSTALLED,
     OTHERS,
     OWN_QUANTIZER,
     TUNED,
+    UNQUANTIZED,
     Figures,
     Record,
     Result,
@@ -147,6 +149,13 @@ def test_int8_errors_are_distances_from_the_float_outputs(tmp_path, options):
         assert 0 < found.engines[name].error < 0.05
     assert found.engines[SUBJECT].error == pytest.approx(found.engines[EXACT].error, rel=0.05)
     assert BASELINE in markdown(Record({}, [found]), [])
+
+
+def test_the_fast_part_allows_16_bits_beside_float32(tmp_path, options):
+    [found] = race(FAST, small_model(tmp_path), options)
+    assert found.engines[UNQUANTIZED].error < 1e-5
+    assert found.engines[SUBJECT].error < 0.01
+    assert found.absent == {OPENVINO_DEFAULT: NOT_INSTALLED}
 
 
 def test_batches_give_what_one_image_gives(tmp_path, options):
