@@ -1,5 +1,6 @@
 """What each entry of a race does ahead of time, and the file that it then runs."""
 
+import sys
 from dataclasses import dataclass
 from filecmp import cmp
 from pathlib import Path
@@ -110,8 +111,13 @@ class Preparation:
         return converted(step, source, self.model, self.sample, shelf, tools)
 
     def _saved(self, name: str, file: Path) -> Path | None:
-        is_needed = self.part == FLOAT and self.options.effort.starts and name in SAVED_FORMS
-        return self._convert(SAVED_FORMS[name], file) if is_needed else None
+        if self.part != FLOAT or not self.options.effort.starts or name not in SAVED_FORMS:
+            return None
+        try:
+            return self._convert(SAVED_FORMS[name], file)
+        except EngineError as error:  # The peer still races.
+            print(f"{self.model.label}: {name} starts from its model: {error}", file=sys.stderr)
+            return None
 
     def _theirs(self, name: str) -> Path:
         if name in OWN_ROUTES:

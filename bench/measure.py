@@ -170,17 +170,20 @@ def check_outputs(result: Result, heat: Heat, reference: str) -> None:
 
 
 def measure_starts(result: Result, heat: Heat, starts: int) -> None:
-    """Each entry has started once. The two that a bar compares start again."""
+    """Each entry has started once. The two that a bar compares start again. A peer's saved
+    form counts where it does better."""
     tries = {name: [heat.starts[name, result.threads]] for name in result.engines}
     for name in in_turns([TUNED if TUNED in tries else SUBJECT, BASELINE], starts - 1):
         tries[name].append(time_start(heat.entries[name], result.threads))
     for name, each in tries.items():
-        entry = heat.entries[name]
+        figures, entry = result.engines[name], heat.entries[name]
+        for figure in each[0]:
+            setattr(figures, figure, median(start[figure] for start in each))
         if entry.saved:
             saved = [time_start(entry._replace(file=entry.saved), result.threads) for _ in each]
-            each = min(each, saved, key=lambda x: median(start["startup_ms"] for start in x))
-        for figure in each[0]:
-            setattr(result.engines[name], figure, median(start[figure] for start in each))
+            for figure in ("startup_ms", "peak_bytes"):
+                from_saved = median(start[figure] for start in saved)
+                setattr(figures, figure, min(getattr(figures, figure), from_saved))
 
 
 def conclude(result: Result, heat: Heat, reference: str, starts: int) -> Result:

@@ -39,7 +39,6 @@ from suite import (
     EXPORTERS,
     NAMES,
     NETWORKS,
-    PRETRAINED,
     ROOT,
     Model,
     find_models,
@@ -129,8 +128,6 @@ def export_missing(models: list[Model], suite: Path) -> None:
     commands: list[list[str | Path]] = []
     if names := [name for name in missing if name in CLASSIFIERS]:
         commands.append([ROOT / "bench/export_suite.py", suite, *names, "--exporters=torchscript"])
-    if names := sorted({name for name in missing if name in PRETRAINED}):
-        commands.append([ROOT / "bench/export_pretrained.py", suite / "pretrained", *names])
     if any(name in ENCODERS for name in missing):
         commands.append([ROOT / "bench/export_encoders.py", suite / "pretrained"])
     for command in commands if shutil.which(python) else []:

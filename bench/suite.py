@@ -100,4 +100,5 @@ def find_published(folder: Path) -> list[Model]:
 
 if __name__ == "__main__":
     exported = [f"{each}/{name}.onnx" for each in EXPORTERS for name in NETWORKS + TESTED_NETWORKS]
+    exported += [f"pretrained/{name}.onnx" for name in PRETRAINED]
     sys.exit(0 if all(Path(sys.argv[1], file).is_file() for file in exported) else 1)

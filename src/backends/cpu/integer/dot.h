@@ -221,10 +221,12 @@ void stage_three_planes(uint8_t* to, const uint8_t* from, int64_t plane_stride, 
   using Words = typename VectorOf<uint16_t, 2 * kPlanePixels>::Type;
   const auto stage_part = [&]<int Start, int... Lane>(const Bytes(&x)[3], uint8_t* start,
                                                       std::integer_sequence<int, Lane...>) {
-    const Bytes two = __builtin_shufflevector(
-        x[0], x[1], ((Start + Lane) / Pitch + (Start + Lane) % Pitch % 2 * kPlanePixels)...);
-    const Bytes all = __builtin_shufflevector(
-        two, x[2], ((Start + Lane) % Pitch == 2 ? kPlanePixels + (Start + Lane) / Pitch : Lane)...);
+    const Bytes two =
+        shuffle<V, ((Start + Lane) / Pitch + (Start + Lane) % Pitch % 2 * kPlanePixels)...>(x[0],
+                                                                                            x[1]);
+    const Bytes all =
+        shuffle<V, ((Start + Lane) % Pitch == 2 ? kPlanePixels + (Start + Lane) / Pitch : Lane)...>(
+            two, x[2]);
     if constexpr (V::kForm.input_bytes == 2) {
       const Words words = __builtin_convertvector(all, Words);
       __builtin_memcpy(start + int64_t{2} * Start, &words, sizeof(words));

@@ -136,12 +136,12 @@ EDGEWISE_INLINE Float<V> clamp(Float<V> x, const Clamp& bounds) {
 }
 
 /// Lane i of the result is lane Index[i] of `a` followed by `b`.
-template <typename V, int... Index>
-EDGEWISE_INLINE Float<V> shuffle(Float<V> a, Float<V> b) {
+template <typename V, int... Index, typename Vector>
+EDGEWISE_INLINE Vector shuffle(Vector a, Vector b) {
 #ifdef __clang__
   return __builtin_shufflevector(a, b, Index...);
 #else
-  return __builtin_shuffle(a, b, Int<V>{Index...});
+  return __builtin_shuffle(a, b, decltype(a == b){Index...});
 #endif
 }
 
