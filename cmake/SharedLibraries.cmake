@@ -39,7 +39,7 @@ edgewise_shared_library(execute edgewise_execute edgewise_execute_only "Runs com
 add_library(edgewise::execute ALIAS edgewise_shared_execute)
 if(NOT EDGEWISE_EXECUTE_ONLY)
   edgewise_shared_library(edgewise edgewise edgewise_api "Compiles and runs neural networks"
-    edgewise_compiler edgewise_data edgewise_report edgewise_timings)
+    edgewise_compiler edgewise_data edgewise_evaluate edgewise_report edgewise_timings)
 endif()
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/edgewise TYPE INCLUDE)

@@ -9,7 +9,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "edgewise/edgewise.h"
-#include "edgewise/evaluate.h"
 
 namespace edgewise::python {
 

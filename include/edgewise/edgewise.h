@@ -8,6 +8,7 @@
 #include "edgewise/compile.h"
 #include "edgewise/custom_op.h"
 #include "edgewise/error.h"
+#include "edgewise/evaluate.h"
 #include "edgewise/export.h"
 #include "edgewise/file_guard.h"
 #include "edgewise/generator.h"

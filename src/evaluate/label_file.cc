@@ -76,9 +76,9 @@ TruthTable parse_labels(std::string_view text) {
           heading = cells;
           return;
         }
-        is_label_first =
-            !number_in(cells.back()) || (heading.size() == 2 && is_title_of_labels(heading[0]) &&
-                                         !is_title_of_labels(heading[1]));
+        is_label_first = (number_in(cells[0]) && !number_in(cells.back())) ||
+                         (heading.size() == 2 && is_title_of_labels(heading[0]) &&
+                          !is_title_of_labels(heading[1]));
       }
       const bool is_named = cells.size() == 2 && !cells[0].empty();
       const int64_t label = label_in(is_label_first ? cells[0] : cells.back());

@@ -189,7 +189,7 @@ def test_labels_by_order_come_with_a_notice(evaluate):
         (rows("{name}.npy,{label},1"), "line 1: it has 3 columns"),
         (rows("{name}.npy {label} 1"), "line 1: it has 3 columns"),
         (rows("{name}.npy\t1\t{label}"), "line 1: it has 3 columns"),
-        ("file,label\n" + rows("{name}.npy,cat"), "line 2:"),
+        ("file,label\n" + rows("{name}.npy,cat"), "line 2: 'cat' is no label"),
         (rows("{name}.npy,{label}.5"), "'2.5' is no label"),
         (rows("{name}.npy,{label}") + "3\n", "line 7: name a file on every line"),
         (rows("{name}.npy,{label}", range(5)), "no entry for 'data/s 5.npy'"),
