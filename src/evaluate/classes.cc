@@ -18,7 +18,9 @@ bool holds_labels(const TensorView& output) {
 int64_t scored_classes(const TensorView& output) {
   if (holds_labels(output) || output.dtype == DType::kBool || output.shape.empty()) return 0;
   const std::span<const int64_t> row = output.shape.subspan(output.shape.size() > 1 ? 1 : 0);
-  return std::ranges::count(row, 1) + 1 == std::ssize(row) ? element_count(row) : 0;
+  // [2,1,C] is the state of a recurrent layer.
+  const bool is_state = row[0] == 1 && output.shape[0] > 1;
+  return std::ranges::count(row, 1) + 1 == std::ssize(row) && !is_state ? element_count(row) : 0;
 }
 
 int64_t best_in_row(const TensorView& scores, int64_t first, int64_t classes) {
