@@ -393,8 +393,8 @@ def test_a_long_run_is_no_silence_but_a_frozen_device_is(ssh, heavy, cli_path):
 def test_the_devices_gpu_runs_and_is_tuned(ssh, model, tmp_path):
     flags = "--runtime", "gpu,cpu"
     ssh("compile", model, "-o", tmp_path / "m.ewm", *flags, "--tune", "--tune-seconds", 20)
-    (cache,) = ssh.root.glob("laptop-cache/edgewise/*.json")
-    assert cache.stat().st_size > 0
+    gpu = next(each for each in ssh.json("devices")["devices"] if each["runtime"] == "gpu")
+    assert any(gpu["name"] in file.read_text() for file in ssh.root.glob("laptop-cache/*/*.json"))
     assert_computes(
         ssh, tmp_path / "m.ewm", "--profile", "--gpu-precision", "float32", source=model
     )
