@@ -2,13 +2,14 @@
 
 Each model is quantized by Edgewise with default settings and by ONNX Runtime's static quantizer,
 on the same calibration photos, and each result runs on its own engine. The float model runs on
-ONNX Runtime. Its predictions and ONNX Runtime's are cached in --work. Exits with 1 if a bar is
-missed.
+ONNX Runtime. Its predictions and ONNX Runtime's are cached in --work, with the decoded photos.
+Exits with 1 if a bar is missed.
 """
 
 import argparse
 import hashlib
 import json
+import os
 import re
 import sys
 import time
@@ -26,28 +27,33 @@ from PIL import Image
 
 SIZE = 224
 IMAGENET = {"mean": "[0.485, 0.456, 0.406]", "std": "[0.229, 0.224, 0.225]"}
-MOST_POINTS_LOST = 1.0
+MOST_POINTS_LOST = 0.8
+MOST_MEAN_POINTS_LOST = 0.3
+LEAST_AGREEMENT = {None: 97, "htp": 96}
 LEAST_INT8_SHARE = 0.9
 
 Feed = dict[str, NDArray[np.float32]]
 Classes = NDArray[np.int64]
+Photos = NDArray[np.uint8]
 
 
 @dataclass
 class Result:
     model: str
+    target: str | None
     float_top1: float
     top1: float
     agreement: float
-    ort_top1: float
-    ort_agreement: float
+    ort_top1: float | None
+    ort_agreement: float | None
     int8_mac_share: float
     quantize_seconds: float
 
     def misses(self) -> list[str]:
         bars = {
             "top-1": self.top1 >= self.float_top1 - MOST_POINTS_LOST,
-            "agreement": self.agreement > self.ort_agreement,
+            "agreement": self.agreement >= LEAST_AGREEMENT[self.target],
+            "ORT": self.agreement > (self.ort_agreement or 0),
             "int8 share": self.int8_mac_share >= LEAST_INT8_SHARE,
         }
         return [name for name, is_met in bars.items() if not is_met]
@@ -64,13 +70,9 @@ class Model:
         self.mean = np.array(json.loads(settings["mean"]), np.float32)
         self.std = np.array(json.loads(settings["std"]), np.float32)
 
-    def feeds(self, photos: Sequence[Path]) -> Iterator[Feed]:
-        for photo in photos:
-            with Image.open(photo) as image:
-                pixels = np.asarray(
-                    image.convert("RGB").resize((SIZE, SIZE), Image.Resampling.BICUBIC), np.float32
-                )
-            normalized = (pixels / 255 - self.mean) / self.std
+    def feeds(self, photos: Photos) -> Iterator[Feed]:
+        for pixels in photos:
+            normalized = (pixels.astype(np.float32) / 255 - self.mean) / self.std
             yield {self.input: np.ascontiguousarray(normalized.transpose(2, 0, 1)[None])}
 
 
@@ -109,6 +111,19 @@ def calibration_photos(folder: Path, count: int, evaluation: Sequence[Path]) -> 
     return [photos[i * len(photos) // count] for i in range(count)]
 
 
+def decoded(files: Sequence[Path], work: Path) -> Photos:
+    path = work / f"photos.{hashlib.sha256(repr(files).encode()).hexdigest()[:12]}.npy"
+    if not path.exists():
+        pixels = []
+        for file in files:
+            with Image.open(file) as image:
+                small = image.convert("RGB").resize((SIZE, SIZE), Image.Resampling.BICUBIC)
+            pixels.append(np.asarray(small))
+        np.save(path, pixels)
+    photos: Photos = np.load(path, mmap_mode="r")
+    return photos
+
+
 def predict_with_ort(path: Path, feeds: Iterator[Feed], threads: int) -> Classes:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
@@ -121,16 +136,19 @@ def predict_with_ort(path: Path, feeds: Iterator[Feed], threads: int) -> Classes
 class Benchmark:
     def __init__(self, args: argparse.Namespace) -> None:
         labels = read_labels(args.labels, args.evaluation)
-        self.calibration = calibration_photos(args.calibration, args.samples, list(labels))
-        self.photos = list(labels)[: args.limit]
-        self.truth = np.array([labels[photo] for photo in self.photos])
         self.work: Path = args.work
+        self.work.mkdir(parents=True, exist_ok=True)
+        evaluation = list(labels)[: args.limit]
+        self.files = (calibration_photos(args.calibration, args.samples, list(labels)), evaluation)
+        self.calibration, self.photos = (decoded(files, self.work) for files in self.files)
+        self.truth = np.array([labels[photo] for photo in evaluation])
         self.threads: int = args.threads
         self.ort_ops: list[str] = args.ort_ops
-        self.work.mkdir(parents=True, exist_ok=True)
+        self.without_ort: bool = args.without_ort
+        self.target: str | None = args.target
 
     def cached(self, model: Model, what: str, predict: Callable[[], Classes]) -> Classes:
-        subject = (model.path.stat().st_mtime_ns, ort.__version__, self.calibration, self.photos)
+        subject = (model.path.stat().st_mtime_ns, ort.__version__, self.files)
         key = hashlib.sha256(repr(subject).encode()).hexdigest()[:12]
         path = self.work / f"{model.path.stem}.{what}.{key}.npy"
         if not path.exists():
@@ -153,32 +171,37 @@ class Benchmark:
         )
         return predict_with_ort(path, model.feeds(self.photos), self.threads)
 
-    def baselines(self, model: Model) -> tuple[Classes, Classes]:
-        return (
-            self.cached(model, "float", lambda: self.predict_float(model)),
-            self.cached(
-                model, "-".join(["ort", *self.ort_ops]), lambda: self.predict_ort_int8(model)
-            ),
-        )
+    def baselines(self, model: Model) -> tuple[Classes, Classes | None]:
+        exact = self.cached(model, "float", lambda: self.predict_float(model))
+        if self.without_ort:
+            return exact, None
+        name = "-".join(["ort", *self.ort_ops])
+        return exact, self.cached(model, name, lambda: self.predict_ort_int8(model))
 
     def measure(self, model: Model) -> Result:
         import edgewise as ew  # The baselines need no build of it.
 
         exact, theirs = self.baselines(model)
-        path = self.work / f"{model.path.stem}.edgewise.onnx"
+        path = (
+            self.work
+            / f"{model.path.stem}.{self.target or os.getenv('EDGEWISE_CPU', 'native')}.onnx"
+        )
         start = time.process_time()
-        report: Any = ew.quantize(model.path, path, samples=model.feeds(self.calibration))
+        report: Any = ew.quantize(
+            model.path, path, model.feeds(self.calibration), target=self.target
+        )
         seconds = time.process_time() - start
         session = ew.Session(path, threads=self.threads)
         outputs = (session.run(feed) for feed in model.feeds(self.photos))
         ours = np.array([next(iter(output.values())).argmax() for output in outputs])
         return Result(
             model=model.path.stem,
+            target=self.target,
             float_top1=percent_equal(exact, self.truth),
             top1=percent_equal(ours, self.truth),
             agreement=percent_equal(ours, exact),
-            ort_top1=percent_equal(theirs, self.truth),
-            ort_agreement=percent_equal(theirs, exact),
+            ort_top1=None if theirs is None else percent_equal(theirs, self.truth),
+            ort_agreement=None if theirs is None else percent_equal(theirs, exact),
             int8_mac_share=report["int8_mac_share"],
             quantize_seconds=seconds,
         )
@@ -196,7 +219,8 @@ def table(results: Sequence[Result]) -> str:
     ]
     lines += [
         f"| {r.model} | {r.float_top1:.2f} | {r.top1:.2f} | {r.agreement:.2f}% "
-        f"| {r.ort_top1:.2f} | {r.ort_agreement:.2f}% | {r.int8_mac_share:.1%} "
+        + ("| | " if r.ort_top1 is None else f"| {r.ort_top1:.2f} | {r.ort_agreement:.2f}% ")
+        + f"| {r.int8_mac_share:.1%} "
         f"| {r.quantize_seconds:.0f} s | {', '.join(r.misses()) or 'none'} |"
         for r in results
     ]
@@ -212,6 +236,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--samples", type=int, default=128, help="photos to calibrate on")
     parser.add_argument("--limit", type=int, help="evaluate on the first so many photos only")
     parser.add_argument("--ort-ops", nargs="+", default=[], help="all that ONNX Runtime quantizes")
+    parser.add_argument("--without-ort", action="store_true", help="leave out its quantizer")
+    parser.add_argument("--target", choices=["htp"], help="that of Edgewise's quantizer")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--work", type=Path, default=Path("build/accuracy"))
     parser.add_argument("--baselines-only", action="store_true", help="only fill the cache")
@@ -231,7 +257,8 @@ def main() -> None:
             results.append(benchmark.measure(Model(path)))
     if results:
         print(json.dumps([asdict(r) for r in results], indent=2) if args.json else table(results))
-    sys.exit(any(result.misses() for result in results))
+    lost = sum(result.float_top1 - result.top1 for result in results)
+    sys.exit(lost > MOST_MEAN_POINTS_LOST * len(results) or any(r.misses() for r in results))
 
 
 if __name__ == "__main__":

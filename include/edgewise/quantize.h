@@ -28,8 +28,8 @@ class SampleStream {
  public:
   virtual ~SampleStream() = default;
 
-  /// Called once, first, with the model's inputs, where open dimensions are kDynamic and follow the
-  /// first sample, and with the image settings that are given or stored.
+  /// Called once, first, with the model's inputs, where open dimensions are kDynamic, and with
+  /// the image settings that are given or stored.
   virtual void open(std::span<const TensorInfo> /*inputs*/, const ImageSettings& /*image*/) {}
   /// Empty at the end.
   virtual std::optional<Sample> next() = 0;
@@ -47,7 +47,8 @@ enum class RangeMethod : uint8_t {
 inline constexpr int kFloatBits = 32;
 
 struct QuantizeOptions {
-  /// Fixes dynamic input dimensions. Those left open follow the first sample.
+  /// Fixes dynamic input dimensions. The others stay open, except for the HTP and with encodings,
+  /// where they follow the first sample.
   Shapes shapes;
   RangeMethod method = RangeMethod::kEnhanced;
   /// The share of values that kPercentile keeps, in percent.
@@ -106,6 +107,25 @@ struct LayerReport {
   /// The share of its input values, on held-out samples, that lie outside the chosen range.
   double clipped_share = 0;
   int64_t macs = 0;
+  /// Why it has more bits than the options ask for. Empty if it has not.
+  std::string reason;
+};
+
+/// A node that multiplies but cannot be a layer, such as an attention or a recurrence.
+struct FloatPartReport {
+  std::string name;
+  std::string op;
+  int64_t macs = 0;
+  std::string reason;
+};
+
+/// A table of embeddings.
+struct TableReport {
+  std::string name;
+  int64_t weights = 0;
+  int weight_bits = 8;  ///< 8 or kFloatBits.
+  /// Why it stays float. Empty if it does not.
+  std::string reason;
 };
 
 /// The finite values that an input takes in all the samples.
@@ -136,6 +156,14 @@ struct QuantizeReport {
   int64_t held_out_samples = 0;
   std::vector<InputReport> inputs;
   std::vector<OutputReport> outputs;
+  std::vector<FloatPartReport> float_parts;
+  std::vector<TableReport> tables;
+  /// Of the model's files, and of the one that was written.
+  int64_t float_bytes = 0;
+  int64_t bytes = 0;
+  /// The best time for a held-out sample on all cores of this machine. Empty for the HTP.
+  std::optional<double> float_ms;
+  std::optional<double> quantized_ms;
 };
 
 /// Quantizes a float .onnx or .ewm model into `output`: a container if its name ends in .ewm, and

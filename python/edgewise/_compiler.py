@@ -148,7 +148,7 @@ def quantize(
             clipping error.
         target: None suits the CPU. "htp" follows the rules of Qualcomm's NPU, and writes the
             scales beside an ONNX output, as NAME.encodings.json.
-        shapes: Fixes dynamic input dimensions. Those left open follow the first sample.
+        shapes: Fixes dynamic input dimensions. The others stay open, except for "htp".
         percentile: The share of values, in percent, that the method "percentile" keeps.
         activation_bits: Of each layer's input, unless it is given more.
         weight_bits: Of each layer's weights, unless they are given more.

@@ -2,17 +2,21 @@
 
 #include "backends/cpu/backend.h"
 #include "base/cores.h"
+#include "base/platform/system.h"
+#include "base/scratch_folder.h"
 #include "compiler/export_job.h"
 #include "compiler/planning.h"
 #include "edgewise/image.h"
 #include "exec/feeds.h"
 #include "export/htp/htp.h"
 #include "export/onnx/export.h"
+#include "formats/onnx/model_writer.h"
 #include "frontend/import.h"
 #include "legalize/kernels.h"
 #include "legalize/rules.h"
 #include "quantize/encodings.h"
 #include "quantize/quantizer.h"
+#include "quantize/source/editor.h"
 
 namespace edgewise {
 namespace {
@@ -32,25 +36,26 @@ Graph with_final_layers(const Graph& graph) {
   return share_repeated_nodes(run_passes(graph, passes));
 }
 
-/// The float graph that gets the scales.
-Graph graph_to_quantize(const ModelFile& file, const Shapes& shapes, bool is_for_htp) {
-  Graph graph = widen_16_bit_floats(file.graph(shapes));
+/// The float graph that gets the scales. Throws if it has a node that cannot be written.
+Graph graph_to_quantize(const ModelFile& file, Graph imported, bool is_for_htp) {
+  Graph graph = widen_16_bit_floats(std::move(imported));
   if (is_for_htp) {
     graph = htp::legalize(std::move(graph));
     htp::require_supported(graph);
   } else if (file.settings().as_written) {
     graph = with_final_layers(canonicalize(std::move(graph)));
   }
-  quant::check_quantizable(graph);
-  onnx::to_model(graph, {});  // A node that cannot be written is better found now.
+  quant::require_float(graph);
+  onnx::to_model(graph, {});
   return graph;
 }
 
-/// Reads an open stream to its end. `fix_inputs` gives the model's inputs for the first sample.
+/// Reads an open stream to its end. `settle_inputs` gives the inputs of the model that is
+/// quantized, for the shapes of a sample.
 quant::SampleFile read_samples(
     SampleStream& stream, std::span<const TensorInfo> declared,
-    const std::function<std::vector<TensorInfo>(const Shapes&)>& fix_inputs) {
-  std::optional<quant::SampleFile> samples;
+    const std::function<std::vector<TensorInfo>(const Shapes&)>& settle_inputs) {
+  quant::SampleFile samples({declared.begin(), declared.end()});
   std::vector<const TensorView*> views(declared.size());
   for (int64_t number = 1; std::optional<Sample> sample = stream.next(); ++number) {
     if (sample->label.empty()) sample->label = fmt::format("sample {}", number);
@@ -59,14 +64,14 @@ quant::SampleFile read_samples(
       std::vector<TensorInfo> given(declared.begin(), declared.end());
       for (size_t i = 0; i < views.size(); ++i) given[i].shape = to_ints(views[i]->shape);
       check_shapes(declared, {}, given);
-      if (!samples) samples.emplace(fix_inputs(shapes_of(views)));
-      check_shapes(samples->inputs(), {}, given);
-      for (size_t i = 0; i < views.size(); ++i) check_buffer(samples->inputs()[i], views[i]->data);
-      samples->add(sample->label, views);
+      check_shapes(settle_inputs(shapes_of(views)), {}, given);
+      for (size_t i = 0; i < views.size(); ++i) check_buffer(given[i], views[i]->data);
+      samples.add(sample->label, views);
     });
   }
-  if (!samples) fail<InputError>("there are no samples to calibrate on; give about a hundred");
-  return std::move(*samples);
+  require<InputError>(samples.size() > 0,
+                      "there are no samples to calibrate on; give about a hundred");
+  return samples;
 }
 
 ModelFile open_in_memory(std::string onnx) {
@@ -82,10 +87,63 @@ htp::Exported lower_for_htp(std::string qdq) {
 }
 
 /// What a session makes of the file that `quantized` is written to.
-Graph read_back(const Graph& quantized, bool is_for_htp) {
-  std::string qdq = onnx::export_model(without_dead_code(quantized));
+Graph read_back(const onnx::Model& quantized, bool is_for_htp) {
+  std::string qdq = onnx::write_model(quantized);
   if (is_for_htp) qdq = onnx::write_model(lower_for_htp(std::move(qdq)).model);
   return open_in_memory(std::move(qdq)).graph({});
+}
+
+/// The model as one graph of fixed sizes. Null if it is better quantized in its own nodes.
+std::unique_ptr<quant::Subject> open_graph(const ModelFile& file, const Shapes& shapes,
+                                           const quant::Recipe& recipe, quant::Machine machine) {
+  const bool has_choice = file.onnx_model() != nullptr && !recipe.needs_one_graph();
+  ImportedStage first = file.first_stage(shapes);
+  if (has_choice && first.remainder != nullptr) return nullptr;
+  onnx::refuse_stages(first);
+  std::optional<Graph> graph;
+  try {
+    graph = graph_to_quantize(file, std::move(first.graph), recipe.is_for_htp());
+  } catch (const UnsupportedError&) {
+    if (has_choice) return nullptr;
+    rethrow_in(file.onnx_model() == nullptr ? "give the .onnx model, not a container" : "");
+  }
+  auto subject = quant::graph_subject(
+      *std::move(graph), machine,
+      [&recipe](const onnx::Model& qdq) { return read_back(qdq, recipe.is_for_htp()); });
+  quant::check_quantizable(*subject);
+  return subject;
+}
+
+std::unique_ptr<quant::Subject> open_source(onnx::Model model, const quant::Dataset& data,
+                                            quant::Machine machine) {
+  Shapes fixed;
+  for (const TensorInfo& input : data.samples.inputs()) {
+    if (!is_open(input)) fixed[input.name] = input.shape;
+  }
+  model.inputs = onnx::inputs_with(model, fixed);
+  auto subject = quant::source_subject(model, machine, data);
+  quant::check_quantizable(*subject);
+  return subject;
+}
+
+/// Those of the HTP's model, whose scales replace the result's unless the user asked for those.
+std::string bytes_for_htp(quant::Quantized& result, const QuantizeOptions& options) {
+  const htp::Exported lowered = lower_for_htp(onnx::write_model(result.model));
+  if (lowered.float_layers > 0) {
+    notify(
+        options.on_notice,
+        "{} layers with a quantized input will run in float16 on the HTP, since their weights or "
+        "results stay float",
+        lowered.float_layers);
+  }
+  if (options.encodings_out.empty()) result.encodings = quant::encodings_of(lowered.model);
+  return onnx::write_model(lowered.model);
+}
+
+int64_t bytes_of_files(const fs::path& model, const ModelFile& file) {
+  uintmax_t bytes = file.files().empty() ? fs::file_size(model) : 0;
+  for (const auto& [name, each] : file.files()) bytes += each.size;
+  return static_cast<int64_t>(bytes);
 }
 
 /// Compiles the bytes of the QDQ model, so that both kinds of output give the same results.
@@ -126,20 +184,28 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStr
                         const QuantizeOptions& options) {
   const quant::Recipe recipe(options);
   ModelFile file = open_as_written(model);
-  std::optional<Graph> graph;
-  const auto load = [&](const Shapes& shapes) {
-    in_context<UnsupportedError>(model.string(), [&] {
-      if (!graph) graph = graph_to_quantize(file, shapes, recipe.is_for_htp());
-    });
-    return describe(*graph, graph->inputs);
+  const cpu::Isa& isa = cpu::find_isa("");
+  const cpu::CpuBackend backend(isa);
+  ThreadPool pool(available_cpus());
+  const quant::Machine machine{backend, pool};
+
+  const auto inputs = in_context(model.string(), [&] { return file.inputs(options.shapes); });
+  std::unique_ptr<quant::Subject> graph;
+  const auto load_graph = [&](const Shapes& shapes) {
+    graph = in_context<UnsupportedError>(model.string(),
+                                         [&] { return open_graph(file, shapes, recipe, machine); });
   };
-  // Open dimensions follow the first sample.
-  auto inputs = in_context(model.string(), [&] { return file.inputs(options.shapes); });
-  if (is_open(inputs)) {
-    file.detach();  // Its weights are not read until the first sample has come.
-  } else {
-    inputs = load(options.shapes);
-  }
+  if (!is_open(inputs)) load_graph(options.shapes);
+  if (graph == nullptr) file.detach();  // Its weights are not read until the samples have come.
+  const auto settle_inputs = [&](const Shapes& shapes) {
+    if (graph == nullptr && recipe.needs_one_graph()) {
+      load_graph(shapes);
+      notify(options.on_notice,
+             "the HTP and encodings need fixed sizes, so the open ones are now those of the first "
+             "sample");
+    }
+    return graph != nullptr ? describe(graph->graph(), graph->graph().inputs) : file.inputs(shapes);
+  };
 
   FileGuard files;
   files.reads_model(model, file.weight_files());
@@ -156,36 +222,39 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStr
   const ImageSettings image = overridden(file.settings().image, options.image);
   samples.open(inputs, image);
   const quant::Dataset data =
-      quant::split_samples(read_samples(samples, inputs, load), options.on_notice);
+      quant::split_samples(read_samples(samples, inputs, settle_inputs), options.on_notice);
+  const bool is_one_graph = graph != nullptr;
+  const auto subject =
+      is_one_graph ? std::move(graph) : in_context<UnsupportedError>(model.string(), [&] {
+        return open_source(*file.onnx_model(), data, machine);
+      });
+  quant::Quantized result = quant::quantize_model(*subject, file.onnx_model(), recipe, backend,
+                                                  {recipe.options, data, pool});
+  result.report.float_bytes = bytes_of_files(model, file);
 
-  const cpu::Isa& isa = cpu::find_isa("");
-  const cpu::CpuBackend backend(isa);
-  ThreadPool pool(available_cpus());
-  const auto round_trip = [&](const Graph& qdq) { return read_back(qdq, recipe.is_for_htp()); };
-  quant::Quantized result = quant::quantize_graph(
-      *graph, file.onnx_model(), recipe, {recipe.options, data, backend, pool, round_trip});
-
-  std::string qdq = onnx::export_model(std::exchange(result.graph, {}));
-  if (recipe.is_for_htp()) {
-    const htp::Exported lowered = lower_for_htp(std::move(qdq));
-    if (lowered.float_layers > 0) {
-      notify(
-          options.on_notice,
-          "{} layers with a quantized input will run in float16 on the HTP, since their weights or "
-          "results stay float",
-          lowered.float_layers);
-    }
-    if (options.encodings_out.empty()) result.encodings = quant::encodings_of(lowered.model);
-    qdq = onnx::write_model(lowered.model);
-  }
-  if (is_named_as(output, FileFormat::kContainer)) {
+  std::string qdq = recipe.is_for_htp() ? bytes_for_htp(result, options)
+                                        : onnx::write_edited_model(
+                                              quant::with_shared_constants(std::move(result.model)),
+                                              is_one_graph ? "" : file.files().at("").text());
+  if (!is_named_as(output, FileFormat::kContainer)) {
+    write_file(output, qdq);
+  } else if (is_one_graph) {
     write_container(output, open_in_memory(std::move(qdq)), isa,
                     {.image = image,
                      .prefer_size = options.prefer == Preference::kSize,
                      .input_layouts = file.settings().input_layouts});
   } else {
-    write_file(output, qdq);
+    CompileOptions compiling;
+    compiling.ranges = file.settings().ranges;
+    for (const auto& [name, shape] : options.shapes) compiling.ranges.erase(name);
+    compiling.image = image;
+    compiling.prefer = options.prefer;
+    compiling.on_notice = options.on_notice;
+    const ScratchFolder scratch(platform::temporary_folder());
+    write_file(scratch.path / "quantized.onnx", qdq);
+    compile(scratch.path / "quantized.onnx", output, compiling);
   }
+  result.report.bytes = static_cast<int64_t>(fs::file_size(output));
   if (!encodings.empty()) write_encodings(encodings, result.encodings);
   return std::move(result.report);
 }

@@ -4,30 +4,13 @@
 
 #include "frontend/common.h"
 #include "frontend/control_flow.h"
+#include "frontend/flatten.h"
 #include "frontend/import.h"
 #include "frontend/schedule.h"
 #include "graph/size_folding.h"
 
 namespace edgewise::onnx {
 namespace {
-
-/// Gives `to` the attribute `source` of `from`, if there is one, as `name`.
-void copy_attribute(const Node& from, const std::string& source, Node& to,
-                    const std::string& name) {
-  const auto copy = [&](auto map) {
-    if ((from.*map).contains(source)) (to.*map)[name] = (from.*map).at(source);
-  };
-  if (from.attributes.has(source)) to.attributes.set(name, from.attributes.entries().at(source));
-  copy(&Node::tensor_attributes), copy(&Node::text_lists), copy(&Node::graphs);
-}
-
-/// `node` with the attributes that it takes from the call of its function.
-Node with_references(Node node, const Node& call) {
-  for (const auto& [name, source] : std::exchange(node.references, {})) {
-    copy_attribute(call, source, node, name);
-  }
-  return node;
-}
 
 TensorType input_type(const Declaration& input) {
   if (!is_fixed(input)) {
@@ -190,12 +173,8 @@ class Importer {
     for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = find(b, node.inputs[i]);
 
     if (const Model* function = schedules_->function_for(node)) {
-      auto call = std::make_shared<Node>(node);
+      auto call = std::make_shared<Node>(with_defaults(node, *function));
       if (scope.call != nullptr) call->name = scope.call->name;
-      const AttributeTypes given = attribute_types(node);
-      for (const auto& [name, type] : attribute_types(function->defaults)) {
-        if (!given.contains(name)) copy_attribute(function->defaults, name, *call, name);
-      }
       return enter(*function, inputs, call);
     }
     const Lowering& lowering = *find_lowering(full_op(node), scope.opset);

@@ -176,6 +176,9 @@ Result absorb_quantize(Rewriter& r, ValueId x, const Affine& affine) {
     if (conv != nullptr && conv->op.as<ops::QConvolution>() && gains)
       return requantize(r, *conv, *gains, affine);
   }
+  // The factors that smooth a float tensor cost no step of their own.
+  if (node->op == Op::kMul && !node->op.activation() && per_channel(r.known(node->inputs[1])))
+    return requantized(ops::QBinary{Op::kQMul});
   return std::nullopt;
 }
 

@@ -7,9 +7,11 @@
 namespace edgewise::rules {
 namespace {
 
-/// Exporters write constants such as 1/sqrt(2) with anything from six to nine digits.
-bool near(double value, double expected) {
-  return std::abs(value - expected) <= 4e-6 * std::abs(expected);
+/// Exporters write constants such as 1/sqrt(2) with anything from six to nine digits, or as many
+/// as float16 holds.
+bool near(double value, double expected, DType dtype) {
+  return std::abs(value - expected) <=
+         (dtype == DType::kFloat16 ? 1e-3 : 4e-6) * std::abs(expected);
 }
 
 /// The node that makes `x`, if it is a plain `op`, with no activation fused in.
@@ -88,6 +90,14 @@ std::optional<std::pair<ValueId, double>> split_scalar(const Rewriter& r, const 
 Activation gated_activation(const Rewriter& r, double coefficient, ValueId x, ValueId gate) {
   double offset = 0;
   if (const auto sum = split_scalar(r, plain(r, gate, Op::kAdd))) std::tie(gate, offset) = *sum;
+  // x * (k * f + c) is k * x * (f + c / k).
+  if (const auto scaled = split_scalar(r, plain(r, gate, Op::kMul));
+      scaled && offset != 0 && r.readers(gate) == 1) {
+    gate = scaled->first;
+    coefficient *= scaled->second;
+    offset /= scaled->second;
+  }
+  const DType dtype = r.dtype(x);
   const Node* node = r.private_producer(gate);
   if (node == nullptr || !node->op.as<Activation>()) return {};
   const std::optional<Cubic> argument = as_cubic(r, node->inputs[0], x);
@@ -96,9 +106,10 @@ Activation gated_activation(const Rewriter& r, double coefficient, ValueId x, Va
   const Activation f = node->op.get<Activation>();
 
   if (offset == 1 && coefficient == 0.5 && constant == 0) {
-    if (f.kind == Op::kErf && near(slope, 1 / std::numbers::sqrt2) && cube == 0) return {Op::kGelu};
-    if (f.kind == Op::kTanh && near(slope, std::sqrt(2 / std::numbers::pi)) &&
-        near(cube, 0.044715 * slope)) {
+    if (f.kind == Op::kErf && near(slope, 1 / std::numbers::sqrt2, dtype) && cube == 0)
+      return {Op::kGelu};
+    if (f.kind == Op::kTanh && near(slope, std::sqrt(2 / std::numbers::pi), dtype) &&
+        near(cube, 0.044715 * slope, dtype)) {
       return {Op::kGeluTanh};
     }
   }
@@ -107,7 +118,7 @@ Activation gated_activation(const Rewriter& r, double coefficient, ValueId x, Va
   if (f.kind == Op::kHardSigmoid && coefficient == 1) {
     return {Op::kHardSwish, f.alpha * slope, f.alpha * constant + f.beta};
   }
-  if (f.kind == Op::kClip && f.alpha == 0 && f.beta > 0 && near(coefficient * f.beta, 1)) {
+  if (f.kind == Op::kClip && f.alpha == 0 && f.beta > 0 && near(coefficient * f.beta, 1, dtype)) {
     return {Op::kHardSwish, slope / f.beta, constant / f.beta};
   }
   return {};

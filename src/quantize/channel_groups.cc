@@ -34,6 +34,14 @@ class Grouper {
     for (const Node& node : graph_.nodes) {
       if (node.op != Op::kView) visit(node, placement_.layer_of.contains(&node));
     }
+    for (size_t i = 0; i < members_.size(); ++i) {
+      const QdqPoint& point = placement_.points[i];
+      const auto is_shared = [&](size_t layer) { return placement_.layers[layer].is_shared; };
+      if ((point.is_stored && placement_.limits.unscalable.contains(point.value)) ||
+          std::ranges::any_of(point.layers, is_shared)) {
+        blocked_.push_back(i);
+      }
+    }
     std::vector<ChannelGroup> groups(members_.size());
     for (const GroupMember& member : members_) groups[leader(member.point)].push_back(member);
     for (const size_t point : blocked_) groups[leader(point)].clear();

@@ -149,26 +149,30 @@ void hold_out(Dataset& data) {
 }  // namespace
 
 SampleFile::SampleFile(std::vector<TensorInfo> inputs)
-    : inputs_(std::move(inputs)), file_(open_nameless_file(), std::fclose) {
-  for (const TensorInfo& input : inputs_) sample_bytes_ += type_of(input).bytes();
-}
+    : inputs_(std::move(inputs)), file_(open_nameless_file(), std::fclose) {}
 
 void SampleFile::add(std::string label, std::span<const TensorView* const> views) {
-  check_file(fseeko(file_.get(), size() * sample_bytes_, SEEK_SET) == 0);
+  check_file(fseeko(file_.get(), bytes_, SEEK_SET) == 0);
+  Entry entry{std::move(label), bytes_};
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    refuse_nan(inputs_[i], views[i]->data);
-    const size_t bytes = type_of(inputs_[i]).bytes();
+    const TensorInfo input{inputs_[i].name, inputs_[i].dtype, to_ints(views[i]->shape)};
+    refuse_nan(input, views[i]->data);
+    const int64_t bytes = type_of(input).bytes();
     check_file(bytes == 0 || std::fwrite(views[i]->data, bytes, 1, file_.get()) == 1);
+    bytes_ += bytes;
+    entry.shapes.push_back(input.shape);
   }
   check_file(std::fflush(file_.get()) == 0);
-  labels_.push_back(std::move(label));
+  entries_.push_back(std::move(entry));
 }
 
 std::vector<Tensor> SampleFile::read(int64_t sample) const {
-  check_file(fseeko(file_.get(), sample * sample_bytes_, SEEK_SET) == 0);
+  const Entry& entry = entries_[sample];
+  check_file(fseeko(file_.get(), entry.offset, SEEK_SET) == 0);
   std::vector<Tensor> tensors;
-  for (const TensorInfo& input : inputs_) {
-    const Tensor& tensor = tensors.emplace_back(type_of(input));
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Tensor& tensor =
+        tensors.emplace_back(TensorType{inputs_[i].dtype, Shape(entry.shapes[i])});
     const size_t bytes = tensor.type().bytes();
     check_file(bytes == 0 || std::fread(tensor.data<void>(), bytes, 1, file_.get()) == 1);
   }

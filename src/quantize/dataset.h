@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "base/attributes.h"
 #include "base/tensor.h"
 #include "edgewise/quantize.h"
 
@@ -14,17 +15,23 @@ class SampleFile {
   explicit SampleFile(std::vector<TensorInfo> inputs);
 
   std::span<const TensorInfo> inputs() const { return inputs_; }
-  int64_t size() const { return std::ssize(labels_); }
-  const std::string& label(int64_t sample) const { return labels_[sample]; }
+  int64_t size() const { return std::ssize(entries_); }
+  const std::string& label(int64_t sample) const { return entries_[sample].label; }
 
-  /// Takes one view for each input. Throws if one holds NaN.
+  /// Takes one view for each input, of any shape. Throws if one holds NaN.
   void add(std::string label, std::span<const TensorView* const> views);
   std::vector<Tensor> read(int64_t sample) const;
 
  private:
+  struct Entry {
+    std::string label;
+    int64_t offset;
+    std::vector<Ints> shapes;
+  };
+
   std::vector<TensorInfo> inputs_;
-  int64_t sample_bytes_ = 0;
-  std::vector<std::string> labels_;
+  std::vector<Entry> entries_;
+  int64_t bytes_ = 0;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
 };
 

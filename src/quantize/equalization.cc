@@ -195,7 +195,8 @@ Factors choose_factors(const Placement& placement, const ChannelGroup& group,
 }
 
 /// For each member of each group.
-std::vector<std::vector<ChannelStatistics>> observe_channels(const Placement& placement,
+std::vector<std::vector<ChannelStatistics>> observe_channels(const Subject& subject,
+                                                             const Placement& placement,
                                                              std::span<const ChannelGroup> groups,
                                                              const Context& context) {
   // Factors need only be roughly right, so a large model shows them on some of the samples.
@@ -209,15 +210,16 @@ std::vector<std::vector<ChannelStatistics>> observe_channels(const Placement& pl
   for (size_t i = 0; i < groups.size(); ++i) {
     statistics[i].assign(groups[i].size(), ChannelStatistics(groups[i][0].channels.count));
     for (size_t j = 0; j < groups[i].size(); ++j) {
-      probes.push_back({placement.points[groups[i][j].point].value, groups[i][j].channels});
+      probes.push_back({Probe::Kind::kPoint, groups[i][j].point, groups[i][j].channels});
       observers.push_back(&statistics[i][j]);
     }
   }
-  Runner runner(placement.graph, context, probes);
+  const auto runner = subject.runner(Edits(placement), Fidelity::kValues, probes);
   context.for_samples("equalizing", samples, [&](std::span<const Tensor> inputs) {
-    const std::span<const Tensor> seen = runner.run(inputs);
-    in_parallel(context.pool, seen.size(),
-                [&](size_t i) { observers[i]->add(floats_of(seen[i])); });
+    const Runner::Results& seen = runner->run(inputs);
+    in_parallel(context.pool, seen.size(), [&](size_t i) {
+      for (const Tensor& each : seen[i]) observers[i]->add(floats_of(each));
+    });
   });
   return statistics;
 }
@@ -232,11 +234,12 @@ Way way_into(const Placement& placement, const GroupMember& member) {
   const Node& node = *graph.producer(point.value);
   if (placement.layer_of.contains(&node)) {
     const bool is_all_scaled = node.inputs.size() <= weighted::kResidual || member.inherits;
+    if (placement.layers[placement.layer_of.at(&node)].is_shared) return Way::kFusedMul;
     return is_all_scaled && has_homogeneous_activation(node) ? Way::kFolded : Way::kFusedMul;
   }
   if (node.op == Op::kLayerNorm && graph.constant(node.inputs[weighted::kWeights]) != nullptr &&
       graph.constant(node.inputs[weighted::kBias]) != nullptr) {
-    return Way::kFolded;
+    return placement.limits.has_fixed_norms ? Way::kFusedMul : Way::kFolded;
   }
   return member.inherits ? Way::kInherited : Way::kSeparateMul;
 }
@@ -250,8 +253,18 @@ bool pays(const Factors& factors, Way dearest, const QuantizeOptions& options) {
   return left < (dearest == Way::kFusedMul ? 0.8 : 0.95);
 }
 
-void divide_inputs(Graph& graph, Node& layer, std::span<const float> factors) {
-  const Tensor weights = graph.constant(layer.inputs[weighted::kWeights])->copy();
+/// Those of `node` in `edits`, which start as copies of its own. LayerNorm's scale and bias stand
+/// where a layer's weights and bias do.
+Parameters& parameters_of(const Node& node, Edits& edits) {
+  const auto copy = [&](size_t i) {
+    return edits.placement.graph.constant(node.inputs[i])->copy();
+  };
+  if (!edits.parameters.contains(&node))
+    edits.parameters[&node] = {{copy(weighted::kWeights)}, {copy(weighted::kBias)}};
+  return edits.parameters[&node];
+}
+
+void divide_inputs(const Tensor& weights, std::span<const float> factors) {
   const Filters filters(weights.shape());
   std::vector<float> per_tap;
   for (const float factor : factors) per_tap.insert(per_tap.end(), filters.taps, factor);
@@ -259,18 +272,14 @@ void divide_inputs(Graph& graph, Node& layer, std::span<const float> factors) {
     const float* factor = &per_tap[filters.first_input(filter) * filters.taps];
     for (float& weight : filters.row(weights, filter)) weight /= *factor++;
   }
-  layer.inputs[weighted::kWeights] = graph.add_constant(weights);
 }
 
-/// LayerNorm's scale and bias stand where a layer's weights and bias do.
-void multiply_outputs(Graph& graph, Node& node, std::span<const float> factors) {
-  for (const size_t operand : {weighted::kWeights, weighted::kBias}) {
-    const Tensor values = graph.constant(node.inputs[operand])->copy();
+void multiply_outputs(const Parameters& parameters, std::span<const float> factors) {
+  for (const Tensor& values : {parameters.weights.values, parameters.bias.values}) {
     const size_t length = values.count() / factors.size();
     for (size_t c = 0; c < factors.size(); ++c) {
       for (float& x : std::span(values.data<float>() + c * length, length)) x *= factors[c];
     }
-    node.inputs[operand] = graph.add_constant(values);
   }
 }
 
@@ -280,29 +289,24 @@ struct Scaling {
   Way way = Way::kInherited;
 };
 
-Graph apply_scalings(const Placement& placement, std::span<const Scaling> scalings) {
-  const auto scale_weights = [&](Graph& graph, Node& node, std::optional<size_t> layer) {
-    const Scaling* input = layer ? &scalings[placement.layers[*layer].input] : nullptr;
-    if (input != nullptr && !input->factors.empty()) divide_inputs(graph, node, input->factors);
-    const std::optional<size_t> result = placement.stored(node.outputs[0]);
-    if (result && scalings[*result].way == Way::kFolded) {
-      multiply_outputs(graph, node, scalings[*result].factors);
-    }
-  };
-  const auto multiply = [&](Builder& builder, ValueId x, size_t point) {
-    const auto& [factors, way] = scalings[point];
-    if (way <= Way::kFolded) return x;
-    const Shape shape = builder.shape(x);
-    const Tensor each = Tensor::of_floats({std::ssize(factors)}, factors);
-    const Layout map = Channels::of(shape).map(element_count(shape));
-    return builder.add(Op::kMul, {x, builder.constant(each.view(shape, map))});
-  };
-  return without_dead_code(placement.rebuild(scale_weights, multiply));
+Edits edits_for(const Placement& placement, std::span<const Scaling> scalings) {
+  Edits edits(placement);
+  for (size_t i = 0; i < scalings.size(); ++i) {
+    const auto& [factors, way] = scalings[i];
+    if (factors.empty()) continue;
+    const QdqPoint& point = placement.points[i];
+    if (way > Way::kFolded) edits.points[i].factors = factors;
+    if (way == Way::kFolded)
+      multiply_outputs(parameters_of(*placement.graph.producer(point.value), edits), factors);
+    for (const size_t layer : point.layers)
+      divide_inputs(parameters_of(placement.layers[layer].node, edits).weights.values, factors);
+  }
+  return edits;
 }
 
 }  // namespace
 
-Graph equalize(const Placement& placement, const Context& context) {
+Edits equalize(const Subject& subject, const Placement& placement, const Context& context) {
   const Graph& graph = placement.graph;
   std::vector<ChannelGroup> groups = find_channel_groups(placement);
   std::erase_if(groups, [&](const ChannelGroup& group) {
@@ -310,9 +314,9 @@ Graph equalize(const Placement& placement, const Context& context) {
     const bool is_smoothing = first != nullptr && first->op.is(Op::kLayerNorm, Op::kAttention);
     return !(is_smoothing ? context.options.smooth : context.options.equalize);
   });
-  if (groups.empty()) return graph;
+  if (groups.empty()) return Edits(placement);
 
-  const auto statistics = observe_channels(placement, groups, context);
+  const auto statistics = observe_channels(subject, placement, groups, context);
   std::vector<Scaling> scalings(placement.points.size());
   in_parallel(context.pool, groups.size(), [&](size_t i) {
     const Factors factors = choose_factors(placement, groups[i], statistics[i], context.options);
@@ -324,7 +328,7 @@ Graph equalize(const Placement& placement, const Context& context) {
       scalings[member.point] = {factors.values, way_into(placement, member)};
     }
   });
-  return apply_scalings(placement, scalings);
+  return edits_for(placement, scalings);
 }
 
 }  // namespace edgewise::quant

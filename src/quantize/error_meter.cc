@@ -36,13 +36,30 @@ bool is_all_nan(const Tensor& tensor) {
   return tensor.count() > 0;
 }
 
-double noise_in(const OutputGroup& group, const Tensor& exact, const Tensor& actual) {
-  double noise = 0;
-  for (const int64_t i : group.elements) {
+/// The noise in one group of an output.
+struct GroupNoise {
+  std::vector<double> by_sample;
+  double elements = 0;
+};
+
+void add_group_noise(const OutputGroups& groups, const Tensor& exact, const Tensor& actual,
+                     std::span<GroupNoise> noises) {
+  if (noises.empty() || exact.shape() != actual.shape()) return;
+  const std::vector<int32_t> group_of = groups.of_elements(exact.shape());
+  for (size_t i = 0; i < group_of.size(); ++i) {
+    if (group_of[i] < 0) continue;
     const double expected = exact.get(i), error = actual.get(i) - expected;
-    if (std::abs(expected) < kMaskedValue) noise += error * error;
+    if (!(std::abs(expected) < kMaskedValue)) continue;
+    noises[group_of[i]].by_sample.back() += error * error;
+    ++noises[group_of[i]].elements;
   }
-  return noise;
+}
+
+std::vector<Tensor> copy_outputs(const Runner::Results& results) {
+  std::vector<Tensor> outputs;
+  outputs.reserve(results.size());
+  for (const std::vector<Tensor>& each : results) outputs.push_back(each[0].copy());
+  return outputs;
 }
 
 }  // namespace
@@ -58,7 +75,9 @@ void NoiseMeter::add(double exact, double actual) {
 }
 
 void NoiseMeter::add(const Tensor& exact, const Tensor& actual) {
-  if (exact.dtype() == DType::kFloat32) {
+  if (exact.shape() != actual.shape()) {
+    for (int64_t i = 0; i < exact.count(); ++i) add(exact.get(i), 0);
+  } else if (exact.dtype() == DType::kFloat32) {
     const std::span<const float> expected = floats_of(exact), found = floats_of(actual);
     for (size_t i = 0; i < expected.size(); ++i) add(expected[i], found[i]);
   } else {
@@ -67,6 +86,7 @@ void NoiseMeter::add(const Tensor& exact, const Tensor& actual) {
 }
 
 void NoiseMeter::add_non_finite(const Tensor& exact, const Tensor& actual) {
+  if (exact.shape() != actual.shape()) return;
   for (int64_t i = 0; i < exact.count(); ++i) {
     if (!std::isfinite(actual.get(i))) add(exact.get(i), actual.get(i));
   }
@@ -88,37 +108,34 @@ bool NoiseMeter::is_finite() const { return std::isfinite(noise_); }
 
 double OutputError::sqnr_db() const { return std::min(whole.sqnr_db(), decibels(group_harm)); }
 
-OutputMeter::OutputMeter(const Graph& graph, const Context& context) : context_(context) {
+OutputMeter::OutputMeter(const Subject& subject, const Placement& placement, const Context& context)
+    : context_(context) {
   std::vector<OutputObserver> observers;
-  for (const Port& output : graph.outputs) {
-    empty_.outputs.push_back({output.name, NoiseMeter(holds_labels(graph, output.value))});
-    observers.emplace_back(graph, output.value);
+  for (const auto& [name, value] : subject.outputs()) {
+    empty_.outputs.push_back({name, NoiseMeter(holds_labels(placement.graph, value))});
+    observers.emplace_back(placement.graph, value);
   }
-  Runner runner(graph, context);
+  const auto runner = subject.runner(Edits(placement), Fidelity::kValues);
   const auto observe = [&](std::span<const Tensor> tensors) {
-    const std::span<const Tensor> outputs = runner.run(tensors);
+    std::vector<Tensor> outputs = copy_outputs(runner->run(tensors));
     for (size_t i = 0; i < outputs.size(); ++i) observers[i].add(outputs[i]);
     return outputs;
   };
   const std::vector<int64_t>& held_out = context.data.held_out;
   context.for_samples("running the float model", held_out, [&](std::span<const Tensor> tensors) {
-    Reference reference{held_out[references_.size()]};
-    for (const Tensor& output : observe(tensors)) {
-      require(!is_all_nan(output),
+    references_.push_back({held_out[references_.size()], observe(tensors)});
+    for (size_t i = 0; i < observers.size(); ++i) {
+      require(!is_all_nan(references_.back().outputs[i]),
               "it makes all of the float model's output '{}' NaN; check its values and its "
               "preprocessing",
-              graph.outputs[reference.outputs.size()].name);
-      reference.outputs.push_back(output.copy());
+              empty_.outputs[i].name);
     }
-    references_.push_back(std::move(reference));
   });
   context.for_samples("finding the outputs' ranges",
                       spread(context.data.ordinary, kSamplesForGroups), observe);
   for (const OutputObserver& observer : observers) groups_.push_back(observer.groups());
   try {
-    Reference silence;
-    for (const Tensor& output : runner.run(inputs({}))) silence.outputs.push_back(output.copy());
-    references_.push_back(std::move(silence));
+    references_.push_back({std::nullopt, copy_outputs(runner->run(inputs({})))});
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model need not take zeros.
   }
 }
@@ -132,38 +149,36 @@ std::vector<Tensor> OutputMeter::inputs(std::optional<int64_t> sample) const {
   return tensors;
 }
 
-OutputErrors OutputMeter::measure(const Graph& quantized, int64_t samples) {
-  Runner runner(quantized, context_);
+OutputErrors OutputMeter::measure(Runner& quantized, int64_t samples) {
   OutputErrors errors = empty_;
-  // The noise that each sample adds to each output, and to each group.
+  // The noise that each sample adds to each output, and to each of its groups.
   std::vector<std::vector<double>> added(errors.outputs.size());
-  std::map<const OutputGroup*, std::vector<double>> added_to;
-  double measured = 0;
+  std::vector<std::vector<GroupNoise>> in_groups(groups_.size());
+  for (size_t i = 0; i < groups_.size(); ++i) in_groups[i].resize(groups_[i].powers.size());
   for (const auto& [sample, exact] : references_) {
     if (sample && samples-- == 0) break;
-    if (sample) ++measured;
-    const std::span<const Tensor> found = runner.run(inputs(sample));
-    for (size_t i = 0; i < found.size(); ++i) {
+    const Runner::Results& results = quantized.run(inputs(sample));
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Tensor& found = results[i][0];
       NoiseMeter& meter = errors.outputs[i].whole;
       const double before = meter.noise();
+      for (GroupNoise& group : in_groups[i]) group.by_sample.push_back(0);
       if (sample) {
-        meter.add(exact[i], found[i]);
+        meter.add(exact[i], found);
+        add_group_noise(groups_[i], exact[i], found, in_groups[i]);
       } else {
-        meter.add_non_finite(exact[i], found[i]);
+        meter.add_non_finite(exact[i], found);
       }
       added[i].push_back(meter.is_finite() ? meter.noise() - before : HUGE_VAL);
-      for (const OutputGroup& group : groups_[i]) {
-        added_to[&group].push_back(sample ? noise_in(group, exact[i], found[i]) : 0);
-      }
     }
   }
 
   for (size_t i = 0; i < added.size(); ++i) {
     OutputError& error = errors.outputs[i];
-    for (const OutputGroup& group : groups_[i]) {
-      const std::vector<double>& noises = added_to[&group];
-      const double harm =
-          bounded_ratio(std::reduce(noises.begin(), noises.end()), measured * group.power);
+    for (size_t group = 0; group < in_groups[i].size(); ++group) {
+      const auto& [noises, elements] = in_groups[i][group];
+      const double harm = bounded_ratio(std::reduce(noises.begin(), noises.end()),
+                                        elements * groups_[i].powers[group]);
       if (harm > error.harm()) added[i] = noises;  // This group decides which sample is worst.
       error.group_harm = std::max(error.group_harm, harm);
     }

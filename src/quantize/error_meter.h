@@ -3,6 +3,7 @@
 
 #include "quantize/output_groups.h"
 #include "quantize/runner.h"
+#include "quantize/subject.h"
 
 namespace edgewise::quant {
 
@@ -12,7 +13,8 @@ class NoiseMeter {
   /// Labels are class numbers or truth values, which are either right or wrong.
   explicit NoiseMeter(bool holds_labels = false) : holds_labels_(holds_labels) {}
 
-  /// Elements whose exact value is not finite, or is a mask's, do not count.
+  /// Elements whose exact value is not finite, or is a mask's, do not count. A tensor of another
+  /// shape is as wrong as zeros would be.
   void add(const Tensor& exact, const Tensor& actual);
   /// Counts only the elements of `actual` that are NaN or infinite.
   void add_non_finite(const Tensor& exact, const Tensor& actual);
@@ -64,11 +66,11 @@ struct OutputErrors {
 class OutputMeter {
  public:
   /// Throws if a sample makes all of an output NaN.
-  OutputMeter(const Graph& graph, const Context& context);
+  OutputMeter(const Subject& subject, const Placement& placement, const Context& context);
 
   /// On at most `samples` of them. The sample that does the most harm goes to the front, so that
   /// later and shorter measurements see it too.
-  OutputErrors measure(const Graph& quantized, int64_t samples = INT64_MAX);
+  OutputErrors measure(Runner& quantized, int64_t samples = INT64_MAX);
 
  private:
   struct Reference {
@@ -80,7 +82,7 @@ class OutputMeter {
 
   const Context& context_;
   OutputErrors empty_;
-  std::vector<std::vector<OutputGroup>> groups_;  ///< For each output.
+  std::vector<OutputGroups> groups_;  ///< For each output.
   std::vector<Reference> references_;
 };
 

@@ -1,6 +1,5 @@
-// The sensitivity of each activation, and of each layer's weights, is the noise that it puts into
-// the outputs when it alone is rounded. Such noises are independent, so their powers add, and a
-// greedy choice by noise removed for each unit of cost is close to the cheapest.
+// The noises of tensors add, so a greedy choice by noise removed for each unit of cost is close to
+// the cheapest.
 #include "quantize/quantizer.h"
 
 #include "base/notice.h"
@@ -8,17 +7,11 @@
 namespace edgewise::quant {
 namespace {
 
-/// The work that measuring all tensors one by one may take.
-constexpr int64_t kMacsForSensitivity = 800'000'000'000;
-/// Under this much work, they are measured on all held-out samples.
-constexpr int64_t kFewMacs = 50'000'000'000;
-
 // Without a budget, an activation is first raised only while the outputs are noisy, if it causes a
 // good part of that, and if the model stays an integer model. It becomes float, which a CPU runs
 // faster than 16 bits.
 constexpr double kHarmlessError = 0.07;
 constexpr double kFragileShare = 0.1;
-constexpr double kLeastInt8Share = 0.9;
 /// An activation with less error than this is not tried with a wider range.
 constexpr double kSlightError = 0.02;
 
@@ -31,29 +24,13 @@ constexpr double kCausingError = 0.06;
 /// A repair aims at this share of its limit, since other inputs will not give quite the same error.
 constexpr double kRepairMargin = 0.8;
 constexpr int kMostTakenBack = 16;
-
-/// Of a tensor that can get more bits: the activation at a QDQ point, or the weights of a layer.
-struct Sensitivity {
-  auto& in(auto& precisions) const {
-    return is_activation ? precisions.activations[index] : precisions.weights[index];
-  }
-  bool operator==(const Sensitivity& other) const {
-    return is_activation == other.is_activation && index == other.index;
-  }
-
-  bool is_activation;
-  size_t index;
-  int64_t elements;
-  /// What the tensor adds to the outputs' noise ratio, at its present bits.
-  double noise = 0;
-};
+constexpr int64_t kMacsForTakingBack = 800'000'000'000;
 
 /// A step that does not pay is undone by assigning an earlier copy of the search.
 class Search {
  public:
-  Search(const Precisions& requested, Calibration& calibration, OutputMeter& meter,
-         const Context& context)
-      : requested_(&requested), calibration_(&calibration), meter_(&meter), context_(&context) {
+  Search(const Precisions& requested, const Trials& trials)
+      : requested_(&requested), trials_(&trials) {
     measure();
   }
 
@@ -63,6 +40,7 @@ class Search {
     } else {
       widen_clipped_ranges();
       raise_cheaply();
+      if (exceeds(kRuinousError)) spend_spare_macs();
       if (exceeds(kNoticeableError)) repair();
     }
     if (exceeds(std::max(kNoticeableError, options_->error_budget.value_or(0)))) refuse_ruin();
@@ -77,7 +55,6 @@ class Search {
  private:
   double harm() const { return errors_.worst().harm(); }
   bool exceeds(double error) const { return harm() > error * error; }
-  bool is_mostly_int8(int64_t macs) const { return macs >= kLeastInt8Share * placement_->macs; }
   int bits(const Sensitivity& tensor) const { return tensor.in(precisions_).bits; }
 
   /// Doubles the range of an activation for as long as that halves its noise, which costs no speed.
@@ -111,12 +88,31 @@ class Search {
     const Search before = *this;
     for (const Sensitivity& tensor : candidates_) {
       if (left <= kHarmlessError * kHarmlessError || tensor.noise < kFragileShare * left) continue;
-      const int64_t int8_macs = int8_macs_with(tensor, kFloatBits);
-      if (int8_macs < precisions_.int8_macs() && !is_mostly_int8(int8_macs)) continue;
+      const Precisions trial = with_bits(tensor, kFloatBits);
+      if (trial.int8_macs() < precisions_.int8_macs() && !trial.is_mostly_int8()) continue;
       tensor.in(precisions_).bits = kFloatBits;
       left -= tensor.noise;
     }
     if (measure() >= (1 - kFragileShare) * before.harm()) *this = before;
+  }
+
+  /// Raises the activations of most merit for as long as the model stays an integer model, and
+  /// keeps that if it averts the ruin.
+  void spend_spare_macs() {
+    find_candidates(false);
+    const Search before = *this;
+    std::vector<Sensitivity> tensors = candidates_;
+    std::ranges::stable_sort(tensors, std::greater(), by_merit());
+    for (const Sensitivity& tensor : tensors) {
+      if (predicted_noise() <= kHarmlessError * kHarmlessError) break;
+      const Precisions trial = with_bits(tensor, next_bits(tensor));
+      if (tensor.noise < kSlightError * kSlightError || !trial.is_mostly_int8()) continue;
+      precisions_ = trial;
+      // What 16 bits leave of its noise is too little to measure.
+      std::ranges::find(candidates_, tensor)->noise = 0;
+    }
+    measure();
+    if (exceeds(kRepairMargin * kRuinousError)) *this = before;
   }
 
   /// Raises tensors until the error is met, or none is left.
@@ -146,7 +142,7 @@ class Search {
       raise(*std::ranges::find_if(candidates_, is_cause));
     const bool helps = measure() < (1 - kFragileShare) * before.harm();
     const bool is_cure = !exceeds(kNoticeableError) || harm() < before.harm() / 4;
-    if (!is_cure && !(helps && is_mostly_int8(precisions_.int8_macs()))) *this = before;
+    if (!is_cure && !(helps && precisions_.is_mostly_int8())) *this = before;
   }
 
   /// Raises what causes a noticeable error. Throws if that leaves nothing quantized.
@@ -191,7 +187,7 @@ class Search {
     });
     const int64_t count = std::min<int64_t>(
         {std::ssize(tensors), kMostTakenBack,
-         kMacsForSensitivity / (placement_->macs * std::ssize(context_->data.held_out))});
+         kMacsForTakingBack / (placement_->macs * std::ssize(context_->data.held_out))});
     for (int64_t i = 0; i < count; ++i) {
       if (feeds_float_weights(tensors[i])) continue;
       const Search before = *this;
@@ -253,7 +249,7 @@ class Search {
 
   /// Measures the present precisions as they would be written, and returns the harm.
   double measure() {
-    errors_ = meter_->measure(context_->round_trip(calibration_->insert_qdq(precisions_)));
+    errors_ = trials_->measure(precisions_);
     return harm();
   }
 
@@ -277,21 +273,12 @@ class Search {
       add({true, i, placement_->graph.type(placement_->points[i].value).count()});
     for (size_t i = 0; i < placement_->layers.size(); ++i)
       add({false, i, placement_->layers[i].weights.count()});
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      tensors[i].noise = noise_alone(tensors[i]);
-      context_->progress("finding fragile layers", i + 1, tensors.size());
-    }
+    trials_->find_noises(tensors, precisions_);
     return tensors;
   }
 
-  double noise_alone(const Sensitivity& tensor) {
-    Precisions alone(*placement_, kFloatBits, kFloatBits);
-    tensor.in(alone) = tensor.in(precisions_);
-    tensor.in(alone).is_fixed = true;
-    const int64_t macs = placement_->macs * std::ssize(placement_->points);
-    const int64_t samples =
-        std::max(std::clamp<int64_t>(kMacsForSensitivity / macs, 1, 8), kFewMacs / macs);
-    return meter_->measure(calibration_->insert_qdq(alone), samples).worst().harm();
+  double noise_alone(const Sensitivity& tensor) const {
+    return trials_->noise_of(std::span(&tensor, 1), precisions_);
   }
 
   double predicted_noise() const {
@@ -307,17 +294,18 @@ class Search {
                                                                                       : kFloatBits;
   }
 
-  int64_t int8_macs_with(const Sensitivity& tensor, int other_bits) const {
+  Precisions with_bits(const Sensitivity& tensor, int other_bits) const {
     Precisions trial = precisions_;
     tensor.in(trial).bits = other_bits;
-    return trial.int8_macs();
+    return trial;
   }
 
   /// A tensor's noise for each unit of cost between its present and other bits. The cost is the
   /// MACs that leave the integer kernels, and a few more for each element that grows.
   double merit(const Sensitivity& tensor, int other_bits) const {
     constexpr int64_t kMacsPerElement = 16;
-    const int64_t macs = std::abs(precisions_.int8_macs() - int8_macs_with(tensor, other_bits));
+    const int64_t macs =
+        std::abs(precisions_.int8_macs() - with_bits(tensor, other_bits).int8_macs());
     return tensor.noise / static_cast<double>(macs + kMacsPerElement * tensor.elements);
   }
 
@@ -353,9 +341,8 @@ class Search {
   }
 
   const Precisions* requested_;
-  Calibration* calibration_;
-  OutputMeter* meter_;
-  const Context* context_;
+  const Trials* trials_;
+  const Context* context_ = &trials_->context;
   const QuantizeOptions* options_ = &context_->options;
   const Placement* placement_ = requested_->placement;
   Precisions precisions_ = *requested_;
@@ -366,10 +353,8 @@ class Search {
 }  // namespace
 
 std::pair<Precisions, OutputErrors> search_mixed_precision(const Precisions& requested,
-                                                           Calibration& calibration,
-                                                           OutputMeter& meter,
-                                                           const Context& context) {
-  return Search(requested, calibration, meter, context).run();
+                                                           const Trials& trials) {
+  return Search(requested, trials).run();
 }
 
 }  // namespace edgewise::quant

@@ -32,6 +32,12 @@ int64_t nearest_element(int64_t index, const Shape& from, const Shape& to) {
   return nearest;
 }
 
+Tensor numbered(const Shape& shape, const std::function<int64_t(int64_t)>& channel_of) {
+  Tensor result(TensorType{DType::kInt32, shape});
+  for (int64_t i = 0, n = result.count(); i < n; ++i) result.data<int32_t>()[i] = channel_of(i);
+  return result;
+}
+
 /// Traces the elements of a value back to the filters that compute them.
 class ChannelTracer {
  public:
@@ -67,17 +73,7 @@ class ChannelTracer {
     if (operands.empty()) return fresh(shape, {shape.empty() ? Size(1) : shape.back(), 1});
     const OutputChannels& finest = trace(
         std::ranges::max(operands, {}, [&](ValueId input) { return trace(input).kinds.size(); }));
-    const Tensor& from = finest.of_element;
-    if (from.shape() == shape) return finest;
-    return {finest.kinds, numbered(shape, [&](int64_t i) {
-              return from.data<int32_t>()[nearest_element(i, shape, from.shape())];
-            })};
-  }
-
-  static Tensor numbered(const Shape& shape, const std::function<int64_t(int64_t)>& channel_of) {
-    Tensor result(TensorType{DType::kInt32, shape});
-    for (int64_t i = 0, n = result.count(); i < n; ++i) result.data<int32_t>()[i] = channel_of(i);
-    return result;
+    return {finest.kinds, finest.at(shape)};
   }
 
   static OutputChannels fresh(const Shape& shape, Channels where, Kind kind = Kind::kNumber) {
@@ -158,18 +154,35 @@ double Statistics::signal_power() const {
   return std::clamp(10 * (squares - sum * sum / count), 1e-6 * squares, squares);
 }
 
+Tensor OutputChannels::at(const Shape& shape) const {
+  const Shape& known = of_element.shape();
+  if (shape == known) return of_element;
+  if (kinds.size() == 1 || shape.size() != known.size() || of_element.count() == 0)
+    return Tensor({DType::kInt32, shape});
+  return numbered(shape, [&](int64_t i) {
+    return of_element.data<int32_t>()[nearest_element(i, shape, known)];
+  });
+}
+
+std::vector<int32_t> OutputGroups::of_elements(const Shape& shape) const {
+  const Tensor channel_of = channels.at(shape);
+  std::vector<int32_t> groups(channel_of.count());
+  for (size_t i = 0; i < groups.size(); ++i) groups[i] = of_channel[channel_of.data<int32_t>()[i]];
+  return groups;
+}
+
 OutputObserver::OutputObserver(const Graph& graph, ValueId output)
     : channels_(ChannelTracer(graph).trace(output)), values_(channels_.kinds.size()) {}
 
 void OutputObserver::add(const Tensor& output) {
-  ++samples_;
-  const int32_t* channel_of = channels_.of_element.data<int32_t>();
+  const Tensor channels = channels_.at(output.shape());
+  const int32_t* channel_of = channels.data<int32_t>();
   for (int64_t i = 0; i < output.count(); ++i) {
     if (const double x = output.get(i); std::abs(x) < kMaskedValue) values_[channel_of[i]].add(x);
   }
 }
 
-std::vector<OutputGroup> OutputObserver::groups() const {
+OutputGroups OutputObserver::groups() const {
   // Probabilities are one quantity, the last, since those of rare classes are small in the same
   // unit. Each other channel is its own.
   const size_t probabilities = values_.size();
@@ -189,8 +202,10 @@ std::vector<OutputGroup> OutputObserver::groups() const {
   drop_tail(judged, [&](size_t i) { return quantities[i].deviation(); });
   judged.push_back(probabilities);
 
-  std::map<int, OutputGroup> by_level;
-  std::vector<OutputGroup*> group_of(quantities.size());
+  OutputGroups groups{.channels = channels_};
+  std::map<int, int32_t> by_level;
+  std::vector<int32_t> group_of(quantities.size(), -1);
+  std::vector<double> counts;  // For each group.
   for (const size_t i : judged) {
     const Statistics& values = quantities[i];
     if (values.nonzero < 2 || values.deviation() <= kPrunedShare * widest) continue;
@@ -200,17 +215,15 @@ std::vector<OutputGroup> OutputObserver::groups() const {
         std::pow(kOddsOfChance * static_cast<double>(values_.size()), 1 / (values.nonzero - 1));
     const double level = std::log(widest / (chance * values.deviation())) / std::log(kGroupWidth);
     if (level < 1) continue;
-    group_of[i] = &by_level[i == probabilities ? 0 : static_cast<int>(level)];
-    group_of[i]->power += values.signal_power() / samples_;
+    const int32_t group = group_of[i] =
+        by_level.try_emplace(i == probabilities ? 0 : static_cast<int>(level), by_level.size())
+            .first->second;
+    groups.powers.resize(by_level.size()), counts.resize(by_level.size());
+    groups.powers[group] += values.signal_power();
+    counts[group] += values.count;
   }
-
-  const int32_t* channel_of = channels_.of_element.data<int32_t>();
-  for (int64_t i = 0, count = channels_.of_element.count(); i < count; ++i) {
-    if (OutputGroup* group = group_of[quantity_of[channel_of[i]]]) group->elements.push_back(i);
-  }
-  std::vector<OutputGroup> groups;
-  groups.reserve(by_level.size());
-  for (auto& [level, group] : by_level) groups.push_back(std::move(group));
+  for (size_t i = 0; i < counts.size(); ++i) groups.powers[i] /= counts[i];
+  for (const size_t quantity : quantity_of) groups.of_channel.push_back(group_of[quantity]);
   return groups;
 }
 

@@ -36,15 +36,23 @@ struct OutputChannels {
     kLabel,     ///< It has been an integer or a truth value.
   };
 
+  /// `of_element` for the same tensor at other sizes.
+  Tensor at(const Shape& shape) const;
+
   std::vector<Kind> kinds;  ///< For each channel. Some may have no element.
   Tensor of_element;        ///< Dense int32, with the tensor's shape.
 };
 
-/// Channels that vary about as much as each other, and far less than the output as a whole.
-struct OutputGroup {
-  std::vector<int64_t> elements;
-  /// The sum of their signal_power() in an average sample.
-  double power = 0;
+/// Each group has channels that vary about as much as each other, and far less than the output as a
+/// whole. Most outputs have none.
+struct OutputGroups {
+  /// For each element of an output of any shape, its group, or -1.
+  std::vector<int32_t> of_elements(const Shape& shape) const;
+
+  /// For each group, the signal_power() of an average element.
+  std::vector<double> powers;
+  std::vector<int32_t> of_channel;
+  OutputChannels channels;
 };
 
 /// Watches one output of the float model over some samples.
@@ -53,13 +61,11 @@ class OutputObserver {
   OutputObserver(const Graph& graph, ValueId output);
 
   void add(const Tensor& output);
-  /// Most outputs have none.
-  std::vector<OutputGroup> groups() const;
+  OutputGroups groups() const;
 
  private:
   OutputChannels channels_;
   std::vector<Statistics> values_;  ///< For each channel.
-  double samples_ = 0;
 };
 
 }  // namespace edgewise::quant

@@ -2,6 +2,10 @@
 
 #include <numeric>
 
+#include "base/checksum.h"
+#include "ops/index.h"
+#include "ops/recurrent.h"
+
 namespace edgewise::quant {
 namespace {
 
@@ -12,11 +16,41 @@ bool is_finite_constant(const Graph& graph, ValueId value) {
   return std::ranges::all_of(floats_of(dense), [](float x) { return std::isfinite(x); });
 }
 
-bool can_be_layer(const Graph& graph, const Node& node) {
-  return node.op.as<ops::Convolution>() != nullptr &&
-         graph.constant(node.inputs[weighted::kInput]) == nullptr &&
-         is_finite_constant(graph, node.inputs[weighted::kWeights]) &&
-         is_finite_constant(graph, node.inputs[weighted::kBias]);
+/// Why a node that multiplies cannot be a layer. Empty if it can.
+std::string refusal_of(const Graph& graph, const Node& node, const Limits& limits) {
+  if (node.op.as<ops::Recurrent>() != nullptr) return "it is a recurrence";
+  if (node.op.as<ops::Convolution>() == nullptr ||
+      graph.constant(node.inputs[weighted::kWeights]) == nullptr ||
+      graph.constant(node.inputs[weighted::kBias]) == nullptr) {
+    return "it multiplies two computed tensors";
+  }
+  if (limits.refusals.contains(node.outputs[0])) return limits.refusals.at(node.outputs[0]);
+  if (graph.constant(node.inputs[weighted::kInput]) != nullptr) return "its input is a constant";
+  const bool is_finite = is_finite_constant(graph, node.inputs[weighted::kWeights]) &&
+                         is_finite_constant(graph, node.inputs[weighted::kBias]);
+  return is_finite ? "" : "its weights are not all finite float32 numbers";
+}
+
+/// A small table is not worth a scale for each row, and may well hold exact values.
+bool is_embedding(const Graph& graph, const Node& node) {
+  constexpr int64_t kLeastElements = 1 << 14, kLeastWidth = 16;
+  const auto* gather = node.op.as<ops::Gather>();
+  if (gather == nullptr || gather->axis != 0) return false;
+  const Shape& table = graph.shape(node.inputs[0]);
+  return table.size() == 2 && table[1] >= kLeastWidth && element_count(table) >= kLeastElements &&
+         is_finite_constant(graph, node.inputs[0]);
+}
+
+/// Two copies in int8 are still smaller than one in float, so only more count.
+void find_shared_weights(std::vector<Layer>& layers) {
+  std::map<ContentKey, std::vector<Layer*>> users;
+  for (Layer& layer : layers) {
+    const Tensor dense = layer.weights.dense();
+    users[ContentKey(std::as_bytes(floats_of(dense)))].push_back(&layer);
+  }
+  for (const auto& [key, each] : users) {
+    for (Layer* layer : each) layer->is_shared = each.size() > 2;
+  }
 }
 
 /// Whether the node is computed in integers when it lies between two layers.
@@ -43,28 +77,47 @@ struct Demand {
 /// Goes backwards to find what each value is needed as, and then forwards to place the points.
 class Placer {
  public:
-  Placer(const Graph& graph, bool every_result)
-      : graph_(graph), every_result_(every_result), demands_(graph.values.size()) {}
+  Placer(const Graph& graph, const Limits& limits, bool every_result)
+      : graph_(graph),
+        limits_(limits),
+        every_result_(every_result),
+        demands_(graph.values.size()) {}
 
   Placement place() {
-    for (const Node& node : graph_.nodes) {
-      if (can_be_layer(graph_, node)) found_.layer_of.emplace(&node, found_.layer_of.size());
-    }
+    for (const Node& node : graph_.nodes) classify(node);
     for (const Port& output : graph_.outputs) demand(output.value).floats = true;
     for (size_t id = graph_.nodes.size(); id-- > 0;) add_demands(graph_.nodes[id]);
     for (const Node& node : graph_.nodes) {
-      const int64_t macs = node.op.macs(graph_.types(node.inputs));
-      found_.macs += macs;
-      if (is_layer(&node)) add_layer(node, macs);
+      if (is_layer(&node)) add_layer(node);
       if (is_stored(node)) found_.points[add_point(node.outputs[0])].is_stored = true;
     }
     for (QdqPoint& point : found_.points) {
       if (point.layers.empty()) link(point);
     }
+    find_shared_weights(found_.layers);
     return std::move(found_);
   }
 
  private:
+  int64_t macs_of(const Node& node) const {
+    const auto repeats = limits_.repeats.find(node.outputs[0]);
+    return node.op.macs(graph_.types(node.inputs)) *
+           (repeats == limits_.repeats.end() ? 1 : repeats->second);
+  }
+
+  void classify(const Node& node) {
+    if (!limits_.refusals.contains(node.outputs[0]) && is_embedding(graph_, node))
+      found_.tables.push_back(&node);
+    const int64_t macs = macs_of(node);
+    if (macs == 0) return;
+    found_.macs += macs;
+    if (std::string refusal = refusal_of(graph_, node, limits_); refusal.empty()) {
+      found_.layer_of.emplace(&node, found_.layer_of.size());
+    } else {
+      found_.float_parts.push_back({node, macs, std::move(refusal)});
+    }
+  }
+
   Demand& demand(ValueId value) { return demands_[root_of(graph_, value)]; }
   bool is_layer(const Node* node) const { return found_.layer_of.contains(node); }
 
@@ -105,6 +158,7 @@ class Placer {
 
   bool is_stored(const Node& node) const {
     const Demand& wanted = demands_[node.outputs[0]];
+    if (limits_.unstorable.contains(node.outputs[0])) return false;
     if (every_result_ && is_layer(&node)) return true;
     if (!wanted.integers || wanted.floats) return false;
     if (is_layer(&node) || is_layer_scale(node)) return true;
@@ -129,13 +183,13 @@ class Placer {
     return entry->second;
   }
 
-  void add_layer(const Node& node, int64_t macs) {
+  void add_layer(const Node& node) {
     const ValueId input = node.inputs[weighted::kInput], root = root_of(graph_, input);
     const size_t point = add_point(found_.stored(root) ? root : input);
     found_.points[point].layers.push_back(found_.layers.size());
     found_.layers.push_back({node, producer_name(graph_, node.outputs[0]),
                              *graph_.constant(node.inputs[weighted::kWeights]),
-                             *graph_.constant(node.inputs[weighted::kBias]), point, macs});
+                             *graph_.constant(node.inputs[weighted::kBias]), point, macs_of(node)});
   }
 
   void link(QdqPoint& point) const {
@@ -150,10 +204,11 @@ class Placer {
   }
 
   const Graph& graph_;
+  const Limits& limits_;
   bool every_result_;
   std::vector<Demand> demands_;
   std::vector<int> readers_ = graph_.count_readers();
-  Placement found_{graph_};
+  Placement found_{graph_, limits_};
 };
 
 }  // namespace
@@ -164,7 +219,7 @@ std::optional<size_t> Placement::stored(ValueId value) const {
   return entry->second;
 }
 
-Graph Placement::rebuild(const std::function<void(Graph&, Node&, std::optional<size_t>)>& edit,
+Graph Placement::rebuild(const std::function<void(Builder&, const Node&, Node&)>& edit,
                          const std::function<ValueId(Builder&, ValueId, size_t)>& insert) const {
   Graph result = graph.without_nodes();
   Builder builder(result);
@@ -176,7 +231,7 @@ Graph Placement::rebuild(const std::function<void(Graph&, Node&, std::optional<s
     Node copy = node;
     for (ValueId& input : copy.inputs) input = replacement[input];
     const auto layer = layer_of.contains(&node) ? std::optional(layer_of.at(&node)) : std::nullopt;
-    edit(result, copy, layer);
+    edit(builder, node, copy);
     if (layer && !points[layers[*layer].input].is_stored) {
       const size_t point = layers[*layer].input;
       if (!for_layers.contains(point)) for_layers[point] = insert(builder, copy.inputs[0], point);
@@ -190,8 +245,8 @@ Graph Placement::rebuild(const std::function<void(Graph&, Node&, std::optional<s
   return result;
 }
 
-Placement place_qdq(const Graph& graph, bool every_result) {
-  return Placer(graph, every_result).place();
+Placement place_qdq(const Graph& graph, const Limits& limits, bool every_result) {
+  return Placer(graph, limits, every_result).place();
 }
 
 std::string producer_name(const Graph& graph, ValueId value) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "graph/builder.h"
 #include "ops/convolution.h"
@@ -17,6 +18,28 @@ struct Layer {
   const Tensor& bias;
   size_t input;  ///< The QDQ point that it reads.
   int64_t macs;
+  /// Several layers have these weights. They must stay equal, to be stored once.
+  bool is_shared = false;
+};
+
+/// What the way in which a model will be written rules out. It knows nodes by their first output.
+struct Limits {
+  /// The convolutions and tables that must stay float, each with the reason.
+  std::map<ValueId, std::string> refusals;
+  /// Those whose results cannot be replaced for all readers.
+  std::set<ValueId> unstorable;
+  /// Those whose results cannot be multiplied by a factor for each channel.
+  std::set<ValueId> unscalable;
+  /// A node that stands for others too has their number here, and they have 0.
+  std::map<ValueId, int64_t> repeats;
+  bool has_fixed_norms = false;
+};
+
+/// A node that multiplies, but is no layer.
+struct FloatPart {
+  const Node& node;
+  int64_t macs;
+  std::string reason;
 };
 
 /// An activation tensor that goes through Quantize and Dequantize.
@@ -34,11 +57,15 @@ struct QdqPoint {
   bool shares_scale = false;
 };
 
-/// Both lists are in the graph's order, and `next` always points forwards.
+/// The lists are in the graph's order, and `next` always points forwards.
 struct Placement {
   const Graph& graph;
+  const Limits& limits;
   std::vector<Layer> layers;
   std::vector<QdqPoint> points;
+  /// The Gather nodes that look up rows of a large constant.
+  std::vector<const Node*> tables;
+  std::vector<FloatPart> float_parts;
   std::map<const Node*, size_t> layer_of;
   std::map<ValueId, size_t> point_of;
   int64_t macs = 0;  ///< Of the whole graph.
@@ -47,8 +74,8 @@ struct Placement {
   std::optional<size_t> stored(ValueId value) const;
 
   /// Copies the graph, and gives the readers of each point what `insert` makes of its tensor.
-  /// `edit` may give other constants to the copy of each node. Values keep their numbers.
-  Graph rebuild(const std::function<void(Graph&, Node&, std::optional<size_t> layer)>& edit,
+  /// `edit` may change the copy of each node. Values keep their numbers.
+  Graph rebuild(const std::function<void(Builder&, const Node& original, Node& copy)>& edit,
                 const std::function<ValueId(Builder&, ValueId, size_t point)>& insert) const;
 };
 
@@ -56,7 +83,7 @@ struct Placement {
 /// take it all the way. A transformer's residual stream, a mask and the graph's outputs are read by
 /// float operators, so they never get a scale. With `every_result`, each layer's result is a point
 /// too, as an NPU needs: its integer layers cannot give floats.
-Placement place_qdq(const Graph& graph, bool every_result = false);
+Placement place_qdq(const Graph& graph, const Limits& limits, bool every_result = false);
 
 /// The name by which reports and overrides know the node that makes `value`.
 std::string producer_name(const Graph& graph, ValueId value);

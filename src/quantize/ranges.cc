@@ -146,7 +146,7 @@ Range entropy_range(Bins bins, Range extent, int bits) {
 
 }  // namespace
 
-void Histogram::add(std::span<const float> values) {
+bool Histogram::add(std::span<const float> values) {
   // As integers, floats are ordered by size, and negative ones are the highest if unsigned.
   int32_t highest = 0;
   uint32_t lowest = 0x8000'0000;
@@ -155,11 +155,10 @@ void Histogram::add(std::span<const float> values) {
     lowest = std::max(lowest, std::bit_cast<uint32_t>(value));
   }
   const double low = std::bit_cast<float>(lowest), high = std::bit_cast<float>(highest);
-  require<InputError>(
-      std::isfinite(low) && std::isfinite(high),
-      "it makes the model compute NaN or infinity; check its values and its preprocessing");
+  if (!std::isfinite(low) || !std::isfinite(high)) return false;
   extent_ = {std::min(extent_.low, low), std::max(extent_.high, high)};
   for (const float value : values) ++counts_[std::bit_cast<uint32_t>(value) >> 16];
+  return true;
 }
 
 std::vector<Histogram::Bin> Histogram::bins() const {

@@ -22,8 +22,8 @@ class Histogram {
     double count;
   };
 
-  /// Throws if a value is not finite.
-  void add(std::span<const float> values);
+  /// False, and nothing is added, if a value is not finite.
+  bool add(std::span<const float> values);
 
   /// Exact.
   Range extent() const { return extent_; }

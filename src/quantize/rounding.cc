@@ -8,6 +8,7 @@ namespace {
 
 /// With fewer patches, moments say more about the samples than about the layer.
 constexpr int64_t kLeastPatches = 16;
+constexpr float kLeastScale = 1e-20F;
 
 struct Grid {
   float scale;
@@ -38,7 +39,6 @@ std::vector<Grid> choose_grids(const Tensor& weights, const Tensor& bias,
   // Integer runtimes hold the bias as an int32 multiple of input scale times weight scale. This
   // many steps leave room for a 16-bit input and for the sum.
   constexpr double kMostBiasSteps = 1 << 22;
-  constexpr float kLeastScale = 1e-20F;
 
   const Filters filters(weights.shape());
   const float highest = std::exp2(options.bits - 1) - 1;
@@ -145,13 +145,28 @@ void PatchMoments::gather(std::span<const float> input, int64_t position, float*
   }
 }
 
-void PatchMoments::add(std::span<const float> input, int64_t count) {
+void PatchMoments::resize(const Shape& channels_last) {
+  // The layer may have merged the leading axes, or added one to the pixels of a sequence.
+  input_[0] = element_count(channels_last) / input_[1];
+  for (size_t axis = input_.size(), given = channels_last.size() - 1; axis-- > 2;) {
+    input_[axis] = given > 1 ? channels_last[--given] : Size(1);
+    const Slide& slide = window_[axis - 2];
+    const int64_t room = input_[axis] + slide.pad_before + slide.pad_after - slide.reach();
+    output_[axis] = std::max<int64_t>(room, 0) / slide.stride + 1;
+    input_[0] /= input_[axis];
+  }
+  output_[0] = input_[0];
+}
+
+void PatchMoments::add(const Tensor& input, int64_t count) {
+  if (input.count() == 0) return;
+  resize(input.shape());
   const int64_t positions = element_count(output_) / output_[1], length = std::ssize(sums_);
   count = std::min(count, positions);
   std::vector<float> patches(count * length);
   for (int64_t i = 0; i < count; ++i, ++patches_) {
     float* patch = &patches[i * length];
-    gather(input, count == positions ? i : scattered_index(patches_, positions), patch);
+    gather(floats_of(input), count == positions ? i : scattered_index(patches_, positions), patch);
     if (origin_.empty()) origin_.assign(patch, patch + length);
     for (int64_t k = 0; k < length; ++k) sums_[k] += patch[k] -= origin_[k];
   }
@@ -207,6 +222,20 @@ RoundedLayer round_layer(const Tensor& weights, const Tensor& bias, const PatchM
   }
   if (has_moments && options.correct_bias) correct_bias(exact, moments, layer);
   return layer;
+}
+
+Int8Table round_table(const Tensor& table) {
+  const Tensor dense = table.dense();
+  const int64_t rows = table.shape()[0], width = table.shape()[1];
+  Int8Table result{Tensor({DType::kInt8, table.shape()}), Tensor({DType::kFloat32, {rows, 1}})};
+  for (int64_t i = 0; i < rows; ++i) {
+    const std::span<const float> row = floats_of(dense).subspan(i * width, width);
+    const float scale = std::max(filter_scale(row, 8, INT8_MAX), kLeastScale);
+    result.scales.data<float>()[i] = scale;
+    std::ranges::transform(row, result.bytes.data<int8_t>() + i * width,
+                           [&](float x) { return static_cast<int8_t>(std::rint(x / scale)); });
+  }
+  return result;
 }
 
 }  // namespace edgewise::quant

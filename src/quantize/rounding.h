@@ -3,6 +3,7 @@
 
 #include "graph/graph.h"
 #include "quantize/channels.h"
+#include "quantize/edits.h"
 
 namespace edgewise::quant {
 
@@ -22,8 +23,8 @@ class PatchMoments {
   /// A block has about `block_size` elements. With 0 only means are kept.
   PatchMoments(const Graph& graph, const Node& layer, int64_t block_size);
 
-  /// Takes up to `count` patches from an input that has a column for each channel.
-  void add(std::span<const float> input, int64_t count);
+  /// Takes up to `count` patches from an input of any size that has its channels last.
+  void add(const Tensor& input, int64_t count);
 
   int64_t patches() const { return patches_; }
   std::span<const Block> blocks() const { return blocks_; }
@@ -32,6 +33,7 @@ class PatchMoments {
   double covariance(const Block& block, int64_t i, int64_t j) const;
 
  private:
+  void resize(const Shape& channels_last);
   void gather(std::span<const float> input, int64_t position, float* patch) const;
 
   Filters filters_;
@@ -66,5 +68,8 @@ struct RoundedLayer {
 /// its LDL form), so that the errors cancel in the sum.
 RoundedLayer round_layer(const Tensor& weights, const Tensor& bias, const PatchMoments& moments,
                          const RoundingOptions& options);
+
+/// Rounds each row of a matrix symmetrically.
+Int8Table round_table(const Tensor& table);
 
 }  // namespace edgewise::quant

@@ -36,6 +36,11 @@ TEST_F(Recognise, GeluHoweverItsFactorsAreGrouped) {
   EXPECT_EQ(steps({scaled(times(x, gate(slope)), 0.5)}), "Gelu");
   EXPECT_EQ(steps({times(gate(slope), scaled(x, 0.5))}), "Gelu");
   EXPECT_EQ(steps({times(x, b.with_scalar(Op::kDiv, gate(slope), 2))}), "Gelu");
+  const auto inside = [&](double factor) {
+    return times(x, plus(scaled(b.activate(scaled(x, slope), {Op::kErf}), factor), 0.5));
+  };
+  EXPECT_EQ(steps({inside(0.5)}), "Gelu");
+  EXPECT_THAT(steps({inside(0.6)}), Not(HasSubstr("Gelu")));
   EXPECT_THAT(steps({scaled(times(x, gate(0.707)), 0.5)}), Not(HasSubstr("Gelu")));
   EXPECT_THAT(steps({scaled(times(x, gate(slope)), 0.6)}), Not(HasSubstr("Gelu")));
 }

@@ -83,6 +83,7 @@ def test_the_page_shows_names_as_text(quantize, folder):
 def test_the_command_and_python_agree(quantize, folder, flags, arguments):
     printed = json.loads(quantize("--json", *flags.split()).stdout)
     report = ew.quantize(folder / "model.onnx", folder / "p.onnx", iter(SAMPLES), **arguments)
+    assert min(report.pop("float_ms"), report.pop("quantized_ms")) > 0
     assert report.items() <= printed.items()
     written = (folder / "q.onnx").read_bytes()
     assert (folder / "p.onnx").read_bytes() == written

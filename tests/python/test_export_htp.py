@@ -379,3 +379,24 @@ def test_a_model_without_a_rewrite_stays_as_written(tmp_path):
     g = Graph(x=(2, 8))
     path = g.save(tmp_path / "m.onnx", g("CumSum", "x", 1))
     assert ew.export(path, tmp_path / "o.onnx", target="htp")["chosen"] == "as-written"
+
+
+def test_a_float16_gelu_in_pieces_is_a_gelu(tmp_path):
+    g = Graph(x=(np.float16, (4, 16)))
+    gate = g("Add", g("Erf", g("Div", "x", np.float16(2**0.5))), np.float16(1))
+    model = g.save(tmp_path / "m.onnx", g("Mul", g("Mul", "x", gate), np.float16(0.5)))
+    export(model, tmp_path / "htp.onnx")
+    assert operators(tmp_path / "htp.onnx") == {"Gelu": 1}
+    inputs = {"x": np.float16(3 * noise(0, 4, 16))}
+    assert_close(reference(tmp_path / "htp.onnx", inputs), reference(model, inputs), 2e-3)
+
+
+def test_a_float_becomes_an_index_by_way_of_int32(tmp_path):
+    g = Graph(x=(1, 3))
+    y = g("Gather", weights(0, 8, 4), g("Cast", "x", to=onnx.TensorProto.INT64))
+    model, output = g.save(tmp_path / "m.onnx", y), tmp_path / "htp.onnx"
+    export(model, output)
+    (first,) = (node for node in onnx.load(output).graph.node if "x" in node.input)
+    assert (first.op_type, first.attribute[0].i) == ("Cast", onnx.TensorProto.INT32)
+    inputs = {"x": np.float32([[0.2, 3.7, -2.9]])}
+    assert_close(reference(output, inputs), reference(model, inputs))

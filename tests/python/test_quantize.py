@@ -335,10 +335,12 @@ class TestErrors:
             ew.quantize(cnn.output, tmp_path / "again.onnx", samples=[cnn.feed(0)])
 
 
-def test_open_dimensions_follow_the_first_sample(tmp_path):
+def test_for_the_htp_open_dimensions_follow_the_first_sample(tmp_path, capfd):
     g = Graph(x=(1, 8, "height", "width"))
     case = Case(tmp_path, g, [conv(g, "x", 1)], feed_of(IMAGE))
-    assert case.sqnr() > 35
+    assert case.sqnr(target="htp") > 35
+    assert tuple(ew.Session(case.output).inputs[0].shape) == IMAGE
+    assert "need fixed sizes" in capfd.readouterr().err
 
 
 def test_memory_does_not_grow_with_the_samples(tmp_path):

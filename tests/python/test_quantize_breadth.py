@@ -33,12 +33,15 @@ def test_a_shift_is_written_as_onnx_spells_it(tmp_path):
 
 
 @pytest.mark.parametrize("operator", ["CumSum", "MaxPool"])
-def test_what_cannot_be_written_is_refused_before_any_sample_is_read(operator, tmp_path):
+def test_what_has_no_export_is_quantized_in_its_own_nodes(operator, tmp_path):
     g = Graph(x=(1, 4, 6, 6))
     y = g("Conv", "x", weights(0, 4, 4, 3, 3))
     if operator == "CumSum":
-        y = g("CumSum", y, 1, name="odd")
+        outputs = [g("CumSum", y, 1, name="odd")]
     else:
-        y = g.many("MaxPool", 2, y, kernel_shape=[2, 2], name="odd")[1]
-    with pytest.raises(ew.UnsupportedError, match=r"'odd'.*cannot write it"):
-        ew.quantize(g.save(tmp_path / "m.onnx", y), tmp_path / "q.onnx", [])
+        outputs = [y, g.many("MaxPool", 2, "x", kernel_shape=[2, 2], name="odd")[1]]
+    assert quantized(g, outputs, tmp_path)["int8_mac_share"] == 1
+
+    ew.compile(tmp_path / "m.onnx", tmp_path / "m.ewm")
+    with pytest.raises(ew.UnsupportedError, match=r"give the \.onnx model.*'odd'.*cannot write"):
+        ew.quantize(tmp_path / "m.ewm", tmp_path / "q.onnx", [])

@@ -359,7 +359,8 @@ class TestSamples:
     def test_duplicates_change_nothing(self, cnn, output):
         once = ew.quantize(cnn, output, map(image, range(8)))
         assert (once["samples"], once["held_out_samples"]) == (8, 2)
-        assert ew.quantize(cnn, output, [image(seed % 8) for seed in range(80)]) == once
+        often = ew.quantize(cnn, output, [image(seed % 8) for seed in range(80)])
+        assert often | {name: once[name] for name in ("float_ms", "quantized_ms")} == once
 
     def test_the_figures_come_from_samples_that_were_not_calibrated_on(self, cnn, output):
         """Each sample in turn is the largest. Min-max ranges clip it only if it is held out."""

@@ -171,7 +171,7 @@ def test_a_loop_without_end_is_refused(save):
 
 def test_what_needs_one_graph_says_so(save, tmp_path):
     with pytest.raises(ew.Error, match=r"Reshape.*known at compile time"):
-        ew.quantize(save(RESHAPE), tmp_path / "q.onnx", [])
+        ew.quantize(save(RESHAPE), tmp_path / "q.onnx", [], target="htp")
 
 
 GROWING = """

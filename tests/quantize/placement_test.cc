@@ -16,7 +16,7 @@ class PlacementTest : public testing::GraphTest {
  protected:
   Placement placement_for(const std::vector<ValueId>& outputs) {
     for (const ValueId y : outputs) graph.outputs.push_back({fmt::format("y{}", y), y});
-    return place_qdq(graph);
+    return place_qdq(graph, limits);
   }
 
   static std::vector<ValueId> values(const Placement& placement) {
@@ -24,6 +24,8 @@ class PlacementTest : public testing::GraphTest {
     std::ranges::transform(placement.points, result.begin(), &QdqPoint::value);
     return result;
   }
+
+  Limits limits;
 };
 
 TEST_F(PlacementTest, WhatLiesBetweenLayersIsStored) {
@@ -46,7 +48,7 @@ TEST_F(PlacementTest, AnOutputThatALayerReadsStaysFloat) {
 TEST_F(PlacementTest, OnlyLayersReadWhatIsInsertedAtAPointThatIsNotStored) {
   const ValueId a = conv(input({1, 4, 8, 8}), 4, 1), y = conv(a, 4, 3), z = conv(a, 2, 1);
   const Graph rebuilt = placement_for({a, y, z}).rebuild(
-      [](Graph&, Node&, std::optional<size_t>) {},
+      [](Builder&, const Node&, Node&) {},
       [](Builder& builder, ValueId x, size_t) { return builder.add(Op::kAbs, {x}); });
   verify(rebuilt);
   EXPECT_EQ(rebuilt.outputs[0].value, a);

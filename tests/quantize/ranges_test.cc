@@ -94,7 +94,9 @@ TEST(Ranges, ZerosAndConstantsGetUsableScales) {
 
 TEST(Histogram, RefusesWhatIsNotFinite) {
   for (const float value : {NAN, -NAN, INFINITY, -INFINITY}) {
-    EXPECT_THROW(histogram_of(std::array{1.0F, value}), InputError);
+    Histogram histogram;
+    EXPECT_FALSE(histogram.add(std::array{1.0F, value}));
+    EXPECT_TRUE(histogram.bins().empty());
   }
 }
 

@@ -20,8 +20,8 @@ TEST_F(RoundingTest, PatchesFollowGroupsStridesAndPadding) {
   const std::vector<Tensor> x = testing::random_inputs(graph, 1);
   const Tensor y = interpret(graph, x)[0];
   PatchMoments moments(graph, layer(), 64);
-  const Tensor rows = x[0].view({84, 4}, Layout::transpose({2, 4, 42}, {0, 2, 1})).dense();
-  moments.add(floats_of(rows), 1000);
+  const Tensor rows = x[0].view({2, 7, 6, 4}, Layout::transpose({2, 4, 42}, {0, 2, 1})).dense();
+  moments.add(rows, 1000);
   ASSERT_EQ(moments.patches(), 48);
 
   // A filter times the moments of its patches gives the moments of its output.
@@ -48,7 +48,7 @@ TEST_F(RoundingTest, PatchesFollowGroupsStridesAndPadding) {
 TEST_F(RoundingTest, WeightsLieOnTheirGrids) {
   linear(input({200, 100}), 5);
   PatchMoments moments(graph, layer(), 64);
-  moments.add(floats_of(testing::random_inputs(graph, 1)[0]), 200);
+  moments.add(testing::random_inputs(graph, 1)[0], 200);
   for (const int bits : {4, 8}) {
     const RoundedLayer rounded = round_layer(operand(1), operand(2), moments, {.bits = bits});
     for (int64_t i = 0; i < rounded.weights.count(); ++i) {

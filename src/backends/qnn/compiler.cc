@@ -5,6 +5,7 @@
 
 #include "backends/qnn/library.h"
 #include "base/platform/system.h"
+#include "base/scratch_folder.h"
 
 namespace edgewise::qnn {
 namespace {

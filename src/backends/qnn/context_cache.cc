@@ -2,6 +2,7 @@
 // an ONNX model with the context embedded. Qualcomm's loader never sees damaged bytes.
 #include "backends/qnn/loaded_step.h"
 #include "base/checksum.h"
+#include "base/scratch_folder.h"
 #include "base/stopwatch.h"
 
 namespace edgewise::qnn {

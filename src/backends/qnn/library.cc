@@ -33,17 +33,6 @@ void load_quietly(const std::filesystem::path& path) {
 
 }  // namespace
 
-ScratchFolder::ScratchFolder(const std::filesystem::path& parent) {
-  const auto folder = platform::create_private_folder(parent / "edgewise-qnn-");
-  if (!folder) fail<SystemError>("cannot write to {}: {}", parent.string(), std::strerror(errno));
-  path = *folder;
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
-
 const Library& Library::get() {
   // Never destroyed, since sessions may outlive static objects.
   static const Library* const library = new Library();

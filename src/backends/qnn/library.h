@@ -25,17 +25,6 @@ struct SessionSettings {
   bool log_figures = false;
 };
 
-/// A new private folder, which goes with all that is in it. The plug-in gives its results as files.
-class ScratchFolder {
- public:
-  explicit ScratchFolder(const std::filesystem::path& parent);
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
-
-  std::filesystem::path path;
-};
-
 /// There is one in a process, and it is never unloaded. Failures are DeviceErrors.
 class Library {
  public:

@@ -10,6 +10,15 @@ Result drop_copy(Rewriter& /*r*/, const Node& node) {
   return node.op == Op::kCopy ? Result(node.inputs[0]) : std::nullopt;
 }
 
+/// The HTP casts floats only to int32, which holds all that its 16-bit floats do.
+Result cast_through_int32(Rewriter& r, const Node& node) {
+  if (node.op != Op::kCast || !is_float(r.dtype(node.inputs[0])) ||
+      r.dtype(node.outputs[0]) != DType::kInt64) {
+    return std::nullopt;
+  }
+  return r.cast(r.cast(node.inputs[0], DType::kInt32), DType::kInt64);
+}
+
 /// Writes what the HTP has no operator for, or none of that rank, in other primitives. It follows
 /// the quantizer, which leaves these operators whole.
 Pass decompose(bool split_heads) {
@@ -27,7 +36,7 @@ Graph legalize(Graph graph) {
   static const Pass passes[] = {
       {"expand_integers", expand_integers},
       {"unfuse", [](const Graph& fused) { return unfuse(fused, /*keeps_clips=*/true); }},
-      Pass::of("expand", {rules::linear_to_matmul, restore_strided_conv,
+      Pass::of("expand", {rules::linear_to_matmul, restore_strided_conv, cast_through_int32,
                           decompose_activations(is_nonstandard_gate)}),
       // Elementwise nodes follow the convolutions that were restored.
       Pass::of("erase_views", {rules::hoist_elementwise}),
