@@ -1,5 +1,6 @@
 # One executable, with a test file for each source file that it mirrors.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/backends/cuda/")
 add_executable(edgewise_tests ${sources})
 # Its operator new must not be inlined into the tests.
 set_property(SOURCE support/allocations.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
@@ -11,6 +12,7 @@ target_link_libraries(edgewise_tests PRIVATE
   edgewise_exec edgewise_frontend edgewise_legalize edgewise_plan
   edgewise_runtimes edgewise_quantize edgewise_report edgewise_export edgewise_timings
   edgewise_cli_files GTest::gmock)
+add_subdirectory(backends/cuda)
 
 # Shards keep all cores busy without starting a process, or an emulator, for every test.
 set(shards 4)

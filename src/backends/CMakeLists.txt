@@ -17,11 +17,16 @@ macro(edgewise_runtime folder)
 endmacro()
 
 add_subdirectory(cpu)
+add_subdirectory(gpus)
 edgewise_library(drivers SOURCES drivers.cc USES edgewise_cpu)
 edgewise_library(runtimes SOURCES runtimes.cc USES edgewise_drivers edgewise_plan)
 
 # The runtimes beside the CPU, in the order in which 'auto' tries them.
 edgewise_runtime(opencl)
 edgewise_runtime(qnn)
+option(EDGEWISE_CUDA "Build the runtime cuda (needs no CUDA to build)" ON)
+if(EDGEWISE_CUDA)
+  edgewise_runtime(cuda)
+endif()
 
 set_property(SOURCE drivers.cc runtimes.cc PROPERTY COMPILE_DEFINITIONS "EDGEWISE_RUNTIMES=${runtimes}")

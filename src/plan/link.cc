@@ -135,11 +135,12 @@ class Linker {
   /// Where `runtime` finds a value from outside its segment.
   Operand fetch(ValueId value, const Runtime& runtime) {
     if (!runtime.handover().own_memory) return on_host_.at(value);
-    if (!on_device_.contains(value)) {
+    const auto [place, is_new] = on_device_.try_emplace({value, &runtime});
+    if (is_new) {
       const Operand& from = on_host_.at(value);
-      on_device_[value] = transfer(runtime, from, new_buffer(from.type, Space::kDevice));
+      place->second = transfer(runtime, from, new_buffer(from.type, Space::kDevice));
     }
-    return on_device_[value];
+    return place->second;
   }
 
   /// Where the host is to find an export. Empty if it stays on its device.
@@ -162,7 +163,7 @@ class Linker {
       const TensorType& type = part.graph.type(part.graph.outputs[i].value);
       places.push_back(host_place(exports[i], type, runtime));
       outputs.push_back(own_memory ? new_buffer(type, Space::kDevice) : *places[i]);
-      if (own_memory && !exports[i].port) on_device_[exports[i].value] = outputs[i];
+      if (own_memory && !exports[i].port) on_device_[{exports[i].value, &runtime}] = outputs[i];
     }
     append(runtime.lower(part.graph, options_), part, inputs, outputs,
            own_memory ? Space::kDevice : Space::kArena);
@@ -205,7 +206,8 @@ class Linker {
   /// The runtimes that read a value in another segment than its own.
   std::map<ValueId, std::set<const Runtime*>> later_readers_;
   std::map<ValueId, Operand> on_host_;
-  std::map<ValueId, Operand> on_device_;
+  /// Each device has memory of its own.
+  std::map<std::pair<ValueId, const Runtime*>, Operand> on_device_;
   Lowered linked_;
   int64_t buffers_ = 0;
 };

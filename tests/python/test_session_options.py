@@ -102,7 +102,7 @@ def test_a_profile_from_before_other_runtimes_is_read(cli, model, tmp_path):
 def test_devices_says_what_is_there_and_why_the_rest_is_not(cli):
     listed = json.loads(cli("devices", "--json").stdout)["devices"]
     assert listed == [device._asdict() for device in ew.devices()]
-    assert {device["runtime"] for device in listed} == {"cpu", "gpu", "dsp"}
+    assert {device["runtime"] for device in listed} == {"cpu", "gpu", "dsp", "cuda"}
     assert listed[0]["available"]
     text = cli("devices").stdout
     assert all(device["detail"] and device["detail"] in text for device in listed)

@@ -22,21 +22,8 @@ class GpuBackend final : public Backend {
   }
 
   int64_t cache_bytes() const override { return 0; }
-  /// Empty for what no kernel takes.
   std::vector<Candidate> candidates(const Request& request) const override {
-    std::vector<Candidate> candidates;
-    for (const Kernel& kernel : kernels_) {
-      if (!kernel.takes(request.step)) continue;
-      for (Step& step : kernel.propose(request)) {
-        step.runtime = kGpu;
-        step.kernel = kernel.name;
-        const std::optional<double> nanoseconds = estimate(step);
-        if (!nanoseconds) continue;
-        step.nanoseconds = *nanoseconds;
-        candidates.push_back({std::move(step)});
-      }
-    }
-    return candidates;
+    return candidates_in(kernels_, request, kGpu, *this);
   }
 
   std::optional<double> estimate(const Step& step) const override {

@@ -30,14 +30,6 @@ Launch launch_of(std::string_view function, const Family& family, int lanes) {
   return launch;
 }
 
-bool Kernel::takes(const Step& step) const {
-  for (size_t i = 0; i < step.operand_count() && !step.is_copy(); ++i) {
-    const int64_t count = step.operand(i).type.count();
-    if (count == 0 || count > kMostElements) return false;
-  }
-  return computes(step);
-}
-
 Kernels kernels_of(const Family& family) {
   Kernels kernels;
   for (const auto add : {add_custom, add_elementwise, add_gemms, add_rows, add_windows}) {
@@ -47,9 +39,7 @@ Kernels kernels_of(const Family& family) {
 }
 
 Launches launches_for(const Kernels& kernels, const Step& step) {
-  const auto kernel = std::ranges::find(kernels, step.kernel, &Kernel::name);
-  if (kernel == kernels.end() || !kernel->takes(step)) return {};
-  Launches launches = kernel->launch(step);
+  Launches launches = launches_in(kernels, step);
   if (step.hints.work_group.empty()) return launches;
 
   constexpr int64_t kLongestSide = 1024;

@@ -2,16 +2,15 @@
 // needs a device.
 #pragma once
 
+#include "backends/gpus/kernel.h"
 #include "backends/opencl/family.h"
-#include "program/backend.h"
 
 namespace edgewise::opencl {
 
+using namespace gpus;
+
 /// The widest vector, which is how far a load may reach past the end of a tensor.
 inline constexpr int64_t kMostLanes = 16;
-
-/// Kernels count in 32 bits.
-inline constexpr int64_t kMostElements = int64_t{1} << 30;
 
 /// A buffer that a kernel is handed.
 struct Binding {
@@ -65,19 +64,7 @@ std::string_view source_of(std::string_view name);
 /// A launch of the kernel in cl/ with this name, in the family's default groups.
 Launch launch_of(std::string_view function, const Family& family, int lanes);
 
-/// One row of the kernel table. The steps that it sees have passed their shape rules, and have no
-/// empty operand.
-struct Kernel {
-  std::string name;
-  /// Whether it can compute the step in some layouts.
-  std::function<bool(const Step&)> computes;
-  /// Steps in the layouts that it likes.
-  std::function<std::vector<Step>(const Request&)> propose;
-  /// Empty if the layouts do not suit. Operands may be in any Space.
-  std::function<Launches(const Step&)> launch;
-
-  bool takes(const Step& step) const;
-};
+using Kernel = KernelOf<Launch>;
 using Kernels = std::vector<Kernel>;
 
 Kernels kernels_of(const Family& family);

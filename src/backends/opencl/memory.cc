@@ -1,18 +1,11 @@
 #include "backends/opencl/memory.h"
 
-#include "ops/convolution.h"
-
 namespace edgewise::opencl {
 namespace {
 
 int64_t with_spare_room(int64_t bytes) {
   constexpr int64_t kVectorBytes = kMostLanes * sizeof(float);
   return round_up(bytes, kVectorBytes) + kVectorBytes;
-}
-
-/// A bias is added to something larger, so it does no harm if it rounds to zero.
-bool is_bias(const Step& step, size_t i) {
-  return (step.op.as<ops::Convolution>() || step.op == Op::kLayerNorm) && i == weighted::kBias;
 }
 
 int64_t most_elements(const Launches& launches, Binding::Kind kind) {
@@ -27,21 +20,9 @@ int64_t most_elements(const Launches& launches, Binding::Kind kind) {
 
 }  // namespace
 
-Fit to_float16(std::span<const float> from, uint16_t* to, float least) {
-  // Magnitudes compare as their bits do.
-  uint32_t largest = 0;
-  for (const float value : from) {
-    const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7fffffff;
-    largest = std::max(largest, magnitude < 0x7f800000 ? magnitude : 0);
-    *to++ = float16_bits(value);
-  }
-  if (largest >= std::bit_cast<uint32_t>(kBeyondFloat16)) return Fit::kTooLarge;
-  return largest > 0 && largest < std::bit_cast<uint32_t>(least) ? Fit::kTooSmall : Fit::kFits;
-}
-
 Memory::Memory(const Context& context, const Handle<cl_command_queue>& queue, Gpu::Shared& shared,
                const Program& program, std::span<const Launches> launches, bool float16)
-    : context_(context), queue_(queue), float16_(float16) {
+    : Storage(float16), context_(context), queue_(queue) {
   std::map<int64_t, int64_t> sizes;
   int64_t zeros = 0, scratch = 0;
   for (size_t s = 0; s < program.steps.size(); ++s) {
@@ -114,11 +95,7 @@ void Memory::add_weights(Gpu::Shared& shared, const Bytes& bytes, const Step& st
   std::shared_ptr<const Buffer>& own = weights_[{step.operand(i).location, in_float16}];
   own = known.lock();
   if (own != nullptr) return;
-  std::vector<uint16_t> converted(in_float16 ? bytes.size / sizeof(float) : 0);
-  const Fit fit = to_float16({reinterpret_cast<const float*>(bytes.data.get()), converted.size()},
-                             converted.data());
-  if (fit == Fit::kTooLarge) throw OutOfRange("a weight is too large");
-  if (fit == Fit::kTooSmall && !is_bias(step, i)) throw OutOfRange("some weights are too small");
+  const auto converted = in_float16 ? weights_in_float16(bytes, step, i) : std::vector<uint16_t>();
   known = own = std::make_shared<Buffer>(
       holding(in_float16 ? std::as_bytes(std::span(converted)) : bytes.span()));
 }

@@ -17,9 +17,6 @@ constexpr size_t kCommandsPerFlush = 24;
 constexpr double kBatchNanoseconds = 50e6;
 constexpr double kMostSlices = 4096;
 
-/// The plan keeps in float32 what would vanish for inputs of 1/256. Below this, more might.
-constexpr float kQuietestInput = 0x1p-10F;
-
 void keep_for_good(std::unique_ptr<std::byte[]> memory) {
   static std::mutex mutex;
   static auto* kept = new std::vector<std::unique_ptr<std::byte[]>>;
@@ -146,7 +143,7 @@ std::string Pipeline::source_for(const Step& step, const Launch& launch, bool im
   // PoCL compiles for each work-group, and a saved binary holds only those that had run by then.
   if (hardware.is_cpu()) source += fmt::format("// In groups of {}\n", to_string(launch.group));
   source += launch.defines;
-  for (const char* name : {"arguments", "common", "activations", "teams"})
+  for (const char* name : {"descriptors", "arguments", "common", "activations", "teams"})
     source += source_of(name);
   return source.append(launch.source).append(launch.custom_source) + '\n';
 }
@@ -188,7 +185,9 @@ void Pipeline::run(size_t first, std::span<const HostBuffers> buffers,
       std::ranges::lower_bound(commands_, first, {}, &Command::step),
       std::ranges::lower_bound(commands_, first + buffers.size(), {}, &Command::step));
   for (const Command& command : commands) {
-    if (command.uploads) stage_upload(command, buffers[command.step - first][0]);
+    if (!command.uploads) continue;
+    memory_.stage(program_.steps[command.step], buffers[command.step - first][0],
+                  &staging_[command.staged_at]);
   }
   execute(commands);
   cl_int overflowed = 0;
@@ -198,7 +197,9 @@ void Pipeline::run(size_t first, std::span<const HostBuffers> buffers,
   std::ranges::fill(milliseconds, 0);
   for (const Command& command : commands) {
     const size_t i = command.step - first;
-    if (command.is_transfer() && !command.uploads) finish_download(command, buffers[i][1]);
+    if (command.is_transfer() && !command.uploads) {
+      memory_.unstage(program_.steps[command.step], &staging_[command.staged_at], buffers[i][1]);
+    }
     if (!milliseconds.empty()) milliseconds[i] += milliseconds_of(command);
   }
 }
@@ -262,33 +263,6 @@ cl_int Pipeline::enqueue(Command& command) {
   }
   command.event = {event, {api_.clReleaseEvent}};
   return status;
-}
-
-void Pipeline::stage_upload(const Command& command, const std::byte* from) const {
-  const Step& step = program_.steps[command.step];
-  const Operand& operand = step.operand(command.operand());
-  std::byte* to = &staging_[command.staged_at];
-  if (!memory_.is_float16(step, command.operand())) {
-    std::memcpy(to, from, operand.type.bytes());
-    return;
-  }
-  const Fit fit = to_float16(std::span(reinterpret_cast<const float*>(from), operand.type.count()),
-                             reinterpret_cast<uint16_t*>(to), kQuietestInput);
-  if (fit == Fit::kFits) return;
-  throw OutOfRange(fit == Fit::kTooLarge ? "an input is too large" : "an input is too small");
-}
-
-void Pipeline::finish_download(const Command& command, std::byte* to) const {
-  const Step& step = program_.steps[command.step];
-  const Operand& operand = step.operand(command.operand());
-  const std::byte* from = &staging_[command.staged_at];
-  if (memory_.is_float16(step, command.operand())) {
-    std::ranges::transform(std::span(reinterpret_cast<const uint16_t*>(from), operand.type.count()),
-                           reinterpret_cast<float*>(to),
-                           [](uint16_t bits) { return float16_value(bits); });
-  } else {
-    std::memcpy(to, from, operand.type.bytes());
-  }
 }
 
 double Pipeline::milliseconds_of(const Command& command) const {

@@ -50,8 +50,6 @@ class Pipeline {
   /// Enqueues the commands and waits. Whatever happens, none is under way afterwards.
   void execute(std::span<Command> commands);
   cl_int enqueue(Command& command);
-  void stage_upload(const Command& command, const std::byte* from) const;
-  void finish_download(const Command& command, std::byte* to) const;
   double milliseconds_of(const Command& command) const;
 
   const Context& context_;

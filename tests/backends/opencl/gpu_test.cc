@@ -5,11 +5,8 @@
 #include <cstdlib>
 
 #include "backends/registry.h"
-#include "graph/builder.h"
 #include "plan/runtime.h"
-#include "support/interpret.h"
 #include "support/programs.h"
-#include "support/random_graph.h"
 
 namespace edgewise::testing {
 namespace {
@@ -44,8 +41,6 @@ void intercept(Result (*&function)(Arguments...), std::string_view its_name) {
 
 }  // namespace
 
-bool sweeps_gpu() { return std::getenv("EDGEWISE_GPU_SWEEP") != nullptr; }
-
 void GpuTest::SetUp() {
   const DeviceInfo info = find_devices(find_driver("gpu"))[0];
   if (!info.available) GTEST_SKIP() << info.detail << "; see `.ci/full run` and `.ci/full gpu`";
@@ -74,44 +69,6 @@ Program plan_for_gpu(const Graph& graph, std::string_view family, const PlanOpti
   const std::unique_ptr<Runtime> runtime = make_runtime("gpu", family, device);
   const std::array<const Runtime*, 1> runtimes = {runtime.get()};
   return with_packed_weights(make_plan(graph, runtimes, portable_backend(), false, options));
-}
-
-Runner::Runner(const Program& program, const Device& device)
-    : executor_(program, portable_backend(), pool_, std::array{&device}),
-      from_(program.inputs.size()) {
-  to_.reserve(program.outputs.size());
-  for (const TensorInfo& info : program.outputs) {
-    to_.push_back(outputs_.emplace_back(type_of(info)).ref().data);
-  }
-}
-
-const std::vector<Tensor>& Runner::run(std::span<const Tensor> inputs,
-                                       std::span<double> milliseconds) {
-  std::ranges::transform(inputs, from_.begin(), &Tensor::storage);
-  executor_.run(from_, to_, milliseconds);
-  return outputs_;
-}
-
-::testing::AssertionResult computes(Runner& runner, const Graph& graph, double tolerance) {
-  const std::vector<Tensor> inputs = random_inputs(graph, 1);
-  return all_close(runner.run(inputs), interpret(graph, inputs), tolerance)
-         << '\n'
-         << listing(runner.executor().program());
-}
-
-::testing::AssertionResult computes(const Program& program, const Device& device,
-                                    const Graph& graph) {
-  Runner runner(program, device);
-  return computes(runner, graph);
-}
-
-Graph scaling_chain(double factor, int depth, int64_t rows) {
-  Graph graph;
-  Builder b(graph);
-  ValueId x = graph.add_input("x", {DType::kFloat32, {rows, 37}});
-  for (int i = 0; i < depth; ++i) x = b.with_scalar(Op::kMul, x, factor);
-  graph.outputs = {{"y", x}};
-  return graph;
 }
 
 Spy::Spy(opencl::Hardware& hardware) : real(hardware.api) {

@@ -1,7 +1,6 @@
 // Arithmetic, activations, copies and Pad, all on cl/elementwise.cl.
 #include "backends/opencl/kernels/operands.h"
 #include "base/loop_nest.h"
-#include "ops/movement.h"
 
 namespace edgewise::opencl {
 namespace {
@@ -90,30 +89,11 @@ Launches launch_elementwise(const Family& family, const Step& step) {
 
 /// Fills the output with the value, then copies the input into it.
 Launches launch_pad(const Family& family, const Step& step) {
-  const Operand &x = step.inputs[0], &y = step.output();
-  const std::optional<Dims> strides = y.layout.strides(y.shape());
-  if (!strides) return {};
-  int64_t offset = y.layout.offset();
-  for (size_t axis = 0; axis < strides->size(); ++axis) {
-    offset += step.op.get<ops::Pad>().pads[axis] * (*strides)[axis];
-  }
-  const Layout value({{y.type.count(), 0}}, step.inputs[1].layout.offset());
-  const Launches fill = launch_work(family, step, {{y.layout, value}, 1});
-  const Launches copy =
-      launch_work(family, step, {{Layout::strided(x.shape(), *strides, offset), x.layout}});
+  const std::optional<Layout> inside = place_in_padding(step);
+  if (!inside) return {};
+  const Launches fill = launch_work(family, step, {{step.output().layout, padding_value(step)}, 1});
+  const Launches copy = launch_work(family, step, {{*inside, step.inputs[0].layout}});
   return fill.empty() || copy.empty() ? Launches{} : Launches{fill[0], copy[0]};
-}
-
-std::vector<Step> propose_pad(const Request& request) {
-  if (request.step.output().type.rank() < 3) return {request.step};
-  return {request.step, with_channels_last(request.step)};
-}
-
-template <OpKind Kind>
-bool moves(const Step& step) {
-  return step.op == Kind && std::ranges::none_of(step.inputs, [](const Operand& input) {
-           return input.packed_shape.has_value();
-         });
 }
 
 }  // namespace

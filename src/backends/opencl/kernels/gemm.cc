@@ -74,11 +74,6 @@ bool read_factor(const std::optional<Layout>& layout, int lanes, Gemm& gemm) {
   return true;
 }
 
-/// The layout of a batch of matrices with its last two axes swapped.
-std::optional<Layout> transposed(const Operand& matrices) {
-  return matrices.layout.through(Layout::transpose(matrices.shape(), {0, 2, 1}));
-}
-
 bool read_left(const Operand& x, Gemm& gemm) {
   const std::optional<Matrices> matrices = matrices_of(x.layout, gemm.rows, gemm.depth);
   gemm.x = matrices.value_or(Matrices{});
@@ -196,24 +191,6 @@ std::vector<Step> propose_attention(const Request& request) {
   Operand& keys = step.inputs[attention::kKeys];
   keys.layout = Layout::ordered(keys.shape(), {0, 2, 1});
   return {step};
-}
-
-bool read_mask(const Step& step, Normalization& softmax) {
-  softmax.zero_nan = step.op.get<ops::Attention>().zero_nan;
-  if (step.inputs.size() <= attention::kMask) return true;
-  const std::optional<Matrices> mask =
-      matrices_of(step.inputs[attention::kMask].layout, 1, softmax.columns);
-  if (!mask) return false;
-  softmax.has_mask = 1;
-  softmax.mask = mask->items;
-  softmax.mask_stride = mask->column_stride;
-  softmax.zero_blind = step.op.get<ops::Attention>().zero_blind;
-  if (const auto hiding = step.op.get<ops::Attention>().hiding()) {
-    softmax.has_fill = 1;
-    softmax.fill = hiding->fill;
-    softmax.cutoff = hiding->cutoff;
-  }
-  return true;
 }
 
 /// The scores go through scratch memory, so attention needs no kernel that others lack.

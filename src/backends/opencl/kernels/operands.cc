@@ -1,85 +1,12 @@
 #include "backends/opencl/kernels/operands.h"
 
-#include <climits>
-
 #include "ops/convolution.h"
 
 namespace edgewise::opencl {
 
-bool is_plain_float(const Step& step, size_t packed) {
-  for (size_t i = 0; i < step.operand_count(); ++i) {
-    const Operand& each = step.operand(i);
-    if (each.type.dtype != DType::kFloat32 || (each.packed_shape && i != packed)) return false;
-  }
-  return true;
-}
-
-std::optional<Index> index_of(const Layout& layout) {
-  const Modes& modes = layout.modes();
-  if (modes.size() > kIndexModes) return std::nullopt;
-  Index index{narrow(layout.offset())};
-  if (modes.size() > 1) std::ranges::fill(index.extents, INT_MAX);
-  for (size_t i = 0; i < modes.size(); ++i) {
-    const Mode& mode = modes[modes.size() - 1 - i];
-    index.strides[i] = narrow(mode.stride);
-    if (i + 1 < modes.size()) index.extents[i] = narrow(mode.extent);
-  }
-  return index;
-}
-
-std::optional<Index> rows_of(const Layout& layout, int64_t length) {
-  const std::optional<Layout::Rows> rows = layout.rows(length);
-  return rows && rows->within.is_identity() ? index_of(rows->starts) : std::nullopt;
-}
-
-std::optional<Matrices> matrices_of(const Layout& layout, int64_t rows, int64_t columns) {
-  const std::optional<Layout::Rows> inner = layout.rows(columns);
-  const std::optional<Layout::Rows> outer = inner ? inner->starts.rows(rows) : std::nullopt;
-  if (!outer) return std::nullopt;
-  const std::optional<Index> items = index_of(outer->starts), starts = index_of(outer->within);
-  const Modes& along = inner->within.modes();
-  if (!items || !starts || along.size() > 1) return std::nullopt;
-  return Matrices{*items, *starts, along.empty() ? 1 : narrow(along[0].stride)};
-}
-
-std::optional<FeatureMap> feature_map_of(const Operand& operand) {
-  Shape shape = operand.shape();
-  if (shape.size() == 3) shape.insert(2, 1);
-  std::optional<Dims> strides = operand.layout.strides(shape);
-  if (shape.size() != 4 || !strides) return std::nullopt;
-  return FeatureMap{.offset = narrow(operand.layout.offset()),
-                    .item_stride = narrow((*strides)[0]),
-                    .channel_stride = narrow((*strides)[1]),
-                    .row_stride = narrow((*strides)[2]),
-                    .column_stride = narrow((*strides)[3]),
-                    .items = narrow(shape[0]),
-                    .channels = narrow(shape[1]),
-                    .height = narrow(shape[2]),
-                    .width = narrow(shape[3])};
-}
-
-std::optional<FeatureMap> channels_last_map_of(const Operand& operand) {
-  const std::optional<FeatureMap> map = feature_map_of(operand);
-  return map && map->channel_stride == 1 ? map : std::nullopt;
-}
-
 bool starts_on_texels(const Layout& starts) {
   return starts.offset() % 4 == 0 &&
          std::ranges::all_of(starts.modes(), [](const Mode& m) { return m.stride % 4 == 0; });
-}
-
-Layout pixel_starts(const FeatureMap& map) {
-  return {
-      {{map.items, map.item_stride}, {map.height, map.row_stride}, {map.width, map.column_stride}},
-      map.offset};
-}
-
-std::pair<Axis, Axis> axes_of(const Window& window) {
-  const auto axis = [](const Slide& s) {
-    return Axis{narrow(s.size), narrow(s.stride), narrow(s.dilation), narrow(s.pad_before),
-                narrow(s.pad_after)};
-  };
-  return {axis(window.size() == 2 ? window[0] : Slide{}), axis(window.back())};
 }
 
 bool has_kernel(const Activation& activation) {
@@ -89,25 +16,14 @@ bool has_kernel(const Activation& activation) {
 }
 
 std::pair<float, float> define_activation(Launch& launch, const Activation& activation) {
-  // Having none shares its kernel with ReLU.
-  const Activation chosen = activation ? activation : Activation{Op::kClip, -HUGE_VAL, HUGE_VAL};
+  const Activation chosen = or_identity(activation);
   launch.define("ACTIVATION", name_of(chosen.kind));
   return {static_cast<float>(chosen.alpha), static_cast<float>(chosen.beta)};
 }
 
 std::optional<Epilogue> epilogue_of(const Step& step, Launch& launch) {
-  const Layout& bias = step.inputs[weighted::kBias].layout;
-  if (!bias.is_contiguous()) return std::nullopt;
-  const auto [alpha, beta] = define_activation(launch, step.op.activation());
-  return Epilogue{narrow(bias.offset()), step.inputs.size() > weighted::kResidual, alpha, beta};
-}
-
-Step with_channels_last(Step step) {
-  for (size_t i = 0; i < step.operand_count(); ++i) {
-    if (i != 0 && i != weighted::kResidual && i != step.inputs.size()) continue;
-    step.operand(i).layout = Layout::channels_last(step.operand(i).shape());
-  }
-  return step;
+  define_activation(launch, step.op.activation());
+  return gpus::epilogue_of(step);
 }
 
 }  // namespace edgewise::opencl
