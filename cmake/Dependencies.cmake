@@ -16,8 +16,8 @@ function(edgewise_headers name header repository tag include_folder)
   if(NOT folder)
     edgewise_fetch(${name} ${repository} ${tag} SOURCE_SUBDIR headers-only)
     set(folder ${${name}_SOURCE_DIR}/${include_folder})
-  elseif(ANDROID)
-    # The NDK must see this library's headers, but not the host's C library beside them.
+  elseif(CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # The compiler must see this library's headers, but not the host's C library beside them.
     string(REGEX MATCH "^[^/]+" entry ${header})
     set(folder ${PROJECT_BINARY_DIR}/host_headers)
     file(MAKE_DIRECTORY ${folder})
@@ -61,7 +61,7 @@ if(NOT found)
   set(PCRE2_STATIC_PIC ON CACHE BOOL "")
   edgewise_fetch(pcre2 PCRE2Project/pcre2 pcre2-10.42)
   target_link_libraries(deps::pcre2 INTERFACE pcre2-8-static)
-elseif(pcre2_LIBRARY MATCHES "\\.a$" AND NOT APPLE)
+elseif(pcre2_LIBRARY MATCHES "\\.a$" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # No pattern is compiled to machine code, so these are never called. They would bring in 200 KB.
   foreach(function pcre2_jit_match_8 _pcre2_jit_free_8 _pcre2_jit_check_exec_8)
     target_link_options(deps::pcre2 INTERFACE LINKER:--defsym=${function}=0)
@@ -72,6 +72,11 @@ if(NOT found)
   set(UTF8PROC_INSTALL OFF CACHE BOOL "")
   edgewise_fetch(utf8proc JuliaStrings/utf8proc v2.8.0)
   target_link_libraries(deps::utf8proc INTERFACE utf8proc)
+endif()
+
+if(WIN32 AND pcre2_LIBRARY MATCHES "\\.a$")  # Their headers would otherwise expect DLLs.
+  target_compile_definitions(deps::pcre2 INTERFACE PCRE2_STATIC)
+  target_compile_definitions(deps::utf8proc INTERFACE UTF8PROC_STATIC)
 endif()
 
 find_program(FLATC flatc)
