@@ -7,6 +7,7 @@ option(EDGEWISE_CLI "Build the edgewise command (needs libjpeg and libpng)" ON)
 option(EDGEWISE_PYTHON "Build the Python module (needs nanobind)" OFF)
 option(EDGEWISE_TESTS "Build the C++ tests, examples and microbenchmarks" OFF)
 option(EDGEWISE_EXECUTE_ONLY "Of the two shared libraries, build only the small one" OFF)
+option(EDGEWISE_CUDA "Let the libraries run on NVIDIA's GPUs (needs no CUDA to build)" ON)
 option(EDGEWISE_EMULATE_AVX512 "Run the AVX-512 kernels through SIMDe, to test them anywhere" OFF)
 set(EDGEWISE_BUNDLE "" CACHE PATH "A folder of runners/ and licenses/ to install; see scripts/release")
 

@@ -24,9 +24,6 @@ edgewise_library(runtimes SOURCES runtimes.cc USES edgewise_drivers edgewise_pla
 # The runtimes beside the CPU, in the order in which 'auto' tries them.
 edgewise_runtime(opencl)
 edgewise_runtime(qnn)
-option(EDGEWISE_CUDA "Build the runtime cuda (needs no CUDA to build)" ON)
-if(EDGEWISE_CUDA)
-  edgewise_runtime(cuda)
-endif()
+edgewise_runtime(cuda)
 
 set_property(SOURCE drivers.cc runtimes.cc PROPERTY COMPILE_DEFINITIONS "EDGEWISE_RUNTIMES=${runtimes}")

@@ -290,6 +290,16 @@ def test_neither_zeros_nor_timing_let_a_wrong_gpu_pass(stand_in, layer, cli, tmp
     assert "chose cpu; cuda was not timed, as Stand-in gives wrong results" in error
 
 
+def test_the_models_result_is_checked_as_well_as_its_steps(stand_in, tmp_path, monkeypatch):
+    """Only the first layer's results are large enough to show the fault."""
+    g = Graph(x=(20, 32))
+    y = g("Relu", g("MatMul", "x", noise(0, 32, 32)))
+    path = g.save(tmp_path / "m.onnx", g("MatMul", y, weights(1, 32, 32)))
+    monkeypatch.setenv(FAULT, "narrow_mma")
+    with pytest.raises(ew.DeviceError, match="but its result does not"):
+        ew.Session(path, ["cuda"])
+
+
 def test_a_damaged_or_unwritable_cache_does_no_harm(layer, tmp_path, capsys):
     ew.Session(layer, ["cuda"])
     files = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]

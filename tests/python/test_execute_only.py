@@ -57,6 +57,14 @@ def test_runs_a_container(network, compile_for_device):
     assert_close({"y": y.reshape(1, 10)}, reference(network, {"x": X}))
 
 
+def test_falls_back_from_cuda_whether_or_not_it_is_built_in(
+    network, compile_for_device, monkeypatch
+):
+    monkeypatch.setenv("EDGEWISE_CUDA_LIBRARY", "absent.so")
+    y = run_app(compile_for_device(network, "--runtime", "cuda,cpu"))
+    assert_close({"y": y.reshape(1, 10)}, reference(network, {"x": X}))
+
+
 def test_runs_a_quantized_container(network, compile_for_device, tmp_path):
     ew.quantize(network, tmp_path / "int8.onnx", ({"x": np.roll(X, i)} for i in range(8)))
     # The emulator has every integer extension.

@@ -6,14 +6,21 @@
 #include "base/checksum.h"
 #include "base/interrupt.h"
 #include "base/pages.h"
+#include "base/strided_copy.h"
 
 namespace edgewise::cuda {
 namespace {
 
-// A result may be off by this share of its own size and of a typical result's, and by kFloor.
-constexpr double kFloat16Tolerance = 0x1p-8;
-constexpr double kFloat32Tolerance = 0x1p-12;
-constexpr double kFloor = 0x1p-16;
+struct Tolerance {
+  /// A step's result may be off by this share of its own size and of a typical result's,
+  double of_step;
+  /// and by this much, where numbers are too small to keep all their bits.
+  double floor;
+  /// The RMS error of a whole model's result may be this share of its RMS.
+  double of_model;
+};
+constexpr Tolerance kFloat16Tolerance{0x1p-8, 0x1p-22, 0x1p-4};
+constexpr Tolerance kFloat32Tolerance{0x1p-12, 0x1p-120, 0x1p-8};
 
 /// The elements of `operand`, in a buffer that is as the host would store it.
 Tensor tensor_in(const Tensor& buffer, const Operand& operand) {
@@ -73,18 +80,37 @@ std::string difference(const Tensor& actual, const Tensor& expected, bool in_flo
     return actual == expected ? "" : "other elements than the CPU";
   const std::span<const float> got(actual.data<float>(), actual.count()),
       wanted(expected.data<float>(), expected.count());
-  const double tolerance = in_float16 ? kFloat16Tolerance : kFloat32Tolerance;
-  const double slack = tolerance * typical_size(wanted) + kFloor;
+  const Tolerance& tolerance = in_float16 ? kFloat16Tolerance : kFloat32Tolerance;
+  const double slack = tolerance.of_step * typical_size(wanted) + tolerance.floor;
   // An infinity is as good as any value at the end of the range.
   const double largest = in_float16 ? kLargestHalf : std::numeric_limits<float>::max();
   for (size_t i = 0; i < wanted.size(); ++i) {
     const double a = std::clamp<double>(got[i], -largest, largest),
                  b = std::clamp<double>(wanted[i], -largest, largest);
-    if (std::abs(a - b) <= tolerance * std::abs(b) + slack || (std::isnan(a) && std::isnan(b)))
+    if (std::abs(a - b) <= tolerance.of_step * std::abs(b) + slack ||
+        (std::isnan(a) && std::isnan(b)))
       continue;
     return fmt::format("{:g} where the CPU gives {:g}", got[i], wanted[i]);
   }
   return "";
+}
+
+bool is_finite(const Tensor& dense) {
+  return dense.dtype() != DType::kFloat32 ||
+         std::ranges::all_of(std::span(dense.data<float>(), dense.count()),
+                             [](float value) { return std::isfinite(value); });
+}
+
+/// Whether the RMS of their difference is within the tolerance. Both are dense.
+bool is_near(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+  if (expected.dtype() != DType::kFloat32) return actual == expected;
+  double error = 0, allowed = 0;
+  for (int64_t i = 0; i < expected.count(); ++i) {
+    const double wanted = expected.data<float>()[i];
+    error += std::pow(actual.data<float>()[i] - wanted, 2);
+    allowed += std::pow(tolerance.of_model * std::abs(wanted) + tolerance.floor, 2);
+  }
+  return error <= allowed;
 }
 
 class Checker {
@@ -93,36 +119,19 @@ class Checker {
       : pipeline_(pipeline), storage_(pipeline.storage()), stream_(pipeline.stream()) {}
 
   std::string check_command(const Command& command) {
-    const std::span<const Step> steps = command.steps;
-    const Step& last = steps.back();
+    const Step& last = command.steps.back();
     const size_t output = last.inputs.size();
     stream_.fill(pipeline_.buffer_of(last, output), 0xff, storage_.bytes_of(last, output));
-    const std::map<int64_t, Tensor> buffers = upload_noise(command);
+    const Buffers buffers = upload_noise(command);
     pipeline_.enqueue(command);
-    const Tensor actual = download(last, output);
-
-    Tensor value;
-    for (size_t link = 0; link < steps.size(); ++link) {
-      const Step& step = steps[link];
-      std::vector<Tensor> inputs;
-      for (size_t i = 0; i < step.inputs.size(); ++i) {
-        const Operand& input = step.inputs[i];
-        if (is_carried(steps, link, i)) {
-          inputs.push_back(value);
-        } else {
-          inputs.push_back(tensor_in(
-              input.space == Space::kDevice ? buffers.at(input.location) : weights(step, i),
-              input));
-        }
-      }
-      value = compute_on_cpu(cpu_, step, inputs);
-    }
-    const std::string fault = difference(actual, value, storage_.is_float16(last, output));
+    const std::string fault = difference(download(last, output), on_cpu(command, buffers),
+                                         storage_.is_float16(last, output));
     return fault.empty()
                ? fault
                : fmt::format("node '{}' (kernel {}) gives {}", last.name(), last.kernel, fault);
   }
 
+  /// Runs the whole model on noise.
   std::string check_graphs() {
     const std::span commands = pipeline_.commands();
     for (const Command& command : commands) {
@@ -142,10 +151,81 @@ class Checker {
         if (end > first) pipeline_.enqueue_graph(first, end);
       }
     });
-    return in_graphs == one_by_one ? "" : "its steps give other results in a graph than one by one";
+    if (in_graphs != one_by_one) return "its steps give other results in a graph than one by one";
+    return check_downloads();
   }
 
  private:
+  /// The GPU's buffers as the host would store them, by their locations.
+  using Buffers = std::map<int64_t, Tensor>;
+
+  Tensor on_cpu(const Command& command, const Buffers& buffers) const {
+    Tensor value;
+    for (size_t link = 0; link < command.steps.size(); ++link) {
+      const Step& step = command.steps[link];
+      std::vector<Tensor> inputs;
+      for (size_t i = 0; i < step.inputs.size(); ++i) {
+        const Operand& input = step.inputs[i];
+        if (is_carried(command.steps, link, i)) {
+          inputs.push_back(value);
+        } else {
+          inputs.push_back(tensor_in(
+              input.space == Space::kDevice ? buffers.at(input.location) : weights(step, i),
+              input));
+        }
+      }
+      value = compute_on_cpu(cpu_, step, inputs);
+    }
+    return value;
+  }
+
+  /// Follows the run that has just ended on the CPU, from its uploads on. It sees what a step alone
+  /// does not: values beyond the noise's range, and a kernel that writes into another's tensor.
+  std::string check_downloads() const {
+    Buffers buffers;
+    bool has_float16 = false;
+    for (const Command& command : pipeline_.commands()) {
+      const Step& last = command.steps.back();
+      if (command.downloads()) {
+        const Operand& result = last.inputs[0];
+        if (is_near(staged(command), tensor_in(buffers.at(result.location), result).dense(),
+                    has_float16 ? kFloat16Tolerance : kFloat32Tolerance)) {
+          continue;
+        }
+        return "each of its steps agrees with the CPU, but its result does not";
+      }
+      const bool in_float16 = storage_.is_float16(last, last.inputs.size());
+      has_float16 |= in_float16;
+      const Tensor exact = command.uploads() ? staged(command) : on_cpu(command, buffers);
+      const Tensor value = widened(as_stored(exact, in_float16), in_float16);
+      if (!is_finite(value)) break;  // Noise is no input for this model.
+      store(value, last.output(), buffers[last.output().location]);
+    }
+    return "";
+  }
+
+  /// The rest of `buffer` stays, since several steps may fill one concatenation.
+  static void store(const Tensor& value, const Operand& to, Tensor& buffer) {
+    const DType dtype = to.type.dtype;
+    if (buffer.dtype() != dtype || buffer.count() < to.layout.end_position()) {
+      const Tensor old = std::exchange(buffer, Tensor({dtype, {to.layout.end_position()}}));
+      if (old.dtype() == dtype) std::ranges::copy(bytes_in(old), bytes_in(buffer).begin());
+    }
+    copy_strided(buffer.data<std::byte>(), to.layout, value.storage(), value.layout(),
+                 size_of(dtype));
+  }
+
+  /// What a transfer has on the host.
+  Tensor staged(const Command& transfer) const {
+    const Step& step = transfer.steps[0];
+    const TensorType& type = step.output().type;
+    const bool is_float16 = storage_.is_float16(step, transfer.transferred());
+    const Tensor stored({is_float16 ? DType::kFloat16 : type.dtype, type.shape});
+    std::ranges::copy(pipeline_.staged(transfer).first(bytes_in(stored).size()),
+                      bytes_in(stored).begin());
+    return widened(stored, is_float16);
+  }
+
   static bool is_carried(std::span<const Step> chain, size_t link, size_t input) {
     return link > 0 && carried_input(chain[link - 1], chain[link]) == input;
   }
@@ -177,9 +257,9 @@ class Checker {
     return floats;
   }
 
-  /// Gives the buffers that it filled, by their locations.
-  std::map<int64_t, Tensor> upload_noise(const Command& command) {
-    std::map<int64_t, Tensor> buffers;
+  /// Gives the buffers that it filled.
+  Buffers upload_noise(const Command& command) {
+    Buffers buffers;
     for (size_t link = 0; link < command.steps.size(); ++link) {
       const Step& step = command.steps[link];
       for (size_t i = 0; i < step.inputs.size(); ++i) {
@@ -218,14 +298,15 @@ class Checker {
 
   /// The checksums of all that comes down, if `enqueue` starts on wiped memory.
   std::string downloads_after(const std::function<void()>& enqueue) const {
+    for (const Command& command : pipeline_.commands()) {
+      if (command.downloads()) std::ranges::fill(pipeline_.staged(command), std::byte{0xff});
+    }
     pipeline_.wipe();
     enqueue();
     stream_.wait();
     std::string checksums;
     for (const Command& command : pipeline_.commands()) {
-      if (!command.downloads()) continue;
-      checksums += to_hex(checksum(pipeline_.staged(command)));
-      std::ranges::fill(pipeline_.staged(command), std::byte{0xff});
+      if (command.downloads()) checksums += to_hex(checksum(pipeline_.staged(command)));
     }
     return checksums;
   }

@@ -30,6 +30,9 @@ class CudaProgram final : public NarrowProgram<Pipeline> {
 };
 
 std::unique_ptr<Device> open_gpu(const DeviceOptions& options) {
+  // The linker then leaves out all the rest, and a container that lists this runtime falls back.
+  if constexpr (EDGEWISE_CUDA == 0)
+    fail<DeviceError>("this library was built without it; build it with -DEDGEWISE_CUDA=ON");
   return std::make_unique<Gpu>(options);
 }
 

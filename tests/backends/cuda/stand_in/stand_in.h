@@ -6,6 +6,7 @@
 //   no_device, old_gpu, no_memory, no_compiler   as they say
 //   lost          waiting for any work fails
 //   wrong_mma     tensor cores take their operands in another order
+//   narrow_mma    tensor cores clip their operands at 2
 //   wrong_graph   graphs leave out their kernels
 //   other_gpu     nothing, but it is not the same GPU
 #pragma once
@@ -21,8 +22,10 @@ namespace stand_in {
 using namespace edgewise::cuda;
 
 #define STAND_IN_DECLARE(name, ...) extern "C" Status name(__VA_ARGS__);
+// NOLINTBEGIN(readability-identifier-naming): these are NVIDIA's names.
 EDGEWISE_CUDA_FUNCTIONS(STAND_IN_DECLARE)
 EDGEWISE_NVRTC_FUNCTIONS(STAND_IN_DECLARE)
+// NOLINTEND(readability-identifier-naming)
 
 inline bool has_fault(std::string_view name) {
   const char* fault = std::getenv("EDGEWISE_STAND_IN_FAULT");

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
@@ -56,6 +57,7 @@ struct Machine {
   int block = 0;
   std::span<char> shared;
   bool has_wrong_mma = false;
+  float largest_operand = INFINITY;
   const char* broken_rule = nullptr;
 } machine;
 
@@ -189,6 +191,7 @@ void multiply(Warp warp) {
   }
   for (int k = 0; k < 16; ++k) {
     for (int row = 0; row < 16; ++row) {
+      a[row][k] = std::clamp(a[row][k], -machine.largest_operand, machine.largest_operand);
       for (int column = 0; column < 8; ++column) c[row][column] += a[row][k] * b[k][column];
     }
   }
@@ -277,6 +280,7 @@ bool run_grid(const Signature& kernel, int blocks, int threads, int shared_bytes
   machine.arguments = arguments;
   machine.shared = {shared.data(), static_cast<size_t>(shared_bytes)};
   machine.has_wrong_mma = has_fault("wrong_mma");
+  machine.largest_operand = has_fault("narrow_mma") ? 2 : INFINITY;
   machine.broken_rule = nullptr;
   expect(threads == kernel.most_threads && threads <= kMostThreads, "a block has a wrong size");
   // No order of blocks, warps or lanes is promised, so it keeps changing.
