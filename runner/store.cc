@@ -109,6 +109,10 @@ void Store::finish() {
 }
 
 Bytes Store::take(const Name& name) {
+  // Inputs are many and quick to send, so they must not push the models out.
+  constexpr std::chrono::days kHandicap(365);
+  std::error_code ignored;
+  fs::last_write_time(name, fs::file_time_type::clock::now() - kHandicap, ignored);
   Bytes contents = read_file(name);
   const std::scoped_lock lock(mutex_);
   held_.erase(name);

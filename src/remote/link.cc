@@ -34,6 +34,9 @@ Link::Link(const Address& address, HostOptions options)
       options_(std::move(options)),
       cache_bytes_(device_cache_bytes()),
       shell_(address, options_.on_notice),
+      model_(shell_.ask(address.is_adb()
+                            ? "say $(getprop ro.product.model; getprop ro.board.platform)"
+                            : "say $(uname -n)")),
       runner_(start_runner(shell_, options_)) {
   processor_ = call({}, kHello, cache_bytes_);
 }

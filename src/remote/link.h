@@ -23,6 +23,8 @@ class Link final : private Channel {
   Link(const Address& address, HostOptions options);
 
   const std::string& name() const { return shell_.address().text; }
+  /// Tells it from other devices that may answer at the same address, as all phones do at adb://.
+  const std::string& model() const { return model_; }
   const Processor& processor() const { return processor_; }
   int64_t bytes_sent() const { return shell_.bytes_sent(); }
   /// The first call opens the device's drivers.
@@ -58,6 +60,7 @@ class Link final : private Channel {
   HostOptions options_;
   int64_t cache_bytes_;
   Shell shell_;
+  std::string model_;
   std::string runner_;
   Processor processor_;
   std::vector<DeviceInfo> devices_;

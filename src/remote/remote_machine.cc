@@ -87,7 +87,8 @@ std::string RemoteMachine::mention(std::string_view /*part*/) const { return lin
 
 std::string RemoteMachine::processor_name() const {
   const Processor& processor = link_.processor();
-  return fmt::format("{} with {} CPUs at {}", processor.name, processor.cpus, link_.name());
+  return fmt::format("{} with {} CPUs in {} at {}", processor.name, processor.cpus, link_.model(),
+                     link_.name());
 }
 
 bool RemoteMachine::runs(const cpu::Isa& isa) const {

@@ -18,13 +18,17 @@ struct Cure {
   std::string_view advice;
 };
 
-/// For what ssh, adb and the device's shell print.
-constexpr std::array kCures = std::to_array<Cure>({
+/// For what adb prints.
+constexpr std::array kAdbCures = std::to_array<Cure>({
     {"no devices", "connect one, and turn on USB debugging in its developer options"},
     {"more than one", "name one as adb://SERIAL; `adb devices` lists them"},
     {"unauthorized", "unlock it, and allow USB debugging from this computer in its dialog"},
     {"device offline", "connect it again, or run `adb reconnect`"},
     {"' not found", "`adb devices` lists the serials of those that are connected"},
+});
+
+/// For what ssh and the device's shell print.
+constexpr std::array kCures = std::to_array<Cure>({
     {"Host key verification failed", "log in with ssh itself once, and check the host's key"},
     {"Permission denied (", "give it your key, as ssh-copy-id does, or name another user"},
     {"No space left", "its disk is full; free some, or name another folder in EDGEWISE_DEVICE_DIR"},
@@ -161,9 +165,11 @@ void Shell::fail_as_ended() {
   } else if (status > 128 && status != kLinkFailed) {
     text = fmt::format("the runner was ended by signal {}", status - 128);
   }
+  std::span<const Cure> cures = kCures;
+  if (address_.is_adb() && !has_answered_) cures = kAdbCures;
   const auto cure = std::ranges::find_if(
-      kCures, [&](const Cure& each) { return errors.find(each.symptom) != errors.npos; });
-  if (cure != kCures.end()) text += fmt::format("; {}", cure->advice);
+      cures, [&](const Cure& each) { return errors.find(each.symptom) != errors.npos; });
+  if (cure != cures.end()) text += fmt::format("; {}", cure->advice);
   std::vector<std::string> lines = remarks_in(errors);
   lines.erase(lines.begin(), lines.end() - std::min(std::ssize(lines), kMostLines));
   for (const std::string& line : lines) text += "\n  " + line;

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 # All that the device's shell may use.
 TOOLS = ["base64", "chmod", "getconf", "head", "id", "mkdir", "mv", "rm", "uname", "wc"]
@@ -21,7 +22,8 @@ TOOLS = ["base64", "chmod", "getconf", "head", "id", "mkdir", "mv", "rm", "uname
 
 def program(name):
     path = shutil.which(name, path=f"{os.defpath}:/usr/sbin")
-    assert path, f"{name} is missing; run scripts/test"
+    if not path:
+        pytest.skip(f"{name} is missing; .ci/run installs it")
     return path
 
 
@@ -171,10 +173,14 @@ class AdbBoard(Board):
         (root / "bin/sh").symlink_to(program("mksh"))
         for tool in TOOLS:
             (root / "bin" / tool).symlink_to(program("toybox"))
+        self.claim_model("Phone 1")
         words = [sys.executable, "-IS", str(Path(__file__).with_name("adb_stand_in.py"))]
         script(root / "laptop-bin/adb", f'exec {shlex.join(words)} "$@"')
         self.env |= {"ADB_ROOT": str(root), "ADB_DEVICES": "phone=device"}
         self.env.pop("ANDROID_SERIAL", None)
+
+    def claim_model(self, model):
+        script(self.root / "bin/getprop", f'[ "$1" != ro.product.model ] || echo "{model}"')
 
     def count_bytes(self):
         """It always does."""

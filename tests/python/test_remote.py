@@ -131,6 +131,14 @@ def test_tuning_times_there_and_sends_the_weights_once(ssh, tmp_path):
     ssh.assert_tidy()
 
 
+def test_phones_at_one_address_keep_their_own_timings(adb, model, tmp_path):
+    for phone in ("Phone 1", "Phone 2"):
+        adb.claim_model(phone)
+        adb("compile", model, "-o", tmp_path / "m.ewm", "--tune", "--tune-seconds", 1)
+    caches = "".join(path.read_text() for path in adb.root.glob("laptop-cache/edgewise/*.json"))
+    assert ("in Phone 1 at" in caches, "in Phone 2 at" in caches) == (True, True)
+
+
 def test_a_model_with_open_sizes_is_tuned_and_stays_open(adb, tmp_path):
     model, output = network(tmp_path / "m.onnx", (1, 16, "h", "w")), tmp_path / "m.ewm"
     adb("compile", model, "-o", output, "--tune", "--tune-seconds", 2, "--shape", "1,16,4..9,4..9")
@@ -270,6 +278,14 @@ def test_the_folder_keeps_to_its_limit(ssh, tmp_path):
     ]
     assert [count > 4_000_000 for count in sent] == [True, True, False, True, False]
     assert sum(path.stat().st_size for path in ssh.files("*")) <= 10**6 * max(limit.values())
+
+
+def test_inputs_give_way_before_models(adb, heavy, model):
+    assert_computes(adb, model)
+    (small,) = adb.files()[:1]
+    assert_computes(adb, heavy, shape=(32, 1024))
+    (sample,) = (path for path in adb.files() if 128 << 10 <= path.stat().st_size < 130 << 10)
+    assert sample.stat().st_mtime < small.stat().st_mtime
 
 
 def test_the_runner_serves_in_no_other_folder(cli_path, tmp_path):
