@@ -61,7 +61,7 @@ def evaluate(
         truth: The class of each sample in order, a text file of file names and classes, or COCO's
             JSON of boxes.
         names: The file that each sample was made from, by which it is found in `truth`. A Pillow
-            image knows its own. Without names, the truth goes by order.
+            image knows its own, until it is converted or resized.
         html: Where to write a page with the worst samples and the layers.
         layers: Finds the layers where the error enters, as `html` does too.
         class_output: The output that scores the classes, if several could.

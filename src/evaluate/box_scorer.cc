@@ -57,14 +57,13 @@ void BoxScorer::settle_forms(const OfBoth<ModelRun>& runs) {
   const DetectorForm given = options_.detector.value_or(DetectorForm::kAuto);
   forms_ = {given, given};
   if (given != DetectorForm::kAuto) return;
-  const int64_t classes = truth_ != nullptr ? std::ssize(truth_->categories()) : kCocoClasses;
   // Rounding blurs the signs of a form, so outputs of the same shapes take the reference's.
   const bool is_alike =
       std::ranges::equal(runs.reference.outputs, runs.other.outputs, std::ranges::equal,
                          &TensorView::shape, &TensorView::shape);
   for (const size_t side : {0, 1}) {
     forms_[side] = in_context(models_[side].path.string(), [&] {
-      return recognise_detector(runs[is_alike ? 0 : side].outputs, classes);
+      return recognise_detector(runs[is_alike ? 0 : side].outputs);
     });
   }
 }

@@ -255,25 +255,31 @@ bool read_form(Outputs outputs, DetectorForm form, Candidates& candidates) {
 }
 
 /// The form of a model whose first output has all there is to know.
-DetectorForm form_of_table(const BoxRows& table, int64_t classes) {
+DetectorForm form_of_table(BoxRows table) {
   if (table.columns == 6 && table.has_corners() &&
       table.count_rows([&](int64_t i) { return is_whole(table.at(i, 5)); }) == table.rows) {
     return DetectorForm::kRows;
   }
-  const int64_t features = std::min(table.rows, table.columns);
-  const bool has_objectness =
-      features == classes + 5 || (features != classes + 4 && features == table.columns);
-  return has_objectness ? DetectorForm::kYolov5 : DetectorForm::kYolov8;
+  // Most rows hold no object. Beside an objectness, the class scores of such a row still say which
+  // class it would be. Without one, all of them are near 0.
+  constexpr float kNoticeableScore = 0.1F;
+  if (table.rows < table.columns) table.transpose();
+  const int64_t with_a_class = table.count_rows([&](int64_t row) {
+    float total = 0;
+    for (int64_t c = 5; c < table.columns; ++c) total += table.at(row, c);
+    return total > kNoticeableScore;
+  });
+  return 2 * with_a_class > table.rows ? DetectorForm::kYolov5 : DetectorForm::kYolov8;
 }
 
 }  // namespace
 
-DetectorForm recognise_detector(Outputs outputs, int64_t classes) {
+DetectorForm recognise_detector(Outputs outputs) {
   using enum DetectorForm;
   // Of the exporters that count their boxes, only TensorFlow's does it in floats.
   const TensorView* count = count_output(outputs);
   std::vector forms = {count != nullptr && is_float(count->dtype) ? kTensorflow : kLists, kScores};
-  if (outputs.size() == 1) forms = {form_of_table(BoxRows(outputs[0]), classes)};
+  if (outputs.size() == 1) forms = {form_of_table(BoxRows(outputs[0]))};
   for (const DetectorForm form : forms) {
     if (Candidates none{INFINITY}; read_form(outputs, form, none)) return form;
   }

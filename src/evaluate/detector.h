@@ -6,8 +6,8 @@
 
 namespace edgewise::evaluation {
 
-/// `classes` is the number that the model may have. Throws InputError if no form fits.
-DetectorForm recognise_detector(std::span<const TensorView> outputs, int64_t classes);
+/// Throws InputError if no form fits.
+DetectorForm recognise_detector(std::span<const TensorView> outputs);
 
 /// The best hundred boxes of one image, best first, in the pixels of an input of size `frame`.
 /// Throws InputError unless the outputs have that form.

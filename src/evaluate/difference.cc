@@ -1,7 +1,7 @@
 #include "evaluate/difference.h"
 
-#include <cfloat>
 #include <cmath>
+#include <limits>
 
 #include "edgewise/compare.h"
 #include "evaluate/classes.h"
@@ -89,15 +89,16 @@ std::string Difference::fault() const {
 OutputDifference Difference::summary(const std::string& name) const {
   OutputDifference result{.name = name,
                           .sqnr_db = sqnr_db(),
-                          .max_error = DBL_MAX,
-                          .mean_error = DBL_MAX,
+                          .max_error = std::numeric_limits<double>::max(),
+                          .mean_error = std::numeric_limits<double>::max(),
                           .non_finite_samples = non_finite_,
                           .reshaped_samples = reshaped_};
   if (fault().empty()) {
     result.cosine = cosine();
     result.min_cosine = min_cosine_;
-    result.max_error = std::min(max_error_, DBL_MAX);
-    result.mean_error = std::min(errors_ / std::max<int64_t>(values_, 1), DBL_MAX);
+    result.max_error = std::min(max_error_, std::numeric_limits<double>::max());
+    result.mean_error =
+        std::min(errors_ / std::max<int64_t>(values_, 1), std::numeric_limits<double>::max());
   }
   if (values_ > 0) result.finite_sqnr_db = evaluation::sqnr_db(noise_, signal_);
   if (answers_ > 0) result.top1_agreement = static_cast<double>(equal_answers_) / answers_;

@@ -106,10 +106,12 @@ const TruthEntry& Truth::find(const fs::path& file) {
 
 const TruthEntry& Truth::take(const fs::path& file) {
   if (matches_names(file)) return find(file);
-  if (taken_in_order_ == 0 && !name_.empty()) {
-    notify(notice_, "{} is matched to the samples by order, since {}", name_,
-           by_stem_.empty() ? "it names no files" : "they have no file names");
-  }
+  require<InputError>(by_stem_.empty(),
+                      "{} names files, but this sample has no file name; give the names (names= in "
+                      "Python)",
+                      name_);
+  if (taken_in_order_ == 0 && !name_.empty())
+    notify(notice_, "{} is matched to the samples by order, since it names no files", name_);
   require<InputError>(taken_in_order_ < table_.entries.size(),
                       "the truth goes by order, and ends after {}",
                       counted(taken_in_order_, "sample"));

@@ -48,7 +48,7 @@ class Truth {
   /// The entry whose name has the most in common with the end of `file`, less the extension.
   /// Throws if there is none, if two fit alike, or if another file has taken it.
   const TruthEntry& find(const std::filesystem::path& file);
-  /// The same if matches_names(), and otherwise the next entry in order.
+  /// The same if the entries have names, and otherwise the next one in order.
   const TruthEntry& take(const std::filesystem::path& file);
   /// Throws if entries that go by order are left over.
   void finish() const;

@@ -230,7 +230,9 @@ def test_python_matches_by_names_or_by_order(folder, tmp_path):
     arguments = folder / "a.onnx", folder / "b.onnx", [{"x": one_hot(k)} for k in LABELS], truth
     names = [f"s {i}.npy" for i in range(6)]
     assert ew.evaluate(*arguments, names=names)["top1_accuracy"]["reference"] == 1
-    assert "by order" in ew.evaluate(*arguments)["notices"][0]
+    with pytest.raises(ew.InputError, match="has no file name; give the names"):
+        ew.evaluate(*arguments)
+    assert ew.evaluate(*arguments[:3], LABELS)["top1_accuracy"]["reference"] == 1
     with pytest.raises(ew.InputError, match="sample 6: there are fewer names"):
         ew.evaluate(*arguments, names=names[:5])
     with pytest.raises(ew.InputError, match="no samples"):

@@ -76,7 +76,9 @@ def candidates(classes=CLASSES, width=80):
 
 def detector_outputs():
     corners, centres, scores = candidates()
-    yield "yolov5", {"y": batch(centres, scores.max(1), scores > 0)}
+    yield "yolov5", {"y": batch(centres, scores.max(1), np.eye(80)[scores.argmax(1)])}
+    wide = candidates(width=81)[2]  # One class more than the truth has.
+    yield "yolov8", {"y": batch(centres, wide).transpose(0, 2, 1)}
     yield "yolov8", {"y": batch(centres, scores).transpose(0, 2, 1)}
     yield "yolov8", {"y": batch(centres / 100, scores)}
     yield "rows", final_rows()
