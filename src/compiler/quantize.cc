@@ -156,6 +156,20 @@ void write_container(const fs::path& output, const ModelFile& qdq, const cpu::Is
   container::write(output, whole.graph, std::span(&plan, 1), settings);
 }
 
+/// For an input of no stated rank, the axes along which the samples differ are the open ones.
+std::vector<SizeRange> ranges_shown(const quant::SampleFile& samples, size_t input) {
+  const Ints& first = samples.shapes(0)[input];
+  std::vector<SizeRange> ranges;
+  for (const int64_t size : first) ranges.push_back({size, size});
+  for (int64_t sample = 1; sample < samples.size(); ++sample) {
+    const Ints& shape = samples.shapes(sample)[input];
+    for (size_t axis = 0; axis < std::min(shape.size(), first.size()); ++axis) {
+      if (shape[axis] != first[axis]) ranges[axis] = {};
+    }
+  }
+  return ranges;
+}
+
 /// Where the scales are written. Empty for nowhere.
 fs::path encodings_file(const fs::path& output, const QuantizeOptions& options) {
   const bool is_implied = options.encodings_out.empty() && options.target == "htp" &&
@@ -247,6 +261,10 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output, SampleStr
     CompileOptions compiling;
     compiling.ranges = file.settings().ranges;
     for (const auto& [name, shape] : options.shapes) compiling.ranges.erase(name);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!file.states_rank(inputs[i]))
+        compiling.ranges.try_emplace(inputs[i].name, ranges_shown(data.samples, i));
+    }
     compiling.image = image;
     compiling.prefer = options.prefer;
     compiling.on_notice = options.on_notice;

@@ -211,7 +211,7 @@ Dataset split_samples(SampleFile samples, const NoticeHandler& on_notice) {
 }
 
 std::vector<int64_t> spread(std::span<const int64_t> samples, int64_t count) {
-  std::vector<int64_t> chosen(std::min(count, std::ssize(samples)));
+  std::vector<int64_t> chosen(std::min<int64_t>(count, std::ssize(samples)));
   for (size_t i = 0; i < chosen.size(); ++i)
     chosen[i] = samples[i * samples.size() / chosen.size()];
   return chosen;

@@ -21,6 +21,8 @@ class SampleFile {
   /// Takes one view for each input, of any shape. Throws if one holds NaN.
   void add(std::string label, std::span<const TensorView* const> views);
   std::vector<Tensor> read(int64_t sample) const;
+  /// For each input.
+  std::span<const Ints> shapes(int64_t sample) const { return entries_[sample].shapes; }
 
  private:
   struct Entry {

@@ -11,6 +11,9 @@ namespace {
 /// From 200 dB to -200 dB.
 constexpr double kLeastRatio = 1e-20;
 constexpr double kMostRatio = 1e20;
+/// Models mask with -1e4, -1e9 and the like. What they add that to changes it by a tiny share.
+constexpr double kWeakestMask = -9e3;
+constexpr double kMaskBlur = 1e-3;
 /// Besides the held-out ones, which may be too few to show each channel's range.
 constexpr int64_t kSamplesForGroups = 32;
 
@@ -69,7 +72,9 @@ void NoiseMeter::add(double exact, double actual) {
     exact_.add(exact != 0 || actual != 0 ? 1 : 0);
     noise_ += exact != actual ? 1 : 0;
   } else if (std::abs(exact) < kMaskedValue) {
-    exact_.add(exact);
+    // A finite mask comes through nearly unchanged, and would dwarf the errors beside it.
+    const bool is_mask = exact < kWeakestMask && std::abs(actual - exact) < -exact * kMaskBlur;
+    (is_mask ? masks_ : exact_).add(exact);
     noise_ += (actual - exact) * (actual - exact);
   }
 }
@@ -93,7 +98,7 @@ void NoiseMeter::add_non_finite(const Tensor& exact, const Tensor& actual) {
 }
 
 double NoiseMeter::sqnr_db() const {
-  const double share = bounded_ratio(noise_, exact_.squares);
+  const double share = bounded_ratio(noise_, signal().squares);
   return decibels(holds_labels_ ? share * share : share);
 }
 
@@ -101,7 +106,7 @@ double NoiseMeter::harm() const {
   if (noise_ == 0) return 0;
   // One wrong label may be a near tie, however few there are.
   if (holds_labels_) return std::pow((noise_ - 1) / exact_.squares, 2);
-  return bounded_ratio(noise_, exact_.signal_power());
+  return bounded_ratio(noise_, signal().signal_power());
 }
 
 bool NoiseMeter::is_finite() const { return std::isfinite(noise_); }

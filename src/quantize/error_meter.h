@@ -30,13 +30,16 @@ class NoiseMeter {
   /// False if an element is NaN or infinite where the exact one is not.
   bool is_finite() const;
   /// False if all exact elements are 0 or do not count.
-  bool has_signal() const { return exact_.squares > 0; }
+  bool has_signal() const { return signal().squares > 0; }
 
  private:
   void add(double exact, double actual);
+  /// Where all values look like a mask's, none is.
+  const Statistics& signal() const { return exact_.count > 0 ? exact_ : masks_; }
 
   bool holds_labels_;
   Statistics exact_;
+  Statistics masks_;
   double noise_ = 0;
 };
 

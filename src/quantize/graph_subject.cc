@@ -2,6 +2,7 @@
 #include "exec/executor.h"
 #include "export/onnx/export.h"
 #include "legalize/kernels.h"
+#include "legalize/rules.h"
 #include "plan/planner.h"
 #include "quantize/subject.h"
 
@@ -27,6 +28,15 @@ size_t add_probe(Graph& graph, const Placement& placement, const Probe& probe) {
       Layout::transpose({rows / stride, count, stride}, {0, 2, 1}));
   graph.outputs.push_back({std::move(name), shown});
   return graph.outputs.size() - 1;
+}
+
+/// Some layers are quantized whole, though the CPU has fast kernels only for their parts.
+Graph with_fast_layers(const Graph& graph) {
+  using namespace rules;
+  const Pass passes[] = {
+      Pass::of("flatten_volumes", {conv_by_planes, pool_by_planes}),
+      Pass::of("expand", {pad_to_concat, linear_to_matmul, transposed_to_conv, unfold_conv})};
+  return run_passes(graph, passes);
 }
 
 class GraphRunner final : public Runner {
@@ -80,6 +90,7 @@ class GraphSubject final : public Subject {
       shown[i] = add_probe(graph, edits.placement, probes[i]);
     graph = without_dead_code(graph);
     if (fidelity == Fidelity::kKernels) graph = legalize_for_kernels(std::move(graph));
+    if (fidelity == Fidelity::kValues) graph = with_fast_layers(graph);
     const PlanOptions options{.prefer_size = fidelity == Fidelity::kValues || !probes.empty()};
     return std::make_unique<GraphRunner>(graph, shown, options, machine_);
   }

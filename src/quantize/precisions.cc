@@ -1,7 +1,5 @@
 #include "quantize/precisions.h"
 
-#include <fnmatch.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
@@ -26,11 +24,18 @@ Override parse_override(const std::string& pattern, const nlohmann::ordered_json
 }
 
 /// Only * is special in `pattern`.
-bool matches(const std::string& pattern, const std::string& name) {
-  std::string escaped;
-  for (const char c : pattern)
-    escaped += c == '?' || c == '[' || c == '\\' ? std::string{'\\', c} : std::string{c};
-  return fnmatch(escaped.c_str(), name.c_str(), 0) == 0;
+bool matches(std::string_view pattern, std::string_view name) {
+  const size_t first = pattern.find('*'), last = pattern.rfind('*');
+  if (first == pattern.npos) return pattern == name;
+  if (!name.starts_with(pattern.substr(0, first))) return false;
+  name.remove_prefix(first);
+  for (size_t star = first; star < last; star = pattern.find('*', star + 1)) {
+    const std::string_view part = pattern.substr(star + 1, pattern.find('*', star + 1) - star - 1);
+    const size_t at = name.find(part);
+    if (at == name.npos) return false;
+    name.remove_prefix(at + part.size());
+  }
+  return name.ends_with(pattern.substr(last + 1));
 }
 
 }  // namespace

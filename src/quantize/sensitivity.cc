@@ -22,7 +22,8 @@ double Trials::noise_of(std::span<const Sensitivity> tensors, const Precisions& 
     tensor.in(alone) = tensor.in(precisions);
     tensor.in(alone).is_fixed = true;
   }
-  const int64_t macs = placement.macs * std::min(std::ssize(placement.points), kMostMeasurements);
+  const int64_t macs =
+      placement.macs * std::min<int64_t>(std::ssize(placement.points), kMostMeasurements);
   const int64_t samples = std::max(std::clamp<int64_t>(kMostMacs / macs, 1, 8), kFewMacs / macs);
   return meter.measure(*calibration.runner(alone, Fidelity::kValues), samples).worst().harm();
 }

@@ -25,8 +25,11 @@ struct Forecast {
         if (layer_of.contains(name) && step.op.macs(step.input_types()) > 0)
           own.insert(layer_of.at(name));
       }
+      // An integer step has also swallowed the Dequantize nodes of the layers that feed it.
+      if (step.op.has(kQuantized) && !own.empty()) own = {*own.rbegin()};
       for (const size_t layer : own) kernels[layer] = step.kernel;
       if (!own.empty()) charged = own;
+      if (own.size() > 1) fusions.push_back(own);
       for (const size_t layer : charged)
         nanoseconds[layer] += step.nanoseconds / std::ssize(charged);
       total += step.nanoseconds;
@@ -36,8 +39,22 @@ struct Forecast {
   // For each layer.
   std::vector<double> nanoseconds;
   std::vector<std::string> kernels;
+  /// The layers that share a step.
+  std::vector<std::set<size_t>> fusions;
   double total = 0;
 };
+
+/// What each layer would save in float. Those that would share a step gain or lose together.
+std::vector<double> gains_of_float(const Forecast& present, const Forecast& in_float) {
+  std::vector<double> gains(present.nanoseconds.size());
+  std::ranges::transform(present.nanoseconds, in_float.nanoseconds, gains.begin(), std::minus());
+  for (const std::set<size_t>& layers : in_float.fusions) {
+    double sum = 0;
+    for (const size_t layer : layers) sum += gains[layer];
+    for (const size_t layer : layers) gains[layer] = sum / std::ssize(layers);
+  }
+  return gains;
+}
 
 /// The run of `values` that has the greatest sum.
 std::span<double> best_run(std::span<double> values) {
@@ -120,8 +137,7 @@ bool spare_slow_layers(Precisions& precisions, Calibration& calibration, const B
   const Forecast in_float(Edits(placement), target);
   if (in_float.total < kLeastGainNanoseconds) return false;
   Forecast present(calibration.edits(precisions), target);
-  std::vector<double> gains(placement.layers.size());
-  std::ranges::transform(present.nanoseconds, in_float.nanoseconds, gains.begin(), std::minus());
+  std::vector<double> gains = gains_of_float(present, in_float);
   const double least_gain = std::max(kLeastGainShare * present.total, kLeastGainNanoseconds);
   const int64_t before = precisions.int8_macs();
   for (int i = 0; i < kMostTries; ++i) {

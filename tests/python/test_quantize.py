@@ -190,7 +190,7 @@ class TestMixedPrecision:
 
     def test_overrides(self, cnn, tmp_path):
         file = tmp_path / "bits.json"
-        file.write_text(json.dumps({"block.*": "w4", "block.1": "a16w8", "head": "float"}))
+        file.write_text(json.dumps({"b*oc*.*": "w4", "*ck.1": "a16w8", "head": "float"}))
         report = cnn.quantize(overrides=file, **UNMIXED)
         assert list(precisions(report).values()) == ["a8w8", "a8w4", "a16w8", "float"]
         assert sqnr(*cnn.pairs()) > 25

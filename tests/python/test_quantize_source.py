@@ -71,8 +71,11 @@ def test_open_sizes_stay_open_under_their_names(check, tmp_path):
     assert written.metadata_props == model.metadata_props
 
 
-def test_a_container_stays_open_and_keeps_its_ranges(tmp_path):
-    g = Graph(x=("length", 16))
+@pytest.mark.parametrize("shape", [("length", 16), ("length", "width"), None])
+def test_a_container_stays_open_and_keeps_its_ranges(tmp_path, shape):
+    g = Graph(x=shape or (1,))
+    if not shape:
+        g.inputs[0].type.tensor_type.ClearField("shape")
     source, output = g.save(tmp_path / "m.onnx", mlp(g, "x")), tmp_path / "int8.ewm"
     ew.compile(source, tmp_path / "m.ewm", shapes={"x": (range(1, 65), 16)})
     ew.quantize(tmp_path / "m.ewm", output, map(rows, range(24)))
@@ -83,6 +86,46 @@ def test_a_container_stays_open_and_keeps_its_ranges(tmp_path):
     assert not was_compiled(session)
     with pytest.raises(ew.InputError, match="compiled for"):
         session.run({"x": noise(0, 65, 16)})
+
+
+@pytest.mark.parametrize("feed", [rows, tokens])
+def test_an_input_without_a_rank_takes_that_of_the_samples(tmp_path, feed):
+    g = Graph(x=(1,))
+    g.inputs[0].type.tensor_type.ClearField("shape")
+    source, output = g.save(tmp_path / "m.onnx", mlp(g, "x")), tmp_path / "int8.ewm"
+    ew.quantize(source, output, map(feed, range(24)))
+    (exact,) = reference(source, feed(50)).values()
+    (found,) = ew.Session(output).run(feed(50)).values()
+    assert np.linalg.norm(found - exact) < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_small_first_sample_hides_no_layer(check, first):
+    g = Graph(x=("length", 16))
+    y = g("Relu", g("MatMul", "x", weights(0, 16, 16) * UNEVEN))
+    model = g.model(g("MatMul", y, weights(1, 16, 16) / UNEVEN[:, None]))
+    report = check(model, lambda seed: rows(seed + 8) if seed else {"x": noise(0, first, 16)})
+    assert report["int8_mac_share"] == 1
+
+
+@pytest.mark.parametrize("blocked", [-np.inf, -1e9, -1e4])
+def test_a_mask_in_an_output_hides_no_error(blocked, tmp_path):
+    g = Graph(x=(12, 16), mask=(12, 16))
+    source = g.save(tmp_path / "m.onnx", g("Add", mlp(g, "x"), "mask"))
+    masks = np.float32(np.where(noise(0, 24, 12, 16) > 0.5, blocked, 0))
+    samples = (tokens(seed) | {"mask": mask} for seed, mask in enumerate(masks))
+    assert 30 < ew.quantize(source, tmp_path / "q.onnx", samples)["output_sqnr_db"] < 50
+
+
+def test_a_container_with_a_fixed_input_beside_an_open_one(tmp_path):
+    g = Graph(x=("length", 16), z=("one", "width"))
+    source, output = g.save(tmp_path / "m.onnx", mlp(g, g("Add", "x", "z"))), tmp_path / "int8.ewm"
+    ew.compile(source, tmp_path / "m.ewm", shapes={"x": (range(1, 65), 16), "z": (1, 16)})
+    feeds = [rows(seed) | {"z": noise(seed, 1, 16)} for seed in range(25)]
+    ew.quantize(tmp_path / "m.ewm", output, feeds[:24])
+    (exact,) = reference(source, feeds[24]).values()
+    (found,) = ew.Session(output).run(feeds[24]).values()
+    assert np.linalg.norm(found - exact) < 0.05 * np.linalg.norm(exact)
 
 
 def test_a_sample_that_does_not_fit_an_open_input_is_named(tmp_path):

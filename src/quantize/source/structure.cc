@@ -36,14 +36,33 @@ void append_graph(Graph& whole, const Graph& part) {
   for (const auto& [name, value] : part.outputs) whole.outputs.push_back({name, value + offset});
 }
 
+/// The one of median size, among those with the fewest empty inputs. An empty tensor is folded away
+/// with the layers that read it, and those would then miss the factors that their neighbours get.
+int64_t typical_sample(const Dataset& data) {
+  std::map<int, std::vector<std::pair<int64_t, int64_t>>> by_empty_inputs;
+  for (const int64_t sample : data.ordinary) {
+    int empty = 0;
+    int64_t elements = 0;
+    for (const Ints& shape : data.samples.shapes(sample)) {
+      const int64_t count = element_count(Shape(shape));
+      empty += count == 0 ? 1 : 0;
+      elements += count;
+    }
+    by_empty_inputs[empty].emplace_back(elements, sample);
+  }
+  auto& sizes = by_empty_inputs.begin()->second;
+  std::ranges::sort(sizes);
+  return sizes[sizes.size() / 2].second;
+}
+
 /// A model of one stage need not run. Others show their stages only to the samples that reach them.
 Graph join_stages(onnx::Model model, Machine machine, const Dataset& data) {
+  const int64_t typical = typical_sample(data);
   Shapes shapes;
-  for (size_t i = 0; const Tensor& input : data.samples.read(data.ordinary[0]))
-    shapes[model.inputs[i++].name] = to_ints(input.shape());
-  onnx::Stage first = in_context<InputError>(data.samples.label(data.ordinary[0]), [&] {
-    return onnx::import_first_stage(model, shapes, {});
-  });
+  for (size_t i = 0; const Ints& shape : data.samples.shapes(typical))
+    shapes[model.inputs[i++].name] = shape;
+  onnx::Stage first = in_context<InputError>(
+      data.samples.label(typical), [&] { return onnx::import_first_stage(model, shapes, {}); });
   if (first.remainder == nullptr) return std::move(first.graph);
 
   StagedRunner runner(model, {}, true, machine);
