@@ -179,7 +179,7 @@ ComparisonReport compare_models(const CompareCommand& command) {
 void refuse_foreign_model(const std::filesystem::path& path) {
   if (!is_directory(path) || exists(profile_file(path))) return;
   try {
-    open_for_names(path);
+    open_for_names(path.string());
   } catch (const InputError&) {
     return;  // It is an ordinary folder.
   }

@@ -20,4 +20,7 @@ if(EDGEWISE_BUNDLE)
   install(DIRECTORY ${EDGEWISE_BUNDLE}/runners DESTINATION ${data}/edgewise USE_SOURCE_PERMISSIONS
           COMPONENT wheel)
   install(DIRECTORY ${EDGEWISE_BUNDLE}/licenses DESTINATION ${licenses} COMPONENT wheel)
+elseif(EDGEWISE_CLI AND TARGET edgewise_runner)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/runners DESTINATION ${data}/edgewise USE_SOURCE_PERMISSIONS
+          COMPONENT wheel)
 endif()

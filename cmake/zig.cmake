@@ -24,7 +24,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
 elseif(CMAKE_SYSTEM_NAME STREQUAL Darwin)
   set(CMAKE_INSTALL_NAME_TOOL true CACHE FILEPATH "")  # Nothing for macOS is installed from here.
 else()
-  set(CMAKE_RC_COMPILER ${cross}/tools/bin/zig-cc)
+  set(CMAKE_RC_COMPILER ${cross}/tools/bin/zig-cc)  # Only its presence matters.
+  set(CMAKE_RC_COMPILE_OBJECT "${cross}/tools/bin/zig rc /fo <OBJECT> -- <SOURCE>")
 endif()
 set(CMAKE_STRIP true CACHE FILEPATH "")  # The linker has done that.
 foreach(kind EXE MODULE SHARED)

@@ -4,6 +4,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 # The stable ABI is used only in a wheel for Python 3.12 or later.
+if(SKBUILD_SABI_COMPONENT)
+  add_compile_options(-include cstdio)  # nanobind expects it of Python.h, which then leaves it out.
+endif()
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(edgewise_python NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI ${sources})
 target_link_libraries(edgewise_python PRIVATE edgewise_public deps::fmt)

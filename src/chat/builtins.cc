@@ -140,7 +140,7 @@ Value indent(const List& v) {
 }
 
 Value length(const List& v) {
-  return std::ssize(v[0].is<List>() ? *v[0].as<List>() : v[0].items());
+  return int64_t{std::ssize(v[0].is<List>() ? *v[0].as<List>() : v[0].items())};
 }
 
 Value by_default(const List& v) {

@@ -155,7 +155,7 @@ std::vector<Tap> taps_at(const Context& c, const ops::Resize& resize, size_t axi
 ValueId resample(Builder& b, ValueId x, size_t axis, int64_t to,
                  const std::function<std::vector<Tap>(int64_t)>& taps_of) {
   int64_t count = 1;
-  for (int64_t i = 0; i < to; ++i) count = std::max(count, std::ssize(taps_of(i)));
+  for (int64_t i = 0; i < to; ++i) count = std::max<int64_t>(count, std::ssize(taps_of(i)));
   const Tensor indices = new_table({DType::kInt64, {count, to}});
   const Tensor weights = new_table({DType::kFloat64, {count, to, 1}});
   for (int64_t output = 0; output < to; ++output) {

@@ -27,7 +27,9 @@ std::vector<int64_t> generic_symbols(Symbols& symbols) {
         static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(typical / prime, 1)));
     while (factor <= kLargestFactor * typical && !tries(i, prime * factor)) factor *= 2;
     if (values[i] != typical || tries(i, typical + 1)) continue;
-    std::ranges::any_of(kSmallPrimes, [&](int64_t small) { return tries(i, small); });
+    for (const int64_t small : kSmallPrimes) {
+      if (tries(i, small)) break;
+    }
   }
   return values;
 }

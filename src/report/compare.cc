@@ -139,7 +139,7 @@ ComparisonReport compare_profiles(const std::filesystem::path& a, const std::fil
       is_device_profile(a) == is_device_profile(b),
       "only one of {} and {} holds a device's figures; give two profiles of one kind", a.string(),
       b.string());
-  if (is_device_profile(a)) return compare_device_profiles(a, b);
+  if (is_device_profile(a)) return compare_device_profiles(a.string(), b.string());
   const Profile of_a = read_profile(a), of_b = read_profile(b);
   const PlanProfile& runs_a = of_a.plans[0];
   const auto same_shapes = std::ranges::find_if(of_b.plans, [&](const PlanProfile& runs) {
@@ -147,10 +147,11 @@ ComparisonReport compare_profiles(const std::filesystem::path& a, const std::fil
                               &TensorInfo::shape);
   });
   const PlanProfile& runs_b = same_shapes == of_b.plans.end() ? of_b.plans[0] : *same_shapes;
-  ComparisonReport report = report_on(
-      {a, of_a.threads, median(runs_a.total_ms), runs_a},
-      {b, of_b.threads, median(runs_b.total_ms), runs_b}, check_samples(runs_a, runs_b, tolerance),
-      {ratio_of_series(runs_a.total_ms, runs_b.total_ms), kProfileFloor});
+  ComparisonReport report =
+      report_on({a.string(), of_a.threads, median(runs_a.total_ms), runs_a},
+                {b.string(), of_b.threads, median(runs_b.total_ms), runs_b},
+                check_samples(runs_a, runs_b, tolerance),
+                {ratio_of_series(runs_a.total_ms, runs_b.total_ms), kProfileFloor});
   if (of_a.machine.name != of_b.machine.name)
     report.notices = {"the profiles are from different processors"};
   return report;

@@ -1,5 +1,5 @@
 // How a model differs from its reference.
-#include <cfloat>
+#include <limits>
 
 #include "edgewise/evaluate.h"
 #include "formats/timings/json.h"
@@ -78,7 +78,9 @@ std::vector<Headline> headlines(const EvaluationReport& report) {
 }
 
 Table difference_table(const EvaluationReport& report) {
-  const auto amount = [](double x) { return x == DBL_MAX ? "-" : fmt::format("{:.3g}", x); };
+  const auto amount = [](double x) {
+    return x == std::numeric_limits<double>::max() ? "-" : fmt::format("{:.3g}", x);
+  };
   Table table;
   for (const OutputDifference& output : report.outputs) {
     TableRow row = {{"output", output.name},

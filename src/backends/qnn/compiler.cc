@@ -115,10 +115,10 @@ Compilation compile(std::string_view model, int soc_model, const std::string& st
   const fs::path context_model = scratch.path / (stem + ".onnx");
   const SessionSettings settings{.provider = {{"soc_model", std::to_string(soc_model)},
                                               {"enable_framework_op_trace", "1"},
-                                              {"framework_op_trace_dir", scratch.path}},
+                                              {"framework_op_trace_dir", scratch.path.string()}},
                                  .session = {{"ep.context_enable", "1"},
                                              {"ep.context_embed_mode", "0"},
-                                             {"ep.context_file_path", context_model}},
+                                             {"ep.context_file_path", context_model.string()}},
                                  .log_figures = true};
   const ChildResult result = open_in_child(model, settings, scratch);
   // ONNX Runtime raises this only once it has compiled the partitions that the HTP takes.
@@ -140,8 +140,8 @@ Bytes to_dlc(std::string_view model, int soc_model) {
       open_in_child(model,
                     {.provider = {{"soc_model", std::to_string(soc_model)},
                                   {"dump_qnn_ir_dlc", "1"},
-                                  {"dump_qnn_ir_dlc_dir", scratch.path},
-                                  {"qnn_ir_backend_path", find_installation().ir()}}},
+                                  {"dump_qnn_ir_dlc_dir", scratch.path.string()},
+                                  {"qnn_ir_backend_path", find_installation().ir().string()}}},
                     scratch);
   if (result.failure) report_failure(result);
   std::vector<fs::path> files;

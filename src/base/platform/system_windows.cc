@@ -55,7 +55,7 @@ Fork::Fork(const std::filesystem::path& /*output*/, const std::function<void()>&
   fail<UnsupportedError>("this needs a forked process, and Windows has none; use Linux");
 }
 
-std::string Fork::wait() const { return {}; }
+std::string Fork::wait() const { return fmt::format("process {} never started", child_); }
 
 }  // namespace platform
 

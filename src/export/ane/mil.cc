@@ -1,6 +1,6 @@
 #include "export/ane/mil.h"
 
-#include <cfloat>
+#include <limits>
 
 #include "base/moves.h"
 #include "graph/builder.h"
@@ -137,7 +137,8 @@ Var Mil::saturate(Var x) {
       return std::isfinite(value) ? std::clamp(value, -kLargestHalf, kLargestHalf) : value;
     });
   }
-  const Var is_finite = compare("less_equal", unary("abs", x), scalar(dtype(x), FLT_MAX));
+  const Var is_finite =
+      compare("less_equal", unary("abs", x), scalar(dtype(x), std::numeric_limits<float>::max()));
   return select(is_finite, clip(x, -kLargestHalf, kLargestHalf), x);
 }
 
@@ -152,7 +153,8 @@ Var Mil::round_to_even(Var x) {
 
 Var Mil::clip(Var x, double low, double high) {
   double limit = INT32_MAX;
-  if (is_float(dtype(x))) limit = dtype(x) == DType::kFloat16 ? kLargestHalf : FLT_MAX;
+  if (is_float(dtype(x)))
+    limit = dtype(x) == DType::kFloat16 ? kLargestHalf : std::numeric_limits<float>::max();
   const bool has_low = low > -limit, has_high = high < limit;
   if (is_float(dtype(x))) {
     if (low == 0 && (!has_high || high == 6)) return unary(has_high ? "relu6" : "relu", x);

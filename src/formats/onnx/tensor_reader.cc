@@ -41,8 +41,9 @@ bool shares_a_store(const fs::path& data, const fs::path& folder, const Bytes& m
 
 const Bytes& external_file(const std::string& location, DataSources& sources) {
   const fs::path relative = fs::path(location).lexically_normal();
-  if (sources.external_files.contains(relative)) return sources.external_files[relative];
-  require(!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
+  const std::string key = relative.generic_string();
+  if (sources.external_files.contains(key)) return sources.external_files[key];
+  require(!relative.empty() && !relative.has_root_path() && *relative.begin() != ".." &&
               location.find('\0') == std::string::npos,
           "external data path '{}' leaves the model's folder; keep the data beside the model",
           location.c_str());
@@ -57,7 +58,7 @@ const Bytes& external_file(const std::string& location, DataSources& sources) {
     refuse_placeholder(loaded.text());
     return loaded;
   });
-  return sources.external_files[relative] = std::move(bytes);
+  return sources.external_files[key] = std::move(bytes);
 }
 
 struct TensorProto {

@@ -1,6 +1,6 @@
 #include "backends/cpu/parts/winograd.h"
 
-#include <cfloat>
+#include <limits>
 
 #include "backends/cpu/micro/winograd_points.h"
 #include "base/strided_copy.h"
@@ -105,8 +105,9 @@ void recover_panel(const float* panel, int64_t filters, float* taps) {
     }
     // Other zeros cancel exactly, but one in the centre is left with the rounding of the rest.
     const Quad centre = load_quad(taps + 4 * filters + i);
-    store_quad(taps + 4 * filters + i,
-               magnitude(centre) > total * (4 * FLT_EPSILON) ? centre : Quad{});
+    store_quad(
+        taps + 4 * filters + i,
+        magnitude(centre) > total * (4 * std::numeric_limits<float>::epsilon()) ? centre : Quad{});
   }
 }
 
