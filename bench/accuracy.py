@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -145,7 +145,7 @@ class Benchmark:
         self.threads: int = args.threads
         self.ort_ops: list[str] = args.ort_ops
         self.without_ort: bool = args.without_ort
-        self.target: str | None = args.target
+        self.target: Literal["htp"] | None = args.target
 
     def cached(self, model: Model, what: str, predict: Callable[[], Classes]) -> Classes:
         subject = (model.path.stat().st_mtime_ns, ort.__version__, self.files)

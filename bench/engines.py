@@ -105,7 +105,8 @@ class OpenVino:
     def _request(self, file: Path, threads: int) -> Any:
         core, settings = self.library.Core(), openvino_settings(threads, self.float32)
         if file.suffix == ".blob":
-            mapped = self.library.Tensor(np.memmap(file, mode="c"), shared_memory=True)
+            self.blob = np.memmap(file, mode="c")  # The model reads its weights there.
+            mapped = self.library.Tensor(self.blob, shared_memory=True)
             return core.import_model(mapped, "CPU", settings).create_infer_request()
         return core.compile_model(file, "CPU", settings).create_infer_request()
 

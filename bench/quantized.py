@@ -22,7 +22,7 @@ import numpy as np
 
 import accuracy
 import edgewise as ew
-from quantized_models import Case, Feed, cases
+from quantized_models import Case, Feed, Score, cases
 
 LEAST_MEAN_GAIN = 1.3
 #: Within this, two files are equally fast.
@@ -52,7 +52,7 @@ def quantize(chosen: dict[str, Case], args: argparse.Namespace) -> bool:
         report: Any = ew.quantize(case.path, path, case.feeds(photos_in(args.calibration), 0))
         seconds = time.process_time() - start
         sessions = [ew.Session(file, threads=1) for file in (case.path, path)]
-        scores = []
+        scores: list[Score] = []
         for feed in case.feeds(photos_in(args.evaluation)[: args.limit], EVALUATION_SEED):
             if not scores:
                 np.savez(args.work / f"{name}.npz", allow_pickle=False, **feed)
@@ -70,17 +70,17 @@ def quantize(chosen: dict[str, Case], args: argparse.Namespace) -> bool:
 
 
 def race(files: Sequence[Path], feed: Feed, cpu: str | None, seconds: float) -> list[float]:
-    """The least milliseconds that each file takes."""
+    """The median milliseconds that each file takes."""
     sessions = [ew.Session(file, threads=1, cpu=cpu) for file in files]
-    best, turns, end = [np.inf] * len(files), 0, time.perf_counter() + seconds
-    while turns < 3 or time.perf_counter() < end:
-        for i, session in enumerate(sessions):
-            for _ in range(2):  # The first brings its weights back into the cache.
-                start = time.thread_time()
-                session.run(feed)
-                best[i] = min(best[i], 1000 * (time.thread_time() - start))
-        turns += 1
-    return best
+    times: list[list[float]] = [[] for _ in files]
+    end = time.perf_counter() + seconds
+    while len(times[0]) < 5 or time.perf_counter() < end:
+        for session, so_far in zip(sessions, times, strict=True):
+            session.run(feed)  # It brings its weights back into the cache.
+            start = time.perf_counter()
+            session.run(feed)
+            so_far.append(1000 * (time.perf_counter() - start))
+    return [statistics.median(each) for each in times]
 
 
 def time_pairs(

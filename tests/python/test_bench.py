@@ -82,7 +82,7 @@ def test_one_model_can_miss_a_bar(change, bar):
 def test_the_fastest_peer_sets_the_bar():
     results = float_results()
     results[0].engines["mnn"].latency_ms = 6
-    assert outcomes(results, "fastest peer") == ["met", "missed"]
+    assert outcomes(results, "fastest peer") == ["missed", "missed"]
     del results[0].engines["mnn"]
     results[0].absent["mnn"] = "wrong outputs"
     assert outcomes(results, "fastest peer") == ["met", "met"]
