@@ -142,4 +142,5 @@ def test_kokoro_in_int8_is_as_near_to_float_as_in_onnx_runtime(tmp_path):
     inputs = runs[-1]
     (speech,), (wanted,) = ew.Session(int8).run(inputs).values(), reference(int8, inputs).values()
     assert abs(speech.size - wanted.size) < 0.15 * wanted.size
-    assert 0.8 < speech.std() / wanted.std() < 1.25
+    # A few spikes make up most of the power, and they differ with each instruction set.
+    assert 0.8 < np.median(abs(speech)) / np.median(abs(wanted)) < 1.25
